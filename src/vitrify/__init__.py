@@ -1,0 +1,1 @@
+"""A dynamic-to-static compiler for Python array code."""

@@ -1,0 +1,1 @@
+"""The public objects: static functions, dispatch and programs."""

@@ -1,0 +1,1 @@
+"""Runs a program op by op."""

@@ -1,0 +1,31 @@
+"""The one refusal."""
+
+from __future__ import annotations
+
+from vitrify.location import Location
+
+_CALLERS_SHOWN = 5
+
+
+class StagingError(Exception):
+    """The function cannot be compiled to something that does what it does when run eagerly."""
+
+    __module__ = "vitrify"
+
+    def __init__(self, reason: str, way_out: str = "", location: Location | None = None) -> None:
+        super().__init__(reason, way_out)
+        self.reason = reason
+        self.way_out = way_out
+        self.location = location
+
+    def __str__(self) -> str:
+        lines = [self.reason]
+        places = list(self.location.outwards()) if self.location else []
+        for depth, place in enumerate(places[: _CALLERS_SHOWN + 1]):
+            lead = "called from" if depth else "at"
+            lines.append(f"  {lead} {place}, in {place.function}")
+            if place.text:
+                lines.append(f"      {place.text}")
+        if self.way_out:
+            lines.append(f"Way out: {self.way_out}")
+        return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""What an array library's calls mean."""

@@ -1,0 +1,1 @@
+"""Types, nodes, builder, printer and verifier."""

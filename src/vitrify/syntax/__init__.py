@@ -1,0 +1,1 @@
+"""Source lookup and rewriting. Nothing here knows about arrays."""
