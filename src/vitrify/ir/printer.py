@@ -1,0 +1,71 @@
+"""Programs as text, for people."""
+
+from __future__ import annotations
+
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from vitrify.ir.nodes import Constant, Graph, Node, Region, Undefined, Value
+from vitrify.ir.types import ScalarType
+
+
+def format_graph(graph: Graph) -> str:
+    printer = _Printer()
+    header = f"program {graph.name}({printer.define(graph.body.parameters)}):"
+    return "\n".join([header, *printer.region(graph.body, "  ", "return")])
+
+
+def _format_attribute(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return reprlib.repr(value.tolist())
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_format_attribute, value))})"
+    if isinstance(value, type):
+        return value.__name__
+    return repr(value) if isinstance(value, str) else str(value)
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.names: dict[Value, str] = {}
+        self.uses_of_name: Counter[str] = Counter()
+
+    def define(self, values: Iterable[Value]) -> str:
+        parts = []
+        for value in values:
+            count = self.uses_of_name[value.name]
+            self.uses_of_name[value.name] += 1
+            suffix = str(count) if not value.name else f".{count}" if count else ""
+            self.names[value] = f"%{value.name}{suffix}"
+            parts.append(f"{self.names[value]}: {value.type}")
+        return ", ".join(parts)
+
+    def use(self, value: Value) -> str:
+        if isinstance(value, Undefined):
+            return "undefined"
+        if not isinstance(value, Constant):
+            return self.names.get(value, f"<not in scope: {value.type}>")
+        if isinstance(value.type, ScalarType) and not value.type.python:
+            return f"{value.type.dtype}({value.value})"
+        return reprlib.repr(value.value)
+
+    def region(self, region: Region, indent: str, ending: str) -> Iterator[str]:
+        for node in region.nodes:
+            yield from self.node(node, indent)
+        if region.results is not None:
+            yield f"{indent}{ending} {', '.join(map(self.use, region.results))}".rstrip()
+
+    def node(self, node: Node, indent: str) -> Iterator[str]:
+        arguments = [self.use(operand) for operand in node.operands]
+        arguments += [f"{key}={_format_attribute(item)}" for key, item in node.attributes.items()]
+        results = f"{self.define(node.results)} = " if node.results else ""
+        comment = f"  # line {node.location.line}" if node.location else ""
+        yield f"{indent}{results}{node.op.name}({', '.join(arguments)}){comment}"
+        labels = {"if": ("then", "else"), "try": ("body", "except")}.get(node.op.name, ("body",))
+        for label, region in zip(labels, node.regions, strict=False):
+            parameters = f"({self.define(region.parameters)})" if region.parameters else ""
+            yield f"{indent}  {label}{parameters}:"
+            yield from self.region(region, indent + "    ", "yield")

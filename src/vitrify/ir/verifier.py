@@ -1,0 +1,73 @@
+"""The rules that every program obeys, before and after each pass."""
+
+from __future__ import annotations
+
+from vitrify.ir.nodes import Constant, Graph, Node, Region, Undefined, Value
+from vitrify.ir.types import ArrayType, ListType, covers
+
+
+class InvalidProgram(Exception):
+    """A program breaks a rule of the IR."""
+
+
+def verify(graph: Graph) -> None:
+    _Verifier().region(graph.body)
+
+
+def always_raises(node: Node) -> bool:
+    """Whether control never reaches the node after this one."""
+    if node.op.name in ("if", "try", "while"):
+        return all(region.results is None for region in node.regions)
+    return node.op.name == "raise"
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self.visible: set[Value] = set()
+        self.defined: set[Value] = set()
+
+    def region(self, region: Region) -> None:
+        own = list(region.parameters)
+        self.define(own)
+        for node in region.nodes:
+            self.node(node)
+            self.define(node.results)
+            own += node.results
+        if any(map(always_raises, region.nodes[:-1])):
+            raise InvalidProgram("a node follows one that always raises")
+        if (region.results is None) != any(map(always_raises, region.nodes[-1:])):
+            raise InvalidProgram("a region has results exactly if it does not end by raising")
+        for result in region.results or ():
+            self.use(result, "a region's results")
+        self.visible.difference_update(own)
+
+    def node(self, node: Node) -> None:
+        for operand in node.operands:
+            self.use(operand, repr(node))
+            if isinstance(operand, Undefined) and not node.regions:
+                raise InvalidProgram(f"{node!r} computes on an undefined value")
+        for region in node.regions:
+            self.region(region)
+        try:
+            inferred = node.infer()
+        except (TypeError, ValueError) as error:
+            raise InvalidProgram(f"{node!r} is ill-formed: {error}") from error
+        declared = [result.type for result in node.results]
+        if len(declared) != len(inferred) or not all(map(covers, declared, inferred)):
+            raise InvalidProgram(f"{node!r} declares {declared} but gives {inferred}")
+        if any(result.producer is not node for result in node.results):
+            raise InvalidProgram(f"a result of {node!r} names another producer")
+
+    def define(self, values: list[Value]) -> None:
+        for value in values:
+            if value in self.defined:
+                raise InvalidProgram(f"{value!r} is defined twice")
+            self.defined.add(value)
+            self.visible.add(value)
+
+    def use(self, value: Value, user: str) -> None:
+        if isinstance(value, Constant):
+            if isinstance(value.type, ArrayType | ListType) or not value.type.accepts(value.value):
+                raise InvalidProgram(f"{value.value!r} is no constant of type {value.type}")
+        elif not isinstance(value, Undefined) and value not in self.visible:
+            raise InvalidProgram(f"{value!r} is not in scope at {user}")
