@@ -1,0 +1,104 @@
+"""From IR text to an object file for this CPU, and from an object file to addresses.
+
+The two steps are apart so that object files can be cached. One thread at a time is inside LLVM, and
+none is during a `fork`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from vitrify.backends.native.llvm.host import host
+from vitrify.backends.native.llvm.module import Module
+
+_lock = threading.RLock()
+_library_numbers = itertools.count()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class Library:
+    """Linked code. `library[name]` is a function's address, valid while the library lives."""
+
+    def __init__(self, tracker: Any, engine: Any) -> None:
+        self._tracker = tracker
+        self._engine = engine
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._tracker[name])
+
+
+@cache
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # The small code model reaches each constant in one instruction; JITLink keeps them near.
+    return llvm.Target.from_triple(host().triple).create_target_machine(
+        cpu=host().cpu, features=host().features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@cache
+def _engine() -> Any:
+    return llvm.create_lljit_compiler(_target_machine(), use_jit_link=True, suppress_errors=True)
+
+
+@contextmanager
+def _optimised(module: Module | str, level: int) -> Iterator[Any]:
+    text = str(module)
+    with _lock, llvm.create_context() as context:
+        machine = _target_machine()
+        # The layout comes first, since the parser takes default alignments from it.
+        target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"'
+        with llvm.parse_assembly(f"{target}\n{text}", context) as parsed:
+            parsed.verify()
+            options = llvm.create_pipeline_tuning_options(speed_level=level)
+            options.loop_vectorization = options.slp_vectorization = True
+            options.loop_interleaving = True
+            with llvm.create_pass_builder(machine, options) as builder:
+                passes = builder.getModulePassManager()
+                passes.run(parsed, builder)
+                passes.close()
+            yield parsed
+
+
+def compile_object(module: Module | str, *, level: int = 2) -> bytes:
+    with _optimised(module, level) as optimised:
+        return bytes(_target_machine().emit_object(optimised))
+
+
+def optimised_ir(module: Module | str, *, level: int = 2) -> str:
+    with _optimised(module, level) as optimised:
+        return str(optimised)
+
+
+def assembly(module: Module | str, *, level: int = 2) -> str:
+    with _optimised(module, level) as optimised:
+        return str(_target_machine().emit_assembly(optimised))
+
+
+def link(image: bytes, exports: Iterable[str], symbols: Mapping[str, int] | None = None) -> Library:
+    """Load an object file. What it needs comes from `symbols`, or else from this process."""
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for name, address in (symbols or {}).items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    with _lock:
+        return Library(builder.link(_engine(), f"vitrify.{next(_library_numbers)}"), _engine())
+
+
+def compile_module(
+    module: Module, symbols: Mapping[str, int] | None = None, *, level: int = 2
+) -> Library:
+    return link(compile_object(module, level=level), module.exports, symbols)

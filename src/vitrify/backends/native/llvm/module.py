@@ -1,0 +1,154 @@
+"""A module of LLVM IR, written as text. The same calls always give the same text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from vitrify.backends.native.llvm.function import Function
+from vitrify.backends.native.llvm.instructions import Callee
+from vitrify.backends.native.llvm.types import PTR, Type
+from vitrify.backends.native.llvm.values import Value, coerce
+
+_ESCAPES = [
+    chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in range(256)
+]
+
+
+def _quoted(data: bytes) -> str:
+    return '"' + "".join([_ESCAPES[byte] for byte in data]) + '"'
+
+
+def _symbol(name: str) -> str:
+    return "@" + _quoted(name.encode())
+
+
+class Module:
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self._globals: dict[str, str] = {}
+        self._data: dict[tuple[bytes, int], Value] = {}
+        self._kept: dict[str, None] = {}
+        self._metadata: list[str] = []
+        self._metadata_names: dict[str, str] = {}
+
+    @property
+    def exports(self) -> list[str]:
+        """The functions that can be called from outside."""
+        return [name for name, function in self.functions.items() if not function.linkage]
+
+    def function(
+        self,
+        name: str,
+        result: Type,
+        parameters: Sequence[Type],
+        *,
+        internal: bool = False,
+        attributes: str = "",
+    ) -> Function:
+        """Start a definition. Call it through its `callee`."""
+        if name in self.functions or name in self._globals:
+            raise ValueError(f"{name} is already in the module")
+        callee = Callee(_symbol(name), result, parameters)
+        linkage = "internal" if internal else ""
+        self.functions[name] = Function(self, callee, linkage, f"nounwind {attributes}")
+        return self.functions[name]
+
+    def helper(
+        self,
+        name: str,
+        result: Type,
+        parameters: Sequence[Type],
+        body: Callable[[Function], None],
+        *,
+        attributes: str = "",
+    ) -> Callee:
+        """An internal function, which `body` writes the first time it is asked for."""
+        if name not in self.functions:
+            body(self.function(name, result, parameters, internal=True, attributes=attributes))
+        return self.functions[name].callee
+
+    def declare(
+        self,
+        name: str,
+        result: Type,
+        parameters: Sequence[Type],
+        *,
+        variadic: bool = False,
+        attributes: str = "",
+    ) -> Callee:
+        """A function that the linker finds. The first declaration's attributes hold."""
+        callee = Callee(_symbol(name), result, parameters, variadic)
+        signature = f"{result} {callee.ref}({callee.parameter_text})"
+        line = self._globals.setdefault(name, f"declare {signature} {attributes}")
+        if not line.startswith(f"declare {signature}"):
+            raise TypeError(f"`{signature}` conflicts with `{line}`")
+        return callee
+
+    def external(self, name: str) -> Value:
+        """The address of data that the linker finds, such as `PyExc_IndexError`."""
+        self._globals.setdefault(name, f"{_symbol(name)} = external global [0 x i8]")
+        return Value(PTR, _symbol(name))
+
+    def global_variable(self, name: str, type: Type, initial: Value | None = None) -> Value:
+        """The address of a private variable, zero unless `initial` is given."""
+        start = "zeroinitializer" if initial is None else coerce(initial, type).ref
+        self._globals.setdefault(name, f"{_symbol(name)} = internal global {type} {start}")
+        return Value(PTR, _symbol(name))
+
+    def data(self, content: bytes, *, align: int = 16) -> Value:
+        """The address of constant bytes. Equal contents are stored once."""
+        if (content, align) not in self._data:
+            name = f"data.{len(self._data)}"
+            array = f"[{len(content)} x i8] c{_quoted(content)}, align {align}"
+            self._globals[name] = f"{_symbol(name)} = private unnamed_addr constant {array}"
+            self._data[content, align] = Value(PTR, _symbol(name))
+        return self._data[content, align]
+
+    def string(self, text: str) -> Value:
+        """The address of `text` as a C string in UTF-8."""
+        return self.data(text.encode(errors="backslashreplace") + b"\0", align=1)
+
+    def keep(self, symbol: Value) -> None:
+        """Stop the optimiser from deleting a function that nothing calls yet."""
+        self._kept[str(symbol)] = None
+
+    def metadata(self, *items: str) -> str:
+        """The name of the node `!{items}`."""
+        node = "!{" + ", ".join(items) + "}"
+        if node not in self._metadata_names:
+            self._metadata_names[node] = f"!{len(self._metadata)}"
+            self._metadata.append(node)
+        return self._metadata_names[node]
+
+    def distinct_metadata(self, *items: str) -> str:
+        """A new node whose first item is itself, as loops and alias scopes need."""
+        name = f"!{len(self._metadata)}"
+        self._metadata.append("distinct !{" + ", ".join([name, *items]) + "}")
+        return name
+
+    def loop_hint(self, name: str, value: bool | int | None = None) -> str:
+        """`llvm.loop.<name>`, as in `loop_hint("vectorize.width", 4)`."""
+        key = f'!"llvm.loop.{name}"'
+        if value is None:
+            return self.metadata(key)
+        return self.metadata(key, f"{'i1' if isinstance(value, bool) else 'i32'} {int(value)}")
+
+    def loop_metadata(self, hints: Sequence[str]) -> str:
+        return f", !llvm.loop {self.distinct_metadata(*hints)}" if hints else ""
+
+    def alias_scopes(self, count: int) -> list[str]:
+        domain = self.distinct_metadata()
+        return [self.distinct_metadata(domain) for _ in range(count)]
+
+    def alias_metadata(self, within: Sequence[str], apart_from: Sequence[str]) -> str:
+        """For an access `within` some scopes that overlaps no access in those `apart_from` it."""
+        lists = (("alias.scope", within), ("noalias", apart_from))
+        return "".join(f", !{kind} {self.metadata(*scopes)}" for kind, scopes in lists if scopes)
+
+    def __str__(self) -> str:
+        parts = [*self._globals.values(), *map(str, self.functions.values())]
+        if self._kept:
+            array = f"[{len(self._kept)} x ptr] [{', '.join(self._kept)}]"
+            parts.append(f'@llvm.compiler.used = appending global {array}, section "llvm.metadata"')
+        parts += [f"!{number} = {node}" for number, node in enumerate(self._metadata)]
+        return "\n".join(parts) + "\n"
