@@ -63,6 +63,10 @@ class ArrayType:
     shape: Shape
     contiguous: bool = False
 
+    @property
+    def python_class(self) -> type:
+        return np.ndarray
+
     def accepts(self, value: object) -> bool:
         return covers(self, type_of(value))
 

@@ -24,6 +24,7 @@ from vitrify.ops.creation import (
     PACK,
 )
 from vitrify.ops.elementwise import CAST, ELEMENTWISE, IMAG, MAKE_COMPLEX, REAL, UFUNCS, WHERE
+from vitrify.ops.evaluation import evaluate
 from vitrify.ops.lists import (
     LIST_APPEND,
     LIST_GET,
@@ -103,4 +104,5 @@ __all__ = [
     "WHERE",
     "WHILE",
     "Slice",
+    "evaluate",
 ]

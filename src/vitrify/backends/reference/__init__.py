@@ -6,10 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from vitrify import ops
-from vitrify.ir import OBJECT, Constant, Graph, Node, Region, ScalarType, Undefined, Value
+from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value
 from vitrify.location import add_user_frames
 
 
@@ -25,23 +23,6 @@ def compile_graph(graph: Graph) -> Callable[..., Any]:
     return run
 
 
-def evaluate(node: Node, operands: list[Any], **regions: Any) -> list[Any]:
-    """The results of one node."""
-    if node.op is ops.HOST:
-        operands = [
-            operand if value.type == OBJECT else ops.BOX.reference(operand)
-            for value, operand in zip(node.operands, operands, strict=True)
-        ]
-    if node.op is ops.HOST or node.regions:
-        return list(node.op.reference(*operands, **node.attributes, **regions))
-    with np.errstate(all="ignore"):
-        outcome = node.op.reference(*operands, **node.attributes)
-    if node.op is ops.NONZERO or not node.results:
-        return list(outcome or ())
-    kind = node.result.type
-    return [kind.python_class(outcome) if isinstance(kind, ScalarType) else outcome]
-
-
 class _Run:
     def __init__(self) -> None:
         self.values: dict[Value, Any] = {}
@@ -49,7 +30,10 @@ class _Run:
     def read(self, value: Value) -> Any:
         if isinstance(value, Constant):
             return value.value
-        return None if isinstance(value, Undefined) else self.values[value]
+        if isinstance(value, Undefined):
+            # Scalars may be converted on their way to a place that ignores them.
+            return value.type.python_class(0) if isinstance(value.type, ScalarType) else None
+        return self.values[value]
 
     def region(self, region: Region, *arguments: Any) -> list[Any]:
         self.values.update(zip(region.parameters, arguments, strict=True))
@@ -61,9 +45,9 @@ class _Run:
         operands = [self.read(operand) for operand in node.operands]
         if node.regions:
             bodies = [partial(self.region, region) for region in node.regions]
-            return evaluate(node, operands, regions=bodies)
+            return ops.evaluate(node, operands, regions=bodies)
         try:
-            return evaluate(node, operands)
+            return ops.evaluate(node, operands)
         except BaseException as error:
             if node.op is not ops.RAISE:
                 add_user_frames(error, node.location)

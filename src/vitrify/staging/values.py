@@ -1,0 +1,121 @@
+"""What stands in the user's variables for things that are known only at run time."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from vitrify.ir import OBJECT, ArrayType, ListType, ScalarType, Type, Value
+
+_clock = itertools.count(1)
+
+
+def now() -> int:
+    """A rising count, by which a region tells what was made inside it from what came before."""
+    return next(_clock)
+
+
+class Staged:
+    """One value of the program. A front end subclasses this to give its own rules operators."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self.born = now()
+        self.known_class: type | None = None
+
+    @property
+    def type(self) -> Type:
+        return self.value.type
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.type == OBJECT
+
+    @property
+    def python_class(self) -> Any:
+        """The class that the value has at run time, or None for an object of unknown class."""
+        kind = self.type
+        if isinstance(kind, ScalarType | ArrayType):
+            return kind.python_class
+        return list if isinstance(kind, ListType) else self.known_class
+
+    def __repr__(self) -> str:
+        return f"<staged {self.type}>"
+
+
+@dataclass(eq=False)
+class StagedList:
+    """A list whose length is decided at run time.
+
+    With no `item_class` it is one list of the IR. A list of tuples of that class is kept as one
+    list for each field.
+    """
+
+    columns: list[Staged]
+    item_class: Any = None
+    site: Any = None
+
+
+@dataclass(eq=False)
+class Choice:
+    """One of several values that share no type, such as None and an array.
+
+    The tag says which: an index, or between two options a bool that is true for the first. Options
+    that the current path has ruled out are `Marker.DEAD`.
+    """
+
+    tag: Staged
+    options: list[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict:
+    """A value that cannot be represented. It is refused only if something reads it."""
+
+    reason: str
+    way_out: str
+    at_run_time: bool = False
+
+
+@dataclass(eq=False)
+class Span:
+    """A `range` with a staged bound. Its step is not zero."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+@dataclass(eq=False)
+class Cursor:
+    """An iterator that gives `item(i)` for each i of a range, so a loop can count through it.
+
+    `position` is a cell that holds the next i. `alive`, if given, ends the iteration early.
+    """
+
+    position: Any
+    stop: Any
+    step: Any
+    item: Callable[[Any], Any]
+    python_class: type = field(default=type(iter(())))
+
+
+class Marker(enum.Enum):
+    UNBOUND = "a variable or key that has no value"
+    DEAD = "a value that nothing will read"
+    UNREAD = "whatever an outside object holds"
+
+
+class Jump(enum.Enum):
+    """How a function's statements are being left, if they are."""
+
+    NONE = 0
+    CONTINUE = 1
+    BREAK = 2
+    RETURN = 3
+
+
+UNBOUND, DEAD, UNREAD = Marker.UNBOUND, Marker.DEAD, Marker.UNREAD
