@@ -20,14 +20,14 @@ def emit_cast(f: Function, value: Element, source: DType, target: DType) -> Elem
     if target.kind == "c":
         return Complex(f.cast(value, type), const(type, 0))
     if value.type.is_float and target.kind in "iu":
-        return _float_to_integer(f, value, type)
+        return float_to_integer(f, value, type)
     return f.cast(value, type)
 
 
-def _float_to_integer(f: Function, x: Value, target: Type) -> Value:
+def float_to_integer(f: Function, x: Value, target: Type) -> Value:
     """C leaves a float that does not fit undefined, so NumPy gives what the CPU gives."""
     if target.bits < 32:
-        return f.cast(_float_to_integer(f, x, I32), target)
+        return f.cast(float_to_integer(f, x, I32), target)
     if not host().is_x86:
         name = "fptosi.sat" if target.is_signed else "fptoui.sat"
         return f.intrinsic(name, x, result=target, overloads=(target, x.type))
@@ -36,7 +36,7 @@ def _float_to_integer(f: Function, x: Value, target: Type) -> Value:
         fits = f.intrinsic("fabs", x) < top_bit
         return f.select(fits, f.cast(x, target), top_bit)
     if target is U32:
-        return f.cast(_float_to_integer(f, x, I64), U32)
+        return f.cast(float_to_integer(f, x, I64), U32)
     large = x >= top_bit
-    low_bits = _float_to_integer(f, f.select(large, x - top_bit, x), I64).unsigned()
+    low_bits = float_to_integer(f, f.select(large, x - top_bit, x), I64).unsigned()
     return f.select(large, low_bits ^ top_bit, low_bits)

@@ -1,0 +1,119 @@
+"""Integer ops. Each wraps as NumPy's does, and none can trap or give poison."""
+
+from __future__ import annotations
+
+from vitrify.backends.native.elements.casts import float_to_integer
+from vitrify.backends.native.elements.emitter import Emitter
+from vitrify.backends.native.llvm import F64, U8, Value, const
+
+
+def _divide(e: Emitter, a: Value, b: Value) -> tuple[Value, Value]:
+    """C's quotient and remainder, but zero for a zero divisor and wrapping for MIN / -1."""
+    if not a.type.is_signed:
+        divisor = e.select(b == 0, 1, b)
+        return e.select(b == 0, 0, a // divisor), a % divisor
+    traps = (b == 0) | (b == -1)
+    divisor = e.select(traps, 1, b)
+    return e.select(traps, a * b, a // divisor), a % divisor
+
+
+def _rounds_up(rest: Value, divisor: Value) -> Value:
+    if divisor.constant is not None and divisor.constant > 0:
+        return rest < 0
+    return (rest != 0) & (rest ^ divisor < 0)
+
+
+def _is_power_of_two(x: Value) -> bool:
+    return isinstance(x.constant, int) and x.constant > 0 and x.constant.bit_count() == 1
+
+
+def floor_divide(e: Emitter, a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a >> e.f.intrinsic("ctpop", b - 1)
+    quotient, rest = _divide(e, a, b)
+    return quotient - e.f.cast(_rounds_up(rest, b), a.type)
+
+
+def remainder(e: Emitter, a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a & (b - 1)
+    rest = fmod(e, a, b)
+    return e.select(_rounds_up(rest, b), rest + b, rest)
+
+
+def fmod(e: Emitter, a: Value, b: Value) -> Value:
+    return _divide(e, a, b)[1]
+
+
+def reciprocal(e: Emitter, x: Value) -> Value:
+    """NumPy divides in floats, so zero gives whatever infinity converts to."""
+    return float_to_integer(e.f, 1 / e.f.cast(x, F64), x.type)
+
+
+def power(e: Emitter, base: Value, exponent: Value) -> Value:
+    """By repeated squaring. A negative exponent is taken as unsigned."""
+    exponent = exponent.unsigned()
+    if exponent.constant is None:
+        return e.outlined("power", [base, exponent], base.type, _define_power)
+    result = const(base.type, 1)
+    for digit in f"{exponent.constant:b}":
+        result = result * result * (base if digit == "1" else 1)
+    return result
+
+
+def _define_power(e: Emitter) -> None:
+    f = e.f
+    square, digits = (f.variable(argument.type, argument) for argument in f.arguments)
+    result = f.variable(square.type, 1)
+    with f.while_(lambda: digits.get() != 0):
+        result.set(result.get() * f.select(digits.get() & 1 == 0, 1, square.get()))
+        square.set(square.get() * square.get())
+        digits.set(digits.get() >> 1)
+    f.ret(result.get())
+
+
+def absolute(e: Emitter, x: Value) -> Value:
+    return e.select(x < 0, -x, x) if x.type.is_signed else x
+
+
+def sign(e: Emitter, x: Value) -> Value:
+    return e.f.cast(x > 0, x.type) - e.f.cast(x < 0, x.type)
+
+
+def left_shift(e: Emitter, x: Value, count: Value) -> Value:
+    return e.select(count.unsigned() < x.type.bits, x << (count & (x.type.bits - 1)), 0)
+
+
+def right_shift(e: Emitter, x: Value, count: Value) -> Value:
+    last = x.type.bits - 1
+    if x.type.is_signed:
+        return x >> e.f.minimum(count.unsigned(), last).signed()
+    return e.select(count <= last, x >> (count & last), 0)
+
+
+def bitwise_count(e: Emitter, x: Value) -> Value:
+    return e.f.cast(e.f.intrinsic("ctpop", absolute(e, x)), U8)
+
+
+def _unsigned_gcd(e: Emitter, a: Value, b: Value) -> Value:
+    sizes = [absolute(e, a).unsigned(), absolute(e, b).unsigned()]
+    return e.outlined("gcd", sizes, sizes[0].type, _define_gcd)
+
+
+def _define_gcd(e: Emitter) -> None:
+    f = e.f
+    a, b = (f.variable(argument.type, argument) for argument in f.arguments)
+    with f.while_(lambda: b.get() != 0):
+        rest = a.get() % b.get()
+        a.set(b.get())
+        b.set(rest)
+    f.ret(a.get())
+
+
+def gcd(e: Emitter, a: Value, b: Value) -> Value:
+    return e.f.cast(_unsigned_gcd(e, a, b), a.type)
+
+
+def lcm(e: Emitter, a: Value, b: Value) -> Value:
+    share = _divide(e, absolute(e, a).unsigned(), _unsigned_gcd(e, a, b))[0]
+    return e.f.cast(share, a.type) * absolute(e, b)
