@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import itertools
+import math
 import re
 from functools import cache
 
@@ -225,6 +226,14 @@ def test_accuracy(name, dtype):
     check(every_op(dtype).run(name, dtype, *operands), expected, operands, ULPS[name])
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("name", ["erf", "erfc"])
+def test_error_functions(name, dtype):
+    values = sweep(dtype, np.random.default_rng(0), 5000)
+    expected = np.array([getattr(math, name)(x) for x in values.tolist()])
+    check(every_op(dtype).run(name, dtype, values), expected, [values], ULPS[name])
+
+
 @pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
 def test_random_values(dtype):
     rng = np.random.default_rng(1)
@@ -237,8 +246,8 @@ def test_random_values(dtype):
         bits = np.frombuffer(rng.bytes(9000 * dtype.itemsize), dtype)
         return bits if dtype == BOOL else bits >> rng.integers(0, 8 * dtype.itemsize, 9000, dtype)
 
-    # SciPy's erfc is the less accurate one, and powers have tests of their own.
-    skipped = {"erfc", *["power"] * (dtype.kind in "ic")}
+    # These have tests of their own.
+    skipped = {"erf", "erfc", *["power"] * (dtype.kind in "ic")}
     for name in sorted(set(names_for(dtype)) - skipped):
         check_op(every_op(dtype), name, dtype, [draw(each) for each in signature(name, dtype)])
 
@@ -380,3 +389,27 @@ def test_any_nonzero_byte_is_true():
     flags = np.arange(256, dtype=np.uint8)
     result = every_op(BOOL).run("equal", np.uint8, flags, np.ones(256, bool))
     assert result.tolist() == [0] + [1] * 255
+
+
+@pytest.mark.parametrize("vectorised", [True, False])
+@pytest.mark.parametrize("base", [2, 8, 10])
+def test_powers_of_a_constant_base_stay_accurate(base, vectorised):
+    dtype = FLOATS[1]
+
+    def compute(f, exponent):
+        operands = [elements.constant(base, dtype), *exponent]
+        return elements.emit_element(f, "power", dtype, operands, vectorised=vectorised)
+
+    kernels = Kernels(vectorised).add("power", [dtype], compute)
+    assert kernels.run("power", dtype, np.arange(23.0)).tolist() == [base**n for n in range(23)]
+    exponents = np.linspace(-300, 300, 1000)
+    check(kernels.run("power", dtype, exponents), np.power(base, exponents), [exponents], 1)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[-2:], ids=str)
+def test_complex_exp_overflows_only_where_its_parts_do(dtype):
+    info = np.finfo(dtype)
+    sizes = np.linspace(-2.3, 2.3, 200) * np.log(info.max)
+    angles = np.array([info.smallest_subnormal, info.tiny, 1e-9, 1, np.pi / 2, 1e22])
+    values = OTHER_OPS["complex"](*grid([sizes, angles])).astype(dtype)
+    check_op(every_op(dtype), "exp", dtype, [values])

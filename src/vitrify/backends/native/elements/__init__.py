@@ -6,6 +6,9 @@
 
 An op is named as its ufunc is, and its operands already have the dtypes of the ufunc's own loop.
 Emitting an op never starts a new block, so it can be done anywhere.
+
+Elementary functions are long chains of dependent steps, and LLVM does not interleave long loops by
+itself. A loop that holds several runs faster with the hint `interleave.count` set to 2.
 """
 
 from vitrify.backends.native.elements.casts import emit_cast

@@ -122,7 +122,9 @@ class Emitter:
         """Call the C library's function for the first argument's type."""
         type = arguments[0].type
         symbol = name + "f" * (type.bits == 32)
-        return self.f.call_external(symbol, type, *arguments, attributes=PURE)
+        # LLVM would turn pow(8, x) into exp2(3 * x), which is hundreds of ulps out.
+        attributes = f"{PURE} nobuiltin" if name == "pow" else PURE
+        return self.f.call_external(symbol, type, *arguments, attributes=attributes)
 
     def outlined(
         self, name: str, arguments: Sequence[Value], result: Type, body: Callable[[Emitter], None]

@@ -43,15 +43,10 @@ def _power_of_two(e: Emitter, biased: Value, type: Type) -> Value:
     return e.from_bits(biased << fraction_bits(type), type)
 
 
-def _two_factors(e: Emitter, twice_biased: Value, type: Type) -> tuple[Value, Value]:
-    """`2**k` in halves, so that multiplying by them overflows and underflows as it should."""
-    half = twice_biased >> 1
-    return _power_of_two(e, half, type), _power_of_two(e, twice_biased - half, type)
-
-
 def _scaled(e: Emitter, x: Value, twice_biased: Value) -> Value:
-    first, second = _two_factors(e, twice_biased, x.type)
-    return x * first * second
+    """`x * 2**k`, in two steps so that it overflows and underflows as it should."""
+    half = twice_biased >> 1
+    return x * _power_of_two(e, half, x.type) * _power_of_two(e, twice_biased - half, x.type)
 
 
 def _saturation(type: Type) -> int:
@@ -94,16 +89,12 @@ def long_exp(e: Emitter, high: Value, low: Value) -> Value:
 def exp_times(e: Emitter, x: Value, factors: Sequence[Value]) -> list[Value]:
     """`exp(x)` times each factor of at most 1, overflowing only where the product does."""
     type, bias = x.type, exponent_bias(x.type)
-    boost = fraction_bits(type) + 8
-    x = e.clamp(x, -_saturation(type) * _LN2, (2 * bias + boost - 1) * _LN2)
-    exponent, r = _remainder(e, x, 2 * bias)
-    # Two floats cannot hold a power large enough to make the least subnormal overflow.
-    large = x > bias * _LN2
-    first, second = _two_factors(e, e.select(large, exponent - boost, exponent), type)
-    first = first * 0.5
-    middle = _small_exp(e, r) * 2
-    boosted = [e.select(large, factor * 2.0**boost, factor) for factor in factors]
-    return [factor * first * middle * second for factor in boosted]
+    # Lifting a subnormal factor first keeps its digits, and brings its overflow within reach.
+    lift = fraction_bits(type) + 8
+    x = e.clamp(x, -_saturation(type) * _LN2, (2 * bias + lift - 1) * _LN2)
+    exponent, r = _remainder(e, x, 2 * bias - lift)
+    lifted = _small_exp(e, r) * 2.0**lift
+    return [_scaled(e, factor * lifted, exponent) for factor in factors]
 
 
 def _shrunk_expm1(e: Emitter, x: Value, halvings: int) -> Value:
