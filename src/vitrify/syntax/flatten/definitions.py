@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from vitrify.syntax import scopes
 from vitrify.syntax.flatten import shapes
@@ -23,6 +23,8 @@ from vitrify.syntax.flatten.emitter import FunctionDef, Job, Owner
 from vitrify.syntax.flatten.names import Namer, hint_for
 from vitrify.syntax.flatten.statements import Statements
 from vitrify.syntax.trees import assign, first_line, function_def, load, located, replaced
+
+Header = TypeVar("Header", bound=scopes.Function | ast.ClassDef)
 
 
 class Flattener(Statements):
@@ -160,7 +162,7 @@ def _inputs(node: scopes.Function | ast.ClassDef) -> list[Any]:
     return [] if getattr(node, "type_params", None) else [*node.bases, *node.keywords]
 
 
-def _with_inputs(node: Any, inputs: list[Any]) -> Any:
+def _with_inputs(node: Header, inputs: list[Any]) -> Header:
     if not inputs:
         return node
     if isinstance(node, ast.ClassDef):
