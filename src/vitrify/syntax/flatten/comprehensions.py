@@ -74,6 +74,8 @@ class Comprehensions(Conditions):
         if shapes.reads_frame(parts) or (sys.version_info < (3, 12) and any(map(_is_super, parts))):
             return True
         variables = scopes.analyse_scope(node).locals
+        if _reads_too_early(node, variables):
+            return True
         closures = [part for part in parts if isinstance(part, ast.Lambda | ast.GeneratorExp)]
         return any(variables & scopes.analyse_scope(closure).free for closure in closures)
 
@@ -181,6 +183,23 @@ def _in_reach(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if isinstance(node, scopes.Comprehension):
             yield from _in_reach(scopes.inner_parts(node))
+
+
+def _reads_too_early(node: scopes.Comprehension, variables: frozenset[str]) -> bool:
+    """Whether a variable is read before its loop binds it, which only a fresh scope would catch."""
+    unbound = set(variables)
+
+    def reads_unbound(*roots: ast.expr) -> bool:
+        names = [part for part in _in_reach(roots) if isinstance(part, ast.Name)]
+        return any(isinstance(name.ctx, ast.Load) and name.id in unbound for name in names)
+
+    for index, generator in enumerate(node.generators):
+        if (index and reads_unbound(generator.iter)) or reads_unbound(generator.target):
+            return True
+        unbound.difference_update(*map(scopes.names_bound_by, ast.walk(generator.target)))
+        if reads_unbound(*generator.ifs):
+            return True
+    return False
 
 
 def _names_key(node: scopes.Comprehension) -> bool:
