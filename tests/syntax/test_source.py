@@ -131,6 +131,11 @@ def test_reloaded_module(tmp_path):
     assert text_of(new.f).endswith("2") and text_of(old.f).endswith("1")
 
 
+def test_module_that_mentions_super(tmp_path):
+    source = "alias = super\nclass A:\n    def f(self): return super().f()\n"
+    assert text_of(imported(tmp_path / "m.py", source).A.f).endswith("super().f()")
+
+
 def test_no_source():
     with pytest.raises(StagingError, match="cannot be found"):
         definition_of(eval(compile("lambda: 1", "<nowhere>", "eval")))

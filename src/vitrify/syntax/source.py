@@ -84,7 +84,7 @@ def find_source(
                 return definition, file
 
     location = Location(code.co_filename, code.co_firstlineno, code.co_name)
-    if not versions:
+    if not versions or code.co_filename in ("<string>", "<stdin>"):  # many sources share these
         raise StagingError(
             f"The source of {code.co_qualname} cannot be found.",
             "define it in a file, IPython or Jupyter, or mark it with vitrify.not_to_static.",
@@ -191,8 +191,15 @@ def _compiles_to(
 
 
 def _imported_names(statements: Iterable[ast.stmt]) -> frozenset[str]:
-    aliases = (node for node in scopes.own_nodes(statements) if isinstance(node, ast.alias))
-    return frozenset(name for alias in aliases for name in scopes.names_bound_by(alias))
+    """With `super`, whose mere mention in a module changes how Python 3.12 compiles its calls."""
+    names: set[str] = set()
+    for node in scopes.own_nodes(statements):
+        bound = scopes.names_bound_by(node)
+        if isinstance(node, ast.alias):
+            names.update(bound)
+        elif "super" in bound or (isinstance(node, ast.Name) and node.id == "super"):
+            names.add("super")
+    return frozenset(names)
 
 
 def _surrounded(

@@ -151,13 +151,16 @@ class _Writer:
         for handler in getattr(node, "handlers", []):
             self.compound(handler, indent, star=isinstance(node, ast.TryStar))
         match node:
-            case ast.If(orelse=[ast.If() as rest]) if self.row_of(rest).keyword != "if":
+            case ast.If(orelse=[ast.If() as rest]) if not self.is_written_as_if(rest):
                 self.compound(rest, indent, as_elif=True)
                 return
         for keyword, name in [("else", "orelse"), ("finally", "finalbody")]:
             if statements := getattr(node, name, []):
                 self.bare_header(keyword, getattr(original, name, []), indent)
                 self.block(statements, inner)
+
+    def is_written_as_if(self, node: ast.If) -> bool:
+        return _key(node) in self.originals and self.row_of(node).keyword == "if"
 
     def step(self, original: Any) -> str:
         """How much further the user indents the block of `original`."""
