@@ -1,1 +1,28 @@
-"""Rewrites from program to program."""
+"""Program to program, and the analyses that tell a back end how to run the outcome.
+
+A pass leaves its argument as it was, and gives a program that does the same: values, writes, host
+calls and errors, in the same order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from vitrify.ir import Graph
+from vitrify.passes.common_arrays import share_common_arrays
+from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.simplify import simplify
+
+PASSES: tuple[Callable[[Graph], Graph], ...] = (
+    simplify,
+    remove_dead_code,
+    share_common_arrays,
+    simplify,
+    remove_dead_code,
+)
+
+
+def optimize(graph: Graph) -> Graph:
+    for run in PASSES:
+        graph = run(graph)
+    return graph

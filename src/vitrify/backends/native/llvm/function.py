@@ -11,6 +11,7 @@ turns into registers.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -51,6 +52,12 @@ class Function(Instructions):
         self.parameter_attributes: list[list[str]] = [[] for _ in self.arguments]
         self._allocas: list[str] = []
         self._loops: list[tuple[Block, Block]] = []
+
+    def add_parameter(self, type: Type, *attributes: str) -> Value:
+        self.callee.parameters += (type,)
+        self.arguments.append(Value(type, f"%arg{len(self.arguments)}", self))
+        self.parameter_attributes.append(list(attributes))
+        return self.arguments[-1]
 
     def alloca(self, type: Type, count: int = 1, *, align: int | None = None) -> Value:
         """Stack space that is reserved once, on entry, wherever this is called."""
@@ -191,19 +198,20 @@ class Function(Instructions):
         )
         head = f"define {self.linkage} {self.callee.result} {self.callee.ref}({parameters})"
         text = [f"{head} {self.attributes} {{"]
+        self._close_unreached()
         for block in self.blocks:
-            if block.terminator is None:
-                self._close(block)
             prologue = self._allocas if block is self.blocks[0] else []
             phis = [f"{p.ref} = phi {p.type} {', '.join(p.incoming)}" for p in block.phis]
             lines = [f"{block.label}:", *prologue, *phis, *block.lines, str(block.terminator)]
             text.append("\n  ".join(lines))
         return "\n".join([*text, "}"])
 
-    def _close(self, block: Block) -> None:
+    def _close_unreached(self) -> None:
         """Only a block that nothing leads to may be left without an end."""
-        target = f"label %{block.label},"
-        reached = (target in f"{other.terminator}," for other in self.blocks)
-        if block is self.blocks[0] or any(reached):
-            raise ValueError(f"block {block.label} of {self.callee.ref} has no terminator")
-        block.terminator = "unreachable"
+        ends = " ".join(block.terminator or "" for block in self.blocks)
+        reached = {self.blocks[0].label, *re.findall(r"label %([\w.]+)", ends)}
+        for block in self.blocks:
+            if block.terminator is None:
+                if block.label in reached:
+                    raise ValueError(f"block {block.label} of {self.callee.ref} has no terminator")
+                block.terminator = "unreachable"

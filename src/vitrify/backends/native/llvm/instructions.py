@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -118,6 +119,9 @@ class Instructions:
     def checked(self, operation: str, left: Operand, right: Operand) -> tuple[Value, Value]:
         """The wrapped result of "add", "sub" or "mul", and whether it overflowed."""
         a, b = unify(left, right)
+        if a.constant is not None and b.constant is not None:
+            exact = getattr(operator, operation)(a.constant, b.constant)
+            return const(a.type, exact), const(a.type.of(BOOL), a.type.wrap(exact) != exact)
         name = f"{'s' if a.type.is_signed else 'u'}{operation}.with.overflow"
         pair = self.intrinsic(name, a, b, result=struct(a.type, a.type.of(BOOL)))
         return self.extract(pair, 0), self.extract(pair, 1)

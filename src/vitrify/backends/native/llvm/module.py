@@ -28,6 +28,8 @@ class Module:
         self._globals: dict[str, str] = {}
         self._data: dict[tuple[bytes, int], Value] = {}
         self._kept: dict[str, None] = {}
+        self._outlined: dict[str, Callee] = {}
+        self._loop_names: dict[tuple[str, ...], str] = {}
         self._metadata: list[str] = []
         self._metadata_names: dict[str, str] = {}
 
@@ -66,6 +68,16 @@ class Module:
         if name not in self.functions:
             body(self.function(name, result, parameters, internal=True, attributes=attributes))
         return self.functions[name].callee
+
+    def outline(self, stem: str, function: Function) -> Callee:
+        """Add a function that was written apart, unless the module already has one just like it."""
+        text = str(function)
+        if text not in self._outlined:
+            name = f"{stem}.{len(self._outlined)}"
+            function.callee.ref = _symbol(name)
+            self.functions[name] = function
+            self._outlined[text] = function.callee
+        return self._outlined[text]
 
     def declare(
         self,
@@ -134,7 +146,11 @@ class Module:
         return self.metadata(key, f"{'i1' if isinstance(value, bool) else 'i32'} {int(value)}")
 
     def loop_metadata(self, hints: Sequence[str]) -> str:
-        return f", !llvm.loop {self.distinct_metadata(*hints)}" if hints else ""
+        """Loops with the same hints share a node, so that equal functions have equal text."""
+        key = tuple(hints)
+        if key and key not in self._loop_names:
+            self._loop_names[key] = f", !llvm.loop {self.distinct_metadata(*hints)}"
+        return self._loop_names.get(key, "")
 
     def alias_scopes(self, count: int) -> list[str]:
         domain = self.distinct_metadata()

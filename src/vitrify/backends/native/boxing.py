@@ -1,0 +1,179 @@
+"""Between Python objects and native values.
+
+A scalar is an `Element`, an array a `Tensor`, and an object or a list a borrowed pointer. A list is
+a Python list of boxed items that Python code never sees.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TypeAlias
+
+import numpy as np
+
+from vitrify.backends.native import cpython, layouts
+from vitrify.backends.native.allocation import new_ndarray
+from vitrify.backends.native.cpython import field
+from vitrify.backends.native.elements import Complex, Element, load_element, parts, store_element
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.llvm import (
+    BOOL,
+    F64,
+    I8,
+    I32,
+    I64,
+    NULL,
+    PTR,
+    TRUE,
+    Function,
+    Value,
+    const,
+)
+from vitrify.backends.native.runtime import helper
+from vitrify.backends.native.tensors import IS_OWNER, ZERO, Array, Layout, Tensor
+from vitrify.ir import INT, INT_MAX, ArrayType, ListType, ScalarType, Type
+
+Native: TypeAlias = Tensor | Element
+
+_SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+_FROM_NUMBER = {"i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble", "c": "PyComplex_FromDoubles"}
+
+
+@helper(BOOL, PTR, I8, I64, I32, I32)
+def is_array(
+    f: Function, item: Value, kind: Value, itemsize: Value, rank: Value, flags: Value
+) -> Value:
+    with f.if_(field(f, PTR, item, cpython.OBJECT_TYPE) != f.module.external("PyArray_Type")):
+        f.ret(0)
+    dtype = field(f, PTR, item, cpython.ARRAY_DTYPE)
+    with f.if_(field(f, I32, dtype, cpython.DTYPE_NUMBER).unsigned() > np.dtype(complex).num):
+        f.ret(0)
+    return (
+        (field(f, I8, dtype, cpython.DTYPE_KIND) == kind)
+        & (field(f, I64, dtype, cpython.DTYPE_ITEM_SIZE) == itemsize)
+        & (field(f, I8, dtype, cpython.DTYPE_BYTE_ORDER) != _SWAPPED)
+        & (field(f, PTR, dtype, cpython.DTYPE_METADATA) == NULL)
+        & (field(f, I32, item, cpython.ARRAY_RANK) == rank)
+        & (cpython.array_flags(f, item) & flags == flags)
+    )
+
+
+@helper(BOOL, PTR)
+def is_small_int(f: Function, item: Value) -> Value:
+    with f.if_(field(f, PTR, item, cpython.OBJECT_TYPE) != f.module.external("PyLong_Type")):
+        f.ret(0)
+    overflow = f.variable(I32)
+    f.call_external("PyLong_AsLongLongAndOverflow", I64, item, overflow.address)
+    return overflow.get() == 0
+
+
+def fits(frame: Frame, item: Value, type: Type) -> Value:
+    """`type.accepts(item)`."""
+    f = frame.f
+    if type == INT:
+        return is_small_int(f, item)
+    if isinstance(type, ScalarType):
+        return field(f, PTR, item, cpython.OBJECT_TYPE) == frame.constant(type.python_class)
+    if not isinstance(type, ArrayType):
+        return ~TRUE if isinstance(type, ListType) else TRUE
+    flags = cpython.ALIGNED | (cpython.C_CONTIGUOUS if type.contiguous else 0)
+    dtype = type.dtype
+    result = f.variable(
+        BOOL, is_array(f, item, ord(dtype.kind), dtype.itemsize, len(type.shape), flags)
+    )
+    if any(size is not None for size in type.shape):
+        with f.if_(result.get(), likely=True):
+            sizes = field(f, PTR, item, cpython.ARRAY_SHAPE)
+            for axis, size in enumerate(type.shape):
+                if size is not None:
+                    result.set(result.get() & (field(f, I64, sizes, 8 * axis) == size))
+    return result.get()
+
+
+def unbox(frame: Frame, item: Value, type: Type) -> Native:
+    """The value of an object that fits the type. It borrows the object."""
+    f = frame.f
+    if isinstance(type, ArrayType):
+        return unbox_array(frame, item, type)
+    if not isinstance(type, ScalarType):
+        return item
+    if not type.python:
+        return load_element(f, f.offset(item, cpython.SCALAR_VALUE), type.dtype)
+    if type.dtype.kind == "b":
+        return item == cpython.singleton(f, "True")
+    if type.dtype.kind == "i":
+        return f.call_external("PyLong_AsLongLong", I64, item)
+    if type.dtype.kind == "f":
+        return f.call_external("PyFloat_AsDouble", F64, item)
+    real, imaginary = (f"PyComplex_{part}AsDouble" for part in ("Real", "Imag"))
+    return Complex(f.call_external(real, F64, item), f.call_external(imaginary, F64, item))
+
+
+def unbox_array(frame: Frame, item: Value, type: ArrayType) -> Array:
+    f, itemsize = frame.f, type.dtype.itemsize
+    sizes = field(f, PTR, item, cpython.ARRAY_SHAPE)
+    shape = tuple(
+        frame.ranges.note(field(f, I64, sizes, 8 * axis), 0, INT_MAX // itemsize)
+        if size is None
+        else const(I64, size)
+        for axis, size in enumerate(type.shape)
+    )
+    if type.contiguous:
+        layout = layouts.dense(shape, itemsize)
+    else:
+        table = field(f, PTR, item, cpython.ARRAY_STRIDES)
+        strides = [field(f, I64, table, 8 * axis) for axis in range(len(shape))]
+        layout = Layout(tuple(strides), None)
+    flags = f.cast(cpython.array_flags(f, item), I64) & cpython.WRITEABLE | IS_OWNER
+    data = field(f, PTR, item, cpython.ARRAY_DATA)
+    return Array(type.dtype, shape, layout, data, 0, item, flags, distinct=type.contiguous)
+
+
+@helper(PTR, PTR, I32, PTR, PTR, PTR, I64)
+def box_array(
+    f: Function, dtype: Value, rank: Value, sizes: Value, data: Value, owner: Value, flags: Value
+) -> Value:
+    with f.if_(owner == NULL):
+        f.ret(cpython.retain(f, cpython.singleton(f, "None")))  # It is undefined.
+    with f.if_(flags & IS_OWNER != 0):
+        f.ret(cpython.retain(f, owner))
+    view = new_ndarray(f, dtype, rank, sizes, data, f.cast(flags, I32))
+    with f.if_(view != NULL):
+        status = f.call_external("PyArray_SetBaseObject", I32, view, cpython.retain(f, owner))
+        with f.if_(status < 0):
+            cpython.drop(f, view)
+            f.ret(NULL)
+    return view
+
+
+def box(frame: Frame, value: Native, type: Type) -> Value:
+    """A borrowed reference to the object for a value, good until the current scope ends."""
+    f = frame.f
+    if isinstance(value, Tensor):
+        assert isinstance(value, Array)
+        if value.flags.constant is not None and int(value.flags.constant) & IS_OWNER:
+            return value.owner
+        sizes, dtype = frame.spill([*value.shape, *value.strides]), frame.constant(value.dtype)
+        boxed = box_array(f, dtype, value.rank, sizes, value.data(f), value.owner, value.flags)
+        return frame.own(boxed)
+    if isinstance(type, ScalarType):
+        return _box_scalar(frame, value, type)
+    assert isinstance(value, Value)
+    if not isinstance(type, ListType):
+        return f.select(value == NULL, cpython.singleton(f, "None"), value)
+    items = f.select(value == NULL, frame.constant(()), value)
+    return frame.own(f.call_external("PySequence_List", PTR, items))
+
+
+def _box_scalar(frame: Frame, value: Element, type: ScalarType) -> Value:
+    f = frame.f
+    if not type.python:
+        address = frame.spill([ZERO], room=1)
+        store_element(f, value, address)
+        dtype = frame.constant(type.dtype)
+        return frame.own(f.call_external("PyArray_Scalar", PTR, address, dtype, NULL))
+    if type.dtype.kind == "b":
+        return f.select(
+            parts(value)[0], *(cpython.singleton(f, name) for name in ("True", "False"))
+        )
+    return frame.own(f.call_external(_FROM_NUMBER[type.dtype.kind], PTR, *parts(value)))

@@ -1,0 +1,109 @@
+"""The parts of CPython's and NumPy's C interfaces that native code uses.
+
+Code names these by symbol and never by address, so one object file suits every process.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Function, Type, Value
+
+# Byte offsets in PyObject, PyListObject, NumPy's scalars, PyArrayObject and PyArray_Descr.
+OBJECT_TYPE = 8
+LIST_LENGTH, LIST_ITEMS = 16, 24
+SCALAR_VALUE = 16
+ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = (
+    16,
+    24,
+    32,
+    40,
+    56,
+    64,
+)
+DTYPE_KIND, DTYPE_BYTE_ORDER, DTYPE_NUMBER, DTYPE_ITEM_SIZE, DTYPE_METADATA = 24, 26, 28, 40, 56
+
+C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
+_METH_FASTCALL = 0x80
+
+# Positions in the table of NumPy's C API, which never change.
+_NUMPY_API = {
+    "PyArray_Type": 2,
+    "PyArray_Scalar": 60,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_Concatenate": 168,
+    "PyArray_SetBaseObject": 282,
+}
+
+
+@cache
+def numpy_symbols() -> dict[str, int]:
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
+    )
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return {name: table[position] for name, position in _NUMPY_API.items()}
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+# A builtin reads its definition even while the collector tears it down, so these are never freed.
+_definitions: list[_MethodDefinition] = []
+
+
+def make_builtin(name: str, address: int, state: object) -> Callable[..., Any]:
+    """A builtin that calls `address(state, arguments, count)`, and keeps `state` alive."""
+    definition = _MethodDefinition(name.encode(errors="replace"), address, _METH_FASTCALL, None)
+    _definitions.append(definition)
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    create = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+    builtin: Callable[..., Any] = create(ctypes.addressof(definition), state, None)
+    return builtin
+
+
+def field(f: Function, type: Type, pointer: Value, offset: int) -> Value:
+    return f.load(type, f.offset(pointer, offset))
+
+
+def singleton(f: Function, name: str) -> Value:
+    """`None`, `True`, `False` or `NotImplemented`, borrowed."""
+    return f.own(f.module.external(f"_Py_{name}Struct"))
+
+
+def retain(f: Function, reference: Value) -> Value:
+    """Adds a reference to an object, unless the pointer is null."""
+    if reference.constant is None:
+        f.call_external("Py_IncRef", VOID, reference)
+    return reference
+
+
+def drop(f: Function, reference: Value) -> None:
+    f.call_external("Py_DecRef", VOID, reference)
+
+
+def list_length(f: Function, items: Value) -> Value:
+    return field(f, I64, items, LIST_LENGTH)
+
+
+def list_item(f: Function, items: Value, index: Value) -> Value:
+    """Borrowed, with no check of the index."""
+    return f.load(PTR, f.element(PTR, field(f, PTR, items, LIST_ITEMS), index))
+
+
+def array_flags(f: Function, array: Value) -> Value:
+    return field(f, I32, array, ARRAY_FLAGS)

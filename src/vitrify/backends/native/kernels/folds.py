@@ -1,0 +1,132 @@
+"""Combines the elements of a kernel's innermost loops into one, in ways that LLVM vectorises."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from vitrify.backends.native.elements import (
+    Element,
+    constant,
+    emit_element,
+    from_parts,
+    part_type,
+    parts,
+)
+from vitrify.backends.native.kernels.kernel import Kernel
+from vitrify.backends.native.kernels.nest import Step
+from vitrify.backends.native.llvm import Function, Value, const, host, integer
+from vitrify.ir import DType
+from vitrify.ops import UFUNCS
+
+_EXTREMES = ("maximum", "minimum", "fmax", "fmin")
+
+# NumPy's pairwise sum adds this many elements in a row into one accumulator.
+_RUN = 16
+# A body that costs this much holds a call, and so stays scalar.
+_CALLS = 100
+
+
+class Register:
+    """An element that changes."""
+
+    def __init__(self, f: Function, initial: Element) -> None:
+        self._variables = [f.variable(part.type, part) for part in parts(initial)]
+
+    def get(self) -> Element:
+        return from_parts([variable.get() for variable in self._variables])
+
+    def set(self, element: Element) -> None:
+        for variable, part in zip(self._variables, parts(element), strict=True):
+            variable.set(part)
+
+
+def identity(ufunc: str, dtype: DType) -> Element:
+    """The element that combines with any other to give that other."""
+    if ufunc not in _EXTREMES:
+        return constant(UFUNCS[ufunc].identity, dtype)
+    largest = "max" in ufunc
+    if dtype.kind == "b":
+        return constant(not largest, dtype)
+    if dtype.kind in "iu":
+        return constant(np.iinfo(dtype).min if largest else np.iinfo(dtype).max, dtype)
+    end = math.nan if ufunc.startswith("f") else -math.inf if largest else math.inf
+    return constant(complex(end, end) if dtype.kind == "c" else end, dtype)
+
+
+def fold(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> Element:
+    if levels and ufunc == "add" and dtype.kind in "fc":
+        return _sum(k, levels, step, dtype)
+    if levels and ufunc in _EXTREMES and dtype.kind == "f":
+        return _extreme(k, levels, step, ufunc, dtype)
+    total = Register(k.f, identity(ufunc, dtype))
+    with k.over(levels):
+        total.set(emit_element(k.f, ufunc, dtype, [total.get(), k.evaluate(step)]))
+    return total.get()
+
+
+def _accumulators(k: Kernel, dtype: DType) -> tuple[int, int]:
+    """Lanes in a vector, and vectors in flight: enough to hide the latency of an addition."""
+    lanes = host().vector_bytes // part_type(dtype).size
+    if k.is_strided and k.cost < 12:
+        lanes = 1
+    copies = 4 if k.cost < 8 and dtype.kind == "f" else 2
+    extent = k.loops[-1].extent.constant
+    while extent is not None and lanes * copies > max(extent // 2, 1):
+        lanes, copies = (lanes, copies // 2) if copies > 1 else (lanes // 2, 1)
+    return lanes, copies
+
+
+def _sum(k: Kernel, levels: range, step: Step, dtype: DType) -> Element:
+    """Sums short blocks in vector lanes, and adds the blocks up with their rounding errors."""
+    f, innermost, zero = k.f, levels[-1], constant(0, dtype)
+    lanes, copies = _accumulators(k, dtype)
+    block = _RUN * (1 if k.cost >= _CALLS else lanes * copies)
+    extent = k.extent(innermost)
+
+    def sum_block(start: Value | int, stop: Value) -> Element:
+        partial = Register(f, zero)
+        with k.along(innermost, start, stop, k.hints(width=lanes, interleave=copies)):
+            terms = zip(parts(partial.get()), parts(k.evaluate(step)), strict=True)
+            with f.fast_math("reassoc contract"):
+                partial.set(from_parts([so_far + term for so_far, term in terms]))
+        return partial.get()
+
+    if len(levels) == 1 and extent.constant is not None and extent.constant <= block:
+        return sum_block(0, extent)
+    total, error = Register(f, zero), Register(f, zero)
+    with k.over(levels[:-1]), f.loop(extent, step=block, hints=k.rolled()) as start:
+        subtotal = sum_block(start, start + f.minimum(extent - start, block))
+        columns = zip(parts(total.get()), parts(error.get()), parts(subtotal), strict=True)
+        totals, errors = zip(*(_add_exactly(*column) for column in columns), strict=True)
+        total.set(from_parts(totals))
+        error.set(from_parts(errors))
+    # Once the total is infinite, the error is NaN and means nothing.
+    pairs = zip(parts(total.get()), parts(error.get()), strict=True)
+    return from_parts([f.select(lost == lost, rounded + lost, rounded) for rounded, lost in pairs])
+
+
+def _add_exactly(total: Value, error: Value, term: Value) -> tuple[Value, Value]:
+    """Knuth's two-sum: the rounded sum, and the error with what this rounding lost."""
+    rounded = total + term
+    taken = rounded - total
+    return rounded, error + ((total - (rounded - taken)) + (term - taken))
+
+
+def _extreme(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> Element:
+    """Finds the extreme of the numbers, and notes apart whether the answer is NaN."""
+    f, type, largest = k.f, part_type(dtype), "max" in ufunc
+    skips_nan, flag = ufunc.startswith("f"), integer(type.bits, True)
+    worst = const(type, -math.inf if largest else math.inf)
+    best, seen = f.variable(type, worst), f.variable(flag, 0)
+    lanes, copies = _accumulators(k, dtype)
+    hints = k.hints(width=lanes, interleave=copies)
+    with k.over(levels[:-1]), k.along(levels[-1], 0, k.extent(levels[-1]), hints):
+        (x,) = parts(k.evaluate(step))
+        seen.set(seen.get() | f.select(x == x if skips_nan else x != x, const(flag, -1), 0))
+        number = f.select(x > worst if largest else x < worst, x, worst)
+        name = f"llvm.{'maxnum' if largest else 'minnum'}.{type.suffix}"
+        callee = f.module.declare(name, type, [type, type])
+        best.set(f.emit(type, f"call nnan nsz {type} {callee.ref}({best.get()}, {number})"))
+    return f.select(seen.get() == 0 if skips_nan else seen.get() != 0, math.nan, best.get())

@@ -1,0 +1,205 @@
+"""Turns a nest into a function, and calls it.
+
+What a kernel writes overlaps nothing that it reads through another stream. Its pointers say so to
+LLVM, which then vectorises the innermost loop with no checks of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TypeAlias
+
+from vitrify.backends.native.elements import Element, from_parts, load_element, parts
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels import schedule
+from vitrify.backends.native.kernels.nest import Nest, Step, Stream
+from vitrify.backends.native.kernels.schedule import Loop
+from vitrify.backends.native.llvm import (
+    PTR,
+    TRUE,
+    VOID,
+    Callee,
+    Function,
+    Operand,
+    Value,
+    Variable,
+    binary,
+    poison,
+    struct,
+)
+from vitrify.backends.native.tensors import ZERO, Order, Tensor, product
+
+# Costs are in additions for one element.
+_CHEAP_BODY = 12
+_HUGE_BODY = 250
+_MOST_WORK_INLINED = 100
+_MOST_WORK_UNROLLED = 64
+
+
+class Kernel:
+    """The function being written. `index` is the position in each of `loops`."""
+
+    def __init__(self, nest: Nest, loops: list[Loop]) -> None:
+        self.f = Function(nest.frame.f.module, Callee("@kernel", VOID, ()), "internal", "nounwind")
+        self.cost = nest.cost
+        self.loops = loops
+        self.index = [ZERO] * len(loops)
+        self.arguments: list[Value] = []
+        self._parameters: dict[tuple[str, bool], Value] = {}
+
+    def take(self, value: Value, *, written: bool = False) -> Value:
+        """A value of the caller's, as this function sees it."""
+        if value.constant is not None:
+            return self.f.own(value)
+        if (value.ref, written) not in self._parameters:
+            attributes = ["noalias"] if value.type is PTR else []
+            self._parameters[value.ref, written] = self.f.add_parameter(value.type, *attributes)
+            self.arguments.append(value)
+        return Value(value.type, self._parameters[value.ref, written].ref, self.f)
+
+    def extent(self, level: int) -> Value:
+        return self.take(self.loops[level].extent)
+
+    def address(self, stream: Stream) -> Value:
+        address = self.take(stream.base, written=stream.written) + stream.offset
+        for index, loop in zip(self.index, self.loops, strict=True):
+            stride = self.take(loop.strides[stream])
+            if stream.array and stride.constant is None and loop is self.loops[-1]:
+                # Strides are aligned. Saying so stops LLVM from betting that this one is 1.
+                stride &= -stream.array.dtype.alignment
+            address += binary("*", index, stride, "nsw")
+        return address
+
+    def load(self, stream: Stream) -> Element:
+        assert stream.array is not None
+        return load_element(self.f, self.address(stream), stream.array.dtype)
+
+    def evaluate(self, step: Step) -> Element:
+        """The step's element at the current index."""
+        known: dict[Step, Element] = {}
+
+        def visit(step: Step) -> Element:
+            if step not in known:
+                known[step] = step.emit(self, [visit(operand) for operand in step.inputs])
+            return known[step]
+
+        return visit(step)
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether the innermost loop needs more than plain vector loads and stores."""
+        for stream, stride in self.loops[-1].strides.items():
+            if stream.array is None:
+                continue
+            if stride.constant is None or abs(stride.constant) > 2 * stream.array.dtype.itemsize:
+                return True
+        return False
+
+    def hints(self, *, width: int | None = None, interleave: int | None = None) -> list[str]:
+        """For the innermost loop. Each copy of its body costs compile time, so few are made."""
+        hint = self.f.module.loop_hint
+        extent = self.loops[-1].extent.constant
+        if extent is not None and extent <= 8 and extent * self.cost <= _MOST_WORK_UNROLLED:
+            return []
+        if width is None and self.is_strided and self.cost <= _CHEAP_BODY:
+            width = 1
+        if interleave is None:
+            is_short = extent is not None and extent < 32
+            interleave = 1 if width == 1 or is_short or self.cost > _HUGE_BODY else 2
+        hints = [hint("unroll.disable"), hint("interleave.count", interleave)]
+        return hints if width is None else [*hints, hint("vectorize.width", width)]
+
+    @contextmanager
+    def along(self, level: int, start: Operand, stop: Value, hints: list[str]) -> Iterator[None]:
+        with self.f.loop(stop, start=start, hints=hints) as self.index[level]:
+            yield
+        self.index[level] = ZERO
+
+    @contextmanager
+    def over(self, levels: Sequence[int]) -> Iterator[None]:
+        """Runs these loops in full, one inside the other."""
+        with ExitStack() as stack:
+            for level in levels:
+                is_innermost = level == len(self.loops) - 1
+                hints = self.hints() if is_innermost else self.rolled()
+                stack.enter_context(self.along(level, 0, self.extent(level), hints))
+            yield
+
+    def rolled(self) -> list[str]:
+        """Hints for an outer loop."""
+        return [] if self.is_tiny else [self.f.module.loop_hint("unroll.disable")]
+
+    @property
+    def is_tiny(self) -> bool:
+        extents = [loop.extent.constant for loop in self.loops]
+        work = float(self.cost)
+        for extent in extents:
+            work *= _MOST_WORK_INLINED + 1 if extent is None else extent
+        return work <= _MOST_WORK_INLINED
+
+
+Body: TypeAlias = Callable[[Kernel], Element | None]
+
+
+def orders_for(guide: Tensor) -> list[Order]:
+    """The orders of loops that may walk this tensor as it lies in memory, the likeliest first."""
+    c_order = tuple(range(guide.rank))
+    if guide.long_axes is None:
+        return [c_order, c_order[::-1]]
+    return [guide.layout.order or c_order]
+
+
+def launch(
+    nest: Nest,
+    body: Body,
+    orders: Sequence[Order],
+    marked: Collection[int] = (),
+    *,
+    allowed: Callable[[list[Loop]], Value] = lambda loops: TRUE,
+    fallback: Order | None = None,
+) -> Element | None:
+    """Runs the first of `orders` that is `allowed` and has unit strides, or else `fallback`.
+
+    `body` writes the loops, once for each version, and may give an element to return.
+    """
+    frame, f = nest.frame, nest.frame.f
+    frame.charge(product(nest.shape) * nest.cost)
+    done = f.new_block("launched")
+    results: list[Variable] = []
+
+    def call(loops: list[Loop]) -> None:
+        values = _call(frame, Kernel(nest, schedule.merge(f, loops)), body)
+        results.extend(f.variable(value.type) for value in values[len(results) :])
+        for variable, value in zip(results, values, strict=True):
+            variable.set(value)
+        f.jump(done)
+
+    for order in orders:
+        loops = schedule.arrange(nest, order, marked)
+        condition = allowed(loops) & schedule.assume_unit_strides(loops)
+        if condition.constant == 1:
+            call(loops)
+            break
+        if condition.constant is None:
+            with f.if_(condition):
+                call(loops)
+    else:
+        call(schedule.arrange(nest, orders[0] if fallback is None else fallback, marked))
+    f.block = done
+    return from_parts([variable.get() for variable in results]) if results else None
+
+
+def _call(frame: Frame, kernel: Kernel, body: Body) -> list[Value]:
+    f = kernel.f
+    element = body(kernel)
+    values = () if element is None else parts(element)
+    f.callee.result = struct(*(value.type for value in values)) if values else VOID
+    packed = poison(f.callee.result)
+    for position, value in enumerate(values):
+        packed = f.insert(packed, value, position)
+    f.ret(packed if values else None)
+    # Kept apart, kernels are optimised one by one, and compile time stays linear.
+    f.attributes += " alwaysinline" if kernel.is_tiny else " noinline"
+    returned = frame.f.call(f.module.outline("kernel", f), *kernel.arguments)
+    return [frame.f.extract(returned, position) for position in range(len(values))]

@@ -1,0 +1,125 @@
+"""Kernels that combine elements along axes, walking their source as it lies in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from vitrify.backends.native.elements import Element, emit_element, parts, store_element
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels.folds import Register, fold, identity
+from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
+from vitrify.backends.native.kernels.nest import Nest
+from vitrify.backends.native.kernels.schedule import Loop
+from vitrify.backends.native.llvm import I64, TRUE, Value
+from vitrify.backends.native.tensors import Array, Order, Tensor, product
+
+
+def _first_of_inner_run(loops: list[Loop], marked: bool) -> int:
+    level = len(loops)
+    while level and loops[level - 1].marked == marked:
+        level -= 1
+    return level
+
+
+def _with_innermost(order: Order, axes: Collection[int]) -> Order:
+    return tuple(sorted(order, key=lambda axis: axis in axes))
+
+
+def _numpy_adds_rows(loops: list[Loop]) -> Value:
+    """Row by row is less accurate than pairwise, and NumPy does it only for real rows."""
+    kept = loops[_first_of_inner_run(loops, marked=False) :]
+    return product([loop.extent for loop in kept]) != 1 if kept else TRUE
+
+
+def reduce(
+    frame: Frame,
+    ufunc: str,
+    source: Tensor,
+    axes: Collection[int],
+    target: Array | None,
+    *,
+    pairwise: bool = True,
+) -> Element | None:
+    """Into a target that has size 1 on `axes`, or with no target to a single element."""
+    nest, dtype = Nest(frame, source.shape), source.dtype
+    stream = None if target is None else nest.write(target)
+    step = nest.read(source)
+
+    def body(k: Kernel) -> Element | None:
+        outer = range(_first_of_inner_run(k.loops, marked=True))
+        inner = range(len(outer), len(k.loops))
+        if stream is None:
+            return fold(k, inner, step, ufunc, dtype)
+        revisits = any(k.loops[level].marked for level in outer)
+        if revisits:
+            with k.over([level for level in outer if not k.loops[level].marked]):
+                store_element(k.f, identity(ufunc, dtype), k.address(stream))
+        with k.over(outer):
+            part = (
+                k.evaluate(step) if revisits and not inner else fold(k, inner, step, ufunc, dtype)
+            )
+            if revisits:
+                part = emit_element(k.f, ufunc, dtype, [k.load(stream), part])
+            store_element(k.f, part, k.address(stream))
+        return None
+
+    orders = orders_for(source)
+    if not (pairwise and ufunc == "add" and dtype.kind in "fc"):
+        return launch(nest, body, orders, axes)
+    fallback = _with_innermost(orders[0], axes)
+    return launch(nest, body, orders, axes, allowed=_numpy_adds_rows, fallback=fallback)
+
+
+def reduce_all(frame: Frame, ufunc: str, source: Tensor) -> Element:
+    result = reduce(frame, ufunc, source, range(source.rank), None)
+    assert result is not None
+    return result
+
+
+def arg_reduce(
+    frame: Frame, kind: str, source: Tensor, axis: int, target: Array | None
+) -> Element | None:
+    nest, dtype = Nest(frame, source.shape), source.dtype
+    stream = None if target is None else nest.write(target)
+    step = nest.read(source)
+    beats, extreme = ("greater", "maximum") if kind == "argmax" else ("less", "minimum")
+
+    def body(k: Kernel) -> Element | None:
+        f, split = k.f, _first_of_inner_run(k.loops, marked=True)
+
+        def test(name: str, *operands: Element) -> Value:
+            return parts(emit_element(f, name, dtype, operands))[0]
+
+        with k.over(range(split)):
+            best, place = Register(f, identity(extreme, dtype)), f.variable(I64, 0)
+            for level in range(split, len(k.loops)):
+                with k.along(level, 0, k.extent(level), k.hints(width=1)):
+                    x, leader = k.evaluate(step), best.get()
+                    wins = (test(beats, x, leader) | test("isnan", x)) & ~test("isnan", leader)
+                    place.set(f.select(wins, k.index[level], place.get()))
+                    best.set(emit_element(f, "where", np.dtype(bool), [wins, x, leader]))
+            if stream is not None:
+                f.store(place.get(), k.address(stream))
+        return place.get() if stream is None else None
+
+    return launch(nest, body, [], [axis], fallback=_with_innermost(orders_for(source)[0], [axis]))
+
+
+def accumulate(frame: Frame, ufunc: str, source: Tensor, axis: int, target: Array) -> None:
+    nest, dtype = Nest(frame, source.shape), source.dtype
+    stream, step = nest.write(target), nest.read(source)
+
+    def body(k: Kernel) -> None:
+        f, split = k.f, _first_of_inner_run(k.loops, marked=True)
+        with k.over(range(split)):
+            total = Register(f, identity(ufunc, dtype))
+            with k.over(range(split, len(k.loops))):
+                x = k.evaluate(step)
+                combined = emit_element(f, ufunc, dtype, [total.get(), x], vectorised=False)
+                is_first = k.index[split] == 0 if split < len(k.loops) else TRUE
+                total.set(emit_element(f, "where", dtype, [is_first, x, combined]))
+                store_element(f, total.get(), k.address(stream))
+
+    launch(nest, body, [], [axis], fallback=_with_innermost(orders_for(source)[0], [axis]))

@@ -1,0 +1,76 @@
+"""Kernels that write one element for each that they compute."""
+
+from __future__ import annotations
+
+from vitrify.backends.native import layouts
+from vitrify.backends.native.allocation import allocate
+from vitrify.backends.native.elements import store_element
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
+from vitrify.backends.native.kernels.nest import Nest
+from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
+from vitrify.backends.native.tensors import Array, Layout, Operand, Tensor
+
+
+def fill(frame: Frame, target: Array, value: Operand) -> None:
+    """`target[...] = value`, for a value that broadcasts and cannot be disturbed by the writes."""
+    nest = Nest(frame, target.shape)
+    stream, step = nest.write(target), nest.read(value)
+
+    def body(k: Kernel) -> None:
+        with k.over(range(len(k.loops))):
+            store_element(k.f, k.evaluate(step), k.address(stream))
+
+    launch(nest, body, orders_for(target))
+
+
+def assign(frame: Frame, target: Array, value: Operand) -> None:
+    """Like `fill`, but by way of a temporary where the value overlaps the target."""
+    nest = Nest(frame, target.shape)
+    stream = nest.write(target)
+    nest.read(value)
+    if isinstance(value, Array) and nest.streams == [stream]:
+        return  # It is already there.
+    hazard = reads_what_it_writes(nest, stream)
+
+    def assign_indirectly() -> None:
+        with frame.scope():
+            layout = layouts.dense(target.shape, target.dtype.itemsize, target.layout.order)
+            temporary = allocate(frame, target.dtype, target.shape, layout, escapes=False)
+            fill(frame, temporary, value)
+            fill(frame, target, temporary)
+
+    if hazard.constant is not None:
+        return assign_indirectly() if hazard.constant else fill(frame, target, value)
+    overlapping, apart = frame.f.if_else(hazard)
+    with overlapping:
+        assign_indirectly()
+    with apart:
+        fill(frame, target, value)
+
+
+def stored(frame: Frame, tensor: Tensor, layout: Layout, *, escapes: bool = False) -> Array:
+    """A new array with the tensor's elements."""
+    result = allocate(frame, tensor.dtype, tensor.shape, layout, escapes=escapes)
+    fill(frame, result, tensor)
+    return result
+
+
+def c_copy(frame: Frame, tensor: Tensor, *, escapes: bool = False) -> Array:
+    return stored(
+        frame, tensor, layouts.dense(tensor.shape, tensor.dtype.itemsize), escapes=escapes
+    )
+
+
+def in_memory(frame: Frame, tensor: Tensor) -> Array:
+    return tensor if isinstance(tensor, Array) else c_copy(frame, tensor)
+
+
+def apart_from(frame: Frame, operand: Operand, target: Array) -> Operand:
+    """The operand, copied if writes to the target could change it."""
+    if not isinstance(operand, Tensor):
+        return operand
+    nest = Nest(frame, operand.shape)
+    nest.read(operand)
+    shares = any(may_share(stream.array, target) for stream in nest.streams)
+    return c_copy(frame, operand) if shares else operand

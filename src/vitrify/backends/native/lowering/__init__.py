@@ -1,0 +1,16 @@
+"""One rule for each op: the code that a node becomes."""
+
+from vitrify.backends.native.lowering import (  # noqa: F401
+    access,
+    control,
+    creation,
+    elementwise,
+    host,
+    lists,
+    products,
+    reductions,
+    views,
+)
+from vitrify.backends.native.lowering.walker import RULES, Lowering
+
+__all__ = ["RULES", "Lowering"]

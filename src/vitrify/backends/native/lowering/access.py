@@ -1,0 +1,197 @@
+"""Reads and writes of chosen elements. Every check comes before the first write."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.backends.native import layouts
+from vitrify.backends.native.allocation import require_possible
+from vitrify.backends.native.boxing import Native
+from vitrify.backends.native.elements import (
+    Element,
+    emit_element,
+    load_element,
+    parts,
+    store_element,
+)
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels import selections, stores
+from vitrify.backends.native.kernels.reductions import reduce_all
+from vitrify.backends.native.llvm import I64, TRUE, Function, Value
+from vitrify.backends.native.lowering import checks
+from vitrify.backends.native.lowering.views import stretched
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.tensors import (
+    Array,
+    Computed,
+    Counting,
+    Gathered,
+    Layout,
+    Operand,
+    Sizes,
+    Tensor,
+    placed,
+    product,
+    shape_of,
+    view,
+    with_trailing_axes,
+)
+from vitrify.ir import Node
+from vitrify.ops.rules import INDEX
+
+
+def _address(frame: Frame, array: Array, indices: Sizes) -> Value:
+    address = array.data(frame.f)
+    for axis, index in enumerate(indices):
+        place = checks.position(frame, index, array.shape[axis], checks.out_of_bounds(axis))
+        address = frame.f.offset(address, place * array.strides[axis], inbounds=True)
+    return address
+
+
+@lowers(ops.LOAD)
+def load(lowering: Lowering, node: Node, source: Array, *indices: Value) -> Element:
+    return load_element(lowering.f, _address(lowering.frame, source, indices), source.dtype)
+
+
+@lowers(ops.STORE)
+def store(lowering: Lowering, node: Node, target: Array, value: Element, *indices: Value) -> None:
+    checks.require_writable(lowering.frame, target)
+    store_element(lowering.f, value, _address(lowering.frame, target, indices))
+
+
+@lowers(ops.ASSIGN)
+def assign(lowering: Lowering, node: Node, target: Array, value: Operand) -> None:
+    checks.require_writable(lowering.frame, target)
+    checks.require_stretches(lowering.frame, shape_of(value), target.shape)
+    stores.assign(lowering.frame, target, value)
+
+
+def _require_in_bounds(frame: Frame, index: Tensor, size: Value, axis: int, unused: Value) -> None:
+    """Indices from `-size` up to `size`, moved up by `size`, are unsigned and below twice it."""
+
+    def shift(f: Function, elements: list[Element]) -> Value:
+        return (parts(elements[0])[0] + parts(elements[1])[0]).unsigned()
+
+    shifted = Computed(np.dtype(np.uint64), index.shape, index.layout, shift, (index, size))
+    (worst,) = parts(reduce_all(frame, "maximum", shifted))
+    inside = unused | (worst < size.unsigned() * 2)
+    frame.require(inside, checks.out_of_bounds(axis), worst.signed() - size, size)
+
+
+def _rows_layout(
+    frame: Frame, source: Tensor, skipped: int, outer: Sizes, models: list[Tensor]
+) -> Layout:
+    """For rows that keep the order of the source's last axes, under axes that follow `models`."""
+    inner, itemsize = source.shape[skipped:], source.dtype.itemsize
+    order = source.layout.order and tuple(a - skipped for a in source.layout.order if a >= skipped)
+    row = Tensor(source.dtype, inner, Layout(source.strides[skipped:], order))
+    within = layouts.like_copy(frame, inner, itemsize, [row])
+    across = layouts.like_ufunc(frame, outer, product(inner) * itemsize, models)
+    strides = across.strides + within.strides
+    if across.order is None or within.order is None:
+        return Layout(strides, None, dense=True)
+    return Layout(strides, across.order + tuple(len(outer) + a for a in within.order), dense=True)
+
+
+def _select(frame: Frame, source: Array, indices: tuple[Operand, ...]) -> Gathered:
+    arrays = [index for index in indices if isinstance(index, Tensor)]
+    subject = "shape mismatch: indexing arrays"
+    outer = checks.broadcast(frame, [index.shape for index in arrays], IndexError, subject)
+    shape = outer + source.shape[len(indices) :]
+    require_possible(frame, source.dtype, shape)
+    for axis, (index, size) in enumerate(zip(indices, source.shape, strict=False)):
+        if isinstance(index, Tensor):
+            _require_in_bounds(frame, index, size, axis, unused=product(outer) == 0)
+        else:
+            checks.position(frame, parts(index)[0], size, checks.out_of_bounds(axis))
+    layout = _rows_layout(frame, source, len(indices), outer, arrays)
+    return Gathered(source.dtype, shape, layout, source, indices)
+
+
+@lowers(ops.GATHER)
+def gather(lowering: Lowering, node: Node, source: Array, *indices: Operand) -> Tensor:
+    return _select(lowering.frame, source, indices)
+
+
+@lowers(ops.SCATTER)
+def scatter(lowering: Lowering, node: Node, target: Array, value: Operand, *at: Operand) -> None:
+    frame = lowering.frame
+    selection = _select(frame, target, tuple(stores.apart_from(frame, i, target) for i in at))
+    checks.require_writable(frame, target)
+    checks.require_stretches(frame, shape_of(value), selection.shape)
+    value = stores.apart_from(frame, value, target)
+    selections.scatter(frame, selection, value, node.attributes["combine"])
+
+
+def _require_covers(frame: Frame, mask: Tensor, source: Tensor) -> None:
+    matches = TRUE
+    for size, other in zip(mask.shape, source.shape, strict=False):
+        matches &= size == other
+    message = "boolean index of shape {} did not match indexed array of shape {}"
+    checks.require_shapes(frame, matches, IndexError, message, mask.shape, source.shape)
+
+
+def _count(frame: Frame, mask: Array) -> Value:
+    ones = Computed(
+        INDEX, mask.shape, mask.layout, lambda f, x: f.cast(parts(x[0])[0], I64), (mask,)
+    )
+    (count,) = parts(reduce_all(frame, "add", ones))
+    return frame.ranges.note(count, 0, frame.ranges.of(product(mask.shape))[1])
+
+
+@lowers(ops.COMPRESS)
+def compress(lowering: Lowering, node: Node, source: Tensor, chosen: Tensor) -> Array:
+    frame = lowering.frame
+    _require_covers(frame, chosen, source)
+    mask = stores.in_memory(frame, chosen)
+    count = (_count(frame, mask),)
+    layout = _rows_layout(frame, source, mask.rank, count, [])
+    result = lowering.allocate(node.result, count + source.shape[mask.rank :], layout)
+    selections.compress(frame, source, mask, result)
+    return result
+
+
+@lowers(ops.NONZERO)
+def nonzero(lowering: Lowering, node: Node, chosen: Tensor) -> list[Native]:
+    frame = lowering.frame
+    mask = stores.in_memory(frame, chosen)
+    count = (_count(frame, mask),)
+    results: list[Native] = []
+    for axis, size in enumerate(mask.shape):
+        indices = Counting(INDEX, (size,), layouts.dense((size,), INDEX.itemsize))
+        result = lowering.allocate(node.results[axis], count, layouts.dense(count, INDEX.itemsize))
+        selections.compress(frame, view(frame.f, indices, mask.shape, placed([axis])), mask, result)
+        results.append(result)
+    return results
+
+
+@lowers(ops.ASSIGN_MASKED)
+def assign_masked(
+    lowering: Lowering, node: Node, target: Array, value: Operand, chosen: Tensor
+) -> None:
+    frame, row = lowering.frame, target.shape[chosen.rank :]
+    checks.require_writable(frame, target)
+    _require_covers(frame, chosen, target)
+    if not isinstance(value, Tensor) or value.rank <= len(row):
+        # Every row gets the same, so a blend does it, and that vectorises.
+        checks.require_stretches(frame, shape_of(value), row)
+        operands = (with_trailing_axes(frame.f, chosen, len(row)), value, target)
+
+        def blend(f: Function, elements: list[Element]) -> Element:
+            return emit_element(f, "where", target.dtype, elements)
+
+        stores.assign(
+            frame, target, Computed(target.dtype, target.shape, target.layout, blend, operands)
+        )
+        return
+    mask, rows = (_stored_apart(frame, tensor, target) for tensor in (chosen, value))
+    shape = (_count(frame, mask), *row)
+    checks.require_stretches(frame, rows.shape, shape)
+    selections.expand(frame, target, mask, stores.in_memory(frame, stretched(frame, rows, shape)))
+
+
+def _stored_apart(frame: Frame, tensor: Tensor, target: Array) -> Array:
+    safe = stores.apart_from(frame, tensor, target)
+    assert isinstance(safe, Tensor)
+    return stores.in_memory(frame, safe)

@@ -1,0 +1,155 @@
+"""Branches, loops and `try`.
+
+A loop looks at signals after a fixed amount of work. One with only scalar work inside does so
+between chunks of iterations, which leaves the hot loop free of calls and free to vectorise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from vitrify import ops
+from vitrify.backends.native import runtime
+from vitrify.backends.native.boxing import Native
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.llvm import BOOL, Block, Value
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.merging import Carrier, hand_over
+from vitrify.ir import INT_MAX, Node, Region
+from vitrify.ir import Value as Named
+from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
+
+_CHUNK = 4096
+_BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.RAISE}
+
+
+def _carriers(lowering: Lowering, values: Sequence[Named]) -> list[Carrier]:
+    return [Carrier(lowering.frame, value.type, lowering.contiguity[value]) for value in values]
+
+
+@lowers(ops.IF)
+def branch(lowering: Lowering, node: Node, condition: Value) -> list[Native]:
+    carriers = _carriers(lowering, node.results)
+    for arm, region in zip(lowering.f.if_else(condition), node.regions, strict=True):
+        with arm:
+            lowering.region(region, [], partial(hand_over, lowering.frame, carriers))
+    return [carrier.get() for carrier in carriers]
+
+
+def _iterate(
+    lowering: Lowering, body: Region, counter: list[Native], carriers: list[Carrier], end: Block
+) -> None:
+    """One pass through a loop's body, which jumps to `end` unless it is to go on."""
+    f = lowering.f
+    go_on = f.variable(BOOL)
+
+    def finish(results: list[Native]) -> None:
+        assert isinstance(results[0], Value)
+        go_on.set(results[0])
+        hand_over(lowering.frame, carriers, results[1:])
+
+    lowering.region(body, counter + [carrier.get() for carrier in carriers], finish)
+    with f.if_(~go_on.get()):
+        f.jump(end)
+
+
+def _work_in(body: Region) -> int:
+    return 4 * sum(1 for _ in body.walk()) + 1
+
+
+@lowers(ops.WHILE)
+def while_loop(lowering: Lowering, node: Node, *initial: Native) -> list[Native]:
+    frame, f, (body,) = lowering.frame, lowering.f, node.regions
+    carriers, end = _carriers(lowering, body.parameters), f.new_block("after")
+    hand_over(frame, carriers, initial)
+    with f.while_():
+        frame.charge(_work_in(body))
+        frame.poll()
+        _iterate(lowering, body, [], carriers, end)
+    f.jump(end)
+    f.block = end
+    return [carrier.get() for carrier in carriers[: len(node.results)]]
+
+
+def _is_scalar_work(body: Region) -> bool:
+    return all(
+        node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))
+        for node in body.walk()
+    )
+
+
+def _trip_count(frame: Frame, start: Value, stop: Value, step: Value) -> Value:
+    """Capped at a number that no run lives to see, so that counting to it cannot overflow."""
+    f, ranges = frame.f, frame.ranges
+    backwards = ranges.less(step, 0)
+    low, high = f.select(backwards, stop, start), f.select(backwards, start, stop)
+    shortest, longest = ranges.exact("sub", high, low)
+    if step.constant in (1, -1) and max(-shortest, longest) < INT_MAX - _CHUNK:
+        return ranges.maximum(ranges.difference(high, low), 0)
+    pace = f.maximum(f.select(backwards, -step, step).unsigned(), 1)
+    count = f.minimum((high - low - 1).unsigned() // pace + 1, INT_MAX - _CHUNK).signed()
+    return ranges.note(f.select(low < high, count, 0), 0, max(longest, 0))
+
+
+def _counter(frame: Frame, start: Value, stop: Value, step: Value, trip: Value) -> Value:
+    ranges = frame.ranges
+    (first_low, first_high), (last_low, last_high) = ranges.of(start), ranges.of(stop)
+    slowest, fastest = ranges.of(step)
+    low = first_low if slowest >= 0 else last_low + 1 if fastest <= 0 else min(first_low, last_low)
+    high = last_high - 1 if slowest >= 0 else max(first_high, last_high if fastest > 0 else low)
+    return ranges.note(start + trip * step, low, max(low, high))
+
+
+@lowers(ops.FOR)
+def for_loop(
+    lowering: Lowering, node: Node, start: Value, stop: Value, step: Value, *initial: Native
+) -> list[Native]:
+    frame, f, (body,) = lowering.frame, lowering.f, node.regions
+    carriers, end = _carriers(lowering, body.parameters[1:]), f.new_block("after")
+    hand_over(frame, carriers, initial)
+    count, work = _trip_count(frame, start, stop, step), _work_in(body)
+    rolled = [f.module.loop_hint("unroll.disable")]
+
+    def run(first: Value | int, last: Value, *, polls: bool) -> None:
+        is_short = not polls and last.constant is not None and last.constant <= 16
+        with f.loop(last, start=first, hints=[] if is_short else rolled) as trip:
+            if polls:
+                frame.charge(work)
+                frame.poll()
+            _iterate(lowering, body, [_counter(frame, start, stop, step, trip)], carriers, end)
+
+    if not _is_scalar_work(body):
+        run(0, count, polls=True)
+    elif frame.ranges.of(count)[1] <= _CHUNK:
+        frame.charge(count * work)
+        run(0, count, polls=False)
+    else:
+        with f.loop(count, step=_CHUNK, hints=rolled) as first:
+            length = f.minimum(count - first, _CHUNK)
+            frame.charge(length * work)
+            frame.poll()
+            run(first, first + length, polls=False)
+    f.jump(end)
+    f.block = end
+    return [carrier.get() for carrier in carriers]
+
+
+@lowers(ops.TRY)
+def attempt(lowering: Lowering, node: Node) -> list[Native]:
+    frame, f, (body, handler) = lowering.frame, lowering.f, node.regions
+    carriers = _carriers(lowering, node.results)
+    finish = partial(hand_over, frame, carriers)
+    outer, caught, end = frame.handler, f.new_block("caught"), f.new_block("after")
+    frame.handler, first_slot = caught, frame.slot_count
+    lowering.region(body, [], finish)
+    f.jump(end)
+    frame.handler, f.block = outer, caught
+    error = runtime.catch(f)
+    runtime.release(f, frame.slot_address(first_slot), frame.slot_count - first_slot)
+    with frame.scope():
+        f.store(error, frame.slot_address(frame.new_slot()))
+        lowering.region(handler, [error], finish)
+    f.jump(end)
+    f.block = end
+    return [carrier.get() for carrier in carriers]

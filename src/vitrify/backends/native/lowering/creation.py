@@ -1,0 +1,130 @@
+"""New arrays."""
+
+from __future__ import annotations
+
+from vitrify import ops
+from vitrify.backends.native import layouts
+from vitrify.backends.native.allocation import require_possible
+from vitrify.backends.native.cpython import ARRAY_DATA, field
+from vitrify.backends.native.elements import Element, store_element
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels.stores import fill
+from vitrify.backends.native.llvm import FALSE, I64, PTR, TRUE, Value, const
+from vitrify.backends.native.lowering import checks
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.tensors import (
+    ZERO,
+    Array,
+    Computed,
+    Counting,
+    Layout,
+    Operand,
+    Sizes,
+    Tensor,
+    array_view,
+    placed,
+)
+from vitrify.ir import DType, Node
+from vitrify.ops.rules import array
+
+_LARGEST_LITERAL_IN_CODE = 1024
+
+
+def _repeating(dtype: DType, shape: Sizes, layout: Layout, source: Operand) -> Computed:
+    return Computed(dtype, shape, layout, lambda f, elements: elements[0], (source,))
+
+
+def _new_layout(frame: Frame, dtype: DType, shape: Sizes) -> Layout:
+    require_possible(frame, dtype, shape)
+    return layouts.dense(shape, dtype.itemsize)
+
+
+def _layout_like(frame: Frame, dtype: DType, prototype: Tensor) -> Layout:
+    require_possible(frame, dtype, prototype.shape)
+    return layouts.like_copy(frame, prototype.shape, dtype.itemsize, [prototype])
+
+
+@lowers(ops.EMPTY)
+def empty(lowering: Lowering, node: Node, *shape: Value) -> Array:
+    return lowering.allocate(
+        node.result, shape, layouts.dense(shape, array(node.result).dtype.itemsize)
+    )
+
+
+@lowers(ops.FULL)
+def full(lowering: Lowering, node: Node, value: Element, *shape: Value) -> Tensor:
+    dtype = array(node.result).dtype
+    return _repeating(dtype, shape, _new_layout(lowering.frame, dtype, shape), value)
+
+
+@lowers(ops.EMPTY_LIKE)
+def empty_like(lowering: Lowering, node: Node, prototype: Tensor) -> Array:
+    layout = _layout_like(lowering.frame, array(node.result).dtype, prototype)
+    return lowering.allocate(node.result, prototype.shape, layout)
+
+
+@lowers(ops.FULL_LIKE)
+def full_like(lowering: Lowering, node: Node, prototype: Tensor, value: Element) -> Tensor:
+    dtype = array(node.result).dtype
+    return _repeating(dtype, prototype.shape, _layout_like(lowering.frame, dtype, prototype), value)
+
+
+@lowers(ops.IOTA)
+def iota(lowering: Lowering, node: Node, count: Value) -> Tensor:
+    dtype = array(node.result).dtype
+    return Counting(dtype, (count,), _new_layout(lowering.frame, dtype, (count,)))
+
+
+@lowers(ops.LITERAL)
+def literal(lowering: Lowering, node: Node) -> Array:
+    f, contents = lowering.f, node.attributes["contents"].copy()
+    shape = tuple(const(I64, size) for size in contents.shape)
+    result = lowering.allocate(node.result, shape, layouts.dense(shape, contents.itemsize))
+    if contents.nbytes <= _LARGEST_LITERAL_IN_CODE:
+        source = f.module.data(contents.tobytes())
+    else:
+        source = field(f, PTR, lowering.frame.constant(contents), ARRAY_DATA)
+    f.memmove(result.data(f), source, contents.nbytes)
+    return result
+
+
+@lowers(ops.PACK)
+def pack(lowering: Lowering, node: Node, *items: Element) -> Array:
+    shape, itemsize = (const(I64, len(items)),), array(node.result).dtype.itemsize
+    result = lowering.allocate(node.result, shape, layouts.dense(shape, itemsize))
+    for position, item in enumerate(items):
+        store_element(lowering.f, item, result.data(lowering.f) + position * itemsize)
+    return result
+
+
+@lowers(ops.COPY)
+def copy(lowering: Lowering, node: Node, source: Tensor) -> Tensor:
+    models = [source] if node.attributes["order"] == "K" else []
+    layout = layouts.like_copy(lowering.frame, source.shape, source.dtype.itemsize, models)
+    return _repeating(source.dtype, source.shape, layout, source)
+
+
+@lowers(ops.CONCATENATE)
+def concatenate(lowering: Lowering, node: Node, *pieces: Tensor) -> Array:
+    frame, axis, dtype = lowering.frame, node.attributes["axis"], pieces[0].dtype
+    sizes, total, overflowed = list(pieces[0].shape), ZERO, FALSE
+    for piece in pieces:
+        agrees = TRUE
+        for other in set(range(piece.rank)) - {axis}:
+            agrees &= piece.shape[other] == sizes[other]
+            if piece.shape[other].constant is not None:
+                sizes[other] = piece.shape[other]
+        message = f"arrays of shapes {{}} and {{}} cannot be concatenated along axis {axis}"
+        checks.require_shapes(frame, agrees, ValueError, message, pieces[0].shape, piece.shape)
+        total += piece.shape[axis]
+        overflowed |= total < 0
+    frame.require(~overflowed, checks.with_message(ValueError, "array is too big"))
+    shape = (*sizes[:axis], total, *sizes[axis + 1 :])
+    layout = layouts.like_copy(frame, shape, dtype.itemsize, pieces)
+    result, start = lowering.allocate(node.result, shape, layout), ZERO
+    for piece in pieces:
+        axes = placed(range(piece.rank))
+        axes[axis] = axes[axis]._replace(start=start)
+        fill(frame, array_view(frame.f, result, piece.shape, axes), piece)
+        start += piece.shape[axis]
+    return result

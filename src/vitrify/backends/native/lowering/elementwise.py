@@ -1,0 +1,67 @@
+"""Elementwise ops. On scalars they compute at once; on arrays they give a recipe."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.backends.native import layouts
+from vitrify.backends.native.allocation import require_possible
+from vitrify.backends.native.elements import Element, emit_cast, emit_element, parts
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels.reductions import reduce_all
+from vitrify.backends.native.llvm import Function, Value
+from vitrify.backends.native.lowering import checks, integers
+from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
+from vitrify.backends.native.tensors import Computed, Operand, Sizes, Tensor, product, same
+from vitrify.ir import Node
+from vitrify.ops.elementwise import NEGATIVE_POWER, is_checked, may_see_negative_power
+from vitrify.ops.rules import numeric
+from vitrify.passes.kinds import ELEMENTWISE
+
+# These are no ufuncs, and NumPy lays out their results as it does a copy.
+_COPIES = ("cast", "real", "imag", "erf", "erfc")
+
+
+@lowers(*ELEMENTWISE)
+def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
+    frame, name, result = lowering.frame, node.op.name, numeric(node.result).dtype
+    dtype = numeric(node.operands[-1 if node.op is ops.WHERE else 0]).dtype
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    shape = checks.broadcast(frame, [tensor.shape for tensor in tensors] or [()])
+
+    def compute(f: Function, elements: list[Element]) -> Element:
+        if node.op is ops.CAST:
+            return emit_cast(f, elements[0], dtype, result)
+        return emit_element(f, name, dtype, elements, vectorised=bool(tensors))
+
+    if tensors and not any(same(tensor.shape, shape) for tensor in tensors):
+        if _may_grow(tensors):
+            require_possible(frame, result, shape)
+    elif tensors and result.itemsize > dtype.itemsize:
+        require_possible(frame, result, shape)
+    if may_see_negative_power(node):
+        _require_natural(frame, operands[1], shape)
+    if tensors:
+        arrange = layouts.like_copy if name in _COPIES else layouts.like_ufunc
+        layout = arrange(frame, shape, result.itemsize, tensors)
+        return Computed(result, shape, layout, compute, operands, cost_of(node))
+    elements = [operand for operand in operands if not isinstance(operand, Tensor)]
+    if dtype == result == np.int64 and node.op is not ops.CAST:
+        words = [parts(element)[0] for element in elements]
+        found = integers.compute(frame, name, words, checked=is_checked(node))
+        if found is not None:
+            return found
+    return compute(frame.f, elements)
+
+
+def _may_grow(tensors: list[Tensor]) -> bool:
+    """Whether the result may have more elements than any operand."""
+    return max(tensor.rank for tensor in tensors) > 1
+
+
+def _require_natural(frame: Frame, exponent: Operand, shape: Sizes) -> None:
+    lowest = reduce_all(frame, "minimum", exponent) if isinstance(exponent, Tensor) else exponent
+    assert isinstance(lowest, Value)
+    error = checks.with_message(ValueError, NEGATIVE_POWER)
+    frame.require((lowest >= 0) | (product(shape) == 0), error)

@@ -1,0 +1,89 @@
+"""Calls back into Python, and the errors that a program raises itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from vitrify import ops
+from vitrify.backends.native import cpython, runtime
+from vitrify.backends.native.boxing import Native, box, fits, unbox
+from vitrify.backends.native.elements import Element, parts
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.llvm import I32, I64, PTR, Value, const
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.ir import Node
+from vitrify.ir import Value as Named
+from vitrify.ops.rules import scalar
+
+# What a call counts for, towards the next look at signals.
+_WORK_IN_A_CALL = 1 << 14
+
+
+def box_tuple(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> Value:
+    """A value that is there twice is one object. The tuple lasts until the scope ends."""
+    f, boxed = frame.f, {}
+    items = frame.own(f.call_external("PyTuple_New", PTR, const(I64, len(values))))
+    for position, (value, native) in enumerate(zip(values, natives, strict=True)):
+        if value not in boxed:
+            boxed[value] = box(frame, native, value.type)
+        item = cpython.retain(f, boxed[value])
+        f.call_external("PyTuple_SetItem", I32, items, const(I64, position), item)
+    return items
+
+
+@lowers(ops.BOX)
+def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
+    return box(lowering.frame, value, node.operands[0].type)
+
+
+@lowers(ops.HOST)
+def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
+    frame, f = lowering.frame, lowering.f
+    function, types = node.attributes["function"], node.attributes["types"]
+    frame.charge(_WORK_IN_A_CALL)
+    kept = frame.slot_address(frame.new_slot())
+    with frame.scope():
+        arguments = box_tuple(frame, node.operands, operands)
+        called = frame.constant(function)
+        outcome = frame.own(f.call_external("PyObject_CallObject", PTR, called, arguments))
+        items = f.call_external("PySequence_List", PTR, outcome)
+        frame.propagate_if(items == 0)
+        f.store(items, kept)
+
+    def mismatch() -> Exception:
+        return TypeError(f"{function} did not return {', '.join(map(str, types))}")
+
+    frame.require(cpython.list_length(f, items) == len(types), mismatch)
+    results: list[Native] = []
+    for position, type in enumerate(types):
+        item = cpython.list_item(f, items, const(I64, position))
+        frame.require(fits(frame, item, type), mismatch)
+        results.append(unbox(frame, item, type))
+    return results
+
+
+@lowers(ops.RAISE)
+def raise_error(lowering: Lowering, node: Node, error: Value) -> None:
+    runtime.throw(lowering.f, error)
+    lowering.f.jump(lowering.frame.handler)
+
+
+@lowers(ops.CHECK)
+def check(lowering: Lowering, node: Node, condition: Value, *shown: Element) -> None:
+    types = [scalar(value) for value in node.operands[1:]]
+    error, message = node.attributes["error"], node.attributes["message"]
+
+    def make(*words: Any) -> BaseException:
+        remaining = iter(words)
+        values = [
+            type.python_class(
+                complex(*islice(remaining, 2)) if type.dtype.kind == "c" else next(remaining)
+            )
+            for type in types
+        ]
+        raised: BaseException = error(message.format(*values))
+        return raised
+
+    lowering.frame.require(condition, make, *(part for value in shown for part in parts(value)))

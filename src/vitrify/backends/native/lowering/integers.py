@@ -1,0 +1,100 @@
+"""Arithmetic on int64 scalars. It tracks ranges, and on Python's ints it raises and never wraps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vitrify.backends.native.elements import emit_element, parts
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.llvm import BOOL, I64, PTR, TRUE, Function, Value, binary
+from vitrify.backends.native.lowering.checks import with_message
+from vitrify.backends.native.runtime import helper
+from vitrify.backends.native.tensors import ZERO
+from vitrify.ir import INT_MAX, INT_MIN
+from vitrify.ops.elementwise import INT_OVERFLOW
+
+_OVERFLOW = with_message(OverflowError, INT_OVERFLOW)
+_RING = {"add": ("add", "+"), "subtract": ("sub", "-"), "multiply": ("mul", "*")}
+
+
+def compute(frame: Frame, name: str, operands: Sequence[Value], *, checked: bool) -> Value | None:
+    """None for an op about which there is nothing to know or check."""
+    if name == "negative":
+        return _ring(frame, "subtract", ZERO, operands[0], checked)
+    if name in _RING:
+        return _ring(frame, name, operands[0], operands[1], checked)
+    if name in ("minimum", "maximum"):
+        extreme = frame.ranges.minimum if name == "minimum" else frame.ranges.maximum
+        return extreme(*operands)
+    if name in ("floor_divide", "remainder", "bitwise_and"):
+        found = _on_naturals(frame, name, *operands)
+        if found is not None:
+            return found
+    return _checked(frame, name, operands) if checked else None
+
+
+def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> Value:
+    operation, symbol = _RING[name]
+    low, high = frame.ranges.exact(operation, left, right)
+    if low >= INT_MIN and high <= INT_MAX:
+        return frame.ranges.note(binary(symbol, left, right, "nsw"), low, high)
+    if not checked:
+        return binary(symbol, left, right)
+    result, overflowed = frame.f.checked(operation, left, right)
+    frame.require(~overflowed, _OVERFLOW)
+    return frame.ranges.note(result, low, high)
+
+
+def _on_naturals(frame: Frame, name: str, left: Value, right: Value) -> Value | None:
+    ranges = frame.ranges
+    (low, high), (right_low, right_high) = ranges.of(left), ranges.of(right)
+    if name == "bitwise_and":
+        bounds = [top for bottom, top in ((low, high), (right_low, right_high)) if bottom >= 0]
+        return ranges.note(left & right, 0, min(bounds)) if bounds else None
+    if right_low < 1:
+        return None
+    if name == "floor_divide":
+        return (
+            ranges.note(left // right, low // right_high, high // right_low) if low >= 0 else None
+        )
+    rest = left % right
+    return ranges.note(frame.f.select(ranges.less(rest, 0), rest + right, rest), 0, right_high - 1)
+
+
+def _checked(frame: Frame, name: str, operands: Sequence[Value]) -> Value:
+    f, a, b = frame.f, operands[0], operands[-1]
+    if name == "power":
+        power = f.variable(I64)
+        frame.require(_exact_power(f, a, b, power.address), _OVERFLOW)
+        return power.get()
+    (result,) = parts(emit_element(f, name, np.dtype(np.int64), operands, vectorised=False))
+    if name == "left_shift":
+        fits = (b < 0) | (a == 0) | ((b < 64) & (result >> (b & 63) == a))
+    else:
+        fits = a != INT_MIN if name == "absolute" else (a != INT_MIN) | (b != -1)
+    frame.require(fits, _OVERFLOW)
+    return result
+
+
+@helper(BOOL, I64, I64, PTR, attributes="")
+def _exact_power(f: Function, base: Value, exponent: Value, out: Value) -> Value:
+    """Says whether the power fits."""
+    result, square, left = f.variable(I64, 1), f.variable(I64, base), f.variable(I64, exponent)
+
+    def scale(factor: Value) -> Value:
+        value, overflowed = f.checked("mul", factor, square.get())
+        with f.if_(overflowed):
+            f.ret(0)
+        return value
+
+    with f.while_():
+        with f.if_(left.get() & 1 != 0):
+            result.set(scale(result.get()))
+        left.set(left.get() >> 1)
+        with f.if_(left.get() <= 0):
+            f.break_()
+        square.set(scale(square.get()))
+    f.store(result.get(), out)
+    return TRUE

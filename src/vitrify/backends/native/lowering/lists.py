@@ -1,0 +1,93 @@
+"""Lists. Each is a Python list of boxed items, all of which are known to fit its type."""
+
+from __future__ import annotations
+
+from vitrify import ops
+from vitrify.backends.native import cpython, layouts
+from vitrify.backends.native.boxing import Native, box, unbox, unbox_array
+from vitrify.backends.native.elements import store_element
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.llvm import I32, NULL, PTR, Value, const
+from vitrify.backends.native.lowering import checks
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.tensors import ONE, ZERO, Array, Tensor, array_view, placed
+from vitrify.ir import ArrayType, ListType, Node, ScalarType
+from vitrify.ops.rules import array
+
+
+@lowers(ops.LIST_NEW)
+def list_new(lowering: Lowering, node: Node) -> Value:
+    return lowering.frame.own(lowering.f.call_external("PyList_New", PTR, ZERO))
+
+
+def _append(frame: Frame, items: Value, item: Value) -> None:
+    frame.propagate_if(frame.f.call_external("PyList_Append", I32, items, item) < 0)
+
+
+@lowers(ops.LIST_APPEND)
+def list_append(lowering: Lowering, node: Node, items: Value, item: Native) -> None:
+    _append(lowering.frame, items, box(lowering.frame, item, node.operands[1].type))
+
+
+@lowers(ops.LIST_LENGTH)
+def list_length(lowering: Lowering, node: Node, items: Value) -> Value:
+    return lowering.frame.ranges.note(cpython.list_length(lowering.f, items), 0, 2**60)
+
+
+def _position(frame: Frame, items: Value, index: Value, subject: str) -> Value:
+    error = checks.with_message(IndexError, f"{subject} index out of range")
+    return checks.position(frame, index, cpython.list_length(frame.f, items), error)
+
+
+@lowers(ops.LIST_GET, ops.LIST_POP)
+def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Native:
+    frame, f, pops = lowering.frame, lowering.f, node.op is ops.LIST_POP
+    place = _position(frame, items, index, "pop" if pops else "list")
+    item = cpython.list_item(f, items, place)
+    if pops or not isinstance(node.result.type, ScalarType):
+        frame.own(cpython.retain(f, item))
+    if pops:
+        status = f.call_external("PyList_SetSlice", I32, items, place, place + 1, NULL)
+        frame.propagate_if(status < 0)
+    return unbox(frame, item, node.result.type)
+
+
+@lowers(ops.LIST_SET)
+def list_set(lowering: Lowering, node: Node, items: Value, index: Value, item: Native) -> None:
+    frame, f = lowering.frame, lowering.f
+    place = _position(frame, items, index, "list assignment")
+    boxed = box(frame, item, node.operands[2].type)
+    f.call_external("PyList_SetItem", I32, items, place, cpython.retain(f, boxed))
+
+
+@lowers(ops.LIST_JOIN)
+def list_join(lowering: Lowering, node: Node, items: Value) -> Array:
+    frame, f, axis = lowering.frame, lowering.f, node.attributes["axis"]
+    assert isinstance(node.operands[0].type, ListType)
+    item_type, count = node.operands[0].type.item, cpython.list_length(f, items)
+    verb = "stack" if node.attributes["stack"] else "concatenate"
+    frame.require(count > 0, checks.with_message(ValueError, f"need at least one array to {verb}"))
+    if isinstance(item_type, ScalarType):
+        return _stack_scalars(lowering, node, items, item_type)
+    assert isinstance(item_type, ArrayType)
+    if node.attributes["stack"]:
+        pieces = frame.own(f.call_external("PyList_New", PTR, ZERO))
+        with f.loop(count) as position, frame.scope():
+            item = unbox_array(frame, cpython.list_item(f, items, position), item_type)
+            shape = (*item.shape[:axis], ONE, *item.shape[axis:])
+            axes = placed([old + (old >= axis) for old in range(item.rank)])
+            _append(frame, pieces, box(frame, array_view(f, item, shape, axes), node.result.type))
+        items = pieces
+    joined = frame.own(f.call_external("PyArray_Concatenate", PTR, items, const(I32, axis)))
+    return unbox_array(frame, joined, array(node.result))
+
+
+def _stack_scalars(lowering: Lowering, node: Node, items: Value, type: ScalarType) -> Array:
+    f, itemsize = lowering.f, type.dtype.itemsize
+    shape = (cpython.list_length(f, items),)
+    result = lowering.allocate(node.result, shape, layouts.dense(shape, itemsize))
+    with f.loop(shape[0]) as position:
+        element = unbox(lowering.frame, cpython.list_item(f, items, position), type)
+        assert not isinstance(element, Tensor)
+        store_element(f, element, result.data(f) + position * itemsize)
+    return result

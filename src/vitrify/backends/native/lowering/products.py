@@ -1,0 +1,144 @@
+"""Matrix products: a fused sum of products when small or fed by a recipe, and otherwise BLAS."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from vitrify import ops
+from vitrify.backends.native import blas, layouts
+from vitrify.backends.native.boxing import Native
+from vitrify.backends.native.elements import Element, element_cost, emit_element
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels import reductions
+from vitrify.backends.native.kernels.stores import in_memory
+from vitrify.backends.native.llvm import F64, FALSE, Function, Value, const
+from vitrify.backends.native.lowering import checks
+from vitrify.backends.native.lowering.reductions import allocate_collapsed
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.tensors import (
+    ONE,
+    Array,
+    Axis,
+    Computed,
+    Layout,
+    Sizes,
+    Tensor,
+    array_view,
+    placed,
+    product,
+    view,
+)
+from vitrify.ir import Node
+
+# Multiplications in one product, up to which calling BLAS costs more than it saves.
+_INLINE_MATRIX, _INLINE_VECTOR = 512, 4096
+
+
+@lowers(ops.MATMUL)
+def matmul(lowering: Lowering, node: Node, left: Tensor, right: Tensor) -> Native:
+    frame, f, ranks = lowering.frame, lowering.f, (left.rank, right.rank)
+    inner = left.shape[-1], right.shape[-min(right.rank, 2)]
+    message = "matmul: shapes {} and {} do not match in their core dimension"
+    checks.require_shapes(frame, inner[0] == inner[1], ValueError, message, left.shape, right.shape)
+    depth = inner[inner[0].constant is None]
+    left = replace(left, shape=(*left.shape[:-1], depth))
+    right = replace(right, shape=(*right.shape[:-2], depth, *right.shape[1:][-1:]))
+    if ranks == (1, 1):
+        return reductions.reduce_all(frame, "add", _products(left, right, (depth,), left.layout))
+    if left.rank == 1:
+        left = view(f, left, (ONE, depth), placed([1]))
+    if right.rank == 1:
+        right = view(f, right, (depth, ONE), placed([0]))
+    batch = checks.broadcast(frame, [left.shape[:-2], right.shape[:-2]])
+    shape = (*batch, left.shape[-2], right.shape[-1])
+    dropped = tuple(len(batch) + side for side in (0, 1) if ranks[side] == 1)
+    layout = _result_layout(frame, shape, left, right)
+    result, target = allocate_collapsed(lowering, node, shape, layout, dropped)
+    _multiply(frame, left, right, target)
+    return result
+
+
+def _result_layout(frame: Frame, shape: Sizes, left: Tensor, right: Tensor) -> Layout:
+    """Each matrix is in C order, and the stack follows the operands' stacks."""
+    matrix, stacks = layouts.dense(shape[-2:], left.dtype.itemsize), []
+    for operand in (left, right):
+        order = operand.layout.order and tuple(
+            a for a in operand.layout.order if a < operand.rank - 2
+        )
+        stacks.append(Tensor(left.dtype, operand.shape[:-2], Layout(operand.strides[:-2], order)))
+    stack = layouts.like_ufunc(frame, shape[:-2], matrix.strides[0] * shape[-2], stacks)
+    order = None if stack.order is None else (*stack.order, len(shape) - 2, len(shape) - 1)
+    return Layout(stack.strides + matrix.strides, order, dense=True)
+
+
+def _products(left: Tensor, right: Tensor, shape: Sizes, layout: Layout) -> Computed:
+    def multiply(f: Function, elements: list[Element]) -> Element:
+        return emit_element(f, "multiply", left.dtype, elements)
+
+    cost = element_cost("multiply", left.dtype)
+    return Computed(left.dtype, shape, layout, multiply, (left, right), cost)
+
+
+def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
+    library = blas.for_dtype(target.dtype)
+    is_large = FALSE
+    if library and isinstance(left, Array) and isinstance(right, Array):
+        left, target = _stacked_rows(left, right, target)
+        is_large = _is_large(frame, library, (*left.shape[-2:], right.shape[-1]))
+    if is_large.constant == 0 or library is None:
+        _multiply_inline(frame, left, right, target)
+        return
+    large, small = frame.f.if_else(is_large)
+    with large, frame.scope():
+        blas.multiply(frame, library, in_memory(frame, left), in_memory(frame, right), target)
+    with small:
+        if is_large.constant is None:
+            _multiply_inline(frame, left, right, target)
+
+
+def _is_large(frame: Frame, library: blas.Blas, sizes: Sizes) -> Value:
+    has_vector = sizes[0].constant == 1 or sizes[2].constant == 1
+    work = const(F64, 1)
+    for size in sizes:
+        work *= frame.f.cast(size, F64)
+    is_large = work > (_INLINE_VECTOR if has_vector else _INLINE_MATRIX)
+    for size in sizes:
+        is_large &= size <= library.largest
+    return is_large
+
+
+def _stacked_rows(left: Array, right: Array, target: Array) -> tuple[Array, Array]:
+    """A contiguous stack times one matrix is a single product."""
+    if right.rank > 2 or not (left.is_c_contiguous and target.is_c_contiguous):
+        return left, target
+    rows = product(left.shape[:-1])
+
+    def flattened(array: Array) -> Array:
+        shape = (rows, array.shape[-1])
+        return replace(array, shape=shape, layout=layouts.dense(shape, array.dtype.itemsize))
+
+    return flattened(left), flattened(target)
+
+
+def _multiply_inline(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
+    """Sums over the middle of the axes (..., rows, depth, columns)."""
+    f, batch = frame.f, target.rank - 2
+    rows, depth, columns = batch, batch + 1, batch + 2
+    shape = (*target.shape[:-1], left.shape[-1], target.shape[-1])
+    # The innermost loop runs along the rows of the matrix that has both of the last two loops.
+    if shape[columns].constant == 1:
+        order = (columns, depth, rows) if _is_by_columns(left) else (columns, rows, depth)
+    else:
+        order = (rows, columns, depth) if _is_by_columns(right) else (rows, depth, columns)
+    left = view(f, left, (*left.shape, ONE), placed(range(left.rank)))
+    axes = [*range(right.rank - 2), right.rank - 1, right.rank]
+    right = view(f, right, (*right.shape[:-2], ONE, *right.shape[-2:]), placed(axes))
+    spread: list[Axis] = placed([*range(depth), columns])
+    target = array_view(f, target, (*target.shape[:-1], ONE, target.shape[-1]), spread)
+    layout = layouts.dense(shape, target.dtype.itemsize, (*range(batch), *order))
+    terms = _products(left, right, shape, layout)
+    reductions.reduce(frame, "add", terms, [depth], target, pairwise=False)
+
+
+def _is_by_columns(matrices: Tensor) -> bool:
+    return (matrices.long_axes or [])[-2:] == [matrices.rank - 1, matrices.rank - 2]

@@ -1,0 +1,69 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+from vitrify import ops
+from vitrify.backends.native import layouts
+from vitrify.backends.native.boxing import Native
+from vitrify.backends.native.kernels import reductions
+from vitrify.backends.native.lowering.checks import with_message
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.tensors import ONE, Array, Layout, Sizes, Tensor, product
+from vitrify.ir import Node
+from vitrify.ops.rules import INDEX
+from vitrify.passes.kinds import is_array
+
+
+def _collapsed(shape: Sizes, axes: tuple[int, ...]) -> Sizes:
+    return tuple(ONE if axis in axes else size for axis, size in enumerate(shape))
+
+
+def allocate_collapsed(
+    lowering: Lowering, node: Node, shape: Sizes, layout: Layout, dropped: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """A result without the `dropped` axes of size 1, and a view of it that still has them."""
+    kept = [axis for axis in range(len(shape)) if axis not in dropped]
+    order = layout.order and tuple(kept.index(axis) for axis in layout.order if axis in kept)
+    smaller = Layout(tuple(layout.strides[axis] for axis in kept), order, dense=True)
+    result = lowering.allocate(node.result, tuple(shape[axis] for axis in kept), smaller)
+    return result, Array(result.dtype, shape, layout, result.base)
+
+
+@lowers(ops.REDUCE)
+def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
+    frame, ufunc, axes = lowering.frame, node.attributes["ufunc"], node.attributes["axes"]
+    if ops.UFUNCS[ufunc].identity is None:
+        message = f"zero-size array to reduction operation {ufunc} which has no identity"
+        count = product([source.shape[axis] for axis in axes])
+        frame.require(count != 0, with_message(ValueError, message))
+    if not is_array(node.result):
+        return reductions.reduce_all(frame, ufunc, source)
+    shape = _collapsed(source.shape, axes)
+    layout = layouts.like_ufunc(frame, shape, source.dtype.itemsize, [source])
+    dropped = () if node.attributes["keepdims"] else axes
+    result, target = allocate_collapsed(lowering, node, shape, layout, dropped)
+    reductions.reduce(frame, ufunc, source, axes, target)
+    return result
+
+
+@lowers(ops.ARG_REDUCE)
+def arg_reduce(lowering: Lowering, node: Node, source: Tensor) -> Native | None:
+    frame, kind, axis = lowering.frame, node.attributes["kind"], node.attributes["axis"]
+    error = with_message(ValueError, f"attempt to get {kind} of an empty sequence")
+    frame.require(source.shape[axis] != 0, error)
+    if not is_array(node.result):
+        return reductions.arg_reduce(frame, kind, source, axis, None)
+    shape = _collapsed(source.shape, (axis,))
+    layout = layouts.dense(shape, INDEX.itemsize)
+    result, target = allocate_collapsed(lowering, node, shape, layout, (axis,))
+    reductions.arg_reduce(frame, kind, source, axis, target)
+    return result
+
+
+@lowers(ops.ACCUMULATE)
+def accumulate(lowering: Lowering, node: Node, source: Tensor) -> Array:
+    frame, attributes = lowering.frame, node.attributes
+    layout = layouts.like_ufunc(frame, source.shape, source.dtype.itemsize, [source])
+    result = lowering.allocate(node.result, source.shape, layout)
+    reductions.accumulate(frame, attributes["ufunc"], source, attributes["axis"], result)
+    return result

@@ -1,0 +1,210 @@
+"""What an array value is while code is being emitted: memory, or a recipe for its elements.
+
+Sizes and strides are LLVM values, which fold where they are constants. Strides count bytes. A
+recipe has the strides that NumPy's result would have had, as they decide later layouts.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from vitrify.backends.native.cpython import WRITEABLE
+from vitrify.backends.native.elements import Element
+from vitrify.backends.native.llvm import I64, NULL, Function, Value, const
+from vitrify.ir import DType
+
+Sizes: TypeAlias = tuple[Value, ...]
+Order: TypeAlias = tuple[int, ...]
+
+ZERO, ONE = const(I64, 0), const(I64, 1)
+
+# In an array's flags, beside NumPy's WRITEABLE: the owner is this very array, not just its base.
+IS_OWNER = 1
+
+
+class Layout(NamedTuple):
+    """`order` lists the axes from the largest stride to the smallest, where that is known.
+
+    `dense` says that the elements lie side by side in that order.
+    """
+
+    strides: Sizes
+    order: Order | None
+    dense: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    dtype: DType
+    shape: Sizes
+    layout: Layout
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def strides(self) -> Sizes:
+        return self.layout.strides
+
+    @property
+    def long_axes(self) -> list[int] | None:
+        """The axes whose size may not be 1, outermost first, where their order is known."""
+        axes = [a for a in self.layout.order or range(self.rank) if self.shape[a].constant != 1]
+        return axes if self.layout.order is not None or len(axes) < 2 else None
+
+    @property
+    def is_c_ordered(self) -> bool:
+        axes = self.long_axes
+        return axes is not None and axes == sorted(axes)
+
+    @property
+    def is_c_contiguous(self) -> bool:
+        """True only if that is known while compiling."""
+        return self.layout.dense and self.is_c_ordered
+
+
+@dataclass(frozen=True, eq=False)
+class Array(Tensor):
+    """Elements in memory that `owner`, an ndarray, keeps alive. Stack memory has no owner.
+
+    The first is at `base + offset`, kept apart so that nearby views can share one register.
+    Arrays overlap only if `memory` is the same, and not None. `distinct` says that no two
+    elements have the same address.
+    """
+
+    base: Value
+    offset: int = 0
+    owner: Value = NULL
+    flags: Value = const(I64, WRITEABLE)  # noqa: RUF009
+    memory: object = None
+    distinct: bool = True
+
+    def data(self, f: Function) -> Value:
+        return f.offset(self.base, self.offset)
+
+    def moved(self, f: Function, distance: Value) -> Array:
+        if distance.constant is not None:
+            return replace(self, offset=I64.wrap(self.offset + int(distance.constant)))
+        return replace(self, base=f.offset(self.base, distance))
+
+
+Operand: TypeAlias = "Tensor | Element"
+
+
+@dataclass(frozen=True, eq=False)
+class Computed(Tensor):
+    """Each element is `compute` of the operands' elements, which broadcast."""
+
+    compute: Callable[[Function, list[Element]], Element]
+    operands: tuple[Operand, ...]
+    cost: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Counting(Tensor):
+    """A vector whose elements are their own indices."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered(Tensor):
+    """`source[indices]`, with indices that are already checked."""
+
+    source: Array
+    indices: tuple[Operand, ...]
+
+
+class Axis(NamedTuple):
+    """An index into a source: `start`, plus `step` times the index on the axis `follows`."""
+
+    start: Value = ZERO
+    follows: int | None = None
+    step: Value = ONE
+
+
+@dataclass(frozen=True, eq=False)
+class Viewed(Tensor):
+    """A view of a recipe, with an entry of `axes` for each axis of the source."""
+
+    source: Tensor
+    axes: tuple[Axis, ...]
+
+
+def product(sizes: Sequence[Value]) -> Value:
+    return math.prod(sizes, start=ONE)
+
+
+def constants(values: Sequence[Value]) -> tuple[int, ...] | None:
+    known = tuple(int(value.constant) for value in values if value.constant is not None)
+    return known if len(known) == len(values) else None
+
+
+def same(left: Sequence[Value], right: Sequence[Value]) -> bool:
+    return [value.ref for value in left] == [value.ref for value in right]
+
+
+def magnitude(f: Function, value: Value) -> Value:
+    return f.select(value < 0, -value, value)
+
+
+def shape_of(operand: Operand) -> Sizes:
+    return operand.shape if isinstance(operand, Tensor) else ()
+
+
+def follow(strides: Sizes, axes: Sequence[Axis], rank: int) -> tuple[Value, Sizes]:
+    """How far a view's first element is from its source's, and the view's strides."""
+    distance, result = ZERO, [ZERO] * rank
+    for stride, axis in zip(strides, axes, strict=True):
+        distance += axis.start * stride
+        if axis.follows is not None:
+            result[axis.follows] += axis.step * stride
+    return distance, tuple(result)
+
+
+def _view_layout(source: Tensor, shape: Sizes, strides: Sizes, axes: Sequence[Axis]) -> Layout:
+    outermost_first = source.long_axes
+    if outermost_first is None:
+        return Layout(strides, None)
+    targets = [axes[a].follows for a in outermost_first]
+    order = [axis for axis in targets if axis is not None]
+    added = [axis for axis in range(len(shape)) if axis not in order]
+    steps = [axis.step.constant for axis in axes if axis.follows is not None]
+    if len(set(order)) < len(order) or any(shape[axis].constant != 1 for axis in added):
+        return Layout(strides, None)
+    # It stays dense if, below its outermost axis, it takes all that the source has.
+    inner = outermost_first[targets.index(order[0]) + 1 :] if order else []
+    whole = all(
+        (to := axes[a].follows) is not None and shape[to].same(source.shape[a]) for a in inner
+    )
+    dense = source.layout.dense and whole and all(step == 1 for step in steps)
+    return Layout(strides, (*added, *order), dense)
+
+
+def view(f: Function, source: Tensor, shape: Sequence[Value], axes: Sequence[Axis]) -> Tensor:
+    if isinstance(source, Array):
+        return array_view(f, source, shape, axes)
+    _, strides = follow(source.strides, axes, len(shape))
+    layout = _view_layout(source, tuple(shape), strides, axes)
+    return Viewed(source.dtype, tuple(shape), layout, source, tuple(axes))
+
+
+def array_view(f: Function, source: Array, shape: Sequence[Value], axes: Sequence[Axis]) -> Array:
+    distance, strides = follow(source.strides, axes, len(shape))
+    layout = _view_layout(source, tuple(shape), strides, axes)
+    flags = source.flags & WRITEABLE
+    return replace(source.moved(f, distance), shape=tuple(shape), layout=layout, flags=flags)
+
+
+def placed(axes: Sequence[int]) -> list[Axis]:
+    """For a view that only rearranges: where each axis of the source goes."""
+    return [Axis(follows=axis) for axis in axes]
+
+
+def with_trailing_axes(f: Function, operand: Operand, count: int) -> Operand:
+    """`operand[..., None, None]`, so that it broadcasts against leading axes."""
+    if not isinstance(operand, Tensor) or not count:
+        return operand
+    return view(f, operand, operand.shape + (ONE,) * count, placed(range(operand.rank)))

@@ -1,0 +1,42 @@
+"""The kinds of op that passes tell apart."""
+
+from __future__ import annotations
+
+from vitrify import ops
+from vitrify.ir import ArrayType, Effect, Node, Op, Value
+
+ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
+
+# Each axis of the source follows at most one axis of the view, and no element is read.
+STRIDED_VIEWS = frozenset([ops.INDEX, ops.TRANSPOSE, ops.BROADCAST_TO, ops.DIAGONAL])
+
+LOOPS = frozenset([ops.FOR, ops.WHILE])
+
+
+def is_array(value: Value) -> bool:
+    return isinstance(value.type, ArrayType)
+
+
+def writes_array(node: Node) -> bool:
+    return Effect.WRITES in node.op.effects and is_array(node.operands[0])
+
+
+def carried(loop: Node) -> list[tuple[Value, Value, Value | None]]:
+    """For each value a loop carries: the initial one, the parameter, and the next if any."""
+    (body,) = loop.regions
+    initial = loop.operands[3:] if loop.op is ops.FOR else loop.operands
+    parameters = body.parameters[len(body.parameters) - len(initial) :]
+    updates = [None] * len(initial) if body.results is None else body.results[1:]
+    return list(zip(initial, parameters, updates, strict=True))
+
+
+def merges(node: Node) -> list[tuple[Value, list[Value]]]:
+    """Each value that a node with regions defines, and the values that it can be a copy of."""
+    if node.op not in LOOPS:
+        yielded = [region.results for region in node.regions if region.results is not None]
+        return [(result, [row[i] for row in yielded]) for i, result in enumerate(node.results)]
+    found = [
+        (parameter, [initial] if update is None else [initial, update])
+        for initial, parameter, update in carried(node)
+    ]
+    return found + [(result, [pair[0]]) for result, pair in zip(node.results, found, strict=False)]

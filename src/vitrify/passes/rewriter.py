@@ -1,0 +1,114 @@
+"""Copies a program node by node, so that a pass states only what it changes.
+
+Result types are inferred afresh, so what a pass learns about sizes flows onwards. Whatever follows
+a node that always raises is dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.ir import (
+    Builder,
+    Constant,
+    Graph,
+    Node,
+    Region,
+    ScalarType,
+    Undefined,
+    Value,
+    always_raises,
+    covers,
+)
+
+
+class _RegionEnded(Exception):
+    """Control cannot get past the last node of the region being built."""
+
+
+class Rewriter:
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.replacements: dict[Value, Value] = {}
+
+    def run(self, graph: Graph) -> Graph:
+        return Graph(graph.name, self.region(graph.body))
+
+    def rewrite(self, node: Node) -> Sequence[Value]:
+        """Build what stands for `node`, and give what stands for its results."""
+        regions = [self.region(region) for region in node.regions]
+        return self.copy(node, self.lookup_all(node.operands), regions).results
+
+    def lookup(self, value: Value) -> Value:
+        return self.replacements.get(value, value)
+
+    def lookup_all(self, values: Iterable[Value]) -> list[Value]:
+        return [self.lookup(value) for value in values]
+
+    def region(
+        self,
+        old: Region,
+        parameters: Sequence[Value] | None = None,
+        results: Sequence[Value] | None = None,
+    ) -> Region:
+        """A copy of `old`, with only the given parameters and results if there are any."""
+        origin = self.builder.origin
+        with self.builder.nested() as new:
+            for parameter in old.parameters if parameters is None else parameters:
+                self.replacements[parameter] = self.builder.parameter(
+                    parameter.type, parameter.name
+                )
+            try:
+                self.inline(old)
+                new.results = self.lookup_all((old.results or ()) if results is None else results)
+            except _RegionEnded:
+                pass
+        self.builder.origin = origin
+        return new
+
+    def inline(self, old: Region) -> None:
+        for node in old.nodes:
+            self.builder.origin = node.origin
+            self.replacements.update(zip(node.results, self.rewrite(node), strict=True))
+
+    def copy(self, node: Node, operands: Sequence[Value], regions: Sequence[Region] = ()) -> Node:
+        if not regions:
+            operands = [self.defined(operand) for operand in operands]
+        new = self.builder.node(node.op, *operands, regions=regions, **node.attributes)
+        if always_raises(new):
+            raise _RegionEnded
+        if not regions:
+            for before, after in zip(node.results, new.results, strict=True):
+                after.name = before.name
+                if not covers(before.type, after.type):
+                    self.unreachable()  # Sizes that are now known cannot fit, so the node raises.
+        return new
+
+    def defined(self, value: Value) -> Value:
+        """Only a path that never runs can compute on an undefined value."""
+        if not isinstance(value, Undefined):
+            return value
+        if not isinstance(value.type, ScalarType):
+            self.unreachable()
+        assert isinstance(value.type, ScalarType)
+        return Constant(value.type.python_class(0), value.type)
+
+    def unreachable(self) -> None:
+        self.builder.node(ops.RAISE, Constant.object(AssertionError("unreachable code has run")))
+        raise _RegionEnded
+
+
+def value_key(value: Value) -> Hashable:
+    """Equal for values that are surely the same, telling 0.0 from -0.0."""
+    if not isinstance(value, Constant):
+        return value
+    if isinstance(value.type, ScalarType):
+        return value.type, np.asarray(value.value).tobytes()
+    return id(value.value)
+
+
+def node_key(node: Node, operands: Iterable[Value]) -> Hashable:
+    return node.op, *map(value_key, operands), *sorted(node.attributes.items())
