@@ -1,1 +1,28 @@
-"""What NumPy's calls mean."""
+"""What NumPy's calls mean, and Python's arithmetic on numbers.
+
+Each module of rules registers itself when it is imported. `LIBRARY` is all that staging sees.
+"""
+
+from vitrify.frontends.numpy import (  # noqa: F401
+    attributes,
+    creation,
+    einsum,
+    elementwise,
+    indexing,
+    joining,
+    math_module,
+    operators,
+    products,
+    ranges,
+    reductions,
+    scalars,
+    selection,
+    shapes,
+    statistics,
+)
+from vitrify.frontends.numpy.library import NumpyLibrary
+from vitrify.staging.library import Library
+
+LIBRARY: Library = NumpyLibrary()
+
+__all__ = ["LIBRARY"]

@@ -1,0 +1,138 @@
+"""`np.einsum`, as a chain of pairwise contractions from left to right.
+
+"bij,jk->bki"    ->    transpose(reshape(matmul(reshape(a, (b*i, j)), c), (b, i, k)))
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.frontends.numpy.arguments import broadcast_sizes, check_same_size, deliver
+from vitrify.frontends.numpy.conversion import array, element
+from vitrify.frontends.numpy.indexing import permuted
+from vitrify.frontends.numpy.operand import emit, known
+from vitrify.frontends.numpy.products import grouped, promoted
+from vitrify.frontends.numpy.registry import need, rule, xp
+from vitrify.frontends.numpy.shapes import ALL, stretched
+
+_TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
+
+
+@dataclass
+class Term:
+    """An operand and a label for each axis. An ellipsis has labels that count from its end."""
+
+    value: Any
+    labels: list[Any]
+
+    def axes(self, labels: list[Any]) -> list[int]:
+        return [self.labels.index(label) for label in labels]
+
+    def sizes(self, labels: list[Any]) -> list[Any]:
+        return [self.value.length(axis) for axis in self.axes(labels)]
+
+    def spread(self, labels: list[Any]) -> Any:
+        """The value with an axis for each of these labels, of size one where it has none."""
+        if not self.labels:
+            return self.value
+        value = permuted(self.value, self.axes([n for n in labels if n in self.labels]))
+        if len(labels) == len(self.labels):
+            return value
+        return value[tuple(ALL if label in self.labels else None for label in labels)]
+
+    def keeping(self, wanted: set[Any]) -> Term:
+        summed = tuple(axis for axis, label in enumerate(self.labels) if label not in wanted)
+        value = xp.sum(self.value, summed, self.value.dtype) if summed else self.value
+        return Term(value, [label for label in self.labels if label in wanted])
+
+
+def _labels(text: str, rank: int | None, unnamed: int = 0) -> list[Any]:
+    need(_TERM.fullmatch(text))
+    before, dots, after = text.partition("...")
+    if rank is not None:
+        unnamed = rank - len(before + after)
+    need(unnamed >= 0 and (dots or not unnamed))
+    return [*before, *range(-unnamed, 0), *after]
+
+
+def _without_repeats(term: Term) -> Term:
+    for label, count in Counter(term.labels).items():
+        for _ in range(count - 1):
+            first = term.labels.index(label)
+            pair = first, term.labels.index(label, first + 1)
+            check_same_size(*map(term.value.length, pair), f"einsum label {label}")
+            others = [n for axis, n in enumerate(term.labels) if axis not in pair]
+            term = Term(xp.diagonal(term.value, 0, *pair), [*others, label])
+    return term
+
+
+def _broadcast(terms: list[Term]) -> list[Term]:
+    """Stretch the axes of size one whose label is longer in another operand."""
+    sizes: dict[Any, list[Any]] = {}
+    for term in terms:
+        for label, size in zip(term.labels, term.value.shape, strict=True):
+            sizes.setdefault(label, []).append([size])
+    common = {label: broadcast_sizes(shapes)[0] for label, shapes in sizes.items()}
+    result = []
+    for term in terms:
+        own = zip(term.labels, term.value.known_shape, strict=True)
+        is_settled = all(
+            len(sizes[n]) == 1 or (s is not None and s == known(common[n])) for n, s in own
+        )
+        value = (
+            term.value if is_settled else stretched(term.value, [common[n] for n in term.labels])
+        )
+        result.append(Term(value, term.labels))
+    return result
+
+
+def _contract(left: Term, right: Term, wanted: set[Any]) -> Term:
+    left, right = left.keeping(wanted | set(right.labels)), right.keeping(wanted | set(left.labels))
+    shared = [label for label in left.labels if label in right.labels]
+    batch, summed = [n for n in shared if n in wanted], [n for n in shared if n not in wanted]
+    rows = [label for label in left.labels if label not in shared]
+    columns = [label for label in right.labels if label not in shared]
+    labels = batch + rows + columns
+    if not (summed and rows and columns):
+        every = labels + summed
+        return Term(left.spread(every) * right.spread(every), every).keeping(wanted)
+    stack = [[label] for label in batch]
+    a = grouped(left.value, [left.axes(group) for group in (*stack, rows, summed)])
+    b = grouped(right.value, [right.axes(group) for group in (*stack, summed, columns)])
+    result = a @ b
+    if result.ndim != len(labels):
+        result = emit(ops.RESHAPE, result, *left.sizes(batch + rows), *right.sizes(columns))
+    return Term(result, labels)
+
+
+@rule(np.einsum)
+def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+    need(type(subscripts) is str and operands)
+    need(type(optimize) in (bool, str) and optimize in (False, True, "greedy", "optimal"))
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    texts = inputs.split(",")
+    need(len(texts) == len(operands))
+    values = promoted(*operands)
+    terms = [Term(v, _labels(text, v.ndim)) for text, v in zip(texts, values, strict=True)]
+    counts = Counter(label for term in terms for label in term.labels)
+    unnamed = sum(isinstance(label, int) for label in counts)
+    if not arrow:
+        output = "..." + "".join(sorted(n for n in counts if isinstance(n, str) and counts[n] == 1))
+    final = _labels(output, None, unnamed)
+    need(len(set(final)) == len(final) and set(final) <= set(counts))
+    if len(terms) == 1 and set(final) == set(counts) and final:
+        # NumPy gives a writable view here, which the diagonal primitive is not.
+        need(len(final) == len(terms[0].labels))
+        return deliver(xp.transpose(array(values[0]), terms[0].axes(final)), out)
+    result, *others = _broadcast([_without_repeats(term) for term in terms])
+    for position, term in enumerate(others):
+        later = {label for other in others[position + 1 :] for label in other.labels}
+        result = _contract(result, term, later | set(final))
+    result = result.keeping(set(final))
+    return deliver(element(result.spread(final)), out)

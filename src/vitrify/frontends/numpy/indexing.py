@@ -1,0 +1,255 @@
+"""Subscripts, read and written.
+
+The basic part of a key makes a view. Axes that arrays index are then moved to the front, where
+the primitives expect them, and the axes that they give are moved to where NumPy puts them.
+
+    x[1:, i]    ->    transpose(gather(transpose(index(x, 1:, :)), i))
+"""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vitrify import ops, staging
+from vitrify.frontends.numpy.arguments import MAX_RANK, check_same_size, index_scalar
+from vitrify.frontends.numpy.conversion import (
+    INT64,
+    array,
+    assigned,
+    cast,
+    element,
+    is_array,
+    is_big_int,
+    is_scalar,
+    is_sequence,
+    leaves,
+    operand,
+    stored,
+)
+from vitrify.frontends.numpy.operand import Operand, check, emit, equal
+from vitrify.frontends.numpy.registry import Rule, need, rule
+from vitrify.ir import BOOL, INT_MAX, INT_MIN, Constant, Value
+from vitrify.ops.views import Pattern
+
+# Rules for objects that are there to be subscripted, such as np.mgrid, by their identity.
+SUBSCRIPTED: dict[int, Rule] = {}
+
+_WHOLE = ops.Slice()
+
+
+@dataclass
+class Key:
+    """A subscript, taken apart."""
+
+    pattern: list[Any] = field(default_factory=list)
+    operands: list[Any] = field(default_factory=list)
+    # The integer arrays and masks, each with the first axis of the view that it indexes.
+    arrays: list[tuple[int, Any]] = field(default_factory=list)
+    # Where the axes that those give go in the result.
+    place: int = 0
+    is_element: bool = False
+    copies: bool = False
+
+    @property
+    def view_rank(self) -> int:
+        return sum(entry != "int" for entry in self.pattern)
+
+    @property
+    def indexed_axes(self) -> list[int]:
+        return [axis + k for axis, index in self.arrays for k in range(_axes_taken(index))]
+
+    @property
+    def mask(self) -> Any:
+        """The mask, if that is the only array."""
+        is_lone = len(self.arrays) == 1 and self.arrays[0][1].kind == "b"
+        return self.arrays[0][1] if is_lone else None
+
+
+def _entry(item: Any) -> Any:
+    if item is None or item is Ellipsis or isinstance(item, slice):
+        return item
+    if isinstance(item, tuple | list | range) and not any(True for _ in leaves(item)):
+        return operand(item, INT64)
+    if isinstance(item, staging.StagedList) and item.item_class is None:
+        kind: Any = item.columns[0].type
+        if getattr(kind.item, "dtype", np.dtype(object)).kind == "i":
+            return operand(item, INT64)
+    index = operand(item)
+    need(index.kind in "iu" or (index.kind == "b" and index.ndim))
+    return index
+
+
+def _axes_taken(entry: Any) -> int:
+    if isinstance(entry, Operand):
+        return entry.ndim if entry.kind == "b" else 1
+    return int(isinstance(entry, slice))
+
+
+def _bound(part: Any) -> Any:
+    if is_big_int(part):
+        return min(max(part, INT_MIN), INT_MAX)
+    need(not is_sequence(part))
+    part = element(part)
+    need(not part.ndim and (part.kind in "iu" or part.type == BOOL))
+    return index_scalar(part)
+
+
+def parse(subscript: Any, rank: int) -> Key:
+    entries = [
+        _entry(item) for item in (subscript if isinstance(subscript, tuple) else [subscript])
+    ]
+    spare = rank - sum(map(_axes_taken, entries))
+    ellipses = sum(entry is Ellipsis for entry in entries)
+    need(spare >= 0 and ellipses <= 1)
+    advanced = [n for n, entry in enumerate(entries) if isinstance(entry, Operand)]
+    are_adjacent = bool(advanced) and advanced[-1] - advanced[0] == len(advanced) - 1
+
+    key = Key()
+    for position, entry in enumerate(entries if ellipses else [*entries, Ellipsis]):
+        if are_adjacent and position == advanced[0]:
+            key.place = key.view_rank
+        if entry is None:
+            key.pattern.append("new")
+        elif entry is Ellipsis:
+            key.pattern += [_WHOLE] * spare
+        elif isinstance(entry, slice):
+            parts = (entry.start, entry.stop, entry.step)
+            key.pattern.append(ops.Slice(*(part is not None for part in parts)))
+            key.operands += [_bound(part) for part in parts if part is not None]
+        elif entry.ndim:
+            key.arrays.append((key.view_rank, entry))
+            key.pattern += [_WHOLE] * _axes_taken(entry)
+        else:
+            key.pattern.append("int")
+            key.operands.append(index_scalar(element(entry)))
+            key.copies |= entry.is_array
+    need(key.view_rank <= MAX_RANK)
+    key.is_element = not ellipses and not key.view_rank
+    return key
+
+
+def permuted(source: Any, axes: Any) -> Any:
+    """A transposed view, or the array itself where that is the same."""
+    axes = tuple(axes)
+    return source if axes == tuple(range(len(axes))) else emit(ops.TRANSPOSE, source, axes=axes)
+
+
+def _view(source: Any, key: Key) -> Any:
+    if all(entry == _WHOLE for entry in key.pattern):
+        return source
+    return emit(ops.INDEX, source, *key.operands, pattern=tuple(key.pattern))
+
+
+def indexed_axes_first(source: Any, key: Key) -> Any:
+    view, leading = _view(source, key), key.indexed_axes
+    return permuted(view, leading + [axis for axis in range(view.ndim) if axis not in leading])
+
+
+def integer_indices(view: Any, key: Key) -> list[Any]:
+    """An int64 array for each of the leading axes of `indexed_axes_first`."""
+    indices: list[Any] = []
+    for _, index in key.arrays:
+        if index.kind != "b":
+            indices.append(cast(index, INT64))
+            continue
+        for axis in range(index.ndim):
+            sizes = view.length(len(indices) + axis), index.length(axis)
+            check_same_size(*sizes, "boolean index did not match indexed array", IndexError)
+        indices += staging.emit_all(ops.NONZERO, index)
+    return indices
+
+
+def result_order(view: Any, key: Key) -> list[int]:
+    """The axes of what `gather` gives, in the order that NumPy's result has them."""
+    given = max(1 if index.kind == "b" else index.ndim for _, index in key.arrays)
+    others = range(given, given + view.ndim - len(key.indexed_axes))
+    return [*others[: key.place], *range(given), *others[key.place :]]
+
+
+@rule(operator.getitem)
+def getitem(source: Any, subscript: Any, /) -> Any:
+    if id(source) in SUBSCRIPTED:
+        return SUBSCRIPTED[id(source)](subscript)
+    need(isinstance(source, Operand) and not source.is_python)
+    source = array(source)
+    key = parse(subscript, source.ndim)
+    if key.is_element:
+        return emit(ops.LOAD, source, *key.operands)
+    if not key.arrays:
+        view = emit(ops.INDEX, source, *key.operands, pattern=tuple(key.pattern))
+        return emit(ops.COPY, view, order="K") if key.copies else view
+    view = indexed_axes_first(source, key)
+    if key.mask is None:
+        selected = emit(ops.GATHER, view, *integer_indices(view, key))
+    else:
+        selected = emit(ops.COMPRESS, view, key.mask)
+    return permuted(selected, result_order(view, key))
+
+
+def within_rank(value: Any, rank: int) -> Any:
+    """Drop the leading axes that an assigned array may have in excess, if their sizes are one."""
+    excess = value.ndim - rank
+    for axis in range(excess):
+        check(equal(value.length(axis), 1), ValueError, "could not broadcast the assigned array")
+    return element(value[(0,) * excess] if excess > 0 else value)
+
+
+def in_gathered_order(value: Any, view: Any, key: Key) -> Any:
+    """A value for `x[key]`, with its axes as `scatter` takes them."""
+    order = result_order(view, key)
+    value = within_rank(value, len(order))
+    if not value.ndim or not key.place:
+        return value
+    if value.ndim < len(order):
+        value = value[(None,) * (len(order) - value.ndim)]
+    return permuted(value, np.argsort(order).tolist())
+
+
+def _are_same(left: Value, right: Value) -> bool:
+    """Whether two indices are equal, each perhaps converted on its own from one scalar."""
+    if isinstance(left, Constant) and isinstance(right, Constant):
+        return bool(left.value == right.value)
+    a, b = left.producer, right.producer
+    if a and b and a.op is b.op is ops.CAST and a.attributes == b.attributes:
+        return a.operands[0] is b.operands[0]
+    return left is right
+
+
+def _is_updated_view(value: Any, target: Any, pattern: Pattern, operands: list[Any]) -> bool:
+    """Whether this is the last step of `target[key] += y`, which has nothing left to do."""
+    node = value.value.producer if is_array(value) and value.was_updated else None
+    if node is None or node.op is not ops.INDEX or node.attributes["pattern"] != pattern:
+        return False
+    expected = [target.value, *(operand(index).value for index in operands)]
+    return all(map(_are_same, node.operands, expected))
+
+
+@rule(operator.setitem)
+def setitem(target: Any, subscript: Any, value: Any, /) -> None:
+    need(is_array(target))
+    key = parse(subscript, target.ndim)
+    if key.is_element:
+        need(is_scalar(value) or (is_array(value) and not value.ndim))
+        staging.emit_all(ops.STORE, target, element(assigned(value, target.dtype)), *key.operands)
+    elif key.arrays:
+        _set_selected(target, key, stored(value, target.dtype))
+    elif not _is_updated_view(value, target, tuple(key.pattern), key.operands):
+        view = _view(target, key)
+        converted = assigned(value, target.dtype)
+        need(not is_sequence(value) or converted.ndim <= view.ndim)
+        staging.emit_all(ops.ASSIGN, view, within_rank(converted, view.ndim))
+
+
+def _set_selected(target: Any, key: Key, value: Any) -> None:
+    view = indexed_axes_first(target, key)
+    if key.mask is None:
+        indices = integer_indices(view, key)
+        value = in_gathered_order(value, view, key)
+        staging.emit_all(ops.SCATTER, view, value, *indices, combine=None)
+    else:
+        need(value.ndim <= 1 or key.mask.ndim < view.ndim)
+        staging.emit_all(ops.ASSIGN_MASKED, view, in_gathered_order(value, view, key), key.mask)

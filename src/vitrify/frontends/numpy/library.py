@@ -1,0 +1,86 @@
+"""Routes a call: worked out now if it is constant, staged by its rule, or left to the host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vitrify.frontends.numpy import constants
+from vitrify.frontends.numpy.conversion import attempt, common_type, is_plain, leaves, literal
+from vitrify.frontends.numpy.forecasts import forecast
+from vitrify.frontends.numpy.operand import Operand
+from vitrify.frontends.numpy.registry import CREATORS, RULES, Rule, bind, need
+from vitrify.frontends.numpy.ufuncs import scipy_rule
+from vitrify.ir import ScalarType, Value
+from vitrify.staging.library import Forecast, Unsupported
+
+_LARGEST_LITERAL = 4096
+
+
+def _rule_for(function: Any) -> Rule | None:
+    try:
+        return RULES.get(function) or scipy_rule(function)
+    except TypeError:  # An object that can be called need not be hashable.
+        return None
+
+
+def _frozen(result: Any) -> Any:
+    """The result of a call on constants, with nothing in it that one run could change."""
+    if isinstance(result, np.ndarray):
+        need(
+            result.size <= _LARGEST_LITERAL and result.flags.c_contiguous and result.flags.writeable
+        )
+        return literal(result)
+    if type(result) in (tuple, list):
+        return type(result)(map(_frozen, result))
+    need(constants.is_value(result))
+    return result
+
+
+def _work_out(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    arguments = list(leaves((args, kwargs)))
+    need(constants.is_pure(function) or not constants.owns(function))
+    need(all(map(constants.is_value, arguments)) and constants.is_cheap(function, arguments))
+    return _frozen(attempt(function, *args, **kwargs))
+
+
+class NumpyLibrary:
+    def wrap(self, value: Value) -> Operand:
+        return Operand(value)
+
+    def owns(self, thing: Any) -> bool:
+        return constants.owns(thing)
+
+    def is_constant(self, thing: Any) -> bool:
+        return constants.is_constant(thing)
+
+    def is_transparent(self, thing: Any) -> bool:
+        return constants.is_transparent(thing)
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        rule = _rule_for(function)
+        if is_plain((args, kwargs)) and not (rule and _makes_array(function, args)):
+            try:
+                need(rule or constants.owns(function))
+                return _work_out(function, args, kwargs)
+            except Unsupported:
+                pass
+        if rule is None:
+            raise Unsupported
+        if constants.owns(function):
+            bind(function, args, kwargs)
+        bind(rule, args, kwargs)
+        return rule(*args, **kwargs)
+
+    def forecast(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Forecast | None:
+        return forecast(function, args, kwargs)
+
+    def common_type(self, left: ScalarType, right: ScalarType) -> ScalarType:
+        return common_type(left, right)
+
+
+def _makes_array(function: Any, args: tuple[Any, ...]) -> bool:
+    return function in CREATORS or (bool(args) and id(args[0]) in constants.SUBSCRIPTED)

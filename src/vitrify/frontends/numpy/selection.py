@@ -1,0 +1,156 @@
+"""Functions that find elements or pick them by position."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vitrify import ops, staging
+from vitrify.frontends.numpy.arguments import (
+    deliver,
+    flag,
+    integers,
+    larger,
+    option,
+    smaller,
+)
+from vitrify.frontends.numpy.conversion import (
+    BOOLEAN,
+    INT64,
+    cast,
+    element,
+    is_array,
+    operand,
+    strong,
+    to_int,
+)
+from vitrify.frontends.numpy.operand import branch, check, elementwise, emit, equal, product
+from vitrify.frontends.numpy.products import promoted
+from vitrify.frontends.numpy.ranges import iota, on_axis
+from vitrify.frontends.numpy.registry import need, rule, spellings, xp
+from vitrify.frontends.numpy.scalars import float_
+from vitrify.frontends.numpy.shapes import ALL, flat, flat_unless_axis
+
+
+@rule(*spellings("nonzero"))
+def nonzero(a: Any) -> Any:
+    a = operand(a)
+    need(a.ndim)
+    return tuple(staging.emit_all(ops.NONZERO, cast(a, BOOLEAN)))
+
+
+@rule(np.flatnonzero)
+def flatnonzero(a: Any) -> Any:
+    return nonzero(flat(a))[0]
+
+
+@rule(np.argwhere)
+def argwhere(a: Any) -> Any:
+    return xp.stack(nonzero(a)).T
+
+
+@rule(*spellings("take"))
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    a, index = flat_unless_axis(a, axis)
+    positions = element(operand(indices))
+    need(positions.kind in "biu")
+    positions, size = cast(positions, INT64), a.length(index)
+    if option(mode, "raise", "wrap", "clip") != "raise":
+        positions = positions % size if mode == "wrap" else xp.clip(positions, 0, size - 1)
+    taken = a[(*(ALL,) * index, positions)]
+    if taken.ndim and not positions.ndim:
+        taken = emit(ops.COPY, taken, order="C")
+    elif taken.ndim > 1:
+        taken = emit(ops.CONTIGUOUS, taken)
+    return deliver(taken, out)
+
+
+def _key_along(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    need(is_array(indices) and indices.kind in "iu" and indices.ndim == a.ndim)
+    return tuple(
+        indices if n == axis else on_axis(iota(a.length(n)), n, a.ndim) for n in range(a.ndim)
+    )
+
+
+@rule(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    need(is_array(arr))
+    arr, index = flat_unless_axis(arr, axis)
+    return arr[_key_along(arr, indices, index)]
+
+
+@rule(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    need(is_array(arr) and axis is not None)
+    arr, index = flat_unless_axis(arr, axis)
+    arr[_key_along(arr, indices, index)] = values
+
+
+@rule(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    condition = operand(condition)
+    need(condition.ndim == 1)
+    return take(a, flatnonzero(condition), axis)
+
+
+@rule(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return take(arr, flatnonzero(condition))
+
+
+@rule(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
+    need(is_array(a) and a.ndim == 2 and not flag(wrap) and not operand(val).ndim)
+    positions = iota(smaller(*a.shape))
+    a[positions, positions] = val
+
+
+@rule(np.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
+    option(order, "C")
+    rest, sizes = strong(indices), integers(shape)
+    need(rest.kind == "i" and sizes)
+    rest = cast(rest, INT64)
+    for size in sizes:
+        check(size >= 0, ValueError, "dimensions must not be negative")
+    message = "an index is out of bounds for an array with size {}"
+    check(xp.all((rest >= 0) & (rest < product(sizes))), ValueError, message, product(sizes))
+    positions = []
+    for size in sizes[::-1]:
+        positions.append(rest % size)
+        rest = rest // size
+    return tuple(positions[::-1])
+
+
+def _sorts_before(left: Any, right: Any) -> Any:
+    """NumPy's order for sorting, in which NaN comes last."""
+    if left.kind != "f":
+        return left < right
+    return (left < right) | (xp.isnan(right) & ~xp.isnan(left))
+
+
+@rule(*spellings("searchsorted"))
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    need(sorter is None)
+    is_left = option(side, "left", "right") == "left"
+    table, keys = promoted(a, v)
+    need(table.ndim == 1 and table.kind != "c")
+    size = table.length(0)
+    start = element(xp.zeros(keys.shape, INT64))
+
+    def precedes(entries: Any) -> Any:
+        return _sorts_before(entries, keys) if is_left else ~_sorts_before(keys, entries)
+
+    def halve(_: Any, carried: Any) -> Any:
+        # Every key has a range of the same length, so one loop serves them all.
+        low, length = carried
+        half = length // 2
+        return element(xp.where(precedes(table[low + half]), low + half, low)), length - half
+
+    def search() -> Any:
+        steps = to_int(elementwise("log2", float_(larger(size, 1)))) + 1
+        low, _ = staging.fold(0, steps, halve, (start, operand(size)))
+        return low + precedes(table[low])
+
+    return branch(equal(size, 0), lambda: start, search)
