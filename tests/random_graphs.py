@@ -14,7 +14,7 @@ from vitrify.backends import reference
 from vitrify.ir import Constant
 from vitrify.location import Location
 
-DTYPES = [np.dtype(code) for code in "ddddqqf?Bi" + "D"]
+DTYPES = [np.dtype(code) for code in "ddddllf?BiD"]
 BINARY = ["add", "subtract", "multiply", "maximum", "minimum", "less", "equal"]
 
 
@@ -114,7 +114,7 @@ class Generator:
         if value.type.dtype == dtype:
             return value
         if np.dtype(dtype).kind == "u" and value.type.dtype.kind in "fc":
-            value = self.cast(value, np.dtype("q"))
+            value = self.cast(value, np.dtype(np.int64))
         return self.emit(ops.CAST, value, dtype=np.dtype(dtype))
 
     def operand(self, like):
@@ -137,7 +137,7 @@ class Generator:
 
     def indices(self, source):
         count = self.rng.randint(1, len(source.type.shape))
-        raw = self.cast(self.array(), np.dtype("q"))
+        raw = self.cast(self.array(), np.dtype(np.int64))
         if self.rng.random() < 0.8:
             raw = self.emit(ops.ELEMENTWISE["fmod"], raw, Constant(2))
         return self.rng.sample(

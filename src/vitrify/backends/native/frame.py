@@ -31,7 +31,7 @@ from vitrify.location import Location, add_user_frames
 T = TypeVar("T")
 
 # Work, in simple operations, between two looks at pending signals: some tens of milliseconds.
-_WORK_BETWEEN_POLLS = 1 << 26
+_WORK_BETWEEN_POLLS = 1 << 25
 
 
 def _make_error(
@@ -89,7 +89,7 @@ class Frame:
     def scope(self) -> Iterator[None]:
         """Slots opened inside are emptied at the end, and what was remembered is forgotten."""
         known = len(self._remembered)
-        with self.collecting_slots() as slots:
+        with self.ranges.scope(), self.collecting_slots() as slots:
             yield
         self.release(slots)
         while len(self._remembered) > known:
@@ -113,6 +113,10 @@ class Frame:
     def own(self, reference: Value) -> Value:
         """Takes over the new reference that a C function gave, which is null if it raised."""
         self.propagate_if(reference == NULL)
+        return self.keep(reference)
+
+    def keep(self, reference: Value) -> Value:
+        """Takes over a new reference, or null, until the current scope ends."""
         self.f.store(reference, self.slot_address(self.new_slot()))
         return reference
 

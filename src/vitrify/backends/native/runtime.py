@@ -58,7 +58,9 @@ def release(f: Function, slots: Value, count: Value) -> None:
 
 def throw(f: Function, error: Value) -> None:
     """Makes a borrowed exception the pending one, keeping its traceback."""
-    f.call_external("PyErr_SetObject", VOID, cpython.field(f, PTR, error, 8), error)
+    f.call_external(
+        "PyErr_SetObject", VOID, cpython.field(f, PTR, error, cpython.OBJECT_TYPE), error
+    )
 
 
 def _throw_answer(f: Function, function: Value, argument: Value) -> Value:

@@ -22,8 +22,8 @@ from vitrify.ops import UFUNCS
 
 _EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
-# NumPy's pairwise sum adds this many elements in a row into one accumulator.
-_RUN = 16
+# NumPy's pairwise sum adds at least this many elements in a row into one accumulator.
+_RUN = 8
 # A body that costs this much holds a call, and so stays scalar.
 _CALLS = 100
 

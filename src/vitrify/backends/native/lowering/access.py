@@ -18,7 +18,7 @@ from vitrify.backends.native.elements import (
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import selections, stores
 from vitrify.backends.native.kernels.reductions import reduce_all
-from vitrify.backends.native.llvm import I64, TRUE, Function, Value
+from vitrify.backends.native.llvm import I64, TRUE, Function, Value, integer
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
 from vitrify.backends.native.lowering.walker import Lowering, lowers
@@ -45,7 +45,12 @@ def _address(frame: Frame, array: Array, indices: Sizes) -> Value:
     address = array.data(frame.f)
     for axis, index in enumerate(indices):
         place = checks.position(frame, index, array.shape[axis], checks.out_of_bounds(axis))
-        address = frame.f.offset(address, place * array.strides[axis], inbounds=True)
+        stride = array.strides[axis]
+        if stride.constant == array.dtype.itemsize:
+            # With no multiplication in the way, LLVM sees a load of what the last trip stored.
+            address = frame.f.element(integer(8 * array.dtype.itemsize, True), address, place)
+        else:
+            address = frame.f.offset(address, place * stride, inbounds=True)
     return address
 
 
@@ -105,7 +110,8 @@ def _select(frame: Frame, source: Array, indices: tuple[Operand, ...]) -> Gather
             _require_in_bounds(frame, index, size, axis, unused=product(outer) == 0)
         else:
             checks.position(frame, parts(index)[0], size, checks.out_of_bounds(axis))
-    layout = _rows_layout(frame, source, len(indices), outer, arrays)
+    picks_elements = all(size.constant == 1 for size in shape[len(outer) :])
+    layout = _rows_layout(frame, source, len(indices), outer, arrays if picks_elements else [])
     return Gathered(source.dtype, shape, layout, source, indices)
 
 

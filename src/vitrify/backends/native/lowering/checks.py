@@ -80,9 +80,9 @@ def position(frame: Frame, index: Value, size: Value, error: Callable[..., Excep
     """An index that may count from the end, as one that does not. Raises `error(index, size)`."""
 
     def compute() -> Value:
-        (low, high), (shortest, _) = frame.ranges.of(index), frame.ranges.of(size)
+        (low, _), (shortest, _) = frame.ranges.of(index), frame.ranges.of(size)
         place = frame.f.select(frame.ranges.less(index, 0), index + size, index)
-        if not -shortest <= low <= high < shortest:
+        if low < min(-shortest, 0) or not frame.ranges.surely_at_most(index, size, -1):
             frame.require(place.unsigned() < size.unsigned(), error, index, size)
         return place
 

@@ -6,21 +6,23 @@ between chunks of iterations, which leaves the hot loop free of calls and free t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from vitrify import ops
 from vitrify.backends.native import runtime
 from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.llvm import BOOL, Block, Value
-from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.llvm import BOOL, PTR, VOID, Block, Value
+from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.merging import Carrier, hand_over
 from vitrify.ir import INT_MAX, Node, Region
 from vitrify.ir import Value as Named
 from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 
 _CHUNK = 4096
+_WORK_IN_AN_ALLOCATION = 100
 _BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.RAISE}
 
 
@@ -54,8 +56,18 @@ def _iterate(
         f.jump(end)
 
 
+def _is_scalar_work(node: Node) -> bool:
+    return node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))
+
+
 def _work_in(body: Region) -> int:
-    return 4 * sum(1 for _ in body.walk()) + 1
+    """Kernels count their elements themselves. Here they count for their allocation."""
+    return 1 + sum(
+        _WORK_IN_AN_ALLOCATION
+        if not _is_scalar_work(node)
+        else 1 + (cost_of(node) if node.op in ELEMENTWISE else 1)
+        for node in body.walk()
+    )
 
 
 @lowers(ops.WHILE)
@@ -70,13 +82,6 @@ def while_loop(lowering: Lowering, node: Node, *initial: Native) -> list[Native]
     f.jump(end)
     f.block = end
     return [carrier.get() for carrier in carriers[: len(node.results)]]
-
-
-def _is_scalar_work(body: Region) -> bool:
-    return all(
-        node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))
-        for node in body.walk()
-    )
 
 
 def _trip_count(frame: Frame, start: Value, stop: Value, step: Value) -> Value:
@@ -98,7 +103,12 @@ def _counter(frame: Frame, start: Value, stop: Value, step: Value, trip: Value) 
     slowest, fastest = ranges.of(step)
     low = first_low if slowest >= 0 else last_low + 1 if fastest <= 0 else min(first_low, last_low)
     high = last_high - 1 if slowest >= 0 else max(first_high, last_high if fastest > 0 else low)
-    return ranges.note(start + trip * step, low, max(low, high))
+    counter = start + trip * step
+    if slowest >= 0:
+        ranges.note_ceiling(counter, stop, -1)
+    elif fastest <= 0:
+        ranges.note_ceiling(counter, start, 0)
+    return ranges.note(counter, low, max(low, high))
 
 
 @lowers(ops.FOR)
@@ -119,7 +129,7 @@ def for_loop(
                 frame.poll()
             _iterate(lowering, body, [_counter(frame, start, stop, step, trip)], carriers, end)
 
-    if not _is_scalar_work(body):
+    if not all(map(_is_scalar_work, body.walk())):
         run(0, count, polls=True)
     elif frame.ranges.of(count)[1] <= _CHUNK:
         frame.charge(count * work)
@@ -148,8 +158,24 @@ def attempt(lowering: Lowering, node: Node) -> list[Native]:
     error = runtime.catch(f)
     runtime.release(f, frame.slot_address(first_slot), frame.slot_count - first_slot)
     with frame.scope():
-        f.store(error, frame.slot_address(frame.new_slot()))
-        lowering.region(handler, [error], finish)
+        frame.keep(error)
+        with _handling(frame, error):
+            lowering.region(handler, [error], finish)
     f.jump(end)
     f.block = end
     return [carrier.get() for carrier in carriers]
+
+
+@contextmanager
+def _handling(frame: Frame, error: Value) -> Iterator[None]:
+    """As in an `except` block, `sys.exception()` is `error`, and new errors have it as context."""
+    f, outer = frame.f, frame.handler
+    previous = frame.keep(f.call_external("PyErr_GetHandledException", PTR))
+    f.call_external("PyErr_SetHandledException", VOID, error)
+    frame.handler = f.new_block("failed")
+    with f.at(frame.handler):
+        f.call_external("PyErr_SetHandledException", VOID, previous)
+        f.jump(outer)
+    yield
+    frame.handler = outer
+    f.call_external("PyErr_SetHandledException", VOID, previous)

@@ -84,6 +84,7 @@ def literal(lowering: Lowering, node: Node) -> Array:
         source = f.module.data(contents.tobytes())
     else:
         source = field(f, PTR, lowering.frame.constant(contents), ARRAY_DATA)
+    lowering.frame.charge(contents.size)
     f.memmove(result.data(f), source, contents.nbytes)
     return result
 
@@ -99,6 +100,7 @@ def pack(lowering: Lowering, node: Node, *items: Element) -> Array:
 
 @lowers(ops.COPY)
 def copy(lowering: Lowering, node: Node, source: Tensor) -> Tensor:
+    require_possible(lowering.frame, source.dtype, source.shape)
     models = [source] if node.attributes["order"] == "K" else []
     layout = layouts.like_copy(lowering.frame, source.shape, source.dtype.itemsize, models)
     return _repeating(source.dtype, source.shape, layout, source)

@@ -13,7 +13,16 @@ from vitrify.backends.native.kernels.reductions import reduce_all
 from vitrify.backends.native.llvm import Function, Value
 from vitrify.backends.native.lowering import checks, integers
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
-from vitrify.backends.native.tensors import Computed, Operand, Sizes, Tensor, product, same
+from vitrify.backends.native.tensors import (
+    Array,
+    Computed,
+    Operand,
+    Sizes,
+    Tensor,
+    Viewed,
+    product,
+    same,
+)
 from vitrify.ir import Node
 from vitrify.ops.elementwise import NEGATIVE_POWER, is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
@@ -21,6 +30,7 @@ from vitrify.passes.kinds import ELEMENTWISE
 
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
 _COPIES = ("cast", "real", "imag", "erf", "erfc")
+_BLIND_TO_CONSTANTS = ("add", "subtract", "multiply")
 
 
 @lowers(*ELEMENTWISE)
@@ -35,16 +45,15 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
             return emit_cast(f, elements[0], dtype, result)
         return emit_element(f, name, dtype, elements, vectorised=bool(tensors))
 
-    if tensors and not any(same(tensor.shape, shape) for tensor in tensors):
-        if _may_grow(tensors):
-            require_possible(frame, result, shape)
-    elif tensors and result.itemsize > dtype.itemsize:
+    if tensors and _may_outgrow(tensors, shape, result.itemsize):
         require_possible(frame, result, shape)
     if may_see_negative_power(node):
         _require_natural(frame, operands[1], shape)
     if tensors:
         arrange = layouts.like_copy if name in _COPIES else layouts.like_ufunc
         layout = arrange(frame, shape, result.itemsize, tensors)
+        if name in _BLIND_TO_CONSTANTS and dtype.kind == "f":
+            operands = tuple(map(_as_argument, operands))
         return Computed(result, shape, layout, compute, operands, cost_of(node))
     elements = [operand for operand in operands if not isinstance(operand, Tensor)]
     if dtype == result == np.int64 and node.op is not ops.CAST:
@@ -55,9 +64,25 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     return compute(frame.f, elements)
 
 
-def _may_grow(tensors: list[Tensor]) -> bool:
-    """Whether the result may have more elements than any operand."""
-    return max(tensor.rank for tensor in tensors) > 1
+def _as_argument(operand: Operand) -> Operand:
+    """Hides a constant, so that kernels which differ only in it are one kernel."""
+    return (
+        Value(operand.type, operand.ref, operand.owner) if isinstance(operand, Value) else operand
+    )
+
+
+def _may_outgrow(operands: list[Tensor], shape: Sizes, itemsize: int) -> bool:
+    """Whether the result may need more memory than any operand has, or was checked for."""
+    solid = [t for t in operands if t.dtype.itemsize >= itemsize and not _may_repeat(t)]
+    if len(shape) == 1 and len(solid) == len(operands):
+        return False
+    return not any(same(tensor.shape, shape) for tensor in solid)
+
+
+def _may_repeat(tensor: Tensor) -> bool:
+    if isinstance(tensor, Array):
+        return not tensor.distinct
+    return isinstance(tensor, Viewed) and tensor.layout.order is None
 
 
 def _require_natural(frame: Frame, exponent: Operand, shape: Sizes) -> None:

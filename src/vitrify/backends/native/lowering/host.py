@@ -66,8 +66,15 @@ def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
 
 @lowers(ops.RAISE)
 def raise_error(lowering: Lowering, node: Node, error: Value) -> None:
-    runtime.throw(lowering.f, error)
-    lowering.f.jump(lowering.frame.handler)
+    frame, f = lowering.frame, lowering.f
+    kind = cpython.field(f, PTR, error, cpython.OBJECT_TYPE)
+    is_exception = f.call_external("PyType_IsSubtype", I32, kind, frame.constant(BaseException))
+    instance, other = f.if_else(is_exception != 0)
+    with instance:
+        runtime.throw(f, error)
+    with other:  # Python knows what raising a class, or anything else, means.
+        f.call_external("PyObject_CallOneArg", PTR, frame.constant(ops.RAISE.reference), error)
+    f.jump(frame.handler)
 
 
 @lowers(ops.CHECK)

@@ -39,11 +39,16 @@ def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> 
     operation, symbol = _RING[name]
     low, high = frame.ranges.exact(operation, left, right)
     if low >= INT_MIN and high <= INT_MAX:
-        return frame.ranges.note(binary(symbol, left, right, "nsw"), low, high)
-    if not checked:
+        result = binary(symbol, left, right, "nsw")
+    elif checked:
+        result, overflowed = frame.f.checked(operation, left, right)
+        frame.require(~overflowed, _OVERFLOW)
+    else:
         return binary(symbol, left, right)
-    result, overflowed = frame.f.checked(operation, left, right)
-    frame.require(~overflowed, _OVERFLOW)
+    if name == "add" and left.constant is not None:
+        left, right = right, left
+    if name != "multiply" and right.constant is not None:
+        frame.ranges.note_sum(result, left, int(right.constant) * (1 if name == "add" else -1))
     return frame.ranges.note(result, low, high)
 
 

@@ -10,9 +10,11 @@ from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import I32, NULL, PTR, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.tensors import ONE, ZERO, Array, Tensor, array_view, placed
+from vitrify.backends.native.tensors import ONE, ZERO, Array, Tensor, array_view, placed, product
 from vitrify.ir import ArrayType, ListType, Node, ScalarType
 from vitrify.ops.rules import array
+
+_WORK_IN_AN_ITEM = 100
 
 
 @lowers(ops.LIST_NEW)
@@ -45,7 +47,7 @@ def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Nati
     place = _position(frame, items, index, "pop" if pops else "list")
     item = cpython.list_item(f, items, place)
     if pops or not isinstance(node.result.type, ScalarType):
-        frame.own(cpython.retain(f, item))
+        frame.keep(cpython.retain(f, item))
     if pops:
         status = f.call_external("PyList_SetSlice", I32, items, place, place + 1, NULL)
         frame.propagate_if(status < 0)
@@ -67,6 +69,7 @@ def list_join(lowering: Lowering, node: Node, items: Value) -> Array:
     item_type, count = node.operands[0].type.item, cpython.list_length(f, items)
     verb = "stack" if node.attributes["stack"] else "concatenate"
     frame.require(count > 0, checks.with_message(ValueError, f"need at least one array to {verb}"))
+    frame.charge(count * _WORK_IN_AN_ITEM)
     if isinstance(item_type, ScalarType):
         return _stack_scalars(lowering, node, items, item_type)
     assert isinstance(item_type, ArrayType)
@@ -79,7 +82,9 @@ def list_join(lowering: Lowering, node: Node, items: Value) -> Array:
             _append(frame, pieces, box(frame, array_view(f, item, shape, axes), node.result.type))
         items = pieces
     joined = frame.own(f.call_external("PyArray_Concatenate", PTR, items, const(I32, axis)))
-    return unbox_array(frame, joined, array(node.result))
+    result = unbox_array(frame, joined, array(node.result))
+    frame.charge(product(result.shape))
+    return result
 
 
 def _stack_scalars(lowering: Lowering, node: Node, items: Value, type: ScalarType) -> Array:

@@ -18,7 +18,6 @@ from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.tensors import (
     ONE,
     Array,
-    Axis,
     Computed,
     Layout,
     Sizes,
@@ -133,7 +132,7 @@ def _multiply_inline(frame: Frame, left: Tensor, right: Tensor, target: Array) -
     left = view(f, left, (*left.shape, ONE), placed(range(left.rank)))
     axes = [*range(right.rank - 2), right.rank - 1, right.rank]
     right = view(f, right, (*right.shape[:-2], ONE, *right.shape[-2:]), placed(axes))
-    spread: list[Axis] = placed([*range(depth), columns])
+    spread = placed([*range(depth), columns])
     target = array_view(f, target, (*target.shape[:-1], ONE, target.shape[-1]), spread)
     layout = layouts.dense(shape, target.dtype.itemsize, (*range(batch), *order))
     terms = _products(left, right, shape, layout)

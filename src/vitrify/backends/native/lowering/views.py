@@ -128,6 +128,8 @@ def stretched(frame: Frame, source: Tensor, shape: Sizes) -> Tensor:
         step = ONE if length.same(shape[axis]) else frame.f.select(length == 1, 0, 1)
         axes.append(Axis(ZERO, axis, step))
     result = view(frame.f, source, shape, axes)
+    if isinstance(result, Array):
+        result = replace(result, distinct=False)
     return replace(result, layout=Layout(result.strides, None))
 
 

@@ -1,0 +1,99 @@
+"""Fused code makes no temporaries, uses vectors, and stays right around writes."""
+
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+from graphs import numbers, sketch
+
+from vitrify.backends import native
+
+ALL, INNER = slice(None), slice(1, -1)
+
+
+def stencil(s, a, b):
+    def step(i):
+        across = s.add(s.part(a, INNER, slice(2, None)), s.part(a, INNER, slice(None, -2)))
+        return s.assign(s.part(b, INNER, INNER), s.multiply(across, 0.5))
+
+    return s.repeat(3, step)
+
+
+def views_of_a_chain(s, a, b):
+    ramp = s.cast(s.iota(s.size(a, axis=1)), dtype=a.type.dtype)
+    chain = s.exp(s.add(s.multiply(a, b), ramp))
+    return [s.total(s.part(s.transpose(chain, axes=(1, 0)), INNER, ALL))]
+
+
+def update_in_place(s, a, b):
+    return s.assign(a, s.add(a, s.multiply(b, s.full_like(b, 2.0))))
+
+
+def neighbouring_columns(s, a, b):
+    a = s.reshape(a, -1, 2)
+    return s.assign(s.part(a, ALL, 0), s.add(s.part(a, ALL, 1), 1.0))
+
+
+def peak_bytes(function, *inputs):
+    tracemalloc.start()
+    try:
+        function(*inputs)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("body", [stencil, views_of_a_chain, update_in_place, neighbouring_columns])
+def test_no_temporaries(body, is_open):
+    a, b = numbers((200, 300)), numbers((200, 300))
+    assert (
+        peak_bytes(native.compile_graph(sketch(body, a, b, is_open=is_open)), a, b) < a.nbytes / 20
+    )
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("body", [stencil, views_of_a_chain, update_in_place])
+def test_inner_loops_are_vectorised(body, is_open):
+    a = numbers((200, 600))[:, :300] if is_open else numbers((200, 300))
+    text = native.optimised_ir(sketch(body, a, a, is_open=is_open))
+    assert re.search(r"load <\d+ x double>", text)
+
+
+def test_assembly_is_available():
+    assert "kernel" in native.assembly(sketch(stencil, numbers((50, 50)), numbers((50, 50))))
+
+
+@pytest.mark.parametrize("through", ["itself", "another input"])
+def test_a_write_between_definition_and_use_is_not_seen(through):
+    def body(s, x, y):
+        doubled = s.multiply(x, 2.0)
+        s.assign(x if through == "itself" else y, 0.0)
+        return [s.total(doubled)]
+
+    x = np.ones(50)
+    assert native.compile_graph(sketch(body, x, x))(x, x) == (100,)
+
+
+def test_shifting_an_array_onto_itself():
+    def body(s, x, k):
+        source = s.part(x, slice(k, s.add(k, 40)))
+        return s.assign(s.part(x, slice(45, 85)), s.add(source, 1.0))
+
+    function = native.compile_graph(sketch(body, np.arange(130.0), 0))
+    for k in (0, 5, 6, 44, 45, 46, 84, 85):
+        x, wanted = np.arange(130.0), np.arange(130.0)
+        wanted[45:85] = wanted[k : k + 40] + 1
+        function(x, k)
+        np.testing.assert_array_equal(x, wanted)
+
+
+def test_long_chains_need_no_deep_recursion():
+    def body(s, x):
+        for _ in range(1200):
+            x = s.part(s.add(x, 1.0), slice(None, None, -1))
+        return [x]
+
+    x = np.arange(20.0)
+    np.testing.assert_array_equal(native.compile_graph(sketch(body, x))(x)[0], x + 1200)
