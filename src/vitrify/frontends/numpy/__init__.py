@@ -18,6 +18,7 @@ from vitrify.frontends.numpy import (  # noqa: F401
     scalars,
     selection,
     shapes,
+    signals,
     statistics,
 )
 from vitrify.frontends.numpy.library import NumpyLibrary

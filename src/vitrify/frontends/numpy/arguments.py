@@ -24,6 +24,7 @@ from vitrify.frontends.numpy.operand import check, elementwise, emit, equal, kno
 from vitrify.frontends.numpy.registry import need
 from vitrify.ir import INT, DType
 from vitrify.staging.library import Unsupported
+from vitrify.staging.values import StagedList
 
 MAX_RANK = 32
 
@@ -84,7 +85,7 @@ def integer(value: Any) -> Any:
 
 def integers(values: Any) -> list[Any]:
     """The sizes of a shape, which may be one integer or a vector of a known length."""
-    if is_array(values) and values.ndim == 1:
+    if isinstance(values, StagedList) or (is_array(values) and values.ndim == 1):
         values = items_of(values)
     values = values if isinstance(values, tuple | list | range) else [values]
     need(len(values) <= MAX_RANK)
@@ -93,7 +94,9 @@ def integers(values: Any) -> list[Any]:
 
 def items_of(value: Any) -> list[Any]:
     """The items of a Python sequence, or of an array along its first axis."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, StagedList):
+        value = staging.concrete(value)
+    if isinstance(value, tuple | list | range):
         return list(value)
     need(is_array(value) and value.ndim)
     count = fixed_integer(value.length(0))

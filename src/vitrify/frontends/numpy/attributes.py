@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from functools import partial
 from typing import Any
@@ -20,7 +21,11 @@ from vitrify.frontends.numpy.conversion import (
 )
 from vitrify.frontends.numpy.operand import Operand, check, emit, product
 from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, attribute, need, rule, xp
-from vitrify.ir import INT
+from vitrify.ir import INT, ArrayType, Value
+from vitrify.staging.values import StagedList
+
+_MADE_IN_C_ORDER = (ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS)
+_KEEP_C_ORDER = (ops.CAST, ops.RESHAPE, ops.GATHER, ops.COPY, ops.EMPTY_LIKE, ops.FULL_LIKE)
 
 ATTRIBUTES.update({name: operator.attrgetter(name) for name in ("shape", "ndim", "size", "dtype")})
 ATTRIBUTES.update(
@@ -47,11 +52,37 @@ def get_attribute(value: Any, name: Any, /, *default: Any) -> Any:
     return ATTRIBUTES[name](value)
 
 
+def _is_in_c_order(value: Value, depth: int = 8) -> bool:
+    """Whether the way an array was made shows it to be C-contiguous."""
+    node = value.producer
+    if not isinstance(value.type, ArrayType) or value.type.contiguous:
+        return True
+    if node is None or not depth:
+        return False
+    if node.op in _MADE_IN_C_ORDER or node.attributes.get("order") == "C":
+        return True
+    if node.op is ops.INDEX:
+        rest = itertools.dropwhile(lambda entry: entry == "int", node.attributes["pattern"])
+        keeps_order = all(entry in ("new", ops.Slice()) for entry in rest)
+    else:
+        keeps_order = node.op in _KEEP_C_ORDER or node.op.name in ops.ELEMENTWISE
+    return keeps_order and all(_is_in_c_order(source, depth - 1) for source in node.operands)
+
+
+def _check_view(original: Any, reshaped: Any) -> tuple[()]:
+    if original.size and not np.may_share_memory(original, reshaped):
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`.")
+    return ()
+
+
 @rule(setattr)
 def set_attribute(target: Any, name: Any, value: Any, /) -> None:
     need(is_array(target))
     if name == "shape":
-        staging.rebind(target, xp.reshape(target, value))
+        reshaped = xp.reshape(target, value)
+        if target.ndim > 1 and not _is_in_c_order(target.value):
+            staging.emit_all(ops.HOST, target, reshaped, function=_check_view, types=(), pure=True)
+        staging.rebind(target, reshaped)
     else:
         need(name == "real" or (name == "imag" and target.kind == "c"))
         ATTRIBUTES[name](target)[...] = value
@@ -105,7 +136,7 @@ def broadcast_shapes(*args: Any) -> Any:
 def _example(value: Any) -> Any:
     """A constant of the same class, dtype and rank."""
     if not isinstance(value, Operand):
-        need(not isinstance(value, tuple | list | staging.StagedList))
+        need(not isinstance(value, tuple | list | StagedList))
         return value
     if value.is_array:
         return np.zeros((1,) * value.ndim, value.dtype)

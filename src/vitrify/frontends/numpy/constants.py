@@ -20,7 +20,7 @@ _NOT_FUNCTIONS_OF_VALUES = """
     fromiter from_dlpack seterr geterr seterrcall geterrcall setbufsize getbufsize printoptions
     set_printoptions get_printoptions array2string array_repr array_str info show_config
     show_runtime get_include test nested_iters frompyfunc bmat asmatrix require
-    shares_memory may_share_memory
+    shares_memory may_share_memory is_busday busday_offset busday_count
 """
 IN_PLACE_FUNCTIONS = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
 IN_PLACE_METHODS = ("sort", "partition", "fill", "put")
@@ -68,7 +68,7 @@ def is_constant(thing: Any) -> bool:
     if isinstance(thing, np.generic):
         return not isinstance(thing, np.void)
     is_routine = isinstance(thing, type | np.ufunc | type(np.sum)) and owns(thing)
-    is_marker = thing is np._NoValue  # type: ignore[attr-defined]
+    is_marker = thing is vars(np)["_NoValue"]
     return is_routine or is_marker or isinstance(thing, _VALUE_CLASSES) or id(thing) in SUBSCRIPTED
 
 

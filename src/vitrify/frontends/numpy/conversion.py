@@ -185,6 +185,7 @@ def stored(value: Any, dtype: DType) -> Any:
     if is_python_number(value) and known(value) is not None:
         if not is_big_int(value) and operand(value).dtype == dtype:
             return operand(value)
+        need(dtype.kind != "b" or not is_big_int(value))
         return operand(attempt(np.array, known(value), dtype)[()])
     value = operand(value, dtype)
     return _checked_cast(value, dtype) if value.is_python else cast(value, dtype)

@@ -66,7 +66,8 @@ def _without_repeats(term: Term) -> Term:
         for _ in range(count - 1):
             first = term.labels.index(label)
             pair = first, term.labels.index(label, first + 1)
-            check_same_size(*map(term.value.length, pair), f"einsum label {label}")
+            rows, columns = map(term.value.length, pair)
+            check_same_size(rows, columns, f"einsum label {label}")
             others = [n for axis, n in enumerate(term.labels) if axis not in pair]
             term = Term(xp.diagonal(term.value, 0, *pair), [*others, label])
     return term
@@ -81,14 +82,12 @@ def _broadcast(terms: list[Term]) -> list[Term]:
     common = {label: broadcast_sizes(shapes)[0] for label, shapes in sizes.items()}
     result = []
     for term in terms:
-        own = zip(term.labels, term.value.known_shape, strict=True)
+        wanted = [common[label] for label in term.labels]
         is_settled = all(
-            len(sizes[n]) == 1 or (s is not None and s == known(common[n])) for n, s in own
+            len(sizes[label]) == 1 or (size is not None and size == known(common[label]))
+            for label, size in zip(term.labels, term.value.known_shape, strict=True)
         )
-        value = (
-            term.value if is_settled else stretched(term.value, [common[n] for n in term.labels])
-        )
-        result.append(Term(value, term.labels))
+        result.append(term if is_settled else Term(stretched(term.value, wanted), term.labels))
     return result
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,15 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     weak_element,
 )
-from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, emit, equal, known
+from vitrify.frontends.numpy.operand import (
+    all_equal,
+    branch,
+    check,
+    check_or_refuse,
+    emit,
+    equal,
+    known,
+)
 from vitrify.frontends.numpy.registry import apply, methods, need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import scalar, truth
 from vitrify.frontends.numpy.shapes import along, flat, stretched
@@ -112,7 +119,7 @@ def clip(
     max: Any = ABSENT,
 ) -> Any:
     if a_min is ABSENT and a_max is ABSENT:
-        return clip_method(a, *(None if bound is ABSENT else bound for bound in (min, max)), out)
+        return clip_method(a, None if min is ABSENT else min, None if max is ABSENT else max, out)
     need(min is ABSENT and max is ABSENT)
     return clip_method(a, a_min, a_max, out)
 
@@ -155,6 +162,16 @@ def sinc(x: Any) -> Any:
     turn = np.pi * strong(x)
     turn = element(where(turn, turn, np.finfo(turn.dtype).eps))
     return xp.sin(turn) / turn
+
+
+@rule(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return xp.not_equal(xp.imag(x), 0)
+
+
+@rule(np.isreal)
+def isreal(x: Any) -> Any:
+    return equal(xp.imag(x), 0)
 
 
 @rule(np.isposinf)
@@ -210,8 +227,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
         same = xp.equal(a, b)
         return truth(xp.all(same | (xp.isnan(a) & xp.isnan(b)) if nan_is_equal else same))
 
-    shapes_agree = reduce(lambda p, q: p & q, map(equal, a.shape, b.shape), True)
-    return branch(shapes_agree, elements_agree, lambda: False)
+    return branch(all_equal(a.shape, b.shape), elements_agree, lambda: False)
 
 
 @rule(np.diff)

@@ -149,6 +149,9 @@ def _result(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> For
     is_bounded = is_elementwise or (is_operator and any(map(is_array, args)))
     if function in _UNBOUNDED_INTS or not (is_bounded or _is_cheap(function, arguments)):
         return Forecast()
+    picks_an_item = args and function in (max, min, operator.getitem)
+    if picks_an_item and not (is_array(args[0]) and (is_operator or len(args) == 1)):
+        return Forecast()
     outcome, is_type_error = trial(function, args, kwargs)
     if is_type_error and (is_elementwise or is_operator):
         return Forecast(always_raises=True)

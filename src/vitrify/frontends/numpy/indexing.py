@@ -34,6 +34,7 @@ from vitrify.frontends.numpy.operand import Operand, check, emit, equal
 from vitrify.frontends.numpy.registry import Rule, need, rule
 from vitrify.ir import BOOL, INT_MAX, INT_MIN, Constant, Value
 from vitrify.ops.views import Pattern
+from vitrify.staging.values import StagedList
 
 # Rules for objects that are there to be subscripted, such as np.mgrid, by their identity.
 SUBSCRIPTED: dict[int, Rule] = {}
@@ -74,7 +75,7 @@ def _entry(item: Any) -> Any:
         return item
     if isinstance(item, tuple | list | range) and not any(True for _ in leaves(item)):
         return operand(item, INT64)
-    if isinstance(item, staging.StagedList) and item.item_class is None:
+    if isinstance(item, StagedList) and item.item_class is None:
         kind: Any = item.columns[0].type
         if getattr(kind.item, "dtype", np.dtype(object)).kind == "i":
             return operand(item, INT64)

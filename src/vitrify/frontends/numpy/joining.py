@@ -31,6 +31,7 @@ from vitrify.frontends.numpy.conversion import (
     is_array,
     is_scalar,
     item_type,
+    leaves,
     operand,
     result_dtype,
     stored,
@@ -282,7 +283,7 @@ def _pad_constant(a: Any, widths: list[list[Any]], constant_values: Any) -> Any:
 @rule(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
     a = operand(array)
-    need(a.ndim)
+    need(a.ndim and all(operand(width).kind == "i" for width in leaves(pad_width)))
     widths = [[integer(width) for width in pair] for pair in _pairs(pad_width, a.ndim)]
     for before, after in widths:
         check((before >= 0) & (after >= 0), ValueError, "index can't contain negative values")

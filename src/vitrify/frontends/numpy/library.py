@@ -9,6 +9,7 @@ import numpy as np
 from vitrify.frontends.numpy import constants
 from vitrify.frontends.numpy.conversion import attempt, common_type, is_plain, leaves, literal
 from vitrify.frontends.numpy.forecasts import forecast
+from vitrify.frontends.numpy.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.operand import Operand
 from vitrify.frontends.numpy.registry import CREATORS, RULES, Rule, bind, need
 from vitrify.frontends.numpy.ufuncs import scipy_rule
@@ -83,4 +84,4 @@ class NumpyLibrary:
 
 
 def _makes_array(function: Any, args: tuple[Any, ...]) -> bool:
-    return function in CREATORS or (bool(args) and id(args[0]) in constants.SUBSCRIPTED)
+    return function in CREATORS or (bool(args) and id(args[0]) in SUBSCRIPTED)

@@ -113,7 +113,7 @@ def gcd(*values: Any) -> Any:
 @rule(math.lcm)
 def lcm(a: Any, b: Any, /) -> Any:
     a, b = index(a), index(b)
-    return abs(elementwise("floor_divide", a, gcd(a, b)) * b)
+    return abs(elementwise("floor_divide", a, elementwise("gcd", a, b)) * b)
 
 
 @rule(math.isqrt)

@@ -117,8 +117,15 @@ def _power(base: Any, exponent: Any) -> Any:
     if base.kind == "c":
         return _complex_power(base, known(exponent))
     count = known(promoted)
+    if base.kind == "i" and _is_negated(exponent):
+        check_or_refuse(
+            promoted <= 0,
+            "An int to a positive power is an int, but this power was compiled to give a float.",
+            "Make the base a float, as in 2.0 ** -n, or use abs(n) as the exponent.",
+        )
     if base.kind == "f" or _is_negated(exponent) or (count is not None and count < 0):
-        return _float_power(*_promoted([base, promoted], FLOAT), is_whole=exponent.kind != "f")
+        base, promoted = _promoted([base, promoted], FLOAT)
+        return _float_power(base, promoted, is_whole=exponent.kind != "f")
     if count in range(1, 5):
         return repeated_product(base, count)
     check_or_refuse(

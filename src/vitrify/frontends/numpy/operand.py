@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NoReturn
 
 from vitrify import ops, staging
@@ -138,6 +139,12 @@ def unequal(left: Any, right: Any) -> Any:
     if isinstance(left, Staged) or isinstance(right, Staged):
         return apply(operator.ne, left, right)
     return left != right
+
+
+def all_equal(left: Any, right: Any) -> Any:
+    """Whether two shapes of one rank are the same."""
+    agreements = [equal(a, b) for a, b in zip(left, right, strict=True)]
+    return reduce(operator.and_, agreements) if agreements else True
 
 
 def product(sizes: Any) -> Any:

@@ -33,7 +33,7 @@ def promoted(*values: Any) -> list[Any]:
     return [cast(value, dtype) for value in elements]
 
 
-def _conjugated(x: Any) -> Any:
+def conjugated(x: Any) -> Any:
     return xp.conjugate(x) if x.kind == "c" else x
 
 
@@ -55,7 +55,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @rule(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    return matmul(_conjugated(flat(a)), flat(b))
+    return matmul(conjugated(flat(a)), flat(b))
 
 
 @rule(np.inner)
@@ -80,7 +80,7 @@ def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     left, right = (moved(x, axis_index(axis, x.ndim), -1) for x in promoted(x1, x2))
     check_same_size(left.length(-1), right.length(-1), "vecdot")
-    return xp.sum(_conjugated(left) * right, -1, left.dtype)
+    return xp.sum(conjugated(left) * right, -1, left.dtype)
 
 
 @rule(np.matvec)
@@ -94,7 +94,7 @@ def matvec(x1: Any, x2: Any, /) -> Any:
 def vecmat(x1: Any, x2: Any, /) -> Any:
     vector, matrix = promoted(x1, x2)
     need(matrix.ndim >= 2 and vector.ndim)
-    return matmul(_conjugated(vector)[..., None, :], matrix)[..., 0, :]
+    return matmul(conjugated(vector)[..., None, :], matrix)[..., 0, :]
 
 
 def grouped(a: Any, groups: list[list[int]]) -> Any:

@@ -8,7 +8,6 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import (
-    ABSENT,
     dtype_argument,
     flag,
     integer,
@@ -33,7 +32,15 @@ from vitrify.frontends.numpy.conversion import (
     to_int,
 )
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
-from vitrify.frontends.numpy.operand import check, elementwise, emit, equal, known, unequal
+from vitrify.frontends.numpy.operand import (
+    check,
+    check_or_refuse,
+    elementwise,
+    emit,
+    equal,
+    known,
+    unequal,
+)
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.scalars import float_, scalar
 from vitrify.frontends.numpy.shapes import ALL, flat, stretched
@@ -62,20 +69,11 @@ def _count(start: Any, stop: Any, step: Any) -> Any:
 
 @rule(np.arange, creates=True)
 def arange(
-    first: Any = ABSENT,
-    /,
-    stop: Any = None,
-    step: Any = None,
-    dtype: Any = None,
-    *,
-    start: Any = ABSENT,
-    device: Any = None,
+    start: Any, /, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None
 ) -> Any:
     option(device, None, "cpu")
-    if first is not ABSENT:
-        need(start is ABSENT)
-        start, stop = (0, first) if stop is None else (first, stop)
-    bounds = (0 if start is ABSENT else start, stop, 1 if step is None else step)
+    start, stop = (0, start) if stop is None else (start, stop)
+    bounds = (start, stop, 1 if step is None else step)
     start, stop, step = map(scalar, bounds)
     natural = supported(np.result_type(INT64, start.dtype, stop.dtype, step.dtype))
     dtype = dtype_argument(dtype, natural)
@@ -123,8 +121,10 @@ def linspace(
         values = xp.moveaxis(values, 0, axis)
     if not flag(retstep):
         return values
-    need(not step.ndim and working == FLOAT64)
-    return values, select(gaps > 0, step, np.float64(np.nan))
+    need(known(gaps) is None or gaps > 0)
+    reason = "With no gap between the samples, the step is a NaN of another type."
+    check_or_refuse(gaps > 0, reason, "Ask np.linspace for two samples or more.")
+    return values, step
 
 
 @rule(np.logspace, creates=True)
@@ -255,14 +255,14 @@ def ix_(*args: Any) -> Any:
     return tuple(_spread([xp.nonzero(v)[0] if v.kind == "b" else v for v in vectors]))
 
 
-def _grid_vector(item: Any, dtype: Any) -> Any:
+def _grid_vector(item: Any, dtype: Any, is_sparse: bool = True) -> Any:
     start, stop, step = item
     if step.kind == "c":
         count = to_int(abs(step))
         step = (stop - start) / select(equal(count, 1), 1.0, float_(count - 1))
     else:
         count = to_int(elementwise("ceil", float_((stop - start) / step)))
-    positions = cast(iota(count), dtype)
+    positions = cast(iota(larger(count, 0) if is_sparse else count), dtype)
     positions = positions if known(step) == 1 else positions * step
     return positions if known(start) == 0 else positions + start
 
@@ -295,7 +295,7 @@ def _grid(key: Any, is_sparse: bool) -> Any:
     need(isinstance(key, tuple) and key)
     items = [_bounds(item) for item in key]
     dtype = INT64 if all(bound.kind == "i" for item in items for bound in item) else FLOAT64
-    vectors = [_grid_vector(item, dtype) for item in items]
+    vectors = [_grid_vector(item, dtype, is_sparse) for item in items]
     return tuple(_spread(vectors)) if is_sparse else _stacked_grid(vectors)
 
 

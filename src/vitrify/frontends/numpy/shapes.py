@@ -22,7 +22,7 @@ from vitrify.frontends.numpy.arguments import (
 )
 from vitrify.frontends.numpy.conversion import array, is_array, is_scalar, operand
 from vitrify.frontends.numpy.indexing import permuted
-from vitrify.frontends.numpy.operand import check, emit, equal, known
+from vitrify.frontends.numpy.operand import all_equal, branch, check, emit, equal, known
 from vitrify.frontends.numpy.registry import RULES, methods, need, rule, spellings
 
 ALL = slice(None)
@@ -183,16 +183,14 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Any:
 def broadcast_arrays(*args: Any, subok: Any = False) -> Any:
     flag(subok)
     arrays = [array(a) for a in args]
-    shapes = [a.shape for a in arrays]
-    sizes = broadcast_sizes(shapes)
-    results = []
-    for a, shape in zip(arrays, shapes, strict=True):
+    sizes = broadcast_sizes([a.shape for a in arrays])
+
+    def broadcast(a: Any) -> Any:
         # An array that has the shape already is passed through, and stays writable.
-        has_shape = len(shape) == len(sizes)
-        for own, wanted in zip(shape, sizes, strict=False):
-            has_shape = has_shape and bool(staging.concrete(equal(own, wanted)))
-        results.append(a if has_shape else stretched(a, sizes))
-    return tuple(results)
+        has_shape = a.ndim == len(sizes) and all_equal(a.shape, sizes)
+        return branch(has_shape, lambda: a, lambda: stretched(a, sizes))
+
+    return tuple(map(broadcast, arrays))
 
 
 @rule(np.flip)

@@ -172,8 +172,8 @@ SCIPY_KERNELS: dict[str, Rule] = {
 
 def scipy_rule(function: Any) -> Rule | None:
     """The rule for a ufunc of `scipy.special`, which is loaded if the user has one in hand."""
-    name = function.__name__ if isinstance(function, np.ufunc) else ""
-    if name in SCIPY_KERNELS and getattr(sys.modules.get("scipy.special"), name, None) is function:
+    special = sys.modules.get("scipy.special")
+    if special and any(getattr(special, name, None) is function for name in SCIPY_KERNELS):
         return partial(call_ufunc, function)
     return None
 

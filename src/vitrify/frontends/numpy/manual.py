@@ -1,0 +1,142 @@
+"""Writes the manual's table of native functions from the table of rules.
+
+python -m vitrify.frontends.numpy.manual > docs/functions.md
+"""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from vitrify.frontends.numpy.indexing import SUBSCRIPTED
+from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, signature_of
+from vitrify.frontends.numpy.ufuncs import KERNELS, SCIPY_KERNELS
+
+_INTRODUCTION = """\
+# Native functions
+
+These calls compile to native code, under any alias. Any other call of NumPy or SciPy is a host
+call: the real function runs on each call, so the result is the same and only speed and export
+suffer. Decompositions, FFTs, sorting and random numbers are host calls whose result types are
+known, so the code around them stays native.
+
+A listed function is a host call too when it gets a dtype other than bool, an integer, float32,
+float64, complex64 or complex128, a parameter from the last table, or a rare form such as
+`order="A"` or `np.pad(..., mode="median")`. No argument is ever ignored.
+
+This page is generated: `python -m vitrify.frontends.numpy.manual > docs/functions.md`.
+"""
+_REFUSALS = """\
+## Results whose type depends on a value
+
+A program has one type for each result. Where a rare value would give another, the run stops with
+a `StagingError` that names the line.
+
+| Code | Refused when |
+| --- | --- |
+| `a ** n` on Python ints | `n` is negative. |
+| `a ** -n` on Python ints, which always gives a float | `n` is negative. |
+| `a ** b` on Python floats | `a` is negative and `b` is a fraction, which gives a complex number. |
+| `min`, `max`, `np.where` | A Python int does not fit the integer dtype of the other operand. |
+| `np.sum` and the like, of a list that a loop fills | It stays empty, and is not one of float64. |
+| `np.cov`, `np.corrcoef` | The number of variables is open and turns out to be less than two. |
+| `np.bincount` with weights | The array is empty. |
+| `np.histogram` | It is given fewer than two edges. |
+| `np.linspace(..., retstep=True)` | There is no gap between samples. |
+
+Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.strides` or one of
+`x.flags` are refused when the function is compiled.
+"""
+_AREAS = {
+    "ufuncs": "Ufuncs",
+    "elementwise": "Elementwise and differences",
+    "reductions": "Reductions",
+    "statistics": "Statistics",
+    "products": "Products and norms",
+    "einsum": "Products and norms",
+    "creation": "Creation and conversion",
+    "ranges": "Ranges, grids and matrices",
+    "shapes": "Views",
+    "joining": "Joining, splitting and repeating",
+    "selection": "Searching and selecting",
+    "signals": "Signals",
+    "attributes": "Shapes and types",
+    "indexing": "Operators",
+    "operators": "Operators",
+    "scalars": "Scalars",
+    "math_module": "The `math` module",
+}
+_NAMESPACES: dict[str, Any] = {
+    "np.": np,
+    "np.linalg.": np.linalg,
+    "ndarray.": np.ndarray,
+    "ufunc.": np.ufunc,
+    "math.": math,
+    "operator.": operator,
+    "float.": float,
+    "int.": int,
+    "complex.": complex,
+    "": builtins,
+}
+
+
+def native_functions() -> Iterator[tuple[str, Any]]:
+    """Each public name of a callable that has a rule."""
+    for prefix, namespace in _NAMESPACES.items():
+        for name, member in sorted(vars(namespace).items()):
+            if not name.startswith("_") and callable(member) and member in RULES:
+                yield prefix + name, member
+
+
+def _area(function: Any) -> str:
+    rule = RULES[function]
+    return _AREAS[getattr(rule, "func", rule).__module__.rpartition(".")[2]]
+
+
+def host_parameters(function: Any) -> list[str]:
+    """The optional parameters of a NumPy function that its rule does not take."""
+    theirs, ours = signature_of(function), signature_of(RULES[function])
+    if theirs is None or ours is None:
+        return []
+    taken = ours.parameters
+    if any(p.kind is inspect.Parameter.VAR_KEYWORD for p in taken.values()):
+        return []
+    optional = [p for p in theirs.parameters.values() if p.default is not p.empty]
+    return [p.name for p in optional if p.name not in taken and p.kind is not p.POSITIONAL_ONLY]
+
+
+def _code(names: Any) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def page() -> str:
+    areas: dict[str, list[str]] = {title: [] for title in _AREAS.values()}
+    left_out: dict[str, list[str]] = defaultdict(list)
+    for name, function in native_functions():
+        areas[_area(function)].append(name)
+        if name.startswith("np.") and (parameters := host_parameters(function)):
+            left_out[_code(parameters)].append("np.<any ufunc>" if function in KERNELS else name)
+    areas["Ufuncs"] += [f"scipy.special.{name}" for name in SCIPY_KERNELS]
+    areas["Attributes"] = [f"ndarray.{name}" for name in ATTRIBUTES if hasattr(np.ndarray, name)]
+    areas["Subscripts"] = [
+        f"np.{n}" for n, item in sorted(vars(np).items()) if id(item) in SUBSCRIPTED
+    ]
+    lines = [_INTRODUCTION, "| Area | Functions |", "| --- | --- |"]
+    lines += [f"| {title} | {_code(names)} |" for title, names in areas.items()]
+    lines += ["", _REFUSALS, "## Parameters that make a host call", ""]
+    lines += ["| Parameters | Functions |", "| --- | --- |"]
+    lines += [
+        f"| {key} | {_code(dict.fromkeys(names))} |" for key, names in sorted(left_out.items())
+    ]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page())

@@ -1,0 +1,88 @@
+"""Functions of sampled signals: convolution, interpolation and binning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vitrify import staging
+from vitrify.frontends.numpy.arguments import check_same_size, flag, larger, option, smaller
+from vitrify.frontends.numpy.conversion import FLOAT64, array, cast, element, operand
+from vitrify.frontends.numpy.operand import branch, check, equal
+from vitrify.frontends.numpy.products import conjugated, promoted
+from vitrify.frontends.numpy.registry import need, rule, xp
+from vitrify.frontends.numpy.scalars import float_
+from vitrify.frontends.numpy.shapes import with_rank
+
+
+def _sliding_products(a: Any, v: Any, mode: Any, leans_right: Any = False) -> Any:
+    """The dot product of `v` with `a` at each shift. `mode` keeps a middle part of them."""
+    need(a.ndim == v.ndim == 1)
+    n, m = a.length(0), v.length(0)
+    check((n > 0) & (m > 0), ValueError, "the arrays cannot be empty")
+    skipped, count = 0, n + m - 1
+    if option(mode, "full", "same", "valid") == "same":
+        skipped, count = (smaller(n, m) - 1 + leans_right) // 2, larger(n, m)
+    elif mode == "valid":
+        skipped, count = smaller(n, m) - 1, abs(n - m) + 1
+    result = xp.empty(count, a.dtype)
+
+    def one_shift(position: Any, nothing: None) -> None:
+        shift = position + skipped - (m - 1)
+        first, last = larger(shift, 0), smaller(shift + m, n)
+        result[position] = a[first:last] @ v[first - shift : last - shift]
+
+    staging.fold(0, count, one_shift, None)
+    return result
+
+
+@rule(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    a, v = (with_rank(array(x), 1) for x in promoted(a, v))
+    return _sliding_products(a, v[::-1], mode)
+
+
+@rule(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = promoted(a, v)
+    need(a.ndim and v.ndim)
+    return _sliding_products(a, conjugated(v), mode, leans_right=a.length(0) < v.length(0))
+
+
+@rule(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    return _interpolate(*(element(cast(part, FLOAT64)) for part in (x, xp, fp)), left, right)
+
+
+def _interpolate(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
+    need(knots.ndim == values.ndim == 1)
+    count = knots.length(0)
+    check(count > 0, ValueError, "array of sample points is empty")
+    check_same_size(count, values.length(0), "fp and xp are not of the same length")
+    below = xp.maximum(xp.searchsorted(knots, x, "right") - 1, 0)
+    above = xp.minimum(below + 1, count - 1)
+    x0, x1, y0, y1 = knots[below], knots[above], values[below], values[above]
+    slope = (y1 - y0) / (x1 - x0)
+    # An infinite value at one end can make a NaN that the other end avoids.
+    result = slope * (x - x0) + y0
+    result = xp.where(xp.isnan(result), slope * (x - x1) + y1, result)
+    result = xp.where((xp.isnan(result) & equal(y0, y1)) | equal(x, x0), y0, result)
+    result = xp.where(xp.isnan(x) & (count > 1), x, result)
+    result = xp.where(x < knots[0], values[0] if left is None else float_(left), result)
+    return element(xp.where(x > knots[-1], values[-1] if right is None else float_(right), result))
+
+
+@rule(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    x, bins = operand(x), operand(bins)
+    need(x.kind != "c" and bins.kind != "c" and bins.ndim == 1)
+    side = "left" if flag(right) else "right"
+    edges = cast(bins, FLOAT64)
+    rises, falls = xp.any(edges[:-1] < edges[1:]), xp.any(edges[:-1] > edges[1:])
+    check(~(rises & falls), ValueError, "bins must be monotonically increasing or decreasing")
+    return branch(
+        falls,
+        lambda: bins.length(0) - xp.searchsorted(bins[::-1], x, side),
+        lambda: xp.searchsorted(bins, x, side),
+    )
