@@ -18,12 +18,17 @@ DTYPES = [np.dtype(code) for code in "ddddllf?BiD"]
 BINARY = ["add", "subtract", "multiply", "maximum", "minimum", "less", "equal"]
 
 
-def make_inputs(seed):
-    """Views of a few buffers, of every layout, some overlapping. Also gives the buffers."""
+def make_inputs(seed, variant=0):
+    """Views of a few buffers, of every layout, some overlapping. Also gives the buffers.
+
+    Variants differ in their sizes and their int.
+    """
     rng = random.Random(seed)
     dtype = rng.choice(DTYPES)
     sizes = [rng.choice([2, 3, 4, 5, 9]), rng.choice([0, 1, 1, 3, 4, 4, 19]), rng.choice([2, 3])]
-    numbers = np.random.default_rng(seed)
+    numbers = np.random.default_rng([seed, variant])
+    if variant:
+        sizes = numbers.choice([0, 1, 1, 2, 3, 4, 6, 17], 3).tolist()
     buffers, inputs = [], []
     for _ in range(rng.randint(1, 3)):
         if not buffers or rng.random() < 0.7:
@@ -38,7 +43,7 @@ def make_inputs(seed):
         if rng.random() < 0.04:
             array = np.broadcast_to(array[..., :1], array.shape)
         inputs.append(array)
-    return [*inputs, rng.randint(-1, 2)], buffers
+    return [*inputs, int(numbers.integers(-1, 3))], buffers
 
 
 class Generator:
@@ -349,8 +354,15 @@ def describe(result, inputs, buffers):
 
 
 def assert_same_run(graph, function, seed):
-    expected_inputs, expected_buffers = make_inputs(seed)
-    inputs, buffers = make_inputs(seed)
+    for variant in range(6):
+        types = [parameter.type for parameter in graph.body.parameters]
+        if all(type.accepts(value) for type, value in zip(types, make_inputs(seed, variant)[0])):
+            assert_same_outcome(graph, function, seed, variant)
+
+
+def assert_same_outcome(graph, function, seed, variant):
+    expected_inputs, expected_buffers = make_inputs(seed, variant)
+    inputs, buffers = make_inputs(seed, variant)
     expected, expected_error = outcome(reference.compile_graph(graph), expected_inputs)
     results, error = outcome(function, inputs)
     assert error == expected_error
@@ -360,4 +372,5 @@ def assert_same_run(graph, function, seed):
         )
         np.testing.assert_allclose(result, wanted, rtol=1e-5)
     for buffer, wanted in zip(buffers, expected_buffers):
-        np.testing.assert_allclose(buffer, wanted, rtol=1e-5)
+        if not np.array_equal(buffer, wanted):
+            np.testing.assert_allclose(buffer, wanted, rtol=1e-5)

@@ -185,13 +185,11 @@ def test_a_raised_object_is_caught_as_itself():
 
 
 def test_a_compiled_program_is_freed():
-    def host():
-        return ()
-
-    function = compiled(lambda s: s.host(function=host, types=(), pure=False))
+    hosts = [lambda: ()]
+    alive = weakref.ref(hosts[0])
+    function = compiled(lambda s: s.host(function=hosts.pop(), types=(), pure=False))
     function()
-    alive = weakref.ref(host)
-    del host, function
+    del function
     gc.collect()
     assert alive() is None
 
