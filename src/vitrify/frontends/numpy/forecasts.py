@@ -44,6 +44,17 @@ _SAME_SHAPE = """
     sort argsort partition argpartition inv cholesky expm fftshift ifftshift
     fft ifft fft2 ifft2 fftn ifftn dct idct uniform_filter gaussian_filter median_filter
 """
+
+# Parts of SciPy pass arguments to C unchecked, so only these are tried on stand-ins.
+_TRIED_MODULES = ("scipy.linalg", "scipy.fft", "scipy.spatial.distance", "scipy.integrate")
+_TRIED_FUNCTIONS = """
+    softmax log_softmax logsumexp sinc zeta polygamma lambertw multigammaln
+    convolve convolve1d correlate correlate1d gaussian_filter gaussian_filter1d gaussian_laplace
+    uniform_filter uniform_filter1d median_filter maximum_filter minimum_filter laplace sobel
+    binary_dilation binary_erosion map_coordinates shift rotate zoom label
+    convolve2d correlate2d fftconvolve oaconvolve lfilter filtfilt sosfilt sosfiltfilt savgol_filter
+    medfilt detrend hilbert resample rankdata zscore entropy skew kurtosis gmean hmean sem iqr
+"""
 _SIZE_PARAMETERS = {"n", "s", "output", "axis"}
 _WRITTEN_PARAMETERS = ("out", "output", "overwrite", "distances", "indices")
 _RANDOM_SOURCES = (np.random.Generator, np.random.RandomState)
@@ -149,6 +160,8 @@ def _result(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> For
     is_bounded = is_elementwise or (is_operator and any(map(is_array, args)))
     if function in _UNBOUNDED_INTS or not (is_bounded or _is_cheap(function, arguments)):
         return Forecast()
+    if not _is_safe_to_try(function):
+        return Forecast()
     picks_an_item = args and function in (max, min, operator.getitem)
     if picks_an_item and not (is_array(args[0]) and (is_operator or len(args) == 1)):
         return Forecast()
@@ -163,6 +176,13 @@ def _result(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> For
     if outcome.result == INT and is_operator and all(map(is_python_number, args)):
         return Forecast()  # Only an int beyond 64 bits brings Python's arithmetic here.
     return replace(outcome, result=_with_sizes(outcome.result, function, args, kwargs))
+
+
+def _is_safe_to_try(function: Any) -> bool:
+    module = constants.module_of(function)
+    if not module.startswith("scipy") or module.startswith(_TRIED_MODULES):
+        return True
+    return function.__name__ in _TRIED_FUNCTIONS.split()
 
 
 def _is_cheap(function: Any, arguments: list[Any]) -> bool:
