@@ -1,1 +1,32 @@
-"""What rewritten code calls."""
+"""What rewritten code calls, for any array library. These names are what a front end may use."""
+
+# Imported first, since the modules that it leads to refer to one another.
+from vitrify.staging import regions  # isort: skip  # noqa: F401
+from vitrify.staging.capture import Capture, capture
+from vitrify.staging.branches import branch
+from vitrify.staging.demands import concrete
+from vitrify.staging.library import Forecast, Library, Unsupported
+from vitrify.staging.loops import fold
+from vitrify.staging.rebinding import rebind
+from vitrify.staging.trace import check, check_or_refuse, emit, emit_all, refuse, stage
+from vitrify.staging.values import Staged, StagedList
+
+__all__ = [
+    "Capture",
+    "Forecast",
+    "Library",
+    "Staged",
+    "StagedList",
+    "Unsupported",
+    "branch",
+    "capture",
+    "check",
+    "check_or_refuse",
+    "concrete",
+    "emit",
+    "emit_all",
+    "fold",
+    "rebind",
+    "refuse",
+    "stage",
+]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import OBJECT, ArrayType, ListType, ScalarType, Type, Value
+from vitrify.ir import OBJECT, ArrayType, Constant, ListType, ScalarType, Type, Value
 
 _clock = itertools.count(1)
 
@@ -90,17 +89,19 @@ class Span:
 
 
 @dataclass(eq=False)
-class Cursor:
-    """An iterator that gives `item(i)` for each i of a range, so a loop can count through it.
+class MappingView:
+    """The `keys`, `values` or `items` of a dict."""
 
-    `position` is a cell that holds the next i. `alive`, if given, ends the iteration early.
-    """
+    mapping: Any
+    part: str
 
-    position: Any
-    stop: Any
-    step: Any
-    item: Callable[[Any], Any]
-    python_class: type = field(default=type(iter(())))
+
+@dataclass(eq=False)
+class Super:
+    """What `super()` gives."""
+
+    cls: type
+    receiver: Any
 
 
 class Marker(enum.Enum):
@@ -119,3 +120,17 @@ class Jump(enum.Enum):
 
 
 UNBOUND, DEAD, UNREAD = Marker.UNBOUND, Marker.DEAD, Marker.UNREAD
+
+
+def is_opaque(value: Any) -> bool:
+    return isinstance(value, Staged) and value.is_opaque
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether this is a staged scalar or array."""
+    return isinstance(value, Staged) and not value.is_opaque
+
+
+def unwrap(value: Staged) -> Any:
+    """The plain value of a staged constant. Anything else stays as it is."""
+    return value.value.value if isinstance(value.value, Constant) else value

@@ -1,0 +1,40 @@
+"""Describes an array argument without giving one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vitrify.ir import is_supported
+from vitrify.staging.outside import Abstract
+
+
+@dataclass(frozen=True, init=False)
+class InputSpec(Abstract):
+    """An array's shape and dtype.
+
+    `None` or a string in `shape` leaves that size open, and equal strings mean equal sizes. `name`
+    is what the program calls the input, in place of the parameter's name.
+    """
+
+    __module__ = "vitrify"
+
+    shape: tuple[int | str | None, ...]
+    dtype: np.dtype[Any]
+    name: str | None
+
+    def __init__(
+        self, shape: Iterable[int | str | None], dtype: Any, name: str | None = None
+    ) -> None:
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise TypeError(f"an InputSpec's shape is a sequence of sizes, not {shape!r}")
+        sizes = tuple(s if s is None or isinstance(s, str) else operator.index(s) for s in shape)
+        if any(isinstance(size, int) and size < 0 for size in sizes):
+            raise ValueError(f"the shape {sizes} has a negative size; None leaves a size open")
+        if not is_supported(np.dtype(dtype)):
+            raise TypeError(f"programs do not compute on the dtype {np.dtype(dtype)}")
+        vars(self).update(shape=sizes, dtype=np.dtype(dtype), name=name)

@@ -1,0 +1,313 @@
+"""Attribute access by Python's own protocol, with each outside read guarded.
+
+Properties, descriptors and `__getattr__` are calls like any other, so they are staged too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import types
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from vitrify.staging import branches, calls, functions, heap, items, kinds, outside
+from vitrify.staging.choices import narrow
+from vitrify.staging.containers import adopt
+from vitrify.staging.library import Unsupported
+from vitrify.staging.trace import current, eagerly, refuse, throw
+from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric
+
+_IMMUTABLE_TYPE = 1 << 8
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+@dataclass(frozen=True)
+class ByName:
+    """A method of an opaque object. It is looked up at run time, in case the object overrides it."""
+
+    unbound: Any
+    __name__: str
+
+    def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, self.__name__)(*args, **kwargs)
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    """The first definition along the method resolution order, unbound, or UNBOUND."""
+    order = cls.__mro__
+    for base in order[order.index(after) + 1 :] if after else order:
+        if base.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(base) or _is_library_class(base):
+            found = vars(base).get(name, UNBOUND)
+        else:
+            found = outside.read(outside.namespace_of(base), outside.NAME, name)
+        if found is not UNBOUND:
+            return found
+    return UNBOUND
+
+
+def _is_library_class(cls: type) -> bool:
+    return cls.__module__.startswith(("numpy", "scipy", "enum", "abc", "typing"))
+
+
+def special_method(owner: Any, name: str) -> Any:
+    """A method that Python looks up on the class, bound, if Python code defines it. Else None."""
+    found = class_attribute(type(owner), name)
+    if found is UNBOUND or found is None or isinstance(found, _C_METHODS):
+        return None
+    return _bound(found, owner, type(owner), name)
+
+
+def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
+    """`found.__get__(owner, cls)`. The owner is None for a lookup on the class itself."""
+    kind = type(found)
+    if kind is staticmethod or kind is classmethod:
+        function = _field(found, "__func__")
+        return function if kind is staticmethod else types.MethodType(function, cls)
+    if owner is None and not kinds.is_instance(found):
+        return found.__get__(None, cls) if kind is types.ClassMethodDescriptorType else found
+    if kind is property:
+        getter = _field(found, "fget")
+        if getter is None:
+            throw(AttributeError(f"property '{name}' of '{cls.__name__}' object has no getter"))
+        return calls.apply(getter, owner)
+    if kind is types.MemberDescriptorType and kinds.is_instance(owner):
+        return items.unless_missing(_slot(found, owner), lambda: _missing(owner, name))
+    if isinstance(found, (types.FunctionType, *_C_METHODS, kinds.CACHE_WRAPPER)) or (
+        isinstance(found, kinds.CompiledFunction | kinds.HostFunction) and found.binds
+    ):
+        return types.MethodType(found, owner)
+    if kinds.is_instance(found):
+        getter = special_method(found, "__get__")
+        return found if getter is None else calls.apply(getter, owner, cls)
+    if not hasattr(kinds.class_of(found), "__get__"):
+        return found
+    if heap.is_tuple(owner) and not isinstance(found, Staged):
+        return eagerly(found.__get__, owner, cls)
+    if isinstance(owner, enum.Enum) and name in ("name", "value"):
+        return outside.read(owner, outside.FIELD, name)
+    return calls.call_unknown(getattr, (owner, name), {})
+
+
+def _field(owner: Any, name: str) -> Any:
+    """An attribute that C code keeps, such as a function's name."""
+    if heap.birth_of(owner) or (
+        type(owner) in (property, staticmethod, classmethod) and _made_here(owner)
+    ):
+        return getattr(owner, name, UNBOUND)
+    return outside.read(owner, outside.FIELD, name)
+
+
+def _made_here(descriptor: Any) -> bool:
+    parts = ("__func__", "fget", "fset")
+    return any(heap.birth_of(getattr(descriptor, part, None)) for part in parts)
+
+
+def _slot(slot: Any, owner: Any) -> Any:
+    if kinds.is_outside(owner):
+        return outside.read(owner, outside.SLOT, slot)
+    return heap.slot_value(slot, owner)
+
+
+def _missing(owner: Any, name: str) -> NoReturn:
+    cls = kinds.class_of(owner)
+    throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
+
+
+def _own_attribute(owner: Any, name: str) -> Any:
+    if heap.is_tuple(owner) or (own := heap.namespace(owner)) is None:
+        return UNBOUND
+    if heap.birth_of(owner):
+        return own.get(name, UNBOUND)
+    return outside.read(outside.namespace_of(owner), outside.NAME, name)
+
+
+def _is_data_descriptor(found: Any) -> bool:
+    cls = kinds.class_of(found)
+    return hasattr(cls, "__set__") or hasattr(cls, "__delete__")
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    owner = narrow(owner)
+    if type(owner) is Choice:
+        return branches.for_each_option(owner, lambda option: get_attribute(option, name))
+    if name == "__class__" and (cls := kinds.class_of(owner)):
+        return cls
+    if isinstance(owner, types.ModuleType):
+        return _module_attribute(owner, name)
+    if type(owner) is Super:
+        return _super_attribute(owner, name)
+    if isinstance(owner, type):
+        return _attribute_of_class(owner, name)
+    if kinds.is_instance(owner):
+        if custom := special_method(owner, "__getattribute__"):
+            return calls.apply(custom, name)
+        return instance_attribute(owner, name)
+    if isinstance(owner, types.FunctionType | kinds.CompiledFunction | kinds.HostFunction):
+        return items.unless_missing(_field(owner, name), lambda: _missing(owner, name))
+    return _builtin_attribute(owner, name)
+
+
+def _module_attribute(module: types.ModuleType, name: str) -> Any:
+    found = outside.read(outside.namespace_of(module), outside.NAME, name)
+    if found is UNBOUND:  # A module may load its parts on demand.
+        found = outside.read(module, outside.FIELD, name)
+    return items.unless_missing(found, lambda: eagerly(getattr, module, name))
+
+
+def _super_attribute(proxy: Super, name: str) -> Any:
+    receiver = narrow(proxy.receiver)
+    if type(receiver) is Choice:
+        return branches.for_each_option(
+            receiver, lambda r: _super_attribute(Super(proxy.cls, r), name)
+        )
+    on_class = isinstance(receiver, type) and issubclass(receiver, proxy.cls)
+    cls = receiver if on_class else kinds.class_of(receiver)
+    if cls is None or isinstance(receiver, Staged):
+        return calls.apply(getattr, calls.call_on_host(super, (proxy.cls, receiver), {}), name)
+    found = class_attribute(cls, name, after=proxy.cls)
+    if found is UNBOUND:
+        throw(AttributeError(f"'super' object has no attribute '{name}'"))
+    return _bound(found, None if on_class else receiver, cls, name)
+
+
+def _attribute_of_class(cls: type, name: str) -> Any:
+    if issubclass(cls, enum.Enum) or _is_data_descriptor(class_attribute(type(cls), name)):
+        found = _field(cls, name)
+    elif (found := class_attribute(cls, name)) is not UNBOUND:
+        return _bound(found, None, cls, name)
+    elif (found := class_attribute(type(cls), name)) is not UNBOUND:
+        return _bound(found, cls, type(cls), name)
+    return eagerly(getattr, cls, name) if found is UNBOUND else found
+
+
+def instance_attribute(owner: Any, name: str) -> Any:
+    """`object.__getattribute__`, and then `__getattr__`."""
+    if name == "__dict__":
+        return attributes_of(owner)
+    cls = type(owner)
+    found = class_attribute(cls, name)
+    if _is_data_descriptor(found):
+        return _bound(found, owner, cls, name)
+
+    def inherited() -> Any:
+        if found is not UNBOUND:
+            return _bound(found, owner, cls, name)
+        fallback = special_method(owner, "__getattr__")
+        return calls.apply(fallback, name) if fallback else _missing(owner, name)
+
+    return items.unless_missing(_own_attribute(owner, name), inherited)
+
+
+def attributes_of(owner: Any) -> Any:
+    """`vars(owner)`."""
+    if heap.namespace(owner) is None:
+        _missing(owner, "__dict__")
+    if birth := heap.birth_of(owner):
+        own = heap.born(heap.namespace(owner), birth.site)
+        current().births[id(own)].owner = owner
+        return own
+    return outside.namespace_of(owner)
+
+
+def _builtin_attribute(owner: Any, name: str) -> Any:
+    cls = kinds.class_of(owner)
+    found = (
+        UNBOUND
+        if cls is None
+        else next((vars(b)[name] for b in cls.__mro__ if name in vars(b)), UNBOUND)
+    )
+    if isinstance(owner, Staged) and owner.is_opaque:
+        if isinstance(found, (types.FunctionType, *_C_METHODS)) or _is_library_method(found):
+            return types.MethodType(ByName(found, name), owner)
+        return calls.call_on_host(getattr, (owner, name), {})
+    if isinstance(found, _C_METHODS) or _is_library_method(found):
+        return types.MethodType(found, owner)
+    if is_numeric(owner):
+        return (
+            _missing(owner, name)
+            if found is UNBOUND
+            else calls.call_library(getattr, (owner, name), {})
+        )
+    if kinds.is_constant(owner) or heap.as_record(owner) or isinstance(owner, BaseException):
+        return adopt(eagerly(getattr, owner, name))
+    if found is UNBOUND:
+        _missing(owner, name)
+    return calls.call_on_host(getattr, (owner, name), {})
+
+
+def _is_library_method(found: Any) -> bool:
+    is_method = callable(found) and hasattr(found, "__get__") and not isinstance(found, type)
+    return is_method and not isinstance(found, staticmethod) and current().library.owns(found)
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    """`owner.name = value`, or with UNBOUND `del owner.name`."""
+    owner = narrow(owner)
+    function, args = (delattr, (name,)) if value is UNBOUND else (setattr, (name, value))
+    if type(owner) is Choice:
+        branches.for_each_option(owner, lambda option: set_attribute(option, name, value))
+    elif kinds.is_instance(owner) and not heap.is_tuple(owner):
+        custom = special_method(owner, f"__{function.__name__}__")
+        if custom is None:
+            set_instance_attribute(owner, name, value)
+        elif functions.is_generated(custom.__func__) and dataclasses.is_dataclass(owner):
+            throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+        else:
+            calls.apply(custom, *args)
+    elif isinstance(owner, types.ModuleType):
+        outside.write(outside.namespace_of(owner), outside.NAME, name, value)
+    elif is_numeric(owner):
+        _set_on_array(owner, function, args)
+    elif type(owner) is types.FunctionType and (birth := heap.birth_of(owner)):
+        if current().scopes_since(birth.time):
+            refuse("This sets an attribute of a local function.", "Keep the value in a variable.")
+        eagerly(function, owner, *args)
+    else:
+        calls.call_unknown(function, (owner, *args), {})
+
+
+def _set_on_array(owner: Staged, function: Any, args: tuple[Any, ...]) -> None:
+    try:
+        calls.stage_natively(function, (owner, *args), {})
+    except Unsupported:
+        if args[0] in ("shape", "dtype", "strides"):
+            refuse(
+                f"Assigning to `.{args[0]}` here cannot be compiled.", "Use reshape() or view()."
+            )
+        calls.call_on_host(function, (owner, *args), {})
+
+
+def set_instance_attribute(owner: Any, name: str, value: Any) -> None:
+    """`object.__setattr__`, or with UNBOUND `object.__delattr__`."""
+    found = class_attribute(type(owner), name)
+    args = () if value is UNBOUND else (value,)
+    if type(found) is property:
+        method = _field(found, "fset" if args else "fdel")
+        if method is None:
+            throw(
+                AttributeError(
+                    f"property '{name}' of '{type(owner).__name__}' object has no setter"
+                )
+            )
+        calls.apply(method, owner, *args)
+    elif kinds.is_instance(found) and _is_data_descriptor(found):
+        calls.apply(get_attribute(found, "__set__" if args else "__delete__"), owner, *args)
+    elif type(found) is not types.MemberDescriptorType and _is_data_descriptor(found):
+        calls.call_unknown(setattr if args else delattr, (owner, name, *args), {})
+    else:
+        _store(owner, name, found if type(found) is types.MemberDescriptorType else None, value)
+
+
+def _store(owner: Any, name: str, slot: Any, value: Any) -> None:
+    if slot is None and heap.namespace(owner) is None:
+        _missing(owner, name)
+    if value is UNBOUND:
+        present = _slot(slot, owner) if slot else _own_attribute(owner, name)
+        items.unless_missing(present, lambda: _missing(owner, name))
+    access, key = (outside.SLOT, slot) if slot else (outside.NAME, name)
+    if heap.birth_of(owner):
+        heap.touch(owner)
+        access.put(owner if slot else heap.namespace(owner), key, value)
+    else:
+        outside.write(owner if slot else outside.namespace_of(owner), access, key, value)

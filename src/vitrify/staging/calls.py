@@ -1,0 +1,207 @@
+"""What a call means while staging.
+
+A callee is an op of the array library, a builtin with a rule, Python to rewrite, a pure builtin
+on known arguments, or else a host call. Callees are found by identity, so every alias works.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.ir import Origin
+from vitrify.staging import (
+    attributes,
+    branches,
+    builtin_rules,
+    classes,
+    containers,
+    functions,
+    heap,
+    host,
+    host_effects,
+    items,
+    kinds,
+    outside,
+    prelude,
+)
+from vitrify.staging.choices import narrow
+from vitrify.staging.demands import restart_knowing
+from vitrify.staging.library import Unsupported
+from vitrify.staging.trace import current, eagerly, throw
+from vitrify.staging.values import Choice, Span, Staged, StagedList, is_numeric, is_opaque
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def apply(function: Any, /, *args: Any) -> Any:
+    return call(function, args, {})
+
+
+def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    function = narrow(function)
+    kind = type(function)
+    if kind is Choice:
+        return branches.for_each_option(function, lambda option: call(option, args, kwargs))
+    if kind is types.MethodType:
+        return call(function.__func__, (function.__self__, *args), kwargs)
+    if kind is functools.partial:
+        return call(function.func, (*function.args, *args), function.keywords | kwargs)
+    if isinstance(function, kinds.CompiledFunction):
+        return call(attributes.get_attribute(function, "__wrapped__"), args, kwargs)
+    if isinstance(function, kinds.HostFunction) or is_opaque(function):
+        return call_unknown(function, args, kwargs)
+    if kind is types.FunctionType and (
+        kinds.is_rewritable(function) or functions.is_ours(function)
+    ):
+        return functions.invoke(function, args, kwargs)
+    if kinds.is_instance(function):
+        method = attributes.special_method(function, "__call__")
+        return call(method, args, kwargs) if method else _not_callable(function)
+    if isinstance(function, Staged) or not callable(function):
+        return _not_callable(function)
+    if isinstance(function, type) and classes.is_staged_class(function):
+        return classes.construct(function, args, kwargs)
+    return _call_foreign(function, tuple(map(narrow, args)), kwargs)
+
+
+def _not_callable(thing: Any) -> Any:
+    throw(TypeError(f"'{kinds.class_of(thing).__name__}' object is not callable"))
+
+
+def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Call code that is not rewritten."""
+    if rule := builtin_rules.find(function, args, kwargs):
+        if choice := next((arg for arg in args[: rule.splits] if type(arg) is Choice), None):
+            return branches.for_each_option(choice, lambda _: call(function, args, kwargs))
+        try:
+            return rule.function(*args, **kwargs)
+        except Unsupported:
+            pass
+    if type(function) is kinds.CACHE_WRAPPER:
+        return functions.call_cached(function, args, kwargs)
+    if args and host_effects.is_container_method(function) and containers.is_container(args[0]):
+        try:
+            return items.call_method(args[0], function.__name__, args[1:], kwargs)
+        except Unsupported:
+            pass
+    library = current().library
+    if type(function) is types.FunctionType:
+        if library.is_transparent(function):
+            return call(outside.read(function, outside.FIELD, "__wrapped__"), args, kwargs)
+        if functions.is_single_dispatch(function) and args and kinds.class_of(args[0]):
+            return call(
+                outside.read(function, outside.DISPATCH, kinds.class_of(args[0])), args, kwargs
+            )
+    if library.owns(function):
+        return call_library(function, args, kwargs)
+    if host_effects.is_pure(function):
+        return call_pure(function, args, kwargs)
+    return call_on_host(function, args, kwargs)
+
+
+def _with_data(args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]) -> Any:
+    """Act on the arguments as plain data, once for each thing that a `Choice` in them may be."""
+    plain = containers.data((args, kwargs))
+    leaves = list(containers.leaves(plain))
+    if choice := next((leaf for leaf in leaves if type(leaf) is Choice), None):
+        return branches.for_each_option(choice, lambda _: _with_data(args, kwargs, action))
+    return action(*plain, leaves)
+
+
+def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Call a builtin that only computes: now if its arguments are known, else in the program."""
+
+    def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
+        is_array_code = any(map(current().library.is_constant, leaves[:1]))
+        if is_array_code or not all(map(kinds.is_constant, leaves)):
+            return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
+        result = eagerly(function, *plain_args, **plain_kwargs)
+        if all(map(containers.can_adopt, containers.leaves(result))):
+            return containers.adopt(result)
+        return call_on_host(function, args, kwargs)
+
+    return _with_data(args, kwargs, action)
+
+
+def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
+        return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
+
+    args = tuple(apply(prelude.make_list, arg) if type(arg) is Span else arg for arg in args)
+    return _with_data(args, kwargs, action)
+
+
+def _is_read_whole(value: Any) -> bool:
+    return hasattr(type(value), "is_staging_iterator")
+
+
+def _natively_or_on_host(
+    function: Any, args: Args, kwargs: Kwargs, plain: tuple[Args, Kwargs], leaves: list[Any]
+) -> Any:
+    if all(is_numeric(v) or type(v) is StagedList or kinds.is_constant(v) for v in leaves):
+        try:
+            return stage_natively(function, *plain)
+        except Unsupported:
+            pass
+    if all(map(kinds.is_constant, leaves)) and not current().library.owns(function):
+        return containers.adopt(eagerly(function, *plain[0], **plain[1]))
+    return call_on_host(function, args, kwargs)
+
+
+def stage_natively(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """The library's own form of a call on plain data. If it has none, nothing is emitted."""
+    trace = current()
+    depth, nodes = len(trace.scopes), trace.scope.region.nodes
+    emitted, outer = len(nodes), trace.origin
+    trace.origin = outer or Origin(trace.place.location, host.name_of(function))
+    try:
+        result = trace.library.call(function, args, kwargs)
+    except Unsupported:
+        del trace.scopes[depth:], nodes[emitted:]
+        raise
+    finally:
+        trace.origin = outer
+    return containers.adopt(result)
+
+
+def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A host call, with as much known about its effects and result as can be."""
+    if host_effects.reads_iterables(function):
+        args = tuple(apply(prelude.make_list, a) if _is_read_whole(a) else a for a in args)
+    real = function.unbound if isinstance(function, attributes.ByName) else function
+    forecast, use = host_effects.describe(real, args, kwargs)
+    if forecast is not None and forecast.result is not host_effects.UNKNOWN:
+        return host.call(function, args, kwargs, forecast, use=use)
+
+    def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
+        typed = current().library.forecast(real, plain_args, plain_kwargs)
+        if typed is None or host_effects.is_vague(typed):
+            restart_knowing([leaf.columns[0].value for leaf in leaves if type(leaf) is StagedList])
+        if typed is None:
+            return host.call(function, args, kwargs, host_effects.as_opaque(forecast), use=use)
+        changes_lists = not typed.pure and any(map(_is_mutable, (*args, *kwargs.values())))
+        if changes_lists and host_effects.may_change_arguments(real):
+            return call_unknown(function, args, kwargs)
+        return host.call(function, args, kwargs, typed, use=use)
+
+    if current().library.owns(real) or (forecast and all(map(_is_cheap_data, args))):
+        return _with_data(args, kwargs, action)
+    return host.call(function, args, kwargs, host_effects.as_opaque(forecast), use=use)
+
+
+def _is_mutable(value: Any) -> bool:
+    return containers.is_container(value) and not heap.is_tuple(value)
+
+
+def _is_cheap_data(value: Any) -> bool:
+    """Whether looking into this adds no guards."""
+    return not any(map(kinds.is_outside, containers.leaves(value)))
+
+
+def call_unknown(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A host call that may do anything."""
+    return host.call(function, args, kwargs, None)

@@ -1,0 +1,117 @@
+"""Stages one call of a function into a program, restarting until nothing more is learned."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vitrify.errors import StagingError
+from vitrify.ir import Graph
+from vitrify.location import Location
+from vitrify.staging import calls, heap, host, limits, outside, regions, templates
+from vitrify.staging.guards import Guards, History, Source
+from vitrify.staging.library import Library
+from vitrify.staging.trace import Diverged, Facts, Place, Refusal, Restart, Trace, tracing
+from vitrify.syntax.trees import deep_recursion
+
+_FRAMES_FOR_EACH_CALL = 40
+
+
+@dataclass
+class Capture:
+    """The outcome of staging. A refused one still has the guards that led to the refusal."""
+
+    guards: Guards
+    graph: Graph
+    result: templates.Template
+    warnings: dict[str, Location]
+    refusal: StagingError | None = None
+
+
+def capture(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], library: Library, history: History
+) -> Capture:
+    facts, entry = Facts(), definition_of(function)
+    name = host.name_of(function)
+    with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL), np.errstate(all="ignore"):
+        for _ in range(limits.RESTARTS):
+            trace = Trace(library, facts, Guards(history), Place(None, entry), entry)
+            graph = Graph(name, trace.scope.region)
+            captured = Capture(trace.guards, graph, templates.Fixed(None), trace.warnings)
+            try:
+                with tracing(trace):
+                    captured.result = _attempt(trace, function, args, kwargs)
+            except Restart:
+                continue
+            except Refusal as refusal:
+                captured.refusal = refusal.error
+            if not trace.stale:
+                return captured
+    captured.refusal = StagingError(
+        f"Staging started over {limits.RESTARTS} times, to unroll loops and to type lists.",
+        "Split the function, and compile the parts.",
+        entry,
+    )
+    return captured
+
+
+def _attempt(
+    trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> templates.Template:
+    guards, root = trace.guards, trace.scope.region
+    positional = Source("args", "the number of arguments", args, from_arguments=True)
+    keywords = Source("kwargs", "the keyword arguments", kwargs, from_arguments=True)
+    guards.require(positional, f"len(args) == {len(args)}")
+    outside.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs")
+    labels = _argument_labels(function, args)
+    staged_args = [
+        outside.admit(outside.follow(positional, outside.INDEX, *p)) for p in enumerate(labels)
+    ]
+    staged_kwargs = {k: outside.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs}
+    label = "self" if not hasattr(function, "__name__") else function.__name__
+    callee = outside.admit(guards.constant(function, label))
+    builder = templates.TemplateBuilder(templates.Use.LOOKED_AT)
+    template: templates.Template = templates.Fixed(None)
+    try:
+        result = calls.call(callee, tuple(staged_args), staged_kwargs)
+        trace.place = Place(None, trace.returned_at or trace.entry)
+        template = builder.build(result)
+        root.results = list(builder.holes)
+    except BaseException as error:
+        if not regions.ends_region(error):
+            raise
+        if not isinstance(error, Diverged):
+            host.stage_raise(error)
+    if trace.ever_disturbed:
+        # Host code may have changed a copy that stands for an object which staging still reads.
+        for birth in trace.births.values():
+            if birth.escaped and type(birth.thing) not in (types.CellType, types.FunctionType):
+                heap.keep_at_run_time(birth)
+    guards.finish()
+    return template
+
+
+def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        parameters = {}.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    labels = [
+        names[index] if index < len(names) else f"args[{index}]" for index in range(len(args))
+    ]
+    given = (
+        getattr(arg, "name", None) if isinstance(arg, outside.Abstract) else None for arg in args
+    )
+    return [name or label for name, label in zip(given, labels, strict=True)]
+
+
+def definition_of(function: Any) -> Location | None:
+    inner = inspect.unwrap(function)
+    candidates = (inner, getattr(inner, "func", None), type(inner).__call__)
+    code = next((c.__code__ for c in candidates if hasattr(c, "__code__")), None)
+    return code and Location(code.co_filename, code.co_firstlineno, code.co_name)

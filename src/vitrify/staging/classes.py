@@ -1,0 +1,148 @@
+"""Making instances of the user's classes, and the methods that `dataclasses` writes."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+import types
+from typing import Any
+
+from vitrify.staging import attributes, calls, containers, functions, heap, host, kinds
+from vitrify.staging.library import Forecast, Unsupported
+from vitrify.staging.trace import current, eagerly, refuse
+
+
+def is_staged_class(cls: type) -> bool:
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_make")
+    return is_named_tuple or issubclass(cls, BaseException | enum.Enum) or kinds.is_user_class(cls)
+
+
+def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if issubclass(cls, BaseException):
+        return _exception(cls, args, kwargs)
+    if issubclass(cls, enum.Enum):
+        try:
+            return eagerly(cls, *containers.key_of(args), **kwargs)
+        except Unsupported:
+            return host.call(cls, args, kwargs, Forecast())
+    if custom := attributes.special_method(cls, "__call__"):
+        return calls.call(custom, args, kwargs)
+    return instantiate(cls, *args, **kwargs)
+
+
+def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`type.__call__`."""
+    trace = current()
+    site = trace.place.site
+    if site in trace.facts.run_time:
+        made = calls.call_unknown(type.__call__, (cls, *args), kwargs)
+        made.known_class = cls if cls.__new__ is object.__new__ else None
+        return made
+    if cls is types.SimpleNamespace:
+        return heap.born(eagerly(cls, *args, **kwargs))
+    allocate = attributes.get_attribute(cls, "__new__")
+    if allocate is object.__new__:
+        instance = heap.born(eagerly(allocate, cls))
+    else:
+        instance = calls.call(allocate, (cls, *args), kwargs)
+        if (birth := heap.birth_of(instance)) and kinds.is_instance(instance):
+            birth.site = site
+    if not issubclass(kinds.class_of(instance) or object, cls) or heap.is_tuple(instance):
+        return instance
+    if initialise := attributes.special_method(instance, "__init__"):
+        calls.call(initialise, args, kwargs)
+    elif allocate is object.__new__ and (args or kwargs):
+        eagerly(cls, *args, **kwargs)  # for its TypeError
+    return instance
+
+
+def _exception(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A real exception where it can be made now, so that a `try` can handle it now."""
+    is_plain = not any(
+        isinstance(getattr(cls, name), types.FunctionType) for name in ("__init__", "__new__")
+    )
+    if is_plain and not kwargs and all(map(kinds.is_constant, args)):
+        return eagerly(cls, *args)
+    return host.call(cls, args, kwargs, Forecast(pure=is_plain, result_class=cls))
+
+
+def call_generated(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if function.__name__ not in ("__init__", "__new__"):
+        return _compare_or_show(function, args, kwargs)
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, None, function.__closure__
+    )
+    twin.__defaults__, twin.__kwdefaults__ = functions.defaults_for(function, len(args), kwargs)
+    if function.__name__ == "__new__":
+        return eagerly(twin, *args, **kwargs)
+    bound = eagerly(inspect.signature(twin).bind, *args, **kwargs)
+    given = set(bound.arguments)
+    bound.apply_defaults()
+    instance, *_ = bound.arguments.values()
+    owner = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is function)
+    _initialise_fields(instance, owner, bound.arguments, given)
+    return None
+
+
+def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: set[str]) -> None:
+    frozen = cls.__dataclass_params__.frozen
+    assign = attributes.set_instance_attribute if frozen else attributes.set_attribute
+    fields = dataclasses.fields(cls)
+    for field in fields:
+        if field.default_factory is not dataclasses.MISSING and field.name not in given:
+            assign(instance, field.name, calls.apply(field.default_factory))
+        elif field.init:
+            assign(instance, field.name, values[field.name])
+        elif field.default is not dataclasses.MISSING and "__slots__" in vars(cls):
+            assign(instance, field.name, field.default)
+    if hasattr(cls, "__post_init__"):
+        names = {field.name for field in fields}
+        only_for_init = [
+            values[n] for n in cls.__dataclass_fields__ if n in values and n not in names
+        ]
+        calls.apply(attributes.get_attribute(instance, "__post_init__"), *only_for_init)
+
+
+def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if function.__name__ == "__eq__" and len(args) == 2:
+        if kinds.class_of(args[1]) not in (None, type(args[0])):
+            return NotImplemented
+    return host.call(function, args, kwargs, Forecast(pure=False))
+
+
+def replace(instance: Any, /, **changes: Any) -> Any:
+    """`dataclasses.replace`."""
+    if not (kinds.is_instance(instance) and dataclasses.is_dataclass(instance)):
+        raise Unsupported
+    fields = dataclasses.fields(instance)
+    if len(fields) != len(instance.__dataclass_fields__) or not all(f.init for f in fields):
+        raise Unsupported
+    kept = (field.name for field in fields if field.name not in changes)
+    values = {name: attributes.get_attribute(instance, name) for name in kept}
+    return calls.call(type(instance), (), values | changes)
+
+
+def new_class(cls: type) -> type:
+    """Take in a class whose `class` statement has just run."""
+    for member in vars(cls).values():
+        parts = [getattr(member, name, None) for name in ("__func__", "fget", "fset", "fdel")]
+        for function in (member, *parts):
+            if type(function) is types.FunctionType and not kinds.is_outside(function):
+                heap.born(function)
+                for cell in function.__closure__ or ():
+                    if not kinds.is_outside(cell):
+                        heap.born(cell)
+    born: type = heap.born(cls)
+    return born
+
+
+def check_class_body(values: tuple[Any, ...], callees: tuple[Any, ...]) -> None:
+    """A class body runs while staging only, so it may use nothing but constants."""
+    harmless = (dataclasses.field, enum.auto, property, staticmethod, classmethod)
+    if all(map(kinds.is_constant, values)) and all(callee in harmless for callee in callees):
+        return
+    refuse(
+        "The body of this class calls a function or reads a value that is not a constant.",
+        "Define the class outside the compiled function.",
+    )

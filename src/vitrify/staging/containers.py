@@ -1,0 +1,251 @@
+"""Tuples, lists, dicts and sets, whether born during staging or from outside."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from vitrify import ir, ops
+from vitrify.ir import FLOAT, INT
+from vitrify.staging import heap, host, kinds, lists, loops, outside, regions, templates
+from vitrify.staging.choices import narrow
+from vitrify.staging.demands import concrete
+from vitrify.staging.library import Forecast, Unsupported
+from vitrify.staging.trace import converted, current, eagerly, emit
+from vitrify.staging.values import Staged, StagedList, unwrap
+
+
+def adopt(made: Any) -> Any:
+    """Take in what real Python has just made: new containers are born, and arrays are staged."""
+    numbers = itertools.count()
+
+    def visit(thing: Any) -> Any:
+        kind = type(thing)
+        if isinstance(thing, Staged):
+            return unwrap(thing)
+        if kind is np.ndarray:
+            if ir.type_of(thing) == ir.OBJECT:
+                return host.call(np.ndarray.copy, (thing,), {}, Forecast(result_class=np.ndarray))
+            return emit(ops.LITERAL, contents=thing)
+        if heap.is_tuple(thing):
+            return heap.make_tuple(kind, *map(visit, thing))
+        if kind not in heap.CONTAINERS or heap.birth_of(thing) or kinds.is_outside(thing):
+            return thing
+        site = current().place.site, next(numbers)
+        layout, values = heap.contents(thing)
+        heap.restore(thing, heap.Contents(layout, tuple(map(visit, values))))
+        return _as_facts_say(thing, site)
+
+    return visit(made)
+
+
+def can_adopt(leaf: Any) -> bool:
+    return kinds.is_constant(leaf) or type(leaf) is np.ndarray
+
+
+def _as_facts_say(container: Any, site: Any) -> Any:
+    facts, kind = current().facts, type(container)
+    if site in facts.run_time:
+        items = tuple(container.items() if kind is dict else container)
+        return made_at_run_time(kind, items)
+    if site in facts.staged_lists and kind is list:
+        return lists.make(container, facts.staged_lists[site], site)
+    return heap.born(container, site)
+
+
+def made_at_run_time(kind: type, items: tuple[Any, ...]) -> Staged:
+    forecast = Forecast(pure=False, result_class=kind)
+    made: Staged = host.call(kind, (items,), {}, forecast, use=templates.Use.CHANGED)
+    return made
+
+
+def is_sequence(thing: Any) -> bool:
+    return type(thing) is list or heap.is_tuple(thing)
+
+
+def is_mapping(thing: Any) -> bool:
+    return type(thing) in kinds.MAPPINGS
+
+
+def is_container(thing: Any) -> bool:
+    return is_sequence(thing) or is_mapping(thing) or type(thing) in (set, StagedList)
+
+
+def length(container: Any) -> Any:
+    if type(container) is StagedList:
+        return lists.length(container)
+    if not kinds.is_outside(container):
+        return len(container)
+    if type(container) is list:
+        return outside.read(container, outside.LENGTH)
+    return len(outside.keys_of(container))
+
+
+def items_of(sequence: Any) -> list[Any]:
+    """The items of a tuple or list. Raises `Unsupported` if data decides how many there are."""
+    if type(sequence) is StagedList:
+        concrete(sequence)
+    if not kinds.is_outside(sequence):
+        return list(sequence)
+    count = concrete(length(sequence))
+    return [outside.read(sequence, outside.INDEX, index) for index in range(count)]
+
+
+def keys_of(container: Any) -> Any:
+    return outside.keys_of(container) if kinds.is_outside(container) else container
+
+
+def entries_of(mapping: Any) -> dict[Any, Any]:
+    if not kinds.is_outside(mapping):
+        return dict(mapping)
+    return {key: outside.read(mapping, outside.ITEM, key) for key in outside.keys_of(mapping)}
+
+
+def shallow(container: Any) -> Any:
+    """A container that real Python can look into, with the same items."""
+    if not kinds.is_outside(container):
+        return container
+    if is_mapping(container):
+        return entries_of(container)
+    return set(outside.keys_of(container)) if type(container) is set else items_of(container)
+
+
+def as_staged_list(sequence: Any) -> StagedList | None:
+    """A tuple or an outside list as a list of the program, made once if nothing in it changes."""
+    trace = current()
+    key = id(sequence), "staged list"
+    if vector := _vector(sequence):
+        if key not in trace.guards.reads:
+            with regions.at_top_level():
+                trace.guards.reads[key] = outside.source_of(sequence), _unpacked(vector)
+        staged: StagedList = trace.guards.reads[key][1]
+        return staged
+    items = items_of(sequence)
+    shape = lists.item_shape(items)
+    if shape is None or len({kinds.class_of(leaf) for leaf in items}) > 1:
+        return None
+    if all(
+        (isinstance(leaf, Staged) and not leaf.born) or kinds.is_constant(leaf)
+        for leaf in leaves(items)
+    ):
+        with regions.at_top_level():
+            return lists.make(items, shape)
+    return lists.make(items, shape)
+
+
+def _vector(sequence: Any) -> Staged | None:
+    is_outside_list = type(sequence) is list and kinds.is_outside(sequence)
+    return outside.as_vector(sequence) if is_outside_list else None
+
+
+def is_vector(sequence: Any) -> bool:
+    return _vector(sequence) is not None
+
+
+def _unpacked(vector: Staged) -> StagedList:
+    assert isinstance(vector.type, ir.ArrayType)
+    kind = FLOAT if vector.type.dtype == FLOAT.dtype else INT
+    staged = lists.make((), lists.ItemShape(None, (kind,)))
+
+    def copy_one(index: Any, _: None) -> None:
+        item = converted(emit(ops.LOAD, vector, index), kind)
+        lists.append(staged, current().library.wrap(item))
+
+    loops.fold(0, emit(ops.SIZE, vector, axis=0), copy_one, None)
+    return staged
+
+
+def data(value: Any, depth: int = 0) -> Any:
+    """A copy that holds no outside container, so that code which is not rewritten can read it."""
+    value = narrow(value)
+    kind = type(value)
+    if depth > 50:
+        raise Unsupported  # It holds itself.
+    if heap.is_tuple(value):
+        return heap.make_tuple(kind, *(data(item, depth + 1) for item in value))
+    if kind is list:
+        if is_vector(value):
+            return as_staged_list(value)
+        return [data(item, depth + 1) for item in items_of(value)]
+    if kind is dict:
+        return {key: data(item, depth + 1) for key, item in entries_of(value).items()}
+    if kind is slice:
+        return slice(*data((value.start, value.stop, value.step), depth + 1))
+    return set(shallow(value)) if kind is set else value
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """What `data` did not look into."""
+    kind = type(value)
+    if kinds.is_outside(value):
+        yield value
+    elif is_sequence(value) or kind is dict or kind is set:
+        for item in value.values() if kind is dict else value:
+            yield from leaves(item)
+    elif kind is slice:
+        yield from leaves((value.start, value.stop, value.step))
+    else:
+        yield value
+
+
+def key_of(value: Any) -> Any:
+    """A value as a key that is known now. Raises `Unsupported` if it is not."""
+    key = concrete(value)
+    if not all(map(kinds.is_constant, leaves(key))):
+        raise Unsupported
+    return key
+
+
+def new_dict(entries: Sequence[tuple[Any, Any]]) -> Any:
+    try:
+        known = [(key_of(key), value) for key, value in entries]
+    except Unsupported:
+        return made_at_run_time(dict, tuple(entries))
+    return adopt(eagerly(dict, known))
+
+
+def new_set(members: Sequence[Any]) -> Any:
+    try:
+        known = [key_of(member) for member in members]
+    except Unsupported:
+        return made_at_run_time(set, tuple(members))
+    return adopt(eagerly(set, known))
+
+
+def _sorted_by(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> list[Any]:
+    return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+
+
+def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> Any:
+    """Sort by keys that are known only at run time. Items of one type keep that type."""
+    shape = lists.item_shape(items)
+    is_uniform = shape and len({tuple(map(kinds.class_of, leaves(item))) for item in items}) == 1
+    if shape is None or not is_uniform:
+        forecast = Forecast(pure=False, result_class=list)
+        return host.call(
+            _sorted_by, (items, keys, reverse), {}, forecast, "sorted", templates.Use.CHANGED
+        )
+    item = heap.make_tuple(shape.item_class, *shape.types) if shape.item_class else shape.types[0]
+    return host.call(
+        _sorted_by, (items, keys, reverse), {}, Forecast([item] * len(items)), "sorted"
+    )
+
+
+def keep_at_run_time(container: Any) -> NoReturn:
+    """Restart with this container as an opaque object: the change to it cannot be staged."""
+    if kinds.is_outside(container):
+        outside.keep_at_run_time(container)
+    lists.keep_at_run_time(container)
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index` of a number, staged or not. Raises `Unsupported` for anything else."""
+    if isinstance(value, Staged) and not value.is_opaque:
+        return unwrap(current().library.call(operator.index, (value,), {}))
+    if not isinstance(value, int | np.integer):
+        raise Unsupported
+    return operator.index(value)

@@ -1,0 +1,195 @@
+"""Calling Python functions: each is rewritten when it is called, and keeps its own closure."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from vitrify import ir
+from vitrify.errors import StagingError
+from vitrify.location import Location
+from vitrify.staging import (
+    calls,
+    classes,
+    forms,
+    frames,
+    heap,
+    host,
+    iteration,
+    kinds,
+    limits,
+    outside,
+    prelude,
+    regions,
+)
+from vitrify.staging.demands import restart_knowing
+from vitrify.staging.library import Forecast
+from vitrify.staging.trace import Refusal, Restart, Scope, current, eagerly, refuse
+from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
+from vitrify.syntax.protocol import OPEN_FRAME
+from vitrify.syntax.rewrite import is_rewritten, rewrite
+
+
+def is_ours(function: types.FunctionType) -> bool:
+    return function.__globals__ is vars(prelude) or is_rewritten(function.__code__)
+
+
+def is_generated(function: Any) -> bool:
+    """Whether `dataclasses` or `namedtuple` wrote this method."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_filename != "<string>":
+        return False
+    return code.co_qualname.startswith("__create_fn__") or function.__name__ == "__new__"
+
+
+def is_single_dispatch(function: types.FunctionType) -> bool:
+    return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
+
+
+def invoke(function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    trace, code = current(), function.__code__
+    place = trace.place
+    if not is_ours(function):
+        _guard_definition(function)
+    if code in trace.facts.host_functions:
+        return calls.call_unknown(function, args, kwargs)
+    if is_generated(function):
+        return classes.call_generated(function, args, kwargs)
+    if place.depth > limits.CALL_DEPTH:
+        _too_deep()
+    try:
+        result = eagerly(_rewritten(function, len(args), kwargs), *args, **kwargs)
+    except Refusal as refusal:
+        where = refusal.error.location
+        if (
+            place.depth
+            and where
+            and where.file == code.co_filename
+            and kinds.is_installed(where.file)
+        ):
+            # Users cannot act on a refusal inside a library, so its function stays Python.
+            trace.facts.host_functions.add(code)
+            raise Restart from None
+        raise
+    trace.place = place
+    return iteration.Generator(result) if type(result) is types.GeneratorType else result
+
+
+def _too_deep() -> None:
+    conditions = [scope.condition for scope in current().scopes if scope.condition is not None]
+    if conditions:
+        restart_knowing(conditions[-1:])
+        refuse(
+            "This recursion ends on a condition that array values decide.",
+            "Write it as a loop, or mark the function with @vitrify.not_to_static.",
+        )
+    refuse(
+        f"Calls are nested more than {limits.CALL_DEPTH} deep.",
+        "Write the recursion as a loop, or mark the function with @vitrify.not_to_static.",
+    )
+
+
+def _guard_definition(function: types.FunctionType) -> None:
+    guards = current().guards
+    if heap.birth_of(function) or (id(function), "definition") in guards.reads:
+        return
+    source, name = outside.source_of(function), guards.namespace.name_of
+    guards.reads[id(function), "definition"] = source, None
+    guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}")
+    guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}")
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    for index, (variable, cell) in enumerate(cells):
+        outside.track(
+            guards.bind(f"{source.variable}.__closure__[{index}]", variable, cell, source)
+        )
+
+
+def _rewritten(function: types.FunctionType, count: int, kwargs: dict[str, Any]) -> Any:
+    original = function.__code__
+    if is_rewritten(original):
+        return function
+    try:
+        code = rewrite(original, function.__globals__)
+    except StagingError as error:
+        place = current().place
+        if place.depth and error.location:
+            where = error.location
+            error.location = Location(where.file, where.line, where.function, place.location)
+        raise Refusal(error) from None
+    cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
+    cells[OPEN_FRAME] = types.CellType(frames.Frame)
+    cells[STAGING_BUILTINS_NAME] = types.CellType(STAGING_BUILTINS)
+    closure = tuple(cells[name] for name in code.co_freevars)
+    rewritten = types.FunctionType(code, function.__globals__, function.__name__, None, closure)
+    rewritten.__defaults__, rewritten.__kwdefaults__ = defaults_for(function, count, kwargs)
+    return rewritten
+
+
+def defaults_for(
+    function: types.FunctionType, count: int, kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...] | None, dict[str, Any] | None]:
+    """The function's defaults, with those that this call uses read from outside."""
+    if heap.birth_of(function) or is_ours(function):
+        return function.__defaults__, function.__kwdefaults__
+    code, guards, source = function.__code__, current().guards, outside.source_of(function)
+
+    def admitted(field: str, access: outside.Access, key: Any, name: str) -> Any:
+        if (id(function), field, key) not in guards.reads:
+            holder = outside.follow(source, outside.FIELD, field)
+            guards.require(holder, f"len({holder.variable}) == {len(holder.value)}")
+            default = outside.follow(holder, access, key, name)
+            guards.reads[id(function), field, key] = default, outside.admit(default)
+        return guards.reads[id(function), field, key][1]
+
+    positional = list(function.__defaults__ or ())
+    first = code.co_argcount - len(positional)
+    for index in range(max(count, first), code.co_argcount):
+        name = code.co_varnames[index]
+        if name not in kwargs or index < code.co_posonlyargcount:
+            positional[index - first] = admitted("__defaults__", outside.INDEX, index - first, name)
+    keywords = {
+        name: admitted("__kwdefaults__", outside.ITEM, name, name)
+        for name in function.__kwdefaults__ or ()
+        if name not in kwargs
+    }
+    return tuple(positional) or None, keywords or None
+
+
+def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A `functools.lru_cache` function stays a host call, since its cache is state.
+
+    Its result's type comes from staging its body and throwing that away, which runs nothing.
+    """
+    trace = current()
+    if wrapper in trace.facts.host_functions or wrapper in trace.rehearsing:
+        return calls.call_unknown(wrapper, args, kwargs)
+    place, effects, disturbed = trace.place, trace.effect_count, trace.ever_disturbed
+    trace.rehearsing.add(wrapper)
+    regions.open_scope(Scope())
+    try:
+        result = calls.call(outside.read(wrapper, outside.FIELD, "__wrapped__"), args, kwargs)
+    except BaseException as error:
+        if isinstance(error, Refusal) or regions.ends_region(error):
+            trace.facts.host_functions.add(wrapper)
+            raise Restart from None
+        raise
+    regions.close_scope()
+    trace.rehearsing.remove(wrapper)
+    is_harmless = trace.effect_count == effects
+    trace.place, trace.effect_count, trace.ever_disturbed = place, effects, disturbed
+    forecast = Forecast(_result_type(result), pure=False) if is_harmless else None
+    return host.call(wrapper, args, kwargs, forecast)
+
+
+def _result_type(result: Any) -> Any:
+    if heap.is_tuple(result):
+        return heap.make_tuple(type(result), *map(_result_type, result))
+    leaf = forms.leaf_of(result, 0)
+    if leaf is None:
+        return ir.OBJECT
+    kind = leaf.type
+    return (
+        ir.ArrayType(kind.dtype, (None,) * len(kind.shape))
+        if isinstance(kind, ir.ArrayType)
+        else kind
+    )

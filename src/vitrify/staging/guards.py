@@ -1,0 +1,113 @@
+"""What a program assumes about its arguments and the world, as Python expressions.
+
+Each outside value that staging used has a variable, bound by one condition and tested by others.
+Run in order before a call, the conditions say whether the program still applies and fetch its
+inputs. Users' names and values enter this code only as constants, never as text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from vitrify.ir import ArrayType, Value, join
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where an outside value comes from."""
+
+    variable: str
+    label: str  # as the user would write it
+    value: Any  # what it was while staging
+    from_arguments: bool = False
+    stable: bool = False  # part of a library, which host calls are taken not to change
+
+
+@dataclass(frozen=True)
+class Condition:
+    code: str
+    source: Source
+
+
+@dataclass(frozen=True)
+class Input:
+    source: Source
+    value: Value
+
+
+@dataclass
+class History:
+    """What earlier compilations of one function saw. What has changed once is left open."""
+
+    values: dict[str, set[Hashable]] = field(default_factory=dict)
+    arrays: dict[Hashable, ArrayType] = field(default_factory=dict)
+    any_layout: bool = False
+
+    def distinct_values(self, label: str, value: Hashable) -> int:
+        seen = self.values.setdefault(label, set())
+        seen.add(repr(value))
+        return len(seen)
+
+    def widened(self, label: str, seen: ArrayType) -> ArrayType:
+        key = label, seen.dtype, len(seen.shape)
+        before = self.arrays.get(key, seen)
+        joined = join(before, seen)
+        assert isinstance(joined, ArrayType)
+        contiguous = before.contiguous and seen.contiguous and not self.any_layout
+        self.arrays[key] = ArrayType(seen.dtype, joined.shape, contiguous)
+        return self.arrays[key]
+
+
+class Namespace(dict[str, Any]):
+    """The globals of generated code."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._names: dict[int, str] = {}
+
+    def name_of(self, constant: Any) -> str:
+        name = self._names.setdefault(id(constant), f"c{len(self._names)}")
+        self[name] = constant
+        return name
+
+
+class Guards:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.namespace = Namespace()
+        self.sources: list[Source] = []
+        self.conditions: list[Condition] = []
+        self.inputs: list[Input] = []
+        self.objects: dict[int, Source] = {}  # mutable objects that staging looks into
+        self.opaque: list[Source] = []
+        self.reads: dict[Hashable, tuple[Source, Any]] = {}
+        self.passed: dict[Source, Any] = {}  # staged objects, for sources given to host code
+        self.enumerated: set[int] = set()  # containers whose keys or contents were taken whole
+        self.reshaped: set[int] = set()  # containers that gained or lost a key
+        self.named_sizes: dict[str, str] = {}
+        self.identity_matters = False
+
+    def bind(self, expression: str, label: str, value: Any, parent: Source | None) -> Source:
+        inherited = (parent.from_arguments, parent.stable) if parent else ()
+        source = Source(f"v{len(self.sources)}", label, value, *inherited)
+        self.sources.append(source)
+        self.require(source, f"({source.variable} := {expression}) is {source.variable}")
+        return source
+
+    def constant(self, value: Any, label: str, stable: bool = False) -> Source:
+        return Source(self.namespace.name_of(value), label, value, stable=stable)
+
+    def require(self, source: Source, code: str) -> None:
+        self.conditions.append(Condition(code, source))
+
+    def finish(self) -> None:
+        """Objects that were distinct must stay so, if one was written or they were compared."""
+        containers = [s for s in self.opaque if isinstance(s.value, list | dict | set)]
+        sources = list({id(s.value): s for s in [*self.objects.values(), *containers]}.values())
+        if len(sources) > 1 and (self.identity_matters or containers):
+            names = ", ".join(source.variable for source in sources)
+            from_arguments = any(source.from_arguments for source in sources)
+            whole = Source("", "which objects are the same one", None, from_arguments)
+            self.require(whole, f"len(set(map(id, ({names})))) == {len(sources)}")

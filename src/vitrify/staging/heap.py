@@ -1,0 +1,239 @@
+"""The Python objects that the function itself makes, and the journal that undoes writes to them.
+
+Such an object is *born* during staging and is really changed by the user's code. A scope records
+its contents before the first write, unless it was born inside that scope.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vitrify.staging.trace import Restart, Site, current
+from vitrify.staging.values import UNBOUND, MappingView, Span, Staged, StagedList, Super, now
+
+CONTAINERS = (list, dict, set)
+
+
+@dataclass(eq=False)
+class Birth:
+    thing: Any  # held so that its id is not reused
+    time: int
+    site: Site
+    escaped: bool = False  # the program has handed a copy to the outside, as if it were this
+    owner: Any = None  # for an instance's `__dict__`: the instance, whose contents include it
+    twin: Staged | None = None  # for a cell: the real one, which host code sees
+
+
+class Contents(NamedTuple):
+    """What a mutable object holds. Contents with equal layouts can be merged value by value."""
+
+    layout: Hashable
+    values: tuple[Any, ...]
+
+
+def born(thing: Any, site: Site = None) -> Any:
+    trace = current()
+    if id(thing) not in trace.births:
+        trace.births[id(thing)] = Birth(thing, now(), site or trace.place.site)
+    return thing
+
+
+def birth_of(thing: Any) -> Birth | None:
+    return current().births.get(id(thing))
+
+
+def new_cell(value: Any = UNBOUND, site: Site = None) -> types.CellType:
+    cell: types.CellType = born(types.CellType(), site)
+    restore(cell, Contents(None, (value,)))
+    return cell
+
+
+def cell_value(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def write_cell(cell: types.CellType, value: Any) -> None:
+    touch(cell)
+    restore(cell, Contents(None, (value,)))
+
+
+@functools.cache
+def _slots(cls: type) -> tuple[Any, ...]:
+    members = (member for base in cls.__mro__ for member in vars(base).values())
+    slots = (member for member in members if isinstance(member, types.MemberDescriptorType))
+    return tuple(slot for slot in slots if slot.__name__ != "__dict__")
+
+
+def slot_value(slot: Any, instance: Any) -> Any:
+    try:
+        return slot.__get__(instance)
+    except AttributeError:
+        return UNBOUND
+
+
+def set_slot(slot: Any, instance: Any, value: Any) -> None:
+    if value is not UNBOUND:
+        slot.__set__(instance, value)
+    elif slot_value(slot, instance) is not UNBOUND:
+        slot.__delete__(instance)
+
+
+def namespace(instance: Any) -> dict[str, Any] | None:
+    """An instance's own attributes, found without running any code of its class."""
+    if not type(instance).__dictoffset__:
+        return None
+    found: dict[str, Any] = object.__getattribute__(instance, "__dict__")
+    return found
+
+
+def contents(thing: Any) -> Contents:
+    kind = type(thing)
+    if kind is types.CellType:
+        return Contents(None, (cell_value(thing),))
+    if kind is list:
+        return Contents(len(thing), tuple(thing))
+    if kind is dict:
+        return Contents(tuple((type(key), key) for key in thing), tuple(thing.values()))
+    if kind is set:
+        return Contents(tuple((type(key), key) for key in thing), ())
+    own = namespace(thing) or {}
+    slots = tuple(slot_value(slot, thing) for slot in _slots(kind))
+    return Contents(tuple(own), (*slots, *own.values()))
+
+
+def restore(thing: Any, saved: Contents) -> None:
+    kind = type(thing)
+    layout: Any = saved.layout
+    if kind is types.CellType:
+        if saved.values[0] is UNBOUND:
+            thing.cell_contents = None
+            del thing.cell_contents
+        else:
+            thing.cell_contents = saved.values[0]
+    elif kind is list:
+        thing[:] = saved.values
+    elif kind in (dict, set):
+        keys = [key for _, key in layout]
+        thing.clear()
+        thing.update(keys if kind is set else zip(keys, saved.values, strict=True))
+    else:
+        slots = _slots(kind)
+        for slot, value in zip(slots, saved.values, strict=False):
+            set_slot(slot, thing, value)
+        if (own := namespace(thing)) is not None:
+            own.clear()
+            own.update(zip(layout, saved.values[len(slots) :], strict=True))
+
+
+def blank(kind: type) -> Any:
+    """An object to `restore` contents into."""
+    built_in = kind in (*CONTAINERS, types.CellType, types.SimpleNamespace)
+    return kind() if built_in else object.__new__(kind)
+
+
+def touch(thing: Any) -> None:
+    """Call this before each write to an object that was born during staging."""
+    trace = current()
+    birth = trace.births[id(thing)]
+    if birth.owner is not None:
+        return touch(birth.owner)
+    if birth.escaped:
+        keep_at_run_time(birth)
+        raise Restart
+    scope = trace.scope
+    if birth.time < scope.start and id(thing) not in scope.journal:
+        scope.journal[id(thing)] = (thing, contents(thing))
+    return None
+
+
+def keep_at_run_time(birth: Birth) -> None:
+    """From the next attempt on, the program makes this object anew on each run."""
+    trace = current()
+    if type(birth.thing) is types.CellType:
+        trace.facts.shared_cells.setdefault(birth.site, False)
+    else:
+        trace.facts.run_time.add(birth.site)
+    trace.stale = True
+
+
+class Record(NamedTuple):
+    """An immutable object taken apart. Records with equal `rebuild` and `layout` are alike."""
+
+    rebuild: Callable[..., Any]
+    layout: tuple[Any, ...]
+    parts: tuple[Any, ...]
+
+
+def as_record(thing: Any) -> Record | None:
+    """Take apart a value whose identity does not matter. `rebuild(*layout, *parts)` undoes this."""
+    kind = type(thing)
+    if is_tuple(thing):
+        return Record(make_tuple, (kind,), tuple(thing))
+    if kind in (Span, MappingView, Super):
+        return Record(kind, (), tuple(vars(thing).values()))
+    if kind is slice:
+        return Record(kind, (), (thing.start, thing.stop, thing.step))
+    if kind is types.MethodType:
+        return Record(kind, (), (thing.__func__, thing.__self__))
+    if kind is functools.partial:
+        parts = (thing.func, thing.args, *thing.keywords.values())
+        return Record(_make_partial, (tuple(thing.keywords),), parts)
+    if kind is StagedList:
+        return Record(_make_staged_list, (thing.item_class,), tuple(thing.columns))
+    if kind is types.FunctionType and birth_of(thing):
+        keywords = tuple((thing.__kwdefaults__ or {}).items())
+        attributes = tuple(vars(thing).items())
+        parts = (thing.__closure__, thing.__defaults__, keywords, attributes)
+        return Record(_make_function, (_Definition(thing),), parts)
+    return None
+
+
+def is_tuple(thing: Any) -> bool:
+    """Whether this is a tuple or a named tuple, which its items describe in full."""
+    kind = type(thing)
+    return kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+
+
+def make_tuple(kind: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
+    return tuple.__new__(kind, items)
+
+
+def _make_partial(names: tuple[str, ...], function: Any, args: Any, *values: Any) -> Any:
+    return functools.partial(function, *args, **dict(zip(names, values, strict=True)))
+
+
+def _make_staged_list(item_class: Any, *columns: Staged) -> StagedList:
+    return StagedList(list(columns), item_class, current().list_sites.get(columns[0].value))
+
+
+class _Definition:
+    """What the functions made by one `def` have in common."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.code, self.globals = function.__code__, function.__globals__
+        self.names = {name: getattr(function, name) for name in ("__name__", "__qualname__")}
+        self.names |= {"__doc__": function.__doc__, "__module__": function.__module__}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Definition) and self.code is other.code
+
+    def __hash__(self) -> int:
+        return id(self.code)
+
+
+def _make_function(
+    definition: _Definition, closure: Any, defaults: Any, keywords: Any, attributes: Any
+) -> types.FunctionType:
+    function = types.FunctionType(definition.code, definition.globals, None, defaults, closure)
+    function.__kwdefaults__ = dict(keywords) or None
+    vars(function).update(attributes)
+    for name, value in definition.names.items():
+        setattr(function, name, value)
+    return function

@@ -1,0 +1,213 @@
+"""Host calls: ops that call real Python on every run, and check the type of what it returns."""
+
+from __future__ import annotations
+
+import copy
+import dis
+import functools
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from vitrify import ir, ops
+from vitrify.errors import StagingError
+from vitrify.ir import INT, OBJECT, Origin, Type
+from vitrify.location import Location, add_user_frames
+from vitrify.staging import containers, heap, outside, templates
+from vitrify.staging.guards import Namespace
+from vitrify.staging.library import Forecast
+from vitrify.staging.trace import Diverged, current, emit_all
+from vitrify.staging.values import Staged
+
+_IR_TYPES = (ir.ScalarType, ir.ArrayType, ir.ObjectType)
+
+
+class Invocation:
+    """The Python side of one host op."""
+
+    def __init__(
+        self, name: str, template: templates.Make, arity: int, result: Any, where: Location | None
+    ) -> None:
+        self.name, self.template, self.arity = name, template, arity
+        self.result, self.where = result, where
+
+    @functools.cached_property
+    def function(self) -> Callable[..., Any]:
+        """The call, compiled as if it stood on the user's line, which logging and warnings show."""
+        namespace = Namespace()
+        holes = ", ".join(f"h{index}" for index in range(self.arity))
+        exec(
+            f"def call({holes}): {'; '.join(templates.render(self.template, namespace))}", namespace
+        )
+        function: types.FunctionType = namespace["call"]
+        if where := self.where:
+            function.__code__ = function.__code__.replace(
+                co_filename=where.file,
+                co_firstlineno=where.line,
+                co_linetable=_lines_only(function),
+            ).replace(co_name=f"<{self.name} in {where.function}>")
+        return function
+
+    def __call__(self, *operands: Any) -> tuple[Any, ...]:
+        try:
+            outcome = self.function(*operands)
+        except BaseException as error:
+            # The back end adds the user's frames; ours and the stand-in's would repeat them.
+            own = error.__traceback__ and error.__traceback__.tb_next
+            error.__traceback__ = own and own.tb_next
+            raise
+        if self.result is None:
+            return ()
+        if self.result is OBJECT:
+            return (outcome,)
+        return tuple(self._checked(self.result, outcome))
+
+    def _checked(self, expected: Any, value: Any) -> Iterator[Any]:
+        if isinstance(expected, _IR_TYPES) and expected.accepts(value):
+            yield value
+        elif type(value) is type(expected) and (value is None or len(value) == len(expected)):
+            for pair in zip(expected or (), value or (), strict=True):
+                yield from self._checked(*pair)
+        elif expected == INT and type(value) is int:
+            raise OverflowError(ops.elementwise.INT_OVERFLOW)
+        else:
+            found = ir.type_of(value)
+            raise StagingError(
+                f"{self.name} gave {type(value).__name__ if found == OBJECT else found} where the "
+                f"program was compiled for {expected}.",
+                "Do this in a function marked with @vitrify.not_to_static.",
+                self.where,
+            )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _lines_only(function: types.FunctionType) -> bytes:
+    """A position table that puts each instruction on the first line, with no columns to draw."""
+    no_columns = bytes([0x80 | 13 << 3, 0])  # CPython's Objects/locations.md: code 13, delta 0
+    return no_columns * (len(function.__code__.co_code) // 2)
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, Staged):
+        return "call"
+    return getattr(function, "__name__", None) or type(function).__name__
+
+
+def _types_in(result: Any) -> Iterator[Type]:
+    if isinstance(result, _IR_TYPES):
+        yield result
+    else:
+        for part in result or ():
+            yield from _types_in(part)
+
+
+def _lift(result: Any, values: Iterator[Staged]) -> Any:
+    if result is None or isinstance(result, _IR_TYPES):
+        return result and next(values)
+    parts = [_lift(part, values) for part in result]
+    return (
+        containers.adopt(parts) if type(result) is list else heap.make_tuple(type(result), *parts)
+    )
+
+
+def call(
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    forecast: Forecast | None,
+    name: str | None = None,
+    use: templates.Use | None = None,
+) -> Any:
+    """Stage a host call. With no forecast it may do anything, and its result is opaque."""
+    trace, name = current(), name or name_of(function)
+    builder = templates.TemplateBuilder(
+        use or (templates.Use.LOOKED_AT if forecast else templates.Use.CHANGED)
+    )
+    keywords = tuple(zip(kwargs, builder.each(kwargs.values()), strict=True))
+    template = templates.Make(builder.build(function), builder.each(args), keywords)
+    known = forecast or Forecast(pure=False)
+    invocation = Invocation(name, template, len(builder.holes), known.result, trace.place.location)
+    outer, trace.origin = trace.origin, Origin(trace.place.location, name)
+    result_types = tuple(_types_in(known.result))
+    results = emit_all(
+        ops.HOST, *builder.holes, function=invocation, types=result_types, pure=known.pure
+    )
+    trace.origin = outer
+    trace.host_call_count += 1
+    trace.effect_count += not known.pure
+    if forecast is None:
+        disturb()
+    if known.always_raises:
+        refuse_at_run_time(f"{name} was expected to raise.", "Call it in a not_to_static function.")
+    if known.result_class is not None:
+        results[0].known_class = known.result_class
+    if known.result_class is str and known.pure:
+        trace.texts.add(results[0].value)
+    return _lift(known.result, iter(results))
+
+
+def store(function: Any, args: tuple[Any, ...], name: str) -> None:
+    """A host call that only keeps its arguments somewhere."""
+    call(function, args, {}, Forecast(None, pure=False), name, templates.Use.STORED)
+
+
+def disturb() -> None:
+    """The node just added may have changed any outside object."""
+    trace = current()
+    trace.scope.disturbed_after, trace.scope.live_reads = trace.scope.region.nodes[-1], {}
+    trace.ever_disturbed = True
+    outside.forget_writes()
+
+
+def run_time_refusal(reason: str, way_out: str) -> Callable[[], StagingError]:
+    return functools.partial(StagingError, reason, way_out, current().place.location)
+
+
+def refuse_at_run_time(reason: str, way_out: str) -> NoReturn:
+    raise_object(call(run_time_refusal(reason, way_out), (), {}, Forecast(), "refusal", None))
+
+
+def raise_object(error: Staged) -> NoReturn:
+    emit_all(ops.RAISE, error)
+    raise Diverged
+
+
+def _prepared(where: Location | None, error: Any, *cause: Any) -> BaseException:
+    """The exception as a `raise` on that line leaves it."""
+    try:
+        if cause:
+            raise error from cause[0]
+        raise error
+    except BaseException as raised:
+        raised.__traceback__ = raised.__traceback__ and raised.__traceback__.tb_next
+        return add_user_frames(raised, where)
+
+
+def _anew(error: BaseException, where: Location | None) -> BaseException:
+    fresh = copy.copy(error)
+    fresh.__cause__, fresh.__suppress_context__ = error.__cause__, error.__suppress_context__
+    return add_user_frames(fresh, where)
+
+
+def raise_staged(error: Any, *cause: Any) -> NoReturn:
+    """`raise error [from cause]`, where either is known only at run time."""
+    where = current().place.location
+    raise_object(call(_prepared, (where, error, *cause), {}, Forecast(), "exception"))
+
+
+def stage_raise(error: BaseException) -> None:
+    """End the current region by raising, on each run, an exception that staging met."""
+    trace = current()
+    where = trace.raised_at.setdefault(error, trace.place.location)
+    detached = _anew(error, None)  # It must not keep staging's frames alive.
+    emit_all(ops.RAISE, call(_anew, (detached, where), {}, Forecast(), type(error).__name__))
+
+
+def rebound_variables(code: types.CodeType) -> set[str]:
+    """The names of closure variables that this code, or code in it, assigns or deletes."""
+    steps = dis.get_instructions(code)
+    own = {step.argval for step in steps if step.opname in ("STORE_DEREF", "DELETE_DEREF")}
+    nested = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return own.union(*map(rebound_variables, nested))

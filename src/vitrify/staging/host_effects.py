@@ -1,0 +1,197 @@
+"""What is known of Python's own functions: which only compute, and what the harmless ones return.
+
+A function that is in none of these tables is taken to do anything at all.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import random
+import time
+import types
+import warnings
+from collections import deque
+from typing import Any
+
+from vitrify.ir import BOOL, FLOAT, INT, OBJECT
+from vitrify.staging import containers, heap, items, kinds, templates
+from vitrify.staging.library import Forecast
+from vitrify.staging.values import is_numeric, is_opaque
+
+UNKNOWN = object()  # as a result: the array library may know it
+
+_PURE_BUILTINS = (
+    frozenset(
+        map(
+            id,
+            [
+                abs,
+                ascii,
+                bin,
+                bool,
+                bytes,
+                callable,
+                chr,
+                complex,
+                divmod,
+                float,
+                format,
+                frozenset,
+            ],
+        )
+    )
+    | frozenset(
+        map(id, [hash, hex, int, isinstance, issubclass, len, max, min, oct, ord, pow, range, repr])
+    )
+    | frozenset(map(id, [reversed, round, slice, sorted, str, sum, tuple, type, hasattr]))
+)
+_PURE_MODULES = ("math", "cmath", "_operator")
+_IMMUTABLE = (str, bytes, int, float, complex, tuple, frozenset, range, slice)
+_MUTABLE = (list, dict, set, deque, types.MappingProxyType)
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+_TEXT = Forecast(result_class=str)
+_RESULTS: dict[Any, Forecast] = {
+    **dict.fromkeys([str, repr, ascii, format, chr, bin, hex, oct, str.join, str.format], _TEXT),
+    **dict.fromkeys([str.upper, str.lower, str.strip, str.rjust, str.ljust, str.center], _TEXT),
+    **dict.fromkeys([len, hash, ord, int, operator.index, list.index, list.count], Forecast(INT)),
+    **dict.fromkeys([tuple.index, tuple.count], Forecast(INT)),
+    **dict.fromkeys([bool, isinstance, issubclass, callable, hasattr], Forecast(BOOL)),
+    **dict.fromkeys([operator.truth, operator.is_, operator.contains], Forecast(BOOL)),
+    float: Forecast(FLOAT),
+    **{cls: Forecast(result_class=cls) for cls in (list, tuple, dict, set, frozenset)},
+    sorted: Forecast(result_class=list),
+    **dict.fromkeys([print, warnings.warn, time.sleep], Forecast(None, pure=False)),
+    **dict.fromkeys(
+        [time.time, time.perf_counter, time.monotonic, time.process_time, time.thread_time],
+        Forecast(FLOAT, pure=False),
+    ),
+    **dict.fromkeys(
+        [time.time_ns, time.perf_counter_ns, time.monotonic_ns, time.process_time_ns],
+        Forecast(INT, pure=False),
+    ),
+}
+_LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
+_RANDOM_FLOATS = {"random", "uniform", "gauss", "normalvariate", "expovariate", "triangular"}
+_RANDOM_INTS = {"randint", "randrange"}
+_READ_WHOLE = {"join", "sorted", "set", "frozenset", "dict", "fromiter", "fsum", "Counter", "bytes"}
+_READ_WHOLE |= {"update", "extend", "deque", "mean", "fmean", "median", "list", "tuple", "stack"}
+
+
+def _owner(function: Any) -> Any:
+    return function.__objclass__ if isinstance(function, _C_METHODS) else None
+
+
+def is_container_method(function: Any) -> bool:
+    return _owner(function) in (tuple, *heap.CONTAINERS, *kinds.MAPPINGS)
+
+
+def is_pure(function: Any) -> bool:
+    """Whether this builtin does nothing but compute, or what its operands' operators do."""
+    if id(function) in _PURE_BUILTINS or _owner(function) in _IMMUTABLE:
+        return True
+    if is_container_method(function):
+        return not items.changes_container(function.__objclass__, function.__name__)
+    if not isinstance(function, types.BuiltinFunctionType):
+        return False
+    return function.__module__ in _PURE_MODULES or function.__self__ in _IMMUTABLE[:5]
+
+
+def reads_iterables(function: Any) -> bool:
+    """Whether it takes all the items of an iterable argument, so a list of them does as well."""
+    return getattr(function, "__name__", "") in _READ_WHOLE
+
+
+def may_change_arguments(function: Any) -> bool:
+    return getattr(function, "__name__", "") == "shuffle"
+
+
+def is_vague(forecast: Forecast) -> bool:
+    return forecast.result is OBJECT and forecast.result_class is None
+
+
+def as_opaque(forecast: Forecast | None) -> Forecast | None:
+    return forecast and dataclasses.replace(forecast, result=OBJECT)
+
+
+def describe(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Forecast | None, templates.Use | None]:
+    """A forecast, if the call is harmless, and what it does with objects in its arguments."""
+    leaves = list(containers.leaves((args, kwargs)))
+    if any(map(_is_callback, leaves)):
+        return None, None
+    only_numbers = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)
+    receiver = kinds.class_of(args[0]) if args else None
+    name = getattr(function, "__name__", "")
+    if _is_update(function):
+        if is_opaque(args[0]) and not _is_known_harmless(receiver):
+            return None, None
+        return Forecast(UNKNOWN, pure=False), templates.Use.STORED if is_opaque(args[0]) else None
+    forecast = _by_identity(function) or _by_name(function, name, args, receiver)
+    if forecast is None and receiver is str and function is operator.mod:
+        forecast = _TEXT
+    if forecast is None and (is_pure(function) or function in (getattr, iter, super)):
+        forecast = Forecast(UNKNOWN)
+    if forecast is None:
+        return None, None
+    may_alias = forecast.result is UNKNOWN or forecast.result_class in (list, tuple, dict)
+    use = templates.Use.CHANGED if may_alias and _holds_nested_object(function, args) else None
+    return dataclasses.replace(forecast, pure=forecast.pure and only_numbers), use
+
+
+def _is_callback(leaf: Any) -> bool:
+    return type(leaf) is types.FunctionType and kinds.is_rewritable(leaf)
+
+
+def _is_update(function: Any) -> bool:
+    name = getattr(function, "__name__", "")
+    if _owner(function) in _MUTABLE or _owner(function) in kinds.MAPPINGS:
+        return items.changes_container(_owner(function), name) or _owner(function) is deque
+    in_place = name.startswith("i") and hasattr(
+        operator, name[1:].rstrip("_") + "_" * (name in ("ior", "iand"))
+    )
+    is_operator = getattr(function, "__module__", None) == "_operator"
+    return function is setattr or (is_operator and (in_place or name in ("setitem", "delitem")))
+
+
+def _is_known_harmless(cls: type | None) -> bool:
+    """Whether updating an object of this class changes nothing that staging looks into."""
+    return cls is not None and (
+        cls.__module__ in ("builtins", "collections") or cls.__module__.startswith("numpy")
+    )
+
+
+def _by_identity(function: Any) -> Forecast | None:
+    is_hashable = isinstance(function, (type, types.BuiltinFunctionType, *_C_METHODS))
+    return _RESULTS.get(function) if is_hashable else None
+
+
+def _by_name(function: Any, name: str, args: tuple[Any, ...], receiver: Any) -> Forecast | None:
+    if getattr(function, "__module__", None) == "logging" and name in _LOGGING:
+        return Forecast(None, pure=False)
+    is_bound = type(getattr(function, "__self__", None)) is random.Random
+    if not (is_bound or receiver is random.Random):
+        return None
+    classes = {kinds.class_of(arg) for arg in args[not is_bound :]}
+    if name in _RANDOM_FLOATS and classes <= {int, float}:
+        return Forecast(FLOAT, pure=False)
+    if name in _RANDOM_INTS and classes <= {int}:
+        return Forecast(INT, pure=False)
+    return Forecast(None, pure=False) if name == "seed" else None
+
+
+def _holds_nested_object(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether an opaque result could be, or hold, a mutable object that staging has made."""
+    if function in (iter, super, getattr):
+        return True
+    held = (
+        heap.contents(arg).values
+        if heap.birth_of(arg) and type(arg) in heap.CONTAINERS
+        else arg
+        if heap.is_tuple(arg)
+        else ()
+        for arg in args
+    )
+    return any(heap.birth_of(item) for group in held for item in group)

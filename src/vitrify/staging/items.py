@@ -1,0 +1,260 @@
+"""Subscripts and methods of Python's containers.
+
+Each rule raises `Unsupported` where it has no staged form. A read then becomes a host call on a
+copy; a write makes the container an opaque object.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.staging import (
+    branches,
+    calls,
+    containers,
+    heap,
+    iteration,
+    kinds,
+    lists,
+    outside,
+    prelude,
+)
+from vitrify.staging.choices import holds
+from vitrify.staging.containers import adopt, as_index, key_of
+from vitrify.staging.demands import concrete, restart_knowing
+from vitrify.staging.library import Unsupported
+from vitrify.staging.trace import check, compute, eagerly, throw
+from vitrify.staging.values import UNBOUND, Choice, MappingView, Staged, StagedList
+
+_MOST_OPTIONS = 16
+
+
+def entry(mapping: Any, key: Any) -> Any:
+    """The value under a key that is known now, or UNBOUND."""
+    eagerly(hash, key)
+    if kinds.is_outside(mapping):
+        return outside.read(mapping, outside.ITEM, key)
+    return mapping.get(key, UNBOUND)
+
+
+def unless_missing(value: Any, missing: Callable[[], Any]) -> Any:
+    """The value, or on the paths where it is UNBOUND what `missing` gives."""
+    if type(value) is not Choice:
+        return missing() if value is UNBOUND else value
+    is_missing = holds(value, lambda option: option is UNBOUND)
+    return branches.branch(is_missing, missing, lambda: value)
+
+
+def get_item(container: Any, key: Any) -> Any:
+    if containers.is_mapping(container):
+        known = key_of(key)
+        return unless_missing(entry(container, known), lambda: _missing_key(container, known))
+    if type(container) is set:
+        raise Unsupported
+    if type(key) is slice:
+        return _slice(container, key)
+    index = as_index(key)
+    if type(container) is StagedList:
+        return lists.get(container, index)
+    if isinstance(index, Staged):
+        return _select(container, index)
+    if not kinds.is_outside(container):
+        return eagerly(type(container).__getitem__, container, index)
+    if not -len(container) <= index < len(container):
+        concrete(containers.length(container))
+        throw(IndexError("list index out of range"))
+    return outside.read(container, outside.INDEX, index)
+
+
+def _missing_key(mapping: Any, key: Any) -> Any:
+    if type(mapping) is defaultdict:
+        containers.keep_at_run_time(mapping)
+    throw(KeyError(key))
+
+
+def _slice(sequence: Any, key: slice) -> Any:
+    bounds = [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
+    if type(sequence) is StagedList or containers.is_vector(sequence):
+        return calls.call(prelude.list_slice, (sequence, *bounds), {})
+    items = containers.items_of(sequence)
+    if type(sequence) is list and any(isinstance(bound, Staged) for bound in bounds):
+        lists.make_staged(sequence, items)
+    chosen = eagerly(items.__getitem__, slice(*concrete(tuple(bounds))))
+    return adopt(chosen) if type(sequence) is list else tuple(chosen)
+
+
+def _select(sequence: Any, index: Staged) -> Any:
+    """An item of a Python sequence, at an index that is staged."""
+    lists.make_staged(sequence, sequence)
+    if not heap.birth_of(sequence) and (staged := containers.as_staged_list(sequence)):
+        return lists.get(staged, index)
+    restart_knowing([index.value])
+    items = containers.items_of(sequence)
+    if not 0 < len(items) <= _MOST_OPTIONS:
+        raise Unsupported
+    count = len(items)
+    within = compute(
+        "logical_and", compute("less", index, count), compute("less_equal", -count, index)
+    )
+    check(within, IndexError, f"{type(sequence).__name__} index out of range")
+    position = compute("remainder", index, count)
+    tag = compute("equal", position, 0) if count == 2 else position
+    return branches.for_each_option(Choice(tag, items), lambda item: item)
+
+
+def set_item(container: Any, key: Any, value: Any) -> None:
+    """`container[key] = value`, or with UNBOUND `del container[key]`."""
+    if heap.is_tuple(container) or type(container) is set:
+        throw(TypeError(f"'{type(container).__name__}' object does not support item assignment"))
+    try:
+        if containers.is_mapping(container):
+            _set_entry(container, key_of(key), value)
+        else:
+            _set_list_item(container, key, value)
+    except Unsupported:
+        containers.keep_at_run_time(container)
+
+
+def _set_entry(mapping: Any, key: Any, value: Any) -> None:
+    if value is UNBOUND:
+        get_item(mapping, key)
+    eagerly(hash, key)
+    if kinds.is_outside(mapping):
+        outside.write(mapping, outside.ITEM, key, value)
+        return
+    heap.touch(mapping)
+    outside.ITEM.put(mapping, key, value)
+
+
+def _set_list_item(items: Any, key: Any, value: Any) -> None:
+    if type(items) is StagedList:
+        lists.pop(items, as_index(key)) if value is UNBOUND else lists.put(
+            items, as_index(key), value
+        )
+        return
+    if kinds.is_outside(items):
+        index = as_index(key)
+        if value is UNBOUND or isinstance(index, Staged) or not -len(items) <= index < len(items):
+            raise Unsupported
+        outside.write(items, outside.INDEX, index, value)
+        return
+    if isinstance(key, Staged) and value is not UNBOUND:
+        lists.make_staged(items, [*items, value])
+    key = concrete(key)
+    if type(key) is slice and value is not UNBOUND:
+        value = iteration.materialise(value)
+    heap.touch(items)
+    eagerly(outside.ITEM.put, items, key, value)
+
+
+_CHANGING = {
+    list: {"append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort"},
+    dict: {"pop", "popitem", "clear", "update", "setdefault", "move_to_end"},
+    set: {"add", "discard", "remove", "pop", "clear", "update"}
+    | {f"{name}_update" for name in ("difference", "intersection", "symmetric_difference")},
+}
+_STAGED_LIST_METHODS = {
+    "extend": prelude.list_extend,
+    "copy": prelude.make_list,
+    "reverse": prelude.list_reverse,
+    "clear": prelude.list_clear,
+    "insert": prelude.list_insert,
+}
+
+
+def changes_container(cls: type, name: str) -> bool:
+    is_update = name in ("__setitem__", "__delitem__") or (
+        name.startswith("__i") and name != "__iter__"
+    )
+    return is_update or any(issubclass(cls, kind) and name in _CHANGING[kind] for kind in _CHANGING)
+
+
+def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        if name in ("__getitem__", "__setitem__") and len(args) == 1 + (name == "__setitem__"):
+            return (get_item if len(args) == 1 else set_item)(container, *args)
+        if containers.is_mapping(container):
+            return _mapping_method(container, name, args, kwargs)
+        if type(container) is set:
+            return _set_method(container, name, args)
+        if not heap.is_tuple(container):
+            return _list_method(container, name, args, kwargs)
+        raise Unsupported
+    except Unsupported:
+        if changes_container(kinds.class_of(container), name):
+            containers.keep_at_run_time(container)
+        raise
+
+
+def _list_method(items: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name == "copy" and not args:
+        return calls.call(list, (items,), kwargs)
+    if kinds.is_outside(items) or name not in _CHANGING[list]:
+        raise Unsupported
+    if type(items) is StagedList:
+        if name == "append" and len(args) == 1 and not kwargs:
+            return lists.append(items, args[0])
+        if name == "pop" and len(args) <= 1 and not kwargs:
+            return lists.pop(items, as_index(args[0]) if args else -1)
+        if name not in _STAGED_LIST_METHODS:
+            raise Unsupported
+        return calls.call(_STAGED_LIST_METHODS[name], (items, *args), kwargs)
+    if name == "extend" and len(args) == 1:
+        if not containers.is_sequence(args[0]):
+            return calls.call(prelude.list_extend, (items, *args), kwargs)
+        args = (containers.items_of(args[0]),)
+    elif name in ("pop", "insert") and args:
+        if isinstance(args[0], Staged):
+            lists.make_staged(items, [*items, *args[1:]])
+        args = (key_of(args[0]), *args[1:])
+    elif name == "sort":
+        ordered = containers.items_of(_real_list(calls.call(sorted, (items, *args), kwargs)))
+        return set_item(items, slice(None), tuple(ordered))
+    elif name == "remove":
+        key_of((tuple(items), args))
+    heap.touch(items)
+    return eagerly(getattr(items, name), *args, **kwargs)
+
+
+def _real_list(value: Any) -> Any:
+    if type(value) is not list:
+        raise Unsupported
+    return value
+
+
+def _mapping_method(mapping: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name in ("keys", "values", "items") and not args and not kwargs:
+        return MappingView(mapping, name)
+    if name == "copy" and type(mapping) is dict and not args and not kwargs:
+        return adopt(containers.entries_of(mapping))
+    if name == "update":
+        added = calls.call(dict, args, kwargs)
+        if type(added) is not dict:
+            raise Unsupported
+        for key, value in added.items():
+            set_item(mapping, key, value)
+        return None
+    if name in ("get", "pop", "setdefault") and 1 <= len(args) <= 2 and not kwargs:
+        key, default = key_of(args[0]), args[1] if len(args) > 1 else None
+        if name == "pop" and len(args) == 1:
+            get_item(mapping, key)
+        found = entry(mapping, key)
+        if name != "get" and type(found) is Choice and any(o is UNBOUND for o in found.options):
+            raise Unsupported
+        if name == ("setdefault" if found is UNBOUND else "pop"):
+            set_item(mapping, key, default if found is UNBOUND else UNBOUND)
+        return unless_missing(found, lambda: default)
+    if name in ("clear", "popitem") and heap.birth_of(mapping):
+        heap.touch(mapping)
+        return eagerly(getattr(mapping, name), *args, **kwargs)
+    raise Unsupported
+
+
+def _set_method(members: Any, name: str, args: tuple[Any, ...]) -> Any:
+    if kinds.is_outside(members) or name not in _CHANGING[set]:
+        raise Unsupported
+    known = key_of(containers.data(args))
+    heap.touch(members)
+    return eagerly(getattr(members, name), *known)

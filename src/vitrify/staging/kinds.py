@@ -1,0 +1,142 @@
+"""Sorts Python objects and code by how staging may treat them."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sys
+import sysconfig
+import types
+from collections import OrderedDict, defaultdict
+from typing import Any
+
+import numpy as np
+
+from vitrify.staging import heap
+from vitrify.staging.trace import current
+from vitrify.staging.values import MappingView, Span, Staged, StagedList
+
+MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType)
+CACHE_WRAPPER = type(functools.cache(len))
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_VALUES = frozenset({bool, int, float, complex, str, bytes, range, frozenset})
+_UNIQUE = (
+    *(type, enum.Enum, types.ModuleType, types.NoneType, types.EllipsisType),
+    *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
+    *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, types.MethodWrapperType),
+    *(types.MemberDescriptorType, types.GetSetDescriptorType, types.CodeType),
+    *(property, staticmethod, classmethod, CACHE_WRAPPER),
+)
+_ALIASES = (types.UnionType, types.GenericAlias)
+_STAGED_CONTEXTLIB = ("ContextDecorator", "AbstractContextManager", "suppress", "nullcontext")
+
+
+class HostFunction:
+    """A callable that stays Python: what `not_to_static` gives."""
+
+    __wrapped__: Any
+    binds: bool  # whether it becomes a method when it is an attribute of a class
+
+
+class CompiledFunction:
+    """A callable that staging sees through, to its `__wrapped__`: what `to_static` gives."""
+
+    __wrapped__: Any
+    binds: bool  # whether it becomes a method when it is an attribute of a class
+
+
+def is_value(thing: Any) -> bool:
+    """Whether this is immutable, and as good as any equal object of its class."""
+    is_scalar = isinstance(thing, np.generic) and not isinstance(thing, np.void)
+    return type(thing) in _VALUES or is_scalar or isinstance(thing, _ALIASES)
+
+
+def is_unique(thing: Any) -> bool:
+    """Whether staging takes this object as a constant, told from others by its identity."""
+    kind = type(thing)
+    if kind is types.FunctionType:
+        return not is_rewritable(thing) and not heap.birth_of(thing)
+    if issubclass(kind, (*_UNIQUE, HostFunction, CompiledFunction)) or kind is object:
+        return True
+    if kind.__module__ == "typing" or kind.__name__ == "_tuplegetter":
+        return True
+    library = current().library
+    return library.is_constant(thing) or (callable(thing) and _is_library_function(thing))
+
+
+def _is_library_function(thing: Any) -> bool:
+    is_function = hasattr(thing, "__name__") and not isinstance(thing, types.MethodType)
+    return is_function and current().library.owns(thing)
+
+
+def is_constant(thing: Any) -> bool:
+    return not isinstance(thing, Staged) and (is_value(thing) or is_unique(thing))
+
+
+def is_installed(filename: str) -> bool:
+    return "site-packages" in filename or "dist-packages" in filename
+
+
+def is_standard(filename: str) -> bool:
+    in_place = filename.startswith(_STANDARD_LIBRARY) and not is_installed(filename)
+    return in_place or filename.startswith("<frozen ")
+
+
+def is_standard_module(name: str) -> bool:
+    if name.partition(".")[0] not in sys.stdlib_module_names:
+        return False
+    return is_standard(getattr(sys.modules.get(name), "__file__", None) or _STANDARD_LIBRARY)
+
+
+def is_rewritable(function: types.FunctionType) -> bool:
+    """Whether a call goes into this function's own code. `functools.wraps` cannot mislead this."""
+    code = function.__code__
+    if is_standard(code.co_filename):
+        in_contextlib = function.__globals__.get("__name__") == "contextlib"
+        return in_contextlib and code.co_qualname.startswith(_STAGED_CONTEXTLIB)
+    return not current().library.owns(function)
+
+
+def is_user_class(cls: type) -> bool:
+    """Whether all that an instance holds is attributes, and Python code makes it."""
+    if cls is types.SimpleNamespace:
+        return True
+    if is_standard_module(cls.__module__):
+        return cls.__module__ == "contextlib" and cls.__name__ in _STAGED_CONTEXTLIB
+    native = (types.BuiltinFunctionType, types.WrapperDescriptorType)
+    return not current().library.owns(cls) and not any(
+        "__del__" in vars(base)
+        or isinstance(vars(base).get("__new__"), native)
+        or isinstance(vars(base).get("__init__"), native)
+        or not base.__flags__ & _HEAP_TYPE
+        for base in cls.__mro__[:-1]
+    )
+
+
+_HEAP_TYPE = 1 << 9
+
+
+def is_instance(thing: Any) -> bool:
+    """Whether this is an object whose attributes and methods staging follows."""
+    kind = type(thing)
+    if kind in (*heap.CONTAINERS, *MAPPINGS, types.FunctionType, types.CellType, StagedList):
+        return False
+    if heap.is_tuple(thing) or isinstance(thing, enum.Enum):
+        return kind is not tuple
+    if isinstance(thing, type) or hasattr(kind, "is_staging_iterator"):
+        return False
+    return bool(heap.birth_of(thing)) or (is_outside(thing) and not is_unique(thing))
+
+
+def is_outside(thing: Any) -> bool:
+    return id(thing) in current().guards.objects
+
+
+def class_of(thing: Any) -> Any:
+    """The class at run time, or None if that is not known."""
+    if isinstance(thing, Staged) or hasattr(type(thing), "is_staging_iterator"):
+        return thing.python_class
+    if type(thing) is MappingView:
+        return type(getattr({}, thing.part)())
+    return {StagedList: list, Span: range}.get(type(thing), type(thing))

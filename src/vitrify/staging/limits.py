@@ -1,0 +1,7 @@
+"""How far staging goes before it refuses. The manual lists these."""
+
+OPERATIONS = 100_000  # in one program, counting each unrolled copy
+CALL_DEPTH = 200
+UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs its values
+LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle
+RESTARTS = 500

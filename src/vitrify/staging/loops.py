@@ -1,0 +1,242 @@
+"""`for` and `while`, as one loop of the program or as real iterations.
+
+    while loop.again():
+        with loop:
+            BODY
+
+A staged loop runs its body a few times, as *passes*. Each starts from the forms of everything the
+earlier ones changed; when a pass changes no form, it is the loop's region.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import CellType
+from typing import Any, NoReturn
+
+from vitrify import ops
+from vitrify.ir import BOOL, INT, Type, Value
+from vitrify.staging import forms, heap, limits, lists, regions
+from vitrify.staging.choices import holds, map_options, narrow
+from vitrify.staging.demands import restart_knowing
+from vitrify.staging.forms import Form
+from vitrify.staging.heap import Contents
+from vitrify.staging.trace import Restart, Scope, converted, current, operand, refuse, stage
+from vitrify.staging.values import DEAD, Choice, Jump, Marker, Span, Staged, now
+
+
+@dataclass
+class Variables:
+    """The variables that a loop assigns, by what reads them."""
+
+    jump: CellType
+    carried: Sequence[CellType] = ()  # a later iteration may
+    outgoing: Sequence[CellType] = ()  # only code after the loop
+    dead: Sequence[CellType] = ()  # nothing, once an iteration is over
+
+    def end_iteration(self) -> None:
+        for cell in self.dead:
+            heap.write_cell(cell, DEAD)
+        self.consume(Jump.CONTINUE)
+
+    def consume(self, jump: Jump) -> None:
+        state = map_options(self.jump.cell_contents, lambda j: Jump.NONE if j is jump else j)
+        heap.write_cell(self.jump, state)
+
+    def is_running(self) -> Any:
+        return holds(self.jump.cell_contents, lambda jump: jump is Jump.NONE)
+
+
+class StagedLoop:
+    def __init__(
+        self, variables: Variables, span: Span | None, item: Callable[[Any], Any] = lambda i: i
+    ) -> None:
+        """Counts through `span`, or without one goes on until a jump."""
+        self.trace, self.variables, self.make_item = current(), variables, item
+        self.place, self.start = self.trace.place, now()
+        self.bounds = () if span is None else tuple(map(operand, vars(span).values()))
+        self.runs_once = span is None or all(type(bound) is int for bound in vars(span).values())
+        self.passes, self.settled, self.disturbed = 0, False, False
+        self.counter: Any = None
+        self.go_on: Any = True
+        self.fresh: forms.FreshForms = {}
+        self.outgoing = {id(cell): cell for cell in (variables.jump, *variables.outgoing)}
+        self.carried: dict[int, tuple[Any, tuple[Form, ...]]] = {
+            id(cell): (cell, tuple(map(forms.varying, self._initial_forms(cell))))
+            for cell in variables.carried
+        }
+
+    def _initial_contents(self, thing: Any) -> Contents:
+        layout, values = heap.contents(thing)
+        return Contents(layout, tuple(map(narrow, values)))
+
+    def _initial_forms(self, thing: Any) -> tuple[Form, ...]:
+        return forms.Departure(math.inf).describe_each(self._initial_contents(thing).values, ())
+
+    def again(self) -> bool:
+        return not self.settled
+
+    def __enter__(self) -> None:
+        self.trace.place, self.passes = self.place, self.passes + 1
+        self.nodes_before = self.trace.node_count
+        scope = Scope(loop=self.place.site, bounds=self.bounds, disturbed_throughout=self.disturbed)
+        regions.open_scope(scope)
+        if self.bounds:
+            self.counter = stage(self._parameter(INT, scope))
+        arrival = forms.Arrival(self.fresh, lambda kind: self._parameter(kind, scope))
+        for thing, known in self.carried.values():
+            before = len(scope.region.parameters)
+            initial = heap.contents(thing)
+            regions.write(thing, Contents(initial.layout, arrival.lift_each(known)))
+            for value in scope.region.parameters[before:]:
+                self.trace.loop_values[value] = (scope, _staged_in(initial.values))
+        arrival.lift_fresh()
+        for cell in self.variables.outgoing:
+            heap.write_cell(cell, DEAD)
+
+    def _parameter(self, kind: Type, scope: Scope) -> Value:
+        scope.region.parameters.append(value := Value(kind))
+        self.trace.loop_values[value] = (scope, ())
+        return value
+
+    def item(self) -> Any:
+        return self.make_item(self.counter)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not regions.ends_region(error):
+            return False
+        if error is None:
+            self.trace.place = self.place
+            self.variables.end_iteration()
+            self.go_on = self.variables.is_running()
+        outcome = regions.close_scope(error)
+        self.trace.place = self.place
+        self._end_pass(outcome)
+        return True
+
+    def _end_pass(self, outcome: regions.Outcome) -> None:
+        departure = forms.Departure(self.start)
+        grew = outcome.scope.is_disturbed and not self.disturbed
+        self.disturbed |= grew
+        exits: dict[int, tuple[Form, ...]] = {}
+        for key, (thing, ending) in ({} if outcome.diverged else outcome.writes).items():
+            if key in self.outgoing:
+                continue
+            regions.common_layout(thing, [heap.contents(thing), ending], [outcome.scope])
+            known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
+            joined = forms.join_each(known, departure.describe_each(ending.values, (key,)))
+            # A dead variable is assigned before it is read, so it need not be carried.
+            if joined != known and known != ((),):
+                self.carried[key], grew = (thing, joined), True
+            elif joined != known:
+                self.outgoing[key] = thing
+        for key, cell in self.outgoing.items():
+            ending_values = (DEAD,) if outcome.diverged else outcome.contents(cell).values
+            exits[key] = departure.describe_each(ending_values, (key,))
+            if not self.runs_once:
+                exits[key] = forms.join_each(self._initial_forms(cell), exits[key])
+        fresh = forms.join_fresh(self.fresh, departure.fresh)
+        grew |= fresh != self.fresh
+        new_objects = [thing for key, thing in departure.objects.items() if key not in self.fresh]
+        self.fresh = fresh
+
+        if self.passes == 1 and not self.bounds and self._is_plain_python():
+            restart_knowing(scopes=[outcome.scope])
+        if not grew:
+            self._emit(outcome, departure, exits)
+            return
+        self.trace.node_count = self.nodes_before
+        if self.passes >= 3:
+            lists.stage_growing(new_objects)
+        if self.passes >= limits.LOOP_PASSES:
+            restart_knowing(scopes=[outcome.scope])
+            refuse(
+                "A variable of this loop takes a new type or structure in every iteration.",
+                "Keep its type the same: collect values in a list or an array.",
+            )
+
+    def _is_plain_python(self) -> bool:
+        """Whether a `while` ends at once, or walks Python objects under a test that is known."""
+        if self.go_on is not True:
+            return self.go_on is False
+        return any(
+            sum(not isinstance(a, forms.Leaf) and not _is_placeholder(a) for a in form) > 1
+            for _, known in self.carried.values()
+            for form in known
+        )
+
+    def _emit(
+        self, outcome: regions.Outcome, departure: forms.Departure, exits: dict[int, tuple[Form, ...]]
+    ) -> None:
+        self.settled = True
+        region = outcome.scope.region
+        leaving = [(self.outgoing[key], known) for key, known in exits.items()]
+        for _, (form,) in leaving:
+            region.parameters += map(Value, forms.flat_types(form))
+
+        def lowered(source: forms.Departure, values_of: Callable[[Any], Any]) -> list[Value]:
+            flat: list[Value] = []
+            for thing, known in self.carried.values():
+                flat += source.lower_each(values_of(thing), known)
+            flat += source.lower_fresh(self.fresh)
+            for cell, known in leaving:
+                flat += source.lower_each(values_of(cell), known)
+            return flat
+
+        def initial_values(thing: Any) -> tuple[Any, ...]:
+            overwritten = self.runs_once and id(thing) in exits
+            return (DEAD,) if overwritten else self._initial_contents(thing).values
+
+        initial = lowered(forms.Departure(math.inf), initial_values)
+        if not outcome.diverged:
+            with regions.appending_to(region):
+                updated = lowered(departure, lambda thing: outcome.contents(thing).values)
+                region.results = [converted(self.go_on, BOOL), *updated]
+        op = ops.FOR if self.bounds else ops.WHILE
+        node = self.trace.make(op, [*self.bounds, *initial], region)
+        regions.append_control(node, [outcome])
+        for index, result in enumerate(node.results):
+            ending = region.results[index + 1 : index + 2] if region.results else []
+            stops = region.results[:1] if region.results else []
+            self.trace.loop_values[result] = (outcome.scope, (initial[index], *ending, *stops))
+
+        results = iter(node.results)
+        arrival = forms.Arrival(self.fresh, lambda _: next(results))
+        for thing, known in self.carried.values():
+            regions.write(thing, Contents(heap.contents(thing).layout, arrival.lift_each(known)))
+        arrival.lift_fresh()
+        for cell, (form,) in leaving:
+            heap.write_cell(cell, arrival.lift(form))
+        if outcome.diverged:
+            heap.write_cell(self.variables.jump, Jump.NONE)
+
+
+def _is_placeholder(alternative: forms.Alternative) -> bool:
+    thing = getattr(alternative, "thing", ...)
+    return thing is None or isinstance(thing, Marker)
+
+
+def _staged_in(values: tuple[Any, ...]) -> tuple[Value, ...]:
+    staged = (value.tag if type(value) is Choice else value for value in values)
+    return tuple(value.value for value in staged if isinstance(value, Staged))
+
+
+def give_up_unrolling() -> NoReturn:
+    """The loop at the current site cannot be unrolled after all."""
+    trace = current()
+    trace.facts.unrolled.discard(trace.place.site)
+    trace.facts.never_unrolled.add(trace.place.site)
+    raise Restart
+
+
+def fold(start: Any, stop: Any, body: Callable[[Any, Any], Any], initial: Any) -> Any:
+    """A loop of the program that computes `carried = body(i, carried)` for i in a range."""
+    carried = heap.new_cell(initial)
+    span = Span(stage(start), stage(stop), 1)
+    loop = StagedLoop(Variables(heap.new_cell(Jump.NONE), [carried]), span)
+    while loop.again():
+        with loop:
+            heap.write_cell(carried, body(loop.item(), carried.cell_contents))
+    return carried.cell_contents

@@ -1,0 +1,303 @@
+"""Python's operators, truth and identity, on any mix of staged values and objects."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from vitrify import ops
+from vitrify.ir import BOOL, ArrayType, ScalarType
+from vitrify.staging import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    heap,
+    items,
+    iteration,
+    kinds,
+    prelude,
+)
+from vitrify.staging.choices import holds, narrow, negate
+from vitrify.staging.containers import adopt
+from vitrify.staging.demands import concrete
+from vitrify.staging.library import Unsupported
+from vitrify.staging.trace import converted, current, eagerly, refuse, stage, throw
+from vitrify.staging.values import (
+    UNBOUND,
+    Choice,
+    MappingView,
+    Span,
+    Staged,
+    StagedList,
+    is_numeric,
+    is_opaque,
+)
+
+_ARITHMETIC = {
+    **{"Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv"},
+    **{"FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow", "LShift": "lshift"},
+    **{"RShift": "rshift", "BitOr": "or", "BitXor": "xor", "BitAnd": "and"},
+}
+_COMPARISONS = {"Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge"}
+_UNARY = {"USub": "neg", "UAdd": "pos", "Invert": "invert"}
+_REFLECTED = {name: f"r{name}" for name in _ARITHMETIC.values()}
+_REFLECTED |= {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_IN_PLACE = {f"i{name}": name for name in _ARITHMETIC.values()}
+
+# The special method's name, by the name of the syntax node.
+METHOD_NAMES = _ARITHMETIC | _COMPARISONS | _UNARY
+METHOD_NAMES |= {f"i{node}": f"i{name}" for node, name in _ARITHMETIC.items()}
+
+
+def operate(syntax: str, *operands: Any) -> Any:
+    match syntax:
+        case "Not":
+            return negate(truth(*operands))
+        case "Is" | "IsNot":
+            same = identical(*operands)
+            return same if syntax == "Is" else negate(same)
+        case "In" | "NotIn":
+            found = truth(calls.apply(operator.contains, *reversed(operands)))
+            return as_bool(found) if syntax == "In" else negate(found)
+    return arithmetic(METHOD_NAMES[syntax], *operands)
+
+
+def as_bool(condition: Any) -> Any:
+    return stage(converted(condition, BOOL)) if isinstance(condition, Staged) else condition
+
+
+def truth(value: Any) -> Any:
+    """`bool(value)`, as a bool or a staged scalar."""
+    value = narrow(value)
+    if type(value) is bool:
+        return value
+    if type(value) is Choice:
+        return branches.for_each_option(value, lambda option: as_bool(truth(option)))
+    if isinstance(value, Staged):
+        is_bool = isinstance(value.type, ScalarType) and value.type.dtype == BOOL.dtype
+        return value if is_bool else calls.call_library(operator.truth, (value,), {})
+    if kinds.is_instance(value) and (method := attributes.special_method(value, "__bool__")):
+        return truth(calls.apply(method))
+    has_length = kinds.is_instance(value) and attributes.special_method(value, "__len__")
+    if has_length or containers.is_container(value) or type(value) in (Span, MappingView):
+        return truth(calls.apply(len, value))
+    return eagerly(bool, value)
+
+
+def identical(left: Any, right: Any) -> Any:
+    left, right = narrow(left), narrow(right)
+    if type(right) is Choice or (isinstance(right, Staged) and type(left) is not Choice):
+        left, right = right, left
+    if type(left) is Choice:
+        is_simple = kinds.is_unique(right) and not any(map(is_opaque, left.options))
+        if is_simple and not any(type(option) is Choice for option in left.options):
+            return holds(left, lambda option: option is right)
+        return branches.for_each_option(left, lambda option: identical(option, right))
+    if isinstance(left, Staged):
+        return _staged_identical(left, right)
+    if type(left) is StagedList and type(right) is StagedList:
+        return _references_identical(left.columns[0], right.columns[0])
+    if kinds.is_outside(left) and kinds.is_outside(right):
+        current().guards.identity_matters = True
+    return left is right
+
+
+def _staged_identical(left: Staged, right: Any) -> Any:
+    if isinstance(right, Staged) and left.value is right.value:
+        return True
+    classes = kinds.class_of(left), kinds.class_of(right)
+    if None not in classes and classes[0] is not classes[1]:
+        return False
+    if left.is_opaque or is_opaque(right):
+        return calls.call_on_host(operator.is_, (left, right), {})
+    if isinstance(left.type, ArrayType):
+        return _references_identical(left, right)
+    if isinstance(left.type, ScalarType) and left.type.dtype == BOOL.dtype:
+        return as_bool(arithmetic("eq", left, right))
+    refuse("`is` between numbers depends on how Python stores them.", "Compare with `==`.")
+
+
+def _references_identical(left: Staged, right: Staged) -> bool:
+    if left.value is right.value:
+        return True
+    guards = current().guards
+    sources = [i.source for i in guards.inputs if i.value in (left.value, right.value)]
+    if len(sources) == 2:
+        same = sources[0].value is sources[1].value
+        relation = "is" if same else "is not"
+        owner = max(sources, key=lambda source: source.from_arguments)
+        guards.require(owner, f"{sources[0].variable} {relation} {sources[1].variable}")
+        return same
+    producer = max(left, right, key=lambda staged: staged.born).value.producer
+    passes_on = (ops.HOST, ops.LIST_GET, ops.LIST_POP, ops.CONTIGUOUS)
+    if producer is None or producer.regions or producer.op in passes_on:
+        refuse(
+            "Whether these two are the same object is known only at run time.",
+            "Keep a flag that says so, or compare their contents.",
+        )
+    return False
+
+
+def arithmetic(name: str, *operands: Any) -> Any:
+    """The operator whose special method is `__<name>__`."""
+    operands = tuple(map(narrow, operands))
+    for index, value in enumerate(operands):
+        if type(value) is Choice:
+            before, after = operands[:index], operands[index + 1 :]
+            return branches.for_each_option(value, lambda v: arithmetic(name, *before, v, *after))  # noqa: B023
+    function = getattr(operator, f"__{name}__")
+    if any(map(kinds.is_instance, operands)):
+        if (result := _overloaded(name, *operands)) is not NotImplemented:
+            return result
+    if len(operands) == 2 and not any(map(is_opaque, operands)):
+        try:
+            return _on_containers(name, *operands)
+        except Unsupported:
+            pass
+    return calls.call_pure(function, operands, {})
+
+
+def _overloaded(name: str, left: Any, *others: Any) -> Any:
+    """What the operands' own special methods give, or NotImplemented."""
+    plain = _IN_PLACE.get(name, name)
+    candidates = [(left, method, others) for method in dict.fromkeys([name, plain])]
+    if others and not (is_numeric(left) and _is_numpy(left) and not _outranks_arrays(others[0])):
+        reflected = (others[0], _REFLECTED[plain], (left,))
+        is_subclass = type(others[0]) is not type(left) and isinstance(others[0], type(left))
+        candidates.insert(-1 if is_subclass else len(candidates), reflected)
+    for owner, method_name, args in candidates:
+        method = kinds.is_instance(owner) and attributes.special_method(owner, f"__{method_name}__")
+        if method and (result := calls.apply(method, *args)) is not NotImplemented:
+            return result
+    if name == "ne" and (equal := _overloaded("eq", left, *others)) is not NotImplemented:
+        return negate(truth(equal))
+    by_identity = all(
+        (kinds.is_instance(v) and not heap.is_tuple(v)) or kinds.is_constant(v)
+        for v in (left, *others)
+    )
+    if (
+        name in ("eq", "ne")
+        and by_identity
+        and not any(isinstance(v, int | str) for v in (left, *others))
+    ):
+        return operate("Is" if name == "eq" else "IsNot", left, *others)
+    return NotImplemented
+
+
+def _is_numpy(value: Staged) -> bool:
+    return not (isinstance(value.type, ScalarType) and value.type.python)
+
+
+def _outranks_arrays(thing: Any) -> bool:
+    """Whether NumPy leaves an operator to this right-hand operand."""
+    return (
+        kinds.is_instance(thing)
+        and attributes.class_attribute(type(thing), "__array_ufunc__") is None
+    )
+
+
+def _on_containers(name: str, left: Any, right: Any) -> Any:
+    classes = kinds.class_of(left), kinds.class_of(right)
+    if name in _IN_PLACE and containers.is_container(left) and not heap.is_tuple(left):
+        if (classes[0], name) in ((list, "iadd"), (dict, "ior"), (set, "ior")):
+            items.call_method(left, "extend" if name == "iadd" else "update", (right,), {})
+            return left
+        containers.keep_at_run_time(left)
+    name = _IN_PLACE.get(name, name)
+    both_lists = classes == (list, list)
+    both_tuples = heap.is_tuple(left) and heap.is_tuple(right)
+    if name == "add" and (both_lists or both_tuples):
+        if _has_open_length(left) or _has_open_length(right):
+            return calls.apply(prelude.list_concatenate, left, right)
+        joined = containers.items_of(left) + containers.items_of(right)
+        return adopt(joined) if both_lists else tuple(joined)
+    if name == "mul" and int in classes:
+        return _repeated(*((right, left) if classes[0] is int else (left, right)))
+    if name == "or" and classes == (dict, dict):
+        return adopt(containers.entries_of(left) | containers.entries_of(right))
+    if name in ("eq", "ne") and (both_lists or both_tuples) and _holds_numbers(left, right):
+        equal = calls.apply(prelude.sequences_equal, left, right)
+        return equal if name == "eq" else negate(equal)
+    raise Unsupported
+
+
+def _has_open_length(sequence: Any) -> bool:
+    return type(sequence) is StagedList or containers.is_vector(sequence)
+
+
+def _holds_numbers(*values: Any) -> bool:
+    """Whether some leaf is staged and none could be equal to another by identity alone."""
+    leaves = list(containers.leaves(containers.data(values)))
+    integers = (
+        isinstance(v.type, ScalarType) and v.type.dtype.kind in "biu"
+        for v in leaves
+        if isinstance(v, Staged)
+    )
+    others = (kinds.is_constant(v) for v in leaves if not isinstance(v, Staged))
+    return any(isinstance(v, Staged) for v in leaves) and all(integers) and all(others)
+
+
+def _repeated(sequence: Any, count: Any) -> Any:
+    if kinds.class_of(sequence) is list and (
+        isinstance(count, Staged) or _has_open_length(sequence)
+    ):
+        return calls.apply(prelude.list_repeat, sequence, count)
+    if not containers.is_sequence(sequence):
+        raise Unsupported
+    repeated = eagerly(operator.mul, containers.items_of(sequence), concrete(count))
+    return adopt(repeated) if type(sequence) is list else tuple(repeated)
+
+
+def contains(container: Any, wanted: Any) -> Any:
+    if kinds.is_instance(container) and (
+        method := attributes.special_method(container, "__contains__")
+    ):
+        return calls.apply(method, wanted)
+    if type(container) is MappingView and container.part == "keys":
+        container = container.mapping
+    if containers.is_mapping(container):
+        found = items.entry(container, containers.key_of(wanted))
+        return holds(found, lambda value: value is not UNBOUND)
+    is_listed = containers.is_sequence(container) or type(container) in (StagedList, frozenset, set)
+    is_scalar = is_numeric(wanted) and not wanted.type.shape
+    if is_listed and (is_scalar or (type(container) is StagedList and kinds.is_value(wanted))):
+        if all(
+            _is_number_or_constant(leaf) for leaf in containers.leaves(containers.data(container))
+        ):
+            return calls.apply(prelude.sequence_contains, container, wanted)
+    if type(container) in (range, Span) and kinds.class_of(wanted) is int and container.step == 1:
+        return calls.apply(prelude.is_between, container.start, wanted, container.stop)
+    if isinstance(container, iteration.StagingIterator):
+        return calls.apply(prelude.sequence_contains, container, wanted)
+    raise Unsupported
+
+
+def _is_number_or_constant(value: Any) -> bool:
+    return is_numeric(value) or type(value) is StagedList or kinds.is_value(value)
+
+
+def get_item(owner: Any, key: Any) -> Any:
+    if kinds.is_instance(owner) and (method := attributes.special_method(owner, "__getitem__")):
+        return calls.apply(method, key)
+    if containers.is_container(owner):
+        return items.get_item(owner, key)
+    if type(owner) in (range, Span) and type(key) is not slice:
+        index, count = containers.as_index(key), iteration.span_length(owner)
+        return iteration.span_item(owner, calls.apply(prelude.range_position, index, count))
+    if type(owner) is str:
+        return eagerly(operator.getitem, owner, concrete(key))
+    raise Unsupported
+
+
+def set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
+    """`owner[key] = value`, or with no value `del owner[key]`."""
+    name, args = ("__delitem__", (key,)) if value is UNBOUND else ("__setitem__", (key, value))
+    if kinds.is_instance(owner) and not heap.is_tuple(owner):
+        if (method := attributes.special_method(owner, name)) is None:
+            throw(TypeError(f"'{type(owner).__name__}' object does not support item assignment"))
+        calls.apply(method, *args)
+    elif containers.is_container(owner):
+        items.set_item(owner, key, value)
+    else:
+        raise Unsupported

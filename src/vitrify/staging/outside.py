@@ -1,0 +1,447 @@
+"""Reading and writing what existed before the call.
+
+Every read becomes a guard or an input. A write is never made while staging: it is a host call, and
+an *overlay* cell shows its value to later reads. After host code that could change anything, a
+number or array is read again at run time, and anything else is checked to be what it was.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import operator
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from vitrify import ir
+from vitrify.ir import OBJECT, ArrayType, ScalarType, Type, Value
+from vitrify.staging import branches, forms, heap, host, kinds, regions
+from vitrify.staging.guards import Input, Source
+from vitrify.staging.library import Forecast
+from vitrify.staging.trace import Restart, Scope, current, refuse
+from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged
+
+_STRINGS_SPECIALISED = 8
+
+
+class Abstract:
+    """An array argument of which only the type is given. Sizes with one name are equal."""
+
+    shape: tuple[int | str | None, ...]
+    dtype: ir.DType
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One way to get at a part of an object: as guard code, as a label, and as functions."""
+
+    code: str
+    label: str
+    get: Callable[[Any, Any], Any]
+    put: Callable[[Any, Any, Any], None] = operator.setitem
+
+
+def _put_entry(mapping: Any, key: Any, value: Any) -> None:
+    if value is UNBOUND:
+        del mapping[key]
+    else:
+        mapping[key] = value
+
+
+def _entry(mapping: Any, key: Any) -> Any:
+    return mapping.get(key, UNBOUND)
+
+
+def _put_cell(cell: Any, key: None, value: Any) -> None:
+    heap.restore(cell, heap.Contents(None, (value,)))
+
+
+ITEM = Access("{0}.get({1}, {missing})", "{0}[{1!r}]", _entry, _put_entry)
+NAME = Access(ITEM.code, "{0}{1}", _entry, _put_entry)
+INDEX = Access("{0}[{1}]", "{0}[{1}]", operator.getitem)
+LENGTH = Access("len({0})", "len({0})", lambda owner, _: len(owner))
+CELL = Access("{0}.cell_contents", "{0}", lambda cell, _: heap.cell_value(cell), _put_cell)
+FIELD = Access("getattr({0}, {1}, {missing})", "{0}.{1}", lambda o, name: getattr(o, name, UNBOUND))
+SLOT = Access(
+    "{1}.__get__({0})",
+    "{0}.{1.__name__}",
+    lambda owner, slot: heap.slot_value(slot, owner),
+    lambda owner, slot, value: heap.set_slot(slot, owner, value),
+)
+DISPATCH = Access("{0}.dispatch({1})", "{0}", lambda function, cls: function.dispatch(cls))
+
+
+def source_of(thing: Any) -> Source:
+    """Where an object came from. One that was not read through a guard is a constant."""
+    guards = current().guards
+    if id(thing) in guards.objects:
+        return guards.objects[id(thing)]
+    module = thing.__name__ if isinstance(thing, types.ModuleType) else None
+    module = module or getattr(thing, "__module__", None) or ""
+    stable = is_library_module(module)
+    return guards.constant(thing, getattr(thing, "__name__", type(thing).__name__), stable)
+
+
+def is_library_module(name: str) -> bool:
+    return kinds.is_standard_module(name) or name.partition(".")[0] in ("numpy", "scipy", "vitrify")
+
+
+def follow(source: Source, access: Access, key: Any, label: str | None = None) -> Source:
+    guards = current().guards
+    names = guards.namespace
+    value = access.get(source.value, key)
+    code = access.code.format(source.variable, names.name_of(key), missing=names.name_of(UNBOUND))
+    if value is UNBOUND and access in (CELL, SLOT):
+        code = f"{names.name_of(access.get)}({source.variable}, {names.name_of(key)})"
+    label = access.label.format(source.label, key) if label is None else label
+    return guards.bind(code, label, value, source)
+
+
+def track(source: Source) -> Any:
+    """Make a mutable object known as an outside one."""
+    guards = current().guards
+    first = guards.objects.setdefault(id(source.value), source)
+    if first.variable != source.variable:
+        from_arguments = first.from_arguments or source.from_arguments
+        both = dataclasses.replace(source, from_arguments=from_arguments)
+        guards.require(both, f"{source.variable} is {first.variable}")
+    return source.value
+
+
+def namespace_of(owner: Any, label: str | None = None) -> Any:
+    """The dict of a module's or an outside instance's attributes, or the mapping of a class's."""
+    guards = current().guards
+    key = id(owner), "__dict__"
+    if key not in guards.reads:
+        parent = source_of(owner)
+        label = f"{parent.label}." if label is None else label
+        if isinstance(owner, type | types.ModuleType):
+            source = guards.constant(vars(owner), label, parent.stable)
+        else:
+            raw = guards.namespace.name_of(object.__getattribute__)
+            code = f"{raw}({parent.variable}, '__dict__')"
+            source = guards.bind(code, label, heap.namespace(owner), parent)
+        guards.reads[key] = source, track(source)
+    return guards.reads[key][1]
+
+
+def admit(source: Source) -> Any:
+    """What staging uses in place of an outside value, with the guards that make that right."""
+    value = source.value
+    if isinstance(value, Abstract):
+        return _admit_abstract(source, value)
+    kind = ir.type_of(value)
+    if isinstance(kind, ArrayType):
+        return _input(
+            source, _specialised(source, current().guards.history.widened(source.label, kind))
+        )
+    if isinstance(kind, ScalarType) and _is_open(source, kind):
+        return _input(source, kind)
+    if type(value) is str and _is_open_text(source):
+        return _opaque(source)
+    if isinstance(value, kinds.CompiledFunction) and hasattr(value, "__self__"):
+        return _admit_record(source, heap.Record(types.MethodType, (), ()))
+    if kinds.is_constant(value):
+        _require_same(source)
+        return value
+    if (record := heap.as_record(value)) and type(value) is not types.FunctionType:
+        return _admit_record(source, record)
+    if _can_look_into(value):
+        _require_class(source)
+        return track(source)
+    return _opaque(source)
+
+
+def _can_look_into(value: Any) -> bool:
+    if id(value) in current().facts.run_time:
+        return False
+    plain = (*heap.CONTAINERS, *kinds.MAPPINGS, types.FunctionType, types.CellType)
+    return type(value) in plain or kinds.is_user_class(type(value))
+
+
+def _admit_record(source: Source, record: heap.Record) -> Any:
+    _require_class(source)
+    value = source.value
+    if heap.is_tuple(value):
+        current().guards.require(source, f"len({source.variable}) == {len(value)}")
+        parts = [follow(source, INDEX, index) for index in range(len(value))]
+    elif type(value) is functools.partial:
+        keywords = follow(source, FIELD, "keywords")
+        require_keys(keywords)
+        parts = [follow(source, FIELD, "func"), follow(source, FIELD, "args")]
+        parts += [follow(keywords, ITEM, name) for name in value.keywords]
+    elif type(value) is slice:
+        parts = [follow(source, FIELD, name) for name in ("start", "stop", "step")]
+    else:
+        parts = [follow(source, FIELD, "__func__"), follow(source, FIELD, "__self__", "self")]
+    return record.rebuild(*record.layout, *map(admit, parts))
+
+
+def _is_open(source: Source, kind: ScalarType) -> bool:
+    trace = current()
+    if kind == ir.BOOL or source.stable or source.label in trace.facts.specialised:
+        return False
+    has_changed = trace.guards.history.distinct_values(source.label, source.value) > 1
+    return has_changed or (source.from_arguments and kind != ir.INT)
+
+
+def _is_open_text(source: Source) -> bool:
+    trace = current()
+    seen = trace.guards.history.distinct_values(source.label, source.value)
+    return seen > _STRINGS_SPECIALISED and source.label not in trace.facts.specialised
+
+
+def _admit_abstract(source: Source, spec: Abstract) -> Staged:
+    trace = current()
+    for axis, size in enumerate(spec.shape):
+        if not isinstance(size, int) and (source.label, axis) in trace.facts.specialised:
+            refuse(
+                f"The function needs size {axis} of `{source.label}`, which its InputSpec leaves open.",
+                "Give that size in the InputSpec.",
+            )
+        if isinstance(size, str):
+            code = f"{source.variable}.shape[{axis}]"
+            if (first := trace.guards.named_sizes.setdefault(size, code)) != code:
+                trace.guards.require(source, f"{code} == {first}")
+    shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
+    return _input(source, ArrayType(spec.dtype, shape))
+
+
+def _specialised(source: Source, kind: ArrayType) -> ArrayType:
+    wanted = current().facts.specialised
+    sizes = enumerate(zip(kind.shape, source.value.shape, strict=True))
+    shape = tuple(real if (source.label, axis) in wanted else size for axis, (size, real) in sizes)
+    return ArrayType(kind.dtype, shape, kind.contiguous)
+
+
+def _input(source: Source, kind: Type) -> Staged:
+    trace = current()
+    value = Value(kind, name=source.label)
+    trace.scopes[0].region.parameters.append(value)
+    trace.guards.inputs.append(Input(source, value))
+    if kind != OBJECT or type(source.value) is str:
+        trace.labels[value] = source.label
+    staged = trace.library.wrap(value)
+    staged.born = 0
+    return staged
+
+
+def _opaque(source: Source) -> Staged:
+    guards = current().guards
+    _require_class(source)
+    if type(source.value) is np.ndarray:  # so that one of a supported dtype gets native code
+        guards.require(source, f"{guards.namespace.name_of(ir.type_of)}({source.variable}) "
+                       f"is {guards.namespace.name_of(OBJECT)}")  # fmt: skip
+    guards.opaque.append(source)
+    staged = as_object(source)
+    staged.known_class = type(source.value)
+    return staged
+
+
+def as_object(source: Source) -> Staged:
+    """The outside value itself, for host code."""
+    passed = current().guards.passed
+    if source not in passed:
+        passed[source] = _input(source, OBJECT)
+    staged: Staged = passed[source]
+    return staged
+
+
+def _require_class(source: Source) -> None:
+    guards = current().guards
+    cls = guards.namespace.name_of(type(source.value))
+    guards.require(source, f"type({source.variable}) is {cls}")
+
+
+def _require_same(source: Source) -> None:
+    guards, value = current().guards, source.value
+    name = guards.namespace.name_of
+    code = f"{source.variable} is {name(value)}"
+    if isinstance(value, float | complex | np.generic) and not (value and value == value):
+        code = f"({code} or {name(forms.are_identical)}({source.variable}, {name(value)}))"
+    elif kinds.is_value(value) or isinstance(value, (np.dtype, types.BuiltinFunctionType)):
+        same_class = f"type({source.variable}) is {name(type(value))}"
+        code = f"({code} or {same_class} and {source.variable} == {name(value)})"
+    guards.require(source, code)
+
+
+def require_keys(source: Source) -> tuple[Any, ...]:
+    guards, keys = current().guards, tuple(source.value)
+    name = guards.namespace.name_of
+    guards.require(source, f"tuple({source.variable}) == {name(keys)}")
+    if any(type(key) is not str for key in keys):
+        guards.require(
+            source, f"tuple(map(type, {source.variable})) == {name(tuple(map(type, keys)))}"
+        )
+    return keys
+
+
+def _overlay_key(owner: Any, access: Access, key: Any) -> Any:
+    if access is INDEX and key < 0:
+        key += len(owner)
+    return id(owner), access.get, key
+
+
+def read(owner: Any, access: Access, key: Any = None) -> Any:
+    """A part of an outside object as it is at this point of the program, or UNBOUND."""
+    cell = current().overlay.get(_overlay_key(owner, access, key))
+    written = UNREAD if cell is None else heap.cell_value(cell)
+
+    def resolved(value: Any) -> Any:
+        return _read_unwritten(owner, access, key) if value is UNREAD else value
+
+    if type(written) is Choice and any(option is UNREAD for option in written.options):
+        return branches.for_each_option(written, resolved)
+    return resolved(written)
+
+
+def _read_unwritten(owner: Any, access: Access, key: Any) -> Any:
+    trace = current()
+    identity = id(owner), access.get, type(key), key
+    if identity not in trace.guards.reads:
+        source = follow(source_of(owner), access, key)
+        trace.guards.reads[identity] = source, admit(source)
+    source, admitted = trace.guards.reads[identity]
+    scope = _latest_disturbed()
+    if scope is None or source.stable:
+        return admitted
+    if identity not in scope.live_reads:
+        was_written = _overlay_key(owner, access, key) in trace.overlay
+        with regions.inserting_after_disturbance(scope):
+            scope.live_reads[identity] = _read_live(
+                owner, access, key, source, admitted, was_written
+            )
+    return scope.live_reads[identity]
+
+
+def _latest_disturbed() -> Scope | None:
+    return next((scope for scope in reversed(current().scopes) if scope.is_disturbed), None)
+
+
+def _read_live(
+    owner: Any, access: Access, key: Any, source: Source, admitted: Any, was_written: bool
+) -> Any:
+    trace = current()
+    kind = admitted.type if isinstance(admitted, Staged) else ir.type_of(admitted)
+    is_number = kind != OBJECT and source.label not in trace.facts.specialised
+    if was_written and trace.written_types.get(_overlay_key(owner, access, key)) != _any_size(kind):
+        kind = OBJECT
+    elif not (is_number or admitted is None or isinstance(admitted, Staged)):
+        _expect(source, functools.partial(_get, access, key), owner)
+        return admitted
+    forecast = Forecast(_any_size(kind))
+    live: Staged = host.call(access.get, (owner, key), {}, forecast, f"reading {source.label}")
+    if isinstance(kind, ScalarType) and not was_written:
+        trace.labels[live.value] = source.label
+    live.born = trace.scope.start  # of the scope that the read goes into
+    return live
+
+
+def _any_size(kind: Type) -> Type:
+    return ArrayType(kind.dtype, (None,) * len(kind.shape)) if isinstance(kind, ArrayType) else kind
+
+
+def _get(access: Access, key: Any, owner: Any) -> Any:
+    return access.get(owner, key)
+
+
+def _expect(source: Source, get: Callable[[Any], Any], owner: Any) -> None:
+    refusal = host.run_time_refusal(
+        f"`{source.label}` was changed by a host call, and compiled code reads it afterwards.",
+        "Return the new value from that call, or read it in a function marked not_to_static.",
+    )
+
+    def expect_unchanged(owner: Any, before: Any) -> None:
+        value = get(owner)
+        if not (forms.are_identical(value, before) or (type(value) is tuple and value == before)):
+            raise refusal()
+
+    host.call(expect_unchanged, (owner, as_object(source)), {}, Forecast(None))
+
+
+def keys_of(container: Any) -> tuple[Any, ...]:
+    """The keys of an outside dict, or the members of a set."""
+    guards, source = current().guards, source_of(container)
+    keys = tuple(container)
+    if id(container) in guards.reshaped or not all(map(_is_plain_key, keys)):
+        keep_at_run_time(container)
+    if id(container) not in guards.enumerated:
+        guards.enumerated.add(id(container))
+        require_keys(source)
+    if _latest_disturbed():
+        _expect(guards.constant(keys, f"the keys of {source.label}"), tuple, container)
+    return keys
+
+
+def _is_plain_key(key: Any) -> bool:
+    return all(map(_is_plain_key, key)) if heap.is_tuple(key) else kinds.is_constant(key)
+
+
+def write(owner: Any, access: Access, key: Any, value: Any) -> None:
+    """Set a part of an outside object on every run, or with UNBOUND remove it."""
+    trace, guards = current(), current().guards
+    guards.identity_matters = True
+    if access.get is _entry and (value is UNBOUND or key not in owner):
+        guards.reshaped.add(id(owner))
+    if id(owner) in guards.enumerated and (access is INDEX or id(owner) in guards.reshaped):
+        keep_at_run_time(owner)
+    if access is INDEX:
+        guards.reshaped.add(id(owner))
+        guards.require(source_of(owner), f"len({source_of(owner).variable}) == {len(owner)}")
+    label = access.label.format(source_of(owner).label, key)
+    host.store(access.put, (owner, key, value), f"writing {label}")
+    overlay_key = _overlay_key(owner, access, key)
+    if overlay_key not in trace.overlay:
+        trace.overlay[overlay_key] = cell = heap.new_cell(UNREAD)
+        trace.births[id(cell)].time = 0
+    heap.write_cell(trace.overlay[overlay_key], value)
+    leaf = forms.leaf_of(value, math.inf)
+    kind = _any_size(leaf.type) if leaf else OBJECT
+    if trace.written_types.setdefault(overlay_key, kind) != kind:
+        trace.written_types[overlay_key] = OBJECT
+
+
+def forget_writes() -> None:
+    """Host code has run, so the objects themselves now know better than the overlay."""
+    for cell in current().overlay.values():
+        heap.write_cell(cell, UNREAD)
+
+
+def keep_at_run_time(container: Any) -> NoReturn:
+    """Restart with this container as an opaque object, so that each use of it is a host call."""
+    facts = current().facts
+    if id(container) in facts.run_time:
+        refuse(
+            "This lists an object's attributes, and the function also adds or removes one.",
+            "Create the attribute before the call.",
+        )
+    facts.run_time.add(id(container))
+    raise Restart
+
+
+def as_vector(items: list[Any]) -> Staged | None:
+    """A long or changing list of all floats or all ints, as an array input."""
+    trace, source = current(), source_of(items)
+    classes = set(map(type, items))
+    lengths_seen = trace.guards.history.distinct_values(f"len({source.label})", len(items))
+    if classes not in ({float}, {int}) or (len(items) <= 32 and lengths_seen == 1):
+        return None
+    key = id(items), "vector"
+    if id(items) in trace.guards.reshaped or _latest_disturbed():
+        keep_at_run_time(items)
+    if key not in trace.guards.reads:
+        if classes == {int} and not ir.INT_MIN <= min(items) <= max(items) <= ir.INT_MAX:
+            return None
+        name, (cls,) = trace.guards.namespace.name_of, classes
+        trace.guards.require(source, f"set(map(type, {source.variable})) == {name(classes)}")
+        code = f"{name(np.array)}({source.variable}, {name(cls)})"
+        vector = trace.guards.bind(code, source.label, np.array(items, cls), source)
+        trace.guards.enumerated.add(id(items))
+        trace.guards.reads[key] = vector, admit(vector)
+    staged: Staged = trace.guards.reads[key][1]
+    return staged

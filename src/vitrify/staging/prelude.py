@@ -1,0 +1,341 @@
+"""Builtins that loop or call back, in ordinary Python, so that staging them stages their loops.
+
+These functions are rewritten like the user's, but their lines appear in no message and what they
+read from this module is not guarded. Each must do just what its builtin does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+END: Any = object()
+
+
+def make_list(iterable: Any = ()) -> list[Any]:
+    items = []
+    for item in iterable:
+        items.append(item)
+    return items
+
+
+def make_dict(pairs: Any, more_pairs: Any) -> dict[Any, Any]:
+    return {key: value for group in (pairs, more_pairs) for key, value in group}
+
+
+def dict_from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
+    return {key: value for key in keys}  # noqa: C420
+
+
+def make_set(iterable: Any) -> set[Any]:
+    return {item for item in iterable}  # noqa: C416
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def attribute_or(owner: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        return default
+
+
+def get_items(keys: tuple[Any, ...], owner: Any) -> Any:
+    found = [owner[key] for key in keys]
+    return found[0] if len(keys) == 1 else tuple(found)
+
+
+def get_attributes(paths: tuple[str, ...], owner: Any) -> Any:
+    found = [reduce(getattr, path.split("."), owner) for path in paths]
+    return found[0] if len(paths) == 1 else tuple(found)
+
+
+def list_extend(items: list[Any], iterable: Any) -> None:
+    for item in make_list(iterable) if isinstance(iterable, list) else iterable:
+        items.append(item)
+
+
+def list_concatenate(left: list[Any], right: list[Any]) -> list[Any]:
+    return make_list(chain(left, right))
+
+
+def list_repeat(items: list[Any], count: int) -> list[Any]:
+    return [item for _ in range(count) for item in items]
+
+
+def list_slice(items: list[Any], start: Any, stop: Any, step: Any) -> list[Any]:
+    count = len(items)
+    step = 1 if step is None else step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, count) if step > 0 else (-1, count - 1)
+    first, last = (low, high) if step > 0 else (high, low)
+    if start is not None:
+        first = max(low, min(high, start + count if start < 0 else start))
+    if stop is not None:
+        last = max(low, min(high, stop + count if stop < 0 else stop))
+    return [items[index] for index in range(first, last, step)]
+
+
+def list_reverse(items: list[Any]) -> None:
+    for index in range(len(items) // 2):
+        items[index], items[-1 - index] = items[-1 - index], items[index]
+
+
+def list_clear(items: list[Any]) -> None:
+    for _ in range(len(items)):
+        items.pop()
+
+
+def list_insert(items: list[Any], index: int, item: Any) -> None:
+    count = len(items)
+    position = max(0, min(count, index + count if index < 0 else index))
+    items.append(item)
+    for later in range(count, position, -1):
+        items[later] = items[later - 1]
+    items[position] = item
+
+
+def sequences_equal(left: Any, right: Any) -> bool:
+    if len(left) != len(right):
+        return False
+    return all(a == b for a, b in zip(left, right))  # noqa: B905
+
+
+def sequence_contains(sequence: Any, wanted: Any) -> bool:
+    return any(item == wanted for item in sequence)
+
+
+def range_length(start: int, stop: int, step: int) -> int:
+    if step == 1:
+        return max(0, stop - start)
+    return max(0, (stop - start + step - (1 if step > 0 else -1)) // step)
+
+
+def range_position(index: int, count: int) -> int:
+    if not -count <= index < count:
+        raise IndexError("range object index out of range")
+    return index + count if index < 0 else index
+
+
+def is_between(start: int, value: int, stop: int) -> bool:
+    return start <= value < stop
+
+
+def iterate_by_index(sequence: Any) -> Iterator[Any]:
+    index = 0
+    while index < len(sequence):
+        item = sequence[index]
+        index += 1
+        yield item
+
+
+def iterate_backwards(sequence: Any) -> Iterator[Any]:
+    for index in range(len(sequence) - 1, -1, -1):
+        yield sequence[index]
+
+
+def iterate_by_next(iterator: Any) -> Iterator[Any]:
+    while (item := next(iterator, END)) is not END:
+        yield item
+
+
+def iterate_by_subscript(sequence: Any) -> Iterator[Any]:
+    for index in count():
+        try:
+            item = sequence[index]
+        except IndexError:
+            return
+        yield item
+
+
+def iterate_either(is_first_option: bool, choice: Any) -> Iterator[Any]:
+    # Each arm knows more about the choice than the function did.
+    if is_first_option:
+        yield from choice
+    else:
+        yield from choice
+
+
+def next_or(method: Callable[[], Any], default: Any) -> Any:
+    try:
+        return method()
+    except StopIteration:
+        return default
+
+
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def product_of(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def any_true(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_true(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def extreme(name: str, iterable: Any, key: Any = None, default: Any = END) -> Any:
+    best = best_key = END
+    for item in iterable:
+        item_key = item if key is None else key(item)
+        if best_key is END or (item_key > best_key if name == "max" else item_key < best_key):
+            best, best_key = item, item_key
+    if best is not END:
+        return best
+    if default is END:
+        raise ValueError(f"{name}() iterable argument is empty")
+    return default
+
+
+def reduce(function: Any, iterable: Any, initial: Any = END, /) -> Any:
+    for item in iterable:
+        initial = item if initial is END else function(initial, item)
+    if initial is END:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def numbered(iterator: Any, start: int) -> Iterator[Any]:
+    for item in iterator:
+        yield start, item
+        start += 1
+
+
+def zipped(first: Any, others: tuple[Any, ...], strict: bool) -> Iterator[Any]:
+    for head in first:
+        row = (head,)
+        for other in others:
+            item = next(other, END)
+            if item is END:
+                if strict:
+                    raise ValueError("zip() arguments have different lengths")
+                return
+            row = (*row, item)  # type: ignore[assignment]
+        yield row
+    for other in others if strict else ():
+        if next(other, END) is not END:
+            raise ValueError("zip() arguments have different lengths")
+
+
+def require_equal_lengths(counts: tuple[int, ...], strict: bool) -> None:
+    for other in counts[1:] if strict else ():
+        if other != counts[0]:
+            raise ValueError("zip() arguments have different lengths")
+
+
+def mapped(function: Any, first: Any, /, *others: Any) -> Iterator[Any]:
+    return starmap(function, zip(first, *others))  # noqa: B905
+
+
+def starmap(function: Any, rows: Any, /) -> Iterator[Any]:
+    for row in rows:
+        yield function(*row)
+
+
+def filtered(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    for item in iterable:
+        if item if predicate is None else predicate(item):
+            yield item
+
+
+def chain(*iterables: Any) -> Iterator[Any]:
+    return chain_from(iterables)
+
+
+def chain_from(iterables: Any, /) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+def repeat(object: Any, times: int | None = None) -> Iterator[Any]:
+    for _ in count() if times is None else range(times):
+        yield object
+
+
+def sliced(iterator: Any, start: Any, stop: Any, step: Any) -> Iterator[Any]:
+    start, step = 0 if start is None else start, 1 if step is None else step
+    if start < 0 or step < 1 or (stop is not None and stop < 0):
+        raise ValueError("islice() takes None or non-negative integers, and a positive step")
+    if stop is not None and max(start, stop) == 0:
+        return
+    for index, item in numbered(iterator, 0):
+        if index >= start and (index - start) % step == 0 and (stop is None or index < stop):
+            yield item
+        if stop is not None and index + 1 >= max(start, stop):
+            return
+
+
+def take_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            return
+        yield item
+
+
+def cycle(iterable: Any, /) -> Iterator[Any]:
+    items = tuple(iterable)
+    for index in count() if items else ():
+        yield items[index % len(items)]
+
+
+def zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
+    columns = [tuple(iterable) for iterable in iterables]
+    for index in range(max([len(column) for column in columns], default=0)):
+        yield tuple([column[index] if index < len(column) else fillvalue for column in columns])
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    running = END if initial is None else initial
+    if initial is not None:
+        yield initial
+    for item in iterable:
+        if running is END:
+            running = item
+        else:
+            running = running + item if func is None else func(running, item)
+        yield running
+
+
+def pairwise(iterable: Any, /) -> Iterator[Any]:
+    previous = END
+    for item in iterable:
+        if previous is not END:
+            yield previous, item
+        previous = item
+
+
+def cartesian_product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+    pools = [pool if isinstance(pool, range) else tuple(pool) for pool in iterables]
+    return rows_after((), tuple(pools) * repeat)
+
+
+def rows_after(row: tuple[Any, ...], pools: tuple[Any, ...]) -> Iterator[Any]:
+    if not pools:
+        yield row
+        return
+    for item in pools[0]:
+        yield from rows_after((*row, item), pools[1:])

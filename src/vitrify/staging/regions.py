@@ -1,0 +1,199 @@
+"""Opening and closing scopes, and joining the states in which several of them ended."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from vitrify import ops
+from vitrify.ir import Node, Region, Value, always_raises
+from vitrify.staging import forms, heap, host, lists
+from vitrify.staging.choices import narrow
+from vitrify.staging.heap import Contents
+from vitrify.staging.trace import Diverged, Scope, Signal, current, eagerly, throw
+from vitrify.syntax.rewrite import is_rewritten
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+@dataclass(eq=False)
+class Outcome:
+    """A closed scope, with what it left in the objects that it wrote. Those writes are undone."""
+
+    scope: Scope
+    writes: dict[int, tuple[Any, Contents]]
+    diverged: bool
+
+    def contents(self, thing: Any) -> Contents:
+        return self.writes[id(thing)][1] if id(thing) in self.writes else heap.contents(thing)
+
+
+def open_scope(scope: Scope) -> Scope:
+    current().scopes.append(scope)
+    return scope
+
+
+def is_users(error: BaseException) -> bool:
+    """Whether eager code raises this too. The compiler's own faults are never staged."""
+    if isinstance(error, Signal | GeneratorExit | RecursionError | MemoryError):
+        return False
+    users, entry = False, error.__traceback__
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        if code is throw.__code__:
+            return True
+        if code is eagerly.__code__ or is_rewritten(code):
+            users = isinstance(error, Exception)
+        elif code.co_filename.startswith(_PACKAGE):
+            users = False
+        entry = entry.tb_next
+    return users
+
+
+def ends_region(error: BaseException | None) -> bool:
+    """Whether this is a way for a region to end, rather than the end of the whole attempt."""
+    return error is None or isinstance(error, Diverged) or is_users(error)
+
+
+def close_scope(error: BaseException | None = None) -> Outcome:
+    """End the current scope. An exception of the user's becomes a `raise` at the end of it."""
+    trace = current()
+    if error is not None and not isinstance(error, Diverged):
+        host.stage_raise(error)
+    scope = trace.scope
+    writes = {}
+    for key, (thing, before) in scope.journal.items():
+        layout, values = heap.contents(thing)
+        writes[key] = (thing, Contents(layout, tuple(map(narrow, values))))
+        heap.restore(thing, before)
+    trace.scopes.pop()
+    return Outcome(scope, writes, diverged=error is not None)
+
+
+def splice(outcome: Outcome) -> None:
+    """Go on as if a closed scope's code had run directly in the current one."""
+    outer, inner = current().scope, outcome.scope
+    outer.region.nodes += inner.region.nodes
+    for tag, possible in inner.possible.items():
+        outer.possible[tag] = outer.possible.get(tag, possible) & possible
+    if inner.disturbed_after is not None:
+        outer.disturbed_after, outer.live_reads = inner.disturbed_after, inner.live_reads
+    outer.advanced_iterator |= inner.advanced_iterator
+    for thing, contents in outcome.writes.values():
+        write(thing, contents)
+    if outcome.diverged:
+        raise Diverged
+
+
+def write(thing: Any, contents: Contents) -> None:
+    heap.touch(thing)
+    heap.restore(thing, contents)
+
+
+@contextmanager
+def appending_to(region: Region) -> Iterator[None]:
+    """Add nodes that cannot raise to a region other than the current one."""
+    open_scope(Scope(region=region))
+    try:
+        yield
+    finally:
+        current().scopes.pop()
+
+
+@contextmanager
+def at_top_level() -> Iterator[None]:
+    """Add nodes before every region that is open. They must not raise."""
+    trace = current()
+    scopes, trace.scopes = trace.scopes, trace.scopes[:1]
+    try:
+        yield
+    finally:
+        trace.scopes = scopes
+
+
+@contextmanager
+def inserting_after_disturbance(scope: Scope) -> Iterator[None]:
+    """Add nodes right after the latest host code of an open scope, so out of any loop since."""
+    trace = current()
+    scopes, trace.scopes = trace.scopes, [trace.scopes[0], Scope(start=scope.start)]
+    try:
+        yield
+        nodes = scope.region.nodes
+        index = nodes.index(scope.disturbed_after) + 1 if scope.disturbed_after else 0
+        nodes[index:index] = trace.scope.region.nodes
+    finally:
+        trace.scopes = scopes
+
+
+def append_control(node: Node, outcomes: Sequence[Outcome]) -> Node:
+    """Add a node whose regions are those of these outcomes."""
+    trace = current()
+    trace.append(node)
+    if any(outcome.scope.is_disturbed for outcome in outcomes):
+        trace.scope.disturbed_after, trace.scope.live_reads = node, {}
+    if always_raises(node):
+        raise Diverged
+    return node
+
+
+def written_objects(outcomes: Sequence[Outcome]) -> list[Any]:
+    return list({key: w[0] for outcome in outcomes for key, w in outcome.writes.items()}.values())
+
+
+def common_layout(thing: Any, states: Sequence[Contents], scopes: Sequence[Scope]) -> Any:
+    """The layout that a container has on every path. If there is none, staging restarts."""
+    if any(state.layout != states[0].layout for state in states):
+        lists.outgrown(thing, [value for state in states for value in state.values], scopes)
+    return states[0].layout
+
+
+def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
+    """Add an `if` or a `try`, and leave in each written object what either region left there."""
+    ending = [outcome for outcome in outcomes if not outcome.diverged]
+    departures = [forms.Departure(outcome.scope.start) for outcome in ending]
+    scopes = [outcome.scope for outcome in outcomes]
+    merged = []
+    for thing in written_objects(ending):
+        states = [outcome.contents(thing) for outcome in ending]
+        layout = common_layout(thing, states, scopes)
+        joined: tuple[forms.Form, ...] = ((),) * len(states[0].values)
+        for departure, state in zip(departures, states, strict=True):
+            joined = forms.join_each(joined, departure.describe_each(state.values, (id(thing),)))
+        merged.append((thing, layout, joined))
+    fresh: forms.FreshForms = {}
+    for departure in departures:
+        fresh = forms.join_fresh(fresh, departure.fresh)
+
+    for outcome, departure in zip(ending, departures, strict=True):
+        results: list[Value] = []
+        with appending_to(outcome.scope.region):
+            for thing, _, joined in merged:
+                results += departure.lower_each(outcome.contents(thing).values, joined)
+            outcome.scope.region.results = results + departure.lower_fresh(fresh)
+
+    values = iter(_add_node(op, operands, outcomes))
+    arrival = forms.Arrival(fresh, lambda _: next(values))
+    for thing, layout, joined in merged:
+        write(thing, Contents(layout, arrival.lift_each(joined)))
+    arrival.lift_fresh()
+
+
+def _add_node(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> list[Value]:
+    """Results that only repeat a branch's condition are left out of the node."""
+    first, second = regions = [outcome.scope.region for outcome in outcomes]
+    repeats: list[bool] = []
+    if op is ops.IF and first.results is not None and second.results is not None:
+        pairs = list(zip(first.results, second.results, strict=True))
+        repeats = [forms.is_constant(a, True) and forms.is_constant(b, False) for a, b in pairs]
+        kept = [pair for pair, repeat in zip(pairs, repeats, strict=True) if not repeat]
+        first.results, second.results = [a for a, _ in kept], [b for _, b in kept]
+    results: list[Value] = []
+    if first.nodes or second.nodes or first.results:
+        results = append_control(current().make(op, operands, *regions), outcomes).results
+    if not any(repeats):
+        return results
+    remaining = iter(results)
+    return [operands[0] if repeat else next(remaining) for repeat in repeats]

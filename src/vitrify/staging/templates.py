@@ -1,0 +1,234 @@
+"""How to build a Python value from values of the program, at run time.
+
+A result, or the arguments of a host call, may be any nest of containers and objects around staged
+values. Its template has a hole for each of those, and becomes one Python function.
+"""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from vitrify.ir import BOOL, Constant, Value
+from vitrify.staging import heap, host, kinds, outside
+from vitrify.staging.choices import narrow
+from vitrify.staging.guards import Namespace
+from vitrify.staging.trace import current, refuse
+from vitrify.staging.values import DEAD, Choice, Conflict, MappingView, Span, Staged, StagedList
+
+
+@dataclass(frozen=True, eq=False)
+class Hole:
+    index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Make:
+    """A call. One that stands in a template twice is made once."""
+
+    function: Template
+    args: tuple[Template, ...] = ()
+    kwargs: tuple[tuple[str, Template], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    kind: type  # tuple or list
+    items: tuple[Template, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    tag: Template
+    tag_is_bool: bool
+    options: tuple[Template, ...]
+
+
+Template: TypeAlias = Hole | Fixed | Make | Sequence | Pick
+
+
+class Use(enum.Enum):
+    """What becomes of the copy that a template makes of an object born during staging."""
+
+    LOOKED_AT = enum.auto()
+    STORED = enum.auto()  # it stands for the original from now on
+    CHANGED = enum.auto()  # or kept, or anything else
+
+
+def _make(function: Callable[..., Any], *args: Template) -> Make:
+    return Make(Fixed(function), args)
+
+
+class TemplateBuilder:
+    def __init__(self, use: Use) -> None:
+        self.use = use
+        self.holes: dict[Value, Hole] = {}
+        self.built: dict[int, Template | None] = {}
+
+    def hole(self, value: Value) -> Template:
+        if isinstance(value, Constant):
+            return Fixed(value.value)
+        return self.holes.setdefault(value, Hole(len(self.holes)))
+
+    def each(self, values: Any) -> tuple[Template, ...]:
+        return tuple(map(self.build, values))
+
+    def build(self, value: Any) -> Template:
+        value = narrow(value)
+        if isinstance(value, Staged):
+            return self.hole(value.value)
+        if type(value) is Choice:
+            return Pick(self.build(value.tag), value.tag.type == BOOL, self.each(value.options))
+        if type(value) is Conflict:
+            if not value.at_run_time:
+                refuse(value.reason, value.way_out)
+            return _make(_raise, Fixed(host.run_time_refusal(value.reason, value.way_out)))
+        if hasattr(type(value), "is_staging_iterator"):
+            refuse(
+                "A generator or iterator made in compiled code cannot leave it.",
+                "Turn it into a list first.",
+            )
+        if kinds.is_outside(value):
+            return self.hole(outside.as_object(outside.source_of(value)).value)
+        if birth := heap.birth_of(value):
+            return self.born(value, birth)
+        return self.structure(value)
+
+    def born(self, value: Any, birth: heap.Birth) -> Template:
+        if isinstance(value, type):
+            return Fixed(value)
+        if birth.twin is not None:
+            return self.build(birth.twin)
+        if id(value) not in self.built:
+            self.built[id(value)] = None
+            self.note_use(birth)
+            self.built[id(value)] = self.structure(value)
+        if (template := self.built[id(value)]) is None:
+            heap.keep_at_run_time(birth)  # It holds itself.
+            return Fixed(None)
+        return template
+
+    def note_use(self, birth: heap.Birth) -> None:
+        thing, trace = birth.thing, current()
+        repeated = any(scope.loop is not None for scope in trace.scopes_since(birth.time))
+        if type(thing) is types.FunctionType:
+            if self.use is not Use.LOOKED_AT:
+                _share_rebound_cells(thing)
+            return
+        if type(thing) is types.CellType:
+            birth.escaped |= self.use is not Use.LOOKED_AT
+            if birth.escaped and repeated:
+                heap.keep_at_run_time(birth)
+            return
+        if birth.escaped or self.use is Use.CHANGED or (self.use is Use.STORED and repeated):
+            heap.keep_at_run_time(birth)
+        birth.escaped |= self.use is Use.STORED
+
+    def structure(self, value: Any) -> Template:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            return Sequence(kind, self.each(value))
+        if kind is Span:
+            return _make(range, *self.each(vars(value).values()))
+        if kind is MappingView:
+            return Make(_make(getattr, self.build(value.mapping), Fixed(value.part)))
+        if kind is StagedList:
+            columns = [self.hole(column.value) for column in value.columns]
+            if value.item_class is None:
+                return columns[0]
+            return _make(_zip_columns, Fixed(value.item_class), *columns)
+        if record := heap.as_record(value):
+            return _make(record.rebuild, *map(Fixed, record.layout), *self.each(record.parts))
+        if heap.birth_of(value) is None:
+            return Fixed(None if value is DEAD else value)
+        layout, values = heap.contents(value)
+        return _make(_filled, Fixed(kind), Fixed(layout), *self.each(values))
+
+
+def _share_rebound_cells(function: types.FunctionType) -> None:
+    """A closure that host code runs may rebind variables, which then must be real ones."""
+    trace = current()
+    rebound = host.rebound_variables(function.__code__)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        birth = heap.birth_of(cell)
+        if birth and name in rebound and not trace.facts.shared_cells.get(birth.site):
+            trace.facts.shared_cells[birth.site] = trace.stale = True
+
+
+def _raise(make_error: Callable[[], Exception]) -> None:
+    raise make_error()
+
+
+def _zip_columns(item_class: Any, *columns: list[Any]) -> list[Any]:
+    return [heap.make_tuple(item_class, *fields) for fields in zip(*columns, strict=True)]
+
+
+def _filled(kind: type, layout: Any, *values: Any) -> Any:
+    thing = heap.blank(kind)
+    heap.restore(thing, heap.Contents(layout, values))
+    return thing
+
+
+def _children(template: Template) -> Iterator[Template]:
+    match template:
+        case Make(function, args, kwargs):
+            yield from (function, *args, *(value for _, value in kwargs))
+        case Sequence(_, items):
+            yield from items
+        case Pick(tag, _, options):
+            yield from (tag, *options)
+
+
+def render(template: Template, namespace: Namespace) -> list[str]:
+    """Statements that return the value, given hole i in the variable `h<i>`."""
+    uses: Counter[Template] = Counter()
+    pending = [template]
+    while pending:
+        uses[part := pending.pop()] += 1
+        if uses[part] == 1:
+            pending += _children(part)
+    shared: dict[Template, str] = {}
+    statements: list[str] = []
+
+    def code(part: Template) -> str:
+        if uses[part] == 1 or isinstance(part, Hole | Fixed):
+            return expression(part)
+        if part not in shared:
+            built = expression(part)
+            shared[part] = f"s{len(shared)}"
+            statements.append(f"{shared[part]} = {built}")
+        return shared[part]
+
+    def expression(part: Template) -> str:
+        match part:
+            case Hole(index):
+                return f"h{index}"
+            case Fixed(value):
+                return namespace.name_of(value)
+            case Sequence(kind, items):
+                inside = "".join(f"{code(item)}, " for item in items)
+                return f"[{inside}]" if kind is list else f"({inside})"
+            case Pick(tag, True, (first, second)):
+                return f"({code(first)} if {code(tag)} else {code(second)})"
+            case Pick(tag, _, options):
+                tests = [
+                    f"{code(option)} if {code(tag)} == {i} else "
+                    for i, option in enumerate(options)
+                ]
+                return f"({''.join(tests)}None)"
+        assert isinstance(part, Make)
+        arguments = [code(argument) for argument in part.args]
+        arguments += [f"**{{{namespace.name_of(k)}: {code(value)}}}" for k, value in part.kwargs]
+        return f"{code(part.function)}({', '.join(arguments)})"
+
+    result = code(template)
+    return [*statements, f"return {result}"]

@@ -1,0 +1,32 @@
+"""f-strings: built now from constants, or by one host call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.staging import containers, host, kinds
+from vitrify.staging.library import Forecast
+from vitrify.staging.trace import eagerly
+from vitrify.staging.values import is_numeric
+
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+def _formatted(*pieces: Any) -> str:
+    return "".join(piece if type(piece) is str else _field(*piece) for piece in pieces)
+
+
+def _field(value: Any, conversion: int, style: str | None) -> str:
+    shown = eagerly(_CONVERSIONS[conversion], value) if conversion > 0 else value
+    text: str = eagerly(format, shown, style or "")
+    return text
+
+
+def join(pieces: tuple[Any, ...]) -> Any:
+    """Each piece is text, or a field: a value, its conversion and its format specification."""
+    leaves = list(containers.leaves(pieces))
+    if all(map(kinds.is_constant, leaves)):
+        return _formatted(*pieces)
+    pure = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)
+    return host.call(_formatted, pieces, {}, Forecast(pure=pure, result_class=str), "format")

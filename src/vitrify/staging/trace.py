@@ -1,0 +1,257 @@
+"""The state of one attempt at staging, and the way nodes enter the program.
+
+An attempt may find that it needed to know something sooner, such as that a loop must be unrolled.
+It then records a fact and raises `Restart`; only the facts survive into the next attempt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from vitrify import ops
+from vitrify.errors import StagingError
+from vitrify.ir import (
+    OBJECT,
+    ArrayType,
+    Constant,
+    Node,
+    Op,
+    Origin,
+    Region,
+    ScalarType,
+    Type,
+    Value,
+    make_node,
+)
+from vitrify.location import Location
+from vitrify.staging import limits
+from vitrify.staging.library import Library
+from vitrify.staging.values import Staged, now
+
+if TYPE_CHECKING:
+    from vitrify.staging.guards import Guards
+    from vitrify.staging.heap import Birth, Contents
+    from vitrify.staging.lists import ItemShape
+
+Site: TypeAlias = Hashable  # an operation in the source, with the calls that led to it
+
+
+class Signal(BaseException):
+    """Unwinds staging itself. No handler of the user's sees one."""
+
+
+class Restart(Signal):
+    pass
+
+
+class Diverged(Signal):
+    """The current region ends in a `raise`, so the rest of it is never reached."""
+
+
+class Refusal(Signal):
+    def __init__(self, error: StagingError) -> None:
+        self.error = error
+
+
+@dataclass
+class Facts:
+    unrolled: set[Site] = field(default_factory=set)
+    never_unrolled: set[Site] = field(default_factory=set)
+    specialised: set[Hashable] = field(default_factory=set)  # an input's label, or (label, axis)
+    staged_lists: dict[Site, ItemShape] = field(default_factory=dict)
+    plain_lists: dict[Site, bool] = field(default_factory=dict)  # wanted plain; False: cannot be
+    run_time: set[Hashable] = field(default_factory=set)  # sites, and ids of outside containers
+    shared_cells: dict[Site, bool] = field(default_factory=dict)  # True: host code rebinds it
+    host_functions: set[Any] = field(default_factory=set)  # library code that could not be staged
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    site: Site
+    location: Location | None
+    depth: int = 0
+
+
+@dataclass(eq=False)
+class Scope:
+    """A region that is being staged, with the writes to undo when it ends."""
+
+    condition: Value | None = None  # of the branch that this is an arm of
+    loop: Site | None = None
+    bounds: tuple[Value, ...] = ()
+    on_raising_node: Callable[[], None] | None = None  # set for the body of a `try`
+    region: Region = field(default_factory=Region)
+    start: int = field(default_factory=now)
+    journal: dict[int, tuple[Any, Contents]] = field(default_factory=dict)
+    possible: dict[Value, frozenset[int]] = field(default_factory=dict)  # options, by tag
+    disturbed_after: Node | None = None  # the latest node that may change outside objects
+    disturbed_throughout: bool = False
+    live_reads: dict[Hashable, Any] = field(default_factory=dict)
+    advanced_iterator: bool = False
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether its code may run any other number of times than once, errors aside."""
+        return self.condition is not None or self.loop is not None
+
+    @property
+    def is_disturbed(self) -> bool:
+        return self.disturbed_throughout or self.disturbed_after is not None
+
+
+@dataclass(eq=False)
+class Trace:
+    library: Library
+    facts: Facts
+    guards: Guards
+    place: Place
+    entry: Location | None  # where the function is defined, for what has no line of its own
+    scopes: list[Scope] = field(default_factory=lambda: [Scope()])
+    origin: Origin | None = None
+    births: dict[int, Birth] = field(default_factory=dict)
+    overlay: dict[Hashable, Any] = field(default_factory=dict)  # cells, for writes to outside
+    written_types: dict[Hashable, Type] = field(default_factory=dict)  # by key of the overlay
+    tests: dict[Value, tuple[Value, frozenset[int], frozenset[int]]] = field(default_factory=dict)
+    loop_values: dict[Value, tuple[Scope, tuple[Value, ...]]] = field(default_factory=dict)
+    list_sites: dict[Value, Site] = field(default_factory=dict)
+    labels: dict[Value, str] = field(default_factory=dict)  # of values read from outside
+    texts: set[Value] = field(default_factory=set)  # strings made by pure host calls
+    caught: set[Value] = field(default_factory=set)  # the exceptions that handlers receive
+    raised_at: dict[BaseException, Location | None] = field(default_factory=dict)
+    warnings: dict[str, Location] = field(default_factory=dict)
+    rehearsing: set[Any] = field(default_factory=set)  # cached functions being typed
+    returned_at: Location | None = None  # the outermost function's latest `return`
+    node_count: int = 0
+    host_call_count: int = 0
+    effect_count: int = 0  # of host calls that are not pure
+    ever_disturbed: bool = False
+    stale: bool = False  # a fact was learned that this attempt did not start with
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[-1]
+
+    def scopes_since(self, moment: int) -> list[Scope]:
+        return [scope for scope in self.scopes if scope.start > moment]
+
+    def make(self, op: Op, operands: list[Value], *regions: Region, **attributes: Any) -> Node:
+        origin = self.origin or Origin(self.place.location)
+        return make_node(op, operands, origin, regions, **attributes)
+
+    def append(self, node: Node) -> Node:
+        self.node_count += 1
+        if self.node_count > limits.OPERATIONS:
+            refuse(
+                f"The program has grown past {limits.OPERATIONS:,} operations.",
+                "Loops over Python collections are unrolled: loop over an array or a range.",
+            )
+        self.scope.region.nodes.append(node)
+        watchers = [scope.on_raising_node for scope in self.scopes if scope.on_raising_node]
+        if watchers and node.op.raises(node):
+            for watcher in watchers:
+                watcher()
+        return node
+
+
+_CURRENT: ContextVar[Trace] = ContextVar("vitrify_trace")
+current = _CURRENT.get
+
+
+@contextmanager
+def tracing(trace: Trace) -> Iterator[None]:
+    token = _CURRENT.set(trace)
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
+
+
+def refuse(reason: str, way_out: str) -> NoReturn:
+    raise Refusal(StagingError(reason, way_out, current().place.location))
+
+
+def eagerly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Do what the user's code does. An exception from here is the user's, not the compiler's."""
+    return function(*args, **kwargs)
+
+
+def throw(error: BaseException) -> NoReturn:
+    """Raise what the eager function would raise here."""
+    raise error
+
+
+def operand(value: Any) -> Value:
+    if isinstance(value, Value):
+        return value
+    return value.value if isinstance(value, Staged) else Constant(value)
+
+
+def stage(value: Any) -> Staged:
+    return value if isinstance(value, Staged) else current().library.wrap(operand(value))
+
+
+def emit_all(op: Op, /, *operands: Any, **attributes: Any) -> list[Staged]:
+    trace = current()
+    node = trace.make(op, [operand(value) for value in operands], **attributes)
+    results = _folded(node) or trace.append(node).results
+    return [trace.library.wrap(result) for result in results]
+
+
+def emit(op: Op, /, *operands: Any, **attributes: Any) -> Staged:
+    (result,) = emit_all(op, *operands, **attributes)
+    return result
+
+
+def _folded(node: Node) -> list[Value] | None:
+    if node.op is ops.SIZE:
+        source = node.operands[0].type
+        assert isinstance(source, ArrayType)
+        size = source.shape[node.attributes["axis"]]
+        return None if size is None else [Constant(size)]
+    if node.op is not ops.CAST and node.op.name not in ops.ELEMENTWISE:
+        return None
+    known = [value.value for value in node.operands if isinstance(value, Constant)]
+    if len(known) < len(node.operands):
+        return None
+    try:
+        return [Constant(ops.evaluate(node, known)[0])]
+    except (OverflowError, ValueError):
+        return None  # It raises again when the program gets here.
+
+
+def check(condition: Any, error: Callable[[str], Exception], message: str, *shown: Any) -> None:
+    """Raise `error(message.format(*shown))` at run time unless the condition holds."""
+    value = operand(condition)
+    if not (isinstance(value, Constant) and value.value):
+        emit_all(ops.CHECK, value, *shown, error=error, message=message)
+
+
+def check_or_refuse(condition: Any, reason: str, way_out: str) -> None:
+    refusal = partial(StagingError, way_out=way_out, location=current().place.location)
+    check(condition, refusal, literal_message(reason))
+
+
+def literal_message(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def compute(name: str, *operands: Any) -> Staged:
+    """An elementwise op on operands that already share a dtype."""
+    return emit(ops.ELEMENTWISE[name], *operands)
+
+
+def converted(value: Any, target: Any) -> Value:
+    """A value as `target`, which is its own type, a wider scalar type, or object."""
+    source = operand(value)
+    if target == OBJECT and source.type != OBJECT:
+        if isinstance(source, Constant):
+            return Constant.object(source.value)
+        return emit(ops.BOX, source).value
+    if isinstance(target, ScalarType) and source.type != target:
+        return emit(ops.CAST, source, dtype=target.dtype, python=target.python).value
+    return source

@@ -1,0 +1,70 @@
+"""Reading and writing the cells that hold variables, wherever they were made."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.staging import branches, heap, host, outside
+from vitrify.staging.choices import holds, narrow
+from vitrify.staging.library import Forecast
+from vitrify.staging.trace import Site, current, refuse, throw
+from vitrify.staging.values import DEAD, UNBOUND, Choice, Conflict
+
+
+def adopt_cell(cell: types.CellType, site: Site) -> None:
+    """Take in a cell that a new frame shares with the functions nested in it."""
+    heap.born(cell, site)
+    if site in current().facts.shared_cells:
+        value = heap.cell_value(cell)
+        twin = host.call(types.CellType, (), {}, Forecast(pure=False), "closure")
+        current().births[id(cell)].twin = twin
+        if value is not UNBOUND:
+            store(cell, value)
+
+
+def store(cell: types.CellType, value: Any) -> None:
+    birth = heap.birth_of(cell)
+    if birth is None:
+        outside.write(cell, outside.CELL, None, value)
+        return
+    if birth.twin is not None:
+        host.store(outside.CELL.put, (birth.twin, None, value), "closure")
+    heap.write_cell(cell, value)
+
+
+def load(cell: types.CellType, unbound: Callable[[], Exception]) -> Any:
+    birth = heap.birth_of(cell)
+    if birth is None:
+        value = outside.read(cell, outside.CELL)
+    elif birth.twin is not None and current().facts.shared_cells[birth.site]:
+        return host.call(
+            getattr, (birth.twin, "cell_contents"), {}, Forecast(pure=False), "closure"
+        )
+    else:
+        value = heap.cell_value(cell)
+    return readable(value, unbound)
+
+
+def readable(value: Any, unbound: Callable[[], Exception]) -> Any:
+    """The value, once the paths on which it cannot be read have raised."""
+    value = narrow(value)
+    if type(value) is Choice:
+        if (is_unreadable := holds(value, _is_unreadable)) is not False:
+
+            def fail() -> Any:
+                return branches.for_each_option(value, lambda option: readable(option, unbound))
+
+            return narrow(branches.branch(is_unreadable, fail, lambda: value))
+    elif value is UNBOUND:
+        throw(unbound())
+    elif type(value) is Conflict:
+        (host.refuse_at_run_time if value.at_run_time else refuse)(value.reason, value.way_out)
+    elif value is DEAD:
+        host.refuse_at_run_time("This line was taken to be unreachable.", "Report this as a bug.")
+    return value
+
+
+def _is_unreadable(option: Any) -> bool:
+    return option is UNBOUND or type(option) is Conflict

@@ -1,0 +1,160 @@
+"""From a function's code to code that stages it: find the source, flatten, desugar, add hooks.
+
+The result takes the same arguments and closure, plus the free variables in `EXTRA_NAMES`. The
+user's nested functions are left as they are, to be rewritten when they are called.
+"""
+
+from __future__ import annotations
+
+import ast
+import weakref
+from types import CodeType
+from typing import Any
+
+from vitrify.errors import StagingError
+from vitrify.location import Location
+from vitrify.syntax import scopes
+from vitrify.syntax.desugar import Desugarer
+from vitrify.syntax.expression_hooks import ExpressionHooks
+from vitrify.syntax.flatten import STAGING_BUILTINS_NAME, flatten_for_staging
+from vitrify.syntax.liveness import Liveness
+from vitrify.syntax.protocol import (
+    FRAME,
+    OPEN_FRAME,
+    Scratch,
+    assign,
+    at,
+    constant,
+    load,
+    method_call,
+)
+from vitrify.syntax.source import compile_definition, find_definition
+from vitrify.syntax.statement_hooks import StatementHooks, strip_annotations
+from vitrify.syntax.trees import deep_recursion
+
+EXTRA_NAMES = (OPEN_FRAME, STAGING_BUILTINS_NAME)
+
+# By id, because code objects from different files can be equal.
+_rewritten: dict[int, CodeType] = {}
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return OPEN_FRAME in code.co_freevars or FRAME in code.co_freevars
+
+
+def rewrite(code: CodeType, module_globals: dict[str, Any]) -> CodeType:
+    if id(code) not in _rewritten:
+        _rewritten[id(code)] = _rewrite(code, module_globals)
+        weakref.finalize(code, _rewritten.pop, id(code)).atexit = False
+    return _rewritten[id(code)]
+
+
+def _rewrite(code: CodeType, module_globals: dict[str, Any]) -> CodeType:
+    definition = find_definition(code, module_globals)
+    where = Location(code.co_filename, code.co_firstlineno, code.co_name)
+    way_out = "Mark the function with @vitrify.not_to_static, so that it stays Python."
+    if isinstance(definition.node, ast.AsyncFunctionDef):
+        raise StagingError("An `async def` cannot be compiled.", way_out, where)
+    flat = flatten_for_staging(definition.node)
+    function = flat.function
+    function.decorator_list, function.args.defaults = [], []
+    function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
+    strip_annotations(function)
+    synthetic = {nested.name for nested in flat.synthetic}
+    with deep_recursion():
+        _Rewriter(where, definition.class_name, synthetic).function(function, set(code.co_freevars))
+        ast.fix_missing_locations(function)
+        _give_valid_ranges(function)
+    try:
+        return compile_definition(function, definition, code, EXTRA_NAMES)
+    except SyntaxError as error:
+        raise StagingError(
+            f"The function cannot be rewritten: {error.msg}.", way_out, where
+        ) from None
+
+
+def _give_valid_ranges(function: ast.FunctionDef) -> None:
+    """Made-up nodes take their start and end from different neighbours, which can cross."""
+    node: Any
+    for node in ast.walk(function):
+        if hasattr(node, "lineno"):
+            start = node.lineno, node.col_offset
+            node.end_lineno, node.end_col_offset = max(
+                start, (node.end_lineno or 0, node.end_col_offset or 0)
+            )
+
+
+class _Rewriter:
+    def __init__(self, where: Location, class_name: str | None, synthetic: set[str]) -> None:
+        self.where, self.class_name, self.synthetic = where, class_name, synthetic
+        self.scratch = Scratch()
+
+    def function(self, node: ast.FunctionDef, enclosing: set[str]) -> None:
+        """Rewrite in place. `enclosing` are the (mangled) variables of the functions around it."""
+        node.body = Desugarer(self.scratch, self.where).block(node.body)
+        node.body.append(at(node.body[-1] if node.body else node, ast.Return(None)))
+        scope = scopes.analyse_scope(node)
+        mangled = ExpressionHooks(self.class_name, (), ()).mangled
+        free = {name for name in scope.free | {"__class__"} if mangled(name) in enclosing}
+        cells = scope.captured | free
+        liveness = Liveness(node.body, frozenset(cells))
+        own_variables = (scope.locals & liveness.across_regions) - cells
+        hooks = ExpressionHooks(
+            self.class_name, scope.locals - own_variables - cells, own_variables | cells
+        )
+        hooks.line = node.lineno
+
+        def rewrite_nested(nested: ast.FunctionDef) -> None:
+            if nested.name in self.synthetic:
+                self.function(nested, enclosing | set(map(mangled, scope.locals)))
+
+        parameters = scopes.parameters(node.args)
+        start = self.parameter_stores(node.args, hooks, own_variables)
+        body = StatementHooks(hooks, liveness, self.scratch, cells, rewrite_nested).block(node.body)
+        description = (
+            self.where.function,
+            tuple(hooks.lines),
+            tuple(sorted(map(mangled, own_variables))),
+            tuple(sorted(map(mangled, free))),
+        )
+        receiver = load(parameters[0]) if "__class__" in free and parameters else constant(None)
+        opening = ast.Call(load(OPEN_FRAME), [constant(description), _closure(cells), receiver], [])
+        node.body = [
+            *_declarations(scope, free, parameters),
+            assign(FRAME, opening),
+            *start,
+            *body,
+            ast.Return(method_call(FRAME, "result")),
+        ]
+
+    def parameter_stores(
+        self, arguments: ast.arguments, hooks: ExpressionHooks, variables: frozenset[str]
+    ) -> list[ast.stmt]:
+        keywords = arguments.kwarg.arg if arguments.kwarg else None
+        stores = []
+        for name in scopes.parameters(arguments):
+            if name == keywords:
+                entries = ast.Starred(method_call(name, "items"), ast.Load())
+                stores.append(hooks.write(name, hooks.hook("new_dict", entries)))
+            elif name in variables:
+                stores.append(hooks.write(name, load(name)))
+        return stores
+
+
+def _closure(names: frozenset[str]) -> ast.expr:
+    """A lambda whose closure hands these variables' cells to the frame."""
+    no_arguments = ast.arguments([], [], None, [], [], None, [])
+    return ast.Lambda(no_arguments, ast.Tuple([load(name) for name in sorted(names)], ast.Load()))
+
+
+def _declarations(scope: scopes.Scope, free: set[str], parameters: list[str]) -> list[ast.stmt]:
+    """Keeps each name in its scope for nested functions, though hooks now do the assigning."""
+    statements: list[ast.stmt] = []
+    if scope.globals_declared:
+        statements.append(ast.Global(sorted(scope.globals_declared)))
+    if shared := scope.nonlocals_declared & free:
+        statements.append(ast.Nonlocal(sorted(shared)))
+    if unassigned := sorted(scope.captured.difference(parameters)):
+        never: list[ast.stmt] = [assign(name, constant(None)) for name in unassigned]
+        statements.append(ast.If(constant(False), never, []))
+    return statements
