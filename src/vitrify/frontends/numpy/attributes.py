@@ -81,7 +81,8 @@ def set_attribute(target: Any, name: Any, value: Any, /) -> None:
     if name == "shape":
         reshaped = xp.reshape(target, value)
         if target.ndim > 1 and not _is_in_c_order(target.value):
-            staging.emit_all(ops.HOST, target, reshaped, function=_check_view, types=(), pure=True)
+            views = target[...], reshaped[...]
+            staging.emit_all(ops.HOST, *views, function=_check_view, types=(), pure=True)
         staging.rebind(target, reshaped)
     else:
         need(name == "real" or (name == "imag" and target.kind == "c"))
