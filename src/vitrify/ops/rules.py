@@ -65,7 +65,8 @@ def scalar(value: Value, dtype: DType | None = None) -> ScalarType:
 
 def common_dtype(values: Iterable[Value]) -> DType:
     dtypes = {numeric(value).dtype for value in values}
-    require(len(dtypes) == 1, f"operands must share one dtype, not {dtypes}")
+    if len(dtypes) != 1:
+        raise TypeError(f"operands must share one dtype, not {dtypes}")
     return dtypes.pop()
 
 
