@@ -22,10 +22,11 @@ from vitrify.frontends.numpy.conversion import (
 from vitrify.frontends.numpy.operand import Operand, check, emit, product
 from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, attribute, need, rule, xp
 from vitrify.ir import INT, ArrayType, Value
+from vitrify.ops.rules import numeric
 from vitrify.staging.values import StagedList
 
 _MADE_IN_C_ORDER = (ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS)
-_KEEP_C_ORDER = (ops.CAST, ops.RESHAPE, ops.GATHER, ops.COPY, ops.EMPTY_LIKE, ops.FULL_LIKE)
+_FOLLOW_OPERANDS = (ops.CAST, ops.GATHER, ops.COPY, ops.EMPTY_LIKE, ops.FULL_LIKE)
 
 ATTRIBUTES.update({name: operator.attrgetter(name) for name in ("shape", "ndim", "size", "dtype")})
 ATTRIBUTES.update(
@@ -61,12 +62,16 @@ def _is_in_c_order(value: Value, depth: int = 8) -> bool:
         return False
     if node.op in _MADE_IN_C_ORDER or node.attributes.get("order") == "C":
         return True
+    if node.op is ops.RESHAPE:
+        return _is_in_c_order(node.operands[0], depth - 1)
     if node.op is ops.INDEX:
         rest = itertools.dropwhile(lambda entry: entry == "int", node.attributes["pattern"])
         keeps_order = all(entry in ("new", ops.Slice()) for entry in rest)
-    else:
-        keeps_order = node.op in _KEEP_C_ORDER or node.op.name in ops.ELEMENTWISE
-    return keeps_order and all(_is_in_c_order(source, depth - 1) for source in node.operands)
+        return keeps_order and _is_in_c_order(node.operands[0], depth - 1)
+    if node.op not in _FOLLOW_OPERANDS and node.op.name not in ops.ELEMENTWISE:
+        return False
+    models = [source for source in node.operands if len(numeric(source).shape) > 1]
+    return all(_is_in_c_order(source, depth - 1) for source in models)
 
 
 def _check_view(original: Any, reshaped: Any) -> tuple[()]:

@@ -52,7 +52,8 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 
 @rule(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    return _interpolate(*(element(cast(part, FLOAT64)) for part in (x, xp, fp)), left, right)
+    points, knots, values = (element(cast(part, FLOAT64)) for part in (x, xp, fp))
+    return _interpolate(points, knots, values, left, right)
 
 
 def _interpolate(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
