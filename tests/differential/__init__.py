@@ -1,0 +1,1 @@
+"""Random programs, run eagerly and through vitrify, and compared. See docs/testing.md."""

@@ -1,0 +1,75 @@
+"""A whole program from a seed, as the text of a module.
+
+The module defines `f`, the function under test, and `CALLS`, a list of functions that each make
+new arguments for it. If it has other globals in capitals, `reset()` gives them their first values.
+"""
+
+import ast
+import random
+import warnings
+
+import numpy as np
+
+from differential import templates
+from differential.arguments import argument_list, choose_calls, choose_parameters, sample
+from differential.scope import TRIAL_SIZES, Scope, Term
+from differential.statements import Statements, indented
+
+HEADER = ["import numpy as np", "from differential.arguments import sample"]
+STATEMENT_COUNTS = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 9, 14)
+GLOBALS = {"COUNTER": "1", "TABLE": "np.arange(5.0)"}
+
+
+def generate(seed):
+    rng = random.Random(seed)
+    parameters = choose_parameters(rng)
+    with warnings.catch_warnings(action="ignore"):
+        definitions = _definitions(rng, parameters)
+    calls = [f"    lambda: {arguments}," for arguments in choose_calls(rng, parameters)]
+    return tidy(ast.parse("\n".join([*HEADER, *definitions, "CALLS = [", *calls, "]"])))
+
+
+def tidy(tree):
+    """Source with no spare parentheses, and one line for each call."""
+    return ast.unparse(tree).replace("lambda: (", "\n    lambda: (") + "\n"
+
+
+def _evaluate(text):
+    return eval(text, {"np": np, "sample": sample})
+
+
+def _definitions(rng, parameters):
+    writer = Statements(rng, budget=rng.choice(STATEMENT_COUNTS))
+    trials = [_evaluate(argument_list(rng, parameters, *sizes)) for sizes in TRIAL_SIZES]
+    terms = [Term(p.name, samples) for p, samples in zip(parameters, zip(*trials))]
+    scope = Scope(result=rng.choice(terms))
+    body = []
+    if writer.chance(0.1):
+        body.append(f"global {', '.join(GLOBALS)}")
+        assignments = [f"{name} = {value}" for name, value in GLOBALS.items()]
+        writer.module_lines += ["def reset():", *indented([*body, *assignments])]
+        for name, value in GLOBALS.items():
+            scope.declare(Term(name, tuple(_evaluate(value) for _ in TRIAL_SIZES)))
+    for term in terms:
+        scope.declare(term)
+        scope.observed.append(term.text)
+    for start in (writer.new_list, writer.new_optional, writer.new_total, writer.new_record):
+        if writer.chance(0.12):
+            body += start(scope) or []
+    while writer.budget > 0:
+        body += writer.statement(scope)
+    body.append(_final_return(writer, scope))
+    signature = f"def f({', '.join(term.text for term in terms)}):"
+    return [*writer.module_lines, signature, *indented(body)]
+
+
+def _final_return(writer, scope):
+    """Most variables are shown. The others are left for fusion and dead-code removal."""
+    shown = [name for name in scope.observed if writer.chance(0.75)]
+    entries = {"exact": f"[{', '.join(shown)}]"}
+    if scope.totals:
+        entries["common"] = f"[{', '.join(total.text for total in scope.totals)}]"
+    if writer.chance(0.15) and (term := writer.from_table(templates.ROUNDED, scope, 1)):
+        entries["rounded"] = term.text
+    display = ", ".join(f"{key!r}: {text}" for key, text in entries.items())
+    return f"return ({writer.like(scope.result, scope).text}), {{{display}}}"

@@ -1,0 +1,268 @@
+"""The NumPy that generated programs use. To cover another function, add a row.
+
+A row need not say when it is valid: it is tried on sample values and dropped if it raises.
+Fields that stand for operands:
+
+    a b  array                    x y  array or scalar      s t  scalar       i j  integer
+    u    array variable           w    array to write to    v    what may be stored in `w` or `u`
+    m    mask                     p    condition
+
+Fields in capitals stand for one of the texts in `CHOICES`, and `DTYPE` for a dtype.
+"""
+
+CHOICES = {
+    "ARITHMETIC": ["+", "+", "-", "-", "*"],
+    "BITWISE": ["&", "|", "^"],
+    "COMPARE": ["<", ">", "<=", ">=", "==", "!="],
+    "UPDATE": ["=", "=", "=", "+=", "+=", "-=", "*="],
+    "AXIS": ["0", "0", "1", "-1"],
+    "INDEX": ["0", "0", "0", "-1", "-1", "1", "2"],
+    "COUNT": ["1", "2", "2", "3"],
+    "SLICE": ["1:", ":-1", "::-1", "::2", "1::2", ":2", "-2:", "::-2", "-2::-1", "3:0:-1", ":"],
+    "CUT": [":", ":", "::-1", "1:", ":-1", "::2"],
+    "ORDER": ["'C'", "'F'"],
+    "FOLD": ["sum", "sum", "sum", "max", "min", "any", "all", "argmax", "argmin"],
+    "UFUNC": ["add", "subtract", "multiply", "maximum", "minimum"],
+}
+
+VIEWS = """
+{w}[{SLICE}]
+{w}[{SLICE}]
+{w}[{SLICE}, {CUT}]
+{w}[{CUT}, {SLICE}]
+{w}[..., {SLICE}]
+{w}[{i}:]
+{w}[:{i}]
+{w}[{i}:{j}]
+{w}[{i}::-1]
+{w}[{i}, ...]
+{w}[{INDEX}, {CUT}]
+{w}[:, {INDEX}]
+{w}[:, {i}]
+{w}[None]
+{w}[:, None]
+{w}.T
+{w}.T
+{w}.real
+{w}.ravel()
+{w}.reshape(-1)
+{w}.reshape(-1, 1)
+{w}.reshape(-1, order={ORDER})
+{u}.reshape({u}.shape[::-1])
+{w}.swapaxes(0, -1)
+np.flip({w}, {AXIS})
+np.moveaxis({w}, 0, -1)
+np.asarray({w})
+np.ascontiguousarray({w})
+np.atleast_2d({w})
+"""
+
+ARRAYS = """
+{a} {ARITHMETIC} {x}
+{a} {ARITHMETIC} {x}
+{a} {ARITHMETIC} {b}
+{a} {ARITHMETIC} {b}
+{x} {ARITHMETIC} {a}
+{a} * {s} + {b}
+{a} {BITWISE} {x}
+{u}[1:] {ARITHMETIC} {u}[:-1]
+{a} / 2
+{a} // {COUNT}
+{a} % 3
+{a} // {i}
+{a} ** 2
+{a} >> 1
+{a} << {COUNT}
+-{a}
+~{a}
+abs({a}.real)
+np.floor({a})
+np.sign({a}.real)
+np.conj({a})
+np.{UFUNC}({a}, {x})
+np.where({m}, {x}, {y})
+np.where({u} > {s}, {u}, {x})
+np.clip({a}, 0, {s})
+{a}.astype({DTYPE})
+{a}.astype({DTYPE}, copy=False)
+{a}.copy()
+np.array({a}, order={ORDER})
+{a}.flatten()
+{a}.{FOLD}(axis={AXIS})
+{a}.{FOLD}(axis={AXIS})
+{a}.{FOLD}(axis={AXIS}, keepdims=True)
+{u} - {u}.max(axis={AXIS}, keepdims=True)
+np.sum({a}, axis={AXIS}, where={m})
+np.cumsum({a}, axis={AXIS})
+np.maximum.accumulate({a})
+np.diff({a}, axis={AXIS})
+{a}[{m}]
+{u}[{u} {COMPARE} {s}]
+{u}[:, {u}[0] > 0]
+{a}[[{INDEX}, 0, -1]]
+{a}[:, [0, {INDEX}]]
+{a}[[0, -1], [{INDEX}, 0]]
+{u}[np.arange(len({u}))[{SLICE}]]
+{u}[{a}.astype(int) % len({u})]
+{u}[np.argsort({u}, kind='stable')]
+np.take({a}, [{i}, 0], axis={AXIS})
+np.nonzero({m})[0]
+np.sort({a})
+np.concatenate([{a}, {b}])
+np.concatenate(({a}, {b}), axis={AXIS})
+np.stack([{a}, {b}], axis={AXIS})
+np.vstack([{a}, {b}])
+np.append({a}, {s})
+np.roll({a}, {i}, axis={AXIS})
+np.repeat({a}, 2, axis={AXIS})
+np.tile({a}, 2)
+np.pad({a}, 1)
+np.tril({a})
+np.diag({a})
+np.broadcast_to({x}, {u}.shape)
+{a} @ {b}
+{a} @ {b}
+{u} @ {u}.T
+{u}.T @ {a}
+np.dot({a}, {b})
+np.outer({a}, {b})
+np.einsum('ij,ij->j', {a}, {b})
+np.zeros_like({a})
+np.zeros({u}.shape, {DTYPE})
+np.ones(len({u}), {DTYPE})
+np.full({u}.shape[-1], {s})
+np.arange(len({u}))
+np.arange({i} % 5)
+np.array([{s}, {t}])
+np.array({s})
+"""
+
+MASKS = """
+{a} {COMPARE} {x}
+{a} {COMPARE} {s}
+{a} {COMPARE} {s}
+{a} % 2 == 0
+np.isnan({a})
+~({a} > {s})
+({u} > 0) {BITWISE} ({u} < {s})
+"""
+
+INTEGERS = """
+len({a})
+{a}.shape[{AXIS}]
+{a}.size
+{i} {ARITHMETIC} {j}
+{i} + 1
+{i} - 1
+{i} % {COUNT}
+{i} // 2
+{i} % len({u})
+int({s})
+{a}.argmax()
+np.count_nonzero({a})
+"""
+
+SCALARS = """
+{s} {ARITHMETIC} {t}
+{s} {ARITHMETIC} {t}
+{s} * {t} + 1
+{s} / 2
+{s} % 3
+{s} // {i}
+{i} {BITWISE} {j}
+{s} ** 2
+-{s}
+abs({s}.real)
+float({s})
+round({s})
+np.{UFUNC}({s}, {t})
+{a}[{INDEX}]
+{a}[{i}]
+{a}[{i}]
+{a}[{i}]
+{u}[{i} % len({u})]
+{a}[{i}, {j}]
+{a}[{INDEX}, {i}]
+{a}[{i}][{INDEX}]
+{a}[{INDEX}].item()
+{a}.{FOLD}()
+{a}.{FOLD}()
+np.{FOLD}({a})
+{a}.sum()
+{a}.ravel()[:3].prod()
+np.max({a}, initial=0)
+{a} @ {b}
+np.vdot({u}, {u})
+np.trace({a})
+"""
+
+CONDITIONS = """
+{s} {COMPARE} {t}
+{s} {COMPARE} {t}
+{s} > 0
+{s} > 1
+{a}.sum() > {s}
+{i} % 2 == 0
+{i} {COMPARE} {j}
+0 <= {s} < {t}
+{i} in (0, 2, 3)
+{m}.any()
+{m}.all()
+len({a}) > {COUNT}
+np.array_equal({a}, {b})
+"""
+
+WRITES = """
+{w}[{INDEX}] {UPDATE} {v}
+{w}[{i}] {UPDATE} {v}
+{w}[{i}] {UPDATE} {v}
+{u}[{i} % len({u})] {UPDATE} {v}
+{w}[{i}, {j}] {UPDATE} {v}
+{w}[:, {i}] {UPDATE} {v}
+{w}[...] {UPDATE} {v}
+{w}[:] {UPDATE} {v}
+{w}[{SLICE}] {UPDATE} {v}
+{w}[{i}:] {UPDATE} {v}
+{w}[{CUT}, {SLICE}] {UPDATE} {v}
+{w}[...] //= 2
+{w}[...] {BITWISE}= {v}
+{u}[1:] {UPDATE} {u}[:-1]
+{u}[:-1] {UPDATE} {u}[1:] * 2
+{u}[1:-1] = {u}[2:] + {u}[:-2]
+{u}[::-1] {UPDATE} {u}
+{u}[...] {UPDATE} {u}.T
+{u}[...] {UPDATE} {u}[{INDEX}]
+{u}[...] {UPDATE} {u}.sum(axis=0)
+{u}[:] = {u} @ {a}
+{u}[0], {u}[-1] = {u}[-1], {u}[0]
+{u}[[0, -1]] = {u}[[-1, 0]]
+{w}[{m}] {UPDATE} {v}
+{u}[{u} {COMPARE} {s}] {UPDATE} {v}
+{u}[{u} > 0] = {u}[{u} > 0][::-1]
+{w}[[0, {INDEX}, 0]] {UPDATE} {v}
+{u}[{a}.astype(int) % len({u})] {UPDATE} {v}
+{u}[np.arange(len({u}))[::-1]] {UPDATE} {u}
+np.add.at({w}, [0, {i}, 0], {v})
+np.{UFUNC}({a}, {x}, out={w})
+np.{UFUNC}({u}[::-1], {x}, out={u})
+np.{UFUNC}({u}, {x}, out={u}, where={m})
+np.cumsum({u}, axis={AXIS}, out={u})
+np.copyto({w}, {v}, where={m})
+{w}.fill({v})
+{w}.sort()
+"""
+
+# Results that round. They are only ever returned, so they cannot flip a branch.
+ROUNDED = """
+np.exp(np.clip({a}, -9, 9))
+np.tanh({a}.real) * 3
+np.sin({x}.real)
+np.log1p(abs({a}))
+np.sqrt(abs({x}))
+{x} / 3
+{u} / (1 + abs({u}))
+{a}.mean()
+{a}.mean(axis={AXIS})
+{a}.var(axis={AXIS})
+np.linalg.norm({a})
+"""

@@ -1,0 +1,74 @@
+"""Judges programs in a child process, so that a crash or a hang is one more verdict."""
+
+import multiprocessing
+import signal
+
+from differential.judge import Judge, Verdict
+
+CPU_SECONDS = 30  # for one program on one runner; a busy machine does not count against it
+WALL_SECONDS = 300  # for a deadlock, which takes no CPU time
+PROGRAMS_PER_CHILD = 1_000
+
+
+class Worker:
+    def __init__(self, cpu_seconds=CPU_SECONDS):
+        self.cpu_seconds = cpu_seconds
+        self.child = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def start(self):
+        context = multiprocessing.get_context("spawn")
+        self.pipe, far_end = context.Pipe()
+        self.child = context.Process(target=_serve, args=(far_end, self.cpu_seconds), daemon=True)
+        self.child.start()
+        far_end.close()
+        self.programs = 0
+
+    def stop(self):
+        if self.child:
+            self.child.kill()
+            self.child.join()
+            self.pipe.close()
+            self.child = None
+
+    def judge(self, source, runners):
+        """The verdicts on the program's calls, by runner."""
+        if self.child and self.programs >= PROGRAMS_PER_CHILD:
+            self.stop()
+        verdicts = {runner: self._ask(source, runner) for runner in runners}
+        self.programs += 1
+        return verdicts
+
+    def _ask(self, source, runner):
+        if not self.child:
+            self.start()
+        self.pipe.send((source, runner))
+        try:
+            if self.pipe.poll(WALL_SECONDS):
+                return self.pipe.recv()
+            kind = "hangs"
+        except (EOFError, ConnectionError):
+            self.child.join()
+            status = self.child.exitcode
+            kind = "hangs" if status == -signal.SIGPROF else f"crashes with status {status}"
+        self.stop()
+        return [Verdict("fault", kind)]
+
+
+def _serve(pipe, cpu_seconds):
+    judge = None
+    while True:
+        try:
+            source, runner = pipe.recv()
+        except EOFError:
+            return
+        # With no handler the signal ends the process, even in the middle of machine code.
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        if judge is None or judge.source != source:
+            judge = Judge(source)
+        pipe.send(judge.verdicts(runner))
