@@ -1,0 +1,157 @@
+"""`ARG...`: the words that stand for a function's arguments.
+
+    f32[1000,8]   -2.5   {'w': f64[3], 'n': 2}   points.npy   steps=10
+
+Words are parsed and never executed, and the same words and seed give the same values.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from vitrify import InputSpec
+from vitrify.cli.failures import InputError
+from vitrify.ir.types import DTYPES, ArrayType, DType
+
+ArgumentWords = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="ARG",
+        help="f32[1000,8] for seeded random values, a Python literal, or a .npy file. "
+        "NAME=ARG passes a keyword.",
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds random values.")]
+
+TAKES_ARGUMENTS = {"ignore_unknown_options": True}
+"""The context settings of a command with `ArgumentWords`, so that `-1` is not an option."""
+
+RANDOM_BYTES_LIMIT = 2 * 2**30
+RANDOM_INTEGERS_BELOW = 100
+
+DTYPES_BY_NAME = {str(ArrayType(dtype, ())).removesuffix("[]"): dtype for dtype in DTYPES}
+
+_CONSTANTS = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+_FORMS = "an array like f32[1000,8], a Python literal (a string needs quotes) or a .npy file"
+
+
+@dataclass(frozen=True)
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+def parse_arguments(words: Sequence[str] | None, seed: int = 0, open_sizes: bool = False) -> Call:
+    """With `open_sizes`, `f32[n,8]` gives an `InputSpec`, for commands that run nothing."""
+    reader = _Reader(np.random.default_rng(seed), open_sizes)
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    for word in words or ():
+        reject_option(word)
+        name, equals, text = word.partition("=")
+        try:
+            if not (equals and name.isidentifier()):
+                args.append(reader.read(word))
+            elif name in kwargs:
+                raise ValueError(f"{name} is given twice")
+            else:
+                kwargs[name] = reader.read(text)
+        except (ValueError, MemoryError) as error:
+            raise InputError(f"argument {word!r}: {error}") from None
+    return Call(tuple(args), kwargs)
+
+
+def reject_option(word: str) -> str:
+    """The word, unless it is an unknown option that `TAKES_ARGUMENTS` has let through."""
+    if re.match(r"--[a-zA-Z]|-[a-zA-Z]$", word):
+        raise InputError(f"there is no option {word}; --help lists the options")
+    return word
+
+
+@dataclass
+class _Reader:
+    random: np.random.Generator
+    open_sizes: bool
+    bytes_made: int = 0
+
+    def read(self, text: str) -> Any:
+        if text.lower().endswith(".npy"):
+            return _load_array(text)
+        text = re.sub(r"^(\w+)\[\]$", r"\1[()]", text.strip())  # `f32[]` is not Python.
+        try:
+            return self._evaluate(ast.parse(text, mode="eval").body)
+        except (SyntaxError, TypeError, RecursionError):
+            raise ValueError(f"expected {_FORMS}") from None
+
+    def _evaluate(self, node: ast.expr | None) -> Any:
+        match node:
+            case ast.Subscript(ast.Name(dtype), ast.Tuple(sizes)):
+                return self._array(dtype, sizes)
+            case ast.Subscript(ast.Name(dtype), size):
+                return self._array(dtype, [size])
+            case ast.Tuple(items):
+                return tuple(map(self._evaluate, items))
+            case ast.List(items):
+                return list(map(self._evaluate, items))
+            case ast.Dict(keys, values):
+                pairs = zip(keys, values, strict=True)
+                return {self._evaluate(key): self._evaluate(value) for key, value in pairs}
+            case ast.Name() | ast.UnaryOp() if ast.unparse(node) in _CONSTANTS:
+                return _CONSTANTS[ast.unparse(node)]
+        try:
+            return ast.literal_eval(node or "")
+        except ValueError:
+            raise SyntaxError from None
+
+    def _array(self, dtype_name: str, sizes: list[ast.expr]) -> Any:
+        if dtype_name not in DTYPES_BY_NAME:
+            raise ValueError(f"{dtype_name} is not one of the dtypes {' '.join(DTYPES_BY_NAME)}")
+        dtype = DTYPES_BY_NAME[dtype_name]
+        shape = [self._size(size) for size in sizes]
+        known = [size for size in shape if isinstance(size, int)]
+        if known != shape:
+            return InputSpec(shape, dtype)
+        self.bytes_made += math.prod(known) * dtype.itemsize
+        if self.bytes_made > RANDOM_BYTES_LIMIT:
+            raise ValueError(
+                f"too large: random arrays may take {RANDOM_BYTES_LIMIT // 2**30} GiB in all; "
+                "use smaller sizes or a .npy file"
+            )
+        return _random_array(self.random, tuple(known), dtype)
+
+    def _size(self, node: ast.expr) -> int | str:
+        match node:
+            case ast.Constant(int(size)) if not isinstance(size, bool):
+                return size
+            case ast.Name(name) if self.open_sizes:
+                return name
+        raise ValueError(f"the size {ast.unparse(node)} is not a whole number of 0 or more")
+
+
+def _random_array(random: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Any:
+    if dtype.kind in "fc":
+        array = np.empty(shape, dtype)
+        parts = array.reshape(-1).view(array.real.dtype)
+        random.random(dtype=parts.dtype, out=parts)
+        return array
+    return random.integers(
+        2 if dtype.kind == "b" else RANDOM_INTEGERS_BELOW, size=shape, dtype=dtype
+    )
+
+
+def _load_array(filename: str) -> Any:
+    try:
+        with open(filename, "rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise ValueError(f"cannot read it: {error.strerror or error}") from None
+    except Exception as error:  # A damaged header fails in whichever parser meets it first.
+        raise ValueError(f"cannot load it as a .npy file: {error}") from None

@@ -1,0 +1,134 @@
+"""`vitrify bench`: no time is printed for a compiled function that differs from the eager one."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from vitrify import to_static
+from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments
+from vitrify.cli.comparison import Tolerance, first_difference
+from vitrify.cli.failures import CommandError, InputError, users_code
+from vitrify.cli.output import console, format_seconds, print_rows, progress
+from vitrify.cli.runs import (
+    RandomState,
+    Run,
+    eagerly,
+    quietly,
+    run_once,
+    run_times,
+    seed_global_generators,
+)
+from vitrify.cli.targets import Target, TargetWord, load_target
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter(f"{value} is not a finite number.")
+    return value
+
+
+def _amount(description: str) -> Any:
+    return typer.Option(min=0, callback=_finite, metavar="NUMBER", help=description)
+
+
+def bench(
+    target: TargetWord,
+    arguments: ArgumentWords = None,
+    seed: Seed = 0,
+    seconds: Annotated[float, _amount("How long to time each side.")] = 1.0,
+    rtol: Annotated[float | None, _amount("Relative tolerance for floats.")] = None,
+    atol: Annotated[float | None, _amount("Absolute tolerance for floats.")] = None,
+    check: Annotated[bool, typer.Option(help="Compare with the eager run.")] = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Compile a function, check it against the eager run, and time both.
+
+    \b
+    vitrify bench examples/heat.py:solve 'f64[256,256]' 500
+    """
+    if os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
+        raise InputError("VITRIFY_DISABLE is set, so nothing would be compiled; unset it")
+    call = parse_arguments(arguments, seed)
+    seed_global_generators(seed)
+    loaded = load_target(target)
+    loaded.check_fits(call)
+    timings = measure(loaded, call, seconds, Tolerance(rtol, atol) if check else None)
+    if as_json:
+        print(json.dumps({"target": target, "checked": check, **timings.summary()}))
+    else:
+        verdict = "matches the eager run" if check else "was not checked against the eager run"
+        console().print(f"{target} {verdict}")
+        print_rows(timings.rows())
+
+
+@dataclass(frozen=True)
+class Timings:
+    eager: list[float]
+    compiled: list[float]
+    first_call: float
+
+    def summary(self) -> dict[str, float]:
+        eager, compiled = min(self.eager), min(self.compiled)
+        return {
+            "eager_seconds": eager,
+            "compiled_seconds": compiled,
+            "compile_seconds": max(self.first_call - compiled, 0.0),
+            "ratio": eager / compiled,
+        }
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        eager, compiled, compiling, ratio = self.summary().values()
+        return [
+            ("eager", format_seconds(eager), f"best of {len(self.eager)}"),
+            ("compiled", format_seconds(compiled), f"best of {len(self.compiled)}"),
+            ("compile time", format_seconds(compiling), "once"),
+            ("ratio", f"{ratio:.2f}x", "eager / compiled"),
+        ]
+
+
+def measure(target: Target, call: Call, seconds: float, tolerance: Tolerance | None) -> Timings:
+    """Check the target, unless `tolerance` is None, and time it."""
+    static = to_static(target.function)
+    draws = RandomState()
+
+    def eager_run() -> Run:
+        draws.restore()
+        with users_code(target.name, target.file), eagerly(), quietly():
+            return run_once(target.function, call).detached()
+
+    with progress("Running eagerly"):
+        wanted = eager_run()
+    with progress("Compiling"), users_code(f"compiled {target.name}", target.file), quietly():
+        draws.restore()
+        found = run_once(static, call).detached()
+    if tolerance:
+        with users_code(f"comparing the results of {target.name}", target.file):
+            _check(target.name, wanted, found, tolerance, eager_run)
+    first_call = found.seconds
+    del wanted, found
+
+    with progress("Timing"), users_code(f"a later run of {target.name}", target.file), quietly():
+        with eagerly():
+            eager = run_times(target.function, call, seconds)
+        return Timings(eager, run_times(static, call, seconds), first_call)
+
+
+def _check(
+    name: str, wanted: Run, found: Run, tolerance: Tolerance, eager_run: Callable[[], Run]
+) -> None:
+    difference = first_difference(wanted.values, found.values, tolerance)
+    if difference is None:
+        return
+    if first_difference(wanted.values, eager_run().values, tolerance):
+        raise CommandError(
+            f"{name} cannot be checked, because two eager runs differ: it keeps state, reads the "
+            "clock or makes an unseeded generator; --no-check times it anyway"
+        )
+    raise CommandError(f"compiled {name} differs from the eager run: {difference}")

@@ -1,0 +1,53 @@
+"""What commands print. Text is never read as markup, and only a terminal gets styles."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+
+def console(*, stderr: bool = False) -> Console:
+    # Bound to the stream as it is now, since a user's prints are redirected while it is in use.
+    file = sys.stderr if stderr else sys.stdout
+    return Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_rows(rows: Iterable[Sequence[str]]) -> None:
+    """Rows of a label, a figure and a remark."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column()
+    table.add_column(justify="right", style="bold")
+    table.add_column(style="dim")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console().print(table)
+
+
+def progress(message: str) -> contextlib.AbstractContextManager[object]:
+    """Show what is going on while the body runs, if someone is watching."""
+    errors = console(stderr=True)
+    if not errors.is_interactive:
+        return contextlib.nullcontext()
+    # Drawn once: a thread that animates it would disturb timings.
+    return Live(
+        Text(f"{message} ...", style="dim"),
+        console=errors,
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )
+
+
+def format_seconds(seconds: float) -> str:
+    """Three significant digits, in the unit that suits them."""
+    rounded = float(f"{seconds:.3g}")
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if rounded >= size:
+            return f"{rounded / size:g} {unit}"
+    return f"{rounded / 1e-9:g} ns"

@@ -1,0 +1,111 @@
+"""Runs of a function that start alike: on fresh copies of its arguments, with the same draws."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import gc
+import os
+import random
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vitrify import enable_to_static
+from vitrify.cli.arguments import Call
+
+_FEWEST_RUNS = 3
+_SLOW_RUN_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    values: dict[str, Any]
+    """The result, and each argument as the function left it."""
+
+    def detached(self) -> Run:
+        """With a copy of the result, which may be a buffer that the next run writes too."""
+        with contextlib.suppress(TypeError):  # Files and generators cannot be copied.
+            return Run(self.seconds, self.values | {"result": copy.deepcopy(self.values["result"])})
+        return self
+
+
+def run_once(function: Callable[..., Any], call: Call) -> Run:
+    args, kwargs = copy.deepcopy((call.args, call.kwargs))
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    seconds = time.perf_counter() - start
+    arguments = {f"argument {name}": v for name, v in [*enumerate(args, 1), *kwargs.items()]}
+    return Run(seconds, {"result": result, **arguments})
+
+
+def run_times(function: Callable[..., Any], call: Call, seconds: float) -> list[float]:
+    """The time of each run, in about this many seconds of them."""
+    deadline = time.perf_counter() + seconds
+    times = [run_once(function, call).seconds]
+    fewest = _FEWEST_RUNS if times[0] < _SLOW_RUN_SECONDS else 1
+    while len(times) < fewest or time.perf_counter() < deadline:
+        times.append(run_once(function, call).seconds)
+    return times
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Static functions that are called inside run eagerly too."""
+    enable_to_static(False)
+    try:
+        yield
+    finally:
+        enable_to_static(True)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Drop what is printed, and NumPy's floating-point warnings."""
+    with (
+        open(os.devnull, "w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+    ):
+        yield
+
+
+class RandomState:
+    """The state of every random generator that exists now, the global ones included."""
+
+    def __init__(self) -> None:
+        # Unlike `isinstance`, asking for the type runs no code of proxies and lazy modules.
+        everything = [(type(item), item) for item in gc.get_objects()]
+        self._legacy = [
+            (item, item.get_state(legacy=False))
+            for kind, item in everything
+            if issubclass(kind, np.random.RandomState)
+        ]
+        self._bits = [
+            (item, item.state)
+            for kind, item in everything
+            if issubclass(kind, np.random.BitGenerator)
+        ]
+        self._python = [
+            (item, item.getstate())
+            for kind, item in everything
+            if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom)
+        ]
+
+    def restore(self) -> None:
+        for generator, state in self._bits:
+            generator.state = state
+        for generator, state in self._legacy:
+            generator.set_state(state)
+        for generator, state in self._python:
+            generator.setstate(state)
+
+
+def seed_global_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)

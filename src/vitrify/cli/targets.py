@@ -1,0 +1,114 @@
+"""`FILE.py:FUNCTION`: the function that a command works on.
+
+The file is imported, not run as a script, with its folder first on `sys.path`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import importlib
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vitrify.cli.arguments import Call, reject_option
+from vitrify.cli.failures import InputError, users_code
+from vitrify.staging.kinds import CompiledFunction
+
+TargetWord = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE.py:FUNCTION",
+        callback=reject_option,
+        help="A function, decorated or not. A dotted name reaches a method: net.py:model.forward.",
+    ),
+]
+
+_NAMES_SUGGESTED = 8
+
+
+@dataclass(frozen=True)
+class Target:
+    file: Path
+    name: str
+    function: Callable[..., Any]
+    """The function as it is without `to_static`."""
+
+    def check_fits(self, call: Call) -> None:
+        """Refuse arguments that the function's parameters do not take."""
+        try:
+            # A decorator may supply or drop arguments, so only the outermost signature counts.
+            signature = inspect.signature(self.function, follow_wrapped=False)
+        except ValueError:
+            return
+        try:
+            signature.bind(*call.args, **call.kwargs)
+        except TypeError as error:
+            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+            raise InputError(f"{self.name}{inspect.Signature(bare)}: {error}") from None
+
+
+def load_target(word: str) -> Target:
+    filename, _, name = word.rpartition(":")
+    if not filename or not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(f"the target {word!r} is not of the form FILE.py:FUNCTION")
+    file = Path(filename).absolute()
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {filename}: {error.strerror}") from None
+
+    # What the file prints as it loads must not mix with the command's own output.
+    with users_code(f"importing {filename}", file, InputError):
+        with contextlib.redirect_stdout(sys.stderr):
+            module = _import(file, source)
+        function = _look_up(module, name, filename)
+    if not callable(function):
+        raise InputError(f"{word} is of type {type(function).__name__}, not a function")
+    while isinstance(function, CompiledFunction):
+        function = function.__wrapped__
+    return Target(file, name, function)
+
+
+def _import(file: Path, source: bytes) -> types.ModuleType:
+    root, packages = file.parent, list[str]()
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        packages.insert(0, root.name)
+        root = root.parent
+    sys.path.insert(0, str(file.parent))
+    if packages:
+        sys.path.insert(0, str(root))
+    importlib.invalidate_caches()
+
+    name = ".".join([*packages, file.stem])
+    while name in sys.modules:  # A user's `random.py` must not replace the one in use.
+        name += "_"
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__, module.__package__ = str(file), ".".join(packages)
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _look_up(module: types.ModuleType, dotted_name: str, filename: str) -> Any:
+    found: Any = module
+    owner = filename
+    for name in dotted_name.split("."):
+        if not hasattr(found, name):
+            raise InputError(f"{owner} has no {name!r}{_suggestion(found, name)}")
+        found, owner = getattr(found, name), name
+    return found
+
+
+def _suggestion(owner: object, name: str) -> str:
+    public = [other for other in dir(owner) if not other.startswith("_")]
+    if close := difflib.get_close_matches(name, public, n=1):
+        return f"; did you mean {close[0]!r}?"
+    functions = [other for other in public if callable(inspect.getattr_static(owner, other, None))]
+    return f"; it has {', '.join(functions[:_NAMES_SUGGESTED])}" if functions else ""

@@ -1,0 +1,15 @@
+"""Tests are repeatable, and touch no cache of the user's."""
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VITRIFY_CACHE_DIR", str(tmp_path_factory.mktemp("machine_code")))
+        patch.delenv("VITRIFY_DISABLE", raising=False)
+        yield
