@@ -1,10 +1,16 @@
 """A dynamic-to-static compiler for Python array code."""
 
-from vitrify.api.flatten import flatten
-from vitrify.api.program import Program
-from vitrify.api.specs import InputSpec
-from vitrify.api.static import enable_to_static, not_to_static, to_static
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from vitrify.errors import StagingError
+
+if TYPE_CHECKING:
+    from vitrify.api.dispatch import enable_to_static
+    from vitrify.api.flatten import flatten
+    from vitrify.api.program import Program
+    from vitrify.api.specs import InputSpec
+    from vitrify.api.static import not_to_static, to_static
 
 __all__ = [
     "InputSpec",
@@ -15,3 +21,24 @@ __all__ = [
     "not_to_static",
     "to_static",
 ]
+
+# Each name loads its part of the compiler on first use, which keeps the import quick.
+_MODULES = {
+    "InputSpec": "api.specs",
+    "Program": "api.program",
+    "enable_to_static": "api.dispatch",
+    "flatten": "api.flatten",
+    "not_to_static": "api.static",
+    "to_static": "api.static",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'vitrify' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"vitrify.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

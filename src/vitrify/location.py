@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +37,20 @@ class Location:
 def add_user_frames(error: BaseException, location: Location | None) -> BaseException:
     """Put the user's lines on top of `error`'s traceback, as if their code had raised it."""
     for place in location.outwards() if location else ():
-        frame = _frame_at(place)
+        frame = _stand_in(place.file, place.function, place.line).gi_frame
         # A negative instruction offset makes Python use the given line and draw no carets.
         error.__traceback__ = types.TracebackType(error.__traceback__, frame, -1, place.line)
     return error
 
 
-def _frame_at(place: Location) -> types.FrameType:
+@functools.cache
+def _stand_in(file: str, function: str, line: int) -> Any:
+    """A generator with a frame at that place. It is kept, as closing it would run that frame."""
+
     def never_started() -> Iterator[None]:
         yield
 
     never_started.__code__ = never_started.__code__.replace(
-        co_filename=place.file, co_name=place.function, co_firstlineno=place.line
+        co_filename=file, co_name=function, co_firstlineno=line
     )
-    frame: types.FrameType = never_started().gi_frame  # type: ignore[attr-defined]
-    return frame
+    return never_started()

@@ -2,29 +2,42 @@
 
 It is generated as one function of a few lines, since it runs on every call:
 
-    def enter(args, kwargs):
-        try:
-            if not (len(args) == 1 and (v0 := args[0]) is v0 and ...): return MISS
-        except Exception: return MISS
-        results = run(v0)
-        ...
+    def call(*args, **kwargs):
+        if len(args) == 1 and type(v0 := args[0]) is c1 and ...:
+            results = run(v0)
+            if results is not NotImplemented: (h0,) = results; return h0
+        return otherwise(*args, **kwargs)
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vitrify.errors import StagingError
 from vitrify.ir import Graph, Type, type_of
+from vitrify.location import add_user_frames
 from vitrify.staging import Capture
 from vitrify.staging.guards import Condition
 from vitrify.staging.templates import render
 
-MISS = object()
 BACKENDS = (None, "reference")
 
-Enter = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+_OURS = ("<vitrify>", os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_SOURCE = """\
+def call(*args, **kwargs):
+    try:
+        try: fits = {conditions}
+        except Exception: fits = False
+        if fits and (results := run({inputs})) is not NotImplemented:
+            {finish}
+        return otherwise(*args, **kwargs)
+    except BaseException as error:
+        hide_our_frames(error)
+        raise
+"""
 
 
 def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
@@ -37,6 +50,22 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
     return native.compile_graph(graph)
 
 
+def hide_our_frames(error: BaseException) -> None:
+    """Start the traceback at the user's code. A bare `raise` then adds no frame of its own.
+
+    A fault of the compiler's own has no frame of the user's, and keeps its traceback.
+    """
+    if isinstance(error, StagingError):
+        error.__traceback__ = None
+        add_user_frames(error, error.location)
+        return
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_code.co_filename.startswith(_OURS):
+        entry = entry.tb_next
+    if entry is not None and entry.tb_lasti < 0:  # as `add_user_frames` makes them
+        error.__traceback__ = entry
+
+
 @dataclass(frozen=True)
 class Entry:
     """All that is kept of a capture. It holds none of the arguments it was made for."""
@@ -44,14 +73,14 @@ class Entry:
     namespace: dict[str, Any]
     conditions: Sequence[tuple[str, str]]  # code, and the label of what it is about
     inputs: Sequence[tuple[str, str, Type]]  # variable, label, type
-    result_count: int
-    result_code: Sequence[str]
+    result_code: str
 
     @classmethod
     def of(cls, captured: Capture, snapshot: bool = False) -> Entry:
         """A `snapshot` checks only the arguments, and keeps all else as it was while staging."""
         guards = captured.guards
-        result_code = render(captured.result, guards.namespace)
+        holes = "".join(f"h{index}, " for index in range(len(captured.graph.body.results or ())))
+        result_code = [f"({holes}) = results", *render(captured.result, guards.namespace)]
         namespace = dict(guards.namespace)
         conditions: Sequence[Condition] = guards.conditions
         if snapshot:
@@ -61,35 +90,42 @@ class Entry:
             namespace,
             [(condition.code, condition.source.label) for condition in conditions],
             [(i.source.variable, i.source.label, i.value.type) for i in guards.inputs],
-            len(captured.graph.body.results or ()),
-            result_code,
+            "; ".join(result_code),
         )
 
-    def bind(self, run: Callable[..., Any], finish: Sequence[str] | None = None) -> Enter:
-        """A function of `(args, kwargs)` that gives the result, or MISS if a guard fails."""
-        holes = "".join(f"h{index}, " for index in range(self.result_count))
-        lines = [
-            "def enter(args, kwargs):",
-            "    try:",
-            f"        if not ({' and '.join(code for code, _ in self.conditions)}): return MISS",
-            "    except Exception: return MISS",
-            f"    results = run({', '.join(variable for variable, _, _ in self.inputs)})",
-            "    if results is NotImplemented: return MISS",
-            "    " + "; ".join(finish or [f"({holes}) = results", *self.result_code]),
-        ]
-        namespace = self.namespace | {"MISS": MISS, "run": run}
-        exec(compile("\n".join(lines), "<vitrify>", "exec"), namespace)
-        enter: Enter = namespace.pop("enter")
-        return enter
+    def bind(
+        self,
+        run: Callable[..., Any],
+        otherwise: Callable[..., Any],
+        switch: Sequence[bool] = (True,),
+        finish: str | None = None,
+    ) -> Callable[..., Any]:
+        """A function that runs the program if `switch[0]` and the guards hold, else `otherwise`."""
+        source = _SOURCE.format(
+            conditions=" and ".join(["switch[0]", *(code for code, _ in self.conditions)]),
+            inputs=", ".join(variable for variable, _, _ in self.inputs),
+            finish=finish or self.result_code,
+        )
+        namespace: dict[str, Any] = self.namespace | {
+            "run": run,
+            "otherwise": otherwise,
+            "switch": switch,
+            "hide_our_frames": hide_our_frames,
+        }
+        exec(compile(source, "<vitrify>", "exec"), namespace)
+        call: Callable[..., Any] = namespace.pop("call")
+        return call
 
-    def bind_eager(self, function: Callable[..., Any]) -> Enter:
+    def bind_eager(
+        self, function: Callable[..., Any], otherwise: Callable[..., Any]
+    ) -> Callable[..., Any]:
         """Under the same guards, run the function itself."""
 
-        def eager_if_fitting(*values: Any) -> Any:
+        def function_if_fitting(*values: Any) -> Any:
             pairs = zip(self.inputs, values, strict=True)
             return function if all(i[2].accepts(v) for i, v in pairs) else NotImplemented
 
-        return self.bind(eager_if_fitting, ["return results(*args, **kwargs)"])
+        return self.bind(function_if_fitting, otherwise, finish="return results(*args, **kwargs)")
 
     def mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, str] | None:
         """The label of the first thing that does not fit, and what is wrong with it."""
@@ -107,3 +143,8 @@ class Entry:
                 shown = type(value).__name__ if found.accepts(None) else found
                 return label, f"is {shown}, but the program takes {kind}"
         return None
+
+
+def redirect(call: Any, otherwise: Callable[..., Any]) -> None:
+    """Change where a function from `Entry.bind` sends the calls that it does not fit."""
+    call.__globals__["otherwise"] = otherwise

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
-from vitrify.api.entries import MISS, Enter, Entry, compile_graph
+from vitrify.api.entries import Entry, compile_graph, hide_our_frames
 from vitrify.ir import Graph, format_graph
 
 
@@ -54,16 +55,20 @@ class Program:
         return dict(self._parameters)
 
     @functools.cached_property
-    def _enter(self) -> Enter:
-        return self._entry.bind(compile_graph(self._graph, self._backend))
+    def _call(self) -> Callable[..., Any]:
+        return self._entry.bind(compile_graph(self._graph, self._backend), self._reject)
+
+    def _reject(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        label, problem = self._entry.mismatch(args, kwargs) or ("an argument", "has changed")
+        raise TypeError(f"{self._graph.name}: {label} {problem}")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = self._arguments.arrange(args, kwargs)
-        result = self._enter(args, kwargs)
-        if result is MISS:
-            label, problem = self._entry.mismatch(args, kwargs) or ("an argument", "has changed")
-            raise TypeError(f"{self._graph.name}: {label} {problem}")
-        return result
+        try:
+            return self._call(*args, **kwargs)
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
 
     def optimized(self) -> Program:
         """The same program after the passes that come before code generation."""

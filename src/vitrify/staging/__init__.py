@@ -1,9 +1,7 @@
 """What rewritten code calls, for any array library. These names are what a front end may use."""
 
-# Imported first, since the modules that it leads to refer to one another.
-from vitrify.staging import regions  # isort: skip  # noqa: F401
-from vitrify.staging.capture import Capture, capture
 from vitrify.staging.branches import branch
+from vitrify.staging.capture import Capture, capture
 from vitrify.staging.demands import concrete
 from vitrify.staging.library import Forecast, Library, Unsupported
 from vitrify.staging.loops import fold

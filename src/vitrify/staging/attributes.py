@@ -8,10 +8,9 @@ from __future__ import annotations
 import dataclasses
 import enum
 import types
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from vitrify.staging import branches, calls, functions, heap, items, kinds, outside
+from vitrify.staging import branches, calls, functions, heap, host, items, kinds, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.containers import adopt
 from vitrify.staging.library import Unsupported
@@ -20,17 +19,6 @@ from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric
 
 _IMMUTABLE_TYPE = 1 << 8
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
-
-
-@dataclass(frozen=True)
-class ByName:
-    """A method of an opaque object. It is looked up at run time, in case the object overrides it."""
-
-    unbound: Any
-    __name__: str
-
-    def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(owner, self.__name__)(*args, **kwargs)
 
 
 def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
@@ -73,7 +61,7 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
         return calls.apply(getter, owner)
     if kind is types.MemberDescriptorType and kinds.is_instance(owner):
         return items.unless_missing(_slot(found, owner), lambda: _missing(owner, name))
-    if isinstance(found, (types.FunctionType, *_C_METHODS, kinds.CACHE_WRAPPER)) or (
+    if issubclass(kind, (types.FunctionType, *_C_METHODS, kinds.CACHE_WRAPPER)) or (
         isinstance(found, kinds.CompiledFunction | kinds.HostFunction) and found.binds
     ):
         return types.MethodType(found, owner)
@@ -212,14 +200,14 @@ def attributes_of(owner: Any) -> Any:
 
 def _builtin_attribute(owner: Any, name: str) -> Any:
     cls = kinds.class_of(owner)
-    found = (
+    found: Any = (
         UNBOUND
         if cls is None
         else next((vars(b)[name] for b in cls.__mro__ if name in vars(b)), UNBOUND)
     )
     if isinstance(owner, Staged) and owner.is_opaque:
         if isinstance(found, (types.FunctionType, *_C_METHODS)) or _is_library_method(found):
-            return types.MethodType(ByName(found, name), owner)
+            return types.MethodType(host.ByName(found, name), owner)
         return calls.call_on_host(getattr, (owner, name), {})
     if isinstance(found, _C_METHODS) or _is_library_method(found):
         return types.MethodType(found, owner)
@@ -263,6 +251,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         if current().scopes_since(birth.time):
             refuse("This sets an attribute of a local function.", "Keep the value in a variable.")
         eagerly(function, owner, *args)
+    elif isinstance(owner, Staged) and current().library.owns(owner.python_class):
+        calls.call_on_host(function, (owner, *args), {})  # The library may refuse it.
     else:
         calls.call_unknown(function, (owner, *args), {})
 

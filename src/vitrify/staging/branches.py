@@ -29,7 +29,7 @@ class Branch:
         """`dead` are variables that the arms may assign and nothing reads afterwards."""
         self.trace, self.dead = current(), dead
         self.place = self.trace.place
-        self.outcomes: list[regions.Outcome] = []
+        self.arms: dict[bool, regions.Outcome] = {}
         self.taken = True
         self.test: Value | None = None
         self.known = unwrap(condition) if isinstance(condition, Staged) else condition
@@ -52,18 +52,18 @@ class Branch:
             return False
         for cell in self.dead:
             heap.write_cell(cell, DEAD)
-        self.outcomes.append(regions.close_scope(error))
+        self.arms[self.taken] = regions.close_scope(error)
         return True
 
     def merge(self) -> None:
         if self.test is None:
             return
         self.trace.place = self.place
-        for taken in (True, False)[len(self.outcomes) :]:
+        for taken in {True, False} - self.arms.keys():
             self.arm(taken)
             with self:
                 pass
-        first, second = self.outcomes
+        first, second = self.outcomes = self.arms[True], self.arms[False]
         if first.diverged == second.diverged:
             self.join(self.test)
             return
@@ -85,7 +85,7 @@ def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
             with staged:
                 heap.write_cell(result, arm())
     staged.merge()
-    return result.cell_contents
+    return heap.cell_value(result)
 
 
 def for_each_option(choice: Choice, action: Callable[[Any], Any]) -> Any:

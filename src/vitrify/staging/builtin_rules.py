@@ -232,9 +232,9 @@ def _extreme(builtin: Callable[..., Any]) -> Rule:
         if others and default is not prelude.END:
             raise Unsupported
         candidates = (first, *others) if others else first
-        if key is None and containers.is_sequence(candidates) and not kinds.is_outside(candidates):
-            if len(candidates) > 1 and all(map(_is_scalar, candidates)):
-                return calls.call_pure(builtin, tuple(candidates), {})
+        is_real = containers.is_sequence(candidates) and not kinds.is_outside(candidates)
+        if key is None and is_real and len(candidates) > 1 and all(map(_is_scalar, candidates)):
+            return calls.call_pure(builtin, tuple(candidates), {})
         return calls.apply(prelude.extreme, builtin.__name__, candidates, key, default)
 
     return Rule(extreme)
@@ -306,7 +306,8 @@ def _tuple_method(name: str) -> Rule:
     def as_dict(instance: Any, /) -> Any:
         return adopt(instance._asdict())
 
-    return Rule({"_make": make, "_replace": replace, "_asdict": as_dict}[name])
+    methods: dict[str, Any] = {"_make": make, "_replace": replace, "_asdict": as_dict}
+    return Rule(methods[name])
 
 
 def _getter(function: Callable[..., Any]) -> Rule:

@@ -109,7 +109,7 @@ def _with_data(args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[
     leaves = list(containers.leaves(plain))
     if choice := next((leaf for leaf in leaves if type(leaf) is Choice), None):
         return branches.for_each_option(choice, lambda _: _with_data(args, kwargs, action))
-    return action(*plain, leaves)
+    return action(plain[0], plain[1], leaves)
 
 
 def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -172,7 +172,7 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call, with as much known about its effects and result as can be."""
     if host_effects.reads_iterables(function):
         args = tuple(apply(prelude.make_list, a) if _is_read_whole(a) else a for a in args)
-    real = function.unbound if isinstance(function, attributes.ByName) else function
+    real = function.unbound if isinstance(function, host.ByName) else function
     forecast, use = host_effects.describe(real, args, kwargs)
     if forecast is not None and forecast.result is not host_effects.UNKNOWN:
         return host.call(function, args, kwargs, forecast, use=use)

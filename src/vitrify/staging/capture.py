@@ -15,7 +15,7 @@ from vitrify.location import Location
 from vitrify.staging import calls, heap, host, limits, outside, regions, templates
 from vitrify.staging.guards import Guards, History, Source
 from vitrify.staging.library import Library
-from vitrify.staging.trace import Diverged, Facts, Place, Refusal, Restart, Trace, tracing
+from vitrify.staging.trace import Diverged, Facts, Place, Refusal, Restart, Trace, refuse, tracing
 from vitrify.syntax.trees import deep_recursion
 
 _FRAMES_FOR_EACH_CALL = 40
@@ -37,7 +37,7 @@ def capture(
 ) -> Capture:
     facts, entry = Facts(), definition_of(function)
     name = host.name_of(function)
-    with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL), np.errstate(all="ignore"):
+    with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL):
         for _ in range(limits.RESTARTS):
             trace = Trace(library, facts, Guards(history), Place(None, entry), entry)
             graph = Graph(name, trace.scope.region)
@@ -74,10 +74,12 @@ def _attempt(
     staged_kwargs = {k: outside.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs}
     label = "self" if not hasattr(function, "__name__") else function.__name__
     callee = outside.admit(guards.constant(function, label))
+    _guard_settings(trace)
     builder = templates.TemplateBuilder(templates.Use.LOOKED_AT)
     template: templates.Template = templates.Fixed(None)
     try:
-        result = calls.call(callee, tuple(staged_args), staged_kwargs)
+        with np.errstate(all="ignore"):
+            result = calls.call(callee, tuple(staged_args), staged_kwargs)
         trace.place = Place(None, trace.returned_at or trace.entry)
         template = builder.build(result)
         root.results = list(builder.holes)
@@ -93,6 +95,16 @@ def _attempt(
                 heap.keep_at_run_time(birth)
     guards.finish()
     return template
+
+
+def _guard_settings(trace: Trace) -> None:
+    library, name = trace.library, trace.guards.namespace.name_of
+    source = Source("", "NumPy's error handling", None, from_arguments=True)
+    if problem := library.settings_problem():
+        trace.guards.require(source, f"{name(library)}.settings_problem()")
+        refuse(*problem)
+    unchanged = f"{name(library.settings)}() is {name(library.settings())}"
+    trace.guards.require(source, f"({unchanged} or not {name(library)}.settings_problem())")
 
 
 def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
@@ -112,6 +124,6 @@ def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
 
 def definition_of(function: Any) -> Location | None:
     inner = inspect.unwrap(function)
-    candidates = (inner, getattr(inner, "func", None), type(inner).__call__)
+    candidates: tuple[Any, ...] = (inner, getattr(inner, "func", None), type(inner).__call__)
     code = next((c.__code__ for c in candidates if hasattr(c, "__code__")), None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)

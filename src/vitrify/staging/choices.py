@@ -7,24 +7,23 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.ir import BOOL, Constant, Value
-from vitrify.staging.trace import compute, current, emit
+from vitrify.staging.trace import Scope, compute, current, emit, stage
 from vitrify.staging.values import DEAD, Choice, Staged, unwrap
 
 
-def possible_options(choice: Choice) -> dict[int, Any]:
+def possible_options(choice: Choice, *closed: Scope) -> dict[int, Any]:
     options = {index: option for index, option in enumerate(choice.options) if option is not DEAD}
-    for scope in current().scopes:
+    for scope in (*current().scopes, *closed):
         if (possible := scope.possible.get(choice.tag.value)) is not None:
             options = {index: options[index] for index in options if index in possible}
     return options
 
 
-def narrow(value: Any) -> Any:
+def narrow(value: Any, *closed: Scope) -> Any:
     """Drop the options that cannot hold here. With one left, that is the value."""
     if type(value) is not Choice:
         return value
-    options = possible_options(value)
-    return restrict(value, options)
+    return restrict(value, possible_options(value, *closed))
 
 
 def restrict(choice: Choice, options: dict[int, Any]) -> Any:
@@ -48,7 +47,7 @@ def tag_constant(index: int, count: int) -> Constant:
 def tag_is(choice: Choice, index: int) -> Staged:
     if choice.tag.type != BOOL:
         return compute("equal", choice.tag, index)
-    return compute("logical_not", choice.tag) if index else choice.tag
+    return stage(negate(choice.tag)) if index else choice.tag
 
 
 def holds(value: Any, predicate: Callable[[Any], bool]) -> Any:
@@ -67,7 +66,7 @@ def one_of(choice: Choice, indices: frozenset[int]) -> Any:
     test = tag_is(choice, first)
     for index in rest:
         test = compute("logical_or", test, tag_is(choice, index))
-    if test is not choice.tag:
+    if choice.tag.type != BOOL:
         current().tests[test.value] = (choice.tag.value, indices, others)
     return unwrap(test)
 
@@ -75,7 +74,9 @@ def one_of(choice: Choice, indices: frozenset[int]) -> Any:
 def negate(condition: Any) -> Any:
     if not isinstance(condition, Staged):
         return not condition
-    trace = current()
+    trace, producer = current(), condition.value.producer
+    if producer and producer.op.name == "logical_not" and producer.operands[0].type == BOOL:
+        return stage(producer.operands[0])
     opposite = compute("logical_not", condition)
     if opposite.type != BOOL:
         opposite = emit(ops.CAST, opposite, dtype=BOOL.dtype, python=True)

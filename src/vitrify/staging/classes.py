@@ -105,9 +105,8 @@ def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: s
 
 
 def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function.__name__ == "__eq__" and len(args) == 2:
-        if kinds.class_of(args[1]) not in (None, type(args[0])):
-            return NotImplemented
+    if function.__name__ == "__eq__" and kinds.class_of(args[-1]) not in (None, type(args[0])):
+        return NotImplemented
     return host.call(function, args, kwargs, Forecast(pure=False))
 
 
@@ -140,7 +139,7 @@ def new_class(cls: type) -> type:
 def check_class_body(values: tuple[Any, ...], callees: tuple[Any, ...]) -> None:
     """A class body runs while staging only, so it may use nothing but constants."""
     harmless = (dataclasses.field, enum.auto, property, staticmethod, classmethod)
-    if all(map(kinds.is_constant, values)) and all(callee in harmless for callee in callees):
+    if all(map(kinds.is_constant, values)) and set(map(id, callees)) <= set(map(id, harmless)):
         return
     refuse(
         "The body of this class calls a function or reads a value that is not a constant.",

@@ -118,7 +118,7 @@ def as_staged_list(sequence: Any) -> StagedList | None:
     """A tuple or an outside list as a list of the program, made once if nothing in it changes."""
     trace = current()
     key = id(sequence), "staged list"
-    if vector := _vector(sequence):
+    if (vector := _vector(sequence)) is not None:
         if key not in trace.guards.reads:
             with regions.at_top_level():
                 trace.guards.reads[key] = outside.source_of(sequence), _unpacked(vector)

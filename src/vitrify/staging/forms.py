@@ -24,8 +24,8 @@ import numpy as np
 from vitrify import ir, ops
 from vitrify.ir import BOOL, INT, OBJECT, Constant, ScalarType, Type, Undefined, Value
 from vitrify.staging import heap
-from vitrify.staging.choices import tag_constant, tag_is
-from vitrify.staging.trace import Site, converted, current, emit
+from vitrify.staging.choices import negate, tag_constant, tag_is
+from vitrify.staging.trace import Site, converted, current, emit, operand
 from vitrify.staging.values import DEAD, Choice, Conflict, Staged, StagedList
 
 _VARIES = object()
@@ -50,7 +50,7 @@ class Leaf:
     """One IR value, or none at all while every path has the constant or older value `same`."""
 
     type: Type
-    known_class: type | None = None
+    known_class: Any = None
     same: Any = _VARIES
 
     def __eq__(self, other: object) -> bool:
@@ -294,9 +294,7 @@ def _select(condition: Staged, new: Value, old: Value) -> Value:
     if is_constant(new, True) and is_constant(old, False):
         return condition.value
     if is_constant(new, False) and is_constant(old, True):
-        producer = condition.value.producer
-        if producer and producer.op.name == "logical_not" and producer.operands[0].type == BOOL:
-            return producer.operands[0]
+        return operand(negate(condition))
     if isinstance(new.type, ScalarType):
         return converted(emit(ops.WHERE, condition, new, old), new.type)
     trace = current()

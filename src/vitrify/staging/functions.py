@@ -39,7 +39,7 @@ def is_generated(function: Any) -> bool:
     code = getattr(function, "__code__", None)
     if code is None or code.co_filename != "<string>":
         return False
-    return code.co_qualname.startswith("__create_fn__") or function.__name__ == "__new__"
+    return bool(code.co_qualname.startswith("__create_fn__")) or function.__name__ == "__new__"
 
 
 def is_single_dispatch(function: types.FunctionType) -> bool:
@@ -96,7 +96,8 @@ def _guard_definition(function: types.FunctionType) -> None:
     source, name = outside.source_of(function), guards.namespace.name_of
     guards.reads[id(function), "definition"] = source, None
     guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}")
-    guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}")
+    if source.variable not in guards.namespace:
+        guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}")
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     for index, (variable, cell) in enumerate(cells):
         outside.track(

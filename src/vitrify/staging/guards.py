@@ -7,6 +7,7 @@ inputs. Users' names and values enter this code only as constants, never as text
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -82,24 +83,34 @@ class Guards:
         self.inputs: list[Input] = []
         self.objects: dict[int, Source] = {}  # mutable objects that staging looks into
         self.opaque: list[Source] = []
-        self.reads: dict[Hashable, tuple[Source, Any]] = {}
+        self.reads: dict[Any, tuple[Source, Any]] = {}
         self.passed: dict[Source, Any] = {}  # staged objects, for sources given to host code
         self.enumerated: set[int] = set()  # containers whose keys or contents were taken whole
         self.reshaped: set[int] = set()  # containers that gained or lost a key
         self.named_sizes: dict[str, str] = {}
         self.identity_matters = False
+        self._unused_binding: tuple[Source, str] | None = None
 
     def bind(self, expression: str, label: str, value: Any, parent: Source | None) -> Source:
         inherited = (parent.from_arguments, parent.stable) if parent else ()
         source = Source(f"v{len(self.sources)}", label, value, *inherited)
         self.sources.append(source)
         self.require(source, f"({source.variable} := {expression}) is {source.variable}")
+        self._unused_binding = source, f"({source.variable} := {expression})"
         return source
 
     def constant(self, value: Any, label: str, stable: bool = False) -> Source:
         return Source(self.namespace.name_of(value), label, value, stable=stable)
 
     def require(self, source: Source, code: str) -> None:
+        # A condition that begins with the variable just bound can do the binding itself.
+        bound, binding = self._unused_binding or (None, "")
+        if bound is source and (
+            start := re.match(rf"(type|len|tuple)?\(?{source.variable}\b", code)
+        ):
+            self.conditions.pop()
+            code = start[0].replace(source.variable, binding) + code[start.end() :]
+        self._unused_binding = None
         self.conditions.append(Condition(code, source))
 
     def finish(self) -> None:

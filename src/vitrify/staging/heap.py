@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Birth:
 class Contents(NamedTuple):
     """What a mutable object holds. Contents with equal layouts can be merged value by value."""
 
-    layout: Hashable
+    layout: Any
     values: tuple[Any, ...]
 
 
@@ -64,7 +64,6 @@ def write_cell(cell: types.CellType, value: Any) -> None:
     restore(cell, Contents(None, (value,)))
 
 
-@functools.cache
 def _slots(cls: type) -> tuple[Any, ...]:
     members = (member for base in cls.__mro__ for member in vars(base).values())
     slots = (member for member in members if isinstance(member, types.MemberDescriptorType))
@@ -110,7 +109,7 @@ def contents(thing: Any) -> Contents:
 
 def restore(thing: Any, saved: Contents) -> None:
     kind = type(thing)
-    layout: Any = saved.layout
+    layout = saved.layout
     if kind is types.CellType:
         if saved.values[0] is UNBOUND:
             thing.cell_contents = None

@@ -7,6 +7,7 @@ import dis
 import functools
 import types
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from vitrify import ir, ops
@@ -20,6 +21,17 @@ from vitrify.staging.trace import Diverged, current, emit_all
 from vitrify.staging.values import Staged
 
 _IR_TYPES = (ir.ScalarType, ir.ArrayType, ir.ObjectType)
+
+
+@dataclass(frozen=True)
+class ByName:
+    """A method of an opaque object, looked up at run time in case the object overrides it."""
+
+    unbound: Any
+    __name__: str
+
+    def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, self.__name__)(*args, **kwargs)
 
 
 class Invocation:
@@ -126,7 +138,11 @@ def call(
         use or (templates.Use.LOOKED_AT if forecast else templates.Use.CHANGED)
     )
     keywords = tuple(zip(kwargs, builder.each(kwargs.values()), strict=True))
-    template = templates.Make(builder.build(function), builder.each(args), keywords)
+    callee, arguments = builder.build(function), builder.each(args)
+    if type(function) is ByName:  # Called directly, the method sees the user's line as its caller.
+        lookup = (arguments[0], templates.Fixed(function.__name__))
+        callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
+    template = templates.Make(callee, arguments, keywords)
     known = forecast or Forecast(pure=False)
     invocation = Invocation(name, template, len(builder.holes), known.result, trace.place.location)
     outer, trace.origin = trace.origin, Origin(trace.place.location, name)

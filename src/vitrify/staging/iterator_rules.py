@@ -122,8 +122,14 @@ def _over_known_items(function: Any) -> builtin_rules.Rule:
 
 
 def rules() -> dict[Any, builtin_rules.Rule]:
-    direct = {iter: _iter, next: _next, enumerate: _enumerate, zip: _zip, reversed: _reversed}
-    in_python = {
+    direct: dict[Any, Any] = {
+        iter: _iter,
+        next: _next,
+        enumerate: _enumerate,
+        zip: _zip,
+        reversed: _reversed,
+    }
+    in_python: dict[Any, Any] = {
         map: prelude.mapped,
         filter: prelude.filtered,
         itertools.chain: prelude.chain,

@@ -6,6 +6,7 @@ lists, dicts and slices of those. Arrays from outside have already become `Stage
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -38,6 +39,12 @@ class Forecast:
 
 
 class Library(Protocol):
+    settings: Callable[[], object]
+    """Gives an object that is replaced whenever the library's global settings change."""
+
+    def settings_problem(self) -> tuple[str, str] | None:
+        """Why compiled code cannot honour the current settings, and a way out, if it cannot."""
+
     def wrap(self, value: Value) -> Staged:
         """The library's subclass of `Staged` for a value of any type."""
 

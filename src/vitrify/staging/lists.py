@@ -79,10 +79,11 @@ def make(items: Sequence[Any], shape: ItemShape, site: Site = None) -> StagedLis
 def make_staged(thing: Any, items: Sequence[Any]) -> None:
     """Restart with this list as a staged one, if its items allow that."""
     facts, birth = current().facts, heap.birth_of(thing)
-    if type(thing) is list and birth and not facts.plain_lists.get(birth.site):
-        if shape := item_shape(items):
-            facts.staged_lists[birth.site] = shape
-            raise Restart
+    if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
+        return
+    if shape := item_shape(items):
+        facts.staged_lists[birth.site] = shape
+        raise Restart
 
 
 def stage_growing(things: Sequence[Any]) -> None:

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import BOOL, INT, Type, Value
-from vitrify.staging import forms, heap, limits, lists, regions
+from vitrify.staging import forms, heap, limits, lists, regions, twins
 from vitrify.staging.choices import holds, map_options, narrow
 from vitrify.staging.demands import restart_knowing
 from vitrify.staging.forms import Form
@@ -117,6 +117,7 @@ class StagedLoop:
         return True
 
     def _end_pass(self, outcome: regions.Outcome) -> None:
+        twins.fold_twins(outcome, self.start)
         departure = forms.Departure(self.start)
         grew = outcome.scope.is_disturbed and not self.disturbed
         self.disturbed |= grew
@@ -153,7 +154,7 @@ class StagedLoop:
         if self.passes >= limits.LOOP_PASSES:
             restart_knowing(scopes=[outcome.scope])
             refuse(
-                "A variable of this loop takes a new type or structure in every iteration.",
+                "A variable of this loop has a new type or structure in every iteration.",
                 "Keep its type the same: collect values in a list or an array.",
             )
 
@@ -168,7 +169,10 @@ class StagedLoop:
         )
 
     def _emit(
-        self, outcome: regions.Outcome, departure: forms.Departure, exits: dict[int, tuple[Form, ...]]
+        self,
+        outcome: regions.Outcome,
+        departure: forms.Departure,
+        exits: dict[int, tuple[Form, ...]],
     ) -> None:
         self.settled = True
         region = outcome.scope.region

@@ -12,6 +12,7 @@ from vitrify.staging import (
     branches,
     calls,
     containers,
+    forms,
     heap,
     items,
     iteration,
@@ -147,9 +148,9 @@ def arithmetic(name: str, *operands: Any) -> Any:
             before, after = operands[:index], operands[index + 1 :]
             return branches.for_each_option(value, lambda v: arithmetic(name, *before, v, *after))  # noqa: B023
     function = getattr(operator, f"__{name}__")
-    if any(map(kinds.is_instance, operands)):
-        if (result := _overloaded(name, *operands)) is not NotImplemented:
-            return result
+    has_instance = any(map(kinds.is_instance, operands))
+    if has_instance and (result := _overloaded(name, *operands)) is not NotImplemented:
+        return result
     if len(operands) == 2 and not any(map(is_opaque, operands)):
         try:
             return _on_containers(name, *operands)
@@ -262,11 +263,11 @@ def contains(container: Any, wanted: Any) -> Any:
     is_listed = containers.is_sequence(container) or type(container) in (StagedList, frozenset, set)
     is_scalar = is_numeric(wanted) and not wanted.type.shape
     if is_listed and (is_scalar or (type(container) is StagedList and kinds.is_value(wanted))):
-        if all(
-            _is_number_or_constant(leaf) for leaf in containers.leaves(containers.data(container))
-        ):
+        leaves = containers.leaves(containers.data(container))
+        if all(map(_is_number_or_constant, leaves)):
             return calls.apply(prelude.sequence_contains, container, wanted)
-    if type(container) in (range, Span) and kinds.class_of(wanted) is int and container.step == 1:
+    is_range = type(container) in (range, Span) and forms.are_identical(container.step, 1)
+    if is_range and kinds.class_of(wanted) is int:
         return calls.apply(prelude.is_between, container.start, wanted, container.stop)
     if isinstance(container, iteration.StagingIterator):
         return calls.apply(prelude.sequence_contains, container, wanted)

@@ -12,6 +12,7 @@ import functools
 import math
 import operator
 import types
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -96,6 +97,8 @@ def follow(source: Source, access: Access, key: Any, label: str | None = None) -
     names = guards.namespace
     value = access.get(source.value, key)
     code = access.code.format(source.variable, names.name_of(key), missing=names.name_of(UNBOUND))
+    if value is not UNBOUND and access.get is _entry and type(source.value) is not defaultdict:
+        code = INDEX.code.format(source.variable, names.name_of(key))  # quicker than `get`
     if value is UNBOUND and access in (CELL, SLOT):
         code = f"{names.name_of(access.get)}({source.variable}, {names.name_of(key)})"
     label = access.label.format(source.label, key) if label is None else label
@@ -201,7 +204,7 @@ def _admit_abstract(source: Source, spec: Abstract) -> Staged:
     for axis, size in enumerate(spec.shape):
         if not isinstance(size, int) and (source.label, axis) in trace.facts.specialised:
             refuse(
-                f"The function needs size {axis} of `{source.label}`, which its InputSpec leaves open.",
+                f"The function needs size {axis} of `{source.label}`, which is left open.",
                 "Give that size in the InputSpec.",
             )
         if isinstance(size, str):
@@ -254,6 +257,8 @@ def as_object(source: Source) -> Staged:
 
 def _require_class(source: Source) -> None:
     guards = current().guards
+    if source.variable in guards.namespace and type(source.value) is types.FunctionType:
+        return  # A constant function cannot become anything else.
     cls = guards.namespace.name_of(type(source.value))
     guards.require(source, f"type({source.variable}) is {cls}")
 

@@ -28,7 +28,10 @@ class Outcome:
     diverged: bool
 
     def contents(self, thing: Any) -> Contents:
-        return self.writes[id(thing)][1] if id(thing) in self.writes else heap.contents(thing)
+        if id(thing) in self.writes:
+            return self.writes[id(thing)][1]
+        layout, values = heap.contents(thing)
+        return Contents(layout, tuple(narrow(value, self.scope) for value in values))
 
 
 def open_scope(scope: Scope) -> Scope:

@@ -91,7 +91,7 @@ class Scope:
     possible: dict[Value, frozenset[int]] = field(default_factory=dict)  # options, by tag
     disturbed_after: Node | None = None  # the latest node that may change outside objects
     disturbed_throughout: bool = False
-    live_reads: dict[Hashable, Any] = field(default_factory=dict)
+    live_reads: dict[Any, Any] = field(default_factory=dict)
     advanced_iterator: bool = False
 
     @property

@@ -67,9 +67,9 @@ class Desugarer:
             case ast.Expr(ast.Yield(value)):
                 return self.yield_statement(node, value or constant(None))
             case ast.Expr(ast.YieldFrom(source)):
-                item = self.scratch.name("item")
-                body = self.yield_statement(node, load(item))
-                return [ast.For(ast.Name(item, ast.Store()), source, body, [])]
+                name = self.scratch.name("item")
+                body = self.yield_statement(node, load(name))
+                return [ast.For(ast.Name(name, ast.Store()), source, body, [])]
             case ast.Assign(_, ast.Yield() | ast.YieldFrom()):
                 self.refuse(node, "A generator that is sent values")
             case ast.TryStar():

@@ -1,6 +1,6 @@
 """Turns each operation of a flat expression into a call of the function's frame.
 
-    x[i] + SCALE      frame.operate(3, "Add", frame.get_item(1, x, i), frame.load_global(2, "SCALE"))
+    x[i] + SCALE    frame.operate(3, "Add", frame.get_item(1, x, i), frame.load_global(2, "SCALE"))
 
 The number is the operation's *site*, which gives staging its line and tells it from all others.
 """

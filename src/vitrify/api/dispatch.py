@@ -1,0 +1,127 @@
+"""The programs of one static function, as a chain that ends in the compiler.
+
+Each passes the calls that it does not fit to the next, oldest first, so that the same arguments
+always meet the same program.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.api.entries import Entry, compile_graph, hide_our_frames, redirect
+from vitrify.errors import StagingError
+from vitrify.location import Location
+from vitrify.staging import Capture, capture
+from vitrify.staging.capture import definition_of
+from vitrify.staging.guards import History
+
+RECOMPILATIONS = 64
+
+_enabled = [True]
+_compiling = threading.RLock()
+# A child must not inherit a compiler that another thread left in the middle of its work.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def enable_to_static(flag: bool) -> None:
+    """With False, every static function runs eagerly until this is called with True."""
+    _enabled[0] = bool(flag)
+
+
+def stage(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
+) -> Capture:
+    with _compiling:
+        from vitrify.frontends.numpy import LIBRARY
+
+        return capture(function, args, kwargs, LIBRARY, history)
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        backend: str | None,
+        fallback: bool,
+        on_first_program: Callable[[Callable[..., Any]], None],
+    ) -> None:
+        self.function, self.backend, self.fallback = function, backend, fallback
+        self.on_first_program = on_first_program
+        self.calls: list[Callable[..., Any]] = []
+        self.latest: Entry | None = None
+        self.history = History()
+        self.failed_guards: Counter[str] = Counter()
+        self.warned: set[str] = set()
+
+    def after(self, tried: int, /, *args: Any, **kwargs: Any) -> Any:
+        """Make a call that the first `tried` programs do not fit."""
+        try:
+            if not _enabled[0] or os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
+                return self.function(*args, **kwargs)
+            with _compiling:
+                if tried == len(self.calls):  # Otherwise another thread has just added one.
+                    self._append(self._new_call(args, kwargs))
+            return self.calls[tried](*args, **kwargs)
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
+
+    def _append(self, call: Callable[..., Any]) -> None:
+        self.calls.append(call)
+        if len(self.calls) == 1:
+            self.on_first_program(call)
+        else:
+            redirect(self.calls[-2], call)
+
+    def _new_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+        if self.latest and (mismatch := self.latest.mismatch(args, kwargs)):
+            self.failed_guards[mismatch[0]] += 1
+        if len(self.calls) >= RECOMPILATIONS:
+            self._give_up(self._too_many_programs())
+            return self.function
+        captured = stage(self.function, args, kwargs, self.history)
+        entry = Entry.of(captured)
+        otherwise = functools.partial(self.after, len(self.calls) + 1)
+        if captured.refusal:
+            self._give_up(captured.refusal)
+            return entry.bind_eager(self.function, otherwise)
+        self.warn_of(captured)
+        self.latest = entry
+        return entry.bind(compile_graph(captured.graph, self.backend), otherwise, _enabled)
+
+    def _too_many_programs(self) -> StagingError:
+        culprit = next(iter(self.failed_guards.most_common(1)), ("an outside value",))[0]
+        return StagingError(
+            f"The function has been compiled {RECOMPILATIONS} times, "
+            f"mostly because `{culprit}` keeps changing.",
+            "Keep it the same, pass it as an array or a float, or use it only in a function "
+            "marked with @vitrify.not_to_static.",
+            definition_of(self.function),
+        )
+
+    def _give_up(self, refusal: StagingError) -> None:
+        if not self.fallback:
+            raise refusal
+        name = getattr(self.function, "__qualname__", type(self.function).__name__)
+        self._warn_once("fallback", f"{name} runs eagerly: {refusal}", refusal.location)
+
+    def warn_of(self, captured: Capture) -> None:
+        for message, where in captured.warnings.items():
+            self._warn_once(message, message, where)
+
+    def _warn_once(self, topic: str, message: str, where: Location | None) -> None:
+        if topic not in self.warned:
+            where = where or Location("<unknown>", 0)
+            warnings.warn_explicit(message, UserWarning, where.file, where.line)
+            self.warned.add(topic)
