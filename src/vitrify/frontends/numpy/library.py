@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,18 @@ def _work_out(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 
 class NumpyLibrary:
+    def __init__(self) -> None:
+        # A context variable's `get` is far quicker than `np.geterr`, and it runs on every call.
+        self.settings: Callable[[], object] = vars(np._core.umath)["_extobj_contextvar"].get  # type: ignore[attr-defined]
+
+    def settings_problem(self) -> tuple[str, str] | None:
+        if set(np.geterr().values()) <= {"ignore", "warn"}:
+            return None
+        return (
+            "NumPy is set to act on floating-point errors, which compiled code does not detect.",
+            'Call the function under np.errstate(all="warn"), or test results with np.isfinite.',
+        )
+
     def wrap(self, value: Value) -> Operand:
         return Operand(value)
 
