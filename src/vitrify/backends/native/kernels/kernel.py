@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeAlias
 
 from vitrify.backends.native.elements import Element, from_parts, load_element, parts
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import schedule
 from vitrify.backends.native.kernels.nest import Nest, Step, Stream
+from vitrify.backends.native.kernels.pieces import Combine, Pieces
 from vitrify.backends.native.kernels.schedule import Loop
 from vitrify.backends.native.llvm import (
     PTR,
@@ -68,7 +68,7 @@ class Kernel:
             if stream.array and stride.constant is None and loop is self.loops[-1]:
                 # Strides are aligned. Saying so stops LLVM from betting that this one is 1.
                 stride &= -stream.array.dtype.alignment
-            address += binary("*", index, stride, "nsw")
+            address += binary("*", index + self.take(loop.start), stride, "nsw")
         return address
 
     def load(self, stream: Stream) -> Element:
@@ -158,10 +158,14 @@ def launch(
     *,
     allowed: Callable[[list[Loop]], Value] = lambda loops: TRUE,
     fallback: Order | None = None,
+    parallel: bool = False,
+    combine: Combine | None = None,
 ) -> Element | None:
     """Runs the first of `orders` that is `allowed` and has unit strides, or else `fallback`.
 
-    `body` writes the loops, once for each version, and may give an element to return.
+    `body` writes the loops, once for each version, and may give an element to return. A `parallel`
+    kernel may be run on any pieces of its unmarked loops, at once. One whose results can `combine`
+    may be run on pieces of all its loops.
     """
     frame, f = nest.frame, nest.frame.f
     frame.charge(product(nest.shape) * nest.cost)
@@ -169,7 +173,9 @@ def launch(
     results: list[Variable] = []
 
     def call(loops: list[Loop]) -> None:
-        values = _call(frame, Kernel(nest, schedule.merge(f, loops)), body)
+        pieces = Pieces(nest, schedule.merge(f, loops), parallel, combine)
+        kernel = Kernel(nest, pieces.loops)
+        values = pieces.call(_define(kernel, body), kernel.arguments)
         results.extend(f.variable(value.type) for value in values[len(results) :])
         for variable, value in zip(results, values, strict=True):
             variable.set(value)
@@ -190,7 +196,7 @@ def launch(
     return from_parts([variable.get() for variable in results]) if results else None
 
 
-def _call(frame: Frame, kernel: Kernel, body: Body) -> list[Value]:
+def _define(kernel: Kernel, body: Body) -> Callee:
     f = kernel.f
     element = body(kernel)
     values = () if element is None else parts(element)
@@ -201,5 +207,4 @@ def _call(frame: Frame, kernel: Kernel, body: Body) -> list[Value]:
     f.ret(packed if values else None)
     # Kept apart, kernels are optimised one by one, and compile time stays linear.
     f.attributes += " alwaysinline" if kernel.is_tiny else " noinline"
-    returned = frame.f.call(f.module.outline("kernel", f), *kernel.arguments)
-    return [frame.f.extract(returned, position) for position in range(len(values))]
+    return f.module.outline("kernel", f)

@@ -30,14 +30,14 @@ def reads_what_it_writes(nest: Nest, target: Stream) -> Value:
     assert target.array is not None
     hazard = FALSE
     if nest.is_read(target) and not target.array.distinct:
-        hazard = _overlaps_itself(f, target.array)
+        hazard = overlaps_itself(f, target.array)
     for stream in nest.streams:
         if stream is not target and may_share(stream.array, target.array):
             hazard |= TRUE if stream.indirect else _overlap(f, nest.shape, target, stream)
     return hazard
 
 
-def _overlaps_itself(f: Function, array: Array) -> Value:
+def overlaps_itself(f: Function, array: Array) -> Value:
     axes = [(size, magnitude(f, s)) for size, s in zip(array.shape, array.strides, strict=True)]
     found = FALSE
     for size, stride in axes:

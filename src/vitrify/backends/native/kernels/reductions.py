@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.folds import Register, fold, identity
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
+from vitrify.backends.native.kernels.pieces import Combine
 from vitrify.backends.native.kernels.schedule import Loop
 from vitrify.backends.native.llvm import I64, TRUE, Value
 from vitrify.backends.native.tensors import Array, Order, Tensor, product
+from vitrify.ir import DType
 
 
 def _first_of_inner_run(loops: list[Loop], marked: bool) -> int:
@@ -31,6 +34,13 @@ def _numpy_adds_rows(loops: list[Loop]) -> Value:
     """Row by row is less accurate than pairwise, and NumPy does it only for real rows."""
     kept = loops[_first_of_inner_run(loops, marked=False) :]
     return product([loop.extent for loop in kept]) != 1 if kept else TRUE
+
+
+def _combiner(ufunc: str, dtype: DType) -> Combine | None:
+    """A product of floats keeps its order, which decides whether it overflows."""
+    if ufunc == "multiply" and dtype.kind in "fc":
+        return None
+    return lambda f, left, right: emit_element(f, ufunc, dtype, [left, right], vectorised=False)
 
 
 def reduce(
@@ -66,10 +76,12 @@ def reduce(
         return None
 
     orders = orders_for(source)
+    combine = _combiner(ufunc, dtype) if target is None else None
+    run = partial(launch, nest, body, orders, axes, parallel=target is not None, combine=combine)
     if not (pairwise and ufunc == "add" and dtype.kind in "fc"):
-        return launch(nest, body, orders, axes)
+        return run()
     fallback = _with_innermost(orders[0], axes)
-    return launch(nest, body, orders, axes, allowed=_numpy_adds_rows, fallback=fallback)
+    return run(allowed=_numpy_adds_rows, fallback=fallback)
 
 
 def reduce_all(frame: Frame, ufunc: str, source: Tensor) -> Element:
@@ -104,7 +116,8 @@ def arg_reduce(
                 f.store(place.get(), k.address(stream))
         return place.get() if stream is None else None
 
-    return launch(nest, body, [], [axis], fallback=_with_innermost(orders_for(source)[0], [axis]))
+    order = _with_innermost(orders_for(source)[0], [axis])
+    return launch(nest, body, [], [axis], fallback=order, parallel=target is not None)
 
 
 def accumulate(frame: Frame, ufunc: str, source: Tensor, axis: int, target: Array) -> None:
@@ -122,4 +135,5 @@ def accumulate(frame: Frame, ufunc: str, source: Tensor, axis: int, target: Arra
                 total.set(emit_element(f, "where", dtype, [is_first, x, combined]))
                 store_element(f, total.get(), k.address(stream))
 
-    launch(nest, body, [], [axis], fallback=_with_innermost(orders_for(source)[0], [axis]))
+    order = _with_innermost(orders_for(source)[0], [axis])
+    launch(nest, body, [], [axis], fallback=order, parallel=True)

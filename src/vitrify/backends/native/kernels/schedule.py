@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vitrify.backends.native.kernels.nest import Nest, Stream
 from vitrify.backends.native.llvm import FALSE, I64, TRUE, Function, Value, const
+from vitrify.backends.native.tensors import ZERO
 
 
 @dataclass(slots=True)
@@ -16,6 +17,7 @@ class Loop:
     extent: Value
     strides: dict[Stream, Value]
     marked: bool
+    start: Value = ZERO  # Where index 0 is, in a loop that runs over one piece of its axis.
 
 
 def arrange(nest: Nest, order: Sequence[int], marked: Collection[int]) -> list[Loop]:

@@ -21,7 +21,7 @@ def fill(frame: Frame, target: Array, value: Operand) -> None:
         with k.over(range(len(k.loops))):
             store_element(k.f, k.evaluate(step), k.address(stream))
 
-    launch(nest, body, orders_for(target))
+    launch(nest, body, orders_for(target), parallel=True)
 
 
 def assign(frame: Frame, target: Array, value: Operand) -> None:

@@ -96,6 +96,9 @@ class Module:
             raise TypeError(f"`{signature}` conflicts with `{line}`")
         return callee
 
+    def declares(self, name: str) -> bool:
+        return name in self._globals
+
     def external(self, name: str) -> Value:
         """The address of data that the linker finds, such as `PyExc_IndexError`."""
         self._globals.setdefault(name, f"{_symbol(name)} = external global [0 x i8]")
@@ -105,6 +108,12 @@ class Module:
         """The address of a private variable, zero unless `initial` is given."""
         start = "zeroinitializer" if initial is None else coerce(initial, type).ref
         self._globals.setdefault(name, f"{_symbol(name)} = internal global {type} {start}")
+        return Value(PTR, _symbol(name))
+
+    def zeroed(self, name: str, size: int, *, align: int) -> Value:
+        """The address of so many private bytes, which start as zeros."""
+        array = f"[{size} x i8] zeroinitializer, align {align}"
+        self._globals.setdefault(name, f"{_symbol(name)} = internal global {array}")
         return Value(PTR, _symbol(name))
 
     def data(self, content: bytes, *, align: int = 16) -> Value:
