@@ -6,13 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify import ops
-from vitrify.ir import BOOL, Constant, Value
+from vitrify.ir import BOOL, Constant, ScalarType, Value
 from vitrify.staging.trace import Scope, compute, current, emit, stage
 from vitrify.staging.values import DEAD, Choice, Staged, unwrap
 
 
 def possible_options(choice: Choice, *closed: Scope) -> dict[int, Any]:
     options = {index: option for index, option in enumerate(choice.options) if option is not DEAD}
+    if choice.tag.type == BOOL:  # It may be a test on another tag, and known through that one.
+        outcome = known_outcome(choice.tag.value, *closed)
+        return {index: options[index] for index in options if outcome in (None, index == 0)}
     for scope in (*current().scopes, *closed):
         if (possible := scope.possible.get(choice.tag.value)) is not None:
             options = {index: options[index] for index in options if index in possible}
@@ -74,20 +77,28 @@ def one_of(choice: Choice, indices: frozenset[int]) -> Any:
 def negate(condition: Any) -> Any:
     if not isinstance(condition, Staged):
         return not condition
-    trace, producer = current(), condition.value.producer
+    producer = condition.value.producer
     if producer and producer.op.name == "logical_not" and producer.operands[0].type == BOOL:
         return stage(producer.operands[0])
     opposite = compute("logical_not", condition)
     if opposite.type != BOOL:
         opposite = emit(ops.CAST, opposite, dtype=BOOL.dtype, python=True)
-    tag, if_true, if_false = _meaning(condition.value)
-    trace.tests[opposite.value] = (tag, if_false, if_true)
     return unwrap(opposite)
 
 
 def _meaning(condition: Value) -> tuple[Value, frozenset[int], frozenset[int]]:
     """The tag that a condition tests, with its possible options if true and if false."""
-    return current().tests.get(condition) or (condition, frozenset({0}), frozenset({1}))
+    if condition in current().tests:
+        return current().tests[condition]
+    node = condition.producer
+    if node and node.op.name in ("logical_not", "cast") and _is_bool(node.operands[0]):
+        tag, if_true, if_false = _meaning(node.operands[0])
+        return (tag, if_true, if_false) if node.op is ops.CAST else (tag, if_false, if_true)
+    return condition, frozenset({0}), frozenset({1})
+
+
+def _is_bool(value: Value) -> bool:
+    return isinstance(value.type, ScalarType) and value.type.dtype == BOOL.dtype
 
 
 def assume(condition: Value, outcome: bool) -> None:
@@ -98,10 +109,10 @@ def assume(condition: Value, outcome: bool) -> None:
     possible[tag] = possible.get(tag, allowed) & allowed
 
 
-def known_outcome(condition: Value) -> bool | None:
+def known_outcome(condition: Value, *closed: Scope) -> bool | None:
     """The outcome of a condition, if a test that led here has settled it."""
     tag, if_true, if_false = _meaning(condition)
-    for scope in current().scopes:
+    for scope in (*current().scopes, *closed):
         if possible := scope.possible.get(tag):
             if not possible & if_false:
                 return True
