@@ -1,0 +1,99 @@
+"""Refusals and errors show the user's line, and none of the compiler's."""
+
+import traceback
+
+import numpy as np
+import pytest
+from support import BACKENDS, MIXED
+
+import vitrify
+from vitrify.staging import limits
+
+
+def frames_of(error):
+    return [(frame.name, frame.line) for frame in traceback.extract_tb(error.__traceback__)][1:]
+
+
+def refusal(function, *args):
+    with pytest.raises(vitrify.StagingError) as caught:
+        vitrify.to_static(function)(*args)
+    return caught.value
+
+
+def test_refusal_names_file_line_source_reason_and_way_out():
+    def spread(x):
+        return max(*x[x > 0])
+
+    def outer(x):
+        return spread(x) + 1
+
+    error = refusal(outer, MIXED)
+    message = str(error)
+    assert f"{__file__}:{spread.__code__.co_firstlineno + 1}, in spread" in message
+    assert "return max(*x[x > 0])" in message and "return spread(x) + 1" in message
+    assert message.startswith("`*` needs to know") and "Way out: " in message
+    assert frames_of(error) == [
+        ("outer", "return spread(x) + 1"),
+        ("spread", "return max(*x[x > 0])"),
+    ]
+    assert error.__context__ is None or error.__suppress_context__
+
+
+def test_function_without_source():
+    hidden = eval("lambda x: x + 1")
+    assert "source of <lambda> cannot be found" in str(refusal(hidden, MIXED))
+    assert "hidden(x) * 2" in str(refusal(lambda x: hidden(x) * 2, MIXED))
+    kept = vitrify.not_to_static(hidden)
+    np.testing.assert_array_equal(vitrify.to_static(lambda x: kept(x) * 2)(MIXED), MIXED * 2 + 2)
+
+
+def test_bare_except_does_not_swallow_a_refusal():
+    def careless(x):
+        try:
+            return locals()
+        except BaseException:
+            return None
+
+    assert "return locals()" in str(refusal(careless, MIXED))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("index", [9, 1, 2, 3])
+def test_run_time_error_has_the_users_lines(backend, index):
+    def pick(x, i):
+        if i == 1:
+            raise ValueError("no")
+        if i == 2:
+            return np.linalg.inv(np.zeros((2, 2)) * x[0])
+        if i == 3:
+            return {}["missing"]
+        return x[i]
+
+    def outer(x, i):
+        return pick(x, i) + 1
+
+    with pytest.raises(Exception) as eager:
+        outer(MIXED, np.array(index))
+    with pytest.raises(eager.type) as compiled:
+        vitrify.to_static(outer, backend=backend)(MIXED, np.array(index))
+    assert frames_of(compiled.value)[:2] == frames_of(eager.value)[:2]
+
+
+def test_limit_on_operations(monkeypatch):
+    monkeypatch.setattr(limits, "OPERATIONS", 50)
+
+    def unrolled(x):
+        for f in [np.sin, np.cos] * 40:
+            x = f(x)
+        return x
+
+    assert "past 50 operations" in str(refusal(unrolled, MIXED))
+
+
+def test_limit_on_call_depth():
+    def count_down(x, n):
+        return x if n == 0 else count_down(x + 1, n - 1)
+
+    within = limits.CALL_DEPTH - 5
+    np.testing.assert_allclose(vitrify.to_static(count_down)(MIXED, within), MIXED + within)
+    assert f"more than {limits.CALL_DEPTH} deep" in str(refusal(count_down, MIXED, 900))
