@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from differential.programs import generate
+from differential.programs import STATEMENT_COUNTS, generate
 from differential.runners import RUNNERS
 from differential.shrink import shrink
 from differential.worker import Worker
@@ -21,6 +21,7 @@ def parse_options():
     add("files", nargs="*", type=Path, help="programs to run in place of generated ones")
     add("--programs", type=int, default=1000, help="how many to generate")
     add("--seed", type=int, default=0, help="that of the first; the next has the next seed")
+    add("--statements", type=int, default=STATEMENT_COUNTS[-1], help="the most in a program")
     add("--runners", nargs="+", choices=RUNNERS, default=list(RUNNERS))
     add("--minutes", type=float, default=float("inf"), help="stop after this long")
     add("--shrink", type=int, default=1, metavar="N", help="shrink N faults of each kind")
@@ -82,7 +83,7 @@ def main():
     deadline = time.monotonic() + 60 * options.minutes
     seeds = range(options.seed, options.seed + options.programs)
     programs = [(path.stem, path.read_text(encoding="utf-8-sig")) for path in options.files]
-    programs = programs or ((f"seed_{seed}", generate(seed)) for seed in seeds)
+    programs = programs or ((f"seed_{seed}", generate(seed, options.statements)) for seed in seeds)
     with Worker() as worker:
         run = Run(options, worker)
         try:

@@ -56,8 +56,9 @@ def _is_on_grid(array):
     if array.itemsize not in GRIDS:
         return False
     points, limit = GRIDS[array.itemsize]
-    finite = array[np.isfinite(array)]
-    return ((abs(finite) < limit) & (finite * points % 1 == 0)).all()
+    scaled = array * points
+    on_grid = (abs(array) < limit) & (np.rint(scaled) == scaled)
+    return on_grid.all() or (on_grid | ~np.isfinite(array)).all()
 
 
 class _Watcher(ast.NodeTransformer):

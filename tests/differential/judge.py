@@ -23,8 +23,9 @@ class Judge:
     def __init__(self, source):
         self.source = source
         self.audits = audit(source)
+        function, namespace = runners.eager(source)
         self.expected = [
-            None if found.is_too_costly else observe(*runners.eager(source), call)
+            None if found.is_too_costly else observe(function, namespace, call)
             for call, found in enumerate(self.audits)
         ]
 

@@ -1,5 +1,6 @@
 """Judges programs in a child process, so that a crash or a hang is one more verdict."""
 
+import gc
 import multiprocessing
 import signal
 
@@ -61,6 +62,7 @@ class Worker:
 
 
 def _serve(pipe, cpu_seconds):
+    gc.set_threshold(50_000)  # Syntax trees are many small objects; collecting less saves a tenth.
     judge = None
     while True:
         try:
