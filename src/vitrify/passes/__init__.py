@@ -11,12 +11,14 @@ from collections.abc import Callable
 from vitrify.ir import Graph
 from vitrify.passes.common_arrays import share_common_arrays
 from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.masks import spread_masked_work
 from vitrify.passes.simplify import simplify
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     simplify,
     remove_dead_code,
     share_common_arrays,
+    spread_masked_work,
     simplify,
     remove_dead_code,
 )

@@ -11,20 +11,31 @@ the last sink, and little work is done twice. A sink that itself writes them mus
 
 from __future__ import annotations
 
+import enum
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from itertools import zip_longest
+from typing import NamedTuple, TypeAlias
 
 from vitrify import ops
 from vitrify.ir import Graph, Node, Region, Shape, Value
 from vitrify.ops.elementwise import may_see_negative_power
-from vitrify.ops.rules import array
+from vitrify.ops.rules import array, known_integer
+from vitrify.ops.views import index_key
 from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 from vitrify.passes.memory import Memory
 
-# A sink, and a number for the chain of views through which it reads.
-Site: TypeAlias = tuple[Node, int]
+
+class Path(NamedTuple):
+    """How a sink reads an array: through a numbered chain of views, and then shifted."""
+
+    chain: int = 0
+    shift: tuple[int, ...] = ()
+
+
+Site: TypeAlias = tuple[Node, Path]
 
 _GENERATORS = frozenset([ops.FULL, ops.FULL_LIKE, ops.IOTA])
 _PRODUCERS = ELEMENTWISE | _GENERATORS | {ops.COPY, ops.GATHER}
@@ -37,32 +48,91 @@ _READ_ALL_BUT_THE_FIRST = frozenset([ops.ASSIGN, ops.ASSIGN_MASKED, ops.GATHER, 
 
 # Bounds the time LLVM spends on one loop, and the depth of recursion over an expression.
 _MOST_NODES_IN_A_SINK = 96
-_MOST_SITES = 4
-# In additions for each element: about what storing and loading it again would cost.
-_MOST_REPEATED_WORK = 8
+_MOST_SITES = 9
+# In additions for each element: about what storing and loading it again would cost. A mask is only
+# a byte wide. A stencil finds what it loads again in the cache, unlike a large temporary.
+_MOST_REPEATED_WORK = 10
+_MOST_REPEATED_WORK_FOR_A_MASK = 2
+_MOST_REPEATED_WORK_IN_A_STENCIL = 64
+_MOST_ELEMENTS_IN_CACHE = 1 << 14
+# More work than this is worth a look at a stored mask, to see whether any of it is wanted.
+_MOST_WORK_UNASKED = 20
+
+
+class Obstacle(enum.Enum):
+    """Why an array that could have been deferred is stored."""
+
+    NEEDS_MEMORY = "it is returned, written, or used by something that needs it in memory"
+    BROADCAST = "it is broadcast, so each element is used many times"
+    TOO_LARGE = "the loop that uses it is already large"
+    OTHER_REGION = "it is used inside a branch or loop"
+    OVERWRITTEN = "what it is computed from is written before its last use"
+    REPEATED = "it is used several times, and costs more to compute again than to store"
+
+
+@dataclass(slots=True)
+class Plan:
+    """For each deferred node the sinks that compute it, and for the others what stopped that."""
+
+    sinks: dict[Node, set[Node]] = field(default_factory=dict)
+    obstacles: dict[Node, Obstacle] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
 class _Demand:
-    """What the uses of an array ask of it."""
+    """What the uses of an array ask of it. `is_counted`: its only use has allowed for its work."""
 
     sites: set[Site] = field(default_factory=set)
     needs_memory: bool = False
     is_broadcast: bool = False
     repeated_work: int = 0
+    is_counted: bool = False
 
     def add(self, other: _Demand) -> None:
+        self.is_counted = other.is_counted and not self.sites
         self.sites |= other.sites
         self.needs_memory |= other.needs_memory
         self.is_broadcast |= other.is_broadcast
         self.repeated_work = max(self.repeated_work, other.repeated_work)
 
 
-def find_deferred(graph: Graph, memory: Memory, cost: Callable[[Node], int]) -> set[Node]:
+def plan_fusion(graph: Graph, memory: Memory, cost: Callable[[Node], int]) -> Plan:
     """`cost` says how many additions one element of an elementwise node is worth."""
-    planner = _Planner(memory, cost)
+    planner = _Planner(memory, _measure_work(graph, cost))
     planner.region(graph.body)
-    return planner.deferred
+    return planner.plan
+
+
+def _measure_work(graph: Graph, cost: Callable[[Node], int]) -> dict[Value, int]:
+    """For one element of each result: its own work, its loads, and all done for it alone."""
+    nodes = [node for node in graph.body.walk() if node.op not in _READ_ONLY_THE_SHAPE]
+    uses = Counter(operand for node in nodes for operand in set(node.operands))
+    work: dict[Value, int] = {}
+    for node in nodes:
+        if (node.op in _PRODUCERS or node.op in STRIDED_VIEWS) and is_array(node.result):
+            own = cost(node) if node.op in ELEMENTWISE else 8 * (node.op is ops.GATHER)
+            work[node.result] = own + sum(
+                work.get(operand, 1)
+                if uses[operand] == 1 and not _is_broadcast_by(node, operand)
+                else 1
+                for operand in set(filter(is_array, node.operands))
+            )
+    return work
+
+
+def _shift_of(view: Node) -> tuple[int, ...] | None:
+    """Where a view starts on each axis, if that is known and it only trims its source."""
+    if view.op is not ops.INDEX:
+        return None
+    starts = []
+    for entry in index_key(view.attributes["pattern"], view.operands[1:]):
+        if not isinstance(entry, slice) or entry.step is not None:
+            return None
+        start = 0 if entry.start is None else known_integer(entry.start)
+        if start is None or start < 0:
+            return None
+        starts.append(start)
+    return tuple(starts)
 
 
 def _reads_on_demand(node: Node, position: int) -> bool:
@@ -82,8 +152,8 @@ def _is_read_beforehand(node: Node, position: int) -> bool:
 
 
 def _stretches(shape: Shape, wider: Shape) -> bool:
-    padded = (1,) * (len(wider) - len(shape)) + shape
-    return any(size == 1 and other != 1 for size, other in zip(padded, wider, strict=True))
+    pairs = zip_longest(reversed(shape), reversed(wider), fillvalue=1)
+    return any(size == 1 and other != 1 for size, other in pairs)
 
 
 def _is_broadcast_by(node: Node, operand: Value) -> bool:
@@ -94,16 +164,26 @@ def _is_broadcast_by(node: Node, operand: Value) -> bool:
     return False
 
 
+def _affordable_work(value: Value, sites: set[Site]) -> int:
+    shape = array(value).shape
+    is_large = (
+        math.prod(size or _MOST_ELEMENTS_IN_CACHE for size in shape) > _MOST_ELEMENTS_IN_CACHE
+    )
+    if is_large and len({(sink, path.chain) for sink, path in sites}) == 1:
+        return _MOST_REPEATED_WORK_IN_A_STENCIL
+    return _MOST_REPEATED_WORK_FOR_A_MASK if array(value).dtype.kind == "b" else _MOST_REPEATED_WORK
+
+
 class _Planner:
     """Goes backwards, so that all that is asked of a value is known when its node is reached."""
 
-    def __init__(self, memory: Memory, cost: Callable[[Node], int]) -> None:
+    def __init__(self, memory: Memory, work: dict[Value, int]) -> None:
         self.memory = memory
-        self.cost = cost
-        self.deferred: set[Node] = set()
+        self.work = work
+        self.plan = Plan()
         self.demands: defaultdict[Value, _Demand] = defaultdict(_Demand)
         self.nodes_in_sink: Counter[Node] = Counter()
-        self.paths: dict[Hashable, int] = {}
+        self.chains: dict[Hashable, int] = {}
 
     def region(self, region: Region) -> None:
         positions = {node: position for position, node in enumerate(region.nodes)}
@@ -115,10 +195,13 @@ class _Planner:
                 self.region(inner)
             if node.op in STRIDED_VIEWS:
                 self.pass_through_view(node)
-            elif self.can_defer(node, positions, next_write):
-                self.defer(node)
+            elif node.op not in _PRODUCERS or not is_array(node.result):
+                self.make_sink(node)
+            elif obstacle := self.obstacle(node, positions, next_write):
+                self.plan.obstacles[node] = obstacle
+                self.make_sink(node)
             else:
-                self.ask_operands(node, _Demand({(node, 0)}))
+                self.defer(node)
             next_write.update(dict.fromkeys(self.memory.written_by(node), positions[node]))
 
     def has_room(self, demand: _Demand) -> bool:
@@ -126,54 +209,71 @@ class _Planner:
 
     def repeated_work(self, node: Node) -> int:
         demand = self.demands[node.result]
-        cost = self.cost(node) if node.op in ELEMENTWISE else _MOST_REPEATED_WORK + 1
-        return demand.repeated_work + cost * max(len(demand.sites) - 1, 0)
+        repeats = 0 if demand.is_counted else max(len(demand.sites) - 1, 0)
+        return demand.repeated_work + repeats * self.work.get(node.result, 0)
 
-    def can_defer(self, node: Node, positions: dict[Node, int], writes: dict[Value, int]) -> bool:
-        if node.op not in _PRODUCERS or not is_array(node.result):
-            return False
+    def obstacle(
+        self, node: Node, positions: dict[Node, int], writes: dict[Value, int]
+    ) -> Obstacle | None:
         demand = self.demands[node.result]
         if demand.needs_memory:
-            return False
+            return Obstacle.NEEDS_MEMORY
         if node.op in _GENERATORS:
-            return True
-        if demand.is_broadcast or len(demand.sites) > _MOST_SITES or not self.has_room(demand):
-            return False
+            return None
+        if demand.is_broadcast:
+            return Obstacle.BROADCAST
+        if not self.has_room(demand):
+            return Obstacle.TOO_LARGE
         if any(sink not in positions for sink, _ in demand.sites):
-            return False
+            return Obstacle.OTHER_REGION
         last = max((positions[sink] for sink, _ in demand.sites), default=0)
         sources = map(self.memory.of, filter(is_array, node.operands))
         if any(writes.get(source, last) < last for source in sources):
-            return False
-        return self.repeated_work(node) <= _MOST_REPEATED_WORK
+            return Obstacle.OVERWRITTEN
+        if demand.is_counted or len(demand.sites) < 2:
+            return None
+        is_cheap = self.repeated_work(node) <= _affordable_work(node.result, demand.sites)
+        return None if is_cheap and len(demand.sites) <= _MOST_SITES else Obstacle.REPEATED
+
+    def make_sink(self, node: Node) -> None:
+        self.ask_operands(node, _Demand({(node, Path())}))
+        blend = node.operands[1].producer if node.op is ops.ASSIGN else None
+        if blend and blend.op is ops.WHERE and blend.operands[2] is node.operands[0]:
+            mask, value, _ = blend.operands
+            self.demands[mask].needs_memory |= self.work.get(value, 0) > _MOST_WORK_UNASKED
 
     def defer(self, node: Node) -> None:
-        self.deferred.add(node)
         sites = self.demands[node.result].sites
+        self.plan.sinks[node] = {sink for sink, _ in sites}
         self.nodes_in_sink.update(sink for sink, _ in sites)
-        self.ask_operands(node, _Demand(sites, repeated_work=self.repeated_work(node)))
+        work = self.repeated_work(node)
+        self.ask_operands(node, _Demand(sites, repeated_work=work, is_counted=True))
+
+    def through(self, view: Node, path: Path) -> Path:
+        shift = _shift_of(view)
+        if shift is None:
+            return Path(self.chains.setdefault((view, path), len(self.chains) + 1))
+        total = tuple(map(sum, zip_longest(shift, path.shift, fillvalue=0)))
+        return Path(path.chain, total if any(total) else ())
 
     def pass_through_view(self, node: Node) -> None:
         demand, source = self.demands[node.result], node.operands[0]
-        paths = self.paths
-        sites = {(sink, paths.setdefault((node, p), len(paths) + 1)) for sink, p in demand.sites}
+        sites = {(sink, self.through(node, path)) for sink, path in demand.sites}
         needs_memory = demand.needs_memory or not self.has_room(demand)
         is_broadcast = demand.is_broadcast or _is_broadcast_by(node, source)
-        self.demands[source].add(_Demand(sites, needs_memory, is_broadcast, demand.repeated_work))
+        work, is_counted = demand.repeated_work, demand.is_counted
+        self.demands[source].add(_Demand(sites, needs_memory, is_broadcast, work, is_counted))
         if source.producer and source.producer.op in _PRODUCERS | STRIDED_VIEWS:
             self.nodes_in_sink.update(sink for sink, _ in sites)
 
     def ask_operands(self, node: Node, demand: _Demand) -> None:
         if node.op in _READ_ONLY_THE_SHAPE:
             return
-        for position, operand in enumerate(node.operands):
-            if not is_array(operand):
-                continue
+        for operand in dict.fromkeys(filter(is_array, node.operands)):
             asked = self.demands[operand]
-            if not _reads_on_demand(node, position):
-                asked.needs_memory = True
-                continue
+            places = [place for place, other in enumerate(node.operands) if other is operand]
             asked.add(demand)
+            asked.needs_memory |= not all(_reads_on_demand(node, place) for place in places)
             asked.is_broadcast |= _is_broadcast_by(node, operand)
-            if _is_read_beforehand(node, position):
-                asked.sites.add((node, -1))
+            if any(_is_read_beforehand(node, place) for place in places):
+                asked.add(_Demand({(node, Path(-1))}))

@@ -7,9 +7,9 @@ recipe has the strides that NumPy's result would have had, as they decide later 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from vitrify.backends.native.cpython import WRITEABLE
 from vitrify.backends.native.elements import Element
@@ -97,11 +97,15 @@ Operand: TypeAlias = "Tensor | Element"
 
 @dataclass(frozen=True, eq=False)
 class Computed(Tensor):
-    """Each element is `compute` of the operands' elements, which broadcast."""
+    """Each element is `compute` of the operands' elements, which broadcast.
+
+    `name` is that of the elementwise op, if it is one.
+    """
 
     compute: Callable[[Function, list[Element]], Element]
     operands: tuple[Operand, ...]
     cost: int = 0
+    name: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +135,30 @@ class Viewed(Tensor):
 
     source: Tensor
     axes: tuple[Axis, ...]
+
+
+def ingredients(operand: Operand) -> list[Tensor]:
+    """The tensor, and all that it computes from element by element. Each follows its operands."""
+    found: dict[Tensor, None] = {}
+
+    def visit(item: Operand) -> None:
+        if isinstance(item, Tensor) and item not in found:
+            for inner in item.operands if isinstance(item, Computed) else ():
+                visit(inner)
+            found[item] = None
+
+    visit(operand)
+    return list(found)
+
+
+def substitute(operand: Operand, replacements: Mapping[Any, Tensor]) -> Operand:
+    """The same recipe, with some of its ingredients replaced."""
+    new = dict(replacements)
+    for tensor in ingredients(operand):
+        if isinstance(tensor, Computed) and tensor not in new:
+            operands = (new.get(x, x) if isinstance(x, Tensor) else x for x in tensor.operands)
+            new[tensor] = replace(tensor, operands=tuple(operands))
+    return new.get(operand, operand) if isinstance(operand, Tensor) else operand
 
 
 def product(sizes: Sequence[Value]) -> Value:

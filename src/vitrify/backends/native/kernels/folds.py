@@ -14,6 +14,7 @@ from vitrify.backends.native.elements import (
     part_type,
     parts,
 )
+from vitrify.backends.native.kernels import masks
 from vitrify.backends.native.kernels.kernel import Kernel
 from vitrify.backends.native.kernels.nest import Step
 from vitrify.backends.native.llvm import Function, Value, const, host, integer
@@ -96,7 +97,10 @@ def _sum(k: Kernel, levels: range, step: Step, dtype: DType) -> Element:
     if len(levels) == 1 and extent.constant is not None and extent.constant <= block:
         return sum_block(0, extent)
     total, error = Register(f, zero), Register(f, zero)
+    flags = masks.guard(k, step, masks.is_zero)
     with k.over(levels[:-1]), f.loop(extent, step=block, hints=k.rolled()) as start:
+        if flags:
+            masks.skip_if_idle(k, flags, start, block)
         subtotal = sum_block(start, start + f.minimum(extent - start, block))
         columns = zip(parts(total.get()), parts(error.get()), parts(subtotal), strict=True)
         totals, errors = zip(*(_add_exactly(*column) for column in columns), strict=True)

@@ -51,8 +51,13 @@ class Stream:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
+    """`name` is the elementwise op's, `stream` is what it loads, and `scalar` what it repeats."""
+
     emit: Callable[[Kernel, list[Element]], Element]
     inputs: Sequence[Step] = ()
+    name: str = ""
+    stream: Stream | None = None
+    scalar: Element | None = None
 
 
 class Nest:
@@ -91,7 +96,8 @@ class Nest:
 
     def _read(self, operand: Operand, axes: Sequence[Axis]) -> Step:
         if not isinstance(operand, Tensor):
-            return Step(lambda k, _: from_parts([k.take(part) for part in parts(operand)]))
+            values = parts(operand)
+            return Step(lambda k, _: from_parts([k.take(v) for v in values]), scalar=operand)
         axes = axes[len(axes) - operand.rank :]
         key = operand, *((axis.start.ref, axis.follows, axis.step.ref) for axis in axes)
         if key not in self._steps:
@@ -102,7 +108,7 @@ class Nest:
         if isinstance(tensor, Computed):
             self.cost += tensor.cost
             inputs = [self._read(operand, axes) for operand in tensor.operands]
-            return Step(lambda k, elements: tensor.compute(k.f, elements), inputs)
+            return Step(lambda k, elements: tensor.compute(k.f, elements), inputs, tensor.name)
         if isinstance(tensor, Gathered):
             address = self._locate(tensor, axes, written=False)
             return Step(lambda k, at: load_element(k.f, parts(at[0])[0], tensor.dtype), [address])
@@ -117,7 +123,7 @@ class Nest:
         stream = self._stream(tensor, axes)
         if stream not in self._steps:
             self.cost += 1
-            self._steps[stream] = Step(lambda k, _: k.load(stream))
+            self._steps[stream] = Step(lambda k, _: k.load(stream), stream=stream)
         return self._steps[stream]
 
     def _fit(self, axes: Sequence[Axis], shape: Sizes) -> list[Axis]:

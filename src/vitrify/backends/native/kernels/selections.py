@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from vitrify.backends.native.elements import emit_element, load_element, parts, store_element
 from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels import masks
 from vitrify.backends.native.kernels.kernel import Kernel, launch
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.llvm import I64, Value
@@ -42,20 +43,24 @@ def _first_row(rows: Array) -> Array:
 def _for_chosen_rows(
     nest: Nest, mask: Array, count: Value, visit: Callable[[Kernel, Value], None]
 ) -> None:
-    """Calls `visit` for each element under a true one of the mask, with the number of its row."""
+    """Calls `visit` for each element under a true one of the mask, with the number of its row.
+
+    The mask is C-contiguous.
+    """
     trailing = range(mask.rank, len(nest.shape))
-    flag = nest.read(with_trailing_axes(nest.frame.f, mask, len(trailing)))
+    spread = with_trailing_axes(nest.frame.f, mask, len(trailing))
+    assert isinstance(spread, Array)
+    flags = nest.stream(spread)
 
     def body(k: Kernel) -> None:
-        levels = range(len(k.loops))
-        row = k.f.variable(I64, 0)
-        with k.over([level for level in levels if not k.loops[level].marked]):
-            # Another thread may have changed the mask since it was counted.
-            chosen = parts(k.evaluate(flag))[0] & (row.get() < k.take(count))
-            with k.f.if_(chosen):
-                with k.over([level for level in levels if k.loops[level].marked]):
-                    visit(k, row.get())
-                row.set(row.get() + 1)
+        f, levels = k.f, range(len(k.loops))
+        covered = [level for level in levels if not k.loops[level].marked]
+        row = f.variable(I64, 0)
+        # Another thread may have changed the mask since it was counted.
+        with masks.each_chosen(k, covered, flags), f.if_(row.get() < k.take(count), likely=True):
+            with k.over(levels[len(covered) :]):
+                visit(k, row.get())
+            row.set(row.get() + 1)
 
     launch(nest, body, [], trailing, fallback=tuple(range(len(nest.shape))))
 

@@ -6,10 +6,11 @@ from vitrify.backends.native import layouts
 from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import store_element
 from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels import masks
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
-from vitrify.backends.native.tensors import Array, Layout, Operand, Tensor
+from vitrify.backends.native.tensors import Array, Layout, Operand, Tensor, ingredients, substitute
 
 
 def fill(frame: Frame, target: Array, value: Operand) -> None:
@@ -18,7 +19,8 @@ def fill(frame: Frame, target: Array, value: Operand) -> None:
     stream, step = nest.write(target), nest.read(value)
 
     def body(k: Kernel) -> None:
-        with k.over(range(len(k.loops))):
+        flags = masks.guard(k, step, lambda otherwise: otherwise.stream is stream)
+        with masks.busy_stretches(k, flags) if flags else k.over(range(len(k.loops))):
             store_element(k.f, k.evaluate(step), k.address(stream))
 
     launch(nest, body, orders_for(target), parallel=True)
@@ -32,6 +34,10 @@ def assign(frame: Frame, target: Array, value: Operand) -> None:
     if isinstance(value, Array) and nest.streams == [stream]:
         return  # It is already there.
     hazard = reads_what_it_writes(nest, stream)
+    if hazard.constant != 0 and (repeated := _repeated_parts(value, target)):
+        with frame.scope():
+            copies = {part: _scratch_copy(frame, part) for part in repeated}
+            return assign(frame, target, substitute(value, copies))
 
     def assign_indirectly() -> None:
         with frame.scope():
@@ -47,6 +53,22 @@ def assign(frame: Frame, target: Array, value: Operand) -> None:
         assign_indirectly()
     with apart:
         fill(frame, target, value)
+
+
+def _repeated_parts(value: Operand, target: Array) -> list[Array]:
+    """Rows, columns and such of the target that the value broadcasts, and so are cheap to copy."""
+
+    def long_axes(tensor: Tensor) -> int:
+        return sum(size.constant != 1 for size in tensor.shape)
+
+    shared = [t for t in ingredients(value) if isinstance(t, Array) and may_share(t, target)]
+    return [part for part in shared if long_axes(part) < long_axes(target)]
+
+
+def _scratch_copy(frame: Frame, array: Array) -> Array:
+    return stored(
+        frame, array, layouts.dense(array.shape, array.dtype.itemsize, array.layout.order)
+    )
 
 
 def stored(frame: Frame, tensor: Tensor, layout: Layout, *, escapes: bool = False) -> Array:

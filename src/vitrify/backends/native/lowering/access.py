@@ -16,9 +16,9 @@ from vitrify.backends.native.elements import (
     store_element,
 )
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import selections, stores
+from vitrify.backends.native.kernels import masks, selections, stores
 from vitrify.backends.native.kernels.reductions import reduce_all
-from vitrify.backends.native.llvm import I64, TRUE, Function, Value, integer
+from vitrify.backends.native.llvm import TRUE, Function, Value, integer
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
 from vitrify.backends.native.lowering.walker import Lowering, lowers
@@ -139,18 +139,19 @@ def _require_covers(frame: Frame, mask: Tensor, source: Tensor) -> None:
 
 
 def _count(frame: Frame, mask: Array) -> Value:
-    ones = Computed(
-        INDEX, mask.shape, mask.layout, lambda f, x: f.cast(parts(x[0])[0], I64), (mask,)
-    )
-    (count,) = parts(reduce_all(frame, "add", ones))
-    return frame.ranges.note(count, 0, frame.ranges.of(product(mask.shape))[1])
+    return frame.ranges.note(masks.count(frame, mask), 0, frame.ranges.of(product(mask.shape))[1])
+
+
+def _packed(frame: Frame, mask: Tensor) -> Array:
+    """The mask in memory, with its bytes side by side in C order."""
+    return mask if isinstance(mask, Array) and mask.is_c_contiguous else stores.c_copy(frame, mask)
 
 
 @lowers(ops.COMPRESS)
 def compress(lowering: Lowering, node: Node, source: Tensor, chosen: Tensor) -> Array:
     frame = lowering.frame
     _require_covers(frame, chosen, source)
-    mask = stores.in_memory(frame, chosen)
+    mask = _packed(frame, chosen)
     count = (_count(frame, mask),)
     layout = _rows_layout(frame, source, mask.rank, count, [])
     result = lowering.allocate(node.result, count + source.shape[mask.rank :], layout)
@@ -161,7 +162,7 @@ def compress(lowering: Lowering, node: Node, source: Tensor, chosen: Tensor) -> 
 @lowers(ops.NONZERO)
 def nonzero(lowering: Lowering, node: Node, chosen: Tensor) -> list[Native]:
     frame = lowering.frame
-    mask = stores.in_memory(frame, chosen)
+    mask = _packed(frame, chosen)
     count = (_count(frame, mask),)
     results: list[Native] = []
     for axis, size in enumerate(mask.shape):
@@ -187,11 +188,11 @@ def assign_masked(
         def blend(f: Function, elements: list[Element]) -> Element:
             return emit_element(f, "where", target.dtype, elements)
 
-        stores.assign(
-            frame, target, Computed(target.dtype, target.shape, target.layout, blend, operands)
-        )
+        blended = Computed(target.dtype, target.shape, target.layout, blend, operands, 1, "where")
+        stores.assign(frame, target, blended)
         return
     mask, rows = (_stored_apart(frame, tensor, target) for tensor in (chosen, value))
+    mask = _packed(frame, mask)
     shape = (_count(frame, mask), *row)
     checks.require_stretches(frame, rows.shape, shape)
     selections.expand(frame, target, mask, stores.in_memory(frame, stretched(frame, rows, shape)))

@@ -54,7 +54,7 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         layout = arrange(frame, shape, result.itemsize, tensors)
         if name in _BLIND_TO_CONSTANTS and dtype.kind == "f":
             operands = tuple(map(_as_argument, operands))
-        return Computed(result, shape, layout, compute, operands, cost_of(node))
+        return Computed(result, shape, layout, compute, operands, cost_of(node), name)
     elements = [operand for operand in operands if not isinstance(operand, Tensor)]
     if dtype == result == np.int64 and node.op is not ops.CAST:
         words = [parts(element)[0] for element in elements]

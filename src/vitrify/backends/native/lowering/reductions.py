@@ -5,7 +5,7 @@ from __future__ import annotations
 from vitrify import ops
 from vitrify.backends.native import layouts
 from vitrify.backends.native.boxing import Native
-from vitrify.backends.native.kernels import reductions
+from vitrify.backends.native.kernels import masks, reductions
 from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.tensors import ONE, Array, Layout, Sizes, Tensor, product
@@ -37,6 +37,8 @@ def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
         count = product([source.shape[axis] for axis in axes])
         frame.require(count != 0, with_message(ValueError, message))
     if not is_array(node.result):
+        if ufunc == "add" and (mask := masks.counted_by(source)) is not None:
+            return masks.count(frame, mask)
         return reductions.reduce_all(frame, ufunc, source)
     shape = _collapsed(source.shape, axes)
     layout = layouts.like_ufunc(frame, shape, source.dtype.itemsize, [source])

@@ -21,7 +21,7 @@ from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined,
 from vitrify.ops import CAST
 from vitrify.ops.rules import array, numeric
 from vitrify.passes.contiguity import find_contiguity
-from vitrify.passes.fusion import find_deferred
+from vitrify.passes.fusion import plan_fusion
 from vitrify.passes.kinds import STRIDED_VIEWS
 from vitrify.passes.lifetimes import find_last_uses
 from vitrify.passes.memory import Memory
@@ -51,7 +51,8 @@ class Lowering:
         self.f = frame.f
         self.memory = memory
         self.contiguity = find_contiguity(graph)
-        self._deferred = find_deferred(graph, memory, cost_of)
+        self.fusion = plan_fusion(graph, memory, cost_of)
+        self._deferred = set(self.fusion.sinks)
         self._last_uses = find_last_uses(graph, self._deferred)
         self._values: dict[Value, Native] = {}
 
