@@ -1,10 +1,14 @@
 """Compares a function that is made static with the function itself."""
 
+import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 import vitrify
+from vitrify import ir
+from vitrify.backends import native
 
 
 def _outcome(function, case):
@@ -36,8 +40,10 @@ def op_names(function, *case):
 
 
 def assert_like_eager(function, *cases, is_open=False):
-    """One program runs all the cases. Errors, results and written arguments must agree."""
-    program = program_for(function, *cases[0], is_open=is_open)
+    """Errors, results and written arguments must agree. One open program runs all the cases."""
+    program = (
+        program_for(function, *cases[0], is_open=True) if is_open else vitrify.to_static(function)
+    )
     for case in cases:
         (error, got), (wanted_error, wanted) = _outcome(program, case), _outcome(function, case)
         assert error == wanted_error
@@ -49,3 +55,17 @@ def assert_like_eager(function, *cases, is_open=False):
                 np.testing.assert_allclose(mine, theirs, rtol=slack, atol=slack, strict=True)
             else:
                 np.testing.assert_array_equal(mine, theirs, strict=True)
+
+
+def llvm_ir(function, *case):
+    """For inputs in C order."""
+    graph = program_for(function, *case)._graph
+    for parameter in graph.body.parameters:
+        if isinstance(parameter.type, ir.ArrayType):
+            parameter.type = replace(parameter.type, contiguous=True)
+    return native.optimised_ir(graph)
+
+
+def kernel_count(function, *case):
+    """How many different loop nests the program has, tiny ones aside."""
+    return len(re.findall(r'^define .*@"?kernel\.', llvm_ir(function, *case), re.MULTILINE))

@@ -72,10 +72,19 @@ class Obstacle(enum.Enum):
 
 @dataclass(slots=True)
 class Plan:
-    """For each deferred node the sinks that compute it, and for the others what stopped that."""
+    """For each deferred node the sinks that compute it, and for the others what stopped that.
+
+    The reductions in `by_rows` are recipes too. A sink that was `merged` runs inside another.
+    """
 
     sinks: dict[Node, set[Node]] = field(default_factory=dict)
     obstacles: dict[Node, Obstacle] = field(default_factory=dict)
+    by_rows: set[Node] = field(default_factory=set)
+    merged: dict[Node, Node] = field(default_factory=dict)
+
+    def kernels_of(self, node: Node) -> set[Node]:
+        """The nodes at which this one's elements are computed."""
+        return {self.merged.get(sink, sink) for sink in self.sinks.get(node, {node})}
 
 
 @dataclass(slots=True)

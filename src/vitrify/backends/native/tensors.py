@@ -121,6 +121,14 @@ class Gathered(Tensor):
     indices: tuple[Operand, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Folded(Tensor):
+    """The source reduced over its last axis, which keeps a size of 1."""
+
+    source: Tensor
+    ufunc: str
+
+
 class Axis(NamedTuple):
     """An index into a source: `start`, plus `step` times the index on the axis `follows`."""
 

@@ -102,7 +102,8 @@ def is_zero(step: Step) -> bool:
 
 def guard(k: Kernel, step: Step, is_idle: Callable[[Step], bool]) -> Stream | None:
     """For `where(mask, x, y)` with a `y` that changes nothing, the mask, if it can be scanned."""
-    if step.name != "where" or not k.loops or not is_idle(step.inputs[2]):
+    is_choice = isinstance(step.tensor, Computed) and step.tensor.name == "where"
+    if not is_choice or not k.loops or not is_idle(step.inputs[2]):
         return None
     flags, innermost = step.inputs[0].stream, k.loops[-1]
     is_long = innermost.extent.constant is None or innermost.extent.constant >= 2 * _STRETCH

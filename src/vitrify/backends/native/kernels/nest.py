@@ -21,6 +21,7 @@ from vitrify.backends.native.tensors import (
     Axis,
     Computed,
     Counting,
+    Folded,
     Gathered,
     Operand,
     Sizes,
@@ -51,11 +52,11 @@ class Stream:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
-    """`name` is the elementwise op's, `stream` is what it loads, and `scalar` what it repeats."""
+    """`tensor` is the recipe that it computes, `stream` what it loads, `scalar` what it repeats."""
 
     emit: Callable[[Kernel, list[Element]], Element]
     inputs: Sequence[Step] = ()
-    name: str = ""
+    tensor: Computed | Folded | None = None
     stream: Stream | None = None
     scalar: Element | None = None
 
@@ -99,6 +100,8 @@ class Nest:
             values = parts(operand)
             return Step(lambda k, _: from_parts([k.take(v) for v in values]), scalar=operand)
         axes = axes[len(axes) - operand.rank :]
+        if isinstance(operand, Folded):
+            axes = [*axes[:-1], Axis()]
         key = operand, *((axis.start.ref, axis.follows, axis.step.ref) for axis in axes)
         if key not in self._steps:
             self._steps[key] = self._new_step(operand, axes)
@@ -108,7 +111,12 @@ class Nest:
         if isinstance(tensor, Computed):
             self.cost += tensor.cost
             inputs = [self._read(operand, axes) for operand in tensor.operands]
-            return Step(lambda k, elements: tensor.compute(k.f, elements), inputs, tensor.name)
+            return Step(lambda k, elements: tensor.compute(k.f, elements), inputs, tensor)
+        if isinstance(tensor, Folded):
+            self.cost += 2
+            return Step(
+                _unfolded, [self._read(tensor.source, [*axes[:-1], self._own_axes[-1]])], tensor
+            )
         if isinstance(tensor, Gathered):
             address = self._locate(tensor, axes, written=False)
             return Step(lambda k, at: load_element(k.f, parts(at[0])[0], tensor.dtype), [address])
@@ -166,6 +174,10 @@ class Nest:
             return address
 
         return Step(emit, [self._read(index, axes[:split]) for index in tensor.indices])
+
+
+def _unfolded(k: Kernel, elements: list[Element]) -> Element:
+    raise AssertionError("a reduction is a recipe only for a kernel that works by rows")
 
 
 def _compose(inner: Axis, outer: Sequence[Axis]) -> Axis:

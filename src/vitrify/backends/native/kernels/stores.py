@@ -6,7 +6,7 @@ from vitrify.backends.native import layouts
 from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import store_element
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import masks
+from vitrify.backends.native.kernels import masks, rows
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
@@ -15,6 +15,12 @@ from vitrify.backends.native.tensors import Array, Layout, Operand, Tensor, ingr
 
 def fill(frame: Frame, target: Array, value: Operand) -> None:
     """`target[...] = value`, for a value that broadcasts and cannot be disturbed by the writes."""
+    rows.either_way(frame, target, value, _fill)
+
+
+def _fill(frame: Frame, target: Array, value: Operand) -> None:
+    if rows.folds_in(value):
+        return rows.fill(frame, target, value)
     nest = Nest(frame, target.shape)
     stream, step = nest.write(target), nest.read(value)
 
@@ -28,6 +34,10 @@ def fill(frame: Frame, target: Array, value: Operand) -> None:
 
 def assign(frame: Frame, target: Array, value: Operand) -> None:
     """Like `fill`, but by way of a temporary where the value overlaps the target."""
+    rows.either_way(frame, target, value, _assign)
+
+
+def _assign(frame: Frame, target: Array, value: Operand) -> None:
     nest = Nest(frame, target.shape)
     stream = nest.write(target)
     nest.read(value)
@@ -37,22 +47,22 @@ def assign(frame: Frame, target: Array, value: Operand) -> None:
     if hazard.constant != 0 and (repeated := _repeated_parts(value, target)):
         with frame.scope():
             copies = {part: _scratch_copy(frame, part) for part in repeated}
-            return assign(frame, target, substitute(value, copies))
+            return _assign(frame, target, substitute(value, copies))
 
     def assign_indirectly() -> None:
         with frame.scope():
             layout = layouts.dense(target.shape, target.dtype.itemsize, target.layout.order)
             temporary = allocate(frame, target.dtype, target.shape, layout, escapes=False)
-            fill(frame, temporary, value)
+            _fill(frame, temporary, value)
             fill(frame, target, temporary)
 
     if hazard.constant is not None:
-        return assign_indirectly() if hazard.constant else fill(frame, target, value)
+        return assign_indirectly() if hazard.constant else _fill(frame, target, value)
     overlapping, apart = frame.f.if_else(hazard)
     with overlapping:
         assign_indirectly()
     with apart:
-        fill(frame, target, value)
+        _fill(frame, target, value)
 
 
 def _repeated_parts(value: Operand, target: Array) -> list[Array]:

@@ -8,7 +8,18 @@ from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.kernels import masks, reductions
 from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.tensors import ONE, Array, Layout, Sizes, Tensor, product
+from vitrify.backends.native.tensors import (
+    ONE,
+    Array,
+    Axis,
+    Folded,
+    Layout,
+    Sizes,
+    Tensor,
+    placed,
+    product,
+    view,
+)
 from vitrify.ir import Node
 from vitrify.ops.rules import INDEX
 from vitrify.passes.kinds import is_array
@@ -42,6 +53,11 @@ def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
         return reductions.reduce_all(frame, ufunc, source)
     shape = _collapsed(source.shape, axes)
     layout = layouts.like_ufunc(frame, shape, source.dtype.itemsize, [source])
+    if node in lowering.fusion.by_rows:
+        folded = Folded(source.dtype, shape, layout, source, ufunc)
+        if node.attributes["keepdims"]:
+            return folded
+        return view(frame.f, folded, shape[:-1], [*placed(range(axes[0])), Axis()])
     dropped = () if node.attributes["keepdims"] else axes
     result, target = allocate_collapsed(lowering, node, shape, layout, dropped)
     reductions.reduce(frame, ufunc, source, axes, target)

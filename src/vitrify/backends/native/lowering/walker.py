@@ -25,6 +25,7 @@ from vitrify.passes.fusion import plan_fusion
 from vitrify.passes.kinds import STRIDED_VIEWS
 from vitrify.passes.lifetimes import find_last_uses
 from vitrify.passes.memory import Memory
+from vitrify.passes.rows import fuse_rows
 
 Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)
@@ -52,6 +53,7 @@ class Lowering:
         self.memory = memory
         self.contiguity = find_contiguity(graph)
         self.fusion = plan_fusion(graph, memory, cost_of)
+        fuse_rows(graph, memory, self.fusion)
         self._deferred = set(self.fusion.sinks)
         self._last_uses = find_last_uses(graph, self._deferred)
         self._values: dict[Value, Native] = {}

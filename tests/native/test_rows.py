@@ -1,0 +1,97 @@
+"""Reductions over the last axis run in one kernel with what uses them, and stay right."""
+
+import numpy as np
+import pytest
+from eager_runs import assert_like_eager, kernel_count
+
+
+def softmax(x, w):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def layer_norm(x, w):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * w
+
+
+def log_sum_exp(x, w):
+    top = x.max(-1)
+    return np.log(np.exp(x - top[..., None]).sum(-1)) + top
+
+
+def variance(x, w):
+    return x.var(axis=-1)
+
+
+def unit_rows_in_place(x, w):
+    x /= np.sqrt((x * x).sum(-1))[..., None]
+
+
+def softmax_in_place(x, w):
+    x[...] = softmax(x, w)
+
+
+def onto_other_rows(x, w):
+    x[1:] = softmax(x[:-1], w)
+
+
+def onto_other_columns(x, w):
+    x[..., ::-1] = softmax(x, w)
+
+
+def total_also_returned(x, w):
+    total = abs(x).sum(-1, keepdims=True)
+    return x / total, total
+
+
+def written_in_between(x, w):
+    top = x.max(-1, keepdims=True)
+    x += 1
+    return x - top
+
+
+def totals_along_the_other_axis(x, w):
+    square = x[:5, :5]
+    return square - square.sum(-1) * square.max(-1)[:, None]
+
+
+def rows_of_another_width(x, w):
+    return x.sum(-1, keepdims=True) * w[:3] + x[:, :1]
+
+
+def transposed(x, w):
+    return softmax(x.T, w)
+
+
+FUSED = [softmax, layer_norm, log_sum_exp, variance, unit_rows_in_place, softmax_in_place]
+OTHERS = [
+    *(onto_other_rows, onto_other_columns, total_also_returned, written_in_between),
+    *(totals_along_the_other_axis, rows_of_another_width, transposed),
+]
+
+
+def inputs(*shape, dtype=np.float64):
+    random = np.random.default_rng(0)
+    x = random.normal(size=shape).astype(dtype)
+    x.reshape(-1)[3:4], x.reshape(-1)[-1:] = -np.inf, np.nan
+    return x, random.normal(size=shape[-1]).astype(dtype)
+
+
+@pytest.mark.parametrize("function", FUSED)
+def test_one_kernel_does_it_all(function):
+    case = inputs(6, 20, 333, dtype=np.float32)
+    assert kernel_count(function, *case) == 1
+    assert_like_eager(function, case)
+
+
+@pytest.mark.parametrize("function", OTHERS)
+def test_what_cannot_run_by_rows_stays_right(function):
+    assert_like_eager(function, inputs(9, 70))
+
+
+@pytest.mark.parametrize("function", FUSED + OTHERS)
+def test_open_sizes(function):
+    shapes = [(9, 70), (1, 7), (6, 1), (0, 5), (5, 0), (5, 5), (3, 1500)]
+    cases = [inputs(*shape) for shape in shapes]
+    cases.append((np.asfortranarray(cases[0][0]), cases[0][1]))
+    assert_like_eager(function, *cases, is_open=True)
