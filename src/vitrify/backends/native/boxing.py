@@ -12,7 +12,6 @@ from typing import TypeAlias
 import numpy as np
 
 from vitrify.backends.native import cpython, layouts
-from vitrify.backends.native.allocation import new_ndarray
 from vitrify.backends.native.cpython import field
 from vitrify.backends.native.elements import Complex, Element, load_element, parts, store_element
 from vitrify.backends.native.frame import Frame
@@ -29,7 +28,7 @@ from vitrify.backends.native.llvm import (
     Value,
     const,
 )
-from vitrify.backends.native.runtime import helper
+from vitrify.backends.native.runtime import helper, new_ndarray
 from vitrify.backends.native.tensors import IS_OWNER, ZERO, Array, Layout, Tensor
 from vitrify.ir import INT, INT_MAX, ArrayType, ListType, ScalarType, Type
 

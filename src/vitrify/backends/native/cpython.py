@@ -14,9 +14,10 @@ import numpy as np
 
 from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Function, Type, Value
 
-# Byte offsets in PyObject, PyListObject, NumPy's scalars, PyArrayObject and PyArray_Descr.
+# Byte offsets in PyObject, lists, bytes, NumPy's scalars, PyArrayObject and PyArray_Descr.
 OBJECT_TYPE = 8
 LIST_LENGTH, LIST_ITEMS = 16, 24
+BYTES_LENGTH, BYTES_DATA = 16, bytes.__basicsize__ - 1
 SCALAR_VALUE = 16
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = (
     16,
@@ -38,16 +39,32 @@ _NUMPY_API = {
     "PyArray_NewFromDescr": 94,
     "PyArray_Concatenate": 168,
     "PyArray_SetBaseObject": 282,
+    "PyDataMem_SetHandler": 304,
+    "PyDataMem_DefaultHandler": 306,
 }
+
+
+def capsule_pointer(capsule: object, name: bytes | None) -> int:
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))
+
+
+def new_capsule(address: int, name: bytes) -> object:
+    """The capsule borrows the name."""
+    parameters = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, *parameters)
+    return signature(("PyCapsule_New", ctypes.pythonapi))(address, name, None)
+
+
+def keep_forever(item: object) -> None:
+    """For what native code may need even while the interpreter shuts down."""
+    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(item)
 
 
 @cache
 def numpy_symbols() -> dict[str, int]:
-    signature = ctypes.PYFUNCTYPE(
-        ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
-    )
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    table = ctypes.cast(capsule_pointer(capsule, None), ctypes.POINTER(ctypes.c_void_p))
     return {name: table[position] for name, position in _NUMPY_API.items()}
 
 

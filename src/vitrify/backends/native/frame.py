@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 # Work, in simple operations, between two looks at pending signals: some tens of milliseconds.
 _WORK_BETWEEN_POLLS = 1 << 25
+_LASTING_SLOTS = 64
 
 
 def _make_error(
@@ -58,6 +59,7 @@ class Frame:
         self._table, self._slots, self._scratch = table, slots, scratch
         self._positions: dict[int, int] = {}
         self._open_slots: list[int] = []
+        self._lasting_slots_left = _LASTING_SLOTS
         self._remembered: dict[Hashable, Any] = {}
         self._fuel = f.variable(I64, _WORK_BETWEEN_POLLS)
 
@@ -104,6 +106,14 @@ class Frame:
 
     def new_slot(self) -> int:
         self._open_slots.append(self.slot_count)
+        self.slot_count += 1
+        return self.slot_count - 1
+
+    def new_lasting_slot(self, otherwise: int) -> int:
+        """In a loop, one of a few slots that keep what they hold from one pass to the next."""
+        if not self.f.is_in_loop or not self._lasting_slots_left:
+            return otherwise
+        self._lasting_slots_left -= 1
         self.slot_count += 1
         return self.slot_count - 1
 

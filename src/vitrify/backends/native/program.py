@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vitrify import ops
-from vitrify.backends.native import cpython, runtime
+from vitrify.backends.native import cpython, recycling, runtime
 from vitrify.backends.native.boxing import Native, fits, unbox
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.overlap import span
@@ -66,7 +66,7 @@ def emit_program(graph: Graph, cautious: Callable[..., Any] | None) -> Emitted:
         f.ret(cpython.retain(f, box_tuple(frame, graph.body.results or (), results)))
 
     Lowering(frame, graph, memory).region(graph.body, inputs, finish)
-    _emit_entry(module, frame)
+    _emit_entry(module, frame, is_reentrant)
     return Emitted(module, frame.constants)
 
 
@@ -121,13 +121,17 @@ def _any_overlap(f: Function, spans: Value, writers: Value, count: Value) -> Val
     return FALSE
 
 
-def _emit_entry(module: Module, frame: Frame) -> None:
+def _emit_entry(module: Module, frame: Frame, calls_python: bool) -> None:
     """Provides the slots, and empties them however the run ends."""
     f = module.function(ENTRY, PTR, [PTR, PTR, I64])
     constants, arguments, count = f.arguments
     slots, scratch = f.alloca(PTR, frame.slot_count), f.alloca(I64, frame.scratch_words)
     f.memset(slots, 0, 8 * frame.slot_count)
     table = cpython.field(f, PTR, constants, cpython.LIST_ITEMS)
+    if keeps_all_blocks := recycling.is_used_by(module) and not calls_python:
+        recycling.begin_run(f)
     result = f.call(frame.f.callee, table, arguments, count, slots, scratch)
     runtime.release(f, slots, frame.slot_count)
+    if keeps_all_blocks:
+        recycling.end_run(f)
     f.ret(result)

@@ -44,6 +44,8 @@ def helper(
 
 # Optimising code that runs once, on the way out, would only cost compile time.
 _COLD = "noinline cold optnone"
+# The same goes for code whose few instructions are nothing beside the work that it manages.
+QUICKLY_COMPILED = "noinline optnone"
 
 
 @helper(VOID, PTR, I64, attributes="noinline optsize")
@@ -54,6 +56,17 @@ def release(f: Function, slots: Value, count: Value) -> None:
         with f.if_(reference != NULL):
             f.store(NULL, slot)
             cpython.drop(f, reference)
+
+
+@helper(PTR, PTR, I32, PTR, PTR, I32)
+def new_ndarray(
+    f: Function, dtype: Value, rank: Value, sizes: Value, data: Value, flags: Value
+) -> Value:
+    """Strides follow the sizes. With no data, NumPy checks the sizes and allocates."""
+    strides = sizes + 8 * f.cast(rank, I64)
+    kind = f.module.external("PyArray_Type")
+    arguments = (kind, cpython.retain(f, dtype), rank, sizes, strides, data, flags, NULL)
+    return f.call_external("PyArray_NewFromDescr", PTR, *arguments)
 
 
 def throw(f: Function, error: Value) -> None:

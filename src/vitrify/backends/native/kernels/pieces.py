@@ -18,9 +18,9 @@ from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.overlap import overlaps_itself
 from vitrify.backends.native.kernels.schedule import Loop
 from vitrify.backends.native.llvm import FALSE, I64, NULL, PTR, VOID, Callee, Function, Type, Value
+from vitrify.backends.native.runtime import QUICKLY_COMPILED
 from vitrify.backends.native.tensors import ONE, ZERO, constants, product
 from vitrify.backends.native.threads import jobs
-from vitrify.backends.native.threads.pool import QUICKLY_COMPILED
 
 # Gives the result for two stretches of a nest from theirs, the earlier first.
 Combine: TypeAlias = Callable[[Function, Element, Element], Element]

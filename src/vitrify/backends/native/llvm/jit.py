@@ -14,10 +14,15 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from vitrify.backends.native.llvm.disk_cache import cached
 from vitrify.backends.native.llvm.host import host
 from vitrify.backends.native.llvm.module import Module
+
+# Part of the cache's key. It goes up when this file would make other code of the same text.
+_PIPELINE_VERSION = 1
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -101,4 +106,8 @@ def link(image: bytes, exports: Iterable[str], symbols: Mapping[str, int] | None
 def compile_module(
     module: Module, symbols: Mapping[str, int] | None = None, *, level: int = 2
 ) -> Library:
-    return link(compile_object(module, level=level), module.exports, symbols)
+    """Compiles, unless the disk cache has the code, and links."""
+    text = str(module)
+    key = f"{_PIPELINE_VERSION} {llvmlite.__version__} {llvm.llvm_version_info} {host()} {level}"
+    image = cached(f"{key}\n{text}", lambda: compile_object(text, level=level))
+    return link(image, module.exports, symbols)

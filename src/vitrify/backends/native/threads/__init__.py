@@ -10,7 +10,7 @@ import ctypes
 import os
 from functools import cache
 
-from vitrify.backends.native import llvm
+from vitrify.backends.native import cpython, llvm
 from vitrify.backends.native.threads import jobs, pool
 from vitrify.backends.native.threads.count import thread_count
 
@@ -23,7 +23,7 @@ def _library() -> llvm.Library:
     pool.define_controls(module)
     jobs.define_spread(module)
     library = llvm.compile_module(module, level=0)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Workers outlive the interpreter.
+    cpython.keep_forever(library)
     # These keep the GIL, so that no other thread can begin a job while they wait for the pool.
     stop, reset = (ctypes.PYFUNCTYPE(None)(library[name]) for name in (pool.STOP, pool.RESET))
     os.register_at_fork(before=stop, after_in_child=reset)

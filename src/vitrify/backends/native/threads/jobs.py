@@ -29,9 +29,8 @@ from vitrify.backends.native.llvm import (
     Value,
     const,
 )
-from vitrify.backends.native.runtime import helper
+from vitrify.backends.native.runtime import QUICKLY_COMPILED, helper
 from vitrify.backends.native.threads import pool
-from vitrify.backends.native.threads.pool import QUICKLY_COMPILED
 
 SPREAD = "vitrify_spread"
 RESULT_BYTES = 64

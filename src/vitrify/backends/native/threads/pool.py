@@ -25,13 +25,10 @@ from vitrify.backends.native.llvm import (
     atomics,
     const,
 )
-from vitrify.backends.native.runtime import helper
+from vitrify.backends.native.runtime import QUICKLY_COMPILED, helper
 
 STOP, RESET, RESIZE = "vitrify_stop", "vitrify_reset", "vitrify_resize"
 MOST_THREADS = 256
-
-# This code spends its time on cache misses, which no optimiser would help.
-QUICKLY_COMPILED = "noinline optnone"
 
 # Byte offsets in the pool. What different threads write is in different cache lines.
 _GATE, _RUN, _JOB = 0, 8, 16
