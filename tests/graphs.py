@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vitrify import ir, ops
+from vitrify import ir, ops, to_static
 from vitrify.location import Location
 
 
@@ -73,6 +73,15 @@ def sketch(body, *examples, is_open=False):
     types = [opened(type) for type in types] if is_open else types
     graph = ir.Graph("sketch", s.block(lambda *inputs: body(s, *inputs), *types))
     ir.verify(graph)
+    return graph
+
+
+def staged(function, *arguments):
+    """The graph of a Python function, for inputs in C order."""
+    graph = to_static(function).program(*arguments)._graph
+    for parameter in graph.body.parameters:
+        if isinstance(parameter.type, ir.ArrayType):
+            parameter.type = replace(parameter.type, contiguous=True)
     return graph
 
 

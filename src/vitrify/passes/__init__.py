@@ -12,7 +12,9 @@ from vitrify.ir import Graph
 from vitrify.passes.common_arrays import share_common_arrays
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.masks import spread_masked_work
+from vitrify.passes.memory import Memory
 from vitrify.passes.simplify import simplify
+from vitrify.passes.widening import widen_loops
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     simplify,
@@ -27,4 +29,16 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
 def optimize(graph: Graph) -> Graph:
     for run in PASSES:
         graph = run(graph)
+    return graph
+
+
+# These hold only where the inputs that are written are writable and overlap no other input.
+LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (widen_loops,)
+
+
+def restructure_loops(graph: Graph) -> Graph:
+    for run in LOOP_PASSES:
+        changed = run(graph, Memory(graph, separate_inputs=True))
+        if changed is not graph:
+            graph = remove_dead_code(simplify(changed))
     return graph

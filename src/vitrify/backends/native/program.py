@@ -20,6 +20,7 @@ from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.lowering.host import box_tuple
 from vitrify.backends.native.tensors import IS_OWNER, Array
 from vitrify.ir import Graph
+from vitrify.passes import restructure_loops
 from vitrify.passes.memory import Memory
 
 ENTRY = "call"
@@ -38,6 +39,8 @@ class Emitted:
 
 def emit_program(graph: Graph, cautious: Callable[..., Any] | None) -> Emitted:
     """Without a `cautious` version to turn to, this one assumes nothing of its inputs."""
+    if cautious is not None:
+        graph = restructure_loops(graph)
     module = Module()
     f = module.function("run", PTR, [PTR, PTR, I64, PTR, PTR], internal=True, attributes="noinline")
     table, arguments, count, slots, scratch = f.arguments

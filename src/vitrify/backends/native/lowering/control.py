@@ -33,9 +33,13 @@ def _carriers(lowering: Lowering, values: Sequence[Named]) -> list[Carrier]:
 @lowers(ops.IF)
 def branch(lowering: Lowering, node: Node, condition: Value) -> list[Native]:
     carriers = _carriers(lowering, node.results)
-    for arm, region in zip(lowering.f.if_else(condition), node.regions, strict=True):
-        with arm:
-            lowering.region(region, [], partial(hand_over, lowering.frame, carriers))
+    finish = partial(hand_over, lowering.frame, carriers)
+    if condition.constant is not None:
+        lowering.region(node.regions[0 if condition.constant else 1], [], finish)
+    else:
+        for arm, region in zip(lowering.f.if_else(condition), node.regions, strict=True):
+            with arm:
+                lowering.region(region, [], finish)
     return [carrier.get() for carrier in carriers]
 
 

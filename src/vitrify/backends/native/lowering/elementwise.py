@@ -61,6 +61,10 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         found = integers.compute(frame, name, words, checked=is_checked(node))
         if found is not None:
             return found
+    elif len(elements) == 2 and all(numeric(v).dtype == np.int64 for v in node.operands):
+        decided = integers.compare(frame, name, parts(elements[0])[0], parts(elements[1])[0])
+        if decided is not None:
+            return decided
     return compute(frame.f, elements)
 
 

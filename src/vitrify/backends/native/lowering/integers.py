@@ -35,6 +35,19 @@ def compute(frame: Frame, name: str, operands: Sequence[Value], *, checked: bool
     return _checked(frame, name, operands) if checked else None
 
 
+def compare(frame: Frame, name: str, left: Value, right: Value) -> Value | None:
+    """The outcome of a comparison, if the ranges decide it."""
+    if name.startswith("greater"):
+        left, right = right, left
+    if name in ("less", "greater"):
+        outcome = frame.ranges.less(left, right)
+    elif name in ("less_equal", "greater_equal"):
+        outcome = ~frame.ranges.less(right, left)
+    else:
+        return None
+    return None if outcome.constant is None else outcome
+
+
 def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> Value:
     operation, symbol = _RING[name]
     low, high = frame.ranges.exact(operation, left, right)

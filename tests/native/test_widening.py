@@ -1,0 +1,154 @@
+"""Loops that become operations on whole slices still do what the eager loop does."""
+
+import importlib.util
+import random
+
+import numpy as np
+import pytest
+from graphs import numbers, op_names, staged
+
+import vitrify
+from vitrify.passes import optimize, restructure_loops
+
+
+def column_dots(a, b, y, low, high, i):
+    for j in range(low, high):
+        b[i, j] += np.dot(a[i + 1 :, i], b[i + 1 :, j])
+
+
+def row_after_a_corner(a, b, y, low, high, i):
+    for j in range(low, high):
+        a[i, j] -= a[i, :i] @ a[:i, j]
+
+
+def two_writes(a, b, y, low, high, i):
+    for j in range(low, high):
+        y[j] = a[:, i] @ b[:, j]
+        b[:, j] -= a[:, i] * y[j]
+
+
+def columns_into_a_row(a, b, y, low, high, i):
+    for k in range(low, high):
+        b[i, : i + 1] += 2 * a[i, k] * a[: i + 1, k]
+
+
+def scalar_stencil(a, b, y, low, high, i):
+    for j in range(low, high):
+        b[i, j] = a[i, j - 1] + a[i + 1, j + 1] + b[i - 1, j + 1] * j
+
+
+def scalar_sum(a, b, y, low, high, i):
+    total = 1.0
+    for j in range(low, high):
+        total -= a[i, j] * y[j]
+    return total
+
+
+def sum_in_memory(a, b, y, low, high, i):
+    for k in range(low, high):
+        y[i] += a[i, k] * y[k]
+
+
+def recurrence(a, b, y, low, high, i):
+    for j in range(low, high):
+        a[:, j] += a[:, j - 1]
+
+
+def reads_the_running_sum(a, b, y, low, high, i):
+    for j in range(low, high):
+        y[0] += a[i, j]
+        b[:, j] = y[0]
+
+
+def writes_one_place(a, b, y, low, high, i):
+    for j in range(low, high):
+        y[:] = a[:, j]
+
+
+WIDENED = [
+    *(column_dots, row_after_a_corner, two_writes, columns_into_a_row),
+    *(scalar_stencil, scalar_sum, sum_in_memory),
+]
+KEPT = [recurrence, reads_the_running_sum, writes_one_place]
+BOUNDS = [(0, 12), (1, 11), (3, 12), (0, 13), (-2, 5), (-5, -1), (7, 2), (4, 4), (2, -3)]
+
+
+def outcome(function, arrays, *integers):
+    arrays = [array.copy() for array in arrays]
+    try:
+        result = function(*arrays, *integers)
+    except (IndexError, ValueError, OverflowError) as error:
+        result = type(error)
+    return result, [array.tolist() for array in arrays]
+
+
+def inputs(rows=12, columns=12):
+    return numbers((12, 12)), numbers((rows, columns))[::-1].copy(), numbers(12)
+
+
+@pytest.mark.parametrize("function", WIDENED + KEPT)
+def test_only_independent_trips_are_widened(function):
+    graph = optimize(staged(function, *inputs(), 3, 12, 3))
+    assert (op_names(restructure_loops(graph)) != op_names(graph)) == (function in WIDENED)
+
+
+@pytest.mark.parametrize("function", WIDENED + KEPT)
+def test_results_writes_and_errors_are_eager(function):
+    static = vitrify.to_static(function)
+    for arrays in (inputs(), inputs(rows=9), inputs(columns=7), inputs(rows=1)):
+        for low, high in BOUNDS:
+            for i in (0, 3, 11, 12, -1):
+                expected = outcome(function, arrays, low, high, i)
+                assert outcome(static, arrays, low, high, i) == expected
+
+
+def test_overlapping_inputs_keep_the_order_of_trips():
+    expected, found = numbers((12, 12)), numbers((12, 12))
+    two_writes(expected, expected, expected[0], 0, 12, 3)
+    vitrify.to_static(two_writes)(found, found, found[0], 0, 12, 3)
+    np.testing.assert_allclose(found, expected)
+
+
+def random_source(rng):
+    def index():
+        return rng.choice(["j", "j", "j", "j + 1", "j - 1", "i", "i + 1", "0"])
+
+    def element():
+        matrix = rng.choice("ab")
+        return rng.choice([f"y[{index()}]", f"{matrix}[i, {index()}]", f"{matrix}[{index()}, 1]"])
+
+    def column():
+        return f"{rng.choice('ab')}[{rows}, {index()}]"
+
+    def statement():
+        operator = rng.choice(["=", "+=", "-="])
+        return rng.choice(
+            [
+                f"{element()} {operator} {element()} - {element()}",
+                f"{element()} {operator} {column()} @ a[{rows}, i]",
+                f"{element()} {operator} {column()}.max()",
+                f"{column()} {operator} {column()} - {element()}",
+            ]
+        )
+
+    rows = rng.choice([":", ":i", "i + 1:", "1:-1"])
+    body = "".join(f"        {statement()}\n" for _ in range(rng.choice([1, 1, 2])))
+    return f"def loop(a, b, y, low, high, i):\n    for j in range(low, high):\n{body}"
+
+
+def test_random_loops(tmp_path):
+    rng, tried = random.Random(0), 0
+    while tried < 8:
+        path = tmp_path / f"loop{rng.getrandbits(64)}.py"
+        path.write_text(random_source(rng))
+        spec = importlib.util.spec_from_file_location(path.stem, path)
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+        static, arrays = vitrify.to_static(module.loop), inputs()
+        graph = optimize(staged(module.loop, *arrays, 3, 12, 3))
+        if restructure_loops(graph) is graph:
+            continue
+        tried += 1
+        for low, high in BOUNDS:
+            for i in (0, 3, 11, -1):
+                expected = outcome(module.loop, arrays, low, high, i)
+                assert outcome(static, arrays, low, high, i) == expected, path.read_text()
