@@ -46,7 +46,7 @@ def scalar_sum(a, b, y, low, high, i):
 
 def sum_in_memory(a, b, y, low, high, i):
     for k in range(low, high):
-        y[i] += a[i, k] * y[k]
+        y[i] += a[i, k] * y[k + 1]
 
 
 def recurrence(a, b, y, low, high, i):
@@ -88,7 +88,7 @@ def inputs(rows=12, columns=12):
 
 @pytest.mark.parametrize("function", WIDENED + KEPT)
 def test_only_independent_trips_are_widened(function):
-    graph = optimize(staged(function, *inputs(), 3, 12, 3))
+    graph = optimize(staged(function, numbers((14, 14)), numbers((14, 14)), numbers(14), 3, 12, 3))
     assert (op_names(restructure_loops(graph)) != op_names(graph)) == (function in WIDENED)
 
 
@@ -144,7 +144,7 @@ def test_random_loops(tmp_path):
         spec = importlib.util.spec_from_file_location(path.stem, path)
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         static, arrays = vitrify.to_static(module.loop), inputs()
-        graph = optimize(staged(module.loop, *arrays, 3, 12, 3))
+        graph = optimize(staged(module.loop, *arrays, 1, 11, 3))
         if restructure_loops(graph) is graph:
             continue
         tried += 1
