@@ -37,7 +37,11 @@ class Emitted:
     constants: list[Any]
 
 
-def emit_program(graph: Graph, cautious: Callable[..., Any] | None) -> Emitted:
+def emit_program(
+    graph: Graph,
+    cautious: Callable[..., Any] | None,
+    lowering: Callable[[Frame, Graph, Memory], Lowering] = Lowering,
+) -> Emitted:
     """Without a `cautious` version to turn to, this one assumes nothing of its inputs."""
     if cautious is not None:
         graph = restructure_loops(graph)
@@ -68,7 +72,7 @@ def emit_program(graph: Graph, cautious: Callable[..., Any] | None) -> Emitted:
     def finish(results: list[Native]) -> None:
         f.ret(cpython.retain(f, box_tuple(frame, graph.body.results or (), results)))
 
-    Lowering(frame, graph, memory).region(graph.body, inputs, finish)
+    lowering(frame, graph, memory).region(graph.body, inputs, finish)
     _emit_entry(module, frame, is_reentrant)
     return Emitted(module, frame.constants)
 
