@@ -31,7 +31,7 @@ from time import perf_counter
 start = perf_counter()
 import numpy
 between = perf_counter()
-import vitrify
+{statement}
 print(between - start, perf_counter() - between)
 """
 
@@ -65,14 +65,14 @@ def warm_call():
     ]
 
 
-def import_time():
-    command = [sys.executable, "-c", IMPORT_PROBE]
+def import_time(statement):
+    command = [sys.executable, "-c", IMPORT_PROBE.format(statement=statement)]
     # Bytecode is cached, as in an installed package, whatever this shell's setting.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     probes = [subprocess.check_output(command, env=environment).split() for _ in range(10)]
     numpy, ours = (min(map(float, column)) for column in zip(*probes, strict=True))
     return [
-        "Import, after NumPy's",
+        f"`{statement}`, after NumPy",
         f"{ours * 1e3:.1f} ms",
         f"NumPy: {numpy * 1e3:.1f} ms",
         f"{ours / numpy:.2f}x",
@@ -142,7 +142,14 @@ def bandwidth(size=2**25):
     ]
 
 
-MEASURES = {"call": warm_call, "import": import_time, "compile": compile_time, "stream": bandwidth}
+MEASURES = {
+    "call": warm_call,
+    "import": lambda: import_time("import vitrify"),
+    # The package loads its parts on first use, so this is what a module with a decorator pays.
+    "decorator": lambda: import_time("from vitrify import to_static"),
+    "compile": compile_time,
+    "stream": bandwidth,
+}
 
 
 def main():
