@@ -13,6 +13,8 @@ from vitrify.passes.common_arrays import share_common_arrays
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.masks import spread_masked_work
 from vitrify.passes.memory import Memory
+from vitrify.passes.product_batches import batch_products
+from vitrify.passes.product_pairs import pair_products
 from vitrify.passes.simplify import simplify
 from vitrify.passes.widening import widen_loops
 
@@ -33,7 +35,11 @@ def optimize(graph: Graph) -> Graph:
 
 
 # These hold only where the inputs that are written are writable and overlap no other input.
-LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (widen_loops,)
+LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (
+    widen_loops,
+    batch_products,
+    pair_products,
+)
 
 
 def restructure_loops(graph: Graph) -> Graph:

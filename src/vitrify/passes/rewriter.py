@@ -6,7 +6,8 @@ a node that always raises is dropped.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -86,6 +87,15 @@ class Rewriter:
                 if not covers(before.type, after.type):
                     self.unreachable()  # Sizes that are now known cannot fit, so the node raises.
         return new
+
+    def choose(self, condition: Value, *arms: Callable[[], Sequence[Value]]) -> list[Value]:
+        """Build a branch whose two arms are what these functions build and give."""
+        regions = []
+        for arm in arms:
+            with self.builder.nested() as region, suppress(_RegionEnded):
+                region.results = list(arm())
+            regions.append(region)
+        return self.builder.node(ops.IF, condition, regions=regions).results
 
     def defined(self, value: Value) -> Value:
         """Only a path that never runs can compute on an undefined value."""

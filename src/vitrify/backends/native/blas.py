@@ -9,17 +9,19 @@ from functools import cache
 
 import numpy as np
 
-from vitrify.backends.native.elements import constant, parts
+from vitrify.backends.native.elements import constant, load_element, parts, store_element
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import c_copy
-from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Type, Value, const
+from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Function, Type, Value, const
 from vitrify.backends.native.merging import either
-from vitrify.backends.native.tensors import ZERO, Array, Sizes, array_view, placed, product
+from vitrify.backends.native.tensors import ZERO, Array, Sizes, array_view, placed, product, same
 from vitrify.ir import DType
 
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = (const(I32, code) for code in (101, 111, 112))
+_UPPER = const(I32, 121)
+_MIRRORED_AT_ONCE = 16
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
-_ROUTINES = [letter + name for letter in _LETTERS.values() for name in ("gemm", "gemv")]
+_ROUTINES = [letter + name for letter in _LETTERS.values() for name in ("gemm", "gemv", "syrk")]
 
 # How NumPy's wheels, Apple's Accelerate and system libraries spell a routine, and their integers.
 _SPELLINGS = (
@@ -101,6 +103,7 @@ def _swapped(frame: Frame, array: Array) -> Array:
 def multiply(frame: Frame, blas: Blas, left: Array, right: Array, target: Array) -> None:
     """Operands have two axes or more, none empty. The target's matrices are C-contiguous."""
     f, dtype, batch = frame.f, target.dtype, target.shape[:-2]
+    is_symmetric = _are_transposes(left, right)
     if left.shape[-2].constant == 1:
         left, right = _swapped(frame, right), _swapped(frame, left)
     a, b = _prepare(frame, blas, left), _prepare(frame, blas, right)
@@ -118,10 +121,32 @@ def multiply(frame: Frame, blas: Blas, left: Array, right: Array, target: Array)
             rows, columns = f.select(a.by_rows, m, k), f.select(a.by_rows, k, m)
             step = f.select(b.by_rows, ldb, one)
             name, arguments = "gemv", [form_a, rows, columns, alpha, x, lda, y, step, beta, z, one]
+        elif is_symmetric:
+            name, arguments = "syrk", [_UPPER, form_a, n, k, alpha, x, lda, beta, z, n]
         else:
             name, arguments = "gemm", [form_a, form_b, m, n, k, alpha, x, lda, y, ldb, beta, z, n]
         f.call_external(f"blas_{_LETTERS[dtype.char]}{name}", VOID, _ROW_MAJOR, *arguments)
+        if name == "syrk":
+            _mirror(f, dtype, z, target.shape[-1])
     f.call_external("PyEval_RestoreThread", VOID, thread)
+
+
+def _are_transposes(left: Array, right: Array) -> bool:
+    def describe(array: Array, step: int) -> Sizes:
+        sizes = (*array.shape[:-2], *array.shape[-2:][::step])
+        return array.base, *sizes, *array.strides[:-2], *array.strides[-2:][::step]
+
+    return left.offset == right.offset and same(describe(left, 1), describe(right, -1))
+
+
+def _mirror(f: Function, dtype: DType, matrix: Value, side: Value) -> None:
+    """Copies the upper triangle to the lower, a band of rows at a time."""
+    hints = [f.module.loop_hint("unroll.disable"), f.module.loop_hint("vectorize.width", 1)]
+    with f.loop(side, step=_MIRRORED_AT_ONCE) as top, f.loop(side, start=top + 1) as column:
+        bottom = f.minimum(top + _MIRRORED_AT_ONCE, column)
+        with f.loop(bottom, start=top, hints=hints) as row:
+            element = load_element(f, matrix + (row * side + column) * dtype.itemsize, dtype)
+            store_element(f, element, matrix + (column * side + row) * dtype.itemsize)
 
 
 def _number(frame: Frame, number: int, dtype: DType) -> Value:

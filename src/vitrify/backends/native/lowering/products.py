@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from vitrify import ops
 from vitrify.backends.native import blas, layouts
 from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.elements import Element, element_cost, emit_element
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import reductions
-from vitrify.backends.native.kernels.stores import in_memory
+from vitrify.backends.native.kernels import few_rows, matrix_vector, reductions
 from vitrify.backends.native.llvm import F64, FALSE, Function, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.reductions import allocate_collapsed
@@ -28,9 +29,11 @@ from vitrify.backends.native.tensors import (
     view,
 )
 from vitrify.ir import Node
+from vitrify.passes.product_pairs import BOTH_WAYS
 
 # Multiplications in one product, up to which calling BLAS costs more than it saves.
 _INLINE_MATRIX, _INLINE_VECTOR = 512, 4096
+_SHORTEST_LINE = 8
 
 
 @lowers(ops.MATMUL)
@@ -44,6 +47,12 @@ def matmul(lowering: Lowering, node: Node, left: Tensor, right: Tensor) -> Nativ
     right = replace(right, shape=(*right.shape[:-2], depth, *right.shape[1:][-1:]))
     if ranks == (1, 1):
         return reductions.reduce_all(frame, "add", _products(left, right, (depth,), left.layout))
+    if 1 in ranks and _suits_lines(matrix := right if left.rank == 1 else left):
+        summed = ranks.index(1)
+        length = (matrix.shape[1 - summed],)
+        result = lowering.allocate(node.result, length, layouts.dense(length, left.dtype.itemsize))
+        _multiply_vector(frame, matrix, (left, right)[summed], result, summed)
+        return result
     if left.rank == 1:
         left = view(f, left, (ONE, depth), placed([1]))
     if right.rank == 1:
@@ -55,6 +64,35 @@ def matmul(lowering: Lowering, node: Node, left: Tensor, right: Tensor) -> Nativ
     result, target = allocate_collapsed(lowering, node, shape, layout, dropped)
     _multiply(frame, left, right, target)
     return result
+
+
+@lowers(BOTH_WAYS)
+def both_ways(
+    lowering: Lowering, node: Node, matrix: Array, right: Array, left: Array | None = None
+) -> list[Native]:
+    first, second = (
+        lowering.allocate(result, (size,), layouts.dense((size,), matrix.dtype.itemsize))
+        for result, size in zip(node.results, matrix.shape, strict=True)
+    )
+    right = replace(right, shape=matrix.shape[1:])
+    with lowering.frame.scope():
+        matrix_vector.multiply_both_ways(lowering.frame, matrix, right, left, (first, second))
+    return [first, second]
+
+
+def _suits_lines(matrix: Tensor) -> bool:
+    """Whether taking several lines at a time beats a plain sum of products."""
+    if matrix.rank != 2 or matrix.dtype.kind != "f" or matrix.long_axes is None:
+        return False
+    return all(size.constant is None or size.constant >= _SHORTEST_LINE for size in matrix.shape)
+
+
+def _multiply_vector(
+    frame: Frame, matrix: Tensor, vector: Tensor, target: Array, axis: int
+) -> None:
+    if _is_by_columns(matrix):
+        matrix, axis = view(frame.f, matrix, matrix.shape[::-1], placed([1, 0])), 1 - axis
+    matrix_vector.multiply(frame, matrix, vector, target, axis)
 
 
 def _result_layout(frame: Frame, shape: Sizes, left: Tensor, right: Tensor) -> Layout:
@@ -84,15 +122,23 @@ def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
     if library and isinstance(left, Array) and isinstance(right, Array):
         left, target = _stacked_rows(left, right, target)
         is_large = _is_large(frame, library, (*left.shape[-2:], right.shape[-1]))
-    if is_large.constant == 0 or library is None:
-        _multiply_inline(frame, left, right, target)
-        return
-    large, small = frame.f.if_else(is_large)
-    with large, frame.scope():
-        blas.multiply(frame, library, in_memory(frame, left), in_memory(frame, right), target)
-    with small:
-        if is_large.constant is None:
-            _multiply_inline(frame, left, right, target)
+    inline = partial(_multiply_inline, frame, left, right, target)
+    if library is None or not (isinstance(left, Array) and isinstance(right, Array)):
+        return inline()
+    operands = left, right, target
+    in_blas = partial(blas.multiply, frame, library, *operands)
+    streamed = partial(few_rows.multiply, frame, *operands)
+    large = partial(_choose, frame, few_rows.suits(left, right), streamed, in_blas)
+    _choose(frame, is_large, large, inline)
+
+
+def _choose(frame: Frame, condition: Value, *arms: Callable[[], None]) -> None:
+    if condition.constant is not None:
+        with frame.scope():
+            return arms[0 if condition.constant else 1]()
+    for arm, emit in zip(frame.f.if_else(condition), arms, strict=True):
+        with arm, frame.scope():
+            emit()
 
 
 def _is_large(frame: Frame, library: blas.Blas, sizes: Sizes) -> Value:
