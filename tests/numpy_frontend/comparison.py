@@ -6,25 +6,27 @@ import itertools
 import linecache
 import math
 import operator
+import textwrap
 import warnings
 from functools import cache
 from unittest import mock
 
 import numpy as np
-from scipy import linalg, ndimage, special
+from scipy import fft, linalg, ndimage, special, stats
 
 import vitrify
 from vitrify import ops
-from vitrify.api import entries, static
+from vitrify.api import dispatch, entries
 from vitrify.ir import INT_MAX, INT_MIN, ArrayType, verify
 from vitrify.staging.guards import History
 
-BACKEND = "reference"
 MODULES = {
     "np": np,
     "math": math,
     "operator": operator,
     "special": special,
+    "fft": fft,
+    "stats": stats,
     "linalg": linalg,
     "ndimage": ndimage,
 }
@@ -39,7 +41,8 @@ def names_in(code):
 def define(code, parameters):
     """A function with this body. One that is a single expression returns it."""
     is_expression = [type(node) for node in ast.parse(code).body] == [ast.Expr]
-    source = f"def case({', '.join(parameters)}):\n    {'return ' * is_expression}{code}\n"
+    body = textwrap.indent("return " * is_expression + code, "    ")
+    source = f"def case({', '.join(parameters)}):\n{body}\n"
     name = f"<case {next(_numbers)}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     namespace = dict(MODULES)
@@ -121,13 +124,13 @@ def _has_big_int(result):
     return type(result) is int and not INT_MIN <= result <= INT_MAX
 
 
-def compare_on(code, calls, is_open=True):
+def compare_on(code, calls, is_open=True, backend="reference"):
     """Assert that each call does what it does eagerly, and give the first graph compiled."""
     parameters = tuple(name for name in calls[0] if name in names_in(code))
     function = define(code, parameters)
-    compiled = vitrify.to_static(function, backend=BACKEND)
+    compiled = vitrify.to_static(function, backend=backend)
     if is_open:
-        compiled._history = OpenHistory()
+        compiled._dispatcher.history = OpenHistory()
     graphs = []
 
     def verified(graph, backend):
@@ -138,7 +141,7 @@ def compare_on(code, calls, is_open=True):
     for arguments in calls:
         values = [arguments[name] for name in parameters]
         expected, expected_arguments = _outcome(function, values)
-        with mock.patch.object(static, "compile_graph", verified):
+        with mock.patch.object(dispatch, "compile_graph", verified):
             actual, actual_arguments = _outcome(compiled, values)
         if isinstance(actual, vitrify.StagingError):
             raise actual
@@ -150,5 +153,5 @@ def compare_on(code, calls, is_open=True):
     return graphs[0]
 
 
-def compare(code, arguments, is_open=False):
-    return compare_on(code, [arguments], is_open)
+def compare(code, arguments, is_open=False, backend="reference"):
+    return compare_on(code, [arguments], is_open, backend)

@@ -116,7 +116,7 @@ NATIVE = _lines("""
     np.moveaxis(t, 0, -1), np.moveaxis(t, (0, 1), (2, 0)), np.matrix_transpose(t), np.swapaxes(x, 0, 1)
     np.linalg.matrix_transpose(x), np.expand_dims(x, (0, -1)), x[None].squeeze(0), np.squeeze(x[None])
     np.atleast_1d(z), np.atleast_2d(v, h), np.atleast_3d(v), np.atleast_3d(x), np.diagonal(s)
-    np.broadcast_to(v, (n, 3)), np.broadcast_arrays(x, y), np.unstack(x, axis=1)
+    np.broadcast_to(v, (n, 3)), np.unstack(x, axis=1)
     np.flip(x), np.flip(t, 1), np.flipud(x), np.fliplr(x), np.flip(z), np.rot90(x), np.rot90(t, 3, (2, 1))
     np.zeros(n), np.ones((n, 2), bool), np.full((2, n), h), np.full((n, 3), v), np.zeros((2, n), order="F")
     np.empty(n).shape, np.ndarray((n, 2), x.dtype).shape, np.empty_like(x).shape, np.zeros(())
@@ -150,7 +150,7 @@ NATIVE = _lines("""
     np.roll(x, 1), np.roll(x, k, 0), np.roll(t, (n, 2), (0, 2)), np.roll(x, 0, 1), np.roll(x[:0], 1, 0)
     np.pad(x, 1), np.pad(x, ((0, n), (2, 1)), constant_values=((1, 2), (3, 4))), np.pad(v, (1, 0), "edge")
     np.pad(x, n, "wrap"), np.pad(x, (n, 7), "reflect"), np.pad(x, (9, n), mode="symmetric")
-    x @ v, v @ v, t @ s, v @ s, np.matmul(x, s), np.linalg.matmul(x, s), x.dot(v), np.dot(h, x), np.dot(x.T, t)
+    x @ v, v @ v, t @ s, v @ s, np.matmul(x, s), np.linalg.matmul(x, s), x.dot(v), np.dot(h, z), np.dot(x.T, t)
     x @ y
     np.vdot(x, y), np.inner(x, y), np.inner(v, v), np.outer(x, v), np.linalg.outer(v, w), np.kron(x, v)
     np.vecdot(x, v), np.linalg.vecdot(x, y, axis=0), np.matvec(t, v), np.vecmat(v, s), np.linalg.multi_dot([x, s])
@@ -179,6 +179,10 @@ NATIVE = _lines("""
     np.interp(edges, edges, w[:5]), np.interp(holes, [0, 1, 2], holes[2]), np.iscomplex(x), np.isreal(x)
     np.digitize(x, edges), np.digitize(edges, edges[::-1]), np.digitize(edges, edges, right=True)
     np.digitize(x, [0, 2, 1])
+    np.dot(x, s, out=np.zeros(x.shape, x.dtype)), np.finfo(v[0] * 1.0).eps, np.nan_to_num(holes, copy=False)
+    np.putmask(x, mask.T, n); s[np.diag_indices_from(s)] = 0; y[np.triu_indices_from(y, 1)] = 0
+    for i, j in np.ndindex(x.shape): x[i, j] = y[i, j] * i
+    for position, e in np.ndenumerate(t): t[position] = e * position[1]
     special.erf(x), special.erfc(x), special.expit(x)
     parts = [row * 2 for row in x]; return np.stack(parts, 1), np.concatenate(parts), np.array(parts)
     parts = [row for row in x]; return np.vstack(parts), np.hstack(parts), np.column_stack(parts), np.mean(parts, 0)
@@ -195,6 +199,7 @@ TYPED_HOST_CALLS = _lines("""
     np.linalg.eigh(s), np.linalg.svd(x), np.linalg.qr(x), np.linalg.slogdet(s), np.linalg.pinv(x)
     np.linalg.lstsq(x, y), np.linalg.norm(x, 2), np.linalg.matrix_rank(x), np.polyfit(w, w * w, 2)
     np.fft.fft(x), np.fft.rfft(w, n), np.fft.irfft(w), np.fft.fft2(x), np.fft.fftfreq(n, h)
+    fft.dct(x), fft.rfft(w, n), np.dot(h, x), np.broadcast_arrays(v, x)[0] * 2
     np.frexp(x), np.spacing(x), np.isin(x, y)
     np.add.reduceat(w, [0, 3]), np.subtract.reduce(x), np.cov(w, aweights=w * w)[()]
     np.pad(x, 1, "mean"), x.ravel("K"), x.astype("f8").view(np.int64), np.add(x, 1, order="C"), round(h, 1)
@@ -213,6 +218,7 @@ OTHER_HOST_CALLS = _lines("""
     np.real_if_close(x + 0j), np.real_if_close(x + 1j), x.tolist(), math.factorial(n * 9)
     x.astype(np.float16) * 2, np.sqrt(mask), np.zeros(3, "f2"), float(x.astype(">f8")[0, 0])
     np.apply_along_axis(lambda row: row[0], 1, x), np.vectorize(lambda e: e + 1)(v)
+    stats.rankdata(holes[0], "min"), stats.rankdata(v, "min")
     x.flat[n] = 1; return x.flat[2]
     index += 0.5
     u = x.T * 2; u.shape = -1

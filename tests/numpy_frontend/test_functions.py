@@ -1,8 +1,10 @@
 """Every rule gives what eager NumPy gives, for each dtype, layout and kind of size."""
 
+import random
+
 import numpy as np
 import pytest
-from numpy_frontend.comparison import compare, host_calls, names_in
+from numpy_frontend.comparison import compare, compare_on, host_calls, names_in
 from numpy_frontend.tables import ARGUMENTS, NATIVE, OTHER_HOST_CALLS, TYPED_HOST_CALLS, VARIED
 
 from vitrify.ir import OBJECT
@@ -40,6 +42,25 @@ def test_native_with_open_sizes(code):
 )
 def test_other_dtypes(code, dtype, layout):
     compare(code, varied(dtype, layout))
+
+
+def with_sizes(arguments, change):
+    def cut(x):
+        return x[tuple(slice(change(size)) for size in x.shape)].copy()
+
+    return {name: cut(x) if np.ndim(x) else x for name, x in arguments.items()}
+
+
+@pytest.mark.parametrize("code", random.Random(0).sample(NATIVE + TYPED_HOST_CALLS, 16))
+def test_machine_code(code):
+    dtype, layout = random.Random(code).choice([(float, "C"), (np.float32, "F"), (int, "strided")])
+    compare(code, varied(dtype, layout), is_open=layout != "C", backend=None)
+
+
+@pytest.mark.parametrize("code", random.Random(1).sample(NATIVE, 30))
+def test_one_program_serves_other_sizes(code):
+    usual = varied(float, "C")
+    compare_on(code, [usual, with_sizes(usual, lambda _: 2), usual | {"n": 2, "k": 1, "h": -2.0}])
 
 
 @pytest.mark.parametrize("code", TYPED_HOST_CALLS)

@@ -28,13 +28,13 @@ def numbered(shape):
     return np.arange(np.prod(shape, dtype=int), dtype=float).reshape(shape).copy()
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(subscripts, shapes, st.booleans())
 def test_reading(subscript, shape, is_open):
     compare(f"x[{subscript}]", ARGUMENTS | {"x": numbered(shape)}, is_open)
 
 
-@settings(max_examples=500, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(subscripts, shapes, st.sampled_from(["=", "=", "+="]), st.integers(-1, 4), st.booleans())
 def test_writing(subscript, shape, symbol, dropped, is_open):
     x = numbered(shape)

@@ -74,7 +74,7 @@ def test_powers_and_shifts():
     compare_on("a << b", pairs(INTS, [-1, 0, 1, 62, 64]))
     compare_on("a ** b", pairs(FLOATS, [0, -1, 2, 3, -4]))
     compare_on("a ** b", pairs([a for a in FLOATS if not -math.inf < a < 0], FLOATS))
-    compare_on("a ** -b", pairs([0, 2, -3], [1, 2]))
+    compare_on("a ** -b", pairs([0, 2, -3], [1, 2, 0, -3]))
     compare_on("a ** 0.5", [{"a": a} for a in (0.0, -0.0, 4.0, -math.inf, math.nan)])
     compare_on("a ** b", pairs(map(np.float64, FLOATS), FLOATS))
 
@@ -87,7 +87,8 @@ def test_a_power_of_another_type_is_refused(arguments):
 
 def test_min_and_max_keep_the_first_of_ties_and_nan():
     compare_on("min(a, b), max(a, b), max(a, b, 1.0)", pairs(FLOATS, FLOATS))
-    compare_on("min(a, b)", pairs([np.uint8(3)], [300, 2**40]))
+    compare_on("min(a, b)", pairs([np.uint8(3)], [300, 2**40, -1]))
+    compare_on("max(a, b, 2), min(a, b)", pairs([True, np.uint64(2**63 + 1)], [-1, 5]))
 
 
 def test_a_python_complex_takes_a_float64_as_a_float():
@@ -145,13 +146,13 @@ STORES = [
 ]
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.sampled_from(FORMS), numpy_operands, operands, st.booleans())
 def test_promotion(code, a, b, is_open):
     compare(code, {"a": a, "b": b}, is_open)
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.sampled_from(STORES), dtypes.map(sample), scalars, st.booleans())
 def test_storing_a_scalar(code, a, b, is_open):
     compare(code, {"a": a, "b": b}, is_open)

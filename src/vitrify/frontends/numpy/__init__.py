@@ -4,11 +4,13 @@ Each module of rules registers itself when it is imported. `LIBRARY` is all that
 """
 
 from vitrify.frontends.numpy import (  # noqa: F401
+    assignment,
     attributes,
     creation,
     einsum,
     elementwise,
     indexing,
+    iterators,
     joining,
     math_module,
     operators,
@@ -16,6 +18,7 @@ from vitrify.frontends.numpy import (  # noqa: F401
     ranges,
     reductions,
     scalars,
+    searching,
     selection,
     shapes,
     signals,

@@ -116,12 +116,12 @@ def smaller(left: Any, right: Any) -> Any:
 def select(condition: Any, left: Any, right: Any) -> Any:
     """One of two scalars of the same dtype."""
     if known(condition) is not None:
-        return left if known(condition) else right
+        return operand(left if known(condition) else right)
     return emit(ops.WHERE, condition, left, right)
 
 
-def broadcast_sizes(shapes: Sequence[Sequence[Any]]) -> list[Any]:
-    """The sizes that these shapes broadcast to, or a ValueError at run time."""
+def broadcast_sizes(shapes: Sequence[Sequence[Any]], error: Any = ValueError) -> list[Any]:
+    """The sizes that these shapes broadcast to, or an error at run time."""
     result: list[Any] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis in range(-len(shape), 0):
@@ -130,7 +130,7 @@ def broadcast_sizes(shapes: Sequence[Sequence[Any]]) -> list[Any]:
                 result[axis] = new
             elif known(new) != 1:
                 agree = equal(old, new) | equal(old, 1) | equal(new, 1)
-                check(agree, ValueError, "sizes {} and {} cannot be broadcast together", old, new)
+                check(agree, error, "sizes {} and {} cannot be broadcast together", old, new)
                 result[axis] = select(equal(old, 1), new, old)
     return result
 
@@ -139,13 +139,16 @@ def check_same_size(left: Any, right: Any, what: str, error: Any = ValueError) -
     check(equal(left, right), error, f"{what}: sizes {{}} and {{}} differ", left, right)
 
 
-def deliver(result: Any, out: Any) -> Any:
-    """Give a result, through `out` if there is one. That must have its very dtype and shape."""
+def deliver(result: Any, out: Any, stretching: int = 0) -> Any:
+    """Give a result, through `out` if there is one.
+
+    That must have its very dtype and shape, but for leading axes along which it may broadcast.
+    """
     if out is None:
         return result
     result = operand(result)
     need(is_array(out) and out.dtype == result.dtype and out.ndim == result.ndim)
-    for wanted, given in zip(result.shape, out.shape, strict=True):
+    for wanted, given in zip(result.shape[stretching:], out.shape[stretching:], strict=True):
         check_same_size(wanted, given, "the output has the wrong shape")
     staging.emit_all(ops.ASSIGN, out, element(result))
     return out

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from functools import partial
 from typing import Any
@@ -20,13 +19,10 @@ from vitrify.frontends.numpy.conversion import (
     python_scalar,
 )
 from vitrify.frontends.numpy.operand import Operand, check, emit, product
+from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, attribute, need, rule, xp
-from vitrify.ir import INT, ArrayType, Value
-from vitrify.ops.rules import numeric
+from vitrify.ir import INT
 from vitrify.staging.values import StagedList
-
-_MADE_IN_C_ORDER = (ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS)
-_FOLLOW_OPERANDS = (ops.CAST, ops.GATHER, ops.COPY, ops.EMPTY_LIKE, ops.FULL_LIKE)
 
 ATTRIBUTES.update({name: operator.attrgetter(name) for name in ("shape", "ndim", "size", "dtype")})
 ATTRIBUTES.update(
@@ -53,27 +49,6 @@ def get_attribute(value: Any, name: Any, /, *default: Any) -> Any:
     return ATTRIBUTES[name](value)
 
 
-def _is_in_c_order(value: Value, depth: int = 8) -> bool:
-    """Whether the way an array was made shows it to be C-contiguous."""
-    node = value.producer
-    if not isinstance(value.type, ArrayType) or value.type.contiguous:
-        return True
-    if node is None or not depth:
-        return False
-    if node.op in _MADE_IN_C_ORDER or node.attributes.get("order") == "C":
-        return True
-    if node.op is ops.RESHAPE:
-        return _is_in_c_order(node.operands[0], depth - 1)
-    if node.op is ops.INDEX:
-        rest = itertools.dropwhile(lambda entry: entry == "int", node.attributes["pattern"])
-        keeps_order = all(entry in ("new", ops.Slice()) for entry in rest)
-        return keeps_order and _is_in_c_order(node.operands[0], depth - 1)
-    if node.op not in _FOLLOW_OPERANDS and node.op.name not in ops.ELEMENTWISE:
-        return False
-    models = [source for source in node.operands if len(numeric(source).shape) > 1]
-    return all(_is_in_c_order(source, depth - 1) for source in models)
-
-
 def _check_view(original: Any, reshaped: Any) -> tuple[()]:
     if original.size and not np.may_share_memory(original, reshaped):
         raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`.")
@@ -85,7 +60,7 @@ def set_attribute(target: Any, name: Any, value: Any, /) -> None:
     need(is_array(target))
     if name == "shape":
         reshaped = xp.reshape(target, value)
-        if target.ndim > 1 and not _is_in_c_order(target.value):
+        if target.ndim > 1 and not is_in_c_order(target.value):
             views = target[...], reshaped[...]
             staging.emit_all(ops.HOST, *views, function=_check_view, types=(), pure=True)
         staging.rebind(target, reshaped)
@@ -153,7 +128,10 @@ def _ask_about_types(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return attempt(function, *map(_example, args), **{k: _example(v) for k, v in kwargs.items()})
 
 
-for _function in (np.result_type, np.can_cast, np.isscalar, np.iscomplexobj, np.isrealobj):
+for _function in (
+    *(np.result_type, np.can_cast, np.finfo, np.iinfo),
+    *(np.isscalar, np.iscomplexobj, np.isrealobj),
+):
     RULES[_function] = partial(_ask_about_types, _function)
 
 

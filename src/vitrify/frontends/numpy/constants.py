@@ -32,6 +32,7 @@ _PURE_MODULES = (
     *("scipy.ndimage", "scipy.signal", "scipy.spatial.distance", "scipy.stats"),
     *("scipy.integrate", "scipy.interpolate"),
 )
+_CYTHON_FUNCTIONS = ("cython_function_or_method", "fused_cython_function")
 _SETTING_PREFIXES = ("set", "get", "register", "skip", "_")
 _RANDOM_PARAMETERS = {"rng", "seed", "random_state"}
 _VALUE_CLASSES = (np.dtype, np.finfo, np.iinfo, np.errstate)
@@ -39,6 +40,11 @@ _PYTHON_VALUES = (bool, int, float, complex, str, bytes, range, type(None), type
 
 # How many elements a call may be asked to make while staging.
 _MOST_WORK = 1_000_000
+
+
+def _is_multimethod(thing: Any) -> bool:
+    """Whether this is one of the dispatchers that `scipy.fft` consists of."""
+    return (type(thing).__module__, type(thing).__name__) == ("uarray", "_Function")
 
 
 def module_of(thing: Any) -> str:
@@ -55,7 +61,7 @@ def module_of(thing: Any) -> str:
         return module_of(thing.__objclass__)
     if isinstance(thing, types.BuiltinFunctionType) and thing.__self__ is not None:
         return module_of(thing.__self__)
-    if type(thing).__name__ in ("cython_function_or_method", "fused_cython_function"):
+    if type(thing).__name__ in _CYTHON_FUNCTIONS or _is_multimethod(thing):
         return str(thing.__module__)
     return module_of(type(thing))
 
@@ -67,7 +73,8 @@ def owns(thing: Any) -> bool:
 def is_constant(thing: Any) -> bool:
     if isinstance(thing, np.generic):
         return not isinstance(thing, np.void)
-    is_routine = isinstance(thing, type | np.ufunc | type(np.sum)) and owns(thing)
+    is_routine = isinstance(thing, type | np.ufunc | type(np.sum)) or _is_multimethod(thing)
+    is_routine = is_routine and owns(thing)
     is_marker = thing is vars(np)["_NoValue"]
     return is_routine or is_marker or isinstance(thing, _VALUE_CLASSES) or id(thing) in SUBSCRIPTED
 
@@ -138,6 +145,7 @@ def is_pure(function: Any) -> bool:
     if vars(np).get(name) is function:
         return name not in _NOT_FUNCTIONS_OF_VALUES.split() and function not in IN_PLACE_FUNCTIONS
     is_function = isinstance(function, types.FunctionType | type(np.sum))
+    is_function = is_function or _is_multimethod(function)
     if not is_function or "." in function.__qualname__ or name.startswith(_SETTING_PREFIXES):
         return False
     signature = signature_of(function)

@@ -159,6 +159,7 @@ def python_scalar(value: Any, kind: ScalarType) -> Any:
 
 def to_int(value: Any) -> Any:
     """Python's `int` of a real scalar."""
+    value = operand(value)
     need(value.kind != "c")
     if value.kind == "f":
         check(elementwise("equal", value, value), ValueError, "cannot convert float NaN to integer")

@@ -14,7 +14,7 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import broadcast_sizes, check_same_size, deliver
-from vitrify.frontends.numpy.conversion import array, element
+from vitrify.frontends.numpy.conversion import array, element, operand
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.operand import emit, known
 from vitrify.frontends.numpy.products import grouped, promoted
@@ -125,6 +125,10 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
         output = "..." + "".join(sorted(n for n in counts if isinstance(n, str) and counts[n] == 1))
     final = _labels(output, None, unnamed)
     need(len(set(final)) == len(final) and set(final) <= set(counts))
+    # An optimised call may give a 0-d array for a scalar, and promotes integers pair by pair.
+    given = [operand(part) for part in operands]
+    is_uniform = len({p.dtype for p in given}) == 1 or all(p.kind in "fc" for p in given)
+    need(optimize is False or (final and is_uniform))
     if len(terms) == 1 and set(final) == set(counts) and final:
         # NumPy gives a writable view here, which the diagonal primitive is not.
         need(len(final) == len(terms[0].labels))
@@ -134,4 +138,4 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
         later = {label for other in others[position + 1 :] for label in other.labels}
         result = _contract(result, term, later | set(final))
     result = result.keeping(set(final))
-    return deliver(element(result.spread(final)), out)
+    return deliver(element(result.spread(final)), out, len(final))

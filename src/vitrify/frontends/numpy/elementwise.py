@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from vitrify.frontends.numpy.conversion import (
     array,
     cast,
     element,
-    fits,
+    is_array,
     is_big_int,
     is_python_number,
     is_scalar,
@@ -36,7 +37,6 @@ from vitrify.frontends.numpy.operand import (
     all_equal,
     branch,
     check,
-    check_or_refuse,
     emit,
     equal,
     known,
@@ -50,14 +50,19 @@ from vitrify.ir import DType
 _MOST_STEPS = 32
 
 
+@cache
+def _wraps_python_ints() -> bool:
+    """Whether `np.where` wraps an int that does not fit. Versions of NumPy disagree."""
+    try:
+        np.where(True, np.uint8(0), -1)
+    except OverflowError:
+        return False
+    return True
+
+
 def _chosen(value: Any, dtype: DType) -> Any:
-    """An operand of `where`. Versions of NumPy disagree about an int that does not fit."""
-    if dtype.kind in "iu" and is_python_number(value) and not is_big_int(value):
-        need(known(value) is None or fits(value, dtype))
-        reason = f"A Python int given to np.where does not fit {dtype}."
-        check_or_refuse(value.kind == "b" or fits(value, dtype), reason, "Use a wider dtype.")
-        return cast(value, dtype)
-    return stored(value, dtype)
+    wraps = dtype.kind in "iu" and not is_big_int(value) and _wraps_python_ints()
+    return cast(value, dtype) if wraps else stored(value, dtype)
 
 
 @rule(np.where)
@@ -166,7 +171,8 @@ def sinc(x: Any) -> Any:
 
 @rule(np.iscomplex)
 def iscomplex(x: Any) -> Any:
-    return xp.not_equal(xp.imag(x), 0)
+    x = operand(x)
+    return xp.not_equal(xp.imag(x), 0) if x.kind == "c" else element(xp.zeros(x.shape, bool))
 
 
 @rule(np.isreal)
@@ -188,7 +194,9 @@ def isneginf(x: Any) -> Any:
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    need(flag(copy))
+    if not flag(copy):
+        need(is_array(x) and x.ndim and x.kind == "f")
+        return deliver(nan_to_num(x, True, nan, posinf, neginf), x)
     x = strong(x)
     need(x.kind != "c")
     if x.kind != "f":

@@ -53,7 +53,7 @@ _TRIED_FUNCTIONS = """
     uniform_filter uniform_filter1d median_filter maximum_filter minimum_filter laplace sobel
     binary_dilation binary_erosion map_coordinates shift rotate zoom label
     convolve2d correlate2d fftconvolve oaconvolve lfilter filtfilt sosfilt sosfiltfilt savgol_filter
-    medfilt detrend hilbert resample rankdata zscore entropy skew kurtosis gmean hmean sem iqr
+    medfilt detrend hilbert resample zscore entropy skew kurtosis gmean hmean sem iqr
 """
 _SIZE_PARAMETERS = {"n", "s", "output", "axis"}
 _WRITTEN_PARAMETERS = ("out", "output", "overwrite", "distances", "indices")

@@ -1,4 +1,4 @@
-"""Subscripts, read and written.
+"""Subscripts, taken apart and read.
 
 The basic part of a key makes a view. Axes that arrays index are then moved to the front, where
 the primitives expect them, and the axes that they give are moved to where NumPy puts them.
@@ -15,25 +15,20 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops, staging
-from vitrify.frontends.numpy.arguments import MAX_RANK, check_same_size, index_scalar
+from vitrify.frontends.numpy.arguments import MAX_RANK, index_scalar
 from vitrify.frontends.numpy.conversion import (
     INT64,
     array,
-    assigned,
     cast,
     element,
-    is_array,
     is_big_int,
-    is_scalar,
     is_sequence,
     leaves,
     operand,
-    stored,
 )
 from vitrify.frontends.numpy.operand import Operand, check, emit, equal
 from vitrify.frontends.numpy.registry import Rule, need, rule
-from vitrify.ir import BOOL, INT_MAX, INT_MIN, Constant, Value
-from vitrify.ops.views import Pattern
+from vitrify.ir import BOOL, INT_MAX, INT_MIN
 from vitrify.staging.values import StagedList
 
 # Rules for objects that are there to be subscripted, such as np.mgrid, by their identity.
@@ -65,9 +60,9 @@ class Key:
 
     @property
     def mask(self) -> Any:
-        """The mask, if that is the only array."""
+        """The mask, if that is the only array and is not known to be empty."""
         is_lone = len(self.arrays) == 1 and self.arrays[0][1].kind == "b"
-        return self.arrays[0][1] if is_lone else None
+        return self.arrays[0][1] if is_lone and 0 not in self.arrays[0][1].known_shape else None
 
 
 def _entry(item: Any) -> Any:
@@ -139,28 +134,34 @@ def permuted(source: Any, axes: Any) -> Any:
     return source if axes == tuple(range(len(axes))) else emit(ops.TRANSPOSE, source, axes=axes)
 
 
-def _view(source: Any, key: Key) -> Any:
+def basic_view(source: Any, key: Key) -> Any:
     if all(entry == _WHOLE for entry in key.pattern):
         return source
     return emit(ops.INDEX, source, *key.operands, pattern=tuple(key.pattern))
 
 
 def indexed_axes_first(source: Any, key: Key) -> Any:
-    view, leading = _view(source, key), key.indexed_axes
+    view, leading = basic_view(source, key), key.indexed_axes
     return permuted(view, leading + [axis for axis in range(view.ndim) if axis not in leading])
+
+
+def check_masks(view: Any, key: Key) -> None:
+    """Each size of a mask must be zero, or that of its axis of `indexed_axes_first`."""
+    axes = [(index, axis) for _, index in key.arrays for axis in range(_axes_taken(index))]
+    for position, (index, axis) in enumerate(axes):
+        if index.kind == "b":
+            wanted, own = view.length(position), index.length(axis)
+            message = "boolean index of size {} did not match indexed axis of size {}"
+            check(equal(own, wanted) | equal(own, 0), IndexError, message, own, wanted)
 
 
 def integer_indices(view: Any, key: Key) -> list[Any]:
     """An int64 array for each of the leading axes of `indexed_axes_first`."""
+    check_masks(view, key)
     indices: list[Any] = []
     for _, index in key.arrays:
-        if index.kind != "b":
-            indices.append(cast(index, INT64))
-            continue
-        for axis in range(index.ndim):
-            sizes = view.length(len(indices) + axis), index.length(axis)
-            check_same_size(*sizes, "boolean index did not match indexed array", IndexError)
-        indices += staging.emit_all(ops.NONZERO, index)
+        is_mask = index.kind == "b"
+        indices += staging.emit_all(ops.NONZERO, index) if is_mask else [cast(index, INT64)]
     return indices
 
 
@@ -208,49 +209,3 @@ def in_gathered_order(value: Any, view: Any, key: Key) -> Any:
     if value.ndim < len(order):
         value = value[(None,) * (len(order) - value.ndim)]
     return permuted(value, np.argsort(order).tolist())
-
-
-def _are_same(left: Value, right: Value) -> bool:
-    """Whether two indices are equal, each perhaps converted on its own from one scalar."""
-    if isinstance(left, Constant) and isinstance(right, Constant):
-        return bool(left.value == right.value)
-    a, b = left.producer, right.producer
-    if a and b and a.op is b.op is ops.CAST and a.attributes == b.attributes:
-        return a.operands[0] is b.operands[0]
-    return left is right
-
-
-def _is_updated_view(value: Any, target: Any, pattern: Pattern, operands: list[Any]) -> bool:
-    """Whether this is the last step of `target[key] += y`, which has nothing left to do."""
-    node = value.value.producer if is_array(value) and value.was_updated else None
-    if node is None or node.op is not ops.INDEX or node.attributes["pattern"] != pattern:
-        return False
-    expected = [target.value, *(operand(index).value for index in operands)]
-    return all(map(_are_same, node.operands, expected))
-
-
-@rule(operator.setitem)
-def setitem(target: Any, subscript: Any, value: Any, /) -> None:
-    need(is_array(target))
-    key = parse(subscript, target.ndim)
-    if key.is_element:
-        need(is_scalar(value) or (is_array(value) and not value.ndim))
-        staging.emit_all(ops.STORE, target, element(assigned(value, target.dtype)), *key.operands)
-    elif key.arrays:
-        _set_selected(target, key, stored(value, target.dtype))
-    elif not _is_updated_view(value, target, tuple(key.pattern), key.operands):
-        view = _view(target, key)
-        converted = assigned(value, target.dtype)
-        need(not is_sequence(value) or converted.ndim <= view.ndim)
-        staging.emit_all(ops.ASSIGN, view, within_rank(converted, view.ndim))
-
-
-def _set_selected(target: Any, key: Key, value: Any) -> None:
-    view = indexed_axes_first(target, key)
-    if key.mask is None:
-        indices = integer_indices(view, key)
-        value = in_gathered_order(value, view, key)
-        staging.emit_all(ops.SCATTER, view, value, *indices, combine=None)
-    else:
-        need(value.ndim <= 1 or key.mask.ndim < view.ndim)
-        staging.emit_all(ops.ASSIGN_MASKED, view, in_gathered_order(value, view, key), key.mask)

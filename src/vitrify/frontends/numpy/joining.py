@@ -10,6 +10,7 @@ import numpy as np
 
 from vitrify import ops, staging
 from vitrify.frontends.numpy.arguments import (
+    ABSENT,
     MAX_RANK,
     axis_index,
     deliver,
@@ -20,6 +21,7 @@ from vitrify.frontends.numpy.arguments import (
     items_of,
     larger,
     option,
+    select,
     smaller,
 )
 from vitrify.frontends.numpy.conversion import (
@@ -192,13 +194,20 @@ def dsplit(ary: Any, indices_or_sections: Any) -> Any:
     return _split(True, ary, indices_or_sections, 2)
 
 
+def _copies(count: Any, size: Any) -> Any:
+    """How often to repeat an axis. NumPy lets a negative count pass if the axis is empty."""
+    return count if known(count >= 0) else select(equal(size, 0), 0, count)
+
+
 @rule(np.tile)
 def tile(A: Any, reps: Any) -> Any:
     counts = integers(reps)
     a = with_rank(array(A), len(counts))
     need(2 * a.ndim <= MAX_RANK)
     counts = [1] * (a.ndim - len(counts)) + counts
-    pairs = list(zip(counts, a.shape, strict=True))
+    if all(known(count) == 1 for count in counts):
+        return emit(ops.COPY, a, order="K")
+    pairs = [(_copies(count, size), size) for count, size in zip(counts, a.shape, strict=True)]
     spread = xp.expand_dims(a, tuple(range(0, 2 * a.ndim, 2)))
     copies = emit(ops.COPY, stretched(spread, [n for pair in pairs for n in pair]), order="C")
     return emit(ops.RESHAPE, copies, *(count * size for count, size in pairs))
@@ -209,7 +218,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, index = flat_unless_axis(a, axis)
     before, size, after = a.shape[:index], a.length(index), a.shape[index + 1 :]
     if not operand(repeats).ndim:
-        count = integer(repeats)
+        count = _copies(integer(repeats), size)
         spread = stretched(xp.expand_dims(a, index + 1), (*before, size, count, *after))
         return emit(ops.RESHAPE, emit(ops.COPY, spread, order="C"), *before, size * count, *after)
     counts = operand(repeats)
@@ -281,15 +290,17 @@ def _pad_constant(a: Any, widths: list[list[Any]], constant_values: Any) -> Any:
 
 
 @rule(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+def pad(
+    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = ABSENT
+) -> Any:
     a = operand(array)
     need(a.ndim and all(operand(width).kind == "i" for width in leaves(pad_width)))
     widths = [[integer(width) for width in pair] for pair in _pairs(pad_width, a.ndim)]
     for before, after in widths:
         check((before >= 0) & (after >= 0), ValueError, "index can't contain negative values")
     if option(mode, "constant", "edge", "wrap", "reflect", "symmetric") == "constant":
-        return _pad_constant(a, widths, 0 if constant_values is None else constant_values)
-    need(constant_values is None)
+        return _pad_constant(a, widths, 0 if constant_values is ABSENT else constant_values)
+    need(constant_values is ABSENT)
     for axis, (before, after) in reversed(list(enumerate(widths))):
         size = a.length(axis)
         check((size > 0) | equal(before + after, 0), ValueError, "can't extend an empty axis")
@@ -304,7 +315,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     need(isinstance(obj, slice) or operand(obj).kind in "iu")
     kept = xp.ones(arr.length(index), bool)
     kept[obj] = False
-    return arr[along(index, kept)]
+    result = arr[along(index, kept)]
+    is_one_run = isinstance(obj, slice) or known(operand(obj).size) == 1
+    return emit(ops.CONTIGUOUS, result) if is_one_run else result
 
 
 @rule(np.insert)

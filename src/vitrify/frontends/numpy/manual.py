@@ -29,30 +29,31 @@ known, so the code around them stays native.
 
 A listed function is a host call too when it gets a dtype other than bool, an integer, float32,
 float64, complex64 or complex128, a parameter from the last table, or a rare form such as
-`order="A"` or `np.pad(..., mode="median")`. No argument is ever ignored.
+`order="A"` or `np.pad(..., mode="median")`. So is `np.broadcast_arrays`, unless the shapes are
+known to be equal; `np.broadcast_to` is always native. No argument is ever ignored.
 
 This page is generated: `python -m vitrify.frontends.numpy.manual > docs/functions.md`.
 """
 _REFUSALS = """\
-## Results whose type depends on a value
+## Refusals at run time
 
-A program has one type for each result. Where a rare value would give another, the run stops with
-a `StagingError` that names the line.
+A program has one type for each result. Where a rare value would give another, or where NumPy leaves
+the result unspecified, the run stops with a `StagingError` that names the line.
 
 | Code | Refused when |
 | --- | --- |
-| `a ** n` on Python ints | `n` is negative. |
-| `a ** -n` on Python ints, which always gives a float | `n` is negative. |
+| `a ** n` on Python ints | `n` is negative. `a ** -n` has no such limit. |
 | `a ** b` on Python floats | `a` is negative and `b` is a fraction, which gives a complex number. |
-| `min`, `max`, `np.where` | A Python int does not fit the integer dtype of the other operand. |
 | `np.sum` and the like, of a list that a loop fills | It stays empty, and is not one of float64. |
-| `np.cov`, `np.corrcoef` | The number of variables is open and turns out to be less than two. |
-| `np.bincount` with weights | The array is empty. |
-| `np.histogram` | It is given fewer than two edges. |
-| `np.linspace(..., retstep=True)` | There is no gap between samples. |
+| `np.cov`, `np.corrcoef` | Data or an `InputSpec` leaves open how many variables, and it is 1. |
+| `np.histogram` | The number of edges is open and is less than two, or an edge is NaN. |
+| `np.digitize` | A bin is NaN. |
+| `np.searchsorted` of an array, `np.interp` | The table is out of order where a key falls. |
+| A host call | Its result has another type than it had on ordinary values. |
 
 Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.strides` or one of
-`x.flags` are refused when the function is compiled.
+`x.flags` are refused when the function is compiled. So is a call while `np.seterr` or
+`np.errstate` asks for anything but "ignore" or "warn".
 """
 _AREAS = {
     "ufuncs": "Ufuncs",
@@ -65,10 +66,13 @@ _AREAS = {
     "ranges": "Ranges, grids and matrices",
     "shapes": "Views",
     "joining": "Joining, splitting and repeating",
+    "searching": "Searching and selecting",
     "selection": "Searching and selecting",
     "signals": "Signals",
     "attributes": "Shapes and types",
+    "iterators": "Iterators",
     "indexing": "Operators",
+    "assignment": "Operators",
     "operators": "Operators",
     "scalars": "Scalars",
     "math_module": "The `math` module",

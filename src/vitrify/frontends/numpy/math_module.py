@@ -14,6 +14,7 @@ from vitrify.frontends.numpy.numbers import check_no_overflow, negation
 from vitrify.frontends.numpy.operand import check, elementwise, equal, unequal
 from vitrify.frontends.numpy.registry import RULES, need, rule
 from vitrify.frontends.numpy.scalars import float_, index, scalar
+from vitrify.frontends.numpy.ufuncs import real_power
 
 _DOMAIN_ERROR = "math domain error"
 
@@ -84,7 +85,7 @@ def power(x: Any, y: Any, /) -> Any:
     x, y = float_(x), float_(y)
     check(numbers.has_finite_pole(x, y), ValueError, _DOMAIN_ERROR)
     check(numbers.has_real_power(x, y), ValueError, _DOMAIN_ERROR)
-    result = numbers.real_power(x, y)
+    result = real_power(x, y)
     check_no_overflow(result, x, y)
     return result
 

@@ -19,6 +19,7 @@ from vitrify.frontends.numpy.conversion import (
     python_scalar,
 )
 from vitrify.frontends.numpy.operand import (
+    branch,
     check,
     check_or_refuse,
     elementwise,
@@ -28,8 +29,9 @@ from vitrify.frontends.numpy.operand import (
     unequal,
 )
 from vitrify.frontends.numpy.registry import need
-from vitrify.frontends.numpy.ufuncs import COMPARISONS, repeated_product
+from vitrify.frontends.numpy.ufuncs import COMPARISONS, real_power, repeated_product
 from vitrify.ir import COMPLEX, FLOAT, INT, ScalarType
+from vitrify.staging.values import Choice
 
 _EXACT_IN_FLOAT = 2**53
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
@@ -117,13 +119,9 @@ def _power(base: Any, exponent: Any) -> Any:
     if base.kind == "c":
         return _complex_power(base, known(exponent))
     count = known(promoted)
-    if base.kind == "i" and _is_negated(exponent):
-        check_or_refuse(
-            promoted <= 0,
-            "An int to a positive power is an int, but this power was compiled to give a float.",
-            "Make the base a float, as in 2.0 ** -n, or use abs(n) as the exponent.",
-        )
-    if base.kind == "f" or _is_negated(exponent) or (count is not None and count < 0):
+    if base.kind == "i" and count is None and _is_negated(exponent):
+        return _power_of_either_type(base, promoted)
+    if base.kind == "f" or (count is not None and count < 0):
         base, promoted = _promoted([base, promoted], FLOAT)
         return _float_power(base, promoted, is_whole=exponent.kind != "f")
     if count in range(1, 5):
@@ -136,18 +134,16 @@ def _power(base: Any, exponent: Any) -> Any:
     return elementwise("power", base, promoted)
 
 
-def real_power(base: Any, exponent: Any) -> Any:
-    """C's `pow` of two scalars. The ufunc differs from it by taking `sqrt` for one half."""
-    count = known(exponent)
-    if count in (1, 2, 3, 4):
-        return repeated_product(base, int(count))
-    if count is not None and count != 0.5:
-        return elementwise("power", base, exponent)
-    infinity = base.python_class(math.inf)
-    root = abs(elementwise("sqrt", select(equal(base, -infinity), infinity, base)))
-    if count is not None:
-        return root
-    return select(equal(exponent, 0.5), root, elementwise("power", base, exponent))
+def _power_of_either_type(base: Any, exponent: Any) -> Any:
+    """A float for a negative exponent and else an int, kept apart instead of made alike."""
+    is_negative = exponent < 0
+    real_base, real_exponent = _promoted([base, exponent], FLOAT)
+    fraction, whole = branch(
+        is_negative,
+        lambda: (_float_power(real_base, real_exponent, is_whole=True), 0),
+        lambda: (0.0, elementwise("power", base, exponent)),
+    )
+    return Choice(is_negative, [fraction, whole])
 
 
 def has_real_power(base: Any, exponent: Any) -> Any:

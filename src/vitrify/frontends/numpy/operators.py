@@ -21,9 +21,9 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     weak_element,
 )
-from vitrify.frontends.numpy.operand import known
+from vitrify.frontends.numpy.operand import branch, equal, known
 from vitrify.frontends.numpy.registry import RULES, need, rule, xp
-from vitrify.frontends.numpy.ufuncs import COMPARISONS, call_ufunc, write_result
+from vitrify.frontends.numpy.ufuncs import COMPARISONS, call_ufunc, real_power, write_result
 from vitrify.ir import COMPLEX, FLOAT, ScalarType
 
 _ARITHMETIC = {
@@ -47,6 +47,10 @@ _UNARY = {
     operator.inv: np.invert,
     operator.abs: np.absolute,
     abs: np.absolute,
+}
+_COMPLEX_SHORTCUTS: dict[str, list[Any]] = {
+    "i": [(2, np.square), (-1, np.reciprocal)],
+    "f": [(0.5, np.sqrt)],
 }
 IN_PLACE = {getattr(operator, f"__i{name}__") for name in (*_ARITHMETIC, "matmul")}
 
@@ -93,21 +97,28 @@ def _scalar_power(base: Any, exponent: Any) -> Any:
     dtype = result_dtype(base, exponent)
     if dtype.kind != "f":
         return call_ufunc(np.power, base, exponent)
-    return numbers.real_power(strong(stored(base, dtype)), stored(exponent, dtype))
+    return real_power(strong(stored(base, dtype)), stored(exponent, dtype))
 
 
 def _array_power(base: Any, exponent: Any, out: Any = None) -> Any:
     """The operator has shortcuts that the ufunc lacks, for exponents that are Python numbers."""
-    if is_python_number(exponent):
-        count = known(exponent)
-        need(count is not None or base.kind != "b" or exponent.kind != "i")  # Only 2 gives int8.
-        if type(count) is int and count == 2 and base.kind in "bc":
-            return call_ufunc(np.square, base, out=out)
-        if type(count) is int and count == -1 and base.kind == "c":
-            return call_ufunc(np.reciprocal, base, out=out)
-        if type(count) is float and count == 0.5 and base.kind == "c":
-            return call_ufunc(np.sqrt, base, out=out)
-    return call_ufunc(np.power, base, exponent, out=out)
+    if not is_python_number(exponent) or base.kind not in "bc":
+        return call_ufunc(np.power, base, exponent, out=out)
+    kind = operand(exponent).kind
+    if base.kind == "b":
+        need(kind != "i" or known(exponent) is not None)  # Only 2 gives int8.
+        shortcuts = [(2, np.square)] if kind == "i" else []
+    else:
+        shortcuts = _COMPLEX_SHORTCUTS.get(kind, [])
+
+    def first_of(remaining: list[Any]) -> Any:
+        if not remaining:
+            return call_ufunc(np.power, base, exponent, out=out)
+        (count, ufunc), *others = remaining
+        shortcut = partial(call_ufunc, ufunc, base, out=out)
+        return branch(equal(exponent, count), shortcut, lambda: first_of(others))
+
+    return first_of(shortcuts)
 
 
 def _in_place(ufunc: np.ufunc, target: Any, value: Any, /) -> Any:

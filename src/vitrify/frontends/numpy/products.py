@@ -18,9 +18,10 @@ from vitrify.frontends.numpy.arguments import (
     flag,
     option,
 )
-from vitrify.frontends.numpy.conversion import array, cast, operand, result_dtype, strong
+from vitrify.frontends.numpy.conversion import array, cast, is_array, operand, result_dtype, strong
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.operand import emit, equal, product
+from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import flat, moved, with_rank
 from vitrify.frontends.numpy.statistics import inexact, squared_magnitude
@@ -41,16 +42,25 @@ def conjugated(x: Any) -> Any:
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     left, right = promoted(x1, x2)
     need(left.ndim and right.ndim and dtype_argument(dtype, left.dtype) == left.dtype)
-    return deliver(emit(ops.MATMUL, left, right), out)
+    stacked = max(left.ndim, right.ndim, 2) - 2
+    return deliver(emit(ops.MATMUL, left, right), out, stacked)
+
+
+def _scaled(a: Any, b: Any) -> Any:
+    """A product with a scalar. Floats go to BLAS, where zero times infinity may give zero."""
+    need(a.kind not in "fc" or a.ndim == b.ndim)
+    return a * b
 
 
 @rule(*spellings("dot"))
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    need(out is None)  # NumPy insists on its layout.
+    need(out is None or (is_array(out) and out.ndim and is_in_c_order(out.value)))
     a, b = promoted(a, b)
     if not (a.ndim and b.ndim):
-        return a * b
-    return matmul(a, b) if b.ndim <= 2 or a.ndim == 1 else _contract(a, b, [-1], [-2])
+        need(out is None)
+        return _scaled(a, b)
+    result = matmul(a, b) if b.ndim <= 2 or a.ndim == 1 else _contract(a, b, [-1], [-2])
+    return deliver(result, out)
 
 
 @rule(np.vdot)
@@ -61,7 +71,7 @@ def vdot(a: Any, b: Any, /) -> Any:
 @rule(np.inner)
 def inner(a: Any, b: Any, /) -> Any:
     a, b = promoted(a, b)
-    return _contract(a, b, [-1], [-1]) if a.ndim and b.ndim else a * b
+    return _contract(a, b, [-1], [-1]) if a.ndim and b.ndim else _scaled(a, b)
 
 
 @rule(np.outer)

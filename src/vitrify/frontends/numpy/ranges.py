@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import (
+    check_same_size,
     dtype_argument,
     flag,
     integer,
@@ -23,6 +25,7 @@ from vitrify.frontends.numpy.conversion import (
     cast,
     element,
     fits,
+    is_array,
     is_scalar,
     operand,
     result_dtype,
@@ -34,14 +37,13 @@ from vitrify.frontends.numpy.conversion import (
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.operand import (
     check,
-    check_or_refuse,
     elementwise,
     emit,
     equal,
     known,
     unequal,
 )
-from vitrify.frontends.numpy.registry import need, rule, xp
+from vitrify.frontends.numpy.registry import RULES, need, rule, xp
 from vitrify.frontends.numpy.scalars import float_, scalar
 from vitrify.frontends.numpy.shapes import ALL, flat, stretched
 from vitrify.ir import INT
@@ -54,6 +56,19 @@ def iota(count: Any) -> Any:
 def on_axis(vector: Any, axis: int, rank: int) -> Any:
     """A vector laid along one axis of an array whose other sizes are one."""
     return vector if rank == 1 else vector[tuple(ALL if n == axis else None for n in range(rank))]
+
+
+def _offset(steps: Any, start: Any) -> Any:
+    """`steps + start`, where `steps` is a product that should be rounded before it is added.
+
+    Grid points get compared and truncated, so the last bit matters. Both choices below give the
+    same sum, but a product that has a second use is not fused into a multiply-add.
+    """
+    total = steps + start
+    if total.kind != "f" or steps.kind != "f" or known(start) == 0:
+        return total
+    start = strong(stored(start, total.dtype))
+    return xp.where(equal(abs(steps), abs(start)), xp.copysign(start, steps) + start, total)
 
 
 def _count(start: Any, stop: Any, step: Any) -> Any:
@@ -88,8 +103,9 @@ def arange(
         for needed, value in enumerate((start, second), start=1):
             check((count < needed) | fits(value, dtype), OverflowError, f"out of range for {dtype}")
     first, second = strong(cast(start, dtype)), strong(cast(second, dtype))
-    is_unit = dtype.kind != "f" and known(step) == 1
-    return (positions if is_unit else positions * (second - first)) + first
+    if dtype.kind == "f":
+        return xp.where(equal(positions, 0), first, _offset(positions * (second - first), first))
+    return (positions if known(step) == 1 else positions * (second - first)) + first
 
 
 @rule(np.linspace, creates=True)
@@ -113,7 +129,11 @@ def linspace(
     gaps = num - 1 if has_end else num
     step = (stop - start) / larger(gaps, 1)
     positions = on_axis(iota(num), 0, step.ndim + 1)
-    values = cast(positions, working) * step + start
+    steps = cast(positions, working) * step
+    if working.kind == "f" and not known(step):  # A step may underflow where its multiples do not.
+        fractions = cast(positions, working) / larger(gaps, 1)
+        steps = xp.where(equal(step, 0), fractions * (stop - start), steps)
+    values = _offset(steps, start)
     if has_end:
         values = xp.where(equal(positions, larger(gaps, 1)), stop, values)
     values = cast(xp.floor(values) if dtype.kind in "iu" else values, dtype)
@@ -121,10 +141,9 @@ def linspace(
         values = xp.moveaxis(values, 0, axis)
     if not flag(retstep):
         return values
-    need(known(gaps) is None or gaps > 0)
-    reason = "With no gap between the samples, the step is a NaN of another type."
-    check_or_refuse(gaps > 0, reason, "Ask np.linspace for two samples or more.")
-    return values, step
+    # With no gap between samples, the step is Python's NaN.
+    need(known(gaps > 0) or (known(gaps) is None and not step.ndim))
+    return values, select(gaps > 0, step, working.type(np.nan))
 
 
 @rule(np.logspace, creates=True)
@@ -193,6 +212,22 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
 @rule(np.diag_indices, creates=True)
 def diag_indices(n: Any) -> Any:
     return (arange(integer(n)),) * 2
+
+
+def _indices_from(indices: Any, arr: Any, k: Any = 0) -> Any:
+    need(is_array(arr) and arr.ndim == 2)
+    return indices(arr.length(0), k, arr.length(1))
+
+
+RULES[np.tril_indices_from] = partial(_indices_from, tril_indices)
+RULES[np.triu_indices_from] = partial(_indices_from, triu_indices)
+
+
+@rule(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> Any:
+    need(is_array(arr) and arr.ndim == 2)
+    check_same_size(arr.length(0), arr.length(1), "the array is not square")
+    return diag_indices(arr.length(0))
 
 
 @rule(np.diag)
@@ -264,7 +299,7 @@ def _grid_vector(item: Any, dtype: Any, is_sparse: bool = True) -> Any:
         count = to_int(elementwise("ceil", float_((stop - start) / step)))
     positions = cast(iota(larger(count, 0) if is_sparse else count), dtype)
     positions = positions if known(step) == 1 else positions * step
-    return positions if known(start) == 0 else positions + start
+    return positions if known(start) == 0 else _offset(positions, start)
 
 
 def _bounds(item: Any) -> tuple[Any, ...]:

@@ -11,7 +11,6 @@ import numpy as np
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import integer, integers, select
 from vitrify.frontends.numpy.conversion import (
-    INT64,
     cast,
     common_type,
     element,
@@ -26,9 +25,18 @@ from vitrify.frontends.numpy.conversion import (
     to_int,
 )
 from vitrify.frontends.numpy.numbers import negation
-from vitrify.frontends.numpy.operand import check, check_or_refuse, elementwise, emit, equal, known
+from vitrify.frontends.numpy.operand import (
+    branch,
+    check,
+    elementwise,
+    emit,
+    equal,
+    known,
+)
 from vitrify.frontends.numpy.registry import RULES, methods, need, rule, xp
 from vitrify.ir import BOOL, COMPLEX, DTYPES, FLOAT, DType, ScalarType
+from vitrify.staging.branches import for_each_option
+from vitrify.staging.values import Choice
 
 
 def scalar(value: Any) -> Any:
@@ -104,27 +112,30 @@ def _converted(value: Any, kind: ScalarType) -> Any:
     return python_scalar(value, kind) if kind.python else strong(cast(value, kind.dtype))
 
 
+def _holds_both(kind: ScalarType, *values: Any) -> bool:
+    """Whether the common type keeps each value, and keeps bools apart from numbers."""
+    kinds = {value.kind for value in values}
+    if "b" in kinds or "f" in kinds:
+        return kinds == {"b"} or "b" not in kinds
+    return kind.dtype.kind != "f" and all(known(fits(value, kind.dtype)) for value in values)
+
+
 def _pick(beats: Any, best: Any, other: Any) -> Any:
+    if isinstance(best, Choice):
+        return for_each_option(best, lambda option: _pick(beats, option, other))
+    best, other = operand(best), operand(other)
     kind = common_type(best.type, other.type)
     need(kind.dtype.kind != "c")
     wins = truth(beats(other, best))
-    ints = [value for value in (best, other) if value.is_python and value.kind == "i"]
-    if kind.dtype.kind in "iu" and not all(known(fits(value, kind.dtype)) for value in ints):
-        need(kind.dtype != np.uint64)
-        chosen = select(wins, cast(other, INT64), cast(best, INT64))
-        check_or_refuse(
-            fits(chosen, kind.dtype),
-            f"The result is a Python int that does not fit {kind.dtype}, the type of the others.",
-            "Convert the NumPy scalar with int() first.",
-        )
-        return _converted(chosen, kind)
+    if known(wins) is not None or not _holds_both(kind, best, other):
+        return branch(wins, lambda: other, lambda: best)
     return select(wins, _converted(other, kind), _converted(best, kind))
 
 
 def _extreme(beats: Any, *values: Any) -> Any:
     """A later value wins only if it compares better, which settles ties and NaN."""
     need(len(values) > 1 and all(map(is_scalar, values)))
-    return reduce(partial(_pick, beats), map(operand, values))
+    return reduce(partial(_pick, beats), values)
 
 
 RULES[max] = partial(_extreme, operator.gt)

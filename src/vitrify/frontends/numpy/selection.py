@@ -11,25 +11,24 @@ from vitrify.frontends.numpy.arguments import (
     deliver,
     flag,
     integers,
-    larger,
     option,
     smaller,
 )
 from vitrify.frontends.numpy.conversion import (
     BOOLEAN,
     INT64,
+    array,
     cast,
     element,
     is_array,
+    is_scalar,
     operand,
+    result_dtype,
     strong,
-    to_int,
 )
-from vitrify.frontends.numpy.operand import branch, check, elementwise, emit, equal, product
-from vitrify.frontends.numpy.products import promoted
+from vitrify.frontends.numpy.operand import branch, check, emit, equal, known, product
 from vitrify.frontends.numpy.ranges import iota, on_axis
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
-from vitrify.frontends.numpy.scalars import float_
 from vitrify.frontends.numpy.shapes import ALL, flat, flat_unless_axis
 
 
@@ -58,6 +57,11 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     positions, size = cast(positions, INT64), a.length(index)
     if option(mode, "raise", "wrap", "clip") != "raise":
         positions = positions % size if mode == "wrap" else xp.clip(positions, 0, size - 1)
+    if not known(outer := product(a.shape[:index])):  # With nothing to take, no index is checked.
+        positions = element(xp.where(equal(outer, 0), 0, positions))
+        if not known(size):  # Even index 0 is out of bounds then.
+            roomy = (*a.shape[:index], 1, *a.shape[index + 1 :])
+            a = branch(equal(outer + size, 0), lambda: xp.zeros(roomy, a.dtype), lambda: a)
     taken = a[(*(ALL,) * index, positions)]
     if taken.ndim and not positions.ndim:
         taken = emit(ops.COPY, taken, order="C")
@@ -106,6 +110,14 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     a[positions, positions] = val
 
 
+@rule(np.putmask)
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    need(is_array(a) and a.ndim and is_scalar(values))
+    need(result_dtype(a, operand(values)) == a.dtype)
+    mask = emit(ops.RESHAPE, array(cast(mask, BOOLEAN)), *a.shape)
+    a[mask] = values
+
+
 @rule(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     option(order, "C")
@@ -121,36 +133,3 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
         positions.append(rest % size)
         rest = rest // size
     return tuple(positions[::-1])
-
-
-def _sorts_before(left: Any, right: Any) -> Any:
-    """NumPy's order for sorting, in which NaN comes last."""
-    if left.kind != "f":
-        return left < right
-    return (left < right) | (xp.isnan(right) & ~xp.isnan(left))
-
-
-@rule(*spellings("searchsorted"))
-def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
-    need(sorter is None)
-    is_left = option(side, "left", "right") == "left"
-    table, keys = promoted(a, v)
-    need(table.ndim == 1 and table.kind != "c")
-    size = table.length(0)
-    start = element(xp.zeros(keys.shape, INT64))
-
-    def precedes(entries: Any) -> Any:
-        return _sorts_before(entries, keys) if is_left else ~_sorts_before(keys, entries)
-
-    def halve(_: Any, carried: Any) -> Any:
-        # Every key has a range of the same length, so one loop serves them all.
-        low, length = carried
-        half = length // 2
-        return element(xp.where(precedes(table[low + half]), low + half, low)), length - half
-
-    def search() -> Any:
-        steps = to_int(elementwise("log2", float_(larger(size, 1)))) + 1
-        low, _ = staging.fold(0, steps, halve, (start, operand(size)))
-        return low + precedes(table[low])
-
-    return branch(equal(size, 0), lambda: start, search)

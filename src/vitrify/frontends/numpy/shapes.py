@@ -11,7 +11,6 @@ from vitrify import ops, staging
 from vitrify.frontends.numpy.arguments import (
     axis_index,
     axis_indices,
-    broadcast_sizes,
     fixed_integer,
     flag,
     integer,
@@ -22,7 +21,8 @@ from vitrify.frontends.numpy.arguments import (
 )
 from vitrify.frontends.numpy.conversion import array, is_array, is_scalar, operand
 from vitrify.frontends.numpy.indexing import permuted
-from vitrify.frontends.numpy.operand import all_equal, branch, check, emit, equal, known
+from vitrify.frontends.numpy.operand import check, emit, equal, known
+from vitrify.frontends.numpy.provenance import exceeds_one
 from vitrify.frontends.numpy.registry import RULES, methods, need, rule, spellings
 
 ALL = slice(None)
@@ -145,7 +145,8 @@ def expand_dims(a: Any, axis: Any) -> Any:
 def squeeze(a: Any, axis: Any = None) -> Any:
     a = _viewed(a)
     if axis is None:
-        axis = tuple(n for n, size in enumerate(a.shape) if staging.concrete(equal(size, 1)))
+        doubtful = [n for n in range(a.ndim) if not exceeds_one(a, n)]
+        axis = tuple(n for n in doubtful if staging.concrete(equal(a.length(n), 1)))
     dropped = axis_indices(axis, a.ndim, lists=False)
     for n in dropped:
         check(equal(a.length(n), 1), ValueError, "cannot squeeze an axis whose size is not one")
@@ -183,14 +184,9 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Any:
 def broadcast_arrays(*args: Any, subok: Any = False) -> Any:
     flag(subok)
     arrays = [array(a) for a in args]
-    sizes = broadcast_sizes([a.shape for a in arrays])
-
-    def broadcast(a: Any) -> Any:
-        # An array that has the shape already is passed through, and stays writable.
-        has_shape = a.ndim == len(sizes) and all_equal(a.shape, sizes)
-        return branch(has_shape, lambda: a, lambda: stretched(a, sizes))
-
-    return tuple(map(broadcast, arrays))
+    # NumPy's stretched results can be written, with a warning. The primitive's cannot.
+    need(len({a.known_shape for a in arrays}) == 1 and None not in arrays[0].known_shape)
+    return tuple(arrays)
 
 
 @rule(np.flip)

@@ -9,10 +9,11 @@ import numpy as np
 from vitrify import staging
 from vitrify.frontends.numpy.arguments import check_same_size, flag, larger, option, smaller
 from vitrify.frontends.numpy.conversion import FLOAT64, array, cast, element, operand
-from vitrify.frontends.numpy.operand import branch, check, equal
+from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal
 from vitrify.frontends.numpy.products import conjugated, promoted
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.scalars import float_
+from vitrify.frontends.numpy.searching import is_settled, search
 from vitrify.frontends.numpy.shapes import with_rank
 
 
@@ -61,7 +62,14 @@ def _interpolate(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
     count = knots.length(0)
     check(count > 0, ValueError, "array of sample points is empty")
     check_same_size(count, values.length(0), "fp and xp are not of the same length")
-    below = xp.maximum(xp.searchsorted(knots, x, "right") - 1, 0)
+    places = search(knots, x, "right")
+    # Falling ends leave no point between them, so then nothing is searched.
+    check_or_refuse(
+        (knots[0] > knots[-1]) | is_settled(knots, x, "right", places),
+        "The sample points of np.interp are not in rising order, so its result is unspecified.",
+        "Sort them first.",
+    )
+    below = xp.maximum(places - 1, 0)
     above = xp.minimum(below + 1, count - 1)
     x0, x1, y0, y1 = knots[below], knots[above], values[below], values[above]
     slope = (y1 - y0) / (x1 - x0)
@@ -80,10 +88,11 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     need(x.kind != "c" and bins.kind != "c" and bins.ndim == 1)
     side = "left" if flag(right) else "right"
     edges = cast(bins, FLOAT64)
+    check_or_refuse(~xp.any(xp.isnan(edges)), "A bin of np.digitize is NaN.", "Drop it first.")
     rises, falls = xp.any(edges[:-1] < edges[1:]), xp.any(edges[:-1] > edges[1:])
     check(~(rises & falls), ValueError, "bins must be monotonically increasing or decreasing")
     return branch(
         falls,
-        lambda: bins.length(0) - xp.searchsorted(bins[::-1], x, side),
-        lambda: xp.searchsorted(bins, x, side),
+        lambda: bins.length(0) - search(bins[::-1], x, side),
+        lambda: search(bins, x, side),
     )

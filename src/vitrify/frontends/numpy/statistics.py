@@ -30,7 +30,8 @@ from vitrify.frontends.numpy.conversion import (
     supported,
     to_int,
 )
-from vitrify.frontends.numpy.operand import check, check_or_refuse, equal, known, unequal
+from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal, known, unequal
+from vitrify.frontends.numpy.provenance import exceeds_one
 from vitrify.frontends.numpy.reductions import reduced_count
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import scalar
@@ -209,7 +210,7 @@ def cov(
     rows = [_variables_in_rows(part, flag(rowvar), dtype) for part in parts]
     # NumPy squeezes the result, and treats no variables at all in its own way.
     least = 2 if y is None else 1
-    if known(rows[0].length(0)) is None:
+    if known(rows[0].length(0)) is None and not exceeds_one(rows[0], 0):
         check_or_refuse(
             rows[0].length(0) >= least,
             "The covariance of fewer than two variables has another rank than was compiled for.",
@@ -253,12 +254,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     weights = operand(weights)
     need(weights.ndim == 1 and weights.kind != "c")
     check_same_size(x.length(0), weights.length(0), "the weights do not match the list")
-    check_or_refuse(
+    return branch(  # For an empty list NumPy gives integers, even with weights.
         x.length(0) > 0,
-        "With weights, np.bincount gives integers only for an empty array.",
-        "Test for the empty array first.",
+        lambda: _tally(x, cast(weights, FLOAT64), count),
+        lambda: xp.zeros(count, INT64),
     )
-    return _tally(x, cast(weights, FLOAT64), count)
 
 
 def _outer_edges(a: Any, limits: Any) -> tuple[Any, Any]:
@@ -301,8 +301,11 @@ def _even_bins(a: Any, count: Any, limits: Any) -> tuple[Any, Any, Any]:
 def _given_bins(a: Any, edges: Any) -> tuple[Any, Any, Any]:
     need(edges.ndim == 1 and edges.kind in "iuf")
     check(~xp.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically")
+    need(known(edges.length(0)) not in (0, 1))
     check_or_refuse(
-        edges.length(0) > 1, "This histogram has no bin.", "Give np.histogram two edges or more."
+        (edges.length(0) > 1) & ~xp.any(xp.isnan(edges)),
+        "This histogram has no bin, or an edge that is NaN.",
+        "Give np.histogram two edges or more, all of them numbers.",
     )
     bins = xp.clip(xp.searchsorted(edges, a, "right") - 1, 0, edges.length(0) - 2)
     return edges, bins, (a >= edges[0]) & (a <= edges[-1])

@@ -5,6 +5,7 @@ np.add(x_u8, 1, out=y_f64)    ->    assign(y, cast(add(x, uint8(1)), float64))
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops, staging
-from vitrify.frontends.numpy.arguments import dtype_argument, option
+from vitrify.frontends.numpy.arguments import dtype_argument, option, select
 from vitrify.frontends.numpy.conversion import (
     BOOLEAN,
     INT64,
@@ -30,7 +31,7 @@ from vitrify.frontends.numpy.conversion import (
     supported,
     weak_element,
 )
-from vitrify.frontends.numpy.operand import elementwise, emit, known
+from vitrify.frontends.numpy.operand import elementwise, emit, equal, known
 from vitrify.frontends.numpy.registry import RULES, Rule, need
 from vitrify.ir import DType
 from vitrify.staging.library import Unsupported
@@ -107,7 +108,37 @@ def _power(base: Any, exponent: Any) -> Any:
             return repeated_product(elementwise("reciprocal", base), int(-count))
         if base.kind == "f" and count == 0.5:
             return elementwise("sqrt", base)
-    return elementwise("power", base, exponent)
+    result = elementwise("power", base, exponent)
+    if base.kind != "f" or not _may_be_half(exponent) or set(exponent.known_shape) - {1, None}:
+        return result
+    # One exponent for all elements takes NumPy's shortcut, which differs at -inf and at -0.0.
+    is_shared = not exponent.ndim or equal(exponent.size, 1) & (base.size > 1)
+    return select(equal(exponent, 0.5) & is_shared, elementwise("sqrt", strong(base)), result)
+
+
+def _may_be_half(exponent: Any) -> bool:
+    if known(exponent) is not None:
+        return bool(known(exponent) == 0.5)
+    node = exponent.value.producer
+    return not (node and node.op is ops.CAST and node.operands[0].type.dtype.kind in "biu")
+
+
+def real_power(base: Any, exponent: Any) -> Any:
+    """C's `pow`, which takes no shortcut for one half."""
+    count = known(exponent)
+    if count in _FLOAT_POWERS and not base.ndim:
+        return repeated_product(base, int(count))
+    if not _may_be_half(exponent):
+        return elementwise("power", base, exponent)
+    infinity = math.inf if base.is_python else base.dtype.type(math.inf)
+    root = abs(elementwise("sqrt", select(equal(base, -infinity), infinity, base)))
+    if count is not None:
+        return root
+    return select(equal(exponent, 0.5), root, elementwise("power", base, exponent))
+
+
+def _float_power(base: Any, exponent: Any) -> Any:
+    return real_power(strong(base), exponent) if base.kind == "f" else _power(base, exponent)
 
 
 def _is_integer(value: Any) -> bool:
@@ -149,7 +180,7 @@ KERNELS: dict[Any, Rule] = {
     **{ufunc: partial(elementwise, name) for name, ufunc in ops.UFUNCS.items()},
     **{ufunc: partial(_logical, name) for name, ufunc in ops.UFUNCS.items() if "logical" in name},
     np.power: _power,
-    np.float_power: partial(elementwise, "power"),
+    np.float_power: _float_power,
     np.radians: partial(elementwise, "deg2rad"),
     np.degrees: partial(elementwise, "rad2deg"),
     np.ldexp: lambda x, exponent: elementwise("ldexp", x, cast(exponent, INT64)),

@@ -1,0 +1,105 @@
+"""The rare cases in which a plain reading of a function is not what NumPy does."""
+
+import numpy as np
+import pytest
+from numpy_frontend.comparison import compare, compare_on, define, host_calls
+from numpy_frontend.tables import ARGUMENTS
+
+import vitrify
+
+EDGES = ARGUMENTS | {
+    "odd": np.array([-np.inf, -0.0, 0.0, np.inf, np.nan, -2.0, 4.0]),
+    "small": np.array([[1, -2], [100, 7]], np.int8),
+    "nothing": np.zeros((0, 3)),
+    "waves": np.sin(np.arange(33.0)),
+    "single": np.array([[1.0, 2.0, 4.0]]),
+    "half": 0.5,
+    "big": 300,
+}
+
+# What the front end decides alone.
+RULES = [
+    "x[:2] = x[1], x[0]",
+    "s[:] = [s[2], s[0], s[1]]",
+    "x[:] = [row for row in x[::-1]]",
+    "t[:] = [x, [v, v, v, [1, 2, h]]]; y[:] = [v]; x[:, 0] = [w[0], z, h, 1]",
+    "x[:2] = [v, w]",
+    "small[0] = [n, big]",
+    "small[:] = [[n, 1], [h * math.nan, 2]]",
+    "small[n, 0] = big",
+    "small[rows] = big",
+    "x[index + 9] = w",
+    "x[index, index[:2]] = w",
+    "np.where(small > 2, small, big), np.select([small > 2], [small], -big)",
+    "a, b = np.broadcast_arrays(v, x); a[0, 0] = 5",
+    "np.dot(odd, 0.0), np.inner(0.0, odd)",
+    "np.matmul(x[None], s, out=t), np.einsum('ij->i', x[:1], out=v)",
+    "np.einsum('i,i', v, v, optimize=True)",
+    "np.einsum('ij,jk,k', small, small, v[:2], optimize=True)",
+    "np.arange(0, n, math.inf), np.arange(1, 2, 1e400), np.linspace(0, h * 1e-322, 100)",
+    "np.bincount(counts[:0], v[:0]), np.bincount(counts[counts > 9], v[counts > 9], 2)",
+    "np.cov(single), np.corrcoef(single), np.cov(nothing)",
+    "np.tile(nothing, (k, 1)), np.repeat(nothing, k, 0), np.take(nothing, [7], 1)",
+    "np.pad(v, 1, constant_values=None)",
+    "np.delete(x, 1, 1).flags.c_contiguous, np.delete(x, slice(1), 1).flags.c_contiguous",
+    "[np.searchsorted(waves[:size], h / 9) for size in (0, 1, 4, 10, 33)]",
+    "np.searchsorted([0, 1, 2.5, 2], w[w < 1.9]), np.interp(x, edges[::-1], w[:5])",
+    "list(np.ndindex(2, n, 2)), list(np.ndindex()), list(np.ndindex(2, n - 5))",
+]
+
+# What depends on the arithmetic of machine code too.
+ARITHMETIC = [
+    "odd ** half, np.signbit(odd[1:3] ** half), np.power(odd[0], half), odd ** np.array([half])",
+    "odd ** np.full(7, half), np.float_power(odd, 0.5), np.float_power(odd, half)",
+    "(odd + 0j) ** half",
+    "np.linspace(-n, n, 31, dtype=int), np.linspace(-1, 1, 2 * n + 1) == 0",
+    "np.histogram(np.arange(n * 20) / 100, 10, (0.1, 0.9))[0]",
+    "(np.arange(k, 1, 0.1) * 10).astype(int), np.mgrid[-n:n:31j].astype(int)",
+]
+
+
+@pytest.mark.parametrize("code", RULES)
+@pytest.mark.parametrize("is_open", [False, True])
+def test_rule(code, is_open):
+    compare(code, EDGES, is_open)
+
+
+@pytest.mark.parametrize("code", ARITHMETIC)
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_arithmetic(code, backend):
+    assert not host_calls(compare(code, EDGES, backend=backend))
+
+
+def test_an_empty_mask_fits_any_axis():
+    compare("x[:, rows[:0]], x[rows[:0], []]", EDGES)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "np.searchsorted(waves, v / 9)",
+        "np.interp(h, waves, waves)",
+        "np.digitize(v, odd[[2, 4]])",
+        "np.histogram(v, odd[[0, 2, 4]])",
+    ],
+)
+def test_an_unspecified_result_is_refused(code):
+    with pytest.raises(vitrify.StagingError, match="Sort|NaN"):
+        compare(code, EDGES)
+
+
+@pytest.mark.parametrize("code", ["(x @ x[0, :, None]).squeeze()", "(-x).squeeze()", "np.cov(x)"])
+def test_sizes_above_one_share_a_program(code):
+    static = vitrify.to_static(define(code, ("x",)), backend="reference")
+    for size in range(2, 80):  # More than the limit on recompilations.
+        x = np.arange(size * 3.0).reshape(size, 3)
+        np.testing.assert_allclose(static(x), static.__wrapped__(x), strict=True)
+    shapes = [(4, 3), (1, 3), (5, 1), (0, 2), (1, 1), (2, 2)]
+    compare_on(code, [{"x": np.ones(shape)} for shape in shapes])
+
+
+def test_a_call_under_raising_error_handling_is_refused():
+    invert = vitrify.to_static(lambda x: 1 / x, backend="reference")
+    assert invert(np.ones(1)) == 1
+    with np.errstate(all="raise"), pytest.raises(vitrify.StagingError, match="floating-point"):
+        invert(np.zeros(1))
