@@ -70,7 +70,7 @@ class _Watcher(ast.NodeTransformer):
 
     visit_BinOp = visit_Call = visit_Constant = visit_Name = visit_Subscript = _watched
 
-    def visit_JoinedStr(self, node):
+    def visit_MatchValue(self, node):
         return node
 
     def visit_Dict(self, node):

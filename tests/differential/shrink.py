@@ -60,7 +60,7 @@ def _statement_edits(tree):
         if function.name != "f":
             yield tree, "body", [node for node in tree.body if node is not function]
         for owner in ast.walk(function):
-            if isinstance(owner, ast.stmt | ast.ExceptHandler):
+            if isinstance(owner, ast.stmt | ast.ExceptHandler | ast.match_case):
                 yield from _block_edits(owner)
 
 

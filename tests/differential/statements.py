@@ -22,9 +22,9 @@ class Statements(Expressions):
         self.module_lines = []
         simple = {self.define: 10, self.assign: 9, self.update: 7, self.write: 12, self.swap: 1}
         simple |= {self.use_list: 3, self.use_optional: 2, self.use_total: 2, self.use_record: 2}
-        simple |= {self.leave_early: 3, self.show: 0.3}
+        simple |= {self.leave_early: 3, self.show: 0.3, self.unpack: 1}
         compound = {self.branch: 9, self.for_loop: 8, self.while_loop: 3, self.attempt: 1.5}
-        compound |= {self.helper: 2}
+        compound |= {self.helper: 2, self.match: 0.7}
         # Each program favours a few kinds, so that those meet each other often.
         self.simple, self.compound = (
             {kind: weight * rng.choice([0.3, 1, 1, 4]) for kind, weight in kinds.items()}
@@ -80,6 +80,17 @@ class Statements(Expressions):
             return None
         values = (self.like(target, scope, self.rng.choice([0, 1])) for target in (first, second))
         return [f"{first.text}, {second.text} = {', '.join(f'({v.text})' for v in values)}"]
+
+    def unpack(self, scope):
+        array = self.array(scope, 1)
+        pair = apply("{a}[:2]", {"a": array})
+        if not pair or any(shape[0] != 2 for shape in pair.shapes):
+            return None
+        names = self.name("v"), self.name("v")
+        for name in names:
+            scope.declare(apply("{a}[0]", {"a": pair}).named(name))
+            scope.observed.append(name)
+        return [f"{', '.join(names)} = {pair.text}"]
 
     def show(self, scope):
         return [f"print('at', {self.integer(scope, 1).text})"]
@@ -187,6 +198,14 @@ class Statements(Expressions):
             lines += ["else:", *self.block(scope.nested(), may_jump=True)]
         self._leak_variable(first, scope)
         return lines
+
+    def match(self, scope):
+        lines = []
+        for pattern in ("0", f"1 | 2 if {self.condition(scope).text}", "_")[
+            : self.rng.randint(2, 3)
+        ]:
+            lines += [f"case {pattern}:", *self.block(scope.nested(), may_jump=True)]
+        return [f"match {self.integer(scope, 1).text}:", *indented(lines)]
 
     def _leak_variable(self, inner, scope):
         """Now and then, go on to use a variable that may be unbound."""

@@ -21,6 +21,8 @@ CHOICES = {
     "SLICE": ["1:", ":-1", "::-1", "::2", "1::2", ":2", "-2:", "::-2", "-2::-1", "3:0:-1", ":"],
     "CUT": [":", ":", "::-1", "1:", ":-1", "::2"],
     "ORDER": ["'C'", "'F'"],
+    "PADDING": ["'edge'", "'wrap'", "'reflect'", "'symmetric'"],
+    "MODE": ["'raise'", "'wrap'", "'clip'"],
     "FOLD": ["sum", "sum", "sum", "max", "min", "any", "all", "argmax", "argmin"],
     "UFUNC": ["add", "subtract", "multiply", "maximum", "minimum"],
 }
@@ -55,6 +57,15 @@ np.moveaxis({w}, 0, -1)
 np.asarray({w})
 np.ascontiguousarray({w})
 np.atleast_2d({w})
+np.asfortranarray({w})[...]
+np.expand_dims({w}, {AXIS})
+np.rot90({w})
+np.array_split({w}, 2, axis={AXIS})[{INDEX}]
+{w}.ravel({ORDER})
+{w}.diagonal({INDEX})
+{w}[..., None][..., 0]
+{w}[{i}:{j}:-1]
+{w}[::{i}]
 """
 
 ARRAYS = """
@@ -135,6 +146,39 @@ np.arange(len({u}))
 np.arange({i} % 5)
 np.array([{s}, {t}])
 np.array({s})
+np.hstack([{a}, {x}])
+np.column_stack([{a}, {b}])
+np.delete({a}, {i}, axis={AXIS})
+np.insert({u}, {i}, {u}[0], axis=0)
+np.pad({a}, ({COUNT}, 1), mode={PADDING})
+np.repeat({a}, {i})
+np.triu({a}, {i})
+np.eye(len({u}), k={INDEX})
+np.kron({a}, [1, 2])
+np.tensordot({a}, {b}, 1)
+np.{UFUNC}.outer({a}, {b})
+np.{UFUNC}.reduce({a}[:3], axis={AXIS})
+np.nansum({a}, axis={AXIS})
+np.ptp({a}, axis={AXIS})
+np.count_nonzero({a}, axis={AXIS})
+{a}.sum(axis=(0, -1))
+np.argwhere({m})
+{u}[np.nonzero({u} > {s})]
+{a}[{i}, [0, -1]]
+{a}[[0, -1], ..., None]
+{a}[np.ix_([0, -1], [{i}, 0])]
+np.take({a}, {i}, axis={AXIS}, mode={MODE})
+np.take_along_axis({u}, {u}.argmax(axis={AXIS}, keepdims=True), {AXIS})
+np.compress({m}, {a}, axis={AXIS})
+np.searchsorted(np.sort({a}.ravel()), {b})
+np.bincount({a}.astype(int).ravel() % 4)
+np.select([{m}], [{a}], {s})
+np.convolve({a}, {b})
+np.meshgrid({a}, {b})[{INDEX}]
+np.round({a})
+np.fmod({a}, 2)
+np.logical_and({a}, {x})
+np.arange({i} % 5, {j} % 7, {COUNT})
 """
 
 MASKS = """
@@ -251,6 +295,12 @@ np.copyto({w}, {v} * 1, where={m})
 np.copyto({u}, {v}, where={u} > {s})
 {w}.fill({v})
 {w}.sort()
+{w}[:, [0, -1]] {UPDATE} {v}
+{u}[:, {u}[0] > 0] {UPDATE} {v}
+{w}[[0, -1], [{i}, 0]] {UPDATE} {v}
+np.fill_diagonal({w}, {v})
+np.matmul({u}, {a}, out={u})
+np.sum({u}, axis=0, out={u}[0])
 """
 
 # Results that round. They are only ever returned, so they cannot flip a branch.
