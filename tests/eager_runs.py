@@ -57,13 +57,16 @@ def assert_like_eager(function, *cases, is_open=False):
                 np.testing.assert_array_equal(mine, theirs, strict=True)
 
 
-def llvm_ir(function, *case):
-    """For inputs in C order."""
+def c_ordered_graph(function, *case):
     graph = program_for(function, *case)._graph
     for parameter in graph.body.parameters:
         if isinstance(parameter.type, ir.ArrayType):
             parameter.type = replace(parameter.type, contiguous=True)
-    return native.optimised_ir(graph)
+    return graph
+
+
+def llvm_ir(function, *case):
+    return native.optimised_ir(c_ordered_graph(function, *case))
 
 
 def kernel_count(function, *case):

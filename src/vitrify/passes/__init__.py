@@ -16,6 +16,7 @@ from vitrify.passes.memory import Memory
 from vitrify.passes.product_batches import batch_products
 from vitrify.passes.product_pairs import pair_products
 from vitrify.passes.simplify import simplify
+from vitrify.passes.slabs import run_by_slabs
 from vitrify.passes.widening import widen_loops
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
@@ -39,6 +40,7 @@ LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (
     widen_loops,
     batch_products,
     pair_products,
+    run_by_slabs,
 )
 
 

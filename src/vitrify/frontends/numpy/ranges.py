@@ -108,6 +108,11 @@ def arange(
     return (positions if known(step) == 1 else positions * (second - first)) + first
 
 
+def evenly_spaced(positions: Any, step: Any, start: Any) -> Any:
+    """The samples of a `linspace` whose step is not 0, at these positions."""
+    return _offset(cast(positions, step.dtype) * step, start)
+
+
 @rule(np.linspace, creates=True)
 def linspace(
     start: Any,

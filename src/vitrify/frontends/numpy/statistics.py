@@ -32,6 +32,7 @@ from vitrify.frontends.numpy.conversion import (
 )
 from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal, known, unequal
 from vitrify.frontends.numpy.provenance import exceeds_one
+from vitrify.frontends.numpy.ranges import evenly_spaced
 from vitrify.frontends.numpy.reductions import reduced_count
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import scalar
@@ -288,14 +289,20 @@ def _even_bins(a: Any, count: Any, limits: Any) -> tuple[Any, Any, Any]:
     first, last = _outer_edges(a, limits)
     a = inexact(a)
     need(a.dtype == FLOAT64 or (first.is_python and last.is_python) or limits is None)
-    edges = xp.linspace(first, last, count + 1, dtype=a.dtype)
+    edges, step = xp.linspace(first, last, count + 1, retstep=True, dtype=a.dtype)
     check(xp.all(edges[:-1] < edges[1:]), ValueError, "Too many bins for the range of the data")
     inside = (a >= first) & (a <= last)
+
+    def edge(position: Any) -> Any:
+        """Computed again, which vectorises as looking it up does not."""
+        return cast(evenly_spaced(position, step, first), a.dtype)
+
     # Rounding can put the guess one bin off, so the edges have the last word.
     scaled = xp.where(inside, (a - first) / (last - first) * count, 0)
-    guess = xp.clip(cast(scaled, INT64), 0, count - 1)
-    guess = guess - (inside & (a < edges[guess]))
-    return edges, guess + ((a >= edges[guess + 1]) & (guess < count - 1)), inside
+    guess = xp.minimum(cast(xp.floor(scaled), FLOAT64), count - 1)
+    guess = xp.where(inside & (a < edge(guess)), guess - 1, guess)
+    guess = xp.where((a >= edge(guess + 1)) & (guess < count - 1), guess + 1, guess)
+    return edges, cast(guess, INT64), inside
 
 
 def _given_bins(a: Any, edges: Any) -> tuple[Any, Any, Any]:

@@ -50,7 +50,7 @@ class Kernel:
 
     def take(self, value: Value, *, written: bool = False) -> Value:
         """A value of the caller's, as this function sees it."""
-        if value.constant is not None:
+        if value.constant is not None or value.owner is self.f:
             return self.f.own(value)
         if (value.ref, written) not in self._parameters:
             attributes = ["noalias"] if value.type is PTR else []
@@ -106,7 +106,8 @@ class Kernel:
             width = 1
         if interleave is None:
             is_short = extent is not None and extent < 32
-            interleave = 1 if width == 1 or is_short or self.cost > _HUGE_BODY else 2
+            is_bulky = self.is_strided or self.cost > _HUGE_BODY
+            interleave = 1 if width == 1 or is_short or is_bulky else 2
         hints = [hint("unroll.disable"), hint("interleave.count", interleave)]
         return hints if width is None else [*hints, hint("vectorize.width", width)]
 
@@ -125,6 +126,13 @@ class Kernel:
                 hints = self.hints() if is_innermost else self.rolled()
                 stack.enter_context(self.along(level, 0, self.extent(level), hints))
             yield
+
+    @contextmanager
+    def narrowed(self, innermost: Loop) -> Iterator[None]:
+        """Inside, the innermost loop is this part of it."""
+        whole, self.loops = self.loops, [*self.loops[:-1], innermost]
+        yield
+        self.loops = whole
 
     def rolled(self) -> list[str]:
         """Hints for an outer loop."""

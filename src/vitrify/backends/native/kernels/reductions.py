@@ -5,34 +5,32 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import partial
 
-import numpy as np
-
-from vitrify.backends.native.elements import Element, emit_element, parts, store_element
+from vitrify.backends.native.elements import Element, emit_element, store_element
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.folds import Register, fold, identity
+from vitrify.backends.native.kernels.folds import fold, identity
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.pieces import Combine
 from vitrify.backends.native.kernels.schedule import Loop
-from vitrify.backends.native.llvm import I64, TRUE, Value
+from vitrify.backends.native.llvm import TRUE, Value
 from vitrify.backends.native.tensors import Array, Order, Tensor, product
 from vitrify.ir import DType
 
 
-def _first_of_inner_run(loops: list[Loop], marked: bool) -> int:
+def first_of_inner_run(loops: list[Loop], marked: bool) -> int:
     level = len(loops)
     while level and loops[level - 1].marked == marked:
         level -= 1
     return level
 
 
-def _with_innermost(order: Order, axes: Collection[int]) -> Order:
+def with_innermost(order: Order, axes: Collection[int]) -> Order:
     return tuple(sorted(order, key=lambda axis: axis in axes))
 
 
 def _numpy_adds_rows(loops: list[Loop]) -> Value:
     """Row by row is less accurate than pairwise, and NumPy does it only for real rows."""
-    kept = loops[_first_of_inner_run(loops, marked=False) :]
+    kept = loops[first_of_inner_run(loops, marked=False) :]
     return product([loop.extent for loop in kept]) != 1 if kept else TRUE
 
 
@@ -58,7 +56,7 @@ def reduce(
     step = nest.read(source)
 
     def body(k: Kernel) -> Element | None:
-        outer = range(_first_of_inner_run(k.loops, marked=True))
+        outer = range(first_of_inner_run(k.loops, marked=True))
         inner = range(len(outer), len(k.loops))
         if stream is None:
             return fold(k, inner, step, ufunc, dtype)
@@ -80,7 +78,7 @@ def reduce(
     run = partial(launch, nest, body, orders, axes, parallel=target is not None, combine=combine)
     if not (pairwise and ufunc == "add" and dtype.kind in "fc"):
         return run()
-    fallback = _with_innermost(orders[0], axes)
+    fallback = with_innermost(orders[0], axes)
     return run(allowed=_numpy_adds_rows, fallback=fallback)
 
 
@@ -88,52 +86,3 @@ def reduce_all(frame: Frame, ufunc: str, source: Tensor) -> Element:
     result = reduce(frame, ufunc, source, range(source.rank), None)
     assert result is not None
     return result
-
-
-def arg_reduce(
-    frame: Frame, kind: str, source: Tensor, axis: int, target: Array | None
-) -> Element | None:
-    nest, dtype = Nest(frame, source.shape), source.dtype
-    stream = None if target is None else nest.write(target)
-    step = nest.read(source)
-    beats, extreme = ("greater", "maximum") if kind == "argmax" else ("less", "minimum")
-
-    def body(k: Kernel) -> Element | None:
-        f, split = k.f, _first_of_inner_run(k.loops, marked=True)
-
-        def test(name: str, *operands: Element) -> Value:
-            return parts(emit_element(f, name, dtype, operands))[0]
-
-        with k.over(range(split)):
-            best, place = Register(f, identity(extreme, dtype)), f.variable(I64, 0)
-            for level in range(split, len(k.loops)):
-                with k.along(level, 0, k.extent(level), k.hints(width=1)):
-                    x, leader = k.evaluate(step), best.get()
-                    wins = (test(beats, x, leader) | test("isnan", x)) & ~test("isnan", leader)
-                    place.set(f.select(wins, k.index[level], place.get()))
-                    best.set(emit_element(f, "where", np.dtype(bool), [wins, x, leader]))
-            if stream is not None:
-                f.store(place.get(), k.address(stream))
-        return place.get() if stream is None else None
-
-    order = _with_innermost(orders_for(source)[0], [axis])
-    return launch(nest, body, [], [axis], fallback=order, parallel=target is not None)
-
-
-def accumulate(frame: Frame, ufunc: str, source: Tensor, axis: int, target: Array) -> None:
-    nest, dtype = Nest(frame, source.shape), source.dtype
-    stream, step = nest.write(target), nest.read(source)
-
-    def body(k: Kernel) -> None:
-        f, split = k.f, _first_of_inner_run(k.loops, marked=True)
-        with k.over(range(split)):
-            total = Register(f, identity(ufunc, dtype))
-            with k.over(range(split, len(k.loops))):
-                x = k.evaluate(step)
-                combined = emit_element(f, ufunc, dtype, [total.get(), x], vectorised=False)
-                is_first = k.index[split] == 0 if split < len(k.loops) else TRUE
-                total.set(emit_element(f, "where", dtype, [is_first, x, combined]))
-                store_element(f, total.get(), k.address(stream))
-
-    order = _with_innermost(orders_for(source)[0], [axis])
-    launch(nest, body, [], [axis], fallback=order, parallel=True)

@@ -10,6 +10,7 @@ from vitrify.backends.native.kernels import masks, rows
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
+from vitrify.backends.native.kernels.sweeps import sweep
 from vitrify.backends.native.tensors import Array, Layout, Operand, Tensor, ingredients, substitute
 
 
@@ -25,9 +26,15 @@ def _fill(frame: Frame, target: Array, value: Operand) -> None:
     stream, step = nest.write(target), nest.read(value)
 
     def body(k: Kernel) -> None:
-        flags = masks.guard(k, step, lambda otherwise: otherwise.stream is stream)
-        with masks.busy_stretches(k, flags) if flags else k.over(range(len(k.loops))):
+        def store() -> None:
             store_element(k.f, k.evaluate(step), k.address(stream))
+
+        if flags := masks.guard(k, step, lambda otherwise: otherwise.stream is stream):
+            with masks.busy_stretches(k, flags):
+                store()
+        else:
+            may_repeat = target.distinct and not nest.is_read(stream)
+            sweep(k, store, may_repeat=may_repeat, gives_mask=target.dtype.kind == "b")
 
     launch(nest, body, orders_for(target), parallel=True)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from vitrify import ops
 from vitrify.backends.native import layouts
 from vitrify.backends.native.boxing import Native
-from vitrify.backends.native.kernels import masks, reductions
+from vitrify.backends.native.kernels import masks, reductions, scans
 from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.tensors import (
@@ -70,11 +70,11 @@ def arg_reduce(lowering: Lowering, node: Node, source: Tensor) -> Native | None:
     error = with_message(ValueError, f"attempt to get {kind} of an empty sequence")
     frame.require(source.shape[axis] != 0, error)
     if not is_array(node.result):
-        return reductions.arg_reduce(frame, kind, source, axis, None)
+        return scans.arg_reduce(frame, kind, source, axis, None)
     shape = _collapsed(source.shape, (axis,))
     layout = layouts.dense(shape, INDEX.itemsize)
     result, target = allocate_collapsed(lowering, node, shape, layout, (axis,))
-    reductions.arg_reduce(frame, kind, source, axis, target)
+    scans.arg_reduce(frame, kind, source, axis, target)
     return result
 
 
@@ -83,5 +83,5 @@ def accumulate(lowering: Lowering, node: Node, source: Tensor) -> Array:
     frame, attributes = lowering.frame, node.attributes
     layout = layouts.like_ufunc(frame, source.shape, source.dtype.itemsize, [source])
     result = lowering.allocate(node.result, source.shape, layout)
-    reductions.accumulate(frame, attributes["ufunc"], source, attributes["axis"], result)
+    scans.accumulate(frame, attributes["ufunc"], source, attributes["axis"], result)
     return result

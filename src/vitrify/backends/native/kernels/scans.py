@@ -1,0 +1,180 @@
+"""Kernels that go along one axis in order: the place of an extreme, and running totals.
+
+Where that axis is not the innermost in memory, whole rows advance together, in vector lanes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from vitrify.backends.native.allocation import allocate
+from vitrify.backends.native.elements import (
+    Element,
+    emit_element,
+    load_element,
+    parts,
+    store_element,
+)
+from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels.folds import Register, fold, identity
+from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
+from vitrify.backends.native.kernels.nest import Nest, Step
+from vitrify.backends.native.kernels.reductions import first_of_inner_run, with_innermost
+from vitrify.backends.native.layouts import dense
+from vitrify.backends.native.llvm import I64, TRUE, Function, Value
+from vitrify.backends.native.tensors import ZERO, Array, Order, Tensor, constants, product
+from vitrify.ir import DType
+
+_BLOCK = 64
+_SHORTEST_ROW = 8
+
+
+def _order_by_rows(source: Tensor, axis: int) -> Order | None:
+    """The order in memory, if enough elements may lie inside each step along the axis."""
+    axes = source.long_axes
+    if axes is None or axis not in axes[:-1]:
+        return None
+    inside = constants([product([source.shape[a] for a in axes[axes.index(axis) + 1 :]])])
+    return None if inside and inside[0] < _SHORTEST_ROW else orders_for(source)[0]
+
+
+def _marked_level(k: Kernel) -> int:
+    return next(level for level, loop in enumerate(k.loops) if loop.marked)
+
+
+def _choose(f: Function, first: Value, a: Element, b: Element) -> Element:
+    return emit_element(f, "where", np.dtype(bool), [first, a, b])
+
+
+class _Contest:
+    """The first extreme wins, and the first NaN beats all."""
+
+    def __init__(self, kind: str, dtype: DType) -> None:
+        self.dtype = dtype
+        self.relation = "greater" if kind == "argmax" else "less"
+        self.extreme = "maximum" if kind == "argmax" else "minimum"
+        self.worst = identity(self.extreme, dtype)
+
+    def beats(self, f: Function, x: Element, leader: Element) -> Value:
+        def test(name: str, *operands: Element) -> Value:
+            return parts(emit_element(f, name, self.dtype, operands))[0]
+
+        return (test(self.relation, x, leader) | test("isnan", x)) & ~test("isnan", leader)
+
+    def search(self, k: Kernel, step: Step, start: Value, stop: Value) -> Value:
+        """Along the innermost loop, one element at a time."""
+        f, level = k.f, len(k.loops) - 1
+        best, place = Register(f, self.worst), f.variable(I64, start)
+        with k.along(level, start, stop, k.hints(width=1)):
+            x = k.evaluate(step)
+            wins = self.beats(f, x, best.get())
+            place.set(f.select(wins, k.index[level], place.get()))
+            best.set(_choose(f, wins, x, best.get()))
+        return place.get()
+
+    def search_by_blocks(self, k: Kernel, step: Step) -> Value:
+        """Finds the best block in vector lanes, and then searches that."""
+        f, level = k.f, len(k.loops) - 1
+        whole, extent = k.loops[level], k.extent(level)
+        best, place = Register(f, self.worst), f.variable(I64, 0)
+        # The last block reaches to the end, so that the others have a constant length.
+        last = f.maximum(extent - 1, 0) & -_BLOCK
+        with f.loop(last, step=_BLOCK, hints=k.rolled()) as start:
+            with k.narrowed(replace(whole, start=start, extent=ZERO + _BLOCK)):
+                x = fold(k, range(level, level + 1), step, self.extreme, self.dtype)
+            wins = self.beats(f, x, best.get())
+            place.set(f.select(wins, start, place.get()))
+            best.set(_choose(f, wins, x, best.get()))
+        with k.narrowed(replace(whole, start=last, extent=extent - last)):
+            x = fold(k, range(level, level + 1), step, self.extreme, self.dtype)
+        start = f.select(self.beats(f, x, best.get()), last, place.get())
+        return self.search(k, step, start, start + f.minimum(extent - start, _BLOCK))
+
+
+def arg_reduce(
+    frame: Frame, kind: str, source: Tensor, axis: int, target: Array | None
+) -> Element | None:
+    contest = _Contest(kind, source.dtype)
+    if target is not None and (order := _order_by_rows(source, axis)):
+        with frame.scope():
+            _arg_reduce_by_rows(frame, contest, source, axis, target, order)
+        return None
+    nest = Nest(frame, source.shape)
+    stream = None if target is None else nest.write(target)
+    step = nest.read(source)
+
+    def body(k: Kernel) -> Element | None:
+        split = first_of_inner_run(k.loops, marked=True)
+        with k.over(range(split)):
+            place = ZERO if split == len(k.loops) else find(k, k.extent(split))
+            if stream is not None:
+                k.f.store(place, k.address(stream))
+        return place if stream is None else None
+
+    def find(k: Kernel, extent: Value) -> Value:
+        is_short = extent.constant is not None and extent.constant < 3 * _BLOCK
+        if is_short or k.is_strided or source.dtype.kind == "c":
+            return contest.search(k, step, ZERO, extent)
+        return contest.search_by_blocks(k, step)
+
+    order = with_innermost(orders_for(source)[0], [axis])
+    return launch(nest, body, [order], [axis], parallel=target is not None)
+
+
+def _arg_reduce_by_rows(
+    frame: Frame, contest: _Contest, source: Tensor, axis: int, target: Array, order: Order
+) -> None:
+    layout = dense(target.shape, source.dtype.itemsize, order)
+    leaders = allocate(frame, source.dtype, target.shape, layout, escapes=False)
+    nest = Nest(frame, source.shape)
+    places, best, step = nest.write(target), nest.write(leaders), nest.read(source)
+
+    def body(k: Kernel) -> None:
+        f, level = k.f, _marked_level(k)
+        with k.over(range(level)):
+            with k.over(range(level + 1, len(k.loops))):
+                store_element(f, contest.worst, k.address(best))
+                f.store(ZERO, k.address(places))
+            with k.over(range(level, len(k.loops))):
+                x, leader, (place,) = k.evaluate(step), k.load(best), parts(k.load(places))
+                wins = contest.beats(f, x, leader)
+                store_element(f, _choose(f, wins, x, leader), k.address(best))
+                f.store(f.select(wins, k.index[level], place), k.address(places))
+
+    launch(nest, body, [order], [axis], parallel=True)
+
+
+def accumulate(frame: Frame, ufunc: str, source: Tensor, axis: int, target: Array) -> None:
+    nest, dtype = Nest(frame, source.shape), source.dtype
+    stream, step = nest.write(target), nest.read(source)
+
+    def one_by_one(k: Kernel) -> None:
+        f, split = k.f, first_of_inner_run(k.loops, marked=True)
+        with k.over(range(split)):
+            total = Register(f, identity(ufunc, dtype))
+            with k.over(range(split, len(k.loops))):
+                x = k.evaluate(step)
+                combined = emit_element(f, ufunc, dtype, [total.get(), x], vectorised=False)
+                is_first = k.index[split] == 0 if split < len(k.loops) else TRUE
+                total.set(_choose(f, is_first, x, combined))
+                store_element(f, total.get(), k.address(stream))
+
+    def by_rows(k: Kernel) -> None:
+        f, level = k.f, _marked_level(k)
+        extent, inner = k.extent(level), range(level + 1, len(k.loops))
+        back = -k.take(k.loops[level].strides[stream])
+        with k.over(range(level)), f.if_(extent > 0):
+            with k.over(inner):
+                store_element(f, k.evaluate(step), k.address(stream))
+            with k.along(level, 1, extent, k.rolled()), k.over(inner):
+                before = load_element(f, k.address(stream) + back, dtype)
+                total = emit_element(f, ufunc, dtype, [before, k.evaluate(step)])
+                store_element(f, total, k.address(stream))
+
+    if order := _order_by_rows(source, axis):
+        launch(nest, by_rows, [order], [axis], parallel=True)
+    else:
+        order = with_innermost(orders_for(source)[0], [axis])
+        launch(nest, one_by_one, [], [axis], fallback=order, parallel=True)

@@ -1,0 +1,76 @@
+"""Places of extremes, running totals, short rows and histograms, at the edges of their blocks."""
+
+import re
+
+import numpy as np
+import pytest
+from eager_runs import assert_like_eager, llvm_ir, op_names
+
+
+def places(x):
+    return x.argmax(-1), x.argmin(-1), x.argmax(0), x.argmin(0), x.argmax()
+
+
+def running(x):
+    return x.cumsum(0), np.maximum.accumulate(x, 0), x.cumsum(1)
+
+
+def with_ties(shape, dtype, spoil=False):
+    random = np.random.default_rng(0)
+    x = random.integers(0, 90, shape).astype(dtype)
+    x[:1] = 0
+    if spoil:
+        x[random.random(shape) < 0.004] = np.nan
+        x[1], x[2, -1], x[3, -1] = -np.inf, np.nan, 1000
+    return x
+
+
+@pytest.mark.parametrize("function", [places, running])
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.bool_, np.complex128])
+def test_known_sizes(function, dtype):
+    assert_like_eager(function, [with_ties((9, 5, 257), dtype, spoil=np.dtype(dtype).kind in "fc")])
+
+
+@pytest.mark.parametrize("function", [places, running])
+def test_open_sizes(function):
+    def in_c_order(x):
+        return function(np.ascontiguousarray(x))
+
+    cases = [[with_ties((20, n), float, spoil=True)] for n in (1, 63, 64, 65, 128, 1000)]
+    assert_like_eager(in_c_order, *cases, [np.ones((0, 9))], [np.ones((9, 0))], is_open=True)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x.argmax(1), lambda x: x.argmin(0), lambda x: x.cumsum(0)]
+)
+def test_scans_use_vectors(function):
+    assert re.search(r"load <\d+ x double>", llvm_ir(function, np.ones((40, 300))))
+
+
+def neighbours(a, b):
+    b[:, 1:-1] = a[:, 2:] - 2 * a[:, :-2]
+    a[:, 1:-1] += b[:, 2:]
+
+
+@pytest.mark.parametrize("width", [12, 13, 25, 38, 41, 73])
+def test_short_rows(width):
+    a, b = np.random.default_rng(0).normal(size=(2, 30, width))
+    assert_like_eager(neighbours, (a, b))
+
+
+def test_a_short_row_ends_with_a_vector():
+    def smooth(a):
+        return a[:, 2:] + a[:, :-2]
+
+    assert "load double" not in llvm_ir(smooth, np.ones((30, 25)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_on_the_edges_of_bins(dtype):
+    def counts(x):
+        return np.histogram(x, 200)[0], np.histogram(x, 70, range=(-0.7, 0.7))[0]
+
+    edges = np.concatenate([np.linspace(-1.3, 0.9, 201, dtype=dtype), np.linspace(-0.7, 0.7, 71)])
+    x = np.concatenate([edges, np.nextafter(edges, 0)]).astype(dtype)
+    assert_like_eager(counts, [x])
+    assert "gather" not in op_names(counts, x)
