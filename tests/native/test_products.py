@@ -144,3 +144,40 @@ def test_products_of_many_trips_are_made_together(function):
     for arrays in (inputs(70), inputs(64), inputs(5), inputs(70, 1)):
         for bounds in [(0, 130), (3, 67), (-4, 9), (100, 145), (9, 2)]:
             assert_eager(static, *arrays, *bounds)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+def test_small_matrices(dtype):
+    def products(s, a, b, c):
+        swapped = s.transpose(a, axes=(1, 0))
+        return [s.matmul(a, b), s.matmul(swapped, a), s.matmul(c, b), s.matmul(a, s.matmul(b, c))]
+
+    a, b, c = numbers((3, 5), dtype), numbers((2, 1, 5, 7), dtype), numbers((4, 7, 5), dtype)
+    found = native.compile_graph(sketch(products, a, b, c))(a, b, c)
+    np.testing.assert_equal(found, (a @ b, a.T @ a, c @ b, a @ (b @ c)))
+
+
+def growing_dots(x, y, at, lengths):
+    out = np.zeros((len(lengths), 4), x.dtype)
+    for i in range(len(lengths)):
+        n = lengths[i]
+        out[i, 0] = x[:n] @ y[:n]
+        out[i, 1] = x[:n][::-1] @ y[:n]
+        out[i, 2] = x[: 2 * n : 2] @ y[:n]
+        out[i, 3] = x[:n] @ y[at[:n]]
+    return out
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_dots_of_every_length(dtype):
+    x, y = irregular((20000,), dtype), irregular((10000,), dtype)
+    at, lengths = irregular((9000,), np.int32), np.array([*range(70), 8192, 8193])
+    static = vitrify.to_static(growing_dots)
+    assert_eager(static, x, y, at, lengths)
+    x[5] = np.inf
+    with np.errstate(invalid="ignore"):
+        assert_eager(static, x, y, at, lengths)
+        for position in (0, 2, 5, 31, 40):
+            wrong = at.copy()
+            wrong[position] = len(y)
+            assert_eager(static, x, y, wrong, np.full_like(lengths, position + 1))

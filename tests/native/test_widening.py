@@ -49,6 +49,13 @@ def sum_in_memory(a, b, y, low, high, i):
         y[i] += a[i, k] * y[k + 1]
 
 
+def best_split(a, b, y, low, high, i):
+    counts = a.astype(np.int32)
+    for k in range(low, high):
+        counts[0, i] = max(counts[0, i], counts[1, k] + counts[k + 1, i])
+    return counts.tolist()
+
+
 def recurrence(a, b, y, low, high, i):
     for j in range(low, high):
         a[:, j] += a[:, j - 1]
@@ -67,7 +74,7 @@ def writes_one_place(a, b, y, low, high, i):
 
 WIDENED = [
     *(column_dots, row_after_a_corner, two_writes, columns_into_a_row),
-    *(scalar_stencil, scalar_sum, sum_in_memory),
+    *(scalar_stencil, scalar_sum, sum_in_memory, best_split),
 ]
 KEPT = [recurrence, reads_the_running_sum, writes_one_place]
 BOUNDS = [(0, 12), (1, 11), (3, 12), (0, 13), (-2, 5), (-5, -1), (7, 2), (4, 4), (2, -3)]

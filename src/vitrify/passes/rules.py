@@ -123,6 +123,22 @@ def decided_choice(builder: Builder, node: Node, operands: list[Value]) -> Value
     return None
 
 
+def integer_extreme(builder: Builder, node: Node, operands: list[Value]) -> Value | None:
+    """On integers, `where(a > b, a, b)` is `maximum(a, b)`, and so on."""
+    if node.op is not ops.WHERE or not _is_scalar_arithmetic(node):
+        return None
+    test = operands[0].producer
+    if test and test.op is ops.CAST and numeric(test.operands[0]).dtype.kind == "b":
+        test = test.operands[0].producer
+    if not test or test.op.name.removesuffix("_equal") not in ("less", "greater"):
+        return None
+    compared, chosen = (list(map(value_key, pair)) for pair in (test.operands, operands[1:]))
+    if numeric(node.result).dtype.kind not in "iu" or compared not in (chosen, chosen[::-1]):
+        return None
+    name = "maximum" if test.op.name.startswith("greater") == (compared == chosen) else "minimum"
+    return with_type(builder, builder.value(ops.ELEMENTWISE[name], *operands[1:]), node.result)
+
+
 RULES: tuple[Rule, ...] = (
     fold_constants,
     known_size,
@@ -130,4 +146,5 @@ RULES: tuple[Rule, ...] = (
     exact_identity,
     double_negation,
     decided_choice,
+    integer_extreme,
 )

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vitrify import ops
-from vitrify.ir import Constant, Graph, Node, Region, Undefined, Value
+from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value
 from vitrify.ops.elementwise import is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
 from vitrify.ops.views import index_key
@@ -29,6 +29,7 @@ from vitrify.passes.rules import with_type
 _FEWEST_TRIPS = 9
 # For each side of an outer product, which is never stored but must be an array NumPy could make.
 _LONGEST_SIDE = 1 << 14
+_EXACT_FOLDS = ("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 _WHOLE, _BETWEEN = ops.Slice(), ops.Slice(start=True, stop=True)
 
 
@@ -119,7 +120,7 @@ class _WideBody:
     def build(self) -> Region:
         for _, parameter, update in carried(self.loop):
             assert update is not None
-            need(not is_array(parameter) and self.uses[parameter] == 1)
+            need(isinstance(parameter.type, ScalarType) and self.uses[parameter] == 1)
             need(self.note_sum(update, [parameter]))
         for node in self.body.nodes:
             if node.op in (ops.ASSIGN, ops.STORE):
@@ -141,7 +142,10 @@ class _WideBody:
     def note_sum(self, total: Value, earlier: Sequence[Value]) -> bool:
         """Whether `total` adds something to one of `earlier`, and is used for nothing else."""
         node = total.producer
-        if total not in self.inside or not node or node.op.name not in ("add", "subtract"):
+        if total not in self.inside or not node:
+            return False
+        is_exact = numeric(total).dtype.kind in "biu" and node.op.name in _EXACT_FOLDS
+        if not is_exact and node.op.name not in ("add", "subtract"):
             return False
         left, right = node.operands
         before = left if left in earlier or node.op.name == "subtract" else right
@@ -348,7 +352,7 @@ class _WideBody:
         operands = [self.find(v) if v is before else self.read(v) for v in node.operands]
         if before is not None:
             position = 1 - node.operands.index(before)
-            operands[position] = self.total(operands[position])
+            operands[position] = self.total(operands[position], node.op.name)
         shape, varies = self.common_shape(operands), any(o.varies for o in operands)
         attributes = dict(node.attributes)
         if varies and node.op is ops.CAST:
@@ -369,14 +373,14 @@ class _WideBody:
         for size in (self.guard.exact("subtract", stop, start), *shape):
             self.guard.require("less_equal", size, _LONGEST_SIDE)
 
-    def total(self, terms: _Wide) -> _Wide:
+    def total(self, terms: _Wide, name: str) -> _Wide:
         need(terms.varies)
-        product = terms.value.producer
-        if product and product.op.name == "multiply" and len(terms.shape) == 1:
+        ufunc, product = "add" if name == "subtract" else name, terms.value.producer
+        if ufunc == "add" and product and product.op.name == "multiply" and len(terms.shape) == 1:
             for column, rows in (product.operands, product.operands[::-1]):
                 if (weights := self.columns.get(column)) and len(numeric(rows).shape) == 2:
                     return _Wide(self.builder.value(ops.MATMUL, weights, rows), terms.shape)
-        value = self.builder.value(ops.REDUCE, terms.value, ufunc="add", axes=(0,), keepdims=False)
+        value = self.builder.value(ops.REDUCE, terms.value, ufunc=ufunc, axes=(0,), keepdims=False)
         return _Wide(value, terms.shape)
 
     def dot(self, node: Node) -> _Wide:

@@ -50,6 +50,7 @@ class Frame:
         self.ranges = Ranges(f)
         self.location: Location | None = None
         self.constants: list[Any] = []
+        self.is_in_loop = False
         self.slot_count = 0
         self.scratch_words = 1
         self.stack_bytes_left = 0

@@ -33,7 +33,7 @@ _MOST_ROWS, _LEAST_SIDE = 16, 256
 # A tile, one row of its strip and one factor fill 16 registers.
 _HEIGHT, _VECTORS = 4, 3
 _LINES, _BLOCK = 16, 256
-_STRIPS_IN_A_PANEL, _LEAST_STRIPS = 24, 16
+_STRIPS_IN_A_PANEL, _LEAST_STRIPS = 48, 31
 _CACHE_LINE = 64
 
 

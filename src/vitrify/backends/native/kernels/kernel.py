@@ -45,6 +45,7 @@ class Kernel:
         self.cost = nest.cost
         self.loops = loops
         self.index = [ZERO] * len(loops)
+        self.is_inlined = False
         self.arguments: list[Value] = []
         self._parameters: dict[tuple[str, bool], Value] = {}
 
@@ -118,12 +119,12 @@ class Kernel:
         self.index[level] = ZERO
 
     @contextmanager
-    def over(self, levels: Sequence[int]) -> Iterator[None]:
-        """Runs these loops in full, one inside the other."""
+    def over(self, levels: Sequence[int], given: list[str] | None = None) -> Iterator[None]:
+        """Runs these loops in full, one inside the other, with the `given` hints if any."""
         with ExitStack() as stack:
             for level in levels:
                 is_innermost = level == len(self.loops) - 1
-                hints = self.hints() if is_innermost else self.rolled()
+                hints = given or (self.hints() if is_innermost else self.rolled())
                 stack.enter_context(self.along(level, 0, self.extent(level), hints))
             yield
 
@@ -214,5 +215,5 @@ def _define(kernel: Kernel, body: Body) -> Callee:
         packed = f.insert(packed, value, position)
     f.ret(packed if values else None)
     # Kept apart, kernels are optimised one by one, and compile time stays linear.
-    f.attributes += " alwaysinline" if kernel.is_tiny else " noinline"
+    f.attributes += " alwaysinline" if kernel.is_tiny or kernel.is_inlined else " noinline"
     return f.module.outline("kernel", f)

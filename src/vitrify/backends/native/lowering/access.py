@@ -16,8 +16,7 @@ from vitrify.backends.native.elements import (
     store_element,
 )
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import masks, selections, stores
-from vitrify.backends.native.kernels.reductions import reduce_all
+from vitrify.backends.native.kernels import masks, selections, short_folds, stores
 from vitrify.backends.native.llvm import TRUE, Function, Value, integer
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
@@ -79,7 +78,7 @@ def _require_in_bounds(frame: Frame, index: Tensor, size: Value, axis: int, unus
         return (parts(elements[0])[0] + parts(elements[1])[0]).unsigned()
 
     shifted = Computed(np.dtype(np.uint64), index.shape, index.layout, shift, (index, size))
-    (worst,) = parts(reduce_all(frame, "maximum", shifted))
+    worst = short_folds.fold(frame, "maximum", shifted)
     inside = unused | (worst < size.unsigned() * 2)
     frame.require(inside, checks.out_of_bounds(axis), worst.signed() - size, size)
 

@@ -55,7 +55,9 @@ def _iterate(
         go_on.set(results[0])
         hand_over(lowering.frame, carriers, results[1:])
 
+    was_in_loop, lowering.frame.is_in_loop = lowering.frame.is_in_loop, True
     lowering.region(body, counter + [carrier.get() for carrier in carriers], finish)
+    lowering.frame.is_in_loop = was_in_loop
     with f.if_(~go_on.get()):
         f.jump(end)
 

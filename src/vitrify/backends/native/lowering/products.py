@@ -11,7 +11,13 @@ from vitrify.backends.native import blas, layouts
 from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.elements import Element, element_cost, emit_element
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import few_rows, matrix_vector, reductions
+from vitrify.backends.native.kernels import (
+    few_rows,
+    matrix_vector,
+    reductions,
+    short_folds,
+    small_products,
+)
 from vitrify.backends.native.llvm import F64, FALSE, Function, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.reductions import allocate_collapsed
@@ -46,7 +52,11 @@ def matmul(lowering: Lowering, node: Node, left: Tensor, right: Tensor) -> Nativ
     left = replace(left, shape=(*left.shape[:-1], depth))
     right = replace(right, shape=(*right.shape[:-2], depth, *right.shape[1:][-1:]))
     if ranks == (1, 1):
-        return reductions.reduce_all(frame, "add", _products(left, right, (depth,), left.layout))
+        terms = _products(left, right, (depth,), left.layout)
+        is_real = terms.dtype.kind == "f"
+        return (
+            short_folds.dot(frame, terms) if is_real else reductions.reduce_all(frame, "add", terms)
+        )
     if 1 in ranks and _suits_lines(matrix := right if left.rank == 1 else left):
         summed = ranks.index(1)
         length = (matrix.shape[1 - summed],)
@@ -117,6 +127,8 @@ def _products(left: Tensor, right: Tensor, shape: Sizes, layout: Layout) -> Comp
 
 
 def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
+    if isinstance(left, Array) and isinstance(right, Array) and small_products.suits(left, right):
+        return small_products.multiply(frame, left, right, target)
     library = blas.for_dtype(target.dtype)
     is_large = FALSE
     if library and isinstance(left, Array) and isinstance(right, Array):
