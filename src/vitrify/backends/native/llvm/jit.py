@@ -44,25 +44,25 @@ class Library:
 
 
 @cache
-def _target_machine() -> Any:
+def _target_machine(level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # The small code model reaches each constant in one instruction; JITLink keeps them near.
     return llvm.Target.from_triple(host().triple).create_target_machine(
-        cpu=host().cpu, features=host().features, opt=2, reloc="pic", codemodel="small"
+        cpu=host().cpu, features=host().features, opt=level, reloc="pic", codemodel="small"
     )
 
 
 @cache
 def _engine() -> Any:
-    return llvm.create_lljit_compiler(_target_machine(), use_jit_link=True, suppress_errors=True)
+    return llvm.create_lljit_compiler(_target_machine(2), use_jit_link=True, suppress_errors=True)
 
 
 @contextmanager
 def _optimised(module: Module | str, level: int) -> Iterator[Any]:
     text = str(module)
     with _lock, llvm.create_context() as context:
-        machine = _target_machine()
+        machine = _target_machine(level)
         # The layout comes first, since the parser takes default alignments from it.
         target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"'
         with llvm.parse_assembly(f"{target}\n{text}", context) as parsed:
@@ -79,7 +79,7 @@ def _optimised(module: Module | str, level: int) -> Iterator[Any]:
 
 def compile_object(module: Module | str, *, level: int = 2) -> bytes:
     with _optimised(module, level) as optimised:
-        return bytes(_target_machine().emit_object(optimised))
+        return bytes(_target_machine(level).emit_object(optimised))
 
 
 def optimised_ir(module: Module | str, *, level: int = 2) -> str:
@@ -89,7 +89,7 @@ def optimised_ir(module: Module | str, *, level: int = 2) -> str:
 
 def assembly(module: Module | str, *, level: int = 2) -> str:
     with _optimised(module, level) as optimised:
-        return str(_target_machine().emit_assembly(optimised))
+        return str(_target_machine(level).emit_assembly(optimised))
 
 
 def link(image: bytes, exports: Iterable[str], symbols: Mapping[str, int] | None = None) -> Library:
