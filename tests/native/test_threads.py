@@ -101,16 +101,41 @@ def test_many_callers_share_the_pool():
         assert list(callers.map(function, inputs)) == [((x * x).sum(),) for x in inputs]
 
 
-def test_one_endless_kernel_releases_the_gil_and_can_be_interrupted():
-    x = np.broadcast_to(1.0, (10**7, 10**7))
-    function = native.compile_graph(sketch(lambda s, x: [s.total(x)], x))
+LONG = {
+    "in pieces": ((10**7, 10**7), lambda s, x: s.total(x)),
+    "tall": ((20_000_000, 2), lambda s, x: s.total(s.total(s.arctan2(s.tan(x), x), 0))),
+    "in order": (
+        (40_000_000,),
+        lambda s, x: s.reduce(s.arctan2(s.tan(x), x), ufunc="multiply", axes=(0,), keepdims=False),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LONG)
+def test_one_long_kernel_lets_other_threads_run_and_can_be_interrupted(kind):
+    shape, kernel = LONG[kind]
+    x, outcome = np.broadcast_to(0.5, shape), np.full(1, np.nan)
+    graph = sketch(lambda s, x, outcome: s.store(outcome, kernel(s, x), 0), x, outcome)
+    function = native.compile_graph(graph)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
-            function(x)
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+            function(x, outcome)
     finally:
         signal.signal(signal.SIGINT, previous)
+    assert np.isnan(outcome[0])
+
+
+def test_a_kernel_that_pauses_misses_no_element():
+    x = np.random.default_rng(0).uniform(size=(3_000_001, 2))
+
+    def body(s, x):
+        return [s.total(s.arctan2(s.tan(x), x), 0)]
+
+    graph = sketch(body, x, is_open=True)
+    assert "PyErr_Occurred" in native.optimised_ir(graph)
+    np.testing.assert_allclose(native.compile_graph(graph)(x), reference.compile_graph(graph)(x))
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads as Linux does")

@@ -20,6 +20,7 @@ from vitrify.backends.native.llvm import (
     NULL,
     PTR,
     U64,
+    Block,
     Function,
     Operand,
     Value,
@@ -33,6 +34,7 @@ T = TypeVar("T")
 # Work, in simple operations, between two looks at pending signals: some tens of milliseconds.
 _WORK_BETWEEN_POLLS = 1 << 25
 _LASTING_SLOTS = 64
+_LONGEST_BLOCK = 600
 
 
 def _make_error(
@@ -61,6 +63,8 @@ class Frame:
         self._positions: dict[int, int] = {}
         self._open_slots: list[int] = []
         self._lasting_slots_left = _LASTING_SLOTS
+        self._ways_out: dict[tuple[Block, int], Block] = {}
+        self._last_break = 0
         self._remembered: dict[Hashable, Any] = {}
         self._fuel = f.variable(I64, _WORK_BETWEEN_POLLS)
 
@@ -160,10 +164,22 @@ class Frame:
 
     def propagate_if(self, failed: Value) -> None:
         """For a C function that has raised: adds the user's line, and leaves."""
-        with self.f.if_(failed, likely=False):
-            site = self.constant(partial(add_user_frames, location=self.location))
-            runtime.amend_error(self.f, site)
-            self.f.jump(self.handler)
+        f, key = self.f, (self.handler, id(self.location))
+        if key not in self._ways_out:
+            self._ways_out[key] = f.new_block("raised")
+            with f.at(self._ways_out[key]):
+                site = self.constant(partial(add_user_frames, location=self.location))
+                runtime.amend_error(f, site)
+                f.jump(self.handler)
+        after = f.new_block("fine")
+        f.branch(failed, self._ways_out[key], after, likely=False)
+        f.block = after
+
+    def limit_block(self) -> None:
+        """LLVM schedules the code between two calls in quadratic time, so now and then make one."""
+        if self.f.length > self._last_break + _LONGEST_BLOCK and not self.f.terminated:
+            self._last_break = self.f.length
+            runtime.do_nothing(self.f)
 
     def charge(self, work: Operand) -> None:
         """Counts work towards the next look at signals."""

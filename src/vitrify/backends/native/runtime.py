@@ -69,6 +69,12 @@ def new_ndarray(
     return f.call_external("PyArray_NewFromDescr", PTR, *arguments)
 
 
+@helper(VOID, attributes=QUICKLY_COMPILED)
+def do_nothing(f: Function) -> None:
+    """A call that LLVM keeps."""
+    f.emit(VOID, 'call void asm sideeffect "", ""()')
+
+
 def throw(f: Function, error: Value) -> None:
     """Makes a borrowed exception the pending one, keeping its traceback."""
     f.call_external(

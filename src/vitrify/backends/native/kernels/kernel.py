@@ -13,12 +13,13 @@ from typing import TypeAlias
 from vitrify.backends.native.elements import Element, from_parts, load_element, parts
 from vitrify.backends.native.kernels import schedule
 from vitrify.backends.native.kernels.nest import Nest, Step, Stream
-from vitrify.backends.native.kernels.pieces import Combine, Pieces
+from vitrify.backends.native.kernels.pieces import Combine, Pieces, in_stints
 from vitrify.backends.native.kernels.schedule import Loop
 from vitrify.backends.native.llvm import (
     PTR,
     TRUE,
     VOID,
+    Block,
     Callee,
     Function,
     Operand,
@@ -47,6 +48,7 @@ class Kernel:
         self.index = [ZERO] * len(loops)
         self.is_inlined = False
         self.arguments: list[Value] = []
+        self.interrupted: Block | None = None
         self._parameters: dict[tuple[str, bool], Value] = {}
 
     def take(self, value: Value, *, written: bool = False) -> Value:
@@ -114,7 +116,12 @@ class Kernel:
 
     @contextmanager
     def along(self, level: int, start: Operand, stop: Value, hints: list[str]) -> Iterator[None]:
-        with self.f.loop(stop, start=start, hints=hints) as self.index[level]:
+        with ExitStack() as stack:
+            if (stint := self.loops[level].stint) is not None:
+                self.interrupted = self.interrupted or self.f.new_block("interrupted")
+                stints = in_stints(self.f, start, stop, self.take(stint), self.interrupted)
+                start, stop = stack.enter_context(stints)
+            self.index[level] = stack.enter_context(self.f.loop(stop, start=start, hints=hints))
             yield
         self.index[level] = ZERO
 
@@ -214,6 +221,9 @@ def _define(kernel: Kernel, body: Body) -> Callee:
     for position, value in enumerate(values):
         packed = f.insert(packed, value, position)
     f.ret(packed if values else None)
+    if kernel.interrupted is not None:
+        with f.at(kernel.interrupted):
+            f.ret(poison(f.callee.result) if values else None)
     # Kept apart, kernels are optimised one by one, and compile time stays linear.
     f.attributes += " alwaysinline" if kernel.is_tiny or kernel.is_inlined else " noinline"
     return f.module.outline("kernel", f)

@@ -61,6 +61,11 @@ class Instructions:
         self.math_flags = ""
         self._names = 0
 
+    @property
+    def length(self) -> int:
+        """About how many instructions have been written."""
+        return self._names
+
     def fresh_name(self, stem: str = "v") -> str:
         self._names += 1
         return f"{stem}.{self._names}"

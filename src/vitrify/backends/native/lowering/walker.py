@@ -18,7 +18,7 @@ from vitrify.backends.native.kernels.stores import stored
 from vitrify.backends.native.merging import placeholder
 from vitrify.backends.native.tensors import Array, Layout, Sizes, Tensor
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
-from vitrify.ops import CAST
+from vitrify.ops import CAST, FOR, WHILE
 from vitrify.ops.rules import array, numeric
 from vitrify.passes.contiguity import find_contiguity
 from vitrify.passes.fusion import plan_fusion
@@ -72,6 +72,9 @@ class Lowering:
                     self._bind(node.results, self._apply(node))
                 for expired in self._last_uses.get(node, ()):
                     frame.release(held.pop(expired))
+                # In a loop, a call could keep scalar work from being vectorised.
+                if node.op in (FOR, WHILE) or not self.f.is_in_loop:
+                    frame.limit_block()
             frame.location = location
             if region.results is None:
                 self.f.unreachable()
