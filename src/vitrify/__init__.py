@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 from vitrify.errors import StagingError
 
 if TYPE_CHECKING:
+    from vitrify import tree
+    from vitrify.aliases import api_aliases
     from vitrify.api.dispatch import enable_to_static
     from vitrify.api.flatten import flatten
+    from vitrify.api.inspecting import op_frequency
     from vitrify.api.program import Program
     from vitrify.api.specs import InputSpec
     from vitrify.api.static import not_to_static, to_static
@@ -16,25 +19,32 @@ __all__ = [
     "InputSpec",
     "Program",
     "StagingError",
+    "api_aliases",
     "enable_to_static",
     "flatten",
     "not_to_static",
+    "op_frequency",
     "to_static",
+    "tree",
 ]
 
 # Each name loads its part of the compiler on first use, which keeps the import quick.
 _MODULES = {
     "InputSpec": "api.specs",
     "Program": "api.program",
+    "api_aliases": "aliases",
     "enable_to_static": "api.dispatch",
     "flatten": "api.flatten",
     "not_to_static": "api.static",
+    "op_frequency": "api.inspecting",
     "to_static": "api.static",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "tree":
+            return importlib.import_module("vitrify.tree")
         if name not in _MODULES:
             raise AttributeError(f"module 'vitrify' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"vitrify.{_MODULES[name]}"), name)

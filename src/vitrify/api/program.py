@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from vitrify.api.entries import Entry, compile_graph, hide_our_frames
-from vitrify.ir import Graph, format_graph
+from vitrify.errors import StagingError
+from vitrify.ir import ArrayType, Graph, format_graph
+from vitrify.staging.ports import Ports
+
+if TYPE_CHECKING:
+    import onnx
 
 
 @dataclass(frozen=True)
@@ -46,13 +53,17 @@ class Program:
     _graph: Graph
     _entry: Entry
     _arguments: Arguments
-    _parameters: dict[str, Any]
+    _ports: Ports
     _backend: str | None
+    _constants: tuple[str, ...] = ()
+    _is_optimized: bool = False
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The captured arrays, by name."""
-        return dict(self._parameters)
+        inputs = zip(self._graph.body.parameters, self._ports.inputs, strict=True)
+        arrays = (port for value, port in inputs if isinstance(value.type, ArrayType))
+        return {port.name: port.captured for port in arrays if not port.is_argument}
 
     @functools.cached_property
     def _call(self) -> Callable[..., Any]:
@@ -74,7 +85,40 @@ class Program:
         """The same program after the passes that come before code generation."""
         from vitrify.passes import optimize
 
-        return replace(self, _graph=optimize(self._graph))
+        return replace(self, _graph=optimize(self._graph), _is_optimized=True)
+
+    def tree(self) -> str:
+        """The program drawn as one expression. An optimised one shows its fused kernels."""
+        from vitrify.api import inspecting
+
+        return inspecting.tree(self)
+
+    def explain(self) -> str:
+        """What the native back end makes of each line of the source. Nothing is run."""
+        from vitrify.api import inspecting
+
+        return inspecting.explain(self)
+
+    def _repr_html_(self) -> str:
+        from vitrify.api import inspecting
+
+        return inspecting.notebook_view(self)
+
+    def to_onnx(self, path: str | os.PathLike[str] | None = None) -> onnx.ModelProto:
+        """The program as an ONNX model, which is also written to `path` if one is given."""
+        if importlib.util.find_spec("onnx") is None:
+            raise ImportError("exporting to ONNX needs vitrify's `onnx` extra")
+        from vitrify.backends.onnx import export
+        from vitrify.backends.onnx.files import write_model
+
+        try:
+            model = export(self._graph, self._ports)
+        except StagingError as error:
+            hide_our_frames(error)
+            raise
+        if path is not None:
+            write_model(model, path)
+        return model
 
     def __str__(self) -> str:
         return format_graph(self._graph)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
+import reprlib
 import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from vitrify.api import dispatch
 from vitrify.api.entries import BACKENDS, Entry, hide_our_frames
+from vitrify.api.pickling import Picklable
 from vitrify.api.program import Arguments, Program
 from vitrify.errors import StagingError
-from vitrify.ir import ArrayType
-from vitrify.staging import Capture
+from vitrify.ir import ScalarType, type_of
+from vitrify.staging.capture import Capture, definition_of
 from vitrify.staging.guards import History
 from vitrify.staging.kinds import CompiledFunction, HostFunction
+from vitrify.staging.ports import Ports
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -24,7 +27,7 @@ def _binds(function: Any) -> bool:
     return hasattr(type(function), "__get__") and not hasattr(function, "__self__")
 
 
-class StaticFunction(CompiledFunction, Generic[_P, _R]):
+class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
     # As a slot, `__call__` is each instance's own, so a call goes straight to generated code.
     __slots__ = ("__call__",)
     __call__: Callable[_P, _R]
@@ -35,6 +38,9 @@ class StaticFunction(CompiledFunction, Generic[_P, _R]):
         take_over = functools.partial(setattr, self, "__call__")
         self._dispatcher = dispatch.Dispatcher(function, backend, fallback, take_over)
         self.__call__ = functools.partial(self._dispatcher.after, 0)
+
+    def _options(self) -> tuple[Any, ...]:
+        return self._dispatcher.backend, self._dispatcher.fallback
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments or `InputSpec`s, as staged. Nothing is run."""
@@ -52,7 +58,8 @@ class StaticFunction(CompiledFunction, Generic[_P, _R]):
             raise captured.refusal
         self._dispatcher.warn_of(captured)
         entry, backend = Entry.of(captured, snapshot=True), self._dispatcher.backend
-        return Program(captured.graph, entry, arguments, _parameters(captured), backend)
+        ports = Ports.of(captured, definition_of(function))
+        return Program(captured.graph, entry, arguments, ports, backend, _constants(captured))
 
     @property
     def code(self) -> str:
@@ -68,15 +75,17 @@ class StaticFunction(CompiledFunction, Generic[_P, _R]):
         return f"<static {self.__wrapped__!r}>"
 
 
-def _parameters(captured: Capture) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for captured_input in captured.guards.inputs:
-        source = captured_input.source
-        if isinstance(captured_input.value.type, ArrayType) and not source.from_arguments:
-            name = source.label
-            while named.setdefault(name, source.value) is not source.value:
-                name += "'"
-    return named
+def _constants(captured: Capture) -> tuple[str, ...]:
+    """The numbers and strings from outside that the program has built in, for `explain`."""
+    inputs = {given.source for given in captured.guards.inputs}
+    fixed = (s for s in captured.guards.sources if s not in inputs and not s.stable)
+    shown = (
+        f"{source.label} = {reprlib.repr(source.value)}"
+        for source in fixed
+        if type(source.value) in (str, types.NoneType)
+        or isinstance(type_of(source.value), ScalarType)
+    )
+    return tuple(dict.fromkeys(shown))
 
 
 class StaticMethod(CompiledFunction):
@@ -103,6 +112,9 @@ class StaticMethod(CompiledFunction):
         if name == "__wrapped__":
             return types.MethodType(self.__func__.__wrapped__, self.__self__)
         return getattr(object.__getattribute__(self, "__func__"), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StaticMethod, (self.__func__, self.__self__)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StaticMethod) and self._identity() == other._identity()
@@ -139,7 +151,7 @@ def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = Fal
     return StaticFunction(f, backend, fallback)
 
 
-class PythonFunction(HostFunction, Generic[_P, _R]):
+class PythonFunction(HostFunction, Picklable, Generic[_P, _R]):
     def __init__(self, function: Callable[_P, _R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.binds = _binds(function)

@@ -10,6 +10,7 @@ import __future__
 import ast
 import inspect
 import linecache
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ from vitrify.syntax.trees import (
 _FUTURE_FLAGS = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
 _FLAGS_FROM_OUTSIDE = inspect.CO_NESTED | inspect.CO_ITERABLE_COROUTINE
 _VERSIONS_KEPT = 4
+_SENT_BY_VALUE = "<dynamic-code>"  # what cloudpickle puts in place of a function's file
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class SourceFile:
 
 
 _versions: dict[str, list[SourceFile]] = {}
+_received: dict[SourceFile, None] = {}  # in the order they came
 
 
 def find_definition(code: CodeType, module_globals: dict[str, Any] | None = None) -> Definition:
@@ -105,6 +108,8 @@ def compile_definition(
     extra_free: tuple[str, ...] = (),
 ) -> CodeType:
     """Compile a new version of `original` as if it stood in the same place."""
+    if original.co_filename == _SENT_BY_VALUE:
+        original = original.replace(co_filename=definition.filename)
     module = _surrounded(node, definition, original, extra_free)
     code = _compile_innermost(module, original)
     code = code.replace(co_flags=code.co_flags & ~_FLAGS_FROM_OUTSIDE | _outside_flags(original))
@@ -112,8 +117,19 @@ def compile_definition(
     return _with_lambda_names(code, lambdas) if lambdas else code
 
 
+def receive_source(filename: str, lines: list[str]) -> None:
+    """Take in a file or a cell of another process, whose functions are being sent here."""
+    file = SourceFile(filename, "".join(lines))
+    _received.setdefault(file)
+    if not os.path.exists(filename):
+        linecache.cache[filename] = len(file.text), None, lines, filename
+
+
 def source_versions(filename: str, module_globals: dict[str, Any] | None) -> list[SourceFile]:
     """The file as it is now, then as it was when earlier calls read it."""
+    if filename == _SENT_BY_VALUE:
+        own = source_versions((module_globals or {}).get("__file__") or "", None)
+        return [*own, *reversed(_received)]
     if filename.startswith("<frozen "):
         module = sys.modules.get(filename.removeprefix("<frozen ").removesuffix(">"))
         filename = getattr(module, "__file__", None) or filename

@@ -1,0 +1,152 @@
+"""Programs as ONNX models, with their branches and loops."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.metadata
+import importlib.util
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from vitrify.backends.onnx.results import output_values
+from vitrify.backends.onnx.rules import RULES
+from vitrify.backends.onnx.sharing import Sharing
+from vitrify.backends.onnx.translator import Translator
+from vitrify.backends.onnx.writer import IR_VERSION, OPSET, Tensor, Writer, value_info
+from vitrify.ir import ArrayType, Graph, ListType, ObjectType, Value
+from vitrify.location import Location
+from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.simplify import simplify
+from vitrify.staging.ports import Port, Ports
+
+
+def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
+    graph = remove_dead_code(simplify(graph))
+    writer = Writer([port.name for port in ports.inputs])
+    writer.location = ports.defined_at
+    if graph.body.results is None:
+        writer.location = graph.body.nodes[-1].location
+        writer.refuse("The function always raises for such arguments.", "Export it for others.")
+    for value, port in zip(graph.body.parameters, ports.inputs, strict=True):
+        if port.is_argument and isinstance(value.type, ArrayType):  # A tensor is in C order.
+            value.type = dataclasses.replace(value.type, contiguous=True)
+    sharing = Sharing(graph)
+    t = Translator(writer, sharing, RULES)
+    model = helper.make_model(
+        helper.make_graph([], graph.name, [], []),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="vitrify",
+        producer_version=importlib.metadata.version("vitrify"),
+    )
+    inputs = dict(zip(graph.body.parameters, ports.inputs, strict=True))
+    used = _used_values(graph)
+    for value, port in inputs.items():
+        if value in used or (port.is_argument and not isinstance(value.type, ObjectType)):
+            writer.location = used.get(value, ports.defined_at)
+            _add_input(t, model.graph, value, port)
+    t.region(graph.body)
+
+    writer.location = ports.returned_at
+    results = list(output_values(t, ports.result, graph.body.results))
+    names = ["output"] if len(results) == 1 else [f"output_{i}" for i in range(len(results))]
+    for value in sharing.written_inputs:
+        _check_is_argument(t, graph, value, inputs[value])
+        results, names = [*results, value], [*names, f"{inputs[value].name}_final"]
+    if not results:
+        writer.refuse("The function has no result for a model to give.", "Return an array.")
+    for value, name in zip(results, names, strict=True):
+        while any(port.name == name for port in ports.inputs):
+            name += "_"
+        _add_output(t, model.graph, value, name)
+    needed = {name for node in _all_nodes(writer.nodes) for name in node.input}
+    model.graph.node.extend(node for node in writer.constant_nodes if node.output[0] in needed)
+    model.graph.node.extend(writer.nodes)
+    _warn_of_missing_kernels(writer)
+    return model
+
+
+def _used_values(graph: Graph) -> dict[Value, Location | None]:
+    """Each value that something uses, with the line that first does."""
+    used: dict[Value, Location | None] = {}
+    for node in graph.body.walk():
+        yielded = [value for region in node.regions for value in region.results or ()]
+        if node.op.name != "host" or node.results or not node.attributes["pure"]:
+            for value in node.operands + yielded:
+                used.setdefault(value, node.location)
+    return dict.fromkeys(graph.body.results or ()) | used
+
+
+def _all_nodes(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    graphs = [a.g for node in nodes for a in node.attribute if a.type == a.GRAPH]
+    return [*nodes, *(inner for graph in graphs for inner in _all_nodes(graph.node))]
+
+
+def _add_input(t: Translator, graph: onnx.GraphProto, value: Value, port: Port) -> None:
+    if isinstance(value.type, ObjectType):
+        return  # What uses it is refused, unless that only happens on the way to a `raise`.
+    dtype = t.dtype_of(value)
+    if port.is_argument:
+        sizes = enumerate(port.shape)
+        shape = [f"{port.name}_size_{axis}" if size is None else size for axis, size in sizes]
+        graph.input.append(value_info(port.name, dtype, shape))
+    else:
+        graph.initializer.append(numpy_helper.from_array(np.asarray(port.captured), port.name))
+    t.define(value, Tensor(t.writer, port.name, dtype))
+
+
+def _check_is_argument(t: Translator, graph: Graph, value: Value, port: Port) -> None:
+    if port.is_argument:
+        return
+    family = t.sharing.family(value)
+    writes = (n for n in graph.body.walk() if n.operands and not n.results and not n.regions)
+    node = next((n for n in writes if t.sharing.root(n.operands[0]) in family), None)
+    t.writer.location = node.location if node else t.writer.location
+    t.writer.refuse(
+        f"This writes to `{port.name}`, and a model keeps nothing from one run to the next.",
+        "Pass it as an argument: its final value then follows the results.",
+    )
+
+
+def _add_output(t: Translator, graph: onnx.GraphProto, value: Value, name: str) -> None:
+    dtype, kind = t.dtype_of(value), value.type
+    tensor = t.tensor(value)
+    if tensor.is_sequence and t.pool_of(value):
+        t.writer.refuse(
+            "The arrays in this list are changed after they are put in.", "Append copies of them."
+        )
+    if not tensor.is_sequence and t.token.tensor is not t.writer.constant(0):
+        tensor = tensor.reshape(tensor.shape + t.token.tensor)
+    t.writer.node("Identity", [tensor], [name])
+    if isinstance(kind, ListType):
+        shape = kind.item.shape if isinstance(kind.item, ArrayType) else (None,)
+    else:
+        shape = getattr(kind, "shape", ())
+    graph.output.append(value_info(name, dtype, shape, tensor.is_sequence))
+
+
+def _warn_of_missing_kernels(writer: Writer) -> None:
+    if importlib.util.find_spec("onnxruntime") is None:
+        return
+    from onnxruntime.capi import _pybind_state
+
+    supported: dict[str, set[str]] = {}
+    for kernel in _pybind_state.get_all_opkernel_def():
+        first, last = kernel.version_range
+        if (
+            kernel.provider == "CPUExecutionProvider"
+            and not kernel.domain
+            and first <= OPSET <= last
+        ):
+            types = (name for names in kernel.type_constraints.values() for name in names)
+            supported.setdefault(kernel.op_name, set()).update(types)
+    for (op_type, dtype), where in writer.first_uses.items():
+        name = onnx.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(dtype)).lower()
+        if supported.get(op_type) and not any(f"({name})" in t for t in supported[op_type]):
+            message = f"ONNX Runtime has no kernel for {op_type} on {dtype}; try another dtype."
+            where = where or Location("<unknown>", 0)
+            warnings.warn_explicit(message, UserWarning, where.file, where.line)

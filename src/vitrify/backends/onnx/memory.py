@@ -1,0 +1,84 @@
+"""Arrays as values: a buffer is a variable that holds a tensor, and a write assigns it a new one.
+
+A view is a function of its buffer's tensor. Applied to the positions 0, 1, 2, ... of that tensor,
+the same function says where a write through the view lands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from vitrify.backends.onnx.writer import Tensor
+
+Transform = Callable[[Tensor], Tensor]
+
+
+@dataclass(eq=False)
+class Buffer:
+    tensor: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """An array or a list. One with `positions` is those elements of a pool's flat buffer."""
+
+    buffer: Buffer
+    transforms: tuple[Transform, ...] = ()
+    positions: Tensor | None = None
+    is_read_only: bool = False
+
+    def view(self, transform: Transform, read_only: bool = False) -> Reference:
+        viewed = replace(self, is_read_only=self.is_read_only or read_only)
+        if self.positions is not None:
+            return replace(viewed, positions=transform(self.positions))
+        return replace(viewed, transforms=(*self.transforms, transform))
+
+    def _transformed(self, tensor: Tensor) -> Tensor:
+        for transform in self.transforms:
+            tensor = transform(tensor)
+        return tensor
+
+    @property
+    def is_whole(self) -> bool:
+        return self.positions is None and not self.transforms
+
+    def read(self) -> Tensor:
+        if self.positions is not None:
+            return self.buffer.tensor.op("Gather", self.positions)
+        return self._transformed(self.buffer.tensor)
+
+    def handle(self) -> Tensor:
+        """What a branch, loop or list holds for this. It has the array's shape."""
+        return self.read() if self.positions is None else self.positions
+
+    def flat_positions(self) -> Tensor:
+        """For each element, its index in the flattened buffer."""
+        if self.positions is not None:
+            return self.positions
+        return self._transformed(positions_of(self.buffer.tensor))
+
+    def write(self, values: Tensor, select: Transform | None = None) -> None:
+        """Set the elements, or those that `select` picks from them, to values of that shape."""
+        if self.is_whole and select is None:
+            self.buffer.tensor = values
+        else:
+            positions = self.flat_positions()
+            self.scatter(select(positions) if select else positions, values)
+
+    def scatter(self, positions: Tensor, values: Tensor, reduction: str = "none") -> None:
+        old = self.buffer.tensor
+        flat = old.flat().op(
+            "ScatterElements", positions.flat(), values.flat(), reduction=reduction
+        )
+        self.buffer.tensor = flat.reshape(old.shape)
+
+
+def positions_of(tensor: Tensor) -> Tensor:
+    return tensor.writer.arange(tensor.op("Size")).reshape(tensor.shape)
+
+
+def add_to_pool(pool: Buffer, tensor: Tensor) -> Reference:
+    positions = positions_of(tensor) + pool.tensor.op("Size")
+    pool.tensor = pool.tensor.op("Concat", tensor.flat(), axis=0)
+    return Reference(pool, positions=positions)

@@ -1,0 +1,205 @@
+"""Finds the arrays that cannot simply become values.
+
+A view made directly from an array is rewritten along with it. But a branch, loop or list hands
+an array on under a new name, a new *root*, and which memory that is may be known only at run time:
+
+    half = x[:3] if c else x[3:]
+    half *= 10
+    x.sum()
+
+Treating each root as a value of its own is right unless one is read after a write to another that
+may share its memory. The roots for which that can happen are *pooled*: they live in one flat
+tensor, and what is handed on is their positions in it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from vitrify import ops
+from vitrify.errors import StagingError
+from vitrify.ir import ArrayType, Effect, Graph, ListType, Node, Region, Undefined, Value
+from vitrify.passes.contiguity import Contiguity, find_contiguity
+from vitrify.passes.kinds import LOOPS, STRIDED_VIEWS, carried
+
+_MAY_COPY = (ops.RESHAPE, ops.CONTIGUOUS)
+
+
+def is_reference(value: Value) -> bool:
+    return isinstance(value.type, ArrayType | ListType) and not isinstance(value, Undefined)
+
+
+def writes_first_operand(node: Node) -> bool:
+    return Effect.WRITES in node.op.effects or (node.op is ops.HOST and not node.attributes["pure"])
+
+
+@dataclass
+class _State:
+    overlaps: dict[Value, frozenset[Value]] = field(default_factory=dict)  # kept symmetric
+    stale: frozenset[Value] = frozenset()
+
+    def copy(self) -> _State:
+        return _State(dict(self.overlaps), self.stale)
+
+    def union(self, other: _State) -> _State:
+        overlaps = {root: self.of(root) | other.of(root) for root in self.overlaps | other.overlaps}
+        return _State(overlaps, self.stale | other.stale)
+
+    def of(self, root: Value) -> frozenset[Value]:
+        return self.overlaps.get(root, frozenset())
+
+    def link(self, root: Value, others: frozenset[Value]) -> None:
+        for other in others - {root}:
+            self.overlaps[root] = self.of(root) | {other}
+            self.overlaps[other] = self.of(other) | {root}
+
+    def forget(self, root: Value) -> None:
+        """The name is about to stand for other memory."""
+        for other in self.overlaps.pop(root, ()):
+            self.overlaps[other] = self.of(other) - {root}
+        self.stale -= {root}
+
+
+class Sharing:
+    def __init__(self, graph: Graph) -> None:
+        self.contiguity = find_contiguity(graph)
+        self.roots: dict[Value, Value] = {}
+        self.families: dict[Value, set[Value]] = {}  # roots that may ever share, transitively
+        self.written: set[Value] = set()
+        self.uncertain: dict[Value, Node] = {}  # views that are copies under some layouts
+        self._hazards: dict[Value, Node | None] = {}
+        self._stale_lists: set[Value] = set()
+        self._loop_heads: dict[Node, _State] = {}
+        state = self._region(graph.body, _State()) or _State()
+        inputs = graph.body.parameters
+        self.written_inputs = [v for v in inputs if v in self.written or v in state.stale]
+        self._read([*(graph.body.results or ()), *self.written_inputs], state, None)
+        self.pools: dict[Value, Value] = {}  # each pooled root's representative
+        for root, node in self._hazards.items():
+            self._check_poolable(root, node)
+            self.pools |= dict.fromkeys(self.family(root), root)
+
+    def root(self, value: Value) -> Value:
+        return self.roots.get(value, value)
+
+    def family(self, root: Value) -> set[Value]:
+        return self.families.get(root, {root})
+
+    def is_view(self, node: Node) -> bool:
+        if node.op not in _MAY_COPY:
+            return node.op in STRIDED_VIEWS
+        source = node.operands[0]
+        assert isinstance(source.type, ArrayType)
+        is_vector = node.op is ops.RESHAPE and len(source.type.shape) < 2
+        return is_vector or self.contiguity[source] is Contiguity.DENSE
+
+    def _check_poolable(self, root: Value, node: Node | None) -> None:
+        for member in self.family(root):
+            if member in self.uncertain:
+                raise StagingError(
+                    "Whether this gives a view or a copy depends on the array's layout, which ONNX "
+                    "does not have, and a later write makes the difference show.",
+                    "Call .copy() on the result.",
+                    self.uncertain[member].location,
+                )
+        if root in self._stale_lists:
+            raise StagingError(
+                "This list has two names and is changed through one, which ONNX cannot express.",
+                "Copy it with list() where it gets its second name.",
+                node.location if node else None,
+            )
+
+    def _read(self, values: list[Value], state: _State, node: Node | None) -> None:
+        for root in map(self.root, filter(is_reference, values)):
+            if root in state.stale:
+                self._hazards.setdefault(root, node)
+
+    def _relate(self, root: Value, other: Value) -> None:
+        family = self.family(root) | self.family(other)
+        self.families |= dict.fromkeys(family, family)
+
+    def _hand_on(
+        self, state: _State, targets: list[Value], sources: list[Value], node: Node
+    ) -> None:
+        """Give new names to several arrays or lists at once."""
+        self._read(sources, state, node)
+        pairs = [
+            (t, self.root(s)) for t, s in zip(targets, sources, strict=True) if is_reference(s)
+        ]
+        shared = {target: state.of(source) | {source} for target, source in pairs}
+        for target in targets:
+            state.forget(target)
+        for target, source in pairs:
+            self._relate(target, source)
+            fellows = {other for other, its_source in pairs if its_source in shared[target]}
+            state.link(target, shared[target].difference(targets) | fellows)
+
+    def _region(self, region: Region, state: _State) -> _State | None:
+        if region.results is None:
+            return None
+        for node in region.nodes:
+            if node.op in LOOPS:
+                state = self._loop(node, state)
+            elif node.regions:
+                state = self._branches(node, state)
+            else:
+                self._node(node, state)
+        return state
+
+    def _branches(self, node: Node, state: _State) -> _State:
+        merged = _State()
+        for region in node.regions:
+            if (ending := self._region(region, state.copy())) is not None:
+                self._hand_on(ending, node.results, region.results or [], node)
+                merged = merged.union(ending)
+        return merged
+
+    def _loop(self, node: Node, state: _State) -> _State:
+        (body,) = node.regions
+        parameters = [parameter for _, parameter, _ in carried(node)]
+        self._hand_on(state, parameters, [initial for initial, _, _ in carried(node)], node)
+        # Starting from the last fixed point keeps nested loops from multiplying the work.
+        head = state.union(self._loop_heads.get(node, state))
+        while (ending := self._region(body, head.copy())) is not None:
+            self._hand_on(ending, parameters, (body.results or [])[1:], node)
+            if (widened := head.union(ending)) == head:
+                break
+            head = widened
+        self._loop_heads[node] = head.copy()
+        self._hand_on(head, node.results, parameters, node)
+        return head
+
+    def _node(self, node: Node, state: _State) -> None:
+        if self.is_view(node):
+            self.roots[node.result] = self.root(node.operands[0])
+            return
+        if node.op is not ops.SIZE:
+            self._read(node.operands, state, node)
+        for result in node.results:
+            state.forget(result)
+        first = self.root(node.operands[0]) if node.operands else None
+        if first is not None and is_reference(first) and writes_first_operand(node):
+            self._write(first, state)
+        if node.op in (ops.LIST_APPEND, ops.LIST_SET) and is_reference(node.operands[-1]):
+            assert first is not None
+            item = self.root(node.operands[-1])
+            self._relate(first, item)
+            state.link(first, state.of(item) | {item})
+        elif Effect.ALIASES in node.op.effects and is_reference(node.result):
+            self._hand_on(state, node.results, node.operands[:1], node)
+            if node.op in _MAY_COPY:
+                self.uncertain[node.result] = node
+
+    def _write(self, root: Value, state: _State) -> None:
+        if isinstance(root.type, ArrayType):
+            self.written.add(root)
+            state.stale |= state.of(root)
+            return
+        # Changing a list leaves the arrays in it as they are, but not its other names.
+        other_names = {other for other in state.of(root) if self._may_be_same_list(root, other)}
+        state.stale |= other_names
+        self._stale_lists |= other_names
+
+    def _may_be_same_list(self, root: Value, other: Value) -> bool:
+        made_apart = all(v.producer and v.producer.op is ops.LIST_NEW for v in (root, other))
+        return other.type == root.type and not made_apart

@@ -1,0 +1,225 @@
+"""A thin builder of ONNX graphs, whose tensors have operators so that a rule reads like NumPy."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from vitrify.errors import StagingError
+from vitrify.ir import DType
+from vitrify.location import Location
+
+OPSET = 21
+IR_VERSION = 10
+
+BOOL, I64, U64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
+F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+_COMPARISONS = ("Equal", "Less", "LessOrEqual", "IsNaN", "IsInf")
+_POSITIONS = ("Shape", "Size", "NonZero", "ArgMax", "ArgMin", "SequenceLength")
+
+
+def _binary(op_type: str, swapped: bool = False) -> Callable[[Tensor, Any], Tensor]:
+    def apply(left: Tensor, right: Any) -> Tensor:
+        operands = left, left.writer.like(right, left)
+        return left.writer.op(op_type, *(operands[::-1] if swapped else operands))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A named value. Its operators are ONNX's own: `/` on integers truncates."""
+
+    writer: Writer
+    name: str
+    dtype: DType
+    is_sequence: bool = False
+
+    __add__, __radd__ = _binary("Add"), _binary("Add", True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", True)
+    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", True)
+    __lt__, __gt__ = _binary("Less"), _binary("Less", True)
+    __le__, __ge__ = _binary("LessOrEqual"), _binary("LessOrEqual", True)
+    __and__, __or__, __xor__ = _binary("And"), _binary("Or"), _binary("Xor")
+    equals = _binary("Equal")
+
+    def __neg__(self) -> Tensor:
+        return 0 - self if self.dtype.kind == "u" else self.op("Neg")
+
+    def __invert__(self) -> Tensor:
+        return self.op("Not")
+
+    def __abs__(self) -> Tensor:
+        return self.op("Abs")
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a tensor has no value while exporting")
+
+    def op(self, op_type: str, *others: Any, **attributes: Any) -> Tensor:
+        return self.writer.op(op_type, self, *others, **attributes)
+
+    def cast(self, dtype: DType) -> Tensor:
+        if dtype == self.dtype:
+            return self
+        return self.op("Cast", dtype=dtype, to=helper.np_dtype_to_tensor_dtype(dtype))
+
+    @property
+    def shape(self) -> Tensor:
+        return self.op("Shape")
+
+    def size(self, axis: int) -> Tensor:
+        return self.shape.op("Gather", axis)
+
+    def reshape(self, shape: Any) -> Tensor:
+        return self.op("Reshape", shape, allowzero=1)
+
+    def flat(self) -> Tensor:
+        return self.reshape(self.op("Size").vector())
+
+    def vector(self) -> Tensor:
+        """A scalar as a tensor of one element."""
+        return self.op("Unsqueeze", [0])
+
+    def expand(self, shape: Any) -> Tensor:
+        return self.op("Expand", shape)
+
+    def slice(self, start: Any, stop: Any, axis: int) -> Tensor:
+        bounds = (b.vector() if isinstance(b, Tensor) else [b] for b in (start, stop))
+        return self.op("Slice", *bounds, [axis])
+
+    def any(self) -> Tensor:
+        return self.cast(I64).op("ReduceSum", keepdims=0) > 0
+
+
+def value_info(
+    name: str, dtype: DType, shape: Sequence[int | str | None] | None, is_sequence: bool = False
+) -> onnx.ValueInfoProto:
+    make = helper.make_tensor_sequence_value_info if is_sequence else helper.make_tensor_value_info
+    return make(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+
+class Writer:
+    def __init__(self, taken_names: Sequence[str]) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constant_nodes: list[onnx.NodeProto] = []  # in the outermost graph, seen by all
+        self.location: Location | None = None
+        self.first_uses: dict[tuple[str, DType], Location | None] = {}
+        self._constants: dict[Any, Tensor] = {}
+        self._taken = set(taken_names)
+        self._numbers = itertools.count()
+
+    def refuse(self, reason: str, way_out: str) -> NoReturn:
+        raise StagingError(reason, way_out, self.location)
+
+    def name(self, hint: str) -> str:
+        return next(n for i in self._numbers if (n := f"{hint}_{i}") not in self._taken)
+
+    def constant(self, value: Any, dtype: DType = I64) -> Tensor:
+        array = np.asarray(value, dtype)
+        key = dtype, array.shape, array.tobytes()
+        if key not in self._constants:
+            name = self.name("constant")
+            contents = numpy_helper.from_array(array)
+            self.constant_nodes.append(helper.make_node("Constant", [], [name], value=contents))
+            self._constants[key] = Tensor(self, name, dtype)
+        return self._constants[key]
+
+    def like(self, value: Any, model: Tensor) -> Tensor:
+        return value if isinstance(value, Tensor) else self.constant(value, model.dtype)
+
+    def node(
+        self, op_type: str, inputs: Sequence[Any], outputs: Sequence[str], **attributes: Any
+    ) -> None:
+        """An input is a tensor, None where it is left out, or integers."""
+        tensors = [v if v is None or isinstance(v, Tensor) else self.constant(v) for v in inputs]
+        names = ["" if tensor is None else tensor.name for tensor in tensors]
+        attributes.setdefault("name", outputs[0])
+        node = helper.make_node(op_type, names, outputs, **attributes)
+        if where := self.location:
+            node.doc_string = f"{os.path.basename(where.file)}:{where.line}: {where.text}"
+        self.nodes.append(node)
+        if inputs and isinstance(data := inputs[op_type == "Where"], Tensor):
+            self.first_uses.setdefault((op_type, data.dtype), self.location)
+
+    def op(
+        self, op_type: str, *inputs: Any, dtype: DType | None = None, **attributes: Any
+    ) -> Tensor:
+        name = self.name(op_type.lower())
+        self.node(op_type, inputs, [name], **attributes)
+        if dtype is None:
+            fixed = BOOL if op_type in _COMPARISONS else I64 if op_type in _POSITIONS else None
+            dtype = inputs[op_type == "Where"].dtype if fixed is None else fixed
+        is_sequence = op_type in ("SequenceEmpty", "SequenceInsert", "SequenceErase")
+        return Tensor(self, name, dtype, is_sequence)
+
+    def where(self, condition: Tensor, chosen: Any, otherwise: Any) -> Tensor:
+        model = chosen if isinstance(chosen, Tensor) else otherwise
+        chosen, otherwise = self.like(chosen, model), self.like(otherwise, model)
+        if model.dtype.kind == "f" or model.dtype == I64:
+            return self.op("Where", condition, chosen, otherwise)
+        return self.op("Where", condition, chosen.cast(I64), otherwise.cast(I64)).cast(model.dtype)
+
+    def shape_of(self, sizes: Sequence[Tensor]) -> Tensor:
+        vectors = [size.vector() for size in sizes]
+        return self.op("Concat", *vectors, axis=0) if vectors else self.constant([])
+
+    def arange(self, count: Any) -> Tensor:
+        return self.op("Range", self.constant(0), count, 1)
+
+    @contextmanager
+    def nested(self) -> Iterator[list[onnx.NodeProto]]:
+        outer, self.nodes = self.nodes, []
+        try:
+            yield self.nodes
+        finally:
+            self.nodes = outer
+
+    def parameter(self, model: Tensor) -> Tensor:
+        return Tensor(self, self.name("carried"), model.dtype, model.is_sequence)
+
+    def subgraph(
+        self, nodes: list[onnx.NodeProto], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> onnx.GraphProto:
+        """Shapes are left out, since most can change from one iteration or branch to another."""
+        copies = [self.parameter(output) for output in outputs]
+        for output, copy in zip(outputs, copies, strict=True):
+            nodes.append(helper.make_node("Identity", [output.name], [copy.name]))
+        takes, gives = (
+            [value_info(t.name, t.dtype, None, t.is_sequence) for t in e] for e in (inputs, copies)
+        )
+        return helper.make_graph(nodes, self.name("graph"), takes, gives)
+
+    def control(
+        self, op_type: str, inputs: Sequence[Any], like: Sequence[Tensor], **graphs: onnx.GraphProto
+    ) -> list[Tensor]:
+        results = [self.parameter(model) for model in like]
+        self.node(op_type, inputs, [result.name for result in results], **graphs)
+        return results
+
+    def loop(
+        self,
+        count: Tensor | None,
+        start: Tensor,
+        initial: Sequence[Tensor],
+        body: Callable[..., Sequence[Tensor]],
+    ) -> list[Tensor]:
+        """Runs `body(iteration, *carried) -> (go_on, *carried)`, if `start` is true."""
+        iteration, running = self.parameter(self.constant(0)), self.parameter(start)
+        carried = [self.parameter(value) for value in initial]
+        location = self.location
+        with self.nested() as nodes:
+            results = body(iteration, *carried)
+        self.location = location
+        graph = self.subgraph(nodes, [iteration, running, *carried], results)
+        for scalar in graph.input[:2]:
+            scalar.type.tensor_type.shape.SetInParent()
+        return self.control("Loop", [count, start, *initial], initial, body=graph)

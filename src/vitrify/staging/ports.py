@@ -1,0 +1,46 @@
+"""A program's edges, as those who export it need them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from vitrify.ir import ArrayType
+from vitrify.location import Location
+from vitrify.staging.capture import Capture
+from vitrify.staging.outside import Abstract
+from vitrify.staging.templates import Template
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input of a program: part of an argument, or something that was captured."""
+
+    name: str
+    is_argument: bool
+    shape: tuple[int | str | None, ...]  # with the names that an InputSpec gave its sizes
+    captured: Any = None
+
+
+@dataclass(frozen=True)
+class Ports:
+    inputs: tuple[Port, ...]  # one for each parameter of the graph, with distinct names
+    result: Template  # its holes are the graph's results
+    defined_at: Location | None
+    returned_at: Location | None
+
+    @classmethod
+    def of(cls, captured: Capture, defined_at: Location | None) -> Ports:
+        inputs: dict[str, Port] = {}
+        for each in captured.guards.inputs:
+            source, kind = each.source, each.value.type
+            name = source.label
+            while name in inputs:
+                name += "'"
+            shape = kind.shape if isinstance(kind, ArrayType) else ()
+            named = source.value.shape if isinstance(source.value, Abstract) else shape
+            value = None if source.from_arguments else source.value
+            inputs[name] = Port(name, source.from_arguments, named, value)
+        return cls(
+            tuple(inputs.values()), captured.result, defined_at, captured.returned_at or defined_at
+        )

@@ -1,0 +1,93 @@
+"""Static functions in other processes."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import pytest
+from support import MIXED, assert_same
+
+import vitrify
+
+SCRIPT = """
+import multiprocessing, os, sys
+import joblib, numpy as np, vitrify
+
+SCALE = 3.0
+
+@vitrify.not_to_static
+def process():
+    return os.getpid()
+
+def helper(x):
+    return x * SCALE if x[0] > 0 else x
+
+@vitrify.to_static
+def work(x):
+    return np.tanh(helper(x)).sum(), process()
+
+if __name__ == "__main__":
+    inputs = [np.full(200_000, value) for value in (1.0, -1.0, 0.5, 2.0)]
+    want = [work(x)[0] for x in inputs]
+    if sys.argv[1] == "joblib":
+        got = joblib.Parallel(2)(joblib.delayed(work)(x) for x in inputs)
+    else:
+        with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
+            got = pool.map(work, inputs)
+    assert [total for total, _ in got] == want
+    assert os.getpid() not in [pid for _, pid in got]
+"""
+
+
+def python(*words, **options):
+    done = subprocess.run([sys.executable, *words], capture_output=True, timeout=200, **options)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+@pytest.mark.parametrize("engine", ["fork", "spawn", "joblib"])
+def test_function_of_the_main_script(engine, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    python(tmp_path / "script.py", engine)
+
+
+def test_two_dask_workers_share_the_disk_cache(tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "dask_blocks.py"
+    printed = python(example, "--size=64", env=os.environ | {"VITRIFY_CACHE_DIR": str(tmp_path)})
+    assert b"match the eager run" in printed
+    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 1
+
+
+def test_source_travels_with_a_function_that_is_sent_by_value(tmp_path):
+    sender = """
+        import sys, cloudpickle, vitrify
+        def helper(x): return x + 1 if x[0] > 0 else x
+        sys.stdout.buffer.write(cloudpickle.dumps(vitrify.to_static(lambda x: helper(x) * 2)))
+    """
+    (tmp_path / "sender.py").write_text(textwrap.dedent(sender))
+    sent = python(tmp_path / "sender.py")
+    (tmp_path / "sender.py").unlink()
+    assert_same(pickle.loads(sent)(MIXED), (MIXED + 1) * 2)
+
+
+def test_closures_methods_and_options():
+    class Model:
+        def __init__(self, gain):
+            self.gain = gain
+
+        @vitrify.to_static(backend="reference", fallback=True)
+        def forward(self, x):
+            return x * self.gain
+
+    method = Model(2.0).forward
+    method(MIXED)
+    for clone in (pickle.loads(cloudpickle.dumps(method)), copy.deepcopy(method)):
+        assert_same(clone(MIXED), MIXED * 2)
+        assert clone.__func__._options() == ("reference", True)
+    assert_same(pickle.loads(pickle.dumps(vitrify.to_static(np.negative)))(MIXED), -MIXED)
