@@ -30,6 +30,7 @@ class Capture:
     result: templates.Template
     warnings: dict[str, Location]
     refusal: StagingError | None = None
+    returned_at: Location | None = None
 
 
 def capture(
@@ -49,6 +50,7 @@ def capture(
                 continue
             except Refusal as refusal:
                 captured.refusal = refusal.error
+            captured.returned_at = trace.returned_at
             if not trace.stale:
                 return captured
     captured.refusal = StagingError(
