@@ -7,40 +7,111 @@
 
 A body with no node that can raise is plain Python, and so is the handling of its exception.
 Otherwise the handler is staged from the state in which the body began. What the body had changed
-by the time of some such node is unknown there, and reading it is a refusal at run time.
+by the time of some such node is unknown there. If the handler reads such a variable, staging
+restarts and *saves* it before each of those nodes.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import types
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from vitrify import ops
-from vitrify.ir import OBJECT, Value
+from vitrify.ir import INT, OBJECT, Type, Value
 from vitrify.staging import branches, calls, forms, heap, host, lists, regions
 from vitrify.staging.choices import narrow
-from vitrify.staging.trace import Scope, current, refuse, throw
+from vitrify.staging.trace import Scope, compute, current, emit, emit_all, refuse, stage, throw
 from vitrify.staging.values import DEAD, UNREAD, Choice, Conflict, Jump, Staged
 
 _UNKNOWN = Conflict(
-    "This value is assigned in a `try` block and read after an error in array code cut it short.",
+    "This object is made in a `try` block and read after an error in array code cut it short.",
     "Assign it in the handler too, or move the operation that can fail out of the block.",
     at_run_time=True,
 )
 
 
+class _SavedVariable:
+    """A variable's latest value, kept in lists of the program, which outlive an error."""
+
+    def __init__(self, cell: types.CellType, attempt: Attempt) -> None:
+        self.cell, self.attempt = cell, attempt
+        self.options: list[forms.Leaf | forms.Same] = []
+        self.holders: dict[int, Staged] = {}
+        self.tag = self._new_holder(INT)
+
+    def _new_holder(self, kind: Type) -> Staged:
+        trace = current()
+        node = trace.make(ops.LIST_NEW, [], item=kind)
+        trace.scopes[self.attempt.depth - 1].region.nodes.append(node)
+        return stage(node.result)
+
+    def save(self) -> None:
+        value = narrow(heap.cell_value(self.cell))
+        branches.for_each_option(value, self._save) if type(value) is Choice else self._save(value)
+
+    def _save(self, value: Any) -> None:
+        option = self._option_for(value)
+        if option not in self.options:
+            if isinstance(option, forms.Leaf):
+                self.holders[len(self.options)] = self._new_holder(option.type)
+            self.options.append(option)
+        index = self.options.index(option)
+        self._keep(self.tag, index)
+        if index in self.holders:
+            self._keep(self.holders[index], value)
+
+    def _option_for(self, value: Any) -> forms.Leaf | forms.Same:
+        if leaf := forms.leaf_of(value, 0):
+            return forms.Leaf(forms.without_layout(leaf.type), leaf.known_class)
+        birth = heap.birth_of(value)
+        is_older = birth.time < self.attempt.start if birth else not heap.as_record(value)
+        return forms.Same(value if is_older else _UNKNOWN)
+
+    def _keep(self, holder: Staged, value: Any) -> None:
+        is_full = compute("less", 0, emit(ops.LIST_LENGTH, holder))
+
+        def empty() -> None:
+            emit(ops.LIST_POP, holder, -1)
+
+        branches.branch(is_full, empty, lambda: None)
+        emit_all(ops.LIST_APPEND, holder, value)
+
+    def load(self, index: int = 0) -> Any:
+        def this_option() -> Any:
+            option = self.options[index]
+            if isinstance(option, forms.Same):
+                return option.thing
+            value = emit(ops.LIST_GET, self.holders[index], -1)
+            value.known_class = option.known_class
+            return value
+
+        if index == len(self.options) - 1:
+            return this_option()
+        is_this = compute("equal", emit(ops.LIST_GET, self.tag, -1), index)
+        return branches.branch(is_this, this_option, lambda: self.load(index + 1))
+
+
 class Attempt:
-    def __init__(self, dead: Sequence[types.CellType]) -> None:
+    def __init__(self, dead: Sequence[types.CellType], variables: Iterable[types.CellType]) -> None:
         self.trace, self.dead = current(), dead
         self.place, self.depth = self.trace.place, len(self.trace.scopes)
         self.outcomes: list[regions.Outcome] = []
         self.may_raise = self.body_ended = False
         self.unsettled: dict[int, Any] = {}
         self.caught: Any = None
+        wanted = self.trace.facts.saved_variables
+        cells = (cell for cell in variables if self._remedy_for(cell) in wanted) if wanted else ()
+        self.saved = {id(cell): _SavedVariable(cell, self) for cell in cells}
+
+    def _remedy_for(self, cell: types.CellType) -> Hashable:
+        birth = heap.birth_of(cell)
+        return self.place.site, birth and birth.site
 
     def _note_raising_node(self) -> None:
         self.may_raise = True
+        self._save_variables()
         seen = set(self.unsettled)
         for scope in self.trace.scopes[self.depth :]:
             for key, (thing, before) in scope.journal.items():
@@ -49,11 +120,23 @@ class Attempt:
                     if not _holds(thing, before):
                         self.unsettled[key] = thing
 
+    def _save_variables(self) -> None:
+        scopes = self.trace.scopes[:]
+        watchers = [scope.on_raising_node for scope in scopes]
+        for scope in scopes:
+            scope.on_raising_node = None  # Saving cannot fail.
+        for variable in self.saved.values():
+            variable.save()
+        for scope, watcher in zip(scopes, watchers, strict=True):
+            scope.on_raising_node = watcher
+
     def __enter__(self) -> None:
         if not self.body_ended:
             self.start = regions.open_scope(Scope(on_raising_node=self._note_raising_node)).start
-        elif self.may_raise:
+            return
+        if self.may_raise:
             self._open_handler()
+        self.trace.handling.append(self.caught)
 
     def _open_handler(self) -> None:
         body = self.outcomes[0].scope
@@ -67,13 +150,21 @@ class Attempt:
                 heap.write_cell(thing, UNREAD)
                 scope.disturbed_throughout = True
             elif type(thing) is types.CellType:
-                is_state = isinstance(heap.cell_value(thing), Jump)
-                heap.write_cell(thing, Jump.NONE if is_state else _UNKNOWN)
+                heap.write_cell(thing, self._value_after_error(thing))
             else:
                 lists.make_staged(thing, self.outcomes[0].contents(thing).values)
                 lists.keep_at_run_time(thing)
 
+    def _value_after_error(self, cell: types.CellType) -> Any:
+        if id(cell) in self.saved:
+            return self.saved[id(cell)].load()
+        if isinstance(heap.cell_value(cell), Jump):
+            return Jump.NONE
+        return dataclasses.replace(_UNKNOWN, remedy=self._remedy_for(cell))
+
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if self.body_ended:
+            self.trace.handling.pop()
         if not regions.ends_region(error) or (self.body_ended and not self.may_raise):
             return False
         self.body_ended = True
@@ -125,7 +216,8 @@ def raise_error(error: Any, *cause: Any) -> NoReturn:
         error = calls.apply(error)
     if isinstance(error, Staged) and error.value in current().caught and not cause:
         host.raise_object(error)
-    if not isinstance(error, BaseException) or any(isinstance(c, Staged | type) for c in cause):
+    links = (*cause, *current().handling[-1:])
+    if not isinstance(error, BaseException) or any(isinstance(c, Staged | type) for c in links):
         host.raise_staged(error, *cause)
     if cause:
         error.__cause__ = narrow(cause[0])

@@ -8,16 +8,29 @@ from __future__ import annotations
 import dataclasses
 import enum
 import types
+from collections import defaultdict, deque
 from typing import Any, NoReturn
 
-from vitrify.staging import branches, calls, functions, heap, host, items, kinds, outside
+from vitrify.staging import (
+    branches,
+    calls,
+    classes,
+    containers,
+    functions,
+    heap,
+    host,
+    items,
+    kinds,
+    outside,
+)
 from vitrify.staging.choices import narrow
 from vitrify.staging.containers import adopt
 from vitrify.staging.library import Unsupported
-from vitrify.staging.trace import current, eagerly, refuse, throw
+from vitrify.staging.trace import Restart, current, eagerly, refuse, throw
 from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric
 
 _IMMUTABLE_TYPE = 1 << 8
+_CALLABLES = (types.FunctionType, kinds.CompiledFunction, kinds.HostFunction)
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
@@ -50,12 +63,12 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
     """`found.__get__(owner, cls)`. The owner is None for a lookup on the class itself."""
     kind = type(found)
     if kind is staticmethod or kind is classmethod:
-        function = _field(found, "__func__")
+        function = field(found, "__func__")
         return function if kind is staticmethod else types.MethodType(function, cls)
     if owner is None and not kinds.is_instance(found):
         return found.__get__(None, cls) if kind is types.ClassMethodDescriptorType else found
     if kind is property:
-        getter = _field(found, "fget")
+        getter = field(found, "fget")
         if getter is None:
             throw(AttributeError(f"property '{name}' of '{cls.__name__}' object has no getter"))
         return calls.apply(getter, owner)
@@ -77,7 +90,7 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
     return calls.call_unknown(getattr, (owner, name), {})
 
 
-def _field(owner: Any, name: str) -> Any:
+def field(owner: Any, name: str) -> Any:
     """An attribute that C code keeps, such as a function's name."""
     if heap.birth_of(owner) or (
         type(owner) in (property, staticmethod, classmethod) and _made_here(owner)
@@ -99,6 +112,8 @@ def _slot(slot: Any, owner: Any) -> Any:
 
 def _missing(owner: Any, name: str) -> NoReturn:
     cls = kinds.class_of(owner)
+    if cls is deque and hasattr(deque, name):
+        containers.keep_at_run_time(owner)
     throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
 
 
@@ -131,8 +146,12 @@ def get_attribute(owner: Any, name: str) -> Any:
         if custom := special_method(owner, "__getattribute__"):
             return calls.apply(custom, name)
         return instance_attribute(owner, name)
-    if isinstance(owner, types.FunctionType | kinds.CompiledFunction | kinds.HostFunction):
-        return items.unless_missing(_field(owner, name), lambda: _missing(owner, name))
+    if type(owner) is types.FunctionType and name == "__get__":
+        return types.MethodType(types.FunctionType.__get__, owner)
+    if type(owner) is types.FunctionType and name == "__dict__" and not heap.birth_of(owner):
+        return calls.call_unknown(getattr, (owner, name), {})  # It must not be a second way in.
+    if isinstance(owner, (*_CALLABLES, *kinds.DESCRIPTIONS)):
+        return items.unless_missing(field(owner, name), lambda: _missing(owner, name))
     return _builtin_attribute(owner, name)
 
 
@@ -161,7 +180,7 @@ def _super_attribute(proxy: Super, name: str) -> Any:
 
 def _attribute_of_class(cls: type, name: str) -> Any:
     if issubclass(cls, enum.Enum) or _is_data_descriptor(class_attribute(type(cls), name)):
-        found = _field(cls, name)
+        found = field(cls, name)
     elif (found := class_attribute(cls, name)) is not UNBOUND:
         return _bound(found, None, cls, name)
     elif (found := class_attribute(type(cls), name)) is not UNBOUND:
@@ -192,6 +211,9 @@ def attributes_of(owner: Any) -> Any:
     if heap.namespace(owner) is None:
         _missing(owner, "__dict__")
     if birth := heap.birth_of(owner):
+        if current().facts.late_attributes.get(birth.site):
+            current().facts.late_attributes[birth.site] = ()
+            raise Restart
         own = heap.born(heap.namespace(owner), birth.site)
         current().births[id(own)].owner = owner
         return own
@@ -200,11 +222,12 @@ def attributes_of(owner: Any) -> Any:
 
 def _builtin_attribute(owner: Any, name: str) -> Any:
     cls = kinds.class_of(owner)
-    found: Any = (
-        UNBOUND
-        if cls is None
-        else next((vars(b)[name] for b in cls.__mro__ if name in vars(b)), UNBOUND)
-    )
+    bases = cls.__mro__ if cls else ()
+    found: Any = next((vars(base)[name] for base in bases if name in vars(base)), UNBOUND)
+    if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
+        classes.change_exception()
+    if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
+        return owner.default_factory
     if isinstance(owner, Staged) and owner.is_opaque:
         if isinstance(found, (types.FunctionType, *_C_METHODS)) or _is_library_method(found):
             return types.MethodType(host.ByName(found, name), owner)
@@ -212,11 +235,9 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     if isinstance(found, _C_METHODS) or _is_library_method(found):
         return types.MethodType(found, owner)
     if is_numeric(owner):
-        return (
+        if found is UNBOUND:
             _missing(owner, name)
-            if found is UNBOUND
-            else calls.call_library(getattr, (owner, name), {})
-        )
+        return calls.call_library(getattr, (owner, name), {})
     if kinds.is_constant(owner) or heap.as_record(owner) or isinstance(owner, BaseException):
         return adopt(eagerly(getattr, owner, name))
     if found is UNBOUND:
@@ -251,6 +272,10 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         if current().scopes_since(birth.time):
             refuse("This sets an attribute of a local function.", "Keep the value in a variable.")
         eagerly(function, owner, *args)
+    elif type(owner) is types.FunctionType and value is not UNBOUND and not name.startswith("__"):
+        outside.write(owner, outside.FIELD, name, value)
+    elif isinstance(owner, BaseException):
+        classes.change_exception()
     elif isinstance(owner, Staged) and current().library.owns(owner.python_class):
         calls.call_on_host(function, (owner, *args), {})  # The library may refuse it.
     else:
@@ -273,7 +298,7 @@ def set_instance_attribute(owner: Any, name: str, value: Any) -> None:
     found = class_attribute(type(owner), name)
     args = () if value is UNBOUND else (value,)
     if type(found) is property:
-        method = _field(found, "fset" if args else "fdel")
+        method = field(found, "fset" if args else "fdel")
         if method is None:
             throw(
                 AttributeError(

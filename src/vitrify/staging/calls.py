@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import types
+import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,6 @@ from vitrify.ir import Origin
 from vitrify.staging import (
     attributes,
     branches,
-    builtin_rules,
     classes,
     containers,
     functions,
@@ -24,8 +24,10 @@ from vitrify.staging import (
     host_effects,
     items,
     kinds,
+    lists,
     outside,
     prelude,
+    rules,
 )
 from vitrify.staging.choices import narrow
 from vitrify.staging.demands import restart_knowing
@@ -63,6 +65,8 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return call(method, args, kwargs) if method else _not_callable(function)
     if isinstance(function, Staged) or not callable(function):
         return _not_callable(function)
+    if typing.is_typeddict(function):
+        return call(dict, args, kwargs)
     if isinstance(function, type) and classes.is_staged_class(function):
         return classes.construct(function, args, kwargs)
     return _call_foreign(function, tuple(map(narrow, args)), kwargs)
@@ -74,7 +78,7 @@ def _not_callable(thing: Any) -> Any:
 
 def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call code that is not rewritten."""
-    if rule := builtin_rules.find(function, args, kwargs):
+    if rule := rules.find(function, args, kwargs):
         if choice := next((arg for arg in args[: rule.splits] if type(arg) is Choice), None):
             return branches.for_each_option(choice, lambda _: call(function, args, kwargs))
         try:
@@ -83,11 +87,14 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
             pass
     if type(function) is kinds.CACHE_WRAPPER:
         return functions.call_cached(function, args, kwargs)
-    if args and host_effects.is_container_method(function) and containers.is_container(args[0]):
-        try:
-            return items.call_method(args[0], function.__name__, args[1:], kwargs)
-        except Unsupported:
-            pass
+    if args and host_effects.is_container_method(function):
+        if type(args[0]) is Choice:
+            return branches.for_each_option(args[0], lambda _: call(function, args, kwargs))
+        if containers.is_container(args[0]):
+            try:
+                return items.call_method(args[0], function.__name__, args[1:], kwargs)
+            except Unsupported:
+                pass
     library = current().library
     if type(function) is types.FunctionType:
         if library.is_transparent(function):
@@ -131,6 +138,7 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
 
+    args = tuple(map(containers.without_deque, args))
     args = tuple(apply(prelude.make_list, arg) if type(arg) is Span else arg for arg in args)
     return _with_data(args, kwargs, action)
 
@@ -142,7 +150,7 @@ def _is_read_whole(value: Any) -> bool:
 def _natively_or_on_host(
     function: Any, args: Args, kwargs: Kwargs, plain: tuple[Args, Kwargs], leaves: list[Any]
 ) -> Any:
-    if all(is_numeric(v) or type(v) is StagedList or kinds.is_constant(v) for v in leaves):
+    if all(is_numeric(v) or lists.is_plain_data(v) or kinds.is_constant(v) for v in leaves):
         try:
             return stage_natively(function, *plain)
         except Unsupported:
@@ -174,6 +182,10 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
         args = tuple(apply(prelude.make_list, a) if _is_read_whole(a) else a for a in args)
     real = function.unbound if isinstance(function, host.ByName) else function
     forecast, use = host_effects.describe(real, args, kwargs)
+    if current().handling and host_effects.may_see_exception(real, kwargs):
+        handled = (current().handling[-1], function, *args)
+        known = host_effects.as_opaque(forecast) if forecast and forecast.result else forecast
+        return host.call(host.while_handling, handled, kwargs, known, host.name_of(real), use)
     if forecast is not None and forecast.result is not host_effects.UNKNOWN:
         return host.call(function, args, kwargs, forecast, use=use)
 

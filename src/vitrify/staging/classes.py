@@ -6,11 +6,12 @@ import dataclasses
 import enum
 import inspect
 import types
-from typing import Any
+from typing import Any, NoReturn
 
 from vitrify.staging import attributes, calls, containers, functions, heap, host, kinds
 from vitrify.staging.library import Forecast, Unsupported
-from vitrify.staging.trace import current, eagerly, refuse
+from vitrify.staging.trace import Restart, current, eagerly, refuse
+from vitrify.staging.values import UNBOUND
 
 
 def is_staged_class(cls: type) -> bool:
@@ -44,11 +45,14 @@ def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     allocate = attributes.get_attribute(cls, "__new__")
     if allocate is object.__new__:
         instance = heap.born(eagerly(allocate, cls))
+        for name in trace.facts.late_attributes.get(site, ()):
+            vars(instance)[name] = UNBOUND
     else:
         instance = calls.call(allocate, (cls, *args), kwargs)
         if (birth := heap.birth_of(instance)) and kinds.is_instance(instance):
             birth.site = site
-    if not issubclass(kinds.class_of(instance) or object, cls) or heap.is_tuple(instance):
+    is_ours = type(instance) is cls or issubclass(kinds.class_of(instance) or object, cls)
+    if not is_ours or heap.is_tuple(instance):
         return instance
     if initialise := attributes.special_method(instance, "__init__"):
         calls.call(initialise, args, kwargs)
@@ -62,9 +66,21 @@ def _exception(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_plain = not any(
         isinstance(getattr(cls, name), types.FunctionType) for name in ("__init__", "__new__")
     )
-    if is_plain and not kwargs and all(map(kinds.is_constant, args)):
+    is_known = not kwargs and all(map(kinds.is_constant, args))
+    if is_plain and is_known and BaseException not in current().facts.run_time:
         return eagerly(cls, *args)
     return host.call(cls, args, kwargs, Forecast(pure=is_plain, result_class=cls))
+
+
+def change_exception() -> NoReturn:
+    """An exception that staging made is about to be changed, so the program must make them all."""
+    if BaseException in current().facts.run_time:
+        refuse(
+            "This changes an exception that Python raised while the function was compiled.",
+            "Raise a new one: `raise SomeError(...) from error`.",
+        )
+    current().facts.run_time.add(BaseException)
+    raise Restart
 
 
 def call_generated(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -107,6 +123,11 @@ def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: s
 def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function.__name__ == "__eq__" and kinds.class_of(args[-1]) not in (None, type(args[0])):
         return NotImplemented
+    if function.__name__ == "__eq__" and kinds.is_instance(args[-1]):
+        names = [field.name for field in dataclasses.fields(args[0]) if field.compare]
+        left, right = (tuple(attributes.get_attribute(side, n) for n in names) for side in args)
+        if kinds.is_plain_key((left, right)) and vars(type(args[0])).get("__eq__") is function:
+            return left == right
     return host.call(function, args, kwargs, Forecast(pure=False))
 
 

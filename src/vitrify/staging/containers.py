@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -11,15 +12,17 @@ import numpy as np
 
 from vitrify import ir, ops
 from vitrify.ir import FLOAT, INT
-from vitrify.staging import heap, host, kinds, lists, loops, outside, regions, templates
+from vitrify.staging import heap, host, kinds, lists, outside, regions, templates
 from vitrify.staging.choices import narrow
 from vitrify.staging.demands import concrete
+from vitrify.staging.item_shapes import item_shape
 from vitrify.staging.library import Forecast, Unsupported
-from vitrify.staging.trace import converted, current, eagerly, emit
+from vitrify.staging.prelude_collections import Deque
+from vitrify.staging.trace import Site, current, eagerly, emit
 from vitrify.staging.values import Staged, StagedList, unwrap
 
 
-def adopt(made: Any) -> Any:
+def adopt(made: Any, place: Site = None) -> Any:
     """Take in what real Python has just made: new containers are born, and arrays are staged."""
     numbers = itertools.count()
 
@@ -35,7 +38,7 @@ def adopt(made: Any) -> Any:
             return heap.make_tuple(kind, *map(visit, thing))
         if kind not in heap.CONTAINERS or heap.birth_of(thing) or kinds.is_outside(thing):
             return thing
-        site = current().place.site, next(numbers)
+        site = place or current().place.site, next(numbers)
         layout, values = heap.contents(thing)
         heap.restore(thing, heap.Contents(layout, tuple(map(visit, values))))
         return _as_facts_say(thing, site)
@@ -50,21 +53,27 @@ def can_adopt(leaf: Any) -> bool:
 def _as_facts_say(container: Any, site: Any) -> Any:
     facts, kind = current().facts, type(container)
     if site in facts.run_time:
-        items = tuple(container.items() if kind is dict else container)
-        return made_at_run_time(kind, items)
+        items = tuple(container.items() if kind in heap.DICTS else container)
+        factory = [container.default_factory] if kind is defaultdict else []
+        return made_at_run_time(kind, *factory, items)
     if site in facts.staged_lists and kind is list:
         return lists.make(container, facts.staged_lists[site], site)
     return heap.born(container, site)
 
 
-def made_at_run_time(kind: type, items: tuple[Any, ...]) -> Staged:
+def made_at_run_time(kind: type, *args: Any) -> Staged:
     forecast = Forecast(pure=False, result_class=kind)
-    made: Staged = host.call(kind, (items,), {}, forecast, use=templates.Use.CHANGED)
+    made: Staged = host.call(kind, args, {}, forecast, use=templates.Use.CHANGED)
     return made
 
 
 def is_sequence(thing: Any) -> bool:
     return type(thing) is list or heap.is_tuple(thing)
+
+
+def without_deque(thing: Any) -> Any:
+    """The list behind a staged deque. Anything else stays as it is."""
+    return narrow(thing._items) if type(thing) is Deque else thing
 
 
 def is_mapping(thing: Any) -> bool:
@@ -125,16 +134,17 @@ def as_staged_list(sequence: Any) -> StagedList | None:
         staged: StagedList = trace.guards.reads[key][1]
         return staged
     items = items_of(sequence)
-    shape = lists.item_shape(items)
+    shape = item_shape(items)
     if shape is None or len({kinds.class_of(leaf) for leaf in items}) > 1:
         return None
-    if all(
-        (isinstance(leaf, Staged) and not leaf.born) or kinds.is_constant(leaf)
-        for leaf in leaves(items)
-    ):
+    if all(map(_is_known_from_the_start, leaves(items))):
         with regions.at_top_level():
             return lists.make(items, shape)
     return lists.make(items, shape)
+
+
+def _is_known_from_the_start(leaf: Any) -> bool:
+    return not leaf.born if isinstance(leaf, Staged) else kinds.is_constant(leaf)
 
 
 def _vector(sequence: Any) -> Staged | None:
@@ -148,15 +158,7 @@ def is_vector(sequence: Any) -> bool:
 
 def _unpacked(vector: Staged) -> StagedList:
     assert isinstance(vector.type, ir.ArrayType)
-    kind = FLOAT if vector.type.dtype == FLOAT.dtype else INT
-    staged = lists.make((), lists.ItemShape(None, (kind,)))
-
-    def copy_one(index: Any, _: None) -> None:
-        item = converted(emit(ops.LOAD, vector, index), kind)
-        lists.append(staged, current().library.wrap(item))
-
-    loops.fold(0, emit(ops.SIZE, vector, axis=0), copy_one, None)
-    return staged
+    return lists.from_vector(vector, FLOAT if vector.type.dtype == FLOAT.dtype else INT)
 
 
 def data(value: Any, depth: int = 0) -> Any:
@@ -171,6 +173,8 @@ def data(value: Any, depth: int = 0) -> Any:
         if is_vector(value):
             return as_staged_list(value)
         return [data(item, depth + 1) for item in items_of(value)]
+    if kind is StagedList and value.is_row:
+        return lists.from_vector(value.columns[0], value.number)
     if kind is dict:
         return {key: data(item, depth + 1) for key, item in entries_of(value).items()}
     if kind is slice:
@@ -222,7 +226,7 @@ def _sorted_by(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> l
 
 def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> Any:
     """Sort by keys that are known only at run time. Items of one type keep that type."""
-    shape = lists.item_shape(items)
+    shape = item_shape(items)
     is_uniform = shape and len({tuple(map(kinds.class_of, leaves(item))) for item in items}) == 1
     if shape is None or not is_uniform:
         forecast = Forecast(pure=False, result_class=list)

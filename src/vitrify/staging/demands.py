@@ -79,12 +79,12 @@ class _Search:
             self.node(value.producer, value)
 
     def staged_list(self, value: Value) -> None:
-        site = self.trace.list_sites.get(value)
-        if site is None and value.producer and value.producer.op is ops.LIST_NEW:
+        sites = self.trace.list_sites.get(value)
+        if not sites and value.producer and value.producer.op is ops.LIST_NEW:
             return  # It only serves to index a Python sequence, so the index is all that is needed.
-        if site is None or site in self.trace.facts.plain_lists:
+        if not sites or not sites.isdisjoint(self.trace.facts.plain_lists):
             raise _DecidedByData
-        self.lists.add(site)
+        self.lists |= sites
 
     def node(self, node: Node, value: Value) -> None:
         if node.op is ops.SIZE and node.operands[0] in self.trace.labels:
@@ -147,6 +147,8 @@ def concrete(value: Any) -> Any:
     if type(value) is Choice:
         return concrete(value.tag)
     if type(value) is StagedList:
+        if value.is_row:
+            heap.give_up_nesting(value.sites)
         return concrete(value.columns[0])
     if type(value) is list:
         return [concrete(item) for item in value]

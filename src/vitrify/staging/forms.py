@@ -29,6 +29,7 @@ from vitrify.staging.trace import Site, converted, current, emit, operand
 from vitrify.staging.values import DEAD, Choice, Conflict, Staged, StagedList
 
 _VARIES = object()
+_MOST_STRINGS = 12
 SPENT_ITERATOR = Conflict(
     "This iterator was made inside a branch or loop that depends on array values.",
     "Turn it into a list there, or use it up there.",
@@ -68,6 +69,7 @@ class Parts:
     rebuild: Callable[..., Any]
     layout: tuple[Any, ...]
     forms: tuple[Form, ...]
+    sites: frozenset[Site] = frozenset()  # of a staged list
 
 
 @dataclass(frozen=True)
@@ -94,24 +96,26 @@ def are_identical(left: Any, right: Any) -> bool:
         return left.value is right.value
     if isinstance(left, float | complex | np.generic):
         return np.asarray(left).tobytes() == np.asarray(right).tobytes()
-    return type(left) in (int, str, bytes, range) and bool(left == right)
+    return type(left) in (int, str, bytes, range, Conflict) and bool(left == right)
 
 
 def varying(form: Form) -> Form:
     """The form that staged values have once a loop has replaced them."""
     return tuple(
-        Leaf(_without_layout(a.type), a.known_class)
+        Leaf(without_layout(a.type), a.known_class)
         if isinstance(a, Leaf) and isinstance(a.same, Staged)
         else a
         for a in form
     )
 
 
-def _without_layout(kind: Type) -> Type:
+def without_layout(kind: Type) -> Type:
     return ir.ArrayType(kind.dtype, kind.shape) if isinstance(kind, ir.ArrayType) else kind
 
 
 def join(left: Form, right: Form) -> Form:
+    if not left or left == right:
+        return right
     joined = list(left)
     for new in right:
         for index, old in enumerate(joined):
@@ -138,15 +142,29 @@ def _absorb(old: Alternative, new: Alternative) -> Alternative | None:
     if isinstance(old, Leaf) and isinstance(new, Leaf):
         common = common_type(old, new)
         known_class = old.known_class if old.known_class is new.known_class else None
-        return None if common is None else Leaf(_without_layout(common), known_class)
-    if isinstance(old, Parts) and isinstance(new, Parts):
-        alike = (old.rebuild, old.layout, len(old.forms)) == (
-            new.rebuild,
-            new.layout,
-            len(new.forms),
-        )
-        return Parts(old.rebuild, old.layout, join_each(old.forms, new.forms)) if alike else None
+        return None if common is None else Leaf(without_layout(common), known_class)
+    if isinstance(old, Parts) and isinstance(new, Parts) and _are_alike(old, new):
+        parts = join_each(old.forms, new.forms)
+        return Parts(old.rebuild, old.layout, parts, old.sites | new.sites)
+    if isinstance(old, Leaf) and old.type == OBJECT and old.same is _VARIES and _is_text(new):
+        return old if old.known_class is str else Leaf(OBJECT)
     return None
+
+
+def _are_alike(left: Parts, right: Parts) -> bool:
+    same_class = left.rebuild == right.rebuild and left.layout == right.layout
+    return same_class and len(left.forms) == len(right.forms)
+
+
+def _is_text(alternative: Alternative) -> bool:
+    return isinstance(alternative, Same) and type(alternative.thing) is str
+
+
+def with_open_text(form: Form) -> Form:
+    """Any string in place of many particular ones, so that a loop that builds one settles."""
+    if sum(map(_is_text, form)) <= _MOST_STRINGS:
+        return form
+    return join((Leaf(OBJECT, str),), form)
 
 
 def common_type(left: Leaf, right: Leaf) -> Type | None:
@@ -191,10 +209,8 @@ class Departure:
             return ()
         if type(value) is not Choice:
             return (self._alternative(value, path),)
-        form: Form = ()
-        for option in value.options:
-            form = join(form, self.describe(option, path))
-        return form
+        found = tuple(new for option in value.options for new in self.describe(option, path))
+        return join(found[:1], found[1:])
 
     def describe_each(self, values: tuple[Any, ...], path: tuple[Any, ...]) -> tuple[Form, ...]:
         return tuple(self.describe(value, (*path, index)) for index, value in enumerate(values))
@@ -207,8 +223,14 @@ class Departure:
             return Same(value)
         if birth and birth.escaped and birth.time > self.since:
             heap.keep_at_run_time(birth)
+        if birth and birth.time > self.since:
+            heap.require_unheld(birth)
         if record := heap.as_record(value):
-            return Parts(record.rebuild, record.layout, self.describe_each(record.parts, path))
+            sites = value.sites if type(value) is StagedList else frozenset()
+            if birth and type(value) is StagedList:
+                birth.is_merged = True  # It is about to get a second stand-in.
+            parts = self.describe_each(record.parts, path)
+            return Parts(record.rebuild, record.layout, parts, sites)
         if birth is None or birth.time < self.since or isinstance(value, type):
             return Same(value)
         if hasattr(type(value), "is_staging_iterator"):
@@ -223,6 +245,11 @@ class Departure:
 
     def lower(self, value: Any, form: Form) -> list[Value]:
         """The IR values that stand for `value`. Conversions go into the current region."""
+        if self._keeps_its_tag(value, form):
+            parts = zip(value.options, form, strict=False)
+            flat = [value.tag.value, *(v for pair in parts for v in self._lower_as(*pair))]
+            rest = form[len(value.options) :]
+            return flat + [Undefined(kind) for other in rest for kind in _types_of(other)]
         options = list(_options(value))
         chosen: dict[int, list[Value]] = {}
         tag: Value | None = None
@@ -242,6 +269,17 @@ class Departure:
         for index, alternative in enumerate(form):
             flat += chosen.get(index) or map(Undefined, _types_of(alternative))
         return flat
+
+    def _keeps_its_tag(self, value: Any, form: Form) -> bool:
+        """Whether this is a `Choice` whose options are the first alternatives, in order."""
+        if type(value) is not Choice or not 2 < len(value.options) <= len(form):
+            return False
+        return all(
+            option is not DEAD
+            and type(option) is not Choice
+            and _absorb(known, self._alternative(option, ())) == known
+            for option, known in zip(value.options, form, strict=False)
+        )
 
     def lower_each(self, values: tuple[Any, ...], forms: tuple[Form, ...]) -> list[Value]:
         return [flat for pair in zip(values, forms, strict=True) for flat in self.lower(*pair)]
@@ -323,12 +361,17 @@ def _types_of(alternative: Alternative) -> list[Type]:
     return []
 
 
+def _merged(thing: Any, site: Site = None) -> Any:
+    current().births[id(heap.born(thing, site))].is_merged = True
+    return thing
+
+
 class Arrival:
     """Builds Python values from forms, taking the IR values in the order `lower` gives them."""
 
     def __init__(self, fresh: FreshForms, take: Callable[[Type], Value]) -> None:
         self.fresh, self.take = fresh, take
-        self.objects = {key: heap.born(heap.blank(key.kind), key.site) for key in fresh}
+        self.objects = {key: _merged(heap.blank(key.kind), key.site) for key in fresh}
 
     def lift(self, form: Form) -> Any:
         if len(form) < 2:
@@ -350,7 +393,9 @@ class Arrival:
             return self.objects[alternative]
         if isinstance(alternative, Parts):
             thing = alternative.rebuild(*alternative.layout, *self.lift_each(alternative.forms))
-            return heap.born(thing) if type(thing) in (types.FunctionType, StagedList) else thing
+            if type(thing) is StagedList:
+                thing.sites = alternative.sites
+            return _merged(thing) if type(thing) in (types.FunctionType, StagedList) else thing
         if alternative.same is not _VARIES:
             return alternative.same
         staged = current().library.wrap(self.take(alternative.type))

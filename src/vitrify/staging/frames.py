@@ -25,7 +25,6 @@ from vitrify.staging import (
     kinds,
     operators,
     outside,
-    prelude,
     python_loops,
     text,
     unpacking,
@@ -35,7 +34,7 @@ from vitrify.staging.attempts import Attempt, raise_error
 from vitrify.staging.choices import holds, narrow
 from vitrify.staging.jumps import JumpingBranch
 from vitrify.staging.loops import Variables
-from vitrify.staging.trace import Place, current, eagerly, refuse, throw
+from vitrify.staging.trace import Place, Site, current, eagerly, refuse, throw
 from vitrify.staging.values import DEAD, UNBOUND, Jump, Super
 
 Names = tuple[str, ...]
@@ -63,13 +62,13 @@ class Frame:
         self.caller = self.trace.place
         self.file, self.globals = closure.__code__.co_filename, closure.__globals__
         self.builtins = closure.__builtins__
-        self.is_prelude = self.globals is vars(prelude)
+        self.is_prelude = kinds.is_prelude(self.globals)
         self.is_hidden = self.is_prelude or kinds.is_standard(self.file)
-        self.own = {name: heap.new_cell() for name in own}
+        self.own = {name: heap.new_cell(site=self._site_of(name)) for name in own}
         shared = dict(zip(closure.__code__.co_freevars, closure.__closure__ or (), strict=True))
         for name, cell in shared.items():
             if name not in self.free:
-                variables.adopt_cell(cell, (self.identity, name, self.caller.site))
+                variables.adopt_cell(cell, self._site_of(name))
         self.cells = self.own | shared
         self.state, self.returned = heap.new_cell(Jump.NONE), heap.new_cell(DEAD)
         self.open_loops: dict[Any, tuple[Variables, Callable[[], None] | None]] = {}
@@ -83,6 +82,9 @@ class Frame:
                 self.file, self.lines[site], self.name, None if is_outermost else location
             )
         return Place((self.identity, site, caller.site), location, caller.depth + 1)
+
+    def _site_of(self, variable: str) -> Site:
+        return self.identity, variable, self.caller.site
 
     def _own_cells(self, names: Names) -> list[types.CellType]:
         return [self.own[name] for name in names if name in self.own]
@@ -287,7 +289,7 @@ class Frame:
 
     @hook
     def attempt(self, dead: Names) -> Attempt:
-        return Attempt(self._own_cells(dead))
+        return Attempt(self._own_cells(dead), self.cells.values())
 
     def suspend_jump(self) -> Any:
         pending = self.state.cell_contents

@@ -19,7 +19,6 @@ from vitrify.staging import (
     kinds,
     limits,
     outside,
-    prelude,
     regions,
 )
 from vitrify.staging.demands import restart_knowing
@@ -31,7 +30,7 @@ from vitrify.syntax.rewrite import is_rewritten, rewrite
 
 
 def is_ours(function: types.FunctionType) -> bool:
-    return function.__globals__ is vars(prelude) or is_rewritten(function.__code__)
+    return kinds.is_prelude(function.__globals__) or is_rewritten(function.__code__)
 
 
 def is_generated(function: Any) -> bool:

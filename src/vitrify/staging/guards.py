@@ -118,7 +118,15 @@ class Guards:
         containers = [s for s in self.opaque if isinstance(s.value, list | dict | set)]
         sources = list({id(s.value): s for s in [*self.objects.values(), *containers]}.values())
         if len(sources) > 1 and (self.identity_matters or containers):
-            names = ", ".join(source.variable for source in sources)
-            from_arguments = any(source.from_arguments for source in sources)
-            whole = Source("", "which objects are the same one", None, from_arguments)
-            self.require(whole, f"len(set(map(id, ({names})))) == {len(sources)}")
+            self.require_same_sharing(sources)
+
+    def require_same_sharing(self, sources: list[Source]) -> bool:
+        """Guard on whether these are all distinct objects, and say whether they are."""
+        distinct = len({id(source.value) for source in sources}) == len(sources)
+        names = ", ".join(source.variable for source in sources)
+        from_arguments = any(source.from_arguments for source in sources)
+        whole = Source("", "which objects are the same one", None, from_arguments)
+        self.require(
+            whole, f"len(set(map(id, ({names})))) {'==' if distinct else '<'} {len(sources)}"
+        )
+        return distinct

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import functools
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from vitrify.staging.trace import Restart, Site, current
 from vitrify.staging.values import UNBOUND, MappingView, Span, Staged, StagedList, Super, now
 
-CONTAINERS = (list, dict, set)
+DICTS = (dict, OrderedDict, defaultdict)
+CONTAINERS = (list, set, *DICTS)
 
 
 @dataclass(eq=False)
@@ -26,6 +28,12 @@ class Birth:
     escaped: bool = False  # the program has handed a copy to the outside, as if it were this
     owner: Any = None  # for an instance's `__dict__`: the instance, whose contents include it
     twin: Staged | None = None  # for a cell: the real one, which host code sees
+    held_by: frozenset[Site] = frozenset()  # the staged lists that hold a copy, as if it were this
+    is_merged: bool = False  # it came out of a region, so it may stand for something older
+
+    @property
+    def sites(self) -> frozenset[Site]:
+        return self.thing.sites if type(self.thing) is StagedList else frozenset([self.site])
 
 
 class Contents(NamedTuple):
@@ -39,6 +47,8 @@ def born(thing: Any, site: Site = None) -> Any:
     trace = current()
     if id(thing) not in trace.births:
         trace.births[id(thing)] = Birth(thing, now(), site or trace.place.site)
+        if type(thing) is StagedList:
+            trace.list_sites.update((column.value, thing.sites) for column in thing.columns)
     return thing
 
 
@@ -98,8 +108,9 @@ def contents(thing: Any) -> Contents:
         return Contents(None, (cell_value(thing),))
     if kind is list:
         return Contents(len(thing), tuple(thing))
-    if kind is dict:
-        return Contents(tuple((type(key), key) for key in thing), tuple(thing.values()))
+    if kind in DICTS:
+        factory = (thing.default_factory,) if kind is defaultdict else ()
+        return Contents(tuple((type(key), key) for key in thing), (*thing.values(), *factory))
     if kind is set:
         return Contents(tuple((type(key), key) for key in thing), ())
     own = namespace(thing) or {}
@@ -118,10 +129,16 @@ def restore(thing: Any, saved: Contents) -> None:
             thing.cell_contents = saved.values[0]
     elif kind is list:
         thing[:] = saved.values
-    elif kind in (dict, set):
-        keys = [key for _, key in layout]
-        thing.clear()
-        thing.update(keys if kind is set else zip(keys, saved.values, strict=True))
+    elif kind is set:
+        if contents(thing).layout != layout:  # Filled anew, it may have another order.
+            thing.clear()
+            thing.update(key for _, key in layout)
+    elif kind in DICTS:
+        if contents(thing).layout != layout:  # Otherwise a loop over it keeps its place.
+            thing.clear()
+        thing.update(zip((key for _, key in layout), saved.values, strict=False))
+        if kind is defaultdict:
+            thing.default_factory = saved.values[-1]
     else:
         slots = _slots(kind)
         for slot, value in zip(slots, saved.values, strict=False):
@@ -137,12 +154,19 @@ def blank(kind: type) -> Any:
     return kind() if built_in else object.__new__(kind)
 
 
+def filled(kind: type, layout: Any, *values: Any) -> Any:
+    thing = blank(kind)
+    restore(thing, Contents(layout, values))
+    return thing
+
+
 def touch(thing: Any) -> None:
     """Call this before each write to an object that was born during staging."""
     trace = current()
     birth = trace.births[id(thing)]
     if birth.owner is not None:
         return touch(birth.owner)
+    require_unheld(birth)
     if birth.escaped:
         keep_at_run_time(birth)
         raise Restart
@@ -157,9 +181,26 @@ def keep_at_run_time(birth: Birth) -> None:
     trace = current()
     if type(birth.thing) is types.CellType:
         trace.facts.shared_cells.setdefault(birth.site, False)
+    elif type(birth.thing) is StagedList and birth.thing.number:
+        give_up_nesting(birth.sites)
     else:
-        trace.facts.run_time.add(birth.site)
+        trace.facts.run_time |= birth.sites
     trace.stale = True
+
+
+def require_unheld(birth: Birth | None) -> None:
+    """Call this where an object would differ from the copy of it in a staged list."""
+    if birth and birth.held_by:
+        give_up_nesting(birth.held_by)
+
+
+def give_up_nesting(sites: frozenset[Site]) -> NoReturn:
+    """Restart, with the mutable items of the lists from these sites kept as they are."""
+    facts = current().facts
+    facts.flat_lists |= sites
+    for site in sites:
+        facts.staged_lists.pop(site, None)
+    raise Restart
 
 
 class Record(NamedTuple):
@@ -185,7 +226,9 @@ def as_record(thing: Any) -> Record | None:
         parts = (thing.func, thing.args, *thing.keywords.values())
         return Record(_make_partial, (tuple(thing.keywords),), parts)
     if kind is StagedList:
-        return Record(_make_staged_list, (thing.item_class,), tuple(thing.columns))
+        kinds = tuple(getattr(column.type, "item", None) for column in thing.columns)
+        layout = (thing.item_class, thing.number, kinds)
+        return Record(_make_staged_list, layout, tuple(thing.columns))
     if kind is types.FunctionType and birth_of(thing):
         keywords = tuple((thing.__kwdefaults__ or {}).items())
         attributes = tuple(vars(thing).items())
@@ -208,8 +251,8 @@ def _make_partial(names: tuple[str, ...], function: Any, args: Any, *values: Any
     return functools.partial(function, *args, **dict(zip(names, values, strict=True)))
 
 
-def _make_staged_list(item_class: Any, *columns: Staged) -> StagedList:
-    return StagedList(list(columns), item_class, current().list_sites.get(columns[0].value))
+def _make_staged_list(item_class: Any, number: Any, kinds: Any, *columns: Staged) -> StagedList:
+    return StagedList(list(columns), item_class, number=number)
 
 
 class _Definition:

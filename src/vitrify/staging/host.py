@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from vitrify import ir, ops
+from vitrify.aliases import recommended_name
 from vitrify.errors import StagingError
 from vitrify.ir import INT, OBJECT, Origin, Type
 from vitrify.location import Location, add_user_frames
@@ -60,6 +61,13 @@ class Invocation:
             ).replace(co_name=f"<{self.name} in {where.function}>")
         return function
 
+    @functools.cached_property
+    def public_name(self) -> str:
+        """For messages. It searches a library's modules, so staging never asks for it."""
+        callee = getattr(self.template.function, "value", None)
+        is_library = str(getattr(callee, "__module__", "")).startswith(("numpy", "scipy"))
+        return (is_library and recommended_name(callee)) or self.name
+
     def __call__(self, *operands: Any) -> tuple[Any, ...]:
         try:
             outcome = self.function(*operands)
@@ -85,8 +93,8 @@ class Invocation:
         else:
             found = ir.type_of(value)
             raise StagingError(
-                f"{self.name} gave {type(value).__name__ if found == OBJECT else found} where the "
-                f"program was compiled for {expected}.",
+                f"{self.public_name} gave {type(value).__name__ if found == OBJECT else found} "
+                f"where the program was compiled for {expected}.",
                 "Do this in a function marked with @vitrify.not_to_static.",
                 self.where,
             )
@@ -190,7 +198,7 @@ def raise_object(error: Staged) -> NoReturn:
     raise Diverged
 
 
-def _prepared(where: Location | None, error: Any, *cause: Any) -> BaseException:
+def _prepared(where: Location | None, handled: Any, error: Any, *cause: Any) -> BaseException:
     """The exception as a `raise` on that line leaves it."""
     try:
         if cause:
@@ -198,19 +206,33 @@ def _prepared(where: Location | None, error: Any, *cause: Any) -> BaseException:
         raise error
     except BaseException as raised:
         raised.__traceback__ = raised.__traceback__ and raised.__traceback__.tb_next
+        if handled is not None and handled is not raised:
+            raised.__context__ = handled
         return add_user_frames(raised, where)
 
 
 def _anew(error: BaseException, where: Location | None) -> BaseException:
     fresh = copy.copy(error)
     fresh.__cause__, fresh.__suppress_context__ = error.__cause__, error.__suppress_context__
+    fresh.__context__ = error.__context__ and _anew(error.__context__, None)
     return add_user_frames(fresh, where)
+
+
+def while_handling(error: BaseException, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Make a call as if from the `except` block for this error."""
+    traceback = error.__traceback__
+    try:
+        raise error
+    except BaseException:
+        error.__traceback__ = traceback
+        return function(*args, **kwargs)
 
 
 def raise_staged(error: Any, *cause: Any) -> NoReturn:
     """`raise error [from cause]`, where either is known only at run time."""
     where = current().place.location
-    raise_object(call(_prepared, (where, error, *cause), {}, Forecast(), "exception"))
+    handled = next(reversed(current().handling), None)
+    raise_object(call(_prepared, (where, handled, error, *cause), {}, Forecast(), "exception"))
 
 
 def stage_raise(error: BaseException) -> None:

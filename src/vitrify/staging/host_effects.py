@@ -11,7 +11,7 @@ import random
 import time
 import types
 import warnings
-from collections import deque
+from collections import Counter, deque
 from typing import Any
 
 from vitrify.ir import BOOL, FLOAT, INT, OBJECT
@@ -21,31 +21,12 @@ from vitrify.staging.values import is_numeric, is_opaque
 
 UNKNOWN = object()  # as a result: the array library may know it
 
-_PURE_BUILTINS = (
-    frozenset(
-        map(
-            id,
-            [
-                abs,
-                ascii,
-                bin,
-                bool,
-                bytes,
-                callable,
-                chr,
-                complex,
-                divmod,
-                float,
-                format,
-                frozenset,
-            ],
-        )
-    )
-    | frozenset(
-        map(id, [hash, hex, int, isinstance, issubclass, len, max, min, oct, ord, pow, range, repr])
-    )
-    | frozenset(map(id, [reversed, round, slice, sorted, str, sum, tuple, type, hasattr]))
-)
+_CONVERSIONS = (bool, bytes, complex, float, frozenset, int, range, slice, str, tuple, type)
+_TEXT_MAKERS = (ascii, bin, chr, format, hex, oct, repr)
+_COMPUTATIONS = (abs, divmod, hash, len, max, min, ord, pow, reversed, round, sorted, sum)
+_QUESTIONS = (callable, hasattr, isinstance, issubclass)
+_PURE_BUILTINS = frozenset(map(id, (*_CONVERSIONS, *_TEXT_MAKERS, *_COMPUTATIONS, *_QUESTIONS)))
+_COLLECTIONS = (list, tuple, dict, set, frozenset, deque, Counter)
 _PURE_MODULES = ("math", "cmath", "_operator")
 _IMMUTABLE = (str, bytes, int, float, complex, tuple, frozenset, range, slice)
 _MUTABLE = (list, dict, set, deque, types.MappingProxyType)
@@ -53,14 +34,14 @@ _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 _TEXT = Forecast(result_class=str)
 _RESULTS: dict[Any, Forecast] = {
-    **dict.fromkeys([str, repr, ascii, format, chr, bin, hex, oct, str.join, str.format], _TEXT),
+    **dict.fromkeys([str, *_TEXT_MAKERS, str.join, str.format], _TEXT),
     **dict.fromkeys([str.upper, str.lower, str.strip, str.rjust, str.ljust, str.center], _TEXT),
     **dict.fromkeys([len, hash, ord, int, operator.index, list.index, list.count], Forecast(INT)),
     **dict.fromkeys([tuple.index, tuple.count], Forecast(INT)),
-    **dict.fromkeys([bool, isinstance, issubclass, callable, hasattr], Forecast(BOOL)),
+    **dict.fromkeys([bool, *_QUESTIONS], Forecast(BOOL)),
     **dict.fromkeys([operator.truth, operator.is_, operator.contains], Forecast(BOOL)),
     float: Forecast(FLOAT),
-    **{cls: Forecast(result_class=cls) for cls in (list, tuple, dict, set, frozenset)},
+    **{cls: Forecast(result_class=cls) for cls in _COLLECTIONS},
     sorted: Forecast(result_class=list),
     **dict.fromkeys([print, warnings.warn, time.sleep], Forecast(None, pure=False)),
     **dict.fromkeys(
@@ -72,6 +53,17 @@ _RESULTS: dict[Any, Forecast] = {
         Forecast(INT, pure=False),
     ),
 }
+_UPDATING_OPERATORS = {
+    "setitem",
+    "delitem",
+    "iadd",
+    "isub",
+    "imul",
+    "imatmul",
+    "itruediv",
+    "iconcat",
+}
+_UPDATING_OPERATORS |= {"ifloordiv", "imod", "ipow", "ilshift", "irshift", "ior", "ixor", "iand"}
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
 _RANDOM_FLOATS = {"random", "uniform", "gauss", "normalvariate", "expovariate", "triangular"}
 _RANDOM_INTS = {"randint", "randrange"}
@@ -107,6 +99,12 @@ def may_change_arguments(function: Any) -> bool:
     return getattr(function, "__name__", "") == "shuffle"
 
 
+def may_see_exception(function: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether this call may ask which exception is being handled."""
+    logs_it = "exc_info" in kwargs or getattr(function, "__name__", "") == "exception"
+    return logs_it or getattr(function, "__module__", None) in ("sys", "traceback")
+
+
 def is_vague(forecast: Forecast) -> bool:
     return forecast.result is OBJECT and forecast.result_class is None
 
@@ -129,6 +127,8 @@ def describe(
         if is_opaque(args[0]) and not _is_known_harmless(receiver):
             return None, None
         return Forecast(UNKNOWN, pure=False), templates.Use.STORED if is_opaque(args[0]) else None
+    if any(map(kinds.has_own_protocols, leaves)):
+        return None, None
     forecast = _by_identity(function) or _by_name(function, name, args, receiver)
     if forecast is None and receiver is str and function is operator.mod:
         forecast = _TEXT
@@ -136,7 +136,7 @@ def describe(
         forecast = Forecast(UNKNOWN)
     if forecast is None:
         return None, None
-    may_alias = forecast.result is UNKNOWN or forecast.result_class in (list, tuple, dict)
+    may_alias = forecast.result is UNKNOWN or forecast.result_class in _COLLECTIONS
     use = templates.Use.CHANGED if may_alias and _holds_nested_object(function, args) else None
     return dataclasses.replace(forecast, pure=forecast.pure and only_numbers), use
 
@@ -149,11 +149,8 @@ def _is_update(function: Any) -> bool:
     name = getattr(function, "__name__", "")
     if _owner(function) in _MUTABLE or _owner(function) in kinds.MAPPINGS:
         return items.changes_container(_owner(function), name) or _owner(function) is deque
-    in_place = name.startswith("i") and hasattr(
-        operator, name[1:].rstrip("_") + "_" * (name in ("ior", "iand"))
-    )
     is_operator = getattr(function, "__module__", None) == "_operator"
-    return function is setattr or (is_operator and (in_place or name in ("setitem", "delitem")))
+    return function is setattr or (is_operator and name in _UPDATING_OPERATORS)
 
 
 def _is_known_harmless(cls: type | None) -> bool:
@@ -186,12 +183,8 @@ def _holds_nested_object(function: Any, args: tuple[Any, ...]) -> bool:
     """Whether an opaque result could be, or hold, a mutable object that staging has made."""
     if function in (iter, super, getattr):
         return True
-    held = (
-        heap.contents(arg).values
-        if heap.birth_of(arg) and type(arg) in heap.CONTAINERS
-        else arg
-        if heap.is_tuple(arg)
-        else ()
-        for arg in args
-    )
+    held = [
+        heap.contents(a).values for a in args if heap.birth_of(a) and type(a) in heap.CONTAINERS
+    ]
+    held += filter(heap.is_tuple, args)
     return any(heap.birth_of(item) for group in held for item in group)

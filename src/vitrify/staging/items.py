@@ -6,6 +6,7 @@ copy; a write makes the container an opaque object.
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -19,14 +20,14 @@ from vitrify.staging import (
     kinds,
     lists,
     outside,
-    prelude,
+    prelude_collections,
 )
 from vitrify.staging.choices import holds
 from vitrify.staging.containers import adopt, as_index, key_of
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.library import Unsupported
-from vitrify.staging.trace import check, compute, eagerly, throw
-from vitrify.staging.values import UNBOUND, Choice, MappingView, Staged, StagedList
+from vitrify.staging.trace import check, compute, current, eagerly, throw
+from vitrify.staging.values import UNBOUND, Choice, MappingView, Staged, StagedList, is_scalar
 
 _MOST_OPTIONS = 16
 
@@ -49,7 +50,10 @@ def unless_missing(value: Any, missing: Callable[[], Any]) -> Any:
 
 def get_item(container: Any, key: Any) -> Any:
     if containers.is_mapping(container):
-        known = key_of(key)
+        try:
+            known = key_of(key)
+        except Unsupported:
+            return _search(container, key)
         return unless_missing(entry(container, known), lambda: _missing_key(container, known))
     if type(container) is set:
         raise Unsupported
@@ -69,15 +73,33 @@ def get_item(container: Any, key: Any) -> Any:
 
 
 def _missing_key(mapping: Any, key: Any) -> Any:
+    if type(mapping) is defaultdict and not heap.birth_of(mapping):
+        containers.keep_at_run_time(mapping)
+    if (factory := getattr(mapping, "default_factory", None)) is None:
+        throw(KeyError(key))
+    trace, place = current(), current().place
+    trace.place = dataclasses.replace(place, site=(place.site, key))  # Each key has its own list.
+    _set_entry(mapping, key, value := calls.apply(factory))
+    trace.place = place
+    return value
+
+
+def _search(mapping: Any, key: Any) -> Any:
+    """The entry of a small table, under an integer that is staged."""
     if type(mapping) is defaultdict:
         containers.keep_at_run_time(mapping)
-    throw(KeyError(key))
+    if not _is_integer(key) or len(mapping) > _MOST_OPTIONS:
+        raise Unsupported
+    entries = containers.entries_of(mapping)
+    if not set(map(type, entries)) <= {int, bool}:
+        raise Unsupported
+    return calls.apply(prelude_collections.look_up, tuple(entries.items()), key)
 
 
 def _slice(sequence: Any, key: slice) -> Any:
     bounds = [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
     if type(sequence) is StagedList or containers.is_vector(sequence):
-        return calls.call(prelude.list_slice, (sequence, *bounds), {})
+        return calls.call(prelude_collections.list_slice, (sequence, *bounds), {})
     items = containers.items_of(sequence)
     if type(sequence) is list and any(isinstance(bound, Staged) for bound in bounds):
         lists.make_staged(sequence, items)
@@ -117,9 +139,13 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         containers.keep_at_run_time(container)
 
 
+def _require_key(mapping: Any, key: Any) -> None:
+    unless_missing(entry(mapping, key), lambda: throw(KeyError(key)))
+
+
 def _set_entry(mapping: Any, key: Any, value: Any) -> None:
     if value is UNBOUND:
-        get_item(mapping, key)
+        _require_key(mapping, key)
     eagerly(hash, key)
     if kinds.is_outside(mapping):
         outside.write(mapping, outside.ITEM, key, value)
@@ -130,9 +156,10 @@ def _set_entry(mapping: Any, key: Any, value: Any) -> None:
 
 def _set_list_item(items: Any, key: Any, value: Any) -> None:
     if type(items) is StagedList:
-        lists.pop(items, as_index(key)) if value is UNBOUND else lists.put(
-            items, as_index(key), value
-        )
+        if value is UNBOUND:
+            lists.pop(items, as_index(key))
+        else:
+            lists.put(items, as_index(key), value)
         return
     if kinds.is_outside(items):
         index = as_index(key)
@@ -155,19 +182,27 @@ _CHANGING = {
     set: {"add", "discard", "remove", "pop", "clear", "update"}
     | {f"{name}_update" for name in ("difference", "intersection", "symmetric_difference")},
 }
+_SEARCHES = {
+    "index": prelude_collections.list_index,
+    "count": prelude_collections.list_count,
+    "remove": prelude_collections.list_remove,
+}
 _STAGED_LIST_METHODS = {
-    "extend": prelude.list_extend,
-    "copy": prelude.make_list,
-    "reverse": prelude.list_reverse,
-    "clear": prelude.list_clear,
-    "insert": prelude.list_insert,
+    "extend": prelude_collections.list_extend,
+    "sort": prelude_collections.list_sort,
+    "reverse": prelude_collections.list_reverse,
+    "clear": prelude_collections.list_clear,
+    "insert": prelude_collections.list_insert,
 }
 
 
+def _is_integer(value: Any) -> bool:
+    return value.type.dtype.kind in "biu" if is_scalar(value) else type(value) is int
+
+
 def changes_container(cls: type, name: str) -> bool:
-    is_update = name in ("__setitem__", "__delitem__") or (
-        name.startswith("__i") and name != "__iter__"
-    )
+    is_in_place = name.startswith("__i") and name != "__iter__"
+    is_update = is_in_place or name in ("__setitem__", "__delitem__")
     return is_update or any(issubclass(cls, kind) and name in _CHANGING[kind] for kind in _CHANGING)
 
 
@@ -191,6 +226,10 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
 def _list_method(items: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name == "copy" and not args:
         return calls.call(list, (items,), kwargs)
+    # Only for an integer: Python finds a NaN by its identity.
+    is_search = name in _SEARCHES and len(args) == 1 and not kwargs and _is_integer(args[0])
+    if is_search and type(items) is StagedList:
+        return calls.apply(_SEARCHES[name], items, *args)
     if kinds.is_outside(items) or name not in _CHANGING[list]:
         raise Unsupported
     if type(items) is StagedList:
@@ -203,7 +242,7 @@ def _list_method(items: Any, name: str, args: tuple[Any, ...], kwargs: dict[str,
         return calls.call(_STAGED_LIST_METHODS[name], (items, *args), kwargs)
     if name == "extend" and len(args) == 1:
         if not containers.is_sequence(args[0]):
-            return calls.call(prelude.list_extend, (items, *args), kwargs)
+            return calls.call(prelude_collections.list_extend, (items, *args), kwargs)
         args = (containers.items_of(args[0]),)
     elif name in ("pop", "insert") and args:
         if isinstance(args[0], Staged):
@@ -239,16 +278,17 @@ def _mapping_method(mapping: Any, name: str, args: tuple[Any, ...], kwargs: dict
     if name in ("get", "pop", "setdefault") and 1 <= len(args) <= 2 and not kwargs:
         key, default = key_of(args[0]), args[1] if len(args) > 1 else None
         if name == "pop" and len(args) == 1:
-            get_item(mapping, key)
+            _require_key(mapping, key)
         found = entry(mapping, key)
         if name != "get" and type(found) is Choice and any(o is UNBOUND for o in found.options):
             raise Unsupported
         if name == ("setdefault" if found is UNBOUND else "pop"):
             set_item(mapping, key, default if found is UNBOUND else UNBOUND)
         return unless_missing(found, lambda: default)
-    if name in ("clear", "popitem") and heap.birth_of(mapping):
+    if name in ("clear", "popitem", "move_to_end") and heap.birth_of(mapping):
+        known_args, known_kwargs = key_of((args, tuple(kwargs.items())))
         heap.touch(mapping)
-        return eagerly(getattr(mapping, name), *args, **kwargs)
+        return eagerly(getattr(mapping, name), *known_args, **dict(known_kwargs))
     raise Unsupported
 
 

@@ -12,15 +12,16 @@ from __future__ import annotations
 
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from vitrify.ir import ArrayType
 from vitrify.staging import attributes, branches, calls, containers, heap, items, kinds, prelude
 from vitrify.staging.choices import narrow, one_of, possible_options
 from vitrify.staging.demands import concrete, restart_knowing
+from vitrify.staging.forms import are_identical
 from vitrify.staging.library import Unsupported
-from vitrify.staging.trace import Scope, current, eagerly, refuse, throw
+from vitrify.staging.trace import Restart, Scope, current, eagerly, refuse, throw
 from vitrify.staging.values import (
     UNBOUND,
     Choice,
@@ -78,7 +79,7 @@ class Cursor(StagingIterator):
     def take_over(self, taker: str) -> tuple[Any, Callable[[Any], Any]]:
         """The count and items of what is left, for something that will use it all up."""
         self.require_usable()
-        _require_own_region(self, heap.birth_of(self).time)  # type: ignore[union-attr]
+        _require_own_region(current().births[id(self)].time)
         self.spent_by, start = taker, self.position.cell_contents
         if type(start) is int and not start:
             return self.count, self.item
@@ -87,13 +88,21 @@ class Cursor(StagingIterator):
 
 
 class Pull(StagingIterator):
-    def __init__(self, source: Iterator[Any]) -> None:
+    def __init__(self, source: Iterator[Any], parts: Sequence[Pull] = ()) -> None:
+        """`parts` are the iterators that advance when this one does."""
         super().__init__()
-        self.source, self.time = source, now()
+        self.source, self.parts, self.time = source, parts, now()
+
+    def spend(self, how: str) -> None:
+        self.spent_by = how
+        for part in self.parts:
+            part.spend(how)
 
     def claim(self) -> None:
         self.require_usable()
-        _require_own_region(self, self.time)
+        _require_own_region(self.time)
+        for part in self.parts:
+            part.claim()
 
     def advance(self, exhausted: Callable[[], Any]) -> Any:
         self.claim()
@@ -103,6 +112,9 @@ class Pull(StagingIterator):
         trace.place = place
         if opened := trace.scopes_since(started):
             restart_knowing(scopes=opened)
+            if place.site not in trace.facts.first_items:
+                trace.facts.first_items.add(place.site)  # That will do if no second is taken.
+                raise Restart
             refuse(
                 "This takes one item from a generator whose flow depends on array values.",
                 "Loop over the generator with `for`, or make a list of it.",
@@ -115,7 +127,7 @@ class Generator(Pull):
     source: types.GeneratorType[Any, Any, Any]
 
 
-def _require_own_region(iterator: StagingIterator, since: int) -> None:
+def _require_own_region(since: int) -> None:
     opened: list[Scope] = current().scopes_since(since)
     if conditional := [scope for scope in opened if scope.is_conditional]:
         restart_knowing(scopes=conditional)
@@ -134,16 +146,8 @@ def span_length(span: Span | range) -> Any:
 
 
 def span_item(span: Span | range, index: Any) -> Any:
-    offset = (
-        index
-        if type(span.step) is int and span.step == 1
-        else calls.apply(operator.mul, index, span.step)
-    )
-    return (
-        offset
-        if type(span.start) is int and not span.start
-        else calls.apply(operator.add, span.start, offset)
-    )
+    offset = index if are_identical(span.step, 1) else calls.apply(operator.mul, index, span.step)
+    return offset if are_identical(span.start, 0) else calls.apply(operator.add, span.start, offset)
 
 
 def subscripts(sequence: Any) -> Cursor:
@@ -189,10 +193,10 @@ def iterate(value: Any) -> Any:
         throw(TypeError(f"'{value.python_class.__name__}' object is not iterable"))
     if type(value) is list and kinds.is_outside(value):
         return Pull(_outside_items(value))
-    return Pull(_eager_items(eagerly(iter, containers.shallow(value))))
+    return Pull(eager_items(eagerly(iter, containers.shallow(value))))
 
 
-def _eager_items(source: Iterator[Any]) -> Iterator[Any]:
+def eager_items(source: Iterator[Any]) -> Iterator[Any]:
     while (item := eagerly(next, source, UNBOUND)) is not UNBOUND:
         yield item
 
@@ -207,7 +211,7 @@ def _outside_items(sequence: list[Any]) -> Iterator[Any]:
 
 
 def _mapping_items(mapping: Any, part: str) -> Iterator[Any]:
-    for key in _eager_items(iter(containers.keys_of(mapping))):
+    for key in eager_items(iter(containers.keys_of(mapping))):
         value = key if part == "keys" else items.get_item(mapping, key)
         yield (key, value) if part == "items" else value
 

@@ -10,10 +10,11 @@ import itertools
 import operator
 from typing import Any
 
-from vitrify.staging import attributes, builtin_rules, calls, containers, iteration, kinds, prelude
+from vitrify.staging import attributes, calls, containers, heap, iteration, kinds, prelude
 from vitrify.staging.iteration import Cursor, Pull, StagingIterator, as_cursor, iterate
 from vitrify.staging.library import Unsupported
-from vitrify.staging.trace import eagerly, throw
+from vitrify.staging.rules import Rule, in_python
+from vitrify.staging.trace import check_or_refuse, current, eagerly, throw
 from vitrify.staging.values import UNBOUND, MappingView, StagedList, is_opaque
 
 
@@ -26,14 +27,17 @@ def _iter(iterable: Any, /) -> Any:
 
 
 def _next(iterator: Any, default: Any = UNBOUND, /) -> Any:
+    if (
+        type(iterator) is iteration.Generator
+        and current().place.site in current().facts.first_items
+    ):
+        return calls.apply(prelude.first_item, iterator, *([] if default is UNBOUND else [default]))
     if isinstance(iterator, StagingIterator):
         return iterator.advance(lambda: throw(StopIteration()) if default is UNBOUND else default)
     if kinds.is_instance(iterator) and (method := attributes.special_method(iterator, "__next__")):
-        return (
-            calls.apply(method)
-            if default is UNBOUND
-            else calls.apply(prelude.next_or, method, default)
-        )
+        if default is UNBOUND:
+            return calls.apply(method)
+        return calls.apply(prelude.next_or, method, default)
     raise Unsupported
 
 
@@ -52,54 +56,90 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 
 def _as_zipped_cursor(iterable: Any) -> Cursor | None:
-    return iteration.subscripts(iterable) if type(iterable) is StagedList else as_cursor(iterable)
+    iterable = containers.without_deque(iterable)
+    if type(iterable) is not StagedList:
+        return as_cursor(iterable)
+    cursor = iteration.subscripts(iterable)
+
+    def require_same_length() -> None:
+        check_or_refuse(
+            calls.apply(operator.eq, calls.apply(len, iterable), cursor.count),
+            "This list changed its length during a loop over zip() of it.",
+            "Loop over a copy, or by index with `while`.",
+        )
+
+    cursor.at_end = require_same_length
+    return cursor
 
 
 def _zip(*iterables: Any, strict: Any = False) -> Any:
     if not iterables:
         return iterate(())
-    cursors = [_as_zipped_cursor(iterable) for iterable in iterables]
-    if None in cursors or (
-        any(isinstance(iterable, Cursor) for iterable in iterables[1:])
-        and len(set(map(id, iterables))) < len(iterables)
-    ):
-        first, *others = (
-            cursor or iterate(given) for cursor, given in zip(cursors, iterables, strict=True)
-        )
-        return calls.apply(prelude.zipped, first, tuple(others), strict)
-    counts, getters = zip(*(cursor.take_over("zip()") for cursor in cursors if cursor), strict=True)
+    found = [_as_zipped_cursor(iterable) for iterable in iterables]
+    cursors = [cursor for cursor in found if cursor]
+    if len(set(cursors)) < len(iterables):  # One is no cursor, or is given twice.
+        iterators = [c or iterate(given) for c, given in zip(found, iterables, strict=True)]
+        return _zip_in_steps(iterators, strict)
+    counts, getters = zip(*(cursor.take_over("zip()") for cursor in cursors), strict=True)
+    endings = [cursor.at_end for cursor in cursors if cursor.at_end]
+    if strict is not False:
+        endings.append(lambda: calls.apply(prelude.require_equal_lengths, counts, strict))
 
     def at_end() -> None:
-        calls.apply(prelude.require_equal_lengths, counts, strict)
+        for ending in endings:
+            ending()
+
+    def row(index: Any) -> tuple[Any, ...]:
+        return tuple(get(index) for get in getters)
 
     shortest = counts[0] if len(counts) == 1 else calls.apply(min, *counts)
-    return Cursor(
-        shortest,
-        lambda index: tuple(get(index) for get in getters),
-        None if strict is False else at_end,
+    return Cursor(shortest, row, at_end if endings else None)
+
+
+def _zip_in_steps(iterators: list[Any], strict: Any) -> Any:
+    """Over iterators of known length it is a `Pull`, so a staged jump may end a loop over it."""
+    cursors = [iterator for iterator in iterators if type(iterator) is Cursor]
+    is_known = all(type(iterator) in (Pull, Cursor) for iterator in iterators) and all(
+        type(cursor.count) is int and type(cursor.position.cell_contents) is int
+        for cursor in cursors
     )
+    if not is_known or type(strict) is not bool or len(set(cursors)) < len(cursors):
+        return calls.apply(prelude.zipped, iterators[0], tuple(iterators[1:]), strict)
+    pulls = [_as_pull(iterator) for iterator in iterators]
+    rows = zip(*(pull.source for pull in pulls), strict=strict)
+    return Pull(iteration.eager_items(rows), pulls)
+
+
+def _as_pull(iterator: Pull | Cursor) -> Pull:
+    if isinstance(iterator, Pull):
+        return iterator
+    count, item = iterator.take_over("zip()")
+    return Pull(map(item, range(count)))
 
 
 def _reversed(sequence: Any, /) -> Any:
-    if kinds.is_instance(sequence) and (
-        method := attributes.special_method(sequence, "__reversed__")
-    ):
+    sequence = containers.without_deque(sequence)
+    is_instance = kinds.is_instance(sequence)
+    if is_instance and (method := attributes.special_method(sequence, "__reversed__")):
         return calls.apply(method)
     if isinstance(sequence, StagingIterator):
         throw(TypeError(f"'{sequence.python_class.__name__}' object is not reversible"))
     if cursor := _as_zipped_cursor(sequence):
         last = calls.apply(operator.sub, cursor.count, 1)
-        return Cursor(
-            cursor.count, lambda index: cursor.item(calls.apply(operator.sub, last, index))
-        )
-    if kinds.is_instance(sequence) and not containers.is_sequence(sequence):
-        return calls.apply(prelude.iterate_backwards, sequence)
+        return Cursor(cursor.count, lambda i: cursor.item(calls.apply(operator.sub, last, i)))
+    if type(sequence) is list:  # An item may be replaced before its turn.
+        if not kinds.is_outside(sequence):
+            return Pull(reversed(sequence))
+        indices = reversed(range(len(containers.items_of(sequence))))
+        return Pull(calls.apply(operator.getitem, sequence, index) for index in indices)
     if (
-        containers.is_sequence(sequence)
+        heap.is_tuple(sequence)
         or containers.is_mapping(sequence)
         or type(sequence) in (str, MappingView)
     ):
         return Pull(reversed(iteration.materialise(sequence)))
+    if is_instance:
+        return calls.apply(prelude.iterate_backwards, sequence)
     raise Unsupported
 
 
@@ -110,7 +150,7 @@ def _islice(iterable: Any, /, *bounds: Any) -> Any:
     return calls.apply(prelude.sliced, iterate(iterable), window.start, window.stop, window.step)
 
 
-def _over_known_items(function: Any) -> builtin_rules.Rule:
+def _over_known_items(function: Any) -> Rule:
     """For the functions that read their iterable in full before they give anything."""
 
     def combine(iterable: Any, *args: Any, **kwargs: Any) -> Any:
@@ -118,10 +158,10 @@ def _over_known_items(function: Any) -> builtin_rules.Rule:
         listed = iteration.materialise(iterable)
         return Pull(eagerly(function, listed, *known_args, **dict(known_kwargs)))
 
-    return builtin_rules.Rule(combine)
+    return Rule(combine)
 
 
-def rules() -> dict[Any, builtin_rules.Rule]:
+def rules() -> dict[Any, Rule]:
     direct: dict[Any, Any] = {
         iter: _iter,
         next: _next,
@@ -129,7 +169,7 @@ def rules() -> dict[Any, builtin_rules.Rule]:
         zip: _zip,
         reversed: _reversed,
     }
-    in_python: dict[Any, Any] = {
+    generators: dict[Any, Any] = {
         map: prelude.mapped,
         filter: prelude.filtered,
         itertools.chain: prelude.chain,
@@ -141,6 +181,8 @@ def rules() -> dict[Any, builtin_rules.Rule]:
         itertools.product: prelude.cartesian_product,
         itertools.takewhile: prelude.take_while,
         itertools.zip_longest: prelude.zip_longest,
+        itertools.dropwhile: prelude.drop_while,
+        "chain.from_iterable": prelude.chain_from,
         itertools.cycle: prelude.cycle,
     }
     known = (
@@ -149,8 +191,8 @@ def rules() -> dict[Any, builtin_rules.Rule]:
         itertools.combinations_with_replacement,
     )
     return {
-        itertools.islice: builtin_rules.Rule(_islice),
-        **{function: builtin_rules.Rule(rule) for function, rule in direct.items()},
-        **{function: builtin_rules.in_python(rule) for function, rule in in_python.items()},
+        itertools.islice: Rule(_islice),
+        **{function: Rule(rule) for function, rule in direct.items()},
+        **{function: in_python(rule) for function, rule in generators.items()},
         **{function: _over_known_items(function) for function in known},
     }

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
+import inspect
 import sys
 import sysconfig
 import types
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 import numpy as np
 
 from vitrify.staging import heap
+from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import current
 from vitrify.staging.values import MappingView, Span, Staged, StagedList
 
@@ -20,7 +23,7 @@ MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType)
 CACHE_WRAPPER = type(functools.cache(len))
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_VALUES = frozenset({bool, int, float, complex, str, bytes, range, frozenset})
+_VALUES = frozenset({bool, int, float, complex, str, bytes, range})
 _UNIQUE = (
     *(type, enum.Enum, types.ModuleType, types.NoneType, types.EllipsisType),
     *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
@@ -28,8 +31,16 @@ _UNIQUE = (
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.CodeType),
     *(property, staticmethod, classmethod, CACHE_WRAPPER),
 )
+_HEAP_TYPE = 1 << 9
+_PROTOCOLS = [f"__{name}__" for name in ("str", "repr", "format", "hash", "eq", "lt", "gt", "iter")]
 _ALIASES = (types.UnionType, types.GenericAlias)
-_STAGED_CONTEXTLIB = ("ContextDecorator", "AbstractContextManager", "suppress", "nullcontext")
+# The classes of the standard library that are staged like the user's, by module.
+_STAGED_CLASSES: dict[Any, tuple[str, ...]] = {
+    "contextlib": ("ContextDecorator", "AbstractContextManager", "suppress", "nullcontext"),
+    "inspect": ("BoundArguments",),
+    "argparse": ("Namespace",),
+}
+DESCRIPTIONS = (inspect.Signature, inspect.Parameter, dataclasses.Field)
 
 
 class HostFunction:
@@ -48,6 +59,8 @@ class CompiledFunction:
 
 def is_value(thing: Any) -> bool:
     """Whether this is immutable, and as good as any equal object of its class."""
+    if type(thing) is frozenset:
+        return all(map(is_plain_key, thing))
     is_scalar = isinstance(thing, np.generic) and not isinstance(thing, np.void)
     return type(thing) in _VALUES or is_scalar or isinstance(thing, _ALIASES)
 
@@ -57,7 +70,10 @@ def is_unique(thing: Any) -> bool:
     kind = type(thing)
     if kind is types.FunctionType:
         return not is_rewritable(thing) and not heap.birth_of(thing)
-    if issubclass(kind, (*_UNIQUE, HostFunction, CompiledFunction)) or kind is object:
+    if (
+        issubclass(kind, (*_UNIQUE, *DESCRIPTIONS, HostFunction, CompiledFunction))
+        or kind is object
+    ):
         return True
     if kind.__module__ == "typing" or kind.__name__ == "_tuplegetter":
         return True
@@ -72,6 +88,14 @@ def _is_library_function(thing: Any) -> bool:
 
 def is_constant(thing: Any) -> bool:
     return not isinstance(thing, Staged) and (is_value(thing) or is_unique(thing))
+
+
+def is_plain_key(key: Any) -> bool:
+    return all(map(is_plain_key, key)) if heap.is_tuple(key) else is_constant(key)
+
+
+def is_prelude(module_globals: dict[str, Any]) -> bool:
+    return "IS_PRELUDE" in module_globals and module_globals.get("__package__") == __package__
 
 
 def is_installed(filename: str) -> bool:
@@ -93,8 +117,8 @@ def is_rewritable(function: types.FunctionType) -> bool:
     """Whether a call goes into this function's own code. `functools.wraps` cannot mislead this."""
     code = function.__code__
     if is_standard(code.co_filename):
-        in_contextlib = function.__globals__.get("__name__") == "contextlib"
-        return in_contextlib and code.co_qualname.startswith(_STAGED_CONTEXTLIB)
+        owner = code.co_qualname.partition(".")[0]
+        return owner in _STAGED_CLASSES.get(function.__globals__.get("__name__"), ())
     return not current().library.owns(function)
 
 
@@ -103,7 +127,7 @@ def is_user_class(cls: type) -> bool:
     if cls is types.SimpleNamespace:
         return True
     if is_standard_module(cls.__module__):
-        return cls.__module__ == "contextlib" and cls.__name__ in _STAGED_CONTEXTLIB
+        return cls.__name__ in _STAGED_CLASSES.get(cls.__module__, ())
     native = (types.BuiltinFunctionType, types.WrapperDescriptorType)
     return not current().library.owns(cls) and not any(
         "__del__" in vars(base)
@@ -112,9 +136,6 @@ def is_user_class(cls: type) -> bool:
         or not base.__flags__ & _HEAP_TYPE
         for base in cls.__mro__[:-1]
     )
-
-
-_HEAP_TYPE = 1 << 9
 
 
 def is_instance(thing: Any) -> bool:
@@ -129,6 +150,15 @@ def is_instance(thing: Any) -> bool:
     return bool(heap.birth_of(thing)) or (is_outside(thing) and not is_unique(thing))
 
 
+def has_own_protocols(thing: Any) -> bool:
+    """Whether a builtin that shows, compares or measures this object may run the user's code."""
+    if isinstance(thing, Staged) or type(thing) is Deque or not is_instance(thing):
+        return False
+    members = (vars(base).get(name) for base in type(thing).__mro__ for name in _PROTOCOLS)
+    functions = (member for member in members if type(member) is types.FunctionType)
+    return any(is_rewritable(f) and f.__code__.co_filename != "<string>" for f in functions)
+
+
 def is_outside(thing: Any) -> bool:
     return id(thing) in current().guards.objects
 
@@ -139,4 +169,4 @@ def class_of(thing: Any) -> Any:
         return thing.python_class
     if type(thing) is MappingView:
         return type(getattr({}, thing.part)())
-    return {StagedList: list, Span: range}.get(type(thing), type(thing))
+    return {StagedList: list, Span: range, Deque: deque}.get(type(thing), type(thing))

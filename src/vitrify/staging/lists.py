@@ -7,72 +7,57 @@ unrolled instead, and failing that it is an opaque object.
 
 from __future__ import annotations
 
-import math
+import itertools
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
 from vitrify import ops
-from vitrify.ir import OBJECT, ArrayType, ListType, Type
-from vitrify.staging import branches, forms, heap
+from vitrify.ir import ScalarType, Value
+from vitrify.staging import branches, heap, loops, rebinding
 from vitrify.staging.demands import restart_knowing
-from vitrify.staging.trace import Restart, Scope, Site, converted, current, emit, emit_all, refuse
-from vitrify.staging.values import DEAD, Choice, Staged, StagedList
+from vitrify.staging.item_shapes import ItemShape, RecordClass, empty_list, item_shape, shape_of
+from vitrify.staging.trace import (
+    Restart,
+    Scope,
+    Site,
+    compute,
+    converted,
+    current,
+    emit,
+    emit_all,
+    refuse,
+    stage,
+)
+from vitrify.staging.values import Choice, Staged, StagedList, unwrap
 
-
-@dataclass(frozen=True)
-class ItemShape:
-    """What the items of a list are: single values, or tuples of one class and length."""
-
-    item_class: Any
-    types: tuple[Type, ...]
-
-
-def _leaf(value: Any) -> forms.Leaf | None:
-    if value is None or type(value) is str:
-        return forms.Leaf(OBJECT)
-    return forms.leaf_of(value, math.inf)
-
-
-def _flattened(items: Sequence[Any]) -> list[Any]:
-    nested = (_flattened(item.options) if type(item) is Choice else [item] for item in items)
-    return [item for group in nested for item in group if item is not DEAD]
-
-
-def item_shape(items: Sequence[Any], known: ItemShape | None = None) -> ItemShape | None:
-    """A shape that fits all these items and those that `known` fits."""
-    rows: list[tuple[Any, list[Any]]] = []
-    if known:
-        rows.append((known.item_class, [forms.Leaf(kind) for kind in known.types]))
-    for item in _flattened(items):
-        is_tuple = heap.is_tuple(item)
-        rows.append(
-            (type(item) if is_tuple else None, list(map(_leaf, item if is_tuple else [item])))
-        )
-    if len({(item_class, len(leaves)) for item_class, leaves in rows}) != 1 or not rows[0][1]:
-        return None
-    types = []
-    for column in zip(*(leaves for _, leaves in rows), strict=True):
-        joined: forms.Form = ()
-        for leaf in column:
-            if leaf is None:
-                return None
-            joined = forms.join(joined, (leaf,))
-        if len(joined) > 1 or not isinstance(joined[0], forms.Leaf):
-            return None
-        kind = joined[0].type
-        types.append(ArrayType(kind.dtype, kind.shape) if isinstance(kind, ArrayType) else kind)
-    return ItemShape(rows[0][0], tuple(types))
+_SHORT_RUN = 8  # More copies of one number than this are appended by a loop.
 
 
 def make(items: Sequence[Any], shape: ItemShape, site: Site = None) -> StagedList:
-    columns = [emit(ops.LIST_NEW, item=kind) for kind in shape.types]
-    staged = StagedList(columns, shape.item_class, site)
-    if site is not None:
-        current().list_sites.update((column.value, site) for column in columns)
+    sites = frozenset([] if site is None else [site])
+    staged = empty_list(shape, lambda kind: emit(ops.LIST_NEW, item=kind), sites)
     heap.born(staged, site)
-    for item in items:
-        append(staged, item)
+    for _, group in itertools.groupby(items, id):
+        run = list(group)
+        if len(run) > _SHORT_RUN:
+            loops.fold(0, len(run), lambda _, item: append(staged, run[0]), None)  # noqa: B023
+            continue
+        for item in run:
+            append(staged, item)
+    return staged
+
+
+def from_vector(vector: Staged, number: ScalarType) -> StagedList:
+    """A new list of the elements of an array with one axis."""
+    staged = make((), ItemShape(None, (number,)))
+
+    def copy_one(index: Any, _: None) -> None:
+        append(staged, _element(vector, index, number))
+
+    loops.fold(0, emit(ops.SIZE, vector, axis=0), copy_one, None)
     return staged
 
 
@@ -81,15 +66,9 @@ def make_staged(thing: Any, items: Sequence[Any]) -> None:
     facts, birth = current().facts, heap.birth_of(thing)
     if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
         return
-    if shape := item_shape(items):
+    if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
         facts.staged_lists[birth.site] = shape
         raise Restart
-
-
-def stage_growing(things: Sequence[Any]) -> None:
-    for thing in things:
-        if type(thing) is list:
-            make_staged(thing, thing)
 
 
 def outgrown(thing: Any, items: Sequence[Any], scopes: Sequence[Scope] = ()) -> NoReturn:
@@ -97,7 +76,12 @@ def outgrown(thing: Any, items: Sequence[Any], scopes: Sequence[Scope] = ()) -> 
     trace = current()
     birth = trace.births[id(thing)]
     make_staged(thing, items)
-    restart_knowing(scopes=[*scopes, *trace.scopes_since(birth.time)])
+    enclosing = [*scopes, *trace.scopes_since(birth.time)]
+    counted = {scope.loop for scope in enclosing if scope.bounds} - trace.facts.peeled
+    if counted and type(thing) in heap.DICTS:  # The first iteration may add all the keys.
+        trace.facts.peeled |= counted
+        raise Restart
+    restart_knowing(scopes=enclosing)
     if birth.site in trace.facts.plain_lists:
         trace.facts.plain_lists[birth.site] = False
         make_staged(thing, items)
@@ -106,8 +90,7 @@ def outgrown(thing: Any, items: Sequence[Any], scopes: Sequence[Scope] = ()) -> 
 
 def keep_at_run_time(thing: Any) -> NoReturn:
     birth = heap.birth_of(thing)
-    is_untraceable = type(thing) is StagedList and thing.site is None
-    if birth is None or is_untraceable or birth.site in current().facts.run_time:
+    if birth is None or birth.sites <= current().facts.run_time:
         refuse(
             "This object is changed in a way that depends on array values.",
             "Do that in a function marked with @vitrify.not_to_static.",
@@ -116,53 +99,146 @@ def keep_at_run_time(thing: Any) -> NoReturn:
     raise Restart
 
 
-def _shape_of(staged: StagedList) -> ItemShape:
-    kinds = [column.type for column in staged.columns]
-    return ItemShape(staged.item_class, tuple(k.item for k in kinds if isinstance(k, ListType)))
+def note_escape(staged: StagedList) -> None:
+    """Host code keeps a copy of this list, so from here on the list must not change."""
+    trace, column = current(), staged.columns[0].value
+    if not _is_new(column) and any(scope.loop is not None for scope in trace.scopes):
+        keep_at_run_time(staged)  # The next iteration may change it.
+    for site in staged.sites:
+        trace.escaped_lists.setdefault(site, set()).add(column)
+
+
+def _is_new(column: Value) -> bool:
+    return column.producer is not None and column.producer.op is ops.LIST_NEW
+
+
+def may_be_same(left: Value, right: Value) -> bool:
+    """Whether two columns that come from one site could be the same list."""
+    return left is right or not (_is_new(left) and _is_new(right))
+
+
+def require_unescaped(staged: StagedList) -> None:
+    escaped, column = current().escaped_lists, staged.columns[0].value
+    if any(may_be_same(column, other) for site in staged.sites for other in escaped.get(site, ())):
+        keep_at_run_time(staged)
 
 
 def _fields(staged: StagedList, item: Any) -> list[Any]:
     """An item's values, one for each column. If it does not fit, the list is made wider."""
-    trace, shape = current(), _shape_of(staged)
-    if (birth := heap.birth_of(staged)) and birth.escaped:
-        keep_at_run_time(staged)
-    wider = item_shape([item], shape)
-    if wider == shape:
-        fields = item if shape.item_class else [item]
-        return [converted(*pair) for pair in zip(fields, shape.types, strict=True)]
-    # After a merge, a list may be any of those that have its type.
-    known = trace.facts.staged_lists
-    sites = [staged.site] if staged.site else [site for site in known if known[site] == shape]
-    for site in sites:
+    require_unescaped(staged)
+    shape = shape_of(staged)
+    wider = item_shape([item], shape, nested=shape.is_nested)
+    if wider != shape:
+        _widen(staged, wider)
+    if shape.item_class is list:
+        return [_as_row(staged, item)]
+    if type(shape.item_class) is RecordClass:
+        fields = _held(staged, item)
+    else:
+        fields = item if shape.item_class else (item,)
+    return [converted(*pair) for pair in zip(fields, shape.types, strict=True)]
+
+
+def _widen(staged: StagedList, wider: ItemShape | None) -> NoReturn:
+    facts = current().facts
+    if wider is None and (staged.is_row or shape_of(staged).is_nested):
+        heap.give_up_nesting(staged.sites)
+    for site in staged.sites:
         if wider:
-            known[site] = wider
-        elif site in trace.facts.plain_lists:
-            trace.facts.run_time.add(site)
+            facts.staged_lists[site] = ItemShape(list, wider.types) if staged.is_row else wider
+        elif site in facts.plain_lists:
+            facts.run_time.add(site)
         else:
-            trace.facts.plain_lists[site] = True
-            del known[site]
+            facts.plain_lists[site] = True
+            del facts.staged_lists[site]
     raise Restart
 
 
+def _held(staged: StagedList, record: Any) -> tuple[Any, ...]:
+    """The fields of a dict or instance, which from now on the list holds a copy of."""
+    trace = current()
+    birth = trace.births[id(record)]
+    is_repeated = any(scope.loop is not None for scope in trace.scopes_since(birth.time))
+    if is_repeated or birth.held_by or birth.escaped or birth.is_merged:
+        heap.give_up_nesting(staged.sites | birth.held_by)
+    birth.held_by = staged.sites
+    return heap.contents(record).values
+
+
+def _as_row(table: StagedList, row: Any) -> Staged:
+    """The array for a list of numbers. The list is a row from now on, for all who hold it."""
+    assert table.number is not None
+    if type(row) is list:
+        make_staged(row, row)
+        heap.give_up_nesting(table.sites)
+    (column,) = row.columns
+    if row.is_row and row.number != table.number:
+        _widen(row, ItemShape(None, (table.number,)))
+    if not row.is_row:
+        require_unescaped(row)
+        if not rebinding.is_only_stand_in(column) or current().births[id(row)].is_merged:
+            heap.give_up_nesting(table.sites)
+        column.value = _packed(row, table.number).value
+        row.sites, row.number = table.sites, table.number
+    return stage(column)
+
+
+def _packed(numbers: StagedList, number: ScalarType) -> Staged:
+    def joined() -> Staged:
+        array = emit(ops.LIST_JOIN, numbers.columns[0], axis=0, stack=True)
+        if getattr(array.type, "dtype", None) == number.dtype:
+            return array
+        return emit(ops.CAST, array, dtype=number.dtype, python=False)
+
+    def empty() -> Staged:
+        return emit(ops.LITERAL, contents=np.empty(0, number.dtype))
+
+    packed: Staged = branches.branch(compute("less", 0, length(numbers)), joined, empty)
+    return packed
+
+
+def _element(vector: Staged, index: Any, number: ScalarType) -> Staged:
+    return stage(converted(emit(ops.LOAD, vector, index), number))
+
+
 def _item(staged: StagedList, fields: list[Staged]) -> Any:
-    return heap.make_tuple(staged.item_class, *fields) if staged.item_class else fields[0]
+    item_class = staged.item_class
+    if staged.number is not None:
+        return heap.born(StagedList(fields, None, staged.sites, staged.number))
+    if type(item_class) is RecordClass:
+        record = heap.born(heap.filled(item_class.kind, item_class.layout, *fields))
+        current().births[id(record)].held_by = staged.sites
+        return record
+    return heap.make_tuple(item_class, *fields) if item_class else fields[0]
 
 
-def length(staged: StagedList) -> Staged:
+def is_plain_data(value: Any) -> bool:
+    """Whether this is a staged list that an array library can read."""
+    return type(value) is StagedList and type(value.item_class) is not RecordClass
+
+
+def length(staged: StagedList) -> Any:
+    if staged.is_row:
+        return unwrap(emit(ops.SIZE, staged.columns[0], axis=0))
     return emit(ops.LIST_LENGTH, staged.columns[0])
 
 
 def get(staged: StagedList, index: Any) -> Any:
+    if staged.is_row and staged.number:
+        return _element(staged.columns[0], index, staged.number)
     return _item(staged, [emit(ops.LIST_GET, column, index) for column in staged.columns])
 
 
 def pop(staged: StagedList, index: Any) -> Any:
-    if (birth := heap.birth_of(staged)) and birth.escaped:
-        keep_at_run_time(staged)
+    if staged.is_row:
+        heap.give_up_nesting(staged.sites)
+    require_unescaped(staged)
     return _item(staged, [emit(ops.LIST_POP, column, index) for column in staged.columns])
 
 
 def append(staged: StagedList, item: Any) -> None:
+    if staged.is_row:
+        heap.give_up_nesting(staged.sites)
     if type(item) is Choice:
         branches.for_each_option(item, lambda option: append(staged, option))
         return
@@ -175,4 +251,7 @@ def put(staged: StagedList, index: Any, item: Any) -> None:
         branches.for_each_option(item, lambda option: put(staged, index, option))
         return
     for column, field in zip(staged.columns, _fields(staged, item), strict=True):
-        emit_all(ops.LIST_SET, column, index, field)
+        if staged.is_row:
+            current().library.call(operator.setitem, (column, index, stage(field)), {})
+        else:
+            emit_all(ops.LIST_SET, column, index, field)

@@ -128,6 +128,7 @@ class StagedLoop:
             regions.common_layout(thing, [heap.contents(thing), ending], [outcome.scope])
             known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
             joined = forms.join_each(known, departure.describe_each(ending.values, (key,)))
+            joined = tuple(map(forms.with_open_text, joined))
             # A dead variable is assigned before it is read, so it need not be carried.
             if joined != known and known != ((),):
                 self.carried[key], grew = (thing, joined), True
@@ -150,7 +151,8 @@ class StagedLoop:
             return
         self.trace.node_count = self.nodes_before
         if self.passes >= 3:
-            lists.stage_growing(new_objects)
+            for thing in new_objects:
+                lists.make_staged(thing, thing)
         if self.passes >= limits.LOOP_PASSES:
             restart_knowing(scopes=[outcome.scope])
             refuse(

@@ -18,11 +18,13 @@ from vitrify.staging import (
     iteration,
     kinds,
     prelude,
+    prelude_collections,
 )
 from vitrify.staging.choices import holds, narrow, negate
 from vitrify.staging.containers import adopt
 from vitrify.staging.demands import concrete
 from vitrify.staging.library import Unsupported
+from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import converted, current, eagerly, refuse, stage, throw
 from vitrify.staging.values import (
     UNBOUND,
@@ -33,6 +35,7 @@ from vitrify.staging.values import (
     StagedList,
     is_numeric,
     is_opaque,
+    is_scalar,
 )
 
 _ARITHMETIC = {
@@ -98,7 +101,12 @@ def identical(left: Any, right: Any) -> Any:
     if isinstance(left, Staged):
         return _staged_identical(left, right)
     if type(left) is StagedList and type(right) is StagedList:
+        if left.sites.isdisjoint(right.sites) and not (left.is_row and right.is_row):
+            return False
         return _references_identical(left.columns[0], right.columns[0])
+    if type(left) is type(right):
+        heap.require_unheld(heap.birth_of(left))
+        heap.require_unheld(heap.birth_of(right))
     if kinds.is_outside(left) and kinds.is_outside(right):
         current().guards.identity_matters = True
     return left is right
@@ -130,14 +138,19 @@ def _references_identical(left: Staged, right: Staged) -> bool:
         owner = max(sources, key=lambda source: source.from_arguments)
         guards.require(owner, f"{sources[0].variable} {relation} {sources[1].variable}")
         return same
-    producer = max(left, right, key=lambda staged: staged.born).value.producer
-    passes_on = (ops.HOST, ops.LIST_GET, ops.LIST_POP, ops.CONTIGUOUS)
-    if producer is None or producer.regions or producer.op in passes_on:
+    if not is_newly_made(max(left, right, key=lambda staged: staged.born)):
         refuse(
             "Whether these two are the same object is known only at run time.",
             "Keep a flag that says so, or compare their contents.",
         )
     return False
+
+
+def is_newly_made(reference: Staged) -> bool:
+    """Whether its op makes an object, as opposed to passing on one that exists."""
+    producer = reference.value.producer
+    passes_on = (ops.HOST, ops.LIST_GET, ops.LIST_POP, ops.CONTIGUOUS)
+    return not (producer is None or producer.regions or producer.op in passes_on)
 
 
 def arithmetic(name: str, *operands: Any) -> Any:
@@ -148,6 +161,8 @@ def arithmetic(name: str, *operands: Any) -> Any:
             before, after = operands[:index], operands[index + 1 :]
             return branches.for_each_option(value, lambda v: arithmetic(name, *before, v, *after))  # noqa: B023
     function = getattr(operator, f"__{name}__")
+    if name in _IN_PLACE and type(operands[0]) is Deque:
+        containers.keep_at_run_time(operands[0])
     has_instance = any(map(kinds.is_instance, operands))
     if has_instance and (result := _overloaded(name, *operands)) is not NotImplemented:
         return result
@@ -163,7 +178,7 @@ def _overloaded(name: str, left: Any, *others: Any) -> Any:
     """What the operands' own special methods give, or NotImplemented."""
     plain = _IN_PLACE.get(name, name)
     candidates = [(left, method, others) for method in dict.fromkeys([name, plain])]
-    if others and not (is_numeric(left) and _is_numpy(left) and not _outranks_arrays(others[0])):
+    if others and (not _is_numpy(left) or _outranks_arrays(others[0])):
         reflected = (others[0], _REFLECTED[plain], (left,))
         is_subclass = type(others[0]) is not type(left) and isinstance(others[0], type(left))
         candidates.insert(-1 if is_subclass else len(candidates), reflected)
@@ -173,21 +188,19 @@ def _overloaded(name: str, left: Any, *others: Any) -> Any:
             return result
     if name == "ne" and (equal := _overloaded("eq", left, *others)) is not NotImplemented:
         return negate(truth(equal))
-    by_identity = all(
-        (kinds.is_instance(v) and not heap.is_tuple(v)) or kinds.is_constant(v)
-        for v in (left, *others)
-    )
-    if (
-        name in ("eq", "ne")
-        and by_identity
-        and not any(isinstance(v, int | str) for v in (left, *others))
-    ):
+    if name in ("eq", "ne") and all(map(_equals_only_itself, (left, *others))):
         return operate("Is" if name == "eq" else "IsNot", left, *others)
     return NotImplemented
 
 
-def _is_numpy(value: Staged) -> bool:
-    return not (isinstance(value.type, ScalarType) and value.type.python)
+def _equals_only_itself(value: Any) -> bool:
+    if isinstance(value, int | float | str | tuple | Deque):
+        return False
+    return kinds.is_instance(value) or kinds.is_constant(value)
+
+
+def _is_numpy(value: Any) -> bool:
+    return is_numeric(value) and not (is_scalar(value) and value.type.python)
 
 
 def _outranks_arrays(thing: Any) -> bool:
@@ -210,7 +223,7 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     both_tuples = heap.is_tuple(left) and heap.is_tuple(right)
     if name == "add" and (both_lists or both_tuples):
         if _has_open_length(left) or _has_open_length(right):
-            return calls.apply(prelude.list_concatenate, left, right)
+            return calls.apply(prelude_collections.list_concatenate, left, right)
         joined = containers.items_of(left) + containers.items_of(right)
         return adopt(joined) if both_lists else tuple(joined)
     if name == "mul" and int in classes:
@@ -218,13 +231,21 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     if name == "or" and classes == (dict, dict):
         return adopt(containers.entries_of(left) | containers.entries_of(right))
     if name in ("eq", "ne") and (both_lists or both_tuples) and _holds_numbers(left, right):
-        equal = calls.apply(prelude.sequences_equal, left, right)
+        equal = calls.apply(prelude_collections.sequences_equal, left, right)
         return equal if name == "eq" else negate(equal)
+    if name in ("lt", "le", "gt", "ge") and both_tuples and _are_staged_numbers(left + right):
+        compare = getattr(operator, name)
+        return calls.apply(prelude_collections.sequence_order, compare, left, right)
     raise Unsupported
 
 
 def _has_open_length(sequence: Any) -> bool:
     return type(sequence) is StagedList or containers.is_vector(sequence)
+
+
+def _are_staged_numbers(values: tuple[Any, ...]) -> bool:
+    leaves = list(containers.leaves(values))
+    return any(map(is_scalar, leaves)) and all(is_scalar(v) or kinds.is_value(v) for v in leaves)
 
 
 def _holds_numbers(*values: Any) -> bool:
@@ -243,7 +264,7 @@ def _repeated(sequence: Any, count: Any) -> Any:
     if kinds.class_of(sequence) is list and (
         isinstance(count, Staged) or _has_open_length(sequence)
     ):
-        return calls.apply(prelude.list_repeat, sequence, count)
+        return calls.apply(prelude_collections.list_repeat, sequence, count)
     if not containers.is_sequence(sequence):
         raise Unsupported
     repeated = eagerly(operator.mul, containers.items_of(sequence), concrete(count))
@@ -260,18 +281,39 @@ def contains(container: Any, wanted: Any) -> Any:
     if containers.is_mapping(container):
         found = items.entry(container, containers.key_of(wanted))
         return holds(found, lambda value: value is not UNBOUND)
-    is_listed = containers.is_sequence(container) or type(container) in (StagedList, frozenset, set)
-    is_scalar = is_numeric(wanted) and not wanted.type.shape
-    if is_listed and (is_scalar or (type(container) is StagedList and kinds.is_value(wanted))):
-        leaves = containers.leaves(containers.data(container))
-        if all(map(_is_number_or_constant, leaves)):
-            return calls.apply(prelude.sequence_contains, container, wanted)
+    container = containers.without_deque(container)
+    if containers.is_sequence(container) or type(container) in (StagedList, frozenset, set):
+        if (
+            kinds.is_instance(wanted)
+            and type(container) in (list, tuple)
+            and not heap.is_tuple(wanted)
+        ):
+            return calls.apply(prelude_collections.sequence_holds, container, wanted)
+        if _is_searchable(container, wanted):
+            is_held = any(forms.are_identical(v, wanted) for v in _direct_items(container))
+            return is_held or calls.apply(prelude_collections.sequence_contains, container, wanted)
     is_range = type(container) in (range, Span) and forms.are_identical(container.step, 1)
     if is_range and kinds.class_of(wanted) is int:
         return calls.apply(prelude.is_between, container.start, wanted, container.stop)
     if isinstance(container, iteration.StagingIterator):
-        return calls.apply(prelude.sequence_contains, container, wanted)
+        return calls.apply(prelude_collections.sequence_contains, container, wanted)
     raise Unsupported
+
+
+def _direct_items(container: Any) -> list[Staged]:
+    """The staged items that a search finds by identity, as it does a NaN."""
+    is_real = containers.is_sequence(container) and not kinds.is_outside(container)
+    return [item for item in container if isinstance(item, Staged)] if is_real else []
+
+
+def _is_searchable(container: Any, wanted: Any) -> bool:
+    """Whether `in` is a loop of comparisons between numbers, some of which are staged."""
+    is_staged = (is_numeric(wanted) and not wanted.type.shape) or (
+        heap.is_tuple(wanted) and _holds_numbers(wanted)
+    )
+    if not (is_staged or (type(container) is StagedList and kinds.is_plain_key(wanted))):
+        return False
+    return all(map(_is_number_or_constant, containers.leaves(containers.data(container))))
 
 
 def _is_number_or_constant(value: Any) -> bool:
@@ -296,6 +338,8 @@ def set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
     name, args = ("__delitem__", (key,)) if value is UNBOUND else ("__setitem__", (key, value))
     if kinds.is_instance(owner) and not heap.is_tuple(owner):
         if (method := attributes.special_method(owner, name)) is None:
+            if type(owner) is Deque:
+                containers.keep_at_run_time(owner)
             throw(TypeError(f"'{type(owner).__name__}' object does not support item assignment"))
         calls.apply(method, *args)
     elif containers.is_container(owner):

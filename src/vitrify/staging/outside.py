@@ -28,6 +28,7 @@ from vitrify.staging.trace import Restart, Scope, current, refuse
 from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged
 
 _STRINGS_SPECIALISED = 8
+_MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
 
 
 class Abstract:
@@ -67,7 +68,9 @@ NAME = Access(ITEM.code, "{0}{1}", _entry, _put_entry)
 INDEX = Access("{0}[{1}]", "{0}[{1}]", operator.getitem)
 LENGTH = Access("len({0})", "len({0})", lambda owner, _: len(owner))
 CELL = Access("{0}.cell_contents", "{0}", lambda cell, _: heap.cell_value(cell), _put_cell)
-FIELD = Access("getattr({0}, {1}, {missing})", "{0}.{1}", lambda o, name: getattr(o, name, UNBOUND))
+FIELD = Access(
+    "getattr({0}, {1}, {missing})", "{0}.{1}", lambda o, name: getattr(o, name, UNBOUND), setattr
+)
 SLOT = Access(
     "{1}.__get__({0})",
     "{0}.{1.__name__}",
@@ -269,7 +272,7 @@ def _require_same(source: Source) -> None:
     code = f"{source.variable} is {name(value)}"
     if isinstance(value, float | complex | np.generic) and not (value and value == value):
         code = f"({code} or {name(forms.are_identical)}({source.variable}, {name(value)}))"
-    elif kinds.is_value(value) or isinstance(value, (np.dtype, types.BuiltinFunctionType)):
+    elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
         same_class = f"type({source.variable}) is {name(type(value))}"
         code = f"({code} or {same_class} and {source.variable} == {name(value)})"
     guards.require(source, code)
@@ -373,7 +376,7 @@ def keys_of(container: Any) -> tuple[Any, ...]:
     """The keys of an outside dict, or the members of a set."""
     guards, source = current().guards, source_of(container)
     keys = tuple(container)
-    if id(container) in guards.reshaped or not all(map(_is_plain_key, keys)):
+    if id(container) in guards.reshaped or not all(map(kinds.is_plain_key, keys)):
         keep_at_run_time(container)
     if id(container) not in guards.enumerated:
         guards.enumerated.add(id(container))
@@ -381,10 +384,6 @@ def keys_of(container: Any) -> tuple[Any, ...]:
     if _latest_disturbed():
         _expect(guards.constant(keys, f"the keys of {source.label}"), tuple, container)
     return keys
-
-
-def _is_plain_key(key: Any) -> bool:
-    return all(map(_is_plain_key, key)) if heap.is_tuple(key) else kinds.is_constant(key)
 
 
 def write(owner: Any, access: Access, key: Any, value: Any) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+IS_PRELUDE = True
 END: Any = object()
 
 
@@ -35,6 +36,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+def call_method(name: str, args: Any, kwargs: Any, owner: Any) -> Any:
+    return getattr(owner, name)(*args, **dict(kwargs))
+
+
 def attribute_or(owner: Any, name: str, default: Any) -> Any:
     try:
         return getattr(owner, name)
@@ -50,62 +55,6 @@ def get_items(keys: tuple[Any, ...], owner: Any) -> Any:
 def get_attributes(paths: tuple[str, ...], owner: Any) -> Any:
     found = [reduce(getattr, path.split("."), owner) for path in paths]
     return found[0] if len(paths) == 1 else tuple(found)
-
-
-def list_extend(items: list[Any], iterable: Any) -> None:
-    for item in make_list(iterable) if isinstance(iterable, list) else iterable:
-        items.append(item)
-
-
-def list_concatenate(left: list[Any], right: list[Any]) -> list[Any]:
-    return make_list(chain(left, right))
-
-
-def list_repeat(items: list[Any], count: int) -> list[Any]:
-    return [item for _ in range(count) for item in items]
-
-
-def list_slice(items: list[Any], start: Any, stop: Any, step: Any) -> list[Any]:
-    count = len(items)
-    step = 1 if step is None else step
-    if step == 0:
-        raise ValueError("slice step cannot be zero")
-    low, high = (0, count) if step > 0 else (-1, count - 1)
-    first, last = (low, high) if step > 0 else (high, low)
-    if start is not None:
-        first = max(low, min(high, start + count if start < 0 else start))
-    if stop is not None:
-        last = max(low, min(high, stop + count if stop < 0 else stop))
-    return [items[index] for index in range(first, last, step)]
-
-
-def list_reverse(items: list[Any]) -> None:
-    for index in range(len(items) // 2):
-        items[index], items[-1 - index] = items[-1 - index], items[index]
-
-
-def list_clear(items: list[Any]) -> None:
-    for _ in range(len(items)):
-        items.pop()
-
-
-def list_insert(items: list[Any], index: int, item: Any) -> None:
-    count = len(items)
-    position = max(0, min(count, index + count if index < 0 else index))
-    items.append(item)
-    for later in range(count, position, -1):
-        items[later] = items[later - 1]
-    items[position] = item
-
-
-def sequences_equal(left: Any, right: Any) -> bool:
-    if len(left) != len(right):
-        return False
-    return all(a == b for a, b in zip(left, right))  # noqa: B905
-
-
-def sequence_contains(sequence: Any, wanted: Any) -> bool:
-    return any(item == wanted for item in sequence)
 
 
 def range_length(start: int, stop: int, step: int) -> int:
@@ -164,6 +113,14 @@ def next_or(method: Callable[[], Any], default: Any) -> Any:
         return method()
     except StopIteration:
         return default
+
+
+def first_item(iterator: Any, default: Any = END) -> Any:
+    for item in iterator:
+        return item
+    if default is END:
+        raise StopIteration
+    return default
 
 
 def total(iterable: Any, /, start: Any = 0) -> Any:
@@ -294,6 +251,15 @@ def take_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
         if not predicate(item):
             return
         yield item
+
+
+def drop_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    dropping = True
+    for item in iterable:
+        if dropping and not predicate(item):
+            dropping = False
+        if not dropping:
+            yield item
 
 
 def cycle(iterable: Any, /) -> Iterator[Any]:

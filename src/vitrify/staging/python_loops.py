@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from vitrify.staging.choices import narrow, negate
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.library import Unsupported
 from vitrify.staging.loops import StagedLoop, Variables, give_up_unrolling
-from vitrify.staging.trace import current
+from vitrify.staging.trace import Diverged, current
 from vitrify.staging.values import UNBOUND, Jump, Span, Staged
 
 _STAGED_STOP = "a loop over it that array values may have ended"
@@ -117,7 +118,51 @@ class GeneratorLoop:
         return self.error is not None
 
 
-Loop = StagedLoop | UnrolledLoop | GeneratorLoop
+class PeeledLoop:
+    """One real iteration, and then a staged loop for the others, unless that one has jumped."""
+
+    def __init__(self, first: UnrolledLoop, others: Callable[[], StagedLoop]) -> None:
+        self.first, self.make_others = first, others
+        self.current: UnrolledLoop | StagedLoop = first
+        self.guard: Branch | None = None
+
+    def again(self) -> bool:
+        if self.current.again():
+            return True
+        if self.guard is not None:
+            self._leave_guard(None)
+        if self.current is not self.first or self.first.running is False:
+            return False
+        self.guard = self.first.make_guard(self.first.running)
+        self.guard.arm(True)
+        self.guard.__enter__()
+        self.current = self.make_others()
+        return True
+
+    def _leave_guard(self, error: BaseException | None) -> None:
+        guard, self.guard = self.guard, None
+        assert guard is not None
+        if not guard.__exit__(None, error, None) and error is not None:
+            raise error
+        guard.merge()
+
+    def item(self) -> Any:
+        return self.current.item()
+
+    def __enter__(self) -> None:
+        self.current.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        try:
+            return self.current.__exit__(kind, error, traceback)
+        except Diverged as diverged:
+            if self.guard is None:
+                raise
+            self._leave_guard(diverged)
+            return True
+
+
+Loop = StagedLoop | UnrolledLoop | GeneratorLoop | PeeledLoop
 
 
 def _limited(source: Iterator[Any]) -> Callable[[], Any]:
@@ -160,7 +205,7 @@ def for_loop(
     iterator.claim()
 
     def spoil(running: Staged) -> None:
-        iterator.spent_by = _STAGED_STOP
+        iterator.spend(_STAGED_STOP)
 
     return UnrolledLoop(variables, lambda: next(iterator.source, UNBOUND), guard, spoil), None
 
@@ -171,7 +216,14 @@ def _counted(
     trace = current()
     bounds = tuple(vars(span).values())
     is_empty = all(type(bound) is int for bound in bounds) and not range(*bounds)
-    if not is_empty and trace.place.site not in trace.facts.unrolled:
+    site, facts = trace.place.site, trace.facts
+    if site in facts.peeled and site not in facts.unrolled and not is_empty:
+        with contextlib.suppress(Unsupported):
+            if (counters := concrete(span))[1:]:
+                others = Span(counters[1], counters.stop, counters.step)
+                first = _unrolled(variables, counters[:1], item, guard)
+                return PeeledLoop(first, lambda: StagedLoop(variables, others, item))
+    if not is_empty and site not in facts.unrolled:
         return StagedLoop(variables, span, item)
     try:
         counters = concrete(span)
@@ -179,5 +231,14 @@ def _counted(
         give_up_unrolling()
     if counters[limits.UNROLLED_ITERATIONS :]:
         give_up_unrolling()
+    return _unrolled(variables, counters, item, guard)
+
+
+def _unrolled(
+    variables: Variables,
+    counters: range,
+    item: Callable[[Any], Any],
+    guard: Callable[[Any], Branch],
+) -> UnrolledLoop:
     deferred = (_Deferred(item, counter) for counter in counters)
     return UnrolledLoop(variables, lambda: next(deferred, UNBOUND), guard, lambda running: None)

@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import itertools
+
 from vitrify import ops
+from vitrify.ir import Node, Region, Value
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import current
 from vitrify.staging.values import Staged
 
-_KEEP_OBJECTS = (ops.HOST, ops.BOX, ops.LIST_APPEND, ops.LIST_SET, ops.CONTIGUOUS)
+_KEEP_OBJECTS = (ops.HOST, ops.BOX, ops.CONTIGUOUS)
 
 
 def rebind(staged: Staged, new: Staged) -> None:
-    """This is sound only while `staged` is the one stand-in for an object made in this region."""
-    trace, old = current(), staged.value
-    producer = old.producer
-    if producer is None or producer.regions or producer.op in (ops.LIST_GET, ops.LIST_POP):
+    if not is_only_stand_in(staged):
         raise Unsupported
-    if trace.scopes_since(staged.born) or (
-        producer.op is ops.HOST and not producer.attributes["pure"]
-    ):
-        raise Unsupported
-    for node in trace.scope.region.walk():
-        passed_on = [value for region in node.regions for value in region.results or ()]
-        if old in passed_on or (
-            old in node.operands and (node.regions or node.op in _KEEP_OBJECTS)
-        ):
-            raise Unsupported
     staged.value = new.value
+
+
+def is_only_stand_in(staged: Staged) -> bool:
+    """Whether this is the one way to reach an object that was made in the current region."""
+    trace, value = current(), staged.value
+    producer = value.producer
+    if producer is None or producer.regions or producer.op in (ops.LIST_GET, ops.LIST_POP):
+        return False
+    is_foreign = producer.op is ops.HOST and not producer.attributes["pure"]
+    if is_foreign or trace.scopes_since(staged.born):
+        return False
+    later = itertools.takewhile(lambda n: n is not producer, reversed(trace.scope.region.nodes))
+    return not any(_keeps(node, value) for node in Region(nodes=list(later)).walk())
+
+
+def _keeps(node: Node, value: Value) -> bool:
+    if any(value in (region.results or ()) for region in node.regions):
+        return True
+    if node.op in (ops.LIST_APPEND, ops.LIST_SET):
+        return value is node.operands[-1]
+    return value in node.operands and (bool(node.regions) or node.op in _KEEP_OBJECTS)

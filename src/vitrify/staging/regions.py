@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import CellType, SimpleNamespace
 from typing import Any
 
 from vitrify import ops
 from vitrify.ir import Node, Region, Value, always_raises
-from vitrify.staging import forms, heap, host, lists
+from vitrify.staging import forms, heap, host, kinds, lists
 from vitrify.staging.choices import narrow
 from vitrify.staging.heap import Contents
-from vitrify.staging.trace import Diverged, Scope, Signal, current, eagerly, throw
+from vitrify.staging.trace import Diverged, Restart, Scope, Signal, current, eagerly, throw
+from vitrify.staging.values import DEAD
 from vitrify.syntax.rewrite import is_rewritten
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -149,8 +152,30 @@ def written_objects(outcomes: Sequence[Outcome]) -> list[Any]:
 def common_layout(thing: Any, states: Sequence[Contents], scopes: Sequence[Scope]) -> Any:
     """The layout that a container has on every path. If there is none, staging restarts."""
     if any(state.layout != states[0].layout for state in states):
+        _expect_attributes(thing, states)
         lists.outgrown(thing, [value for state in states for value in state.values], scopes)
     return states[0].layout
+
+
+def _expect_attributes(thing: Any, states: Sequence[Contents]) -> None:
+    """Restart with an instance that has room, from its birth, for those that a region adds."""
+    facts, site = current().facts, current().births[id(thing)].site
+    known = facts.late_attributes.get(site)
+    if known == () or not kinds.is_instance(thing) or type(thing) is SimpleNamespace:
+        return
+    names = tuple(dict.fromkeys(name for state in states for name in state.layout))
+    if not set(names) <= set(known or ()):
+        facts.late_attributes[site] = names
+        raise Restart
+
+
+def _changes_nothing(thing: Any, states: Sequence[Contents]) -> bool:
+    """Whether each path left this variable as it was, or will not read it again."""
+    if type(thing) is not CellType:
+        return False
+    before = heap.cell_value(thing)
+    left = [state.values[0] for state in states if state.values[0] is not DEAD]
+    return bool(left) and all(value is before for value in left)
 
 
 def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
@@ -161,10 +186,16 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     merged = []
     for thing in written_objects(ending):
         states = [outcome.contents(thing) for outcome in ending]
+        if _changes_nothing(thing, states):
+            continue
         layout = common_layout(thing, states, scopes)
-        joined: tuple[forms.Form, ...] = ((),) * len(states[0].values)
-        for departure, state in zip(departures, states, strict=True):
-            joined = forms.join_each(joined, departure.describe_each(state.values, (id(thing),)))
+        described = [
+            departure.describe_each(state.values, (id(thing),))
+            for departure, state in zip(departures, states, strict=True)
+        ]
+        # With the longest form first, a value of many options keeps its tag.
+        by_path = (sorted(paths, key=_many_first) for paths in zip(*described, strict=True))
+        joined = tuple(functools.reduce(forms.join, paths) for paths in by_path)
         merged.append((thing, layout, joined))
     fresh: forms.FreshForms = {}
     for departure in departures:
@@ -182,6 +213,10 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     for thing, layout, joined in merged:
         write(thing, Contents(layout, arrival.lift_each(joined)))
     arrival.lift_fresh()
+
+
+def _many_first(form: forms.Form) -> int:
+    return -len(form) if len(form) > 2 else 0
 
 
 def _add_node(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> list[Value]:

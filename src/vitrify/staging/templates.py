@@ -7,18 +7,31 @@ values. Its template has a hole for each of those, and becomes one Python functi
 from __future__ import annotations
 
 import enum
+import itertools
+import operator
 import types
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vitrify.ir import BOOL, Constant, Value
-from vitrify.staging import heap, host, kinds, outside
+from vitrify.staging import heap, host, kinds, lists, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Namespace
+from vitrify.staging.item_shapes import RecordClass
+from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import current, refuse
-from vitrify.staging.values import DEAD, Choice, Conflict, MappingView, Span, Staged, StagedList
+from vitrify.staging.values import (
+    DEAD,
+    UNBOUND,
+    Choice,
+    Conflict,
+    MappingView,
+    Span,
+    Staged,
+    StagedList,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +85,7 @@ class TemplateBuilder:
     def __init__(self, use: Use) -> None:
         self.use = use
         self.holes: dict[Value, Hole] = {}
+        self.copied_lists: list[StagedList] = []
         self.built: dict[int, Template | None] = {}
 
     def hole(self, value: Value) -> Template:
@@ -108,6 +122,7 @@ class TemplateBuilder:
             return Fixed(value)
         if birth.twin is not None:
             return self.build(birth.twin)
+        heap.require_unheld(birth)
         if id(value) not in self.built:
             self.built[id(value)] = None
             self.note_use(birth)
@@ -131,7 +146,26 @@ class TemplateBuilder:
             return
         if birth.escaped or self.use is Use.CHANGED or (self.use is Use.STORED and repeated):
             heap.keep_at_run_time(birth)
+        if type(thing) is Deque and self.use is Use.STORED:
+            heap.keep_at_run_time(birth)
+        if type(thing) is StagedList:
+            self.note_list(thing)
         birth.escaped |= self.use is Use.STORED
+
+    def note_list(self, staged: StagedList) -> None:
+        lists.require_unescaped(staged)
+        column = staged.columns[0].value
+        if staged.number or staged.item_class:  # Each template of it makes another copy.
+            for other in self.copied_lists:
+                shares_site = not staged.sites.isdisjoint(other.sites)
+                if shares_site and lists.may_be_same(column, other.columns[0].value):
+                    lists.keep_at_run_time(staged)
+            self.copied_lists.append(staged)
+        if self.use is not Use.STORED:
+            return
+        if staged.number or type(staged.item_class) is RecordClass:
+            heap.give_up_nesting(staged.sites)
+        lists.note_escape(staged)
 
     def structure(self, value: Any) -> Template:
         kind = type(value)
@@ -141,8 +175,13 @@ class TemplateBuilder:
             return _make(range, *self.each(vars(value).values()))
         if kind is MappingView:
             return Make(_make(getattr, self.build(value.mapping), Fixed(value.part)))
+        if kind is Deque:
+            return _make(deque, *self.each((value._items, value._maxlen)))
         if kind is StagedList:
             columns = [self.hole(column.value) for column in value.columns]
+            if value.number is not None:
+                listed = _listed_row if value.is_row else _listed_rows
+                return _make(listed, columns[0], Fixed(value.number.python))
             if value.item_class is None:
                 return columns[0]
             return _make(_zip_columns, Fixed(value.item_class), *columns)
@@ -168,13 +207,35 @@ def _raise(make_error: Callable[[], Exception]) -> None:
     raise make_error()
 
 
+def _listed_row(row: Any, python: bool) -> Any:
+    return row.tolist() if python else list(row)
+
+
+def _listed_rows(rows: list[Any], python: bool) -> list[Any]:
+    distinct = dict(zip(map(id, rows), rows, strict=True))
+    convert = operator.methodcaller("tolist") if python else list
+    listed = dict(zip(distinct, map(convert, distinct.values()), strict=True))
+    return list(map(listed.__getitem__, map(id, rows)))
+
+
 def _zip_columns(item_class: Any, *columns: list[Any]) -> list[Any]:
-    return [heap.make_tuple(item_class, *fields) for fields in zip(*columns, strict=True)]
+    """Tuples and dicts are made with no Python code for each item."""
+    rows = zip(*columns, strict=True)
+    if type(item_class) is not RecordClass:
+        return list(map(tuple.__new__, itertools.repeat(item_class), rows))
+    if item_class.kind is not dict:
+        return [_filled(item_class.kind, item_class.layout, *fields) for fields in rows]
+    keys = [key for _, key in item_class.layout]
+    return list(map(dict, map(zip, itertools.repeat(keys), rows)))
 
 
 def _filled(kind: type, layout: Any, *values: Any) -> Any:
-    thing = heap.blank(kind)
-    heap.restore(thing, heap.Contents(layout, values))
+    if kind is dict:
+        return dict(zip(map(operator.itemgetter(1), layout), values, strict=True))
+    thing = heap.filled(kind, layout, *values)
+    if own := heap.namespace(thing):
+        for name in [name for name in own if own[name] is UNBOUND]:
+            del own[name]
     return thing
 
 

@@ -28,5 +28,9 @@ def join(pieces: tuple[Any, ...]) -> Any:
     leaves = list(containers.leaves(pieces))
     if all(map(kinds.is_constant, leaves)):
         return _formatted(*pieces)
+    if any(map(kinds.has_own_protocols, leaves)):
+        made = host.call(_formatted, pieces, {}, None, "format")
+        made.known_class = str
+        return made
     pure = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)
     return host.call(_formatted, pieces, {}, Forecast(pure=pure, result_class=str), "format")

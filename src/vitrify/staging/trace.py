@@ -36,7 +36,7 @@ from vitrify.staging.values import Staged, now
 if TYPE_CHECKING:
     from vitrify.staging.guards import Guards
     from vitrify.staging.heap import Birth, Contents
-    from vitrify.staging.lists import ItemShape
+    from vitrify.staging.item_shapes import ItemShape
 
 Site: TypeAlias = Hashable  # an operation in the source, with the calls that led to it
 
@@ -61,10 +61,15 @@ class Refusal(Signal):
 @dataclass
 class Facts:
     unrolled: set[Site] = field(default_factory=set)
+    peeled: set[Site] = field(default_factory=set)  # loops whose first iteration stands alone
     never_unrolled: set[Site] = field(default_factory=set)
     specialised: set[Hashable] = field(default_factory=set)  # an input's label, or (label, axis)
     staged_lists: dict[Site, ItemShape] = field(default_factory=dict)
     plain_lists: dict[Site, bool] = field(default_factory=dict)  # wanted plain; False: cannot be
+    flat_lists: set[Site] = field(default_factory=set)  # cannot be staged with mutable items
+    late_attributes: dict[Site, tuple[str, ...]] = field(default_factory=dict)  # set in a region
+    first_items: set[Site] = field(default_factory=set)  # calls of `next` that end a generator
+    saved_variables: set[Hashable] = field(default_factory=set)  # read after a `try` failed
     run_time: set[Hashable] = field(default_factory=set)  # sites, and ids of outside containers
     shared_cells: dict[Site, bool] = field(default_factory=dict)  # True: host code rebinds it
     host_functions: set[Any] = field(default_factory=set)  # library code that could not be staged
@@ -84,7 +89,7 @@ class Scope:
     condition: Value | None = None  # of the branch that this is an arm of
     loop: Site | None = None
     bounds: tuple[Value, ...] = ()
-    on_raising_node: Callable[[], None] | None = None  # set for the body of a `try`
+    on_raising_node: Callable[[], None] | None = None  # in a `try`: called before each one
     region: Region = field(default_factory=Region)
     start: int = field(default_factory=now)
     journal: dict[int, tuple[Any, Contents]] = field(default_factory=dict)
@@ -118,10 +123,12 @@ class Trace:
     written_types: dict[Hashable, Type] = field(default_factory=dict)  # by key of the overlay
     tests: dict[Value, tuple[Value, frozenset[int], frozenset[int]]] = field(default_factory=dict)
     loop_values: dict[Value, tuple[Scope, tuple[Value, ...]]] = field(default_factory=dict)
-    list_sites: dict[Value, Site] = field(default_factory=dict)
+    list_sites: dict[Value, frozenset[Site]] = field(default_factory=dict)
+    escaped_lists: dict[Site, set[Value]] = field(default_factory=dict)
     labels: dict[Value, str] = field(default_factory=dict)  # of values read from outside
     texts: set[Value] = field(default_factory=set)  # strings made by pure host calls
     caught: set[Value] = field(default_factory=set)  # the exceptions that handlers receive
+    handling: list[Any] = field(default_factory=list)  # the exceptions of the open handlers
     raised_at: dict[BaseException, Location | None] = field(default_factory=dict)
     warnings: dict[str, Location] = field(default_factory=dict)
     rehearsing: set[Any] = field(default_factory=set)  # cached functions being typed
@@ -150,11 +157,11 @@ class Trace:
                 f"The program has grown past {limits.OPERATIONS:,} operations.",
                 "Loops over Python collections are unrolled: loop over an array or a range.",
             )
-        self.scope.region.nodes.append(node)
         watchers = [scope.on_raising_node for scope in self.scopes if scope.on_raising_node]
         if watchers and node.op.raises(node):
             for watcher in watchers:
                 watcher()
+        self.scope.region.nodes.append(node)
         return node
 
 
@@ -182,6 +189,9 @@ def eagerly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def throw(error: BaseException) -> NoReturn:
     """Raise what the eager function would raise here."""
+    handled = current().handling[-1:]
+    if handled and isinstance(handled[0], BaseException) and handled[0] is not error:
+        error.__context__ = handled[0]
     raise error
 
 

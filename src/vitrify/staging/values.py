@@ -49,13 +49,18 @@ class Staged:
 class StagedList:
     """A list whose length is decided at run time.
 
-    With no `item_class` it is one list of the IR. A list of tuples of that class is kept as one
-    list for each field.
+    It is one list of the IR for each field of its items; `item_shapes` says how. With a `number`
+    it is a list of rows of those, or, if its column is an array, one such row.
     """
 
     columns: list[Staged]
     item_class: Any = None
-    site: Any = None
+    sites: frozenset[Any] = frozenset()  # where it may have been made; for a row, its table
+    number: ScalarType | None = None
+
+    @property
+    def is_row(self) -> bool:
+        return isinstance(self.columns[0].type, ArrayType)
 
 
 @dataclass(eq=False)
@@ -70,13 +75,14 @@ class Choice:
     options: list[Any]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Conflict:
     """A value that cannot be represented. It is refused only if something reads it."""
 
     reason: str
     way_out: str
     at_run_time: bool = False
+    remedy: Any = None  # a variable of a `try` that the next attempt can save, to avoid this
 
 
 @dataclass(eq=False)
@@ -129,6 +135,10 @@ def is_opaque(value: Any) -> bool:
 def is_numeric(value: Any) -> bool:
     """Whether this is a staged scalar or array."""
     return isinstance(value, Staged) and not value.is_opaque
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, Staged) and isinstance(value.type, ScalarType)
 
 
 def unwrap(value: Staged) -> Any:

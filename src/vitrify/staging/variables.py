@@ -9,7 +9,7 @@ from typing import Any
 from vitrify.staging import branches, heap, host, outside
 from vitrify.staging.choices import holds, narrow
 from vitrify.staging.library import Forecast
-from vitrify.staging.trace import Site, current, refuse, throw
+from vitrify.staging.trace import Restart, Site, current, refuse, throw
 from vitrify.staging.values import DEAD, UNBOUND, Choice, Conflict
 
 
@@ -60,10 +60,18 @@ def readable(value: Any, unbound: Callable[[], Exception]) -> Any:
     elif value is UNBOUND:
         throw(unbound())
     elif type(value) is Conflict:
+        try_remedy(value)
         (host.refuse_at_run_time if value.at_run_time else refuse)(value.reason, value.way_out)
     elif value is DEAD:
         host.refuse_at_run_time("This line was taken to be unreachable.", "Report this as a bug.")
     return value
+
+
+def try_remedy(conflict: Conflict) -> None:
+    saved = current().facts.saved_variables
+    if conflict.remedy is not None and conflict.remedy not in saved:
+        saved.add(conflict.remedy)
+        raise Restart
 
 
 def _is_unreadable(option: Any) -> bool:

@@ -1,0 +1,113 @@
+"""What the items of a staged list are, as the columns that hold them.
+
+    [a, b]                      one column
+    [(a, b), (c, d)]            a column for each field; so too for dicts and instances
+    [[a, b], [c]]               one column of arrays, each of which is a *row*
+
+A dict or instance is copied into the columns, so it must not change afterwards. A row can be
+written, but its length is fixed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vitrify.ir import OBJECT, ArrayType, ListType, ScalarType, Type
+from vitrify.staging import forms, heap, kinds
+from vitrify.staging.trace import Site
+from vitrify.staging.values import DEAD, Choice, StagedList
+
+
+@dataclass(frozen=True)
+class RecordClass:
+    """Dicts with the same keys, or instances with the same attributes."""
+
+    kind: type
+    layout: Any
+
+
+@dataclass(frozen=True)
+class ItemShape:
+    item_class: Any  # None, a class of tuples, a `RecordClass`, or `list` for rows
+    types: tuple[Type, ...]  # of the fields, or of a row's numbers
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether the items are mutable."""
+        return self.item_class is list or type(self.item_class) is RecordClass
+
+
+def shape_of(staged: StagedList) -> ItemShape:
+    if staged.number is not None:
+        return ItemShape(None if staged.is_row else list, (staged.number,))
+    columns = [column.type for column in staged.columns]
+    return ItemShape(staged.item_class, tuple(c.item for c in columns if isinstance(c, ListType)))
+
+
+def empty_list(shape: ItemShape, columns: Any, sites: frozenset[Site]) -> StagedList:
+    """A list of this shape, whose columns `columns` makes from their item types."""
+    number = shape.types[0]
+    if shape.item_class is list and isinstance(number, ScalarType):
+        return StagedList([columns(ArrayType(number.dtype, (None,)))], None, sites, number)
+    return StagedList(list(map(columns, shape.types)), shape.item_class, sites)
+
+
+def item_shape(
+    items: Sequence[Any], known: ItemShape | None = None, nested: bool = False
+) -> ItemShape | None:
+    """A shape that fits all these items and those that `known` fits."""
+    described = [_described(item, nested) for item in _flattened(items)]
+    if known:
+        described.append((known.item_class, [forms.Leaf(kind) for kind in known.types]))
+    if len({(item_class, len(leaves)) for item_class, leaves in described}) != 1:
+        return None
+    columns = zip(*(leaves for _, leaves in described), strict=True)
+    types = [_common_type(column) for column in columns]
+    if not types or None in types:
+        return None
+    return ItemShape(described[0][0], tuple(filter(None, types)))
+
+
+def _flattened(items: Sequence[Any]) -> list[Any]:
+    nested = (_flattened(item.options) if type(item) is Choice else [item] for item in items)
+    return [item for group in nested for item in group if item is not DEAD]
+
+
+def _described(item: Any, nested: bool) -> tuple[Any, list[forms.Leaf | None]]:
+    if heap.is_tuple(item):
+        return type(item), list(map(_leaf, item))
+    if not (nested and heap.birth_of(item)):
+        return None, [_leaf(item)]
+    if kinds.class_of(item) is list:
+        return list, [_number_in(item)]
+    if type(item) is dict or (kinds.is_instance(item) and kinds.class_of(item) is type(item)):
+        layout, values = heap.contents(item)
+        return RecordClass(type(item), layout), list(map(_leaf, values))
+    return None, [None]
+
+
+def _number_in(row: Any) -> forms.Leaf | None:
+    shape = shape_of(row) if type(row) is StagedList else item_shape(row)
+    if shape and shape.item_class is None and isinstance(shape.types[0], ScalarType):
+        return forms.Leaf(shape.types[0])
+    return None
+
+
+def _leaf(value: Any) -> forms.Leaf | None:
+    if value is None or type(value) is str:
+        return forms.Leaf(OBJECT)
+    return forms.leaf_of(value, math.inf)
+
+
+def _common_type(leaves: Sequence[forms.Leaf | None]) -> Type | None:
+    joined: forms.Form = ()
+    for leaf in leaves:
+        if leaf is None:
+            return None
+        joined = forms.join(joined, (leaf,))
+    if len(joined) > 1 or not isinstance(joined[0], forms.Leaf):
+        return None
+    return forms.without_layout(joined[0].type)
