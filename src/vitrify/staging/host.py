@@ -44,6 +44,15 @@ class Invocation:
         self.name, self.template, self.arity = name, template, arity
         self.result, self.where = result, where
 
+    @property
+    def plain_callee(self) -> Any:
+        """The function, if it is fixed and gets just the operands, in order. Otherwise None."""
+        call = self.template
+        holes = [item.index if isinstance(item, templates.Hole) else None for item in call.args]
+        is_plain = holes == list(range(self.arity)) and not call.kwargs
+        is_fixed = isinstance(call.function, templates.Fixed)
+        return getattr(call.function, "value", None) if is_plain and is_fixed else None
+
     @functools.cached_property
     def function(self) -> Callable[..., Any]:
         """The call, compiled as if it stood on the user's line, which logging and warnings show."""

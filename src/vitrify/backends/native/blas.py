@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from vitrify.ir import DType
 
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = (const(I32, code) for code in (101, 111, 112))
 _UPPER = const(I32, 121)
-_MIRRORED_AT_ONCE = 16
+_BAND = 16
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _ROUTINES = [letter + name for letter in _LETTERS.values() for name in ("gemm", "gemv", "syrk")]
 
@@ -139,14 +140,23 @@ def _are_transposes(left: Array, right: Array) -> bool:
     return left.offset == right.offset and same(describe(left, 1), describe(right, -1))
 
 
+@contextmanager
+def over_triangle(f: Function, side: Value) -> Iterator[tuple[Value, Value]]:
+    """Each pair `low <= high` of indices, in bands that suit both a matrix and its transpose."""
+    loop = partial(f.loop, hints=f.module.as_written())
+    with (
+        loop(side, step=_BAND) as top,
+        loop(side, start=top) as high,
+        loop(f.minimum(top + _BAND, high + 1), start=top) as low,
+    ):
+        yield low, high
+
+
 def _mirror(f: Function, dtype: DType, matrix: Value, side: Value) -> None:
-    """Copies the upper triangle to the lower, a band of rows at a time."""
-    hints = [f.module.loop_hint("unroll.disable"), f.module.loop_hint("vectorize.width", 1)]
-    with f.loop(side, step=_MIRRORED_AT_ONCE) as top, f.loop(side, start=top + 1) as column:
-        bottom = f.minimum(top + _MIRRORED_AT_ONCE, column)
-        with f.loop(bottom, start=top, hints=hints) as row:
-            element = load_element(f, matrix + (row * side + column) * dtype.itemsize, dtype)
-            store_element(f, element, matrix + (column * side + row) * dtype.itemsize)
+    """Copies the upper triangle to the lower."""
+    with over_triangle(f, side) as (row, column):
+        element = load_element(f, matrix + (row * side + column) * dtype.itemsize, dtype)
+        store_element(f, element, matrix + (column * side + row) * dtype.itemsize)
 
 
 def _number(frame: Frame, number: int, dtype: DType) -> Value:

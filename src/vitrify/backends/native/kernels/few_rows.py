@@ -91,9 +91,7 @@ class _Panel:
         self.offsets = range(0, self.row_bytes, host().vector_bytes)
         self.sums = f.alloca(type, _STRIPS_IN_A_PANEL * _MOST_ROWS * self.width, align=_CACHE_LINE)
         self.height = (problem.rows + (_HEIGHT - 1)) & -_HEIGHT
-        hint = f.module.loop_hint
-        hints = [hint("unroll.disable"), hint("vectorize.width", 1), hint("interleave.count", 1)]
-        self.loop = partial(f.loop, hints=hints)
+        self.loop = partial(f.loop, hints=f.module.as_written())
 
     def run(self, start: Value, stop: Value) -> None:
         f, p, loop = self.f, self.p, self.loop

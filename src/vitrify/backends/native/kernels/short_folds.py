@@ -71,11 +71,6 @@ def _if_short(
     return result.get()
 
 
-def _as_written(k: Kernel) -> list[str]:
-    hint = k.f.module.loop_hint
-    return [hint("unroll.disable"), hint("vectorize.width", 1), hint("interleave.count", 1)]
-
-
 def _fold_in_scalars(k: Kernel, step: Step, ufunc: str, source: Tensor) -> Value:
     f, extent = k.f, k.extent(0)
     (neutral,) = parts(identity(ufunc, source.dtype))
@@ -84,7 +79,7 @@ def _fold_in_scalars(k: Kernel, step: Step, ufunc: str, source: Tensor) -> Value
         return parts(emit_element(f, ufunc, source.dtype, [left, right], vectorised=False))[0]
 
     total = f.variable(neutral.type, neutral)
-    with f.loop(extent, step=_GROUP, hints=_as_written(k)) as first:
+    with f.loop(extent, step=_GROUP, hints=f.module.as_written()) as first:
         terms = []
         for lane in range(_GROUP):
             k.index[0] = f.minimum(first + lane, extent - 1) if lane else first
@@ -103,7 +98,7 @@ def _unless_beyond(k: Kernel, is_beyond: Value, term: Value, ufunc: str) -> Valu
 
 
 def _dot_in_vectors(k: Kernel, type: Type, streams: list[Stream]) -> Value:
-    f, extent, hints = k.f, k.extent(0), _as_written(k)
+    f, extent, hints = k.f, k.extent(0), k.f.module.as_written()
     wide = vector(type, host().vector_bytes // type.size)
     lanes = wide.lanes
 

@@ -40,7 +40,7 @@ def multiply(frame: Frame, left: Array, right: Array, target: Array) -> None:
         a_row, a_depth, b_depth, out_row = map(
             k.take, (*left.strides[-2:], right.strides[-2], target.strides[-2])
         )
-        rolled = [hint("unroll.disable"), hint("vectorize.width", 1), hint("interleave.count", 1)]
+        rolled = f.module.as_written()
 
         def multiply_row(row: Value) -> None:
             sums = [const(row_type, 0.0) for _ in part_offsets]
@@ -50,7 +50,7 @@ def multiply(frame: Frame, left: Array, right: Array, target: Array) -> None:
                 for part, offset in enumerate(part_offsets):
                     spread = f.splat(f.load(type, factor + offset), row_type.lanes)
                     sums[part] = f.intrinsic("fmuladd", spread, line, sums[part])
-            total = sums[0] if len(sums) == 1 else _combine(f, *sums)
+            total = sums[0] if len(sums) == 1 else combine_parts(f, *sums)
             f.store(total, k.address(out) + row * out_row)
 
         is_unrolled = not k.loops and rows * depth * len(part_offsets) <= _MOST_UNROLLED
@@ -66,7 +66,7 @@ def _corners(stack: Array) -> Array:
     return replace(stack, shape=stack.shape[:-2], layout=Layout(stack.strides[:-2], None))
 
 
-def _combine(f: Function, by_real: Value, by_imaginary: Value) -> Value:
+def combine_parts(f: Function, by_real: Value, by_imaginary: Value) -> Value:
     """`by_real + 1j * by_imaginary`, for vectors in which the parts alternate."""
     lanes = by_real.type.lanes
     swapped = f.shuffle(by_imaginary, by_imaginary, [lane ^ 1 for lane in range(lanes)])

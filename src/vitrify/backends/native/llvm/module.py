@@ -154,6 +154,11 @@ class Module:
             return self.metadata(key)
         return self.metadata(key, f"{'i1' if isinstance(value, bool) else 'i32'} {int(value)}")
 
+    def as_written(self) -> list[str]:
+        """Hints for a loop that is neither to be unrolled nor vectorised."""
+        once = [self.loop_hint(name, 1) for name in ("vectorize.width", "interleave.count")]
+        return [self.loop_hint("unroll.disable"), *once]
+
     def loop_metadata(self, hints: Sequence[str]) -> str:
         """Loops with the same hints share a node, so that equal functions have equal text."""
         key = tuple(hints)

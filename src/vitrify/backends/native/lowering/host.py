@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ from vitrify.backends.native.boxing import Native, box, fits, unbox
 from vitrify.backends.native.elements import Element, parts
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import I32, I64, PTR, Value, const
+from vitrify.backends.native.lowering import linear_algebra
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.ir import Node
 from vitrify.ir import Value as Named
@@ -40,6 +42,12 @@ def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
 
 @lowers(ops.HOST)
 def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
+    call = partial(_call_python, lowering, node, operands)
+    result = linear_algebra.try_shortcut(lowering, node, list(operands), call)
+    return call() if result is None else [result]
+
+
+def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> list[Native]:
     frame, f = lowering.frame, lowering.f
     function, types = node.attributes["function"], node.attributes["types"]
     frame.charge(_WORK_IN_A_CALL)

@@ -76,6 +76,8 @@ def _resolve(frame: Frame, entry: slice, length: Value) -> tuple[Value, Value, V
             lambda: frame.ranges.maximum(frame.ranges.difference(length, cut), 0),
         )
         return const(I64, first), step, count
+    if step.constant == -1 and entry.start is None and entry.stop is None:
+        return length - 1, step, length
     key = [part if part is None else part.ref for part in (entry.start, entry.stop, step, length)]
     return frame.remember(("slice", *key), lambda: _resolve_in_full(frame, entry, step, length))
 
