@@ -26,6 +26,7 @@ from vitrify.backends.native.threads import pool
 from vitrify.backends.native.threads.count import thread_count
 from vitrify.ir import Graph, Node
 from vitrify.passes import optimize
+from vitrify.passes.fusion import Obstacle
 from vitrify.passes.memory import Memory
 
 _CALLEE = re.compile(r'@"((?:kernel|task)\.\d+|blas_\w+)"')
@@ -55,7 +56,15 @@ class Observation:
     def obstacle(self, node: Node) -> str | None:
         """Why the node's result is stored, if it could have been fused into its uses."""
         found = self._watcher.fusion.obstacles.get(node)
-        return found.value if found else None
+        if found is not Obstacle.NEEDS_MEMORY:
+            return found.value if found else None
+        if node.result in (self.graph.body.results or ()):
+            return "it is returned"
+        if self._watcher.memory.is_stored_to(node.result):
+            return "it is written in place"
+        if self._watcher.memory.escapes(node.result):
+            return "it is passed out of a branch or loop, to a list, or to Python"
+        return "a later op, such as a matrix product or a reshape, needs it in memory"
 
     def traits(self, sink: Node) -> list[str]:
         """How a kernel runs. One with several versions is described by its best."""

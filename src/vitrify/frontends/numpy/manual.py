@@ -6,6 +6,7 @@ python -m vitrify.frontends.numpy.manual > docs/functions.md
 from __future__ import annotations
 
 import builtins
+import functools
 import inspect
 import math
 import operator
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from vitrify.aliases import Survey
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, signature_of
 from vitrify.frontends.numpy.ufuncs import KERNELS, SCIPY_KERNELS
@@ -99,6 +101,28 @@ def native_functions() -> Iterator[tuple[str, Any]]:
                 yield prefix + name, member
 
 
+def _with_aliases(names: list[str]) -> str:
+    """Each object once, under its recommended name, with its other names in brackets."""
+    recommended = _recommended_names()
+    groups: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        groups[recommended.get(name, name)].append(name)
+    entries = []
+    for best, group in groups.items():
+        first, *others = sorted(group, key=lambda name: name != best)
+        entries.append(f"`{first}` ({_code(others)})" if others else f"`{first}`")
+    return ", ".join(entries)
+
+
+@functools.cache
+def _recommended_names() -> dict[str, str]:
+    return {
+        name.replace("numpy.", "np.", 1): group.recommended.replace("numpy.", "np.", 1)
+        for group in Survey("numpy").groups()
+        for name in (group.real, group.recommended, *group.others)
+    }
+
+
 def _area(function: Any) -> str:
     rule = RULES[function]
     return _AREAS[getattr(rule, "func", rule).__module__.rpartition(".")[2]]
@@ -133,7 +157,7 @@ def page() -> str:
         f"np.{n}" for n, item in sorted(vars(np).items()) if id(item) in SUBSCRIPTED
     ]
     lines = [_INTRODUCTION, "| Area | Functions |", "| --- | --- |"]
-    lines += [f"| {title} | {_code(names)} |" for title, names in areas.items()]
+    lines += [f"| {title} | {_with_aliases(names)} |" for title, names in areas.items()]
     lines += ["", _REFUSALS, "## Parameters that make a host call", ""]
     lines += ["| Parameters | Functions |", "| --- | --- |"]
     lines += [

@@ -1,0 +1,1 @@
+"""How a program is shown. Nothing here changes or runs one."""

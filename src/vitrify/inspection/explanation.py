@@ -1,0 +1,135 @@
+"""What became of each line of the source."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from vitrify import ops
+from vitrify.inspection.dataflow import trace_dataflow
+from vitrify.inspection.machine_code import MachineCode
+from vitrify.inspection.names import host_name
+from vitrify.inspection.sources import Line, find_excerpts, lines_of, unrolled_loops
+from vitrify.ir import ArrayType, Effect, Graph, Node
+from vitrify.passes.kinds import LOOPS
+
+_NUMBERS_LISTED = 4
+
+
+class Explanation:
+    """`constants` are the outside values that the program has built in, as `name = value`."""
+
+    def __init__(self, graph: Graph, code: MachineCode, constants: Sequence[str]) -> None:
+        self.graph, self.code = graph, code
+        self.flow = trace_dataflow(graph)
+        self.excerpts = find_excerpts(graph)
+        inputs = [f"{value.name}: {value.type}" for value in graph.body.parameters]
+        self.specialised_on = [*inputs, *constants]
+        self.host_calls = [node for node in code.graph.body.walk() if node.op is ops.HOST]
+        self._names = {op.nodes[0].origin: op.name for op in self.flow.operations}
+
+    @property
+    def summary(self) -> str:
+        kernels = counted(len(self.code.kernels), "kernel")
+        host_calls = counted(len(self.host_calls), "host call")
+        return f"{counted(len(self.flow.operations), 'op')} in {kernels} and {host_calls}"
+
+    def describe(self, nodes: Iterable[Node]) -> str:
+        """The user's operations among these nodes, such as `add x3, tanh`."""
+        by_origin = {node.origin: node for node in nodes}
+        names = [self._names[origin] for origin in by_origin if origin in self._names]
+        counts = Counter(names or [node.op.name for node in by_origin.values()])
+        return ", ".join(name if n == 1 else f"{name} x{n}" for name, n in counts.items())
+
+    @cached_property
+    def notes(self) -> dict[Line, list[str]]:
+        """For each line that left anything in the staged program."""
+        notes: defaultdict[Line, list[str]] = defaultdict(list)
+        for line in unrolled_loops(self.graph, self.excerpts):
+            notes[line].append("unrolled loop: each iteration has its own copy of the body")
+        compiled = _by_line(self.code.graph.body.walk())
+        for line, nodes in compiled.items():
+            if any(node.op in LOOPS for node in nodes):
+                notes[line].append("native loop")
+        for line, note in [*self._kernel_notes(), *self._stored_notes(), *self._host_notes()]:
+            notes[line].append(note)
+        for line in _by_line(self.graph.body.walk()):
+            notes[line] = notes[line] or [_plain_note(compiled.get(line, []))]
+        return dict(notes)
+
+    def _kernel_notes(self) -> Iterator[tuple[Line, str]]:
+        """Kernels that are alike share a note, as those of an unrolled loop do."""
+        numbers: defaultdict[tuple[Line, str], list[int]] = defaultdict(list)
+        for number, (sink, members) in enumerate(self.code.kernels.items(), 1):
+            traits = ", ".join(self.code.traits(sink))
+            for line, nodes in _by_line(members).items():
+                numbers[line, f"({traits}): {self.describe(nodes)}"].append(number)
+        for (line, text), found in numbers.items():
+            yield line, f"{_kernel_list(found)} {text}"
+
+    def _stored_notes(self) -> Iterable[tuple[Line, str]]:
+        return dict.fromkeys(
+            (line, f"{self.describe([sink])} is stored, as {reason}")
+            for sink in self.code.kernels
+            if (reason := self.code.obstacle(sink))
+            for line in lines_of(sink)[:1]
+        )
+
+    def _host_notes(self) -> Iterator[tuple[Line, str]]:
+        for line, nodes in _by_line(self.host_calls).items():
+            for name in dict.fromkeys(map(host_name, nodes)):
+                yield line, f"host call: {name} runs in Python"
+
+    def __str__(self) -> str:
+        rows = [f"{self.graph.name}: {self.summary}"]
+        if self.specialised_on:
+            rows += ["", "Specialised on", *(f"  {item}" for item in self.specialised_on)]
+        left = dict(self.notes)
+        for excerpt in self.excerpts:
+            noted = [(line, text) for line, text in excerpt.lines() if line in left]
+            if noted:
+                name = getattr(excerpt.statement, "name", "<lambda>")
+                rows += ["", f"{os.path.basename(excerpt.file.filename)}, in {name}"]
+            for line, text in noted:
+                rows += [f"{line.number:5}  {text.strip()}", *_indented(left.pop(line))]
+        for line, notes in sorted(left.items()):  # Their source is gone.
+            rows += ["", f"{os.path.basename(line.file)}:{line.number}", *_indented(notes)]
+        return "\n".join(rows)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _indented(notes: list[str]) -> list[str]:
+    return [f"         {note}" for note in notes]
+
+
+def _by_line(nodes: Iterable[Node]) -> dict[Line, list[Node]]:
+    found: defaultdict[Line, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.location:
+            found[Line.of(node.location)].append(node)
+    return found
+
+
+def _kernel_list(numbers: list[int]) -> str:
+    listed = ", ".join(map(str, numbers[:_NUMBERS_LISTED]))
+    more = len(numbers) - _NUMBERS_LISTED
+    return f"kernel{'s' * (len(numbers) > 1)} {listed}{f' and {more} more' if more > 0 else ''}"
+
+
+def _plain_note(nodes: list[Node]) -> str:
+    if not nodes:
+        return "optimised away"
+    arrays = [
+        node
+        for node in nodes
+        if not node.regions and any(isinstance(value.type, ArrayType) for value in node.results)
+    ]
+    if not arrays:
+        return "scalar code"
+    is_view = all(Effect.ALIASES in node.op.effects for node in arrays)
+    return "a view: nothing is copied" if is_view else "an array that needs no loop"

@@ -1,0 +1,27 @@
+"""A program's text, with the node that each line shows and the name that each value has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from vitrify.ir import Graph, Node
+from vitrify.ir.printer import _format_attribute as format_attribute
+from vitrify.ir.printer import _Printer
+
+__all__ = ["Listing", "format_attribute"]
+
+
+class Listing(_Printer):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.lines: list[tuple[str, Node | None]] = []
+        self._starting: Node | None = None
+        self.signature = f"{graph.name}({self.define(graph.body.parameters)})"
+        self.lines.append((f"program {self.signature}:", None))
+        for text in self.region(graph.body, "  ", "return"):
+            self.lines.append((text, self._starting))
+            self._starting = None
+
+    def node(self, node: Node, indent: str) -> Iterator[str]:
+        self._starting = node
+        yield from super().node(node, indent)
