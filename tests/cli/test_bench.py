@@ -6,7 +6,7 @@ from importlib import import_module, metadata
 import numpy as np
 import pytest
 
-from vitrify.cli.output import format_seconds
+from vitrify.inspection.durations import format_seconds
 
 DOUBLE = "def f(x):\n    return x * 2\n"
 

@@ -12,9 +12,14 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from vitrify.cli.aliases import aliases
 from vitrify.cli.arguments import TAKES_ARGUMENTS
 from vitrify.cli.bench import bench
 from vitrify.cli.failures import FAILED, CommandError
+from vitrify.cli.flatten import flatten
+from vitrify.cli.ops import ops
+from vitrify.cli.report import report
+from vitrify.cli.show import show
 from vitrify.errors import StagingError
 
 app = typer.Typer(
@@ -23,7 +28,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # `f32[n,8]` is not markup.
 )
-app.command(context_settings=TAKES_ARGUMENTS)(bench)
+for _command in (bench, show, report, ops):
+    app.command(context_settings=TAKES_ARGUMENTS)(_command)
+app.command()(flatten)
+app.command()(aliases)
 
 
 def _print_version(wanted: bool) -> None:

@@ -15,7 +15,7 @@ from vitrify import to_static
 from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments
 from vitrify.cli.comparison import Tolerance, first_difference
 from vitrify.cli.failures import CommandError, InputError, users_code
-from vitrify.cli.output import console, format_seconds, print_rows, progress
+from vitrify.cli.output import console, print_rows, progress
 from vitrify.cli.runs import (
     RandomState,
     Run,
@@ -26,6 +26,7 @@ from vitrify.cli.runs import (
     seed_global_generators,
 )
 from vitrify.cli.targets import Target, TargetWord, load_target
+from vitrify.inspection.durations import format_seconds
 
 
 def _finite(value: float | None) -> float | None:
@@ -34,7 +35,7 @@ def _finite(value: float | None) -> float | None:
     return value
 
 
-def _amount(description: str) -> Any:
+def amount(description: str) -> Any:
     return typer.Option(min=0, callback=_finite, metavar="NUMBER", help=description)
 
 
@@ -42,9 +43,9 @@ def bench(
     target: TargetWord,
     arguments: ArgumentWords = None,
     seed: Seed = 0,
-    seconds: Annotated[float, _amount("How long to time each side.")] = 1.0,
-    rtol: Annotated[float | None, _amount("Relative tolerance for floats.")] = None,
-    atol: Annotated[float | None, _amount("Absolute tolerance for floats.")] = None,
+    seconds: Annotated[float, amount("How long to time each side.")] = 1.0,
+    rtol: Annotated[float | None, amount("Relative tolerance for floats.")] = None,
+    atol: Annotated[float | None, amount("Absolute tolerance for floats.")] = None,
     check: Annotated[bool, typer.Option(help="Compare with the eager run.")] = True,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import tempfile
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
@@ -44,10 +46,24 @@ def progress(message: str) -> contextlib.AbstractContextManager[object]:
     )
 
 
-def format_seconds(seconds: float) -> str:
-    """Three significant digits, in the unit that suits them."""
-    rounded = float(f"{seconds:.3g}")
-    for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
-        if rounded >= size:
-            return f"{rounded / size:g} {unit}"
-    return f"{rounded / 1e-9:g} ns"
+def print_code(text: str, language: str | None) -> None:
+    """Piped, it is exactly the text, ending in a newline."""
+    out, text = console(), text.removesuffix("\n")
+    if language and out.is_terminal:
+        from rich.syntax import Syntax
+
+        out.print(Syntax(text, language, theme="ansi_dark").highlight(text), end="")
+    elif text:
+        print(text)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A failure leaves whatever was there."""
+    if path.exists() and not path.is_file():  # A pipe or device must not be replaced.
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vitrify-") as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(content)
+        draft.replace(path)

@@ -1,0 +1,74 @@
+"""The program that a command looks into: a target staged for its arguments, or a saved file."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+import vitrify
+from vitrify import Program, to_static
+from vitrify.cli.arguments import Call, parse_arguments, reject_option
+from vitrify.cli.failures import InputError, users_code
+from vitrify.cli.output import progress
+from vitrify.cli.runs import seed_global_generators
+from vitrify.cli.targets import Target, load_target
+
+ProgramWord = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE.py:FUNCTION",
+        callback=reject_option,
+        help="A function, decorated or not, or a saved program: FILE.vit.",
+    ),
+]
+OpenArgumentWords = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="ARG",
+        help="f32[1000,8] for an array, f32[n,8] to leave a size open, a Python literal, or a "
+        ".npy file. NAME=ARG passes a keyword.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@dataclass(frozen=True)
+class Staged:
+    target: Target
+    call: Call
+    program: Program
+
+
+def is_saved(word: str) -> bool:
+    return word.lower().endswith(".vit")
+
+
+def stage(word: str, arguments: Sequence[str] | None, seed: int = 0) -> Staged:
+    call = parse_arguments(arguments, seed, open_sizes=True)
+    seed_global_generators(seed)
+    target = load_target(word)
+    target.check_fits(call)
+    with (
+        progress("Staging"),
+        users_code(f"staging {target.name}", target.file),
+        contextlib.redirect_stdout(sys.stderr),
+    ):
+        return Staged(target, call, to_static(target.function).program(*call.args, **call.kwargs))
+
+
+def find_program(word: str, arguments: Sequence[str] | None) -> Program:
+    if not is_saved(word):
+        return stage(word, arguments).program
+    if arguments:
+        raise InputError(f"the saved program {word} takes no arguments here")
+    try:
+        return vitrify.load(word)
+    except OSError as error:
+        raise InputError(f"cannot read {word}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,62 @@
+"""`vitrify report`: one HTML page on a function, with the measured time of each kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vitrify import InputSpec
+from vitrify.cli.arguments import Seed
+from vitrify.cli.bench import amount
+from vitrify.cli.failures import InputError, users_code
+from vitrify.cli.output import progress, write_whole
+from vitrify.cli.programs import OpenArgumentWords, stage
+from vitrify.cli.runs import quietly, run_times
+from vitrify.cli.targets import TargetWord
+
+
+def report(
+    target: TargetWord,
+    arguments: OpenArgumentWords = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The default is FUNCTION.html."),
+    ] = None,
+    seed: Seed = 0,
+    seconds: Annotated[float, amount("How long to time the kernels.")] = 0.5,
+) -> None:
+    """Write a page that links source, program, graph and the time of each kernel.
+
+    The function is run, unless a size is left open.
+
+    \b
+    vitrify report examples/kmeans.py:kmeans 'f64[5000,8]' 10
+    """
+    from vitrify.api.inspecting import report_page
+
+    staged = stage(target, arguments, seed)
+    name, call = staged.target.name, staged.call
+    output = output or Path(f"{name}.html")
+    if output.exists() and output.samefile(staged.target.file):
+        raise InputError(f"the report would overwrite {output}, the function's own file")
+
+    def run(function: Callable[..., Any]) -> list[float]:
+        with users_code(f"compiled {name}", staged.target.file), quietly():
+            return run_times(function, call, seconds)
+
+    with progress("Compiling and timing"):
+        page = report_page(staged.program, None if _is_open((call.args, call.kwargs)) else run)
+    try:
+        write_whole(output, page.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}") from None
+    print(output)
+
+
+def _is_open(value: object) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return any(map(_is_open, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, InputSpec)

@@ -1,0 +1,74 @@
+"""`vitrify show`: a function at one step of its way to machine code."""
+
+from __future__ import annotations
+
+import enum
+from typing import Annotated
+
+import typer
+
+import vitrify
+from vitrify import Program
+from vitrify.cli.failures import InputError
+from vitrify.cli.output import print_code, progress
+from vitrify.cli.programs import OpenArgumentWords, ProgramWord, find_program, is_saved
+from vitrify.cli.targets import load_target
+
+
+class Form(enum.StrEnum):
+    code = enum.auto()
+    ir = enum.auto()
+    tree = enum.auto()
+    optimized = enum.auto()
+    fused = enum.auto()
+    explain = enum.auto()
+    llvm = enum.auto()
+    asm = enum.auto()
+
+
+_LANGUAGES = {Form.code: "python", Form.llvm: "llvm", Form.asm: "gas"}
+
+
+def show(
+    target: ProgramWord,
+    arguments: OpenArgumentWords = None,
+    form: Annotated[Form, typer.Option("--as", help="The step to show.")] = Form.ir,
+) -> None:
+    """Show a function's flat code, program, tree, kernels or machine code. Nothing is run.
+
+    \b
+    vitrify show examples/heat.py:solve 'f64[n,n]' 500 --as explain
+    """
+    if form is Form.code:
+        text = _code(target)
+    else:
+        program = find_program(target, arguments)
+        with progress("Compiling"):
+            text = _text(program, form)
+    print_code(text, _LANGUAGES.get(form))
+
+
+def _code(target: str) -> str:
+    if is_saved(target):
+        raise InputError(f"the saved program {target} has no source; try --as ir")
+    try:
+        return vitrify.flatten(load_target(target).function)
+    except (TypeError, ValueError) as error:
+        raise InputError(str(error)) from None
+
+
+def _text(program: Program, form: Form) -> str:
+    match form:
+        case Form.ir:
+            return str(program)
+        case Form.tree:
+            return program.tree()
+        case Form.optimized:
+            return str(program.optimized())
+        case Form.fused:
+            return program.optimized().tree()
+        case Form.explain:
+            return program.explain()
+    from vitrify.backends import native  # LLVM loads only when it is needed.
+
+    return (native.optimised_ir if form is Form.llvm else native.assembly)(program._graph)
