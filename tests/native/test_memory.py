@@ -42,6 +42,21 @@ def test_a_result_is_an_ordinary_array_and_numpy_keeps_its_allocator():
     assert np._core.multiarray.get_handler_name() == "default_allocator"
 
 
+@pytest.mark.parametrize("size", [0, 5, 1000, LARGE // 2, LARGE - 1, LARGE, 3 * LARGE])
+def test_zeros_are_zeros_in_memory_that_was_used(size):
+    def body(s, n):
+        kept, temporary, negative = (s.full(np.float64(zero), n) for zero in (0.0, 0.0, -0.0))
+        s.assign(temporary, s.add(temporary, 1.0))
+        return [kept, s.total(temporary), negative]
+
+    function = native.compile_graph(sketch(body, 1))
+    for _ in range(3):
+        kept, total, negative = function(size)
+        assert kept.tobytes() == bytes(8 * size) and total == size and np.signbit(negative).all()
+        kept[...] = 7
+        del kept, negative
+
+
 def test_more_blocks_than_are_kept():
     function = plus_one(np.zeros(1), is_open=True)
     for _ in range(2):
@@ -95,11 +110,14 @@ def resident(field):
     return int(line.split()[1]) * 1024
 
 ones = vitrify.to_static(lambda n: np.ones(n))
+zeros = vitrify.to_static(lambda n: np.zeros(n))
 for n in range(2, 6):
-    ones(n)
+    ones(n), zeros(n)
 start, size, slack = resident("VmRSS"), 40 << 20, 10 << 20
 for extra in range(8):
     ones(size // 8 + extra)
+assert resident("VmHWM") < start + size + slack
+sparse = zeros(size)
 assert resident("VmHWM") < start + size + slack
 results = [ones(size // 8) for _ in range(6)]
 del results

@@ -12,9 +12,22 @@ import numpy as np
 
 from vitrify.backends.native import cpython, recycling
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.llvm import F64, I8, I32, I64, NULL, PTR, Function, Value, const
+from vitrify.backends.native.llvm import (
+    BOOL,
+    F64,
+    FALSE,
+    I8,
+    I32,
+    I64,
+    NULL,
+    PTR,
+    TRUE,
+    Function,
+    Value,
+    const,
+)
 from vitrify.backends.native.runtime import helper, new_ndarray
-from vitrify.backends.native.tensors import IS_OWNER, Array, Layout, Sizes, constants
+from vitrify.backends.native.tensors import IS_OWNER, Array, Layout, Sizes, constants, product
 from vitrify.ir import DType
 
 _LARGEST_ON_STACK = 1024
@@ -25,6 +38,22 @@ _SURELY_AVAILABLE = 1 << 30
 
 def allocate(frame: Frame, dtype: DType, shape: Sizes, layout: Layout, *, escapes: bool) -> Array:
     """An uninitialised array with a dense layout."""
+    return _allocate(frame, dtype, shape, layout, escapes, FALSE)
+
+
+def allocate_zeros(
+    frame: Frame, dtype: DType, shape: Sizes, layout: Layout, *, escapes: bool
+) -> Array:
+    f, array = frame.f, _allocate(frame, dtype, shape, layout, escapes, TRUE)
+    size = product(shape) * dtype.itemsize
+    f.memset(array.data(f), 0, f.select(size < recycling.SMALLEST_BLOCK, size, 0))
+    return array
+
+
+def _allocate(
+    frame: Frame, dtype: DType, shape: Sizes, layout: Layout, escapes: bool, zeroed: Value
+) -> Array:
+    """Only a large array is `zeroed` here."""
     f, known = frame.f, constants(shape)
     size = None if known is None else math.prod(max(n, 0) for n in known) * dtype.itemsize
     if not escapes and size and size <= min(_LARGEST_ON_STACK, frame.stack_bytes_left):
@@ -39,15 +68,15 @@ def allocate(frame: Frame, dtype: DType, shape: Sizes, layout: Layout, *, escape
         slot = frame.new_slot()
         spare = frame.slot_address(frame.new_lasting_slot(otherwise=slot))
         if size is None:
-            data = _new_temporary(f, *describe(), frame.slot_address(slot), spare)
+            data = _new_temporary(f, *describe(), zeroed, frame.slot_address(slot), spare)
         else:
             data = _reserve(f, spare, size)
         frame.propagate_if(data == NULL)
         return Array(dtype, shape, layout, data)
     if size is None:
-        owner = frame.own(_new_owner(f, *describe()))
+        owner = frame.own(_new_owner(f, *describe(), zeroed))
     elif size >= recycling.SMALLEST_BLOCK:
-        owner = frame.own(recycling.new_large(f, *describe()))
+        owner = frame.own(recycling.new_large(f, *describe(), zeroed))
     else:
         owner = frame.own(new_ndarray(f, *describe(), NULL, 0))
     data = cpython.field(f, PTR, owner, cpython.ARRAY_DATA)
@@ -65,22 +94,22 @@ def _small_size(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:
     return size.get()
 
 
-@helper(PTR, PTR, I32, PTR, attributes="noinline optsize")
-def _new_owner(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:
+@helper(PTR, PTR, I32, PTR, BOOL, attributes="noinline optsize")
+def _new_owner(f: Function, dtype: Value, rank: Value, sizes: Value, zeroed: Value) -> Value:
     with f.if_(_small_size(f, dtype, rank, sizes) < recycling.SMALLEST_BLOCK):
         f.ret(new_ndarray(f, dtype, rank, sizes, NULL, 0))
-    return recycling.new_large(f, dtype, rank, sizes)
+    return recycling.new_large(f, dtype, rank, sizes, zeroed)
 
 
-@helper(PTR, PTR, I32, PTR, PTR, PTR, attributes="noinline optsize")
+@helper(PTR, PTR, I32, PTR, BOOL, PTR, PTR, attributes="noinline optsize")
 def _new_temporary(
-    f: Function, dtype: Value, rank: Value, sizes: Value, slot: Value, spare: Value
+    f: Function, dtype: Value, rank: Value, sizes: Value, zeroed: Value, slot: Value, spare: Value
 ) -> Value:
     """Memory that `spare` owns if it is small, and otherwise `slot`. Null if there is an error."""
     size = _small_size(f, dtype, rank, sizes)
     with f.if_(size <= _LARGEST_SPARE):
         f.ret(_reserve(f, spare, size))
-    owner = recycling.new_large(f, dtype, rank, sizes)
+    owner = recycling.new_large(f, dtype, rank, sizes, zeroed)
     f.store(owner, slot)
     with f.if_(owner == NULL):
         f.ret(NULL)

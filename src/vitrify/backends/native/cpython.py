@@ -37,6 +37,7 @@ _NUMPY_API = {
     "PyArray_Type": 2,
     "PyArray_Scalar": 60,
     "PyArray_NewFromDescr": 94,
+    "PyArray_MultiplyList": 158,
     "PyArray_Concatenate": 168,
     "PyArray_SetBaseObject": 282,
     "PyDataMem_SetHandler": 304,

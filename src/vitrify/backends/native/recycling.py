@@ -12,13 +12,15 @@ import ctypes
 from functools import cache
 
 from vitrify.backends.native import cpython, llvm
-from vitrify.backends.native.llvm import I32, I64, NULL, PTR, VOID, Function, Module, Value
+from vitrify.backends.native.llvm import BOOL, I32, I64, NULL, PTR, VOID, Function, Module, Value
 from vitrify.backends.native.runtime import QUICKLY_COMPILED, helper, new_ndarray
 
 # Below this, malloc reuses memory well by itself.
 SMALLEST_BLOCK = 1 << 18
 MOST_BYTES_BETWEEN_RUNS = 1 << 27
 _MOST_BLOCKS = 32
+# From here on calloc always gives untouched pages, which a sparse user never pays for.
+_SMALLEST_LAZY_ZEROS = 1 << 25
 
 _NEW, _BEGIN, _END = "vitrify_new_large", "vitrify_begin_run", "vitrify_end_run"
 
@@ -26,9 +28,9 @@ _NEW, _BEGIN, _END = "vitrify_new_large", "vitrify_begin_run", "vitrify_end_run"
 _COUNT, _BYTES, _IS_RUNNING, _BLOCKS = 0, 8, 16, 32
 
 
-def new_large(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:
-    """Like `new_ndarray` with no data."""
-    return f.call_external(_NEW, PTR, dtype, rank, sizes)
+def new_large(f: Function, dtype: Value, rank: Value, sizes: Value, zeroed: Value) -> Value:
+    """Like `new_ndarray` with no data. New pages of zeros stay untouched, as `np.zeros` has it."""
+    return f.call_external(_NEW, PTR, dtype, rank, sizes, zeroed)
 
 
 def is_used_by(module: Module) -> bool:
@@ -57,7 +59,7 @@ def _block(f: Function, position: Value | int) -> Value:
 
 
 def _context(f: Function) -> Value:
-    return f.load(PTR, f.offset(f.module.external("own_handler"), _Handler.context.offset))
+    return f.load(PTR, f.offset(f.module.external("numpy_handler"), _Handler.context.offset))
 
 
 @helper(PTR, I64, attributes=QUICKLY_COMPILED)
@@ -77,14 +79,33 @@ def _shrink_to(f: Function, limit: Value) -> None:
         f.call_external("numpy_free", VOID, _context(f), _remove(f, 0), size)
 
 
+@helper(PTR, I64, attributes=QUICKLY_COMPILED)
+def _find_block(f: Function, size: Value) -> Value:
+    """The newest block of this size. If there is none, makes room for one and gives null."""
+    with f.loop(-1, start=_read(f, _COUNT) - 1, step=-1) as position:
+        fits = f.load(I64, _block(f, position) + 8) == size
+        with f.if_(fits):
+            f.ret(_remove(f, position))
+    _shrink_to(f, _read(f, _BYTES) - size)
+    return NULL
+
+
 def _define_allocate(module: Module) -> None:
     f = module.function("allocate", PTR, [PTR, I64], attributes=QUICKLY_COMPILED)
     context, size = f.arguments
-    with f.loop(-1, start=_read(f, _COUNT) - 1, step=-1) as position:  # noqa: SIM117
-        with f.if_(f.load(I64, _block(f, position) + 8) == size):
-            f.ret(_remove(f, position))
-    _shrink_to(f, _read(f, _BYTES) - size)
-    f.ret(f.call_external("numpy_allocate", PTR, context, size))
+    with f.if_((block := _find_block(f, size)) == NULL):
+        f.ret(f.call_external("numpy_malloc", PTR, context, size))
+    f.ret(block)
+
+    f = module.function("allocate_zeros", PTR, [PTR, I64], attributes=QUICKLY_COMPILED)
+    context, size = f.arguments
+    is_cleared, is_new = f.if_else(size < _SMALLEST_LAZY_ZEROS)
+    with is_cleared, f.if_((block := _find_block(f, size)) != NULL):
+        f.memset(block, 0, size)
+        f.ret(block)
+    with is_new:
+        _shrink_to(f, _read(f, _BYTES) - size)
+    f.ret(f.call_external("numpy_calloc", PTR, context, size, llvm.const(I64, 1)))
 
 
 def _define_free(module: Module) -> None:
@@ -105,18 +126,24 @@ def _define_free(module: Module) -> None:
 
 
 def _define_new(module: Module) -> None:
-    f = module.function(_NEW, PTR, [PTR, I32, PTR], attributes=QUICKLY_COMPILED)
+    f = module.function(_NEW, PTR, [PTR, I32, PTR, BOOL], attributes=QUICKLY_COMPILED)
+    dtype, rank, sizes, zeroed = f.arguments
 
     def use(handler: Value) -> Value:
         return f.call_external("PyDataMem_SetHandler", PTR, handler)
 
-    previous = use(module.external("own_capsule"))
+    previous = use(f.select(zeroed, module.external("zeroing"), module.external("plain")))
     with f.if_(previous == NULL):
         f.ret(NULL)
     # An allocator that the user has chosen stays in charge.
-    with f.if_(previous != f.load(PTR, module.external("PyDataMem_DefaultHandler"))):
+    is_foreign = previous != f.load(PTR, module.external("PyDataMem_DefaultHandler"))
+    with f.if_(is_foreign):
         cpython.drop(f, use(previous))
-    array = new_ndarray(f, *f.arguments, NULL, 0)
+    array = new_ndarray(f, dtype, rank, sizes, NULL, 0)
+    with f.if_(is_foreign & zeroed & (array != NULL)):
+        count = f.call_external("PyArray_MultiplyList", I64, sizes, rank)
+        itemsize = cpython.field(f, I64, dtype, cpython.DTYPE_ITEM_SIZE)
+        f.memset(cpython.field(f, PTR, array, cpython.ARRAY_DATA), 0, count * itemsize)
     cpython.drop(f, use(previous))
     cpython.drop(f, previous)
     f.ret(array)
@@ -152,15 +179,17 @@ def symbols() -> dict[str, int]:
     numpy = cpython.numpy_symbols()
     default = ctypes.py_object.from_address(numpy["PyDataMem_DefaultHandler"]).value
     theirs = _Handler.from_address(cpython.capsule_pointer(default, _CAPSULE_NAME))
-    own = _Handler.from_buffer_copy(theirs)
-    capsule = cpython.new_capsule(ctypes.addressof(own), _CAPSULE_NAME)
-    needed = {
-        "numpy_allocate": theirs.malloc,
-        "numpy_free": theirs.free,
-        "own_handler": ctypes.addressof(own),
-        "own_capsule": id(capsule),
+    handlers = {name: _Handler.from_buffer_copy(theirs) for name in ("plain", "zeroing")}
+    capsules = {
+        name: cpython.new_capsule(ctypes.addressof(handler), _CAPSULE_NAME)
+        for name, handler in handlers.items()
     }
+    needed = {name: id(capsule) for name, capsule in capsules.items()}
+    needed |= {f"numpy_{name}": getattr(theirs, name) for name in ("malloc", "calloc", "free")}
+    needed["numpy_handler"] = ctypes.addressof(theirs)
     library = llvm.compile_module(module, numpy | needed, level=0)
-    own.name, own.malloc, own.free = b"vitrify", library["allocate"], library["take_back"]
-    cpython.keep_forever((library, own, capsule, _CAPSULE_NAME))
+    for handler, allocate in zip(handlers.values(), ("allocate", "allocate_zeros"), strict=True):
+        handler.name = b"vitrify"
+        handler.malloc, handler.free = library[allocate], library["take_back"]
+    cpython.keep_forever((library, handlers, capsules, _CAPSULE_NAME))
     return {name: library[name] for name in (_NEW, _BEGIN, _END)}

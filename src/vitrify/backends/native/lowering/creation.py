@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 from vitrify import ops
 from vitrify.backends.native import layouts
-from vitrify.backends.native.allocation import require_possible
+from vitrify.backends.native.allocation import allocate_zeros, require_possible
 from vitrify.backends.native.cpython import ARRAY_DATA, field
-from vitrify.backends.native.elements import Element, store_element
+from vitrify.backends.native.elements import Element, parts, store_element
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import fill
 from vitrify.backends.native.llvm import FALSE, I64, PTR, TRUE, Value, const
@@ -44,6 +46,17 @@ def _layout_like(frame: Frame, dtype: DType, prototype: Tensor) -> Layout:
     return layouts.like_copy(frame, prototype.shape, dtype.itemsize, [prototype])
 
 
+def _filled(lowering: Lowering, node: Node, shape: Sizes, layout: Layout, value: Element) -> Tensor:
+    dtype, known = array(node.result).dtype, [part.constant for part in parts(value)]
+    is_zero = all(
+        number is not None and number == 0 and math.copysign(1, number) > 0 for number in known
+    )
+    if is_zero and node not in lowering.fusion.sinks:
+        escapes = lowering.memory.escapes(node.result)
+        return allocate_zeros(lowering.frame, dtype, shape, layout, escapes=escapes)
+    return _repeating(dtype, shape, layout, value)
+
+
 @lowers(ops.EMPTY)
 def empty(lowering: Lowering, node: Node, *shape: Value) -> Array:
     return lowering.allocate(
@@ -54,7 +67,7 @@ def empty(lowering: Lowering, node: Node, *shape: Value) -> Array:
 @lowers(ops.FULL)
 def full(lowering: Lowering, node: Node, value: Element, *shape: Value) -> Tensor:
     dtype = array(node.result).dtype
-    return _repeating(dtype, shape, _new_layout(lowering.frame, dtype, shape), value)
+    return _filled(lowering, node, shape, _new_layout(lowering.frame, dtype, shape), value)
 
 
 @lowers(ops.EMPTY_LIKE)
@@ -66,7 +79,9 @@ def empty_like(lowering: Lowering, node: Node, prototype: Tensor) -> Array:
 @lowers(ops.FULL_LIKE)
 def full_like(lowering: Lowering, node: Node, prototype: Tensor, value: Element) -> Tensor:
     dtype = array(node.result).dtype
-    return _repeating(dtype, prototype.shape, _layout_like(lowering.frame, dtype, prototype), value)
+    return _filled(
+        lowering, node, prototype.shape, _layout_like(lowering.frame, dtype, prototype), value
+    )
 
 
 @lowers(ops.IOTA)
