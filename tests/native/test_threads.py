@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from graphs import numbers, sketch
+from random_graphs import assert_same_run, random_graph
 
 from vitrify.backends import native, reference
+from vitrify.backends.native.kernels import pieces
 from vitrify.backends.native.threads import jobs
 from vitrify.backends.native.threads.count import thread_count
 
@@ -61,6 +63,22 @@ def test_pieces_cover_known_sizes(name, shape):
     graph = sketch(BODIES[name], x := numbers(shape))
     (expected,) = reference.compile_graph(graph)(x)
     np.testing.assert_array_equal(native.compile_graph(graph)(x)[0], expected)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("VITRIFY_TEST_PROGRAMS", 15))))
+def test_random_programs_in_the_smallest_pieces(monkeypatch, seed):
+    table = jobs.table
+
+    def inflated(task, combine, elements, cost, levels):
+        return table(task, combine, elements, cost << 16, levels)
+
+    monkeypatch.setattr(jobs, "table", inflated)
+    monkeypatch.setattr(jobs, "LEAST_WORK", 0)
+    monkeypatch.setattr(jobs, "SMALLEST_PIECE", 0)
+    for name in ("_SHORTEST_RUN", "_SHORTEST_VECTOR", "_SHORTEST_STRIP"):
+        monkeypatch.setattr(pieces, name, 1)
+    graph = random_graph(seed)
+    assert_same_run(graph, native.compile_graph(graph), seed)
 
 
 def test_only_large_kernels_are_spread():
