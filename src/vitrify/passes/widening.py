@@ -136,6 +136,8 @@ class _WideBody:
         # Slices along rows already make good loops, and several sinks would need temporaries.
         self.sinks += len(wide.results)
         need(self.walks_across if self.has_arrays else self.walks_memory and self.sinks == 1)
+        if not self.has_arrays:
+            self.guard.require("less_equal", _FEWEST_TRIPS, self.trips())
         self.guard.require_independent(self.footprints)
         return wide
 
@@ -369,9 +371,12 @@ class _WideBody:
 
     def require_modest(self, shape: Sequence[Value]) -> None:
         need(len(shape) == 1)
-        start, stop = self.outer.lookup_all(self.loop.operands[:2])
-        for size in (self.guard.exact("subtract", stop, start), *shape):
+        for size in (self.trips(), *shape):
             self.guard.require("less_equal", size, _LONGEST_SIDE)
+
+    def trips(self) -> Value:
+        start, stop = self.outer.lookup_all(self.loop.operands[:2])
+        return self.guard.exact("subtract", stop, start)
 
     def total(self, terms: _Wide, name: str) -> _Wide:
         need(terms.varies)

@@ -16,7 +16,7 @@ from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import reductions
 from vitrify.backends.native.kernels.kernel import Kernel, launch
 from vitrify.backends.native.kernels.nest import Nest, Step, Stream
-from vitrify.backends.native.llvm import Type, Value, host
+from vitrify.backends.native.llvm import FALSE, Type, Value, host
 from vitrify.backends.native.tensors import (
     ONE,
     ZERO,
@@ -32,6 +32,7 @@ _LINES = 4
 # A long sum is made of blocks this long, as in BLAS.
 _BLOCK = 2048
 _MOST_BANDS, _LEAST_LINES_IN_A_BAND = 16, 64
+_LEAST_ELEMENTS_IN_BANDS = 1 << 17
 
 
 def multiply(frame: Frame, matrix: Tensor, vector: Tensor, target: Array, summed: int) -> None:
@@ -47,17 +48,26 @@ def multiply(frame: Frame, matrix: Tensor, vector: Tensor, target: Array, summed
         if summed == 0:
             lines.clear(out)
         combine = lines.dot if summed else lines.add
-        lines.in_groups(ZERO, k.extent(0), lambda group: combine(group, factors, out))
+        lines.in_groups(k.extent(0), lambda group: combine(group, factors, out))
 
     launch(nest, body, [(0, 1)], [summed], parallel=True)
 
 
-def multiply_both_ways(
-    frame: Frame, matrix: Array, right: Array, left: Array | None, results: tuple[Array, Array]
-) -> None:
-    """`matrix @ right` and `left @ matrix`, in one pass. With no `left`, the first result is it.
+def suits_bands(frame: Frame, matrix: Array) -> Value:
+    """Whether `vector @ matrix` is large enough to share among threads by rows."""
+    (rows, columns), ranges = matrix.shape, frame.ranges
+    if ranges.of(rows)[1] * ranges.of(columns)[1] <= _LEAST_ELEMENTS_IN_BANDS:
+        return FALSE
+    return (rows >= 4 * _LEAST_LINES_IN_A_BAND) & (rows * columns > _LEAST_ELEMENTS_IN_BANDS)
 
-    Threads take bands of rows, each of which has a partial sum of the second result.
+
+def multiply_in_bands(
+    frame: Frame, left: Array, matrix: Array, target: Array, also: tuple[Array, Array] | None = None
+) -> None:
+    """`target = left @ matrix`. Threads take bands of rows, each with a partial sum of its own.
+
+    `also` has a vector and a target for `matrix @ vector` in the same pass. `left` may be that
+    target.
     """
     f, dtype, (rows, columns) = frame.f, matrix.dtype, matrix.shape
     bands = f.minimum(f.maximum(rows // _LEAST_LINES_IN_A_BAND, 2), _MOST_BANDS)
@@ -74,26 +84,26 @@ def multiply_both_ways(
         return Array(dtype, sizes, Layout(strides, (0, 1, 2)), array.base, array.offset)
 
     nest = Nest(frame, shape)
-    dots = nest.write(banded(results[0]))
+    dots = also and (nest.read(also[0]), nest.write(banded(also[1])))
     sums = nest.write(array_view(f, partial, (bands, ONE, columns), placed([0, 2])))
-    entries, across = nest.read(banded(matrix)), nest.read(right)
-    weights = nest.read(banded(results[0] if left is None else left))
+    entries, weights = nest.read(banded(matrix)), nest.read(banded(left))
 
     def body(k: Kernel) -> None:
         lines = _Lines(k, part_type(dtype), entries)
 
-        def both(group: list[Value]) -> None:
-            lines.dot(group, across, dots)
+        def visit(group: list[Value]) -> None:
+            if dots:
+                lines.dot(group, *dots)
             lines.add(group, weights, sums)
 
         with k.over([0]):
             lines.clear(sums)
             passed = (k.index[0] + k.take(k.loops[0].start)) * k.extent(1)
             count = k.f.minimum(k.f.maximum(k.take(rows) - passed, 0), k.extent(1))
-            lines.in_groups(ZERO, count, both)
+            lines.in_groups(count, visit)
 
     launch(nest, body, [(0, 1, 2)], [1, 2], parallel=True)
-    total = array_view(f, results[1], (ONE, columns), placed([1]))
+    total = array_view(f, target, (ONE, columns), placed([1]))
     reductions.reduce(frame, "add", partial, [0], total, pairwise=False)
 
 
@@ -105,10 +115,10 @@ class _Lines:
         self.inner = len(k.loops) - 1
         self.lanes = 1 if k.is_strided else host().vector_bytes // type.size
 
-    def in_groups(self, start: Value, stop: Value, visit: Callable[[list[Value]], None]) -> None:
+    def in_groups(self, stop: Value, visit: Callable[[list[Value]], None]) -> None:
         f, rolled = self.f, [self.f.module.loop_hint("unroll.disable")]
-        rest = stop - (stop - start) % _LINES
-        with f.loop(rest, start=start, step=_LINES, hints=rolled) as first:
+        rest = stop - stop % _LINES
+        with f.loop(rest, step=_LINES, hints=rolled) as first:
             visit([first + line for line in range(_LINES)])
         if not rest.same(stop):
             with f.loop(stop, start=rest, hints=rolled) as line:

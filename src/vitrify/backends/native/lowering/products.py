@@ -84,9 +84,9 @@ def both_ways(
         lowering.allocate(result, (size,), layouts.dense((size,), matrix.dtype.itemsize))
         for result, size in zip(node.results, matrix.shape, strict=True)
     )
-    right = replace(right, shape=matrix.shape[1:])
+    also = replace(right, shape=matrix.shape[1:]), first
     with lowering.frame.scope():
-        matrix_vector.multiply_both_ways(lowering.frame, matrix, right, left, (first, second))
+        matrix_vector.multiply_in_bands(lowering.frame, left or first, matrix, second, also)
     return [first, second]
 
 
@@ -102,7 +102,11 @@ def _multiply_vector(
 ) -> None:
     if _is_by_columns(matrix):
         matrix, axis = view(frame.f, matrix, matrix.shape[::-1], placed([1, 0])), 1 - axis
-    matrix_vector.multiply(frame, matrix, vector, target, axis)
+    whole = partial(matrix_vector.multiply, frame, matrix, vector, target, axis)
+    if axis == 1 or not (isinstance(matrix, Array) and isinstance(vector, Array)):
+        return whole()
+    in_bands = partial(matrix_vector.multiply_in_bands, frame, vector, matrix, target)
+    _choose(frame, matrix_vector.suits_bands(frame, matrix), in_bands, whole)
 
 
 def _result_layout(frame: Frame, shape: Sizes, left: Tensor, right: Tensor) -> Layout:
