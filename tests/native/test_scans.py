@@ -4,7 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, llvm_ir, op_names
+from eager_runs import assert_like_eager, c_ordered_graph, llvm_ir, op_names
+
+import vitrify
+from vitrify.backends import native
 
 
 def places(x):
@@ -74,3 +77,42 @@ def test_values_on_the_edges_of_bins(dtype):
     x = np.concatenate([edges, np.nextafter(edges, 0)]).astype(dtype)
     assert_like_eager(counts, [x])
     assert "gather" not in op_names(counts, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_extremes_of_special_values(dtype):
+    def extremes(x):
+        return x.max(1), x.min(1), np.fmax.reduce(x, 1), x.max(0), x[:, :3].max(1)
+
+    info = np.finfo(dtype)
+    x = np.ones((6, 700), dtype)
+    x[0, 1::2], x[0, ::2], x[1, 333], x[2, -1], x[3] = np.inf, -np.inf, np.nan, np.nan, np.nan
+    x[4, ::2], x[5] = info.max, info.smallest_subnormal
+    assert_like_eager(extremes, [x], [x[[0, 4, 5, 5, 5, 5]]])
+
+
+def test_a_choice_in_place_is_a_plain_store():
+    def clamp(x, y):
+        np.maximum(x, y, out=x)
+        y[x > 1] = 0
+        return y.min(0)
+
+    case = np.random.default_rng(0).normal(size=(2, 40, 300))
+    assert "maskmov" not in native.assembly(c_ordered_graph(clamp, *case))
+    assert_like_eager(clamp, list(case))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_of_one_half(dtype):
+    def powers(x):
+        return x**-1.5, x**-0.5, x**1.5
+
+    info = np.finfo(dtype)
+    sizes = np.array([0, info.smallest_subnormal, info.tiny, 0.3, 4, 77, info.max, np.inf], dtype)
+    x = np.concatenate([sizes, -sizes, np.geomspace(info.tiny, info.max / 2, 500, dtype=dtype)])
+    with np.errstate(all="ignore"):
+        wanted = powers(x)
+    for mine, theirs in zip(vitrify.to_static(powers)(x), wanted, strict=True):
+        slack = 4 * info.eps, 4 * info.smallest_subnormal
+        np.testing.assert_allclose(mine, theirs, *slack)
+        assert not np.signbit(mine[mine == 0]).any()

@@ -72,6 +72,10 @@ _CONSTANT_POWERS: dict[float | None, FloatRule] = {
     2: lambda e, x: x * x,
     3: lambda e, x: x * x * x,
     4: lambda e, x: (square := x * x) * square,
+    # Adding 0 makes -0.0 positive, as it is to `pow`.
+    -1.5: lambda e, x: (inverse := 1 / (x + 0)) * e.sqrt(inverse),
+    -0.5: lambda e, x: e.select(x == -inf, 0, 1 / e.sqrt(x + 0)),
+    1.5: lambda e, x: e.select(x == -inf, inf, x * e.sqrt(x)),
 }
 
 

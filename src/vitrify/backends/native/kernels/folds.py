@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from vitrify.backends.native.elements import (
 from vitrify.backends.native.kernels import masks
 from vitrify.backends.native.kernels.kernel import Kernel
 from vitrify.backends.native.kernels.nest import Step
-from vitrify.backends.native.llvm import Function, Value, const, host, integer
+from vitrify.backends.native.llvm import Function, Value, const, host
 from vitrify.ir import DType
 from vitrify.ops import UFUNCS
 
@@ -27,6 +29,7 @@ _EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 _RUN = 8
 # A body that costs this much holds a call, and so stays scalar.
 _CALLS = 100
+_LONG = 512
 
 
 class Register:
@@ -62,9 +65,21 @@ def fold(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> Elem
     if levels and ufunc in _EXTREMES and dtype.kind == "f":
         return _extreme(k, levels, step, ufunc, dtype)
     total = Register(k.f, identity(ufunc, dtype))
-    with k.over(levels):
+    with _interleaved(k, levels):
         total.set(emit_element(k.f, ufunc, dtype, [total.get(), k.evaluate(step)]))
     return total.get()
+
+
+@contextmanager
+def _interleaved(k: Kernel, levels: range) -> Iterator[None]:
+    """Runs the loops with enough totals in flight for a cheap body that waits on the last."""
+    extent = k.loops[-1].extent.constant if levels else 0
+    if (extent is not None and extent < _LONG) or k.cost > 8 or k.is_strided:
+        with k.over(levels):
+            yield
+        return
+    with k.over(levels[:-1]), k.along(levels[-1], 0, k.extent(levels[-1]), k.hints(interleave=4)):
+        yield
 
 
 def _accumulators(k: Kernel, dtype: DType) -> tuple[int, int]:
@@ -86,22 +101,25 @@ def _sum(k: Kernel, levels: range, step: Step, dtype: DType) -> Element:
     block = _RUN * (1 if k.cost >= _CALLS else lanes * copies)
     extent = k.extent(innermost)
 
-    def sum_block(start: Value | int, stop: Value) -> Element:
+    hints = k.hints(width=lanes, interleave=copies)
+
+    def sum_block(count: Value) -> Element:
         partial = Register(f, zero)
-        with k.along(innermost, start, stop, k.hints(width=lanes, interleave=copies)):
+        with k.along(innermost, 0, count, hints):
             terms = zip(parts(partial.get()), parts(k.evaluate(step)), strict=True)
             with f.fast_math("reassoc contract"):
                 partial.set(from_parts([so_far + term for so_far, term in terms]))
         return partial.get()
 
     if len(levels) == 1 and extent.constant is not None and extent.constant <= block:
-        return sum_block(0, extent)
+        return sum_block(extent)
     total, error = Register(f, zero), Register(f, zero)
     flags = masks.guard(k, step, masks.is_zero)
     with k.over(levels[:-1]), f.loop(extent, step=block, hints=k.rolled()) as start:
         if flags:
             masks.skip_if_idle(k, flags, start, block)
-        subtotal = sum_block(start, start + f.minimum(extent - start, block))
+        with k.narrowed(start, f.minimum(extent - start, block)):
+            subtotal = sum_block(k.extent(innermost))
         columns = zip(parts(total.get()), parts(error.get()), parts(subtotal), strict=True)
         totals, errors = zip(*(_add_exactly(*column) for column in columns), strict=True)
         total.set(from_parts(totals))
@@ -121,16 +139,20 @@ def _add_exactly(total: Value, error: Value, term: Value) -> tuple[Value, Value]
 def _extreme(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> Element:
     """Finds the extreme of the numbers, and notes apart whether the answer is NaN."""
     f, type, largest = k.f, part_type(dtype), "max" in ufunc
-    skips_nan, flag = ufunc.startswith("f"), integer(type.bits, True)
+    skips_nan = ufunc.startswith("f")
     worst = const(type, -math.inf if largest else math.inf)
-    best, seen = f.variable(type, worst), f.variable(flag, 0)
+    best, seen = f.variable(type, worst), f.variable(type, 0)
     lanes, copies = _accumulators(k, dtype)
     hints = k.hints(width=lanes, interleave=copies)
     with k.over(levels[:-1]), k.along(levels[-1], 0, k.extent(levels[-1]), hints):
         (x,) = parts(k.evaluate(step))
-        seen.set(seen.get() | f.select(x == x if skips_nan else x != x, const(flag, -1), 0))
-        number = f.select(x > worst if largest else x < worst, x, worst)
+        # Unlike flags, a sum stays in the lanes of `x`. One of squares is NaN only if a term is.
+        with f.fast_math("reassoc nsz contract"):
+            seen.set(seen.get() + (f.select(x == x, const(type, 1), 0) if skips_nan else x * x))
+        # Where a NaN is let in, it spoils only a `best` that is not used.
+        number = f.select(x > worst if largest else x < worst, x, worst) if skips_nan else x
         name = f"llvm.{'maxnum' if largest else 'minnum'}.{type.suffix}"
         callee = f.module.declare(name, type, [type, type])
         best.set(f.emit(type, f"call nnan nsz {type} {callee.ref}({best.get()}, {number})"))
-    return f.select(seen.get() == 0 if skips_nan else seen.get() != 0, math.nan, best.get())
+    total = seen.get()
+    return f.select(total == 0 if skips_nan else total != total, math.nan, best.get())

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TypeAlias
 
 from vitrify.backends.native.elements import Element, from_parts, load_element, parts
@@ -16,6 +17,7 @@ from vitrify.backends.native.kernels.nest import Nest, Step, Stream
 from vitrify.backends.native.kernels.pieces import Combine, Pieces, in_stints
 from vitrify.backends.native.kernels.schedule import Loop
 from vitrify.backends.native.llvm import (
+    I64,
     PTR,
     TRUE,
     VOID,
@@ -26,6 +28,7 @@ from vitrify.backends.native.llvm import (
     Value,
     Variable,
     binary,
+    coerce,
     poison,
     struct,
 )
@@ -136,9 +139,11 @@ class Kernel:
             yield
 
     @contextmanager
-    def narrowed(self, innermost: Loop) -> Iterator[None]:
-        """Inside, the innermost loop is this part of it."""
-        whole, self.loops = self.loops, [*self.loops[:-1], innermost]
+    def narrowed(self, start: Value, extent: Operand) -> Iterator[None]:
+        """Inside, the innermost loop is this part of it. LLVM does best when it counts from 0."""
+        *outer, inner = whole = self.loops
+        part = replace(inner, start=self.take(inner.start) + start, extent=coerce(extent, I64))
+        self.loops = [*outer, part]
         yield
         self.loops = whole
 

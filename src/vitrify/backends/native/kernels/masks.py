@@ -72,27 +72,40 @@ def counted_by(terms: Tensor) -> Array | None:
     return None
 
 
-@contextmanager
-def each_chosen(k: Kernel, levels: Sequence[int], flags: Stream) -> Iterator[None]:
-    """Runs these loops only where a mask, which is C-contiguous over them, is true."""
+def each_chosen(
+    k: Kernel, levels: Sequence[int], flags: Stream, limit: Value, visit: Callable[[Value], None]
+) -> None:
+    """Runs these loops where a C-contiguous mask is true. `visit` gets the count so far.
+
+    Another thread may have changed the mask since it was counted, so the count stops at `limit`.
+    """
     f = k.f
     if not levels:
-        with f.if_(parts(k.load(flags))[0]):
-            yield
+        with f.if_(parts(k.load(flags))[0] & (limit > 0)):
+            visit(ZERO)
         return
-    level, extent = levels[-1], k.extent(levels[-1])
+    level, extent, seen = levels[-1], k.extent(levels[-1]), f.variable(I64, 0)
     rolled = [f.module.loop_hint("unroll.disable")]
     with k.over(levels[:-1]), f.loop(extent, step=_WORD, hints=rolled) as start:
-        address, bits = k.address(flags) + start, f.variable(I64)
+        address, bits, before = k.address(flags) + start, f.variable(I64), seen.get()
         whole, last = f.if_else(extent - start >= _WORD, likely=True)
         with whole:
             bits.set(_bits(f, address, _WORD))
         with last:
             bits.set(_last_bits(f, address, extent - start))
+        with f.if_(before + f.intrinsic("ctpop", bits.get()) > limit, likely=False):
+            f.break_()
+        if level == len(k.loops) - 1 and not k.is_strided and not k.is_tiny:
+            with f.if_(bits.get() == -1):
+                with k.narrowed(start, _WORD), k.over([level]):
+                    visit(before + k.index[level])
+                seen.set(before + _WORD)
+                f.continue_()
         with f.while_(lambda: bits.get() != 0):
             k.index[level] = start + f.intrinsic("cttz", bits.get(), FALSE)
+            visit(seen.get())
+            seen.set(seen.get() + 1)
             bits.set(bits.get() & (bits.get() - 1))
-            yield
         k.index[level] = ZERO
 
 
@@ -126,5 +139,5 @@ def busy_stretches(k: Kernel, flags: Stream) -> Iterator[None]:
     extent = k.extent(level)
     with k.over(range(level)), f.loop(extent, step=_STRETCH, hints=k.rolled()) as start:
         skip_if_idle(k, flags, start, _STRETCH)
-        with k.along(level, start, start + f.minimum(extent - start, _STRETCH), k.hints()):
+        with k.narrowed(start, f.minimum(extent - start, _STRETCH)), k.over([level]):
             yield

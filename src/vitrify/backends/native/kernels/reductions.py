@@ -12,6 +12,7 @@ from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.pieces import Combine
 from vitrify.backends.native.kernels.schedule import Loop
+from vitrify.backends.native.kernels.sweeps import CHOICES, replace_element
 from vitrify.backends.native.llvm import TRUE, Value
 from vitrify.backends.native.tensors import Array, Order, Tensor, product
 from vitrify.ir import DType
@@ -70,7 +71,10 @@ def reduce(
             )
             if revisits:
                 part = emit_element(k.f, ufunc, dtype, [k.load(stream), part])
-            store_element(k.f, part, k.address(stream))
+            if revisits and ufunc in CHOICES:
+                replace_element(k, part, stream)
+            else:
+                store_element(k.f, part, k.address(stream))
         return None
 
     orders = orders_for(source)

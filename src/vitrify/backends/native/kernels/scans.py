@@ -5,8 +5,6 @@ Where that axis is not the innermost in memory, whole rows advance together, in 
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from vitrify.backends.native.allocation import allocate
@@ -22,12 +20,13 @@ from vitrify.backends.native.kernels.folds import Register, fold, identity
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest, Step
 from vitrify.backends.native.kernels.reductions import first_of_inner_run, with_innermost
+from vitrify.backends.native.kernels.sweeps import replace_element
 from vitrify.backends.native.layouts import dense
 from vitrify.backends.native.llvm import I64, TRUE, Function, Value
 from vitrify.backends.native.tensors import ZERO, Array, Order, Tensor, constants, product
 from vitrify.ir import DType
 
-_BLOCK = 64
+_BLOCK = 128
 _SHORTEST_ROW = 8
 
 
@@ -77,17 +76,17 @@ class _Contest:
     def search_by_blocks(self, k: Kernel, step: Step) -> Value:
         """Finds the best block in vector lanes, and then searches that."""
         f, level = k.f, len(k.loops) - 1
-        whole, extent = k.loops[level], k.extent(level)
+        extent = k.extent(level)
         best, place = Register(f, self.worst), f.variable(I64, 0)
         # The last block reaches to the end, so that the others have a constant length.
         last = f.maximum(extent - 1, 0) & -_BLOCK
         with f.loop(last, step=_BLOCK, hints=k.rolled()) as start:
-            with k.narrowed(replace(whole, start=start, extent=ZERO + _BLOCK)):
+            with k.narrowed(start, _BLOCK):
                 x = fold(k, range(level, level + 1), step, self.extreme, self.dtype)
             wins = self.beats(f, x, best.get())
             place.set(f.select(wins, start, place.get()))
             best.set(_choose(f, wins, x, best.get()))
-        with k.narrowed(replace(whole, start=last, extent=extent - last)):
+        with k.narrowed(last, extent - last):
             x = fold(k, range(level, level + 1), step, self.extreme, self.dtype)
         start = f.select(self.beats(f, x, best.get()), last, place.get())
         return self.search(k, step, start, start + f.minimum(extent - start, _BLOCK))
@@ -114,7 +113,7 @@ def arg_reduce(
         return place if stream is None else None
 
     def find(k: Kernel, extent: Value) -> Value:
-        is_short = extent.constant is not None and extent.constant < 3 * _BLOCK
+        is_short = extent.constant is not None and extent.constant < 2 * _BLOCK
         if is_short or k.is_strided or source.dtype.kind == "c":
             return contest.search(k, step, ZERO, extent)
         return contest.search_by_blocks(k, step)
@@ -140,8 +139,8 @@ def _arg_reduce_by_rows(
             with k.over(range(level, len(k.loops))):
                 x, leader, (place,) = k.evaluate(step), k.load(best), parts(k.load(places))
                 wins = contest.beats(f, x, leader)
-                store_element(f, _choose(f, wins, x, leader), k.address(best))
-                f.store(f.select(wins, k.index[level], place), k.address(places))
+                replace_element(k, _choose(f, wins, x, leader), best)
+                replace_element(k, f.select(wins, k.index[level], place), places)
 
     launch(nest, body, [order], [axis], parallel=True)
 

@@ -10,7 +10,7 @@ from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import masks
 from vitrify.backends.native.kernels.kernel import Kernel, launch
 from vitrify.backends.native.kernels.nest import Nest
-from vitrify.backends.native.llvm import I64, Value
+from vitrify.backends.native.llvm import Value
 from vitrify.backends.native.tensors import (
     Array,
     Gathered,
@@ -53,16 +53,16 @@ def _for_chosen_rows(
     flags = nest.stream(spread)
 
     def body(k: Kernel) -> None:
-        f, levels = k.f, range(len(k.loops))
+        levels = range(len(k.loops))
         covered = [level for level in levels if not k.loops[level].marked]
-        row = f.variable(I64, 0)
-        # Another thread may have changed the mask since it was counted.
-        with masks.each_chosen(k, covered, flags), f.if_(row.get() < k.take(count), likely=True):
-            with k.over(levels[len(covered) :]):
-                visit(k, row.get())
-            row.set(row.get() + 1)
 
-    launch(nest, body, [], trailing, fallback=tuple(range(len(nest.shape))))
+        def whole_row(row: Value) -> None:
+            with k.over(levels[len(covered) :]):
+                visit(k, row)
+
+        masks.each_chosen(k, covered, flags, k.take(count), whole_row)
+
+    launch(nest, body, [tuple(range(len(nest.shape)))], trailing)
 
 
 def compress(frame: Frame, source: Tensor, mask: Array, rows: Array) -> None:

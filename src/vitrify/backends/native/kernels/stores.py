@@ -10,8 +10,18 @@ from vitrify.backends.native.kernels import masks, rows
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
-from vitrify.backends.native.kernels.sweeps import sweep
-from vitrify.backends.native.tensors import Array, Layout, Operand, Tensor, ingredients, substitute
+from vitrify.backends.native.kernels.sweeps import CHOICES, replace_element, sweep
+from vitrify.backends.native.tensors import (
+    Array,
+    Computed,
+    Layout,
+    Operand,
+    Tensor,
+    ingredients,
+    product,
+    same,
+    substitute,
+)
 
 
 def fill(frame: Frame, target: Array, value: Operand) -> None:
@@ -27,14 +37,16 @@ def _fill(frame: Frame, target: Array, value: Operand) -> None:
 
     def body(k: Kernel) -> None:
         def store() -> None:
-            store_element(k.f, k.evaluate(step), k.address(stream))
+            if nest.is_read(stream) and isinstance(value, Computed) and value.name in CHOICES:
+                replace_element(k, k.evaluate(step), stream)
+            else:
+                store_element(k.f, k.evaluate(step), k.address(stream))
 
         if flags := masks.guard(k, step, lambda otherwise: otherwise.stream is stream):
             with masks.busy_stretches(k, flags):
                 store()
         else:
-            may_repeat = target.distinct and not nest.is_read(stream)
-            sweep(k, store, may_repeat=may_repeat, gives_mask=target.dtype.kind == "b")
+            sweep(k, store, target, reads_target=nest.is_read(stream))
 
     launch(nest, body, orders_for(target), parallel=True)
 
@@ -51,6 +63,10 @@ def _assign(frame: Frame, target: Array, value: Operand) -> None:
     if isinstance(value, Array) and nest.streams == [stream]:
         return  # It is already there.
     hazard = reads_what_it_writes(nest, stream)
+    if hazard.constant != 0 and isinstance(value, Array) and _is_one_run(value, target):
+        size = product(target.shape) * target.dtype.itemsize
+        frame.charge(size)
+        return frame.f.memmove(target.data(frame.f), value.data(frame.f), size)
     if hazard.constant != 0 and (repeated := _repeated_parts(value, target)):
         with frame.scope():
             copies = {part: _scratch_copy(frame, part) for part in repeated}
@@ -70,6 +86,10 @@ def _assign(frame: Frame, target: Array, value: Operand) -> None:
         assign_indirectly()
     with apart:
         _fill(frame, target, value)
+
+
+def _is_one_run(source: Array, target: Array) -> bool:
+    return source.is_c_contiguous and target.is_c_contiguous and same(source.shape, target.shape)
 
 
 def _repeated_parts(value: Operand, target: Array) -> list[Array]:

@@ -10,9 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from vitrify.backends.native.elements import part_type
+from vitrify.backends.native.elements import Element, from_parts, part_type, parts, store_element
 from vitrify.backends.native.kernels.kernel import Kernel
-from vitrify.backends.native.llvm import host
+from vitrify.backends.native.kernels.nest import Stream
+from vitrify.backends.native.llvm import host, integer
+from vitrify.backends.native.tensors import Array
+
+# These ops end by choosing one of their operands.
+CHOICES = frozenset(["where", "maximum", "minimum", "fmax", "fmin", "clip"])
 
 _LONGEST_WITH_A_TAIL = 256
 _COSTLIEST_WITH_A_TAIL = 250
@@ -20,7 +25,23 @@ _COSTLIEST_WITH_A_TAIL = 250
 _MASK_LANES, _COSTLIEST_MASK = 16, 12
 
 
-def sweep(k: Kernel, store: Callable[[], None], *, may_repeat: bool, gives_mask: bool) -> None:
+def replace_element(k: Kernel, element: Element, stream: Stream) -> None:
+    """Stores what may be a choice between something new and the element that is there.
+
+    LLVM would make that a masked store, which before AVX-512 can be many times slower than a plain
+    one. It does not once the choice is combined with a zero that it cannot see.
+    """
+    f, values = k.f, parts(element)
+    is_slow = host().is_x86 and not host().has("avx512f") and values[0].type.size >= 4
+    if is_slow and k.loops and not k.is_tiny and not k.is_strided:
+        bits = integer(values[0].type.bits, False)
+        with f.at(f.blocks[0]):
+            zero = f.emit(bits, f"load volatile {bits}, {f.module.data(bytes(8))}")
+        element = from_parts([f.bitcast(f.bitcast(x, bits) ^ zero, x.type) for x in values])
+    store_element(f, element, k.address(stream))
+
+
+def sweep(k: Kernel, store: Callable[[], None], target: Array, *, reads_target: bool) -> None:
     """`store` emits the body."""
     if not k.loops or k.is_strided or k.is_tiny:
         with k.over(range(len(k.loops))):
@@ -28,7 +49,8 @@ def sweep(k: Kernel, store: Callable[[], None], *, may_repeat: bool, gives_mask:
         return
     level = len(k.loops) - 1
     with k.over(range(level)):
-        for start, stop, hints in _stretches(k, may_repeat, gives_mask):
+        may_repeat = target.distinct and not reads_target
+        for start, stop, hints in _stretches(k, may_repeat, target.dtype.kind == "b"):
             with k.along(level, start, k.extent(level) - stop, hints):
                 store()
 
