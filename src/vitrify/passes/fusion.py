@@ -38,12 +38,13 @@ class Path(NamedTuple):
 Site: TypeAlias = tuple[Node, Path]
 
 _GENERATORS = frozenset([ops.FULL, ops.FULL_LIKE, ops.IOTA])
-_PRODUCERS = ELEMENTWISE | _GENERATORS | {ops.COPY, ops.GATHER}
+_PRODUCERS = ELEMENTWISE | _GENERATORS | {ops.COPY, ops.GATHER, ops.CONCATENATE}
 _READ_ONLY_THE_SHAPE = frozenset([ops.SIZE, ops.EMPTY_LIKE, ops.FULL_LIKE])
 _READ_EVERY_OPERAND = ELEMENTWISE | {
     *(ops.COPY, ops.CONCATENATE, ops.COMPRESS, ops.NONZERO),
     *(ops.REDUCE, ops.ARG_REDUCE, ops.ACCUMULATE),
 }
+_STORES = ELEMENTWISE | {ops.ASSIGN, ops.COPY, ops.CONCATENATE}
 _READ_ALL_BUT_THE_FIRST = frozenset([ops.ASSIGN, ops.ASSIGN_MASKED, ops.GATHER, ops.SCATTER])
 
 # Bounds the time LLVM spends on one loop, and the depth of recursion over an expression.
@@ -67,6 +68,7 @@ class Obstacle(enum.Enum):
     TOO_LARGE = "the loop that uses it is already large"
     OTHER_REGION = "it is used inside a branch or loop"
     OVERWRITTEN = "what it is computed from is written before its last use"
+    JOINED = "a concatenation fuses only if it is large, of known sizes, and on its way to a store"
     REPEATED = "it is used several times, and costs more to compute again than to store"
 
 
@@ -183,6 +185,14 @@ def _affordable_work(value: Value, sites: set[Site]) -> int:
     return _MOST_REPEATED_WORK_FOR_A_MASK if array(value).dtype.kind == "b" else _MOST_REPEATED_WORK
 
 
+def _can_be_cut(concatenation: Node, sites: set[Site]) -> bool:
+    """Whether each sink can run once for each piece, and has enough to do to pay for the code."""
+    sizes = [size for piece in concatenation.operands for size in array(piece).shape]
+    count = math.prod(size or 0 for size in array(concatenation.result).shape)
+    is_large = None not in sizes and count > _MOST_ELEMENTS_IN_CACHE
+    return is_large and all(sink.op in _STORES and path.chain == 0 for sink, path in sites)
+
+
 class _Planner:
     """Goes backwards, so that all that is asked of a value is known when its node is reached."""
 
@@ -231,6 +241,8 @@ class _Planner:
             return None
         if demand.is_broadcast:
             return Obstacle.BROADCAST
+        if node.op is ops.CONCATENATE and not _can_be_cut(node, demand.sites):
+            return Obstacle.JOINED
         if not self.has_room(demand):
             return Obstacle.TOO_LARGE
         if any(sink not in positions for sink, _ in demand.sites):

@@ -129,6 +129,14 @@ class Folded(Tensor):
     ufunc: str
 
 
+@dataclass(frozen=True, eq=False)
+class Joined(Tensor):
+    """The pieces, one after another along an axis."""
+
+    pieces: tuple[Tensor, ...]
+    axis: int
+
+
 class Axis(NamedTuple):
     """An index into a source: `start`, plus `step` times the index on the axis `follows`."""
 
@@ -145,28 +153,44 @@ class Viewed(Tensor):
     axes: tuple[Axis, ...]
 
 
-def ingredients(operand: Operand) -> list[Tensor]:
-    """The tensor, and all that it computes from element by element. Each follows its operands."""
+def sources_of(tensor: Tensor) -> list[Tensor]:
+    """What a recipe is made from. A gather counts as made from nothing."""
+    if isinstance(tensor, Computed):
+        return [operand for operand in tensor.operands if isinstance(operand, Tensor)]
+    if isinstance(tensor, Joined):
+        return list(tensor.pieces)
+    return [tensor.source] if isinstance(tensor, Viewed | Folded) else []
+
+
+def upstream(operand: Operand, through: type[Tensor] = Tensor) -> list[Tensor]:
+    """The tensor and all that it is made from `through` such recipes, each after its sources."""
     found: dict[Tensor, None] = {}
 
-    def visit(item: Operand) -> None:
-        if isinstance(item, Tensor) and item not in found:
-            for inner in item.operands if isinstance(item, Computed) else ():
-                visit(inner)
-            found[item] = None
+    def visit(tensor: Tensor) -> None:
+        if tensor not in found:
+            for source in sources_of(tensor) if isinstance(tensor, through) else ():
+                visit(source)
+            found[tensor] = None
 
-    visit(operand)
+    if isinstance(operand, Tensor):
+        visit(operand)
     return list(found)
 
 
-def substitute(operand: Operand, replacements: Mapping[Any, Tensor]) -> Operand:
-    """The same recipe, with some of its ingredients replaced."""
-    new = dict(replacements)
-    for tensor in ingredients(operand):
-        if isinstance(tensor, Computed) and tensor not in new:
+def substitute(recipe: Tensor, replacements: Mapping[Any, Tensor]) -> Tensor:
+    """The same recipe, with some of what it is made from replaced."""
+    new: dict[Tensor, Tensor] = dict(replacements)
+    for tensor in upstream(recipe):
+        if tensor in new or not any(source in new for source in sources_of(tensor)):
+            continue
+        if isinstance(tensor, Computed):
             operands = (new.get(x, x) if isinstance(x, Tensor) else x for x in tensor.operands)
             new[tensor] = replace(tensor, operands=tuple(operands))
-    return new.get(operand, operand) if isinstance(operand, Tensor) else operand
+        elif isinstance(tensor, Joined):
+            new[tensor] = replace(tensor, pieces=tuple(new.get(x, x) for x in tensor.pieces))
+        elif isinstance(tensor, Viewed | Folded):
+            new[tensor] = replace(tensor, source=new[tensor.source])
+    return new.get(recipe, recipe)
 
 
 def product(sizes: Sequence[Value]) -> Value:

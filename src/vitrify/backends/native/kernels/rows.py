@@ -8,7 +8,6 @@ What depends only on the reductions is constant in the loops over a row, and LLV
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import Element, store_element
@@ -25,9 +24,10 @@ from vitrify.backends.native.tensors import (
     Folded,
     Operand,
     Tensor,
-    Viewed,
     array_view,
     placed,
+    substitute,
+    upstream,
     with_trailing_axes,
 )
 
@@ -35,29 +35,8 @@ from vitrify.backends.native.tensors import (
 _WORTH_KEEPING = 6
 
 
-def _sources(tensor: Tensor) -> list[Tensor]:
-    if isinstance(tensor, Computed):
-        return [operand for operand in tensor.operands if isinstance(operand, Tensor)]
-    return [tensor.source] if isinstance(tensor, Viewed | Folded) else []
-
-
-def _in_order(value: Operand) -> list[Tensor]:
-    """All that the value is made from, each after its own sources."""
-    found: dict[Tensor, None] = {}
-
-    def visit(tensor: Tensor) -> None:
-        if tensor not in found:
-            for source in _sources(tensor):
-                visit(source)
-            found[tensor] = None
-
-    if isinstance(value, Tensor):
-        visit(value)
-    return list(found)
-
-
 def folds_in(value: Operand) -> list[Folded]:
-    return [tensor for tensor in _in_order(value) if isinstance(tensor, Folded)]
+    return [tensor for tensor in upstream(value) if isinstance(tensor, Folded)]
 
 
 def either_way(
@@ -76,18 +55,13 @@ def either_way(
 
 
 def _settled(frame: Frame, value: Operand) -> Tensor:
-    new: dict[Tensor, Tensor] = {}
-    for old in _in_order(value):
-        if isinstance(old, Computed):
-            operands = (new[x] if isinstance(x, Tensor) else x for x in old.operands)
-            new[old] = replace(old, operands=tuple(operands))
-        elif isinstance(old, Folded):
-            result = new[old] = allocate(frame, old.dtype, old.shape, old.layout, escapes=False)
-            reduce(frame, old.ufunc, new[old.source], [old.rank - 1], result)
-        else:
-            new[old] = replace(old, source=new[old.source]) if isinstance(old, Viewed) else old
     assert isinstance(value, Tensor)
-    return new[value]
+    results: dict[Tensor, Array] = {}
+    for old in folds_in(value):
+        result = allocate(frame, old.dtype, old.shape, old.layout, escapes=False)
+        reduce(frame, old.ufunc, substitute(old.source, results), [old.rank - 1], result)
+        results[old] = result
+    return substitute(value, results)
 
 
 def _share_rows(sources: list[Tensor], target: Array) -> Value:

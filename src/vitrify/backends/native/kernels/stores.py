@@ -2,31 +2,66 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from vitrify.backends.native import layouts
 from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import store_element
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import masks, rows
+from vitrify.backends.native.kernels import cells, masks, rows
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
 from vitrify.backends.native.kernels.sweeps import CHOICES, replace_element, sweep
 from vitrify.backends.native.tensors import (
+    ZERO,
     Array,
     Computed,
+    Gathered,
+    Joined,
     Layout,
     Operand,
     Tensor,
-    ingredients,
+    array_view,
+    placed,
     product,
     same,
     substitute,
+    upstream,
 )
 
 
 def fill(frame: Frame, target: Array, value: Operand) -> None:
     """`target[...] = value`, for a value that broadcasts and cannot be disturbed by the writes."""
-    rows.either_way(frame, target, value, _fill)
+    joins = _joins_in(value)
+    if not joins or not isinstance(value, Tensor):
+        return rows.either_way(frame, target, value, _fill)
+    if not rows.folds_in(value) and (parts := cells.split(frame.f, target, value)):
+        for part in parts:
+            _fill(frame, *part)
+        return
+    with frame.scope():
+        arrays: dict[Tensor, Array] = {}
+        for joined in joins:
+            result = allocate(frame, joined.dtype, joined.shape, joined.layout, escapes=False)
+            join(frame, result, [substitute(piece, arrays) for piece in joined.pieces], joined.axis)
+            arrays[joined] = result
+        fill(frame, target, substitute(value, arrays))
+
+
+def _joins_in(value: Operand) -> list[Joined]:
+    return [tensor for tensor in upstream(value) if isinstance(tensor, Joined)]
+
+
+def join(frame: Frame, target: Array, pieces: Sequence[Tensor], axis: int) -> None:
+    """Fills the target with the pieces, one after another along an axis."""
+    start = ZERO
+    for piece in pieces:
+        axes = placed(range(piece.rank))
+        axes[axis] = axes[axis]._replace(start=start)
+        fill(frame, array_view(frame.f, target, piece.shape, axes), piece)
+        start += piece.shape[axis]
 
 
 def _fill(frame: Frame, target: Array, value: Operand) -> None:
@@ -53,7 +88,26 @@ def _fill(frame: Frame, target: Array, value: Operand) -> None:
 
 def assign(frame: Frame, target: Array, value: Operand) -> None:
     """Like `fill`, but by way of a temporary where the value overlaps the target."""
-    rows.either_way(frame, target, value, _assign)
+    if not _joins_in(value):
+        rows.either_way(frame, target, value, _assign)
+    elif any(_may_read(tensor, target) for tensor in upstream(value)):
+        _assign_indirectly(frame, target, value, fill)
+    else:
+        fill(frame, target, value)
+
+
+def _may_read(tensor: Tensor, target: Array) -> bool:
+    return isinstance(tensor, Gathered) or (isinstance(tensor, Array) and may_share(tensor, target))
+
+
+def _assign_indirectly(
+    frame: Frame, target: Array, value: Operand, store: Callable[[Frame, Array, Operand], None]
+) -> None:
+    with frame.scope():
+        layout = layouts.dense(target.shape, target.dtype.itemsize, target.layout.order)
+        temporary = allocate(frame, target.dtype, target.shape, layout, escapes=False)
+        store(frame, temporary, value)
+        fill(frame, target, temporary)
 
 
 def _assign(frame: Frame, target: Array, value: Operand) -> None:
@@ -67,18 +121,15 @@ def _assign(frame: Frame, target: Array, value: Operand) -> None:
         size = product(target.shape) * target.dtype.itemsize
         frame.charge(size)
         return frame.f.memmove(target.data(frame.f), value.data(frame.f), size)
-    if hazard.constant != 0 and (repeated := _repeated_parts(value, target)):
+    if (
+        hazard.constant != 0
+        and isinstance(value, Tensor)
+        and (repeated := _repeated_parts(value, target))
+    ):
         with frame.scope():
             copies = {part: _scratch_copy(frame, part) for part in repeated}
             return _assign(frame, target, substitute(value, copies))
-
-    def assign_indirectly() -> None:
-        with frame.scope():
-            layout = layouts.dense(target.shape, target.dtype.itemsize, target.layout.order)
-            temporary = allocate(frame, target.dtype, target.shape, layout, escapes=False)
-            _fill(frame, temporary, value)
-            fill(frame, target, temporary)
-
+    assign_indirectly = partial(_assign_indirectly, frame, target, value, _fill)
     if hazard.constant is not None:
         return assign_indirectly() if hazard.constant else _fill(frame, target, value)
     overlapping, apart = frame.f.if_else(hazard)
@@ -98,7 +149,11 @@ def _repeated_parts(value: Operand, target: Array) -> list[Array]:
     def long_axes(tensor: Tensor) -> int:
         return sum(size.constant != 1 for size in tensor.shape)
 
-    shared = [t for t in ingredients(value) if isinstance(t, Array) and may_share(t, target)]
+    shared = [
+        t
+        for t in upstream(value, through=Computed)
+        if isinstance(t, Array) and may_share(t, target)
+    ]
     return [part for part in shared if long_axes(part) < long_axes(target)]
 
 

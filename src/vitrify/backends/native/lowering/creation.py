@@ -10,7 +10,7 @@ from vitrify.backends.native.allocation import allocate_zeros, require_possible
 from vitrify.backends.native.cpython import ARRAY_DATA, field
 from vitrify.backends.native.elements import Element, parts, store_element
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.stores import fill
+from vitrify.backends.native.kernels.stores import join
 from vitrify.backends.native.llvm import FALSE, I64, PTR, TRUE, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
@@ -19,12 +19,11 @@ from vitrify.backends.native.tensors import (
     Array,
     Computed,
     Counting,
+    Joined,
     Layout,
     Operand,
     Sizes,
     Tensor,
-    array_view,
-    placed,
 )
 from vitrify.ir import DType, Node
 from vitrify.ops.rules import array
@@ -122,7 +121,7 @@ def copy(lowering: Lowering, node: Node, source: Tensor) -> Tensor:
 
 
 @lowers(ops.CONCATENATE)
-def concatenate(lowering: Lowering, node: Node, *pieces: Tensor) -> Array:
+def concatenate(lowering: Lowering, node: Node, *pieces: Tensor) -> Tensor:
     frame, axis, dtype = lowering.frame, node.attributes["axis"], pieces[0].dtype
     sizes, total, overflowed = list(pieces[0].shape), ZERO, FALSE
     for piece in pieces:
@@ -138,10 +137,8 @@ def concatenate(lowering: Lowering, node: Node, *pieces: Tensor) -> Array:
     frame.require(~overflowed, checks.with_message(ValueError, "array is too big"))
     shape = (*sizes[:axis], total, *sizes[axis + 1 :])
     layout = layouts.like_copy(frame, shape, dtype.itemsize, pieces)
-    result, start = lowering.allocate(node.result, shape, layout), ZERO
-    for piece in pieces:
-        axes = placed(range(piece.rank))
-        axes[axis] = axes[axis]._replace(start=start)
-        fill(frame, array_view(frame.f, result, piece.shape, axes), piece)
-        start += piece.shape[axis]
+    if node in lowering.fusion.sinks:
+        return Joined(dtype, shape, layout, pieces, axis)
+    result = lowering.allocate(node.result, shape, layout)
+    join(frame, result, pieces, axis)
     return result
