@@ -6,6 +6,7 @@ runners: the numbers of the result in order, the final arguments, and whether th
     PYTHONPATH=tests python -m differential.onnx_runs FIRST_SEED COUNT
 """
 
+import itertools
 import sys
 from collections import Counter
 
@@ -44,7 +45,8 @@ def status_of_call(judge, call):
     arguments = namespace["CALLS"][call]()
     arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
     is_plain = all(array.flags.c_contiguous and array.flags.writeable for array in arrays)
-    if expected is None or not is_plain or (len(arrays) > 1 and np.shares_memory(*arrays[:2])):
+    overlap = any(np.shares_memory(*pair) for pair in itertools.combinations(arrays, 2))
+    if expected is None or overlap or not is_plain:
         return "skipped"  # A model's inputs are separate tensors in C order.
     names = function.__code__.co_varnames[: len(arguments)]
     specs = [
@@ -56,9 +58,9 @@ def status_of_call(judge, call):
     except vitrify.StagingError:
         return "refused"
     onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
     given = dict(zip(names, map(np.asarray, arguments), strict=True))
     try:
+        session = onnxruntime.InferenceSession(model.SerializeToString())
         outputs = session.run(None, {port.name: given[port.name] for port in session.get_inputs()})
     except Exception as error:
         is_refusal = "another type" in str(error) or "refusal" in str(error)

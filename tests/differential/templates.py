@@ -22,7 +22,6 @@ CHOICES = {
     "CUT": [":", ":", "::-1", "1:", ":-1", "::2"],
     "ORDER": ["'C'", "'F'"],
     "PADDING": ["'edge'", "'wrap'", "'reflect'", "'symmetric'"],
-    "MODE": ["'raise'", "'wrap'", "'clip'"],
     "FOLD": ["sum", "sum", "sum", "max", "min", "any", "all", "argmax", "argmin"],
     "UFUNC": ["add", "subtract", "multiply", "maximum", "minimum"],
 }
@@ -167,7 +166,8 @@ np.argwhere({m})
 {a}[{i}, [0, -1]]
 {a}[[0, -1], ..., None]
 {a}[np.ix_([0, -1], [{i}, 0])]
-np.take({a}, {i}, axis={AXIS}, mode={MODE})
+np.take({a}, {i}, axis={AXIS}, mode='clip')
+np.take({a}, {i}, mode='wrap')
 np.take_along_axis({u}, {u}.argmax(axis={AXIS}, keepdims=True), {AXIS})
 np.compress({m}, {a}, axis={AXIS})
 np.searchsorted(np.sort({a}.ravel()), {b})

@@ -11,6 +11,7 @@ from vitrify.frontends.numpy.arguments import (
     deliver,
     flag,
     integers,
+    larger,
     option,
     smaller,
 )
@@ -55,13 +56,15 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     positions = element(operand(indices))
     need(positions.kind in "biu")
     positions, size = cast(positions, INT64), a.length(index)
+    rows = product(a.shape[:index])
     if option(mode, "raise", "wrap", "clip") != "raise":
-        positions = positions % size if mode == "wrap" else xp.clip(positions, 0, size - 1)
-    if not known(outer := product(a.shape[:index])):  # With nothing to take, no index is checked.
-        positions = element(xp.where(equal(outer, 0), 0, positions))
+        limit, rows = larger(size, 1), product((*a.shape[:index], *a.shape[index + 1 :]))
+        positions = positions % limit if mode == "wrap" else xp.clip(positions, 0, limit - 1)
+    if not known(rows):  # With nothing to take, no index is checked.
+        positions = element(xp.where(equal(rows, 0), 0, positions))
         if not known(size):  # Even index 0 is out of bounds then.
             roomy = (*a.shape[:index], 1, *a.shape[index + 1 :])
-            a = branch(equal(outer + size, 0), lambda: xp.zeros(roomy, a.dtype), lambda: a)
+            a = branch(equal(rows + size, 0), lambda: xp.zeros(roomy, a.dtype), lambda: a)
     taken = a[(*(ALL,) * index, positions)]
     if taken.ndim and not positions.ndim:
         taken = emit(ops.COPY, taken, order="C")
