@@ -26,6 +26,7 @@ from vitrify.staging import (
 from vitrify.staging.choices import narrow
 from vitrify.staging.containers import adopt
 from vitrify.staging.library import Unsupported
+from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.trace import Restart, current, eagerly, refuse, throw
 from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric
 
@@ -112,6 +113,8 @@ def _slot(slot: Any, owner: Any) -> Any:
 
 def _missing(owner: Any, name: str) -> NoReturn:
     cls = kinds.class_of(owner)
+    if cls is GeneratedManager:
+        heap.run_on_host(owner)
     if cls is deque and hasattr(deque, name):
         containers.keep_at_run_time(owner)
     throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))

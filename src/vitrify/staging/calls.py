@@ -18,6 +18,7 @@ from vitrify.staging import (
     branches,
     classes,
     containers,
+    contexts,
     functions,
     heap,
     host,
@@ -85,6 +86,8 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
             return rule.function(*args, **kwargs)
         except Unsupported:
             pass
+    if (manager := contexts.staged_manager(function, args, kwargs)) is not None:
+        return manager
     if type(function) is kinds.CACHE_WRAPPER:
         return functions.call_cached(function, args, kwargs)
     if args and host_effects.is_container_method(function):
@@ -98,6 +101,7 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
     library = current().library
     if type(function) is types.FunctionType:
         if library.is_transparent(function):
+            current().silences_warnings = True
             return call(outside.read(function, outside.FIELD, "__wrapped__"), args, kwargs)
         if functions.is_single_dispatch(function) and args and kinds.class_of(args[0]):
             return call(
@@ -138,13 +142,19 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
 
-    args = tuple(map(containers.without_deque, args))
+    args = _with_lists_for_iterators(function, tuple(map(containers.without_deque, args)))
     args = tuple(apply(prelude.make_list, arg) if type(arg) is Span else arg for arg in args)
     return _with_data(args, kwargs, action)
 
 
-def _is_read_whole(value: Any) -> bool:
-    return hasattr(type(value), "is_staging_iterator")
+def _with_lists_for_iterators(function: Any, args: Args) -> Args:
+    if not host_effects.reads_iterables(function):
+        return args
+    is_iterator = (hasattr(type(arg), "is_staging_iterator") for arg in args)
+    return tuple(
+        apply(prelude.make_list, a) if listed else a
+        for a, listed in zip(args, is_iterator, strict=True)
+    )
 
 
 def _natively_or_on_host(
@@ -178,8 +188,7 @@ def stage_natively(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call, with as much known about its effects and result as can be."""
-    if host_effects.reads_iterables(function):
-        args = tuple(apply(prelude.make_list, a) if _is_read_whole(a) else a for a in args)
+    args = _with_lists_for_iterators(function, args)
     real = function.unbound if isinstance(function, host.ByName) else function
     forecast, use = host_effects.describe(real, args, kwargs)
     if current().handling and host_effects.may_see_exception(real, kwargs):

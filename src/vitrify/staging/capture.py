@@ -16,6 +16,7 @@ from vitrify.staging import calls, heap, host, limits, outside, regions, templat
 from vitrify.staging.guards import Guards, History, Source
 from vitrify.staging.library import Library
 from vitrify.staging.trace import Diverged, Facts, Place, Refusal, Restart, Trace, refuse, tracing
+from vitrify.staging.write_back import write_back_after_loops
 from vitrify.syntax.trees import deep_recursion
 
 _FRAMES_FOR_EACH_CALL = 40
@@ -96,6 +97,8 @@ def _attempt(
             if birth.escaped and type(birth.thing) not in (types.CellType, types.FunctionType):
                 heap.keep_at_run_time(birth)
     guards.finish()
+    if trace.overlay:
+        write_back_after_loops(root)
     return template
 
 

@@ -5,17 +5,92 @@ from __future__ import annotations
 import inspect
 import itertools
 import linecache
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from vitrify.location import Location
-from vitrify.staging import attributes, branches, calls, host, kinds, operators
+from vitrify.staging import (
+    attributes,
+    branches,
+    calls,
+    classes,
+    containers,
+    functions,
+    heap,
+    host,
+    kinds,
+    operators,
+    outside,
+)
 from vitrify.staging.choices import narrow, negate
-from vitrify.staging.trace import check_or_refuse, current, throw
+from vitrify.staging.guards import Source
+from vitrify.staging.prelude import GeneratedManager
+from vitrify.staging.trace import Refusal, check_or_refuse, current, throw
 from vitrify.staging.values import Choice, Staged, is_opaque
+from vitrify.syntax.managers import CannotSplit
 
 
 def _is_transparent(manager: Any) -> bool:
-    return not isinstance(manager, Staged) and current().library.is_transparent(manager)
+    trace = current()
+    is_transparent = not isinstance(manager, Staged) and trace.library.is_transparent(manager)
+    trace.silences_warnings |= is_transparent
+    return is_transparent
+
+
+def staged_manager(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What this call gives, if that is a manager made from a generator that can be staged."""
+    unbound = getattr(function, "unbound", function)
+    name = getattr(getattr(unbound, "__code__", None), "co_qualname", "")
+    if name == "contextmanager.<locals>.helper":
+        generator = attributes.field(function, "__wrapped__")
+    elif name == "_GeneratorContextManagerBase._recreate_cm" and (source := _source_of(args[0])):
+        generator, args, given = (_admitted(source, part) for part in ("func", "args", "kwds"))
+        kwargs = containers.entries_of(given)
+    else:
+        return None
+    if type(generator) is not types.FunctionType or not kinds.is_rewritable(generator):
+        return None
+    code = generator.__code__
+    facts = current().facts
+    if current().place.site in facts.run_time:
+        return None
+    if kinds.is_installed(code.co_filename) or code in facts.host_managers:
+        return None
+    return classes.instantiate(GeneratedManager, generator, args, tuple(kwargs.items()))
+
+
+def _source_of(opaque: Any) -> Source | None:
+    passed = current().guards.passed.items()
+    is_staged = isinstance(opaque, Staged)
+    return next((s for s, staged in passed if is_staged and staged.value is opaque.value), None)
+
+
+def _admitted(source: Source, name: str) -> Any:
+    reads, key = current().guards.reads, (id(source.value), "manager", name)
+    if key not in reads:
+        part = outside.follow(source, outside.FIELD, name)
+        reads[key] = part, outside.admit(part)
+    return reads[key][1]
+
+
+@contextmanager
+def _on_host_if_refused(manager: GeneratedManager) -> Iterator[None]:
+    try:
+        yield
+    except (CannotSplit, Refusal):
+        heap.run_on_host(manager)
+
+
+def _enter_generated(manager: GeneratedManager) -> Any:
+    if manager.leave is not None:  # A second use is an error, which Python reports.
+        heap.run_on_host(manager)
+    with _on_host_if_refused(manager):
+        keywords = dict(manager.keywords)
+        value, leave = functions.invoke(manager.func, manager.args, keywords, as_manager=True)
+    attributes.set_attribute(manager, "leave", leave)
+    return value
 
 
 def _enter_on_host(manager: Any) -> Any:
@@ -39,6 +114,8 @@ def enter(manager: Any) -> Any:
         return branches.for_each_option(manager, enter)
     if _is_transparent(manager):
         return None
+    if type(manager) is GeneratedManager:
+        return _enter_generated(manager)
     if is_opaque(manager):
         return host.call(_enter_on_host, (manager,), {}, None, "__enter__")
     names = ("__enter__", "__exit__") if kinds.is_instance(manager) else ()
@@ -55,6 +132,10 @@ def leave(manager: Any, error: Any) -> Any:
         return branches.for_each_option(manager, lambda option: leave(option, error))
     if _is_transparent(manager):
         return False
+    if type(manager) is GeneratedManager:
+        with _on_host_if_refused(manager):
+            calls.apply(manager.leave, error is not None, error)
+        return error is not None  # It did not raise the error again.
     if is_opaque(manager):
         swallowed = host.call(_exit_on_host, (manager, error), {}, None, "__exit__")
         if error is not None:
@@ -75,9 +156,12 @@ def leave(manager: Any, error: Any) -> Any:
 def warn_of_decorator(manager: Any, decorated: Any) -> None:
     """A context manager that decorates a function has just made host calls."""
     trace = current()
-    is_generated = hasattr(manager, "gen") and hasattr(manager, "func")
-    cls = kinds.class_of(manager) or object
-    name = manager.func.__name__ if is_generated else cls.__name__
+    source = _source_of(manager)
+    real = source.value if source else manager
+    generator = (
+        getattr(real, "func", None) if hasattr(real, "gen") or hasattr(real, "leave") else None
+    )
+    name = getattr(generator, "__name__", (kinds.class_of(manager) or object).__name__)
     where = _decorator_line(inspect.unwrap(decorated), name) or trace.place.location
     if where is not None:
         message = (

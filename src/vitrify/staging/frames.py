@@ -69,6 +69,8 @@ class Frame:
         for name, cell in shared.items():
             if name not in self.free:
                 variables.adopt_cell(cell, self._site_of(name))
+        self.own_names = {id(cell): name for name, cell in self.own.items()}
+        self.kept_by_jumps: set[str] = set()
         self.cells = self.own | shared
         self.state, self.returned = heap.new_cell(Jump.NONE), heap.new_cell(DEAD)
         self.open_loops: dict[Any, tuple[Variables, Callable[[], None] | None]] = {}
@@ -236,6 +238,16 @@ class Frame:
     def _branch(self, condition: Any, dead: Names = ()) -> JumpingBranch:
         return JumpingBranch(condition, self._own_cells(dead), self.state, self.own.values())
 
+    def _guard(self, is_running: Any, dead: Names = ()) -> JumpingBranch:
+        """A branch whose other path has jumped, and so needs only what some jump has kept."""
+
+        def is_needed(thing: Any) -> bool:
+            name = self.own_names.get(id(thing))
+            return name is None or name in self.kept_by_jumps
+
+        cells = self._own_cells(dead)
+        return JumpingBranch(is_running, cells, self.state, self.own.values(), is_needed)
+
     def _is_running(self) -> Any:
         return holds(self.state.cell_contents, lambda jump: jump is Jump.NONE)
 
@@ -245,7 +257,7 @@ class Frame:
 
     @hook
     def guard(self, dead: Names) -> JumpingBranch:
-        return self._branch(self._is_running(), dead)
+        return self._guard(self._is_running(), dead)
 
     @hook
     def jump(self, kind: str, live: Names, value: Any) -> None:
@@ -253,6 +265,7 @@ class Frame:
         if Jump[kind] is Jump.RETURN:
             heap.write_cell(self.returned, value)
             self.trace.returned_at = self.trace.place.location
+        self.kept_by_jumps.update(live)
         for name, cell in self.own.items():
             if name not in live and heap.cell_value(cell) is not DEAD:
                 heap.write_cell(cell, DEAD)
@@ -269,9 +282,9 @@ class Frame:
         groups = Variables(self.state, *map(self._own_cells, (carried, outgoing, dead)))
         at_end = None
         if source:
-            loop, at_end = python_loops.for_loop(groups, source[0], self._branch)
+            loop, at_end = python_loops.for_loop(groups, source[0], self._guard)
         else:
-            loop = python_loops.while_loop(groups, self._branch)
+            loop = python_loops.while_loop(groups, self._guard)
         self.open_loops[loop] = groups, at_end
         return loop
 

@@ -45,7 +45,12 @@ def is_single_dispatch(function: types.FunctionType) -> bool:
     return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
 
 
-def invoke(function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def invoke(
+    function: types.FunctionType,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    as_manager: bool = False,
+) -> Any:
     trace, code = current(), function.__code__
     place = trace.place
     if not is_ours(function):
@@ -57,15 +62,11 @@ def invoke(function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str
     if place.depth > limits.CALL_DEPTH:
         _too_deep()
     try:
-        result = eagerly(_rewritten(function, len(args), kwargs), *args, **kwargs)
+        result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
     except Refusal as refusal:
         where = refusal.error.location
-        if (
-            place.depth
-            and where
-            and where.file == code.co_filename
-            and kinds.is_installed(where.file)
-        ):
+        is_inside = where is not None and where.file == code.co_filename
+        if place.depth and is_inside and kinds.is_installed(code.co_filename):
             # Users cannot act on a refusal inside a library, so its function stays Python.
             trace.facts.host_functions.add(code)
             raise Restart from None
@@ -104,12 +105,14 @@ def _guard_definition(function: types.FunctionType) -> None:
         )
 
 
-def _rewritten(function: types.FunctionType, count: int, kwargs: dict[str, Any]) -> Any:
+def _rewritten(
+    function: types.FunctionType, count: int, kwargs: dict[str, Any], as_manager: bool
+) -> Any:
     original = function.__code__
     if is_rewritten(original):
         return function
     try:
-        code = rewrite(original, function.__globals__)
+        code = rewrite(original, function.__globals__, as_manager)
     except StagingError as error:
         place = current().place
         if place.depth and error.location:

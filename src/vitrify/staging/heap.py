@@ -188,6 +188,12 @@ def keep_at_run_time(birth: Birth) -> None:
     trace.stale = True
 
 
+def run_on_host(manager: Any) -> NoReturn:
+    """Restart, with the generator behind this manager run by real Python."""
+    current().facts.host_managers.add(manager.func.__code__)
+    raise Restart
+
+
 def require_unheld(birth: Birth | None) -> None:
     """Call this where an object would differ from the copy of it in a staged list."""
     if birth and birth.held_by:

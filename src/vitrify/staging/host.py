@@ -6,9 +6,11 @@ import copy
 import dis
 import functools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
+
+import numpy as np
 
 from vitrify import ir, ops
 from vitrify.aliases import recommended_name
@@ -43,6 +45,8 @@ class Invocation:
     ) -> None:
         self.name, self.template, self.arity = name, template, arity
         self.result, self.where = result, where
+        self.is_quiet = result is not None and current().silences_warnings
+        self.overwrites: Hashable = None  # what a later call like this one replaces without a trace
 
     @property
     def plain_callee(self) -> Any:
@@ -79,7 +83,11 @@ class Invocation:
 
     def __call__(self, *operands: Any) -> tuple[Any, ...]:
         try:
-            outcome = self.function(*operands)
+            if self.is_quiet:
+                with np.errstate(all="ignore"):
+                    outcome = self.function(*operands)
+            else:
+                outcome = self.function(*operands)
         except BaseException as error:
             # The back end adds the user's frames; ours and the stand-in's would repeat them.
             own = error.__traceback__ and error.__traceback__.tb_next
@@ -181,9 +189,10 @@ def call(
     return _lift(known.result, iter(results))
 
 
-def store(function: Any, args: tuple[Any, ...], name: str) -> None:
+def store(function: Any, args: tuple[Any, ...], name: str, overwrites: Hashable = None) -> None:
     """A host call that only keeps its arguments somewhere."""
     call(function, args, {}, Forecast(None, pure=False), name, templates.Use.STORED)
+    current().scope.region.nodes[-1].attributes["function"].overwrites = overwrites
 
 
 def disturb() -> None:

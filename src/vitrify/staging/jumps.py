@@ -14,7 +14,7 @@ Such a variable becomes a `Choice` on the same tag as the jump, so each guard se
 from __future__ import annotations
 
 import types
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from vitrify.ir import ScalarType, Value
@@ -35,11 +35,17 @@ class JumpingBranch(Branch):
         dead: Sequence[types.CellType],
         jump: types.CellType,
         variables: Collection[types.CellType],
+        is_needed_if_false: Callable[[types.CellType], bool] = lambda cell: True,
     ) -> None:
         super().__init__(condition, dead)
         self.jump, self.variables = jump, variables
+        self.is_needed_if_false = is_needed_if_false
 
     def join(self, test: Value) -> None:
+        taken, skipped = self.outcomes
+        for key, (thing, _) in taken.writes.items():
+            if not self.is_needed_if_false(thing):
+                skipped.writes[key] = thing, Contents(None, (DEAD,))
         jumps = {option for outcome in self.outcomes for option in _options(outcome, self.jump)}
         cells = [cell for cell in self.variables if len(jumps) > 1 and self._would_widen(cell)]
         if not cells:

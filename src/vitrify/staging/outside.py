@@ -22,10 +22,11 @@ import numpy as np
 from vitrify import ir
 from vitrify.ir import OBJECT, ArrayType, ScalarType, Type, Value
 from vitrify.staging import branches, forms, heap, host, kinds, regions
+from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Input, Source
 from vitrify.staging.library import Forecast
 from vitrify.staging.trace import Restart, Scope, current, refuse
-from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged
+from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged, is_numeric
 
 _STRINGS_SPECIALISED = 8
 _MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
@@ -398,8 +399,12 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         guards.reshaped.add(id(owner))
         guards.require(source_of(owner), f"len({source_of(owner).variable}) == {len(owner)}")
     label = access.label.format(source_of(owner).label, key)
-    host.store(access.put, (owner, key, value), f"writing {label}")
     overlay_key = _overlay_key(owner, access, key)
+    is_plain = type(owner) is not types.MappingProxyType and is_numeric(narrow(value))
+    replaces = is_plain and access.get(owner, key) is not UNBOUND
+    host.store(
+        access.put, (owner, key, value), f"writing {label}", overlay_key if replaces else None
+    )
     if overlay_key not in trace.overlay:
         trace.overlay[overlay_key] = cell = heap.new_cell(UNREAD)
         trace.births[id(cell)].time = 0

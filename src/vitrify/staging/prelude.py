@@ -7,10 +7,21 @@ read from this module is not guarded. Each must do just what its builtin does.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import ContextDecorator
 from typing import Any
 
 IS_PRELUDE = True
 END: Any = object()
+
+
+class GeneratedManager(ContextDecorator):
+    """Stands for what a `contextlib.contextmanager` function gives. `contexts` runs it."""
+
+    def __init__(self, func: Any, args: Any, keywords: Any) -> None:
+        self.func, self.args, self.keywords, self.leave = func, args, keywords, None
+
+    def _recreate_cm(self) -> GeneratedManager:
+        return GeneratedManager(self.func, self.args, self.keywords)
 
 
 def make_list(iterable: Any = ()) -> list[Any]:

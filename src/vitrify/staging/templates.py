@@ -20,6 +20,7 @@ from vitrify.staging import heap, host, kinds, lists, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Namespace
 from vitrify.staging.item_shapes import RecordClass
+from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import current, refuse
 from vitrify.staging.values import (
@@ -146,6 +147,8 @@ class TemplateBuilder:
             return
         if birth.escaped or self.use is Use.CHANGED or (self.use is Use.STORED and repeated):
             heap.keep_at_run_time(birth)
+        if type(thing) is GeneratedManager:
+            heap.run_on_host(thing)
         if type(thing) is Deque and self.use is Use.STORED:
             heap.keep_at_run_time(birth)
         if type(thing) is StagedList:

@@ -72,6 +72,7 @@ class Facts:
     saved_variables: set[Hashable] = field(default_factory=set)  # read after a `try` failed
     run_time: set[Hashable] = field(default_factory=set)  # sites, and ids of outside containers
     shared_cells: dict[Site, bool] = field(default_factory=dict)  # True: host code rebinds it
+    host_managers: set[Any] = field(default_factory=set)  # generators that a `with` cannot stage
     host_functions: set[Any] = field(default_factory=set)  # library code that could not be staged
 
 
@@ -136,6 +137,7 @@ class Trace:
     node_count: int = 0
     host_call_count: int = 0
     effect_count: int = 0  # of host calls that are not pure
+    silences_warnings: bool = False  # the code has set how floating-point errors are reported
     ever_disturbed: bool = False
     stale: bool = False  # a fact was learned that this attempt did not start with
 

@@ -22,7 +22,16 @@ from typing import NoReturn
 
 from vitrify.errors import StagingError
 from vitrify.location import Location
-from vitrify.syntax.protocol import FRAME, Scratch, assign, at, constant, load, method_call
+from vitrify.syntax.protocol import (
+    FRAME,
+    Scratch,
+    assign,
+    at,
+    constant,
+    is_frame_call,
+    load,
+    method_call,
+)
 from vitrify.syntax.trees import copy_tree
 
 Block = list[ast.stmt]
@@ -175,8 +184,12 @@ class Desugarer:
             at(node, assign(swallowed, method_call(FRAME, "exit", load(manager), load(error)))),
             at(node, ast.If(load(swallowed), [], [reraise])),
         ]
-        return [
+        opening: Block = [
             assign(manager, item.context_expr),
             ast.Assign([target], entered) if target else ast.Expr(entered),
-            *self.catch_all(node, self.guarded(body), error, on_error, [at(node, leave)]),
         ]
+        match item.context_expr:
+            case ast.Call(ast.Attribute(_, "entered"), [given]) if is_frame_call(item.context_expr):
+                opening = [assign(manager, given)]  # See `managers`.
+        closing = self.catch_all(node, self.guarded(body), error, on_error, [at(node, leave)])
+        return [*opening, *closing]

@@ -18,6 +18,7 @@ from vitrify.syntax.desugar import Desugarer
 from vitrify.syntax.expression_hooks import ExpressionHooks
 from vitrify.syntax.flatten import STAGING_BUILTINS_NAME, flatten_for_staging
 from vitrify.syntax.liveness import Liveness
+from vitrify.syntax.managers import Splitter
 from vitrify.syntax.protocol import (
     FRAME,
     OPEN_FRAME,
@@ -35,21 +36,23 @@ from vitrify.syntax.trees import deep_recursion
 EXTRA_NAMES = (OPEN_FRAME, STAGING_BUILTINS_NAME)
 
 # By id, because code objects from different files can be equal.
-_rewritten: dict[int, CodeType] = {}
+_rewritten: dict[tuple[int, bool], CodeType] = {}
 
 
 def is_rewritten(code: CodeType) -> bool:
     return OPEN_FRAME in code.co_freevars or FRAME in code.co_freevars
 
 
-def rewrite(code: CodeType, module_globals: dict[str, Any]) -> CodeType:
-    if id(code) not in _rewritten:
-        _rewritten[id(code)] = _rewrite(code, module_globals)
-        weakref.finalize(code, _rewritten.pop, id(code)).atexit = False
-    return _rewritten[id(code)]
+def rewrite(code: CodeType, module_globals: dict[str, Any], as_manager: bool = False) -> CodeType:
+    """With `as_manager`, a generator is split as `managers` says, which may raise `CannotSplit`."""
+    key = id(code), as_manager
+    if key not in _rewritten:
+        _rewritten[key] = _rewrite(code, module_globals, as_manager)
+        weakref.finalize(code, _rewritten.pop, key).atexit = False
+    return _rewritten[key]
 
 
-def _rewrite(code: CodeType, module_globals: dict[str, Any]) -> CodeType:
+def _rewrite(code: CodeType, module_globals: dict[str, Any], as_manager: bool) -> CodeType:
     definition = find_definition(code, module_globals)
     where = Location(code.co_filename, code.co_firstlineno, code.co_name)
     way_out = "Mark the function with @vitrify.not_to_static, so that it stays Python."
@@ -61,8 +64,13 @@ def _rewrite(code: CodeType, module_globals: dict[str, Any]) -> CodeType:
     function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
     strip_annotations(function)
     synthetic = {nested.name for nested in flat.synthetic}
+    rewriter = _Rewriter(where, definition.class_name, synthetic)
+    if as_manager:
+        splitter = Splitter(rewriter.scratch)
+        splitter.function(function)
+        synthetic.add(splitter.leave)
     with deep_recursion():
-        _Rewriter(where, definition.class_name, synthetic).function(function, set(code.co_freevars))
+        rewriter.function(function, set(code.co_freevars))
         ast.fix_missing_locations(function)
         _give_valid_ranges(function)
     try:
