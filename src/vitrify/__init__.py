@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vitrify.api.dispatch import enable_to_static
     from vitrify.api.flatten import flatten
     from vitrify.api.inspecting import op_frequency
+    from vitrify.api.load import load
     from vitrify.api.program import Program
     from vitrify.api.specs import InputSpec
     from vitrify.api.static import not_to_static, to_static
@@ -22,6 +23,7 @@ __all__ = [
     "api_aliases",
     "enable_to_static",
     "flatten",
+    "load",
     "not_to_static",
     "op_frequency",
     "to_static",
@@ -35,6 +37,7 @@ _MODULES = {
     "api_aliases": "aliases",
     "enable_to_static": "api.dispatch",
     "flatten": "api.flatten",
+    "load": "api.load",
     "not_to_static": "api.static",
     "op_frequency": "api.inspecting",
     "to_static": "api.static",

@@ -33,7 +33,7 @@ def work(x):
     return np.tanh(helper(x)).sum(), process()
 
 if __name__ == "__main__":
-    inputs = [np.full(200_000, value) for value in (1.0, -1.0, 0.5, 2.0)]
+    inputs = [np.full(100_000, value) for value in (1.0, -1.0, 0.5, 2.0)]
     want = [work(x)[0] for x in inputs]
     if sys.argv[1] == "joblib":
         got = joblib.Parallel(2)(joblib.delayed(work)(x) for x in inputs)

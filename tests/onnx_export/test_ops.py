@@ -108,6 +108,11 @@ def test_integer_arrays_and_masks(x, index):
     return picked, np.diagonal(x), np.bincount(abs(index)), np.broadcast_to(x[0], (2, 3))
 
 
+@exported(rand(4), rand(7), rand(1))
+def test_one_modulo_a_size(x):
+    return x[1 % len(x)], np.roll(x, 1)
+
+
 @exported((rand(3), rand(3)), (rand(3), rand(1)), (rand(1), rand(3)), (rand(2), rand(3)))
 def test_assignment_broadcasts_one_way(target, value):
     target[:] = value

@@ -7,10 +7,11 @@ import importlib.util
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from vitrify.api.entries import Entry, compile_graph, hide_our_frames
+from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Graph, format_graph
 from vitrify.staging.ports import Ports
@@ -57,6 +58,8 @@ class Program:
     _backend: str | None
     _constants: tuple[str, ...] = ()
     _is_optimized: bool = False
+    _patterns: Patterns = field(kw_only=True)
+    _is_loaded: bool = False
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -67,7 +70,12 @@ class Program:
 
     @functools.cached_property
     def _call(self) -> Callable[..., Any]:
-        return self._entry.bind(compile_graph(self._graph, self._backend), self._reject)
+        graph = self._graph
+        if self._is_loaded:
+            from vitrify.backends.saved.hardening import harden
+
+            graph = harden(graph)
+        return self._entry.bind(compile_graph(graph, self._backend), self._reject)
 
     def _reject(self, /, *args: Any, **kwargs: Any) -> NoReturn:
         label, problem = self._entry.mismatch(args, kwargs) or ("an argument", "has changed")
@@ -103,6 +111,17 @@ class Program:
         from vitrify.api import inspecting
 
         return inspecting.notebook_view(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the program, with copies of its parameters, to one file for `vitrify.load`."""
+        from vitrify.backends.saved.document import Contents, save
+
+        signature = self._arguments.signature
+        try:
+            save(Contents(self._graph, self._ports, signature, self._patterns), path)
+        except StagingError as error:
+            hide_our_frames(error)
+            raise
 
     def to_onnx(self, path: str | os.PathLike[str] | None = None) -> onnx.ModelProto:
         """The program as an ONNX model, which is also written to `path` if one is given."""

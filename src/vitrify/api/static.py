@@ -12,6 +12,7 @@ from vitrify.api import dispatch
 from vitrify.api.entries import BACKENDS, Entry, hide_our_frames
 from vitrify.api.pickling import Picklable
 from vitrify.api.program import Arguments, Program
+from vitrify.backends.saved.patterns import describe
 from vitrify.errors import StagingError
 from vitrify.ir import ScalarType, type_of
 from vitrify.staging.capture import Capture, definition_of
@@ -59,7 +60,10 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         self._dispatcher.warn_of(captured)
         entry, backend = Entry.of(captured, snapshot=True), self._dispatcher.backend
         ports = Ports.of(captured, definition_of(function))
-        return Program(captured.graph, entry, arguments, ports, backend, _constants(captured))
+        constants, patterns = _constants(captured), describe(captured.guards, args, kwargs)
+        return Program(
+            captured.graph, entry, arguments, ports, backend, constants, _patterns=patterns
+        )
 
     @property
     def code(self) -> str:

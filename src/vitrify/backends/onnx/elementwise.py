@@ -21,22 +21,22 @@ def _is_minus_one(y: Tensor) -> Tensor:
     return y.equals(-1) if y.dtype.kind == "i" else y < 0
 
 
-def _fmod(x: Tensor, y: Tensor) -> Tensor:
-    divisor = _divisor(y)
-    return x - x / divisor * divisor
-
-
-def _borrows(left: Tensor, y: Tensor) -> Tensor:
-    return ~left.equals(0) & ((left < 0) ^ (y < 0))
-
-
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
-    left = _fmod(x, y)
-    return where(_borrows(left, y), left + y, left)
+    return x.op("Mod", _divisor(y))
+
+
+def _borrows(x: Tensor, y: Tensor) -> Tensor:
+    """1 where rounding the quotient down differs from truncating it, else 0."""
+    return (~_remainder(x, y).equals(0) & ((x < 0) ^ (y < 0))).cast(x.dtype)
+
+
+def _fmod(x: Tensor, y: Tensor) -> Tensor:
+    # Not `x - x / y * y`, which ONNX Runtime's optimiser rearranges as if it were on floats.
+    return _remainder(x, y) - _borrows(x, y) * y
 
 
 def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    quotient = x / _divisor(y) - _borrows(_fmod(x, y), y).cast(x.dtype)
+    quotient = x / _divisor(y) - _borrows(x, y)
     return where(y.equals(0), 0, where(_is_minus_one(y), -x, quotient))
 
 

@@ -124,6 +124,8 @@ def _index(t: Translator, node: Node, pattern: Pattern) -> Reference:
         elif entry != slice(None):
             reference = reference.view(_slice(t, entry, axis))
         axis += 1
+    if node.op.raises(node):
+        reference.handle()  # A bad index fails the run even if nothing reads the view.
     return reference
 
 
