@@ -78,6 +78,11 @@ class Rewriter:
     def copy(self, node: Node, operands: Sequence[Value], regions: Sequence[Region] = ()) -> Node:
         if not regions:
             operands = [self.defined(operand) for operand in operands]
+            if _keeps_its_types(node, operands):
+                new = Node(node.op, list(operands), dict(node.attributes), [], self.builder.origin)
+                new.results = [Value(old.type, new, old.name) for old in node.results]
+                self.builder.region.nodes.append(new)
+                return new
         new = self.builder.node(node.op, *operands, regions=regions, **node.attributes)
         if always_raises(new):
             raise _RegionEnded
@@ -109,6 +114,16 @@ class Rewriter:
     def unreachable(self) -> None:
         self.builder.node(ops.RAISE, Constant.object(AssertionError("unreachable code has run")))
         raise _RegionEnded
+
+
+def _keeps_its_types(node: Node, operands: Sequence[Value]) -> bool:
+    """Whether inferring again, which is most of a pass's time, could learn nothing."""
+    if not node.results or node.results[0].producer is not node or node.regions:
+        return False
+    return len(operands) == len(node.operands) and all(
+        new is old or (type(new) is type(old) is Value and new.type is old.type)
+        for old, new in zip(node.operands, operands, strict=True)
+    )
 
 
 def value_key(value: Value) -> Hashable:

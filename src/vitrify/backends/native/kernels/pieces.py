@@ -43,7 +43,8 @@ Combine: TypeAlias = Callable[[Function, Element, Element], Element]
 
 # Fewer adjacent elements than this waste the prefetcher, and then the vector unit.
 _SHORTEST_RUN, _SHORTEST_VECTOR = 512, 64
-_SHORTEST_STRIP = 960
+# Short strips of long rows are read much more slowly than whole rows.
+_SHORTEST_STRIP = 1920
 _ENOUGH_PIECES = 16
 
 # A kernel that costs no more for each element takes about as long as a single NumPy call.

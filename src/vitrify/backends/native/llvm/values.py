@@ -10,6 +10,7 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -160,7 +161,12 @@ def const(type: Type, number: int | float) -> Value:
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             number = float(np.float32(number) if type.bits == 32 else number)
         return Value(type, "0x" + struct.pack(">d", number).hex(), constant=number)
-    number = type.wrap(operator.index(number))  # type: ignore[arg-type]
+    return _whole_constant(type, operator.index(number))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=1024)
+def _whole_constant(type: Type, number: int) -> Value:
+    number = type.wrap(number)
     if type is PTR:
         return Value(type, f"inttoptr (i64 {number} to ptr)" if number else "null", None, number)
     return Value(type, str(number), constant=number)

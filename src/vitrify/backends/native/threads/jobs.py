@@ -17,6 +17,7 @@ from collections.abc import Sequence
 
 from vitrify.backends.native.llvm import (
     BOOL,
+    FALSE,
     I8,
     I32,
     I64,
@@ -92,7 +93,10 @@ def _cut(f: Function, job: Value, wanted: Value) -> Value:
     with f.loop(f.load(I64, job + _LEVELS)) as level:
         row = _level(job, level)
         extent, least = f.load(I64, row + _EXTENT), f.load(I64, row + _LENGTH)
-        pieces = _clamp(f, f.minimum(wanted // total.get(), extent // least), 1, extent)
+        pieces = f.maximum(f.minimum(wanted // total.get(), extent // least), 1)
+        # A few pieces go evenly to the usual numbers of threads if they are a power of two.
+        power = 1 << 63 - f.intrinsic("ctlz", pieces, FALSE)
+        pieces = f.select((pieces < _USUAL_PIECES) & (pieces < extent), power, pieces)
         length = _divide_up(extent, pieces)
         length = f.select(least < _GRANULE, length, _divide_up(length, _GRANULE) * _GRANULE)
         f.store(length, row + _LENGTH)
