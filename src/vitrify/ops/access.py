@@ -52,12 +52,15 @@ def STORE(target: Value, value: Value, *indices: Value) -> tuple[()]:
 
 
 def _assign(target: Any, value: Any) -> None:
-    target[...] = np.array(value)
+    target[...] = value
 
 
 @primitive("assign", _assign, _UPDATES, raises=True)
 def ASSIGN(target: Value, value: Value) -> tuple[()]:
-    """`target[...] = value`. The value broadcasts, and has no more axes than the target."""
+    """`target[...] = value`. The value broadcasts, and has no more axes than the target.
+
+    As in NumPy, a vector is copied element by element to one with a stride of the same sign.
+    """
     common_dtype([target, value])
     require(len(numeric(value).shape) <= len(array(target).shape), "the value has too many axes")
     return ()

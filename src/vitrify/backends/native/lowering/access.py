@@ -16,7 +16,7 @@ from vitrify.backends.native.elements import (
     store_element,
 )
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import masks, selections, short_folds, stores
+from vitrify.backends.native.kernels import lines, masks, selections, short_folds, stores
 from vitrify.backends.native.llvm import TRUE, Function, Value, integer
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
@@ -68,7 +68,7 @@ def store(lowering: Lowering, node: Node, target: Array, value: Element, *indice
 def assign(lowering: Lowering, node: Node, target: Array, value: Operand) -> None:
     checks.require_writable(lowering.frame, target)
     checks.require_stretches(lowering.frame, shape_of(value), target.shape)
-    stores.assign(lowering.frame, target, value)
+    lines.assign(lowering.frame, target, value)
 
 
 def _require_in_bounds(frame: Frame, index: Tensor, size: Value, axis: int, unused: Value) -> None:
