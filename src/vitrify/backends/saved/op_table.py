@@ -1,0 +1,95 @@
+"""The ops of format version 1: each one's name in a file, its attributes and its regions.
+
+The names are written out, not taken from `vitrify.ops`, so that the IR can change without the
+format changing. An attribute's kind says how it is stored and which values are let in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from vitrify import ops
+from vitrify.ir import Op
+
+AttributeKind: TypeAlias = str | tuple[str | None, ...]  # a name, or the values that it may have
+
+_ELEMENTWISE = """
+    add subtract multiply divide floor_divide remainder fmod power negative positive absolute
+    fabs sign square reciprocal sqrt cbrt exp exp2 expm1 log log2 log10 log1p logaddexp
+    logaddexp2 sin cos tan arcsin arccos arctan arctan2 hypot sinh cosh tanh arcsinh arccosh
+    arctanh floor ceil trunc rint copysign nextafter signbit heaviside ldexp deg2rad rad2deg isnan
+    isinf isfinite maximum minimum fmax fmin equal not_equal less less_equal greater greater_equal
+    logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert
+    left_shift right_shift bitwise_count gcd lcm conjugate clip where complex real imag erf erfc
+"""
+_REDUCERS = (
+    *("add", "multiply", "maximum", "minimum", "fmax", "fmin", "logical_and", "logical_or"),
+    *("logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"),
+)
+_COMBINERS = (None, "add", "subtract", "multiply", "maximum", "minimum")
+
+
+@dataclass(frozen=True)
+class Schema:
+    op: Op
+    attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
+    regions: int = 0
+
+
+SCHEMAS = {
+    **{name: Schema(ops.ELEMENTWISE[name]) for name in _ELEMENTWISE.split()},
+    "cast": Schema(ops.CAST, {"dtype": "dtype", "python": "optional flag"}),
+    # Views
+    "index": Schema(ops.INDEX, {"pattern": "pattern"}),
+    "size": Schema(ops.SIZE, {"axis": "axis"}),
+    "transpose": Schema(ops.TRANSPOSE, {"axes": "axes"}),
+    "reshape": Schema(ops.RESHAPE),
+    "contiguous": Schema(ops.CONTIGUOUS),
+    "broadcast_to": Schema(ops.BROADCAST_TO),
+    "diagonal": Schema(ops.DIAGONAL),
+    "complex_part": Schema(ops.COMPLEX_PART, {"part": ("real", "imag")}),
+    # New arrays
+    "empty": Schema(ops.EMPTY, {"dtype": "dtype"}),
+    "full": Schema(ops.FULL),
+    "empty_like": Schema(ops.EMPTY_LIKE, {"dtype": "dtype"}),
+    "full_like": Schema(ops.FULL_LIKE),
+    "iota": Schema(ops.IOTA),
+    "literal": Schema(ops.LITERAL, {"contents": "array"}),
+    "pack": Schema(ops.PACK),
+    "copy": Schema(ops.COPY, {"order": ("C", "K")}),
+    "concatenate": Schema(ops.CONCATENATE, {"axis": "axis"}),
+    # Chosen elements
+    "load": Schema(ops.LOAD),
+    "store": Schema(ops.STORE),
+    "assign": Schema(ops.ASSIGN),
+    "gather": Schema(ops.GATHER),
+    "scatter": Schema(ops.SCATTER, {"combine": _COMBINERS}),
+    "compress": Schema(ops.COMPRESS),
+    "assign_masked": Schema(ops.ASSIGN_MASKED),
+    "nonzero": Schema(ops.NONZERO),
+    # Along axes
+    "reduce": Schema(ops.REDUCE, {"ufunc": _REDUCERS, "axes": "axes", "keepdims": "flag"}),
+    "arg_reduce": Schema(ops.ARG_REDUCE, {"kind": ("argmax", "argmin"), "axis": "axis"}),
+    "accumulate": Schema(ops.ACCUMULATE, {"ufunc": _REDUCERS, "axis": "axis"}),
+    "matmul": Schema(ops.MATMUL),
+    # Lists
+    "list_new": Schema(ops.LIST_NEW, {"item": "item type"}),
+    "list_append": Schema(ops.LIST_APPEND),
+    "list_length": Schema(ops.LIST_LENGTH),
+    "list_get": Schema(ops.LIST_GET),
+    "list_set": Schema(ops.LIST_SET),
+    "list_pop": Schema(ops.LIST_POP),
+    "list_join": Schema(ops.LIST_JOIN, {"axis": "axis", "stack": "flag"}),
+    # Control
+    "if": Schema(ops.IF, regions=2),
+    "for": Schema(ops.FOR, regions=1),
+    "while": Schema(ops.WHILE, regions=1),
+    "try": Schema(ops.TRY, regions=2),
+    "raise": Schema(ops.RAISE),
+    "check": Schema(ops.CHECK, {"error": "error", "message": "message"}),
+    "box": Schema(ops.BOX),
+    "host": Schema(ops.HOST, {"function": "call", "pure": "flag"}),
+}
+NAMES = {schema.op: name for name, schema in SCHEMAS.items()}

@@ -1,0 +1,133 @@
+"""Cuts a program's ties to the objects around it, which a file cannot keep.
+
+A write to one is refused. A read that staging repeats after a host call, in case that changed
+the object, is dropped: no call that can be saved changes anything outside.
+
+    host(expect_unchanged, globals, np)    ->
+    w = host(reading, globals, "W")        ->    the parameter W
+"""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vitrify import ir, ops
+from vitrify.backends.saved import names
+from vitrify.backends.saved.copying import GraphCopy
+from vitrify.errors import StagingError
+from vitrify.ir import Constant, Effect, Graph, ListType, Node, Value
+from vitrify.staging import outside
+from vitrify.staging.ports import Port
+from vitrify.staging.templates import Fixed, Hole, Make
+
+_READERS = [access.get for access in vars(outside).values() if isinstance(access, outside.Access)]
+
+
+def _call_of(node: Node) -> Make | None:
+    call: Make | None = getattr(node.attributes.get("function"), "template", None)
+    return call
+
+
+class _Rereads(GraphCopy):
+    def __init__(self, graph: Graph, ports: Sequence[Port]) -> None:
+        super().__init__()
+        pairs = zip(graph.body.parameters, ports, strict=True)
+        self.captured = {value: port.captured for value, port in pairs if not port.is_argument}
+
+    def node(self, node: Node) -> list[Node]:
+        match _call_of(node):
+            case Make(Fixed(function)) if _is_expectation(function):
+                return []
+            case Make(Fixed(function), (Hole(0), Fixed(key))) if (
+                str(node.attributes["function"]).startswith("reading ")
+                and any(function is reader for reader in _READERS)
+                and node.operands[0] in self.captured
+            ):
+                known = self.value_for(function(self.captured[node.operands[0]], key), node.result)
+                if known is not None:
+                    self.values[node.result] = known
+                    return []
+        return super().node(node)
+
+    def value_for(self, current: Any, result: Value) -> Value | None:
+        if not result.type.accepts(current):
+            return None
+        if isinstance(result.type, ir.ScalarType) or current is None:
+            return Constant(current, result.type)
+        inputs = (value for value, captured in self.captured.items() if captured is current)
+        return next((self.values[v] for v in inputs if ir.covers(result.type, v.type)), None)
+
+
+def _is_expectation(function: object) -> bool:
+    is_ours = getattr(function, "__module__", None) == outside.__name__
+    return is_ours and getattr(function, "__name__", None) == "expect_unchanged"
+
+
+def without_rereads(graph: Graph, ports: Sequence[Port]) -> Graph:
+    return _Rereads(graph, ports).graph(graph)
+
+
+def refuse_outside_writes(graph: Graph, ports: Sequence[Port]) -> None:
+    """Only arrays among the arguments may be written."""
+    pairs = zip(graph.body.parameters, ports, strict=True)
+    owners = {v: port.name for v, port in pairs if not port.is_argument or v.type == ir.OBJECT}
+    followers: dict[Value, list[Value]] = {}
+    for node in graph.body.walk():
+        for source, target in _flows(node):
+            if not isinstance(target.type, ir.ScalarType):
+                followers.setdefault(source, []).append(target)
+    pending = list(owners)
+    while pending:
+        source = pending.pop()
+        for target in followers.pop(source, ()):
+            owners.setdefault(target, owners[source])
+            pending.append(target)
+    for node in graph.body.walk():
+        for target in _written_by(node):
+            if target in owners and not isinstance(target.type, ListType):
+                raise StagingError(
+                    f"This may write to `{owners[target]}`, and a saved program changes nothing "
+                    "outside but the arrays among its arguments.",
+                    "Pass it as an array argument, or write to a copy and return that.",
+                    node.location,
+                )
+
+
+def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
+    """Pairs in which the second value may be the first, a view of it, a part or a holder."""
+    if node.op in (ops.FOR, ops.WHILE):
+        (body,), count = node.regions, len(node.operands) - 3 * (node.op is ops.FOR)
+        carried = body.parameters[len(body.parameters) - count :]
+        yield from zip(node.operands[len(node.operands) - count :], carried, strict=True)
+        yield from zip((body.results or [])[1:], carried, strict=False)
+        yield from zip(carried, node.results, strict=False)
+    elif node.regions:
+        for region in node.regions:
+            yield from zip(region.results or (), node.results, strict=False)
+    elif node.op in (ops.LIST_APPEND, ops.LIST_SET):
+        yield node.operands[-1], node.operands[0]
+    elif Effect.ALIASES in node.op.effects:
+        yield node.operands[0], node.result
+    elif node.op is ops.HOST and node.attributes["function"].name in ("getitem", "get", "unpack"):
+        yield from ((node.operands[0], result) for result in node.results if node.operands)
+
+
+def _written_by(node: Node) -> list[Value]:
+    if Effect.WRITES in node.op.effects:
+        return node.operands[:1]
+    if (call := _call_of(node)) is None or node.attributes["pure"]:
+        return []
+    written = [value for name, value in call.kwargs if name == "out"]
+    match call.function:
+        case Make(_, (owner, Fixed(name))) if name in names.UPDATING_METHODS:
+            written.append(owner)
+        case Fixed(function) if _updates_first_argument(function):
+            written += call.args[:1]
+    return [node.operands[part.index] for part in written if isinstance(part, Hole)]
+
+
+def _updates_first_argument(function: Any) -> bool:
+    is_method = isinstance(function, types.MethodDescriptorType)
+    return function.__name__ in (names.UPDATING_METHODS if is_method else names.UPDATING_FUNCTIONS)
