@@ -8,6 +8,8 @@ import pytest
 from graphs import numbers, op_names, staged
 
 import vitrify
+from vitrify import ir
+from vitrify.backends import reference
 from vitrify.passes import optimize, restructure_loops
 
 
@@ -56,6 +58,35 @@ def best_split(a, b, y, low, high, i):
     return counts.tolist()
 
 
+def row_times_matrix(a, b, y, low, high, i):
+    for j in range(low, high):
+        y[j] = 1.0
+        for k in range(i):
+            y[j] += a[i, k] * b[k, j]
+
+
+def window(a, b, y, low, high, i):
+    for j in range(low, high):
+        total, peak = y[j], 0.0
+        for r in range(2):
+            for c in range(2):
+                total += a[i + r, j - c] * b[r, c] + c
+                peak = max(peak, total)
+        y[j] = total - peak
+
+
+def scatters_sideways(a, b, y, low, high, i):
+    for j in range(low, high):
+        for k in range(2):
+            y[j + k] = y[j + k] * 2 + a[k, j]
+
+
+def reads_its_neighbours(a, b, y, low, high, i):
+    for j in range(low, high):
+        for k in range(2):
+            y[j] += y[j - k]
+
+
 def recurrence(a, b, y, low, high, i):
     for j in range(low, high):
         a[:, j] += a[:, j - 1]
@@ -74,9 +105,15 @@ def writes_one_place(a, b, y, low, high, i):
 
 WIDENED = [
     *(column_dots, row_after_a_corner, two_writes, columns_into_a_row),
-    *(scalar_stencil, scalar_sum, sum_in_memory, best_split),
+    *(scalar_stencil, scalar_sum, sum_in_memory, best_split, row_times_matrix, window),
 ]
-KEPT = [recurrence, reads_the_running_sum, writes_one_place]
+KEPT = [
+    recurrence,
+    reads_the_running_sum,
+    writes_one_place,
+    scatters_sideways,
+    reads_its_neighbours,
+]
 BOUNDS = [(0, 12), (1, 11), (3, 12), (0, 13), (-2, 5), (-5, -1), (7, 2), (4, 4), (2, -3)]
 
 
@@ -117,15 +154,22 @@ def test_overlapping_inputs_keep_the_order_of_trips():
 
 
 def random_source(rng):
-    def index():
-        return rng.choice(["j", "j", "j", "j + 1", "j - 1", "i", "i + 1", "0"])
+    rows, is_nest = rng.choice([":", ":i", "i + 1:", "1:-1"]), rng.random() < 0.5
 
-    def element():
-        matrix = rng.choice("ab")
-        return rng.choice([f"y[{index()}]", f"{matrix}[i, {index()}]", f"{matrix}[{index()}, 1]"])
+    def index(*more):
+        return rng.choice(["j", "j", "j", "j + 1", "j - 1", "i", "i + 1", "0", *more])
+
+    def element(*more):
+        matrix, row = rng.choice("ab"), rng.choice(["i", "1", *more[:2]])
+        return rng.choice([f"y[{index(*more)}]", f"{matrix}[{row}, {index(*more)}]"])
 
     def column():
         return f"{rng.choice('ab')}[{rows}, {index()}]"
+
+    def scalar_statement(*more):
+        target = rng.choice([element(*more), "s", "t"])
+        terms = rng.sample([element(*more), element(*more), "s", "t", "j"], rng.choice([1, 2]))
+        return f"{target} {rng.choice(['=', '+=', '-='])} {' - '.join(terms)}"
 
     def statement():
         operator = rng.choice(["=", "+=", "-="])
@@ -138,24 +182,34 @@ def random_source(rng):
             ]
         )
 
-    rows = rng.choice([":", ":i", "i + 1:", "1:-1"])
-    body = "".join(f"        {statement()}\n" for _ in range(rng.choice([1, 1, 2])))
-    return f"def loop(a, b, y, low, high, i):\n    for j in range(low, high):\n{body}"
+    lines = [statement() for _ in range(rng.choice([1, 1, 2]))]
+    if is_nest:
+        inner = [scalar_statement("k", "k + i", "j - k", "k + j") for _ in lines]
+        lines = [f"s, t = {element()}, y[0]", f"for k in range({rng.choice(['2', 'i'])}):"]
+        lines += [*(f"    {line}" for line in inner), f"{element()} = s - t"]
+    body = "".join(f"        {line}\n" for line in lines)
+    return (
+        f"def loop(a, b, y, low, high, n):\n    i = int(n)\n    for j in range(low, high):\n{body}"
+    )
 
 
 def test_random_loops(tmp_path):
     rng, tried = random.Random(0), 0
-    while tried < 8:
+    while tried < 10:
         path = tmp_path / f"loop{rng.getrandbits(64)}.py"
         path.write_text(random_source(rng))
         spec = importlib.util.spec_from_file_location(path.stem, path)
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-        static, arrays = vitrify.to_static(module.loop), inputs()
-        graph = optimize(staged(module.loop, *arrays, 1, 11, 3))
-        if restructure_loops(graph) is graph:
+        arrays = numbers((14, 14)), numbers((15, 14))[1:], numbers(14)
+        graph = optimize(staged(module.loop, *arrays, *map(np.int64, (1, 11, 3))))
+        if (widened := restructure_loops(graph)) is graph:
             continue
         tried += 1
-        for low, high in BOUNDS:
-            for i in (0, 3, 11, -1):
-                expected = outcome(module.loop, arrays, low, high, i)
-                assert outcome(static, arrays, low, high, i) == expected, path.read_text()
+        ir.verify(widened)
+        runs = [reference.compile_graph(version) for version in (graph, widened)]
+        for bounds in [*BOUNDS, (3, 13), (5, 14), (4, 15)]:
+            for i in (0, 2, 3, 13, -1):
+                expected, found = (
+                    outcome(run, arrays, *map(np.int64, (*bounds, i))) for run in runs
+                )
+                assert found == expected, path.read_text()

@@ -57,6 +57,19 @@ class Footprint:
     written: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """An index that is `first` in the first trip, and in all lies from `low` up to `high`.
+
+    One that `varies` grows by 1 with each trip. `first` may depend on counters of inner loops.
+    """
+
+    first: Value
+    low: Value
+    high: Value
+    varies: bool = False
+
+
 class Guard:
     """Collects conditions in a region of its own."""
 
@@ -102,6 +115,15 @@ class Guard:
                 result = builder.value(ops.ELEMENTWISE[name], wrapping, right)
                 self._computed[key] = with_type(builder, result, Constant(0))
         return self._computed[key]
+
+    def combine(self, name: str, left: Sweep, right: Sweep) -> Sweep:
+        """A sum or a difference. Its `first` is computed where the builder stands."""
+        need(not right.varies or (name == "add" and not left.varies))
+        last = self.exact("subtract", right.high, Constant(1))
+        least, most = (right.low, last) if name == "add" else (last, right.low)
+        first = self.builder.value(ops.ELEMENTWISE[name], left.first, right.first)
+        ends = self.exact(name, left.low, least), self.exact(name, left.high, most)
+        return Sweep(first, *ends, varies=left.varies or right.varies)
 
     def all(self, conditions: Iterable[Value]) -> Value:
         result: Value = Constant(True)

@@ -7,6 +7,7 @@
 
 The guard says that no trip raises and no two trips meet, so the order of trips cannot be noticed.
 Each value that depends on the counter gains a first axis. What trips add to one place is summed.
+Loops inside the body stay loops, and work on all trips at once.
 """
 
 from __future__ import annotations
@@ -16,11 +17,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vitrify import ops
-from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value
+from vitrify.ir import INT, Constant, Graph, Node, Region, ScalarType, Undefined, Value
 from vitrify.ops.elementwise import is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
 from vitrify.ops.views import index_key
-from vitrify.passes.footprints import Extent, Footprint, Guard, Unfit, is_plainly_writable, need
+from vitrify.passes.footprints import (
+    Extent,
+    Footprint,
+    Guard,
+    Sweep,
+    Unfit,
+    is_plainly_writable,
+    need,
+)
 from vitrify.passes.kinds import ELEMENTWISE, carried, is_array
 from vitrify.passes.memory import Memory
 from vitrify.passes.rewriter import Rewriter, value_key
@@ -50,7 +59,7 @@ def is_counted(node: Node) -> bool:
 
 
 def _is_candidate(node: Node) -> bool:
-    if not is_counted(node) or any(inner.regions for inner in node.regions[0].nodes):
+    if not is_counted(node) or any(n.regions and not is_counted(n) for n in node.regions[0].walk()):
         return False
     start, stop = node.operands[:2]
     is_known = isinstance(start, Constant) and isinstance(stop, Constant)
@@ -61,10 +70,10 @@ class _Widener(Rewriter):
     def __init__(self, graph: Graph, memory: Memory) -> None:
         super().__init__()
         self.graph, self.memory = graph, memory
-        self.changed = False
+        self.changed = self.is_in_fallback = False
 
     def rewrite(self, node: Node) -> Sequence[Value]:
-        if not _is_candidate(node):
+        if self.is_in_fallback or not _is_candidate(node):
             return super().rewrite(node)
         builder, region = self.builder, self.builder.region
         body = _WideBody(self, node)
@@ -75,7 +84,9 @@ class _Widener(Rewriter):
             return super().rewrite(node)
         self.changed, builder.origin = True, node.origin
         with builder.nested() as narrow:
+            self.is_in_fallback = True
             narrow.results = list(super().rewrite(node))
+            self.is_in_fallback = False
         builder.origin = node.origin
         safe = body.guard.all(body.guard.conditions)
         with body.guard.building():
@@ -109,12 +120,17 @@ class _WideBody:
         self.fixed: dict[Value, Value] = {}  # Scalars that the guard computes.
         self.values: dict[Value, _Wide] = {}
         self.footprints: list[tuple[Value, Footprint]] = []
-        self.inside = {*self.body.parameters, *(v for n in self.body.nodes for v in n.results)}
-        self.uses = Counter(v for node in self.body.nodes for v in set(node.operands))
-        self.uses.update(self.body.results or ())
+        self.inside = {value for node in self.body.walk() for value in node.results}
+        self.uses = Counter(value for node in self.body.walk() for value in set(node.operands))
+        for region in [self.body, *(r for node in self.body.walk() for r in node.regions)]:
+            self.inside.update(region.parameters)
+            self.uses.update(region.results or ())
+        self.sweeps: dict[Value, Sweep] = {}  # Indices that follow the counter of an inner loop.
+        self.region = self.body
         self.sums: dict[Value, Value] = {}  # Each running sum, and what it was before the trip.
         self.columns: dict[Value, Value] = {}  # Each `x[:, None]`, and its `x`.
         self.sinks = 0
+        self.is_nest = any(node.regions for node in self.body.nodes)
         self.walks_memory = self.walks_across = self.has_arrays = False
 
     def build(self) -> Region:
@@ -135,7 +151,11 @@ class _WideBody:
             wide.results = [self.read(update).value for update in (self.body.results or ())[1:]]
         # Slices along rows already make good loops, and several sinks would need temporaries.
         self.sinks += len(wide.results)
-        need(self.walks_across if self.has_arrays else self.walks_memory and self.sinks == 1)
+        if self.is_nest:
+            need(self.walks_memory and not self.has_arrays)
+            self.guard.require("less_equal", self.trips(), _LONGEST_SIDE)
+        else:
+            need(self.walks_across if self.has_arrays else self.walks_memory and self.sinks == 1)
         if not self.has_arrays:
             self.guard.require("less_equal", _FEWEST_TRIPS, self.trips())
         self.guard.require_independent(self.footprints)
@@ -186,11 +206,50 @@ class _WideBody:
             self.values[node.result] = self.load(node)
         elif node.op in (ops.ASSIGN, ops.STORE):
             self.write(node)
+        elif node.op is ops.FOR:
+            self.inner_loop(node)
         elif node.op is ops.MATMUL:
             self.values[node.result] = self.dot(node)
         else:
             need(node.op is ops.REDUCE)
             self.values[node.result] = self.reduce(node)
+
+    def inner_loop(self, loop: Node) -> None:
+        """It stays a loop. Each scalar that it carries becomes a vector, updated in place."""
+        (body,), builder, around = loop.regions, self.builder, self.region
+        start, stop = map(self.scalar, loop.operands[:2])
+        for (initial, parameter, _), result in zip(carried(loop), loop.results, strict=True):
+            need(isinstance(parameter.type, ScalarType) and not isinstance(initial, Undefined))
+            held = self.read(initial)
+            is_handed_on = around is not self.body and initial in around.parameters[1:]
+            if not (is_handed_on and self.uses[initial] == loop.operands.count(initial) == 1):
+                buffer = builder.value(ops.EMPTY, self.trips(), dtype=numeric(parameter).dtype)
+                builder.node(ops.ASSIGN, buffer, held.value)
+                held = _Wide(buffer, varies=True)
+            self.values[parameter] = self.values[result] = held
+        with builder.nested() as region:
+            self.sweeps[body.parameters[0]] = Sweep(builder.parameter(INT), start, stop)
+            self.region = body
+            for node in body.nodes:
+                builder.origin = node.origin
+                self.widen(node)
+            for _, parameter, update in carried(loop):
+                assert update is not None
+                buffer, new = self.values[parameter].value, self.read(update).value
+                if new is not buffer:
+                    need(new.producer and new.producer.op in ELEMENTWISE)  # Not another's memory.
+                    builder.node(ops.ASSIGN, buffer, new)
+            region.results = [Constant(True)]
+        self.region, builder.origin = around, loop.origin
+        builder.node(ops.FOR, start, stop, Constant(1), regions=[region])
+
+    def sweep(self, index: Value) -> Sweep:
+        if index in self.sweeps:
+            return self.sweeps[index]
+        if (counter := self.counters.get(index)) and counter.low and counter.high:
+            return Sweep(counter.low, counter.low, counter.high, varies=True)
+        fixed = self.scalar(index)
+        return Sweep(fixed, fixed, self.guard.exact("add", fixed, Constant(1)))
 
     def is_fixed(self, value: Value) -> bool:
         return not is_array(value) and (value in self.fixed or value not in self.inside)
@@ -214,6 +273,9 @@ class _WideBody:
             return True
         if name not in ("add", "subtract") or not is_checked(node):
             return False
+        if not self.sweeps.keys().isdisjoint(operands):
+            self.sweeps[node.result] = guard.combine(name, *map(self.sweep, operands))
+            return True
         counter, shift = operands if name == "subtract" else sorted(operands, key=self.is_fixed)
         need(counter in self.counters)
         low, high, by = self.counters[counter].low, self.counters[counter].high, self.scalar(shift)
@@ -227,6 +289,9 @@ class _WideBody:
             return self.values[value]
         if value in self.counters:
             return self.count(self.counters[value])
+        if value in self.sweeps:
+            need(not self.sweeps[value].varies)
+            return _Wide(self.sweeps[value].first)
         if not is_array(value):
             return _Wide(self.scalar(value))
         return self.view(value, [slice(None)] * len(numeric(value).shape))
@@ -267,30 +332,34 @@ class _WideBody:
                 pattern.append(ops.Slice(*(end is not None for end in ends)))
                 operands += filter(None, ends)
                 shape.append(self.length(base, len(extents), extent))
-            elif entry in self.counters:
-                need(moving_axis is None)
-                extent, moving_axis = self.counters[entry], len(shape)
-                pattern.append(_BETWEEN)
-                operands += filter(None, (extent.low, extent.high))
             else:
-                index = self.scalar(entry)
-                extent = Extent(index, guard.exact("add", index, Constant(1)))
-                pattern.append("int")
-                operands.append(index)
-            if not isinstance(entry, slice):
-                assert extent.low is not None and extent.high is not None
-                guard.require("less_equal", 0, extent.low)
-                guard.require("less_equal", extent.high, guard.size(base, len(extents)))
+                index = self.sweep(entry)
+                extent = Extent(index.low, index.high, moving=entry in self.counters)
+                guard.require("less_equal", 0, index.low)
+                guard.require("less_equal", index.high, guard.size(base, len(extents)))
+                pattern.append(_BETWEEN if index.varies else "int")
+                operands.append(index.first)
+                if index.varies:
+                    need(moving_axis is None)
+                    # Inner loops are worth repeating only along rows.
+                    need(self.region is self.body or len(extents) == len(numeric(base).shape) - 1)
+                    moving_axis = len(shape)
+                    operands.append(index.high if extent.moving else self.end_of(index))
             extents.append(extent)
         value = self.builder.value(ops.INDEX, base, *operands, pattern=tuple(pattern))
         if moving_axis:
             axes = (moving_axis, *(a for a in range(len(shape) + 1) if a != moving_axis))
             value = self.builder.value(ops.TRANSPOSE, value, axes=axes)
         self.has_arrays |= bool(shape)
-        self.walks_memory |= moving_axis is not None
+        self.walks_memory |= moving_axis is not None and self.is_nest == (
+            self.region is not self.body
+        )
         self.walks_across |= bool(shape) and extents[-1:] != [] and extents[-1].moving
         footprint = Footprint(base, extents)
         return _Wide(value, shape, moving_axis is not None, footprint, self.outer.memory.of(source))
+
+    def end_of(self, index: Sweep) -> Value:
+        return self.builder.value(ops.ELEMENTWISE["add"], index.first, self.trips())
 
     def length(self, base: Value, axis: int, extent: Extent) -> Value:
         """Of a slice, found with a view that cannot raise."""
@@ -307,7 +376,8 @@ class _WideBody:
             self.touch(place)
         if not place.varies:
             return _Wide(self.builder.value(ops.LOAD, place.value))
-        later = self.body.nodes[self.body.nodes.index(node) : -1]
+        nodes = self.region.nodes
+        later = nodes[nodes.index(node) : None if nodes[-1].regions else -1]
         if not any(place.memory in self.outer.memory.written_by(other) for other in later):
             return _Wide(place.value, varies=True)
         # A load takes its value now, whatever is written before it is used.
@@ -318,7 +388,8 @@ class _WideBody:
         place = self.view(target, indices) if node.op is ops.STORE else self.find(target)
         value = self.read(source)
         need(place.footprint and is_plainly_writable(target, self.outer.graph, self.outer.memory))
-        need(len(value.shape) <= len(place.shape) and (place.varies or source in self.sums))
+        is_own = place.footprint and any(extent.moving for extent in place.footprint.extents)
+        need(len(value.shape) <= len(place.shape) and (is_own or source in self.sums))
         for size, wanted in zip(value.shape[::-1], place.shape[::-1], strict=False):
             if not _is_one(size):
                 self.guard.require("equal", size, wanted)
