@@ -49,7 +49,10 @@ class _SavedVariable:
 
     def save(self) -> None:
         value = narrow(heap.cell_value(self.cell))
-        branches.for_each_option(value, self._save) if type(value) is Choice else self._save(value)
+        if type(value) is Choice:
+            branches.for_each_option(value, self._save)
+        else:
+            self._save(value)
 
     def _save(self, value: Any) -> None:
         option = self._option_for(value)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import types
 from collections import defaultdict, deque
 from typing import Any, NoReturn
@@ -73,6 +74,13 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
         if getter is None:
             throw(AttributeError(f"property '{name}' of '{cls.__name__}' object has no getter"))
         return calls.apply(getter, owner)
+    if (
+        kind is functools.cached_property
+        and kinds.is_instance(owner)
+        and heap.namespace(owner) is not None
+    ):
+        _store(owner, name, None, value := calls.apply(field(found, "func"), owner))
+        return value
     if kind is types.MemberDescriptorType and kinds.is_instance(owner):
         return items.unless_missing(_slot(found, owner), lambda: _missing(owner, name))
     if issubclass(kind, (types.FunctionType, *_C_METHODS, kinds.CACHE_WRAPPER)) or (
@@ -93,14 +101,14 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
 
 def field(owner: Any, name: str) -> Any:
     """An attribute that C code keeps, such as a function's name."""
-    if heap.birth_of(owner) or (
-        type(owner) in (property, staticmethod, classmethod) and _made_here(owner)
-    ):
+    if heap.birth_of(owner) or _made_here(owner):
         return getattr(owner, name, UNBOUND)
     return outside.read(owner, outside.FIELD, name)
 
 
 def _made_here(descriptor: Any) -> bool:
+    if type(descriptor) not in (property, staticmethod, classmethod):
+        return False
     parts = ("__func__", "fget", "fset")
     return any(heap.birth_of(getattr(descriptor, part, None)) for part in parts)
 

@@ -8,12 +8,14 @@ import typing
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from vitrify.ir import INT, ArrayType
 from vitrify.staging import (
     attributes,
     calls,
     classes,
     containers,
     heap,
+    host,
     iteration,
     kinds,
     operators,
@@ -21,7 +23,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import negate
 from vitrify.staging.containers import key_of
-from vitrify.staging.library import Unsupported
+from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.rules import Rule
 from vitrify.staging.trace import check, eagerly, refuse
 from vitrify.staging.values import (
@@ -125,7 +127,10 @@ def _object_new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _id(thing: Any, /) -> Any:
-    if (isinstance(thing, Staged) and not thing.is_opaque) or heap.birth_of(thing):
+    is_given = is_numeric(thing) and isinstance(thing.type, ArrayType) and not thing.born
+    if is_given or is_opaque(thing) or kinds.is_outside(thing):
+        return host.call(id, (thing,), {}, Forecast(INT))
+    if isinstance(thing, Staged) or heap.birth_of(thing):
         refuse("id() of a value made in compiled code has no meaning.", "Compare with `is`.")
     raise Unsupported
 

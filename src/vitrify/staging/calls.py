@@ -142,7 +142,9 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
 
-    args = _with_lists_for_iterators(function, tuple(map(containers.without_deque, args)))
+    args = _with_lists_for_iterators(
+        function, tuple(lists.without_gaps(containers.without_deque(arg)) for arg in args)
+    )
     args = tuple(apply(prelude.make_list, arg) if type(arg) is Span else arg for arg in args)
     return _with_data(args, kwargs, action)
 

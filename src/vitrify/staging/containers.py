@@ -174,7 +174,9 @@ def data(value: Any, depth: int = 0) -> Any:
             return as_staged_list(value)
         return [data(item, depth + 1) for item in items_of(value)]
     if kind is StagedList and value.is_row:
-        return lists.from_vector(value.columns[0], value.number)
+        copied = lists.from_vector(value.columns[0], value.number)
+        current().list_sites[copied.columns[0].value] = value.sites  # in case its length is needed
+        return copied
     if kind is dict:
         return {key: data(item, depth + 1) for key, item in entries_of(value).items()}
     if kind is slice:

@@ -27,7 +27,6 @@ from vitrify.staging.rules import Rule, in_python
 from vitrify.staging.trace import current, eagerly
 from vitrify.staging.values import (
     UNBOUND,
-    Choice,
     Staged,
 )
 
@@ -65,12 +64,6 @@ def _getter(function: Callable[..., Any]) -> Rule:
         return functools.partial(function, keys)
 
     return Rule(make, splits=0)
-
-
-def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(function, Staged | Choice):
-        return functools.partial(prelude.call, function, *args, **kwargs)
-    return eagerly(functools.partial, function, *args, **kwargs)
 
 
 def _wraps(wrapped: Any, **kwargs: Any) -> Any:
@@ -138,7 +131,7 @@ def rules() -> dict[Any, Rule]:
     definers = (property, staticmethod, classmethod, namedtuple, dataclasses.dataclass)
     return {
         **{function: _at_once(function) for function in definers},
-        functools.partial: Rule(_partial, splits=0),
+        functools.partial: Rule(heap.make_partial, splits=0),
         functools.update_wrapper: Rule(_update_wrapper),
         functools.wraps: Rule(_wraps),
         operator.call: in_python(prelude.call),

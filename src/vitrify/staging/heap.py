@@ -13,8 +13,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from vitrify.staging.trace import Restart, Site, current
-from vitrify.staging.values import UNBOUND, MappingView, Span, Staged, StagedList, Super, now
+from vitrify.staging import prelude
+from vitrify.staging.trace import Restart, Site, current, eagerly
+from vitrify.staging.values import (
+    UNBOUND,
+    Choice,
+    MappingView,
+    Span,
+    Staged,
+    StagedList,
+    Super,
+    now,
+)
 
 DICTS = (dict, OrderedDict, defaultdict)
 CONTAINERS = (list, set, *DICTS)
@@ -227,10 +237,10 @@ def as_record(thing: Any) -> Record | None:
     if kind is slice:
         return Record(kind, (), (thing.start, thing.stop, thing.step))
     if kind is types.MethodType:
-        return Record(kind, (), (thing.__func__, thing.__self__))
+        return Record(_make_method, (), (thing.__func__, thing.__self__))
     if kind is functools.partial:
         parts = (thing.func, thing.args, *thing.keywords.values())
-        return Record(_make_partial, (tuple(thing.keywords),), parts)
+        return Record(_make_partial, (tuple(thing.keywords), len(thing.args)), parts)
     if kind is StagedList:
         kinds = tuple(getattr(column.type, "item", None) for column in thing.columns)
         layout = (thing.item_class, thing.number, kinds)
@@ -253,8 +263,23 @@ def make_tuple(kind: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
     return tuple.__new__(kind, items)
 
 
-def _make_partial(names: tuple[str, ...], function: Any, args: Any, *values: Any) -> Any:
-    return functools.partial(function, *args, **dict(zip(names, values, strict=True)))
+def _make_method(function: Any, receiver: Any) -> Any:
+    if callable(function):
+        return types.MethodType(function, receiver)
+    return make_partial(function, receiver)
+
+
+def make_partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`functools.partial`, also of a function that is known only at run time."""
+    if isinstance(function, Staged | Choice):
+        return functools.partial(prelude.call, function, *args, **kwargs)
+    return eagerly(functools.partial, function, *args, **kwargs)
+
+
+def _make_partial(
+    names: tuple[str, ...], count: int, function: Any, args: Any, *values: Any
+) -> Any:
+    return make_partial(function, *args, **dict(zip(names, values, strict=True)))
 
 
 def _make_staged_list(item_class: Any, number: Any, kinds: Any, *columns: Staged) -> StagedList:

@@ -16,8 +16,9 @@ from typing import Any
 
 from vitrify.ir import BOOL, FLOAT, INT, OBJECT
 from vitrify.staging import containers, heap, items, kinds, templates
+from vitrify.staging.item_shapes import shape_of
 from vitrify.staging.library import Forecast
-from vitrify.staging.values import is_numeric, is_opaque
+from vitrify.staging.values import StagedList, is_numeric, is_opaque
 
 UNKNOWN = object()  # as a result: the array library may know it
 
@@ -182,6 +183,10 @@ def _by_name(function: Any, name: str, args: tuple[Any, ...], receiver: Any) -> 
 def _holds_nested_object(function: Any, args: tuple[Any, ...]) -> bool:
     """Whether an opaque result could be, or hold, a mutable object that staging has made."""
     if function in (iter, super, getattr):
+        return True
+    if getattr(function, "__name__", "") in ("eq", "ne", "lt", "le", "gt", "ge"):
+        return False
+    if any(type(arg) is StagedList and shape_of(arg).is_nested for arg in args):
         return True
     held = [
         heap.contents(a).values for a in args if heap.birth_of(a) and type(a) in heap.CONTAINERS

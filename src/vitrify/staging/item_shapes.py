@@ -2,6 +2,7 @@
 
     [a, b]                      one column
     [(a, b), (c, d)]            a column for each field; so too for dicts and instances
+    [a, None]                   a column of whether there is an item, and one of items or fillers
     [[a, b], [c]]               one column of arrays, each of which is a *row*
 
 A dict or instance is copied into the columns, so it must not change afterwards. A row can be
@@ -15,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import OBJECT, ArrayType, ListType, ScalarType, Type
+from vitrify.ir import BOOL, OBJECT, ArrayType, ListType, ScalarType, Type
 from vitrify.staging import forms, heap, kinds
 from vitrify.staging.trace import Site
 from vitrify.staging.values import DEAD, Choice, StagedList
@@ -29,9 +30,12 @@ class RecordClass:
     layout: Any
 
 
+OPTIONAL = type(None)
+
+
 @dataclass(frozen=True)
 class ItemShape:
-    item_class: Any  # None, a class of tuples, a `RecordClass`, or `list` for rows
+    item_class: Any  # None, a class of tuples, a `RecordClass`, OPTIONAL, or `list` for rows
     types: tuple[Type, ...]  # of the fields, or of a row's numbers
 
     @property
@@ -59,7 +63,27 @@ def item_shape(
     items: Sequence[Any], known: ItemShape | None = None, nested: bool = False
 ) -> ItemShape | None:
     """A shape that fits all these items and those that `known` fits."""
-    described = [_described(item, nested) for item in _flattened(items)]
+    items = _flattened(items)
+    return _uniform_shape(items, known, nested) or (
+        _optional_shape(items, known) if nested else None
+    )
+
+
+def _optional_shape(items: list[Any], known: ItemShape | None) -> ItemShape | None:
+    """Objects so far are taken to be None. One that is not will not fit in the next attempt."""
+    leaves = [forms.leaf_of(item, math.inf) for item in items if item is not None]
+    if known and known.item_class not in (None, OPTIONAL):
+        return None
+    if known and known.types != (OBJECT,):
+        leaves.append(forms.Leaf(known.types[-1]))
+    kind = _common_type(leaves) if leaves else None
+    if isinstance(kind, ArrayType):
+        kind = ArrayType(kind.dtype, (None,) * len(kind.shape))
+    return None if kind is None or kind == OBJECT else ItemShape(OPTIONAL, (BOOL, kind))
+
+
+def _uniform_shape(items: list[Any], known: ItemShape | None, nested: bool) -> ItemShape | None:
+    described = [_described(item, nested) for item in items]
     if known:
         described.append((known.item_class, [forms.Leaf(kind) for kind in known.types]))
     if len({(item_class, len(leaves)) for item_class, leaves in described}) != 1:

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import re
 import sys
 import sysconfig
 import types
@@ -29,7 +30,7 @@ _UNIQUE = (
     *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, types.MethodWrapperType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.CodeType),
-    *(property, staticmethod, classmethod, CACHE_WRAPPER),
+    *(property, staticmethod, classmethod, functools.cached_property, CACHE_WRAPPER),
 )
 _HEAP_TYPE = 1 << 9
 _PROTOCOLS = [f"__{name}__" for name in ("str", "repr", "format", "hash", "eq", "lt", "gt", "iter")]
@@ -117,6 +118,8 @@ def is_rewritable(function: types.FunctionType) -> bool:
     """Whether a call goes into this function's own code. `functools.wraps` cannot mislead this."""
     code = function.__code__
     if is_standard(code.co_filename):
+        if function.__globals__ is vars(functools):  # what `total_ordering` adds to a class
+            return re.fullmatch(r"_[lg][te]_from_[lg][te]", code.co_name) is not None
         owner = code.co_qualname.partition(".")[0]
         return owner in _STAGED_CLASSES.get(function.__globals__.get("__name__"), ())
     return not current().library.owns(function)

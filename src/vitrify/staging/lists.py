@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,11 +18,19 @@ from vitrify import ops
 from vitrify.ir import ScalarType, Value
 from vitrify.staging import branches, heap, loops, rebinding
 from vitrify.staging.demands import restart_knowing
-from vitrify.staging.item_shapes import ItemShape, RecordClass, empty_list, item_shape, shape_of
+from vitrify.staging.item_shapes import (
+    OPTIONAL,
+    ItemShape,
+    RecordClass,
+    empty_list,
+    item_shape,
+    shape_of,
+)
 from vitrify.staging.trace import (
     Restart,
     Scope,
     Site,
+    check_or_refuse,
     compute,
     converted,
     current,
@@ -63,11 +71,19 @@ def from_vector(vector: Staged, number: ScalarType) -> StagedList:
 
 def make_staged(thing: Any, items: Sequence[Any]) -> None:
     """Restart with this list as a staged one, if its items allow that."""
-    facts, birth = current().facts, heap.birth_of(thing)
-    if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
-        return
-    if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
-        facts.staged_lists[birth.site] = shape
+    make_all_staged([(thing, items)])
+
+
+def make_all_staged(candidates: Iterable[tuple[Any, Sequence[Any]]]) -> None:
+    """Lists that grow together are staged together, so that no attempt sees only one so."""
+    facts, found = current().facts, False
+    for thing, items in candidates:
+        birth = heap.birth_of(thing)
+        if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
+            continue
+        if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
+            facts.staged_lists[birth.site], found = shape, True
+    if found:
         raise Restart
 
 
@@ -127,16 +143,41 @@ def _fields(staged: StagedList, item: Any) -> list[Any]:
     """An item's values, one for each column. If it does not fit, the list is made wider."""
     require_unescaped(staged)
     shape = shape_of(staged)
-    wider = item_shape([item], shape, nested=shape.is_nested)
+    wider = item_shape([item], shape, nested=staged.sites.isdisjoint(current().facts.flat_lists))
     if wider != shape:
         _widen(staged, wider)
     if shape.item_class is list:
         return [_as_row(staged, item)]
     if type(shape.item_class) is RecordClass:
         fields = _held(staged, item)
+    elif shape.item_class is OPTIONAL:
+        fields = (False, _filler(shape.types[-1])) if item is None else (True, item)
     else:
         fields = item if shape.item_class else (item,)
     return [converted(*pair) for pair in zip(fields, shape.types, strict=True)]
+
+
+def _filler(kind: Any) -> Any:
+    if isinstance(kind, ScalarType):
+        return kind.python_class()
+    return emit(ops.LITERAL, contents=np.zeros((0,) * len(kind.shape), kind.dtype))
+
+
+def without_gaps(value: Any) -> Any:
+    """For an array library: a list that began as `[None] * n`, and must be full by now."""
+    if type(value) is not StagedList or value.item_class is not OPTIONAL:
+        return value
+    present, items = value.columns
+
+    def require_item(index: Any, _: None) -> None:
+        check_or_refuse(
+            emit(ops.LIST_GET, present, index),
+            "This list still holds None, so it is not a list of numbers or arrays.",
+            "Fill every place first, or build the list with append().",
+        )
+
+    loops.fold(0, length(value), require_item, None)
+    return heap.born(StagedList([items], None, value.sites))
 
 
 def _widen(staged: StagedList, wider: ItemShape | None) -> NoReturn:
@@ -205,6 +246,8 @@ def _item(staged: StagedList, fields: list[Staged]) -> Any:
     item_class = staged.item_class
     if staged.number is not None:
         return heap.born(StagedList(fields, None, staged.sites, staged.number))
+    if item_class is OPTIONAL:
+        return Choice(fields[0], [fields[1], None])
     if type(item_class) is RecordClass:
         record = heap.born(heap.filled(item_class.kind, item_class.layout, *fields))
         current().births[id(record)].held_by = staged.sites
@@ -214,7 +257,9 @@ def _item(staged: StagedList, fields: list[Staged]) -> Any:
 
 def is_plain_data(value: Any) -> bool:
     """Whether this is a staged list that an array library can read."""
-    return type(value) is StagedList and type(value.item_class) is not RecordClass
+    if type(value) is not StagedList:
+        return False
+    return value.item_class is not OPTIONAL and type(value.item_class) is not RecordClass
 
 
 def length(staged: StagedList) -> Any:

@@ -122,10 +122,12 @@ class StagedLoop:
         grew = outcome.scope.is_disturbed and not self.disturbed
         self.disturbed |= grew
         exits: dict[int, tuple[Form, ...]] = {}
-        for key, (thing, ending) in ({} if outcome.diverged else outcome.writes).items():
+        writes = {} if outcome.diverged else outcome.writes
+        states = [(thing, [heap.contents(thing), ending]) for thing, ending in writes.values()]
+        regions.require_common_layouts(states, [outcome.scope])
+        for key, (thing, ending) in writes.items():
             if key in self.outgoing:
                 continue
-            regions.common_layout(thing, [heap.contents(thing), ending], [outcome.scope])
             known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
             joined = forms.join_each(known, departure.describe_each(ending.values, (key,)))
             joined = tuple(map(forms.with_open_text, joined))
@@ -151,8 +153,7 @@ class StagedLoop:
             return
         self.trace.node_count = self.nodes_before
         if self.passes >= 3:
-            for thing in new_objects:
-                lists.make_staged(thing, thing)
+            lists.make_all_staged((thing, thing) for thing in new_objects)
         if self.passes >= limits.LOOP_PASSES:
             restart_knowing(scopes=[outcome.scope])
             refuse(

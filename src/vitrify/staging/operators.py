@@ -14,6 +14,7 @@ from vitrify.staging import (
     containers,
     forms,
     heap,
+    host,
     items,
     iteration,
     kinds,
@@ -23,7 +24,7 @@ from vitrify.staging import (
 from vitrify.staging.choices import holds, narrow, negate
 from vitrify.staging.containers import adopt
 from vitrify.staging.demands import concrete
-from vitrify.staging.library import Unsupported
+from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import converted, current, eagerly, refuse, stage, throw
 from vitrify.staging.values import (
@@ -163,6 +164,12 @@ def arithmetic(name: str, *operands: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     if name in _IN_PLACE and type(operands[0]) is Deque:
         containers.keep_at_run_time(operands[0])
+    if (
+        name not in ("eq", "ne")
+        and any(v is None for v in operands)
+        and any(map(is_numeric, operands))
+    ):
+        return host.call(function, operands, {}, Forecast(always_raises=True))
     has_instance = any(map(kinds.is_instance, operands))
     if has_instance and (result := _overloaded(name, *operands)) is not NotImplemented:
         return result

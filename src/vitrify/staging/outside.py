@@ -387,9 +387,19 @@ def keys_of(container: Any) -> tuple[Any, ...]:
     return keys
 
 
+def _already_holds(owner: Any, access: Access, key: Any, value: Any) -> bool:
+    trace = current()
+    is_known = (id(owner), access.get, type(key), key) in trace.guards.reads
+    is_array = is_numeric(value) and isinstance(value.type, ArrayType)
+    return is_known and is_array and forms.are_identical(read(owner, access, key), value)
+
+
 def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     """Set a part of an outside object on every run, or with UNBOUND remove it."""
     trace, guards = current(), current().guards
+    is_writable = type(owner) is not types.MappingProxyType
+    if is_writable and _already_holds(owner, access, key, value):
+        return  # as after `self.weights -= step`
     guards.identity_matters = True
     if access.get is _entry and (value is UNBOUND or key not in owner):
         guards.reshaped.add(id(owner))
@@ -400,8 +410,14 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         guards.require(source_of(owner), f"len({source_of(owner).variable}) == {len(owner)}")
     label = access.label.format(source_of(owner).label, key)
     overlay_key = _overlay_key(owner, access, key)
-    is_plain = type(owner) is not types.MappingProxyType and is_numeric(narrow(value))
-    replaces = is_plain and access.get(owner, key) is not UNBOUND
+    replaces = is_writable and is_numeric(narrow(value)) and access.get(owner, key) is not UNBOUND
+    if (
+        replaces
+        and access.get is _entry
+        and (id(owner), _entry, type(key), key) not in guards.reads
+    ):
+        source = source_of(owner)  # A new key would have a place in the order of keys.
+        guards.require(source, f"{guards.namespace.name_of(key)} in {source.variable}")
     host.store(
         access.put, (owner, key, value), f"writing {label}", overlay_key if replaces else None
     )

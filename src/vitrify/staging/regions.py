@@ -145,16 +145,23 @@ def append_control(node: Node, outcomes: Sequence[Outcome]) -> Node:
     return node
 
 
-def written_objects(outcomes: Sequence[Outcome]) -> list[Any]:
+def _written_objects(outcomes: Sequence[Outcome]) -> list[Any]:
     return list({key: w[0] for outcome in outcomes for key, w in outcome.writes.items()}.values())
 
 
-def common_layout(thing: Any, states: Sequence[Contents], scopes: Sequence[Scope]) -> Any:
-    """The layout that a container has on every path. If there is none, staging restarts."""
-    if any(state.layout != states[0].layout for state in states):
+def require_common_layouts(
+    written: Sequence[tuple[Any, Sequence[Contents]]], scopes: Sequence[Scope]
+) -> None:
+    """Restart unless each of these objects has one layout in all its states."""
+    uneven = [
+        (thing, states, [value for state in states for value in state.values])
+        for thing, states in written
+        if any(state.layout != states[0].layout for state in states)
+    ]
+    lists.make_all_staged((thing, values) for thing, _, values in uneven)
+    for thing, states, values in uneven:
         _expect_attributes(thing, states)
-        lists.outgrown(thing, [value for state in states for value in state.values], scopes)
-    return states[0].layout
+        lists.outgrown(thing, values, scopes)
 
 
 def _expect_attributes(thing: Any, states: Sequence[Contents]) -> None:
@@ -182,13 +189,12 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     """Add an `if` or a `try`, and leave in each written object what either region left there."""
     ending = [outcome for outcome in outcomes if not outcome.diverged]
     departures = [forms.Departure(outcome.scope.start) for outcome in ending]
-    scopes = [outcome.scope for outcome in outcomes]
+    written = [(thing, [o.contents(thing) for o in ending]) for thing in _written_objects(ending)]
+    require_common_layouts(written, [outcome.scope for outcome in outcomes])
     merged = []
-    for thing in written_objects(ending):
-        states = [outcome.contents(thing) for outcome in ending]
+    for thing, states in written:
         if _changes_nothing(thing, states):
             continue
-        layout = common_layout(thing, states, scopes)
         described = [
             departure.describe_each(state.values, (id(thing),))
             for departure, state in zip(departures, states, strict=True)
@@ -196,7 +202,7 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
         # With the longest form first, a value of many options keeps its tag.
         by_path = (sorted(paths, key=_many_first) for paths in zip(*described, strict=True))
         joined = tuple(functools.reduce(forms.join, paths) for paths in by_path)
-        merged.append((thing, layout, joined))
+        merged.append((thing, states[0].layout, joined))
     fresh: forms.FreshForms = {}
     for departure in departures:
         fresh = forms.join_fresh(fresh, departure.fresh)

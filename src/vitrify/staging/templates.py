@@ -19,7 +19,7 @@ from vitrify.ir import BOOL, Constant, Value
 from vitrify.staging import heap, host, kinds, lists, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Namespace
-from vitrify.staging.item_shapes import RecordClass
+from vitrify.staging.item_shapes import OPTIONAL, RecordClass
 from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import current, refuse
@@ -224,6 +224,8 @@ def _listed_rows(rows: list[Any], python: bool) -> list[Any]:
 def _zip_columns(item_class: Any, *columns: list[Any]) -> list[Any]:
     """Tuples and dicts are made with no Python code for each item."""
     rows = zip(*columns, strict=True)
+    if item_class is OPTIONAL:
+        return [item if is_present else None for is_present, item in rows]
     if type(item_class) is not RecordClass:
         return list(map(tuple.__new__, itertools.repeat(item_class), rows))
     if item_class.kind is not dict:

@@ -153,12 +153,7 @@ class Desugarer:
         for handler in reversed(node.handlers):
             block = self.handling(error, handler.body)
             if handler.name:
-                unbind = ast.Delete([ast.Name(handler.name, ast.Del())])
-                block = [
-                    at(handler, assign(handler.name, load(error))),
-                    *block,
-                    at(handler, unbind),
-                ]
+                block = self.with_name(handler, handler.name, error, block)
             if handler.type is not None:
                 matched = self.scratch.name("matched")
                 test = assign(matched, method_call(FRAME, "matches", load(error), handler.type))
@@ -173,6 +168,26 @@ class Desugarer:
             *self.catch_all(node, body, error, rest, []),
             at(node, ast.If(load(clean), self.guarded(node.orelse), [])),
         ]
+
+    def with_name(self, node: ast.ExceptHandler, name: str, error: str, body: Block) -> Block:
+        """`except ... as name` unbinds the name, also when a jump leaves the handler."""
+
+        def unbinding() -> Block:
+            delete = ast.Delete([ast.Name(name, ast.Del())])
+            return [at(node, assign(name, constant(None))), at(node, delete)]
+
+        def before_jumps(block: Block) -> Block:
+            result: Block = []
+            for statement in block:
+                if isinstance(statement, ast.Break | ast.Continue):
+                    result += unbinding()
+                elif isinstance(statement, ast.If):
+                    statement.body = before_jumps(statement.body)
+                    statement.orelse = before_jumps(statement.orelse)
+                result.append(statement)
+            return result
+
+        return [at(node, assign(name, load(error))), *before_jumps(body), *unbinding()]
 
     def with_statement(self, node: ast.stmt, item: ast.withitem, body: Block) -> Block:
         manager, error, swallowed = map(self.scratch.name, ("manager", "error", "swallowed"))
