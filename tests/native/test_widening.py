@@ -9,7 +9,7 @@ from graphs import numbers, op_names, staged
 
 import vitrify
 from vitrify import ir
-from vitrify.backends import reference
+from vitrify.backends import native, reference
 from vitrify.passes import optimize, restructure_loops
 
 
@@ -151,6 +151,21 @@ def test_overlapping_inputs_keep_the_order_of_trips():
     two_writes(expected, expected, expected[0], 0, 12, 3)
     vitrify.to_static(two_writes)(found, found, found[0], 0, 12, 3)
     np.testing.assert_allclose(found, expected)
+
+
+def recurrence_with_a_factor(y, factor):
+    for j in range(1, len(y)):
+        y[j] += factor[0] * y[j - 1]
+
+
+def test_a_loop_that_stays_keeps_other_arrays_in_registers():
+    text = native.optimised_ir(staged(recurrence_with_a_factor, numbers(100), numbers(1)))
+    blocks = [block for block in text.split("\n\n") if "store double" in block]
+    assert [block.count("load double") for block in blocks] == [1]
+    expected, found = np.ones(9), np.ones(9)
+    recurrence_with_a_factor(expected, expected[2:3])
+    vitrify.to_static(recurrence_with_a_factor)(found, found[2:3])
+    np.testing.assert_array_equal(found, expected)
 
 
 def random_source(rng):

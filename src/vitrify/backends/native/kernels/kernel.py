@@ -35,7 +35,7 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.tensors import ZERO, Order, Tensor, product
 
 # Costs are in additions for one element.
-_CHEAP_BODY = 12
+_CHEAP_BODY = 9
 _HUGE_BODY = 250
 _MOST_WORK_INLINED = 100
 _MOST_WORK_UNROLLED = 64

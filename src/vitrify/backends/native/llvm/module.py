@@ -30,6 +30,7 @@ class Module:
         self._kept: dict[str, None] = {}
         self._outlined: dict[str, Callee] = {}
         self._loop_names: dict[tuple[str, ...], str] = {}
+        self._families: dict[object, int] = {}
         self._metadata: list[str] = []
         self._metadata_names: dict[str, str] = {}
 
@@ -165,6 +166,12 @@ class Module:
         if key and key not in self._loop_names:
             self._loop_names[key] = f", !llvm.loop {self.distinct_metadata(*hints)}"
         return self._loop_names.get(key, "")
+
+    def family_metadata(self, family: object) -> str:
+        """For an access that overlaps none of another family. Unmarked ones may overlap any."""
+        number = self._families.setdefault(family, len(self._families))
+        kind = self.metadata(f'!"family {number}"', self.metadata('!"memory"'), "i64 0")
+        return f", !tbaa {self.metadata(kind, kind, 'i64 0')}"
 
     def alias_scopes(self, count: int) -> list[str]:
         domain = self.distinct_metadata()

@@ -55,13 +55,15 @@ def _address(frame: Frame, array: Array, indices: Sizes) -> Value:
 
 @lowers(ops.LOAD)
 def load(lowering: Lowering, node: Node, source: Array, *indices: Value) -> Element:
-    return load_element(lowering.f, _address(lowering.frame, source, indices), source.dtype)
+    f, address = lowering.f, _address(lowering.frame, source, indices)
+    return load_element(f, address, source.dtype, metadata=f.module.family_metadata(source.memory))
 
 
 @lowers(ops.STORE)
 def store(lowering: Lowering, node: Node, target: Array, value: Element, *indices: Value) -> None:
     checks.require_writable(lowering.frame, target)
-    store_element(lowering.f, value, _address(lowering.frame, target, indices))
+    f, address = lowering.f, _address(lowering.frame, target, indices)
+    store_element(f, value, address, metadata=f.module.family_metadata(target.memory))
 
 
 @lowers(ops.ASSIGN)
