@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from graphs import numbers, sketch
 
+import vitrify
 from vitrify.backends import native, reference
 from vitrify.backends.native import recycling
 
@@ -97,6 +98,32 @@ def test_a_temporary_that_grows_from_pass_to_pass():
         tracemalloc.stop()
     assert outcome == reference.compile_graph(graph)(x, x.size)
     assert left < 1000 and peak < 3 * x.nbytes
+
+
+def peak_of(function, *arguments):
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def shrinking(x, steps):
+    a, b = x + 1, x + 2
+    for _ in range(steps):
+        if not len(a):
+            break
+        a = np.cumsum(a[1:])
+        a = np.cumsum(a) * 0.0
+        b = np.cumsum(b[1:])
+    return a, b
+
+
+def test_a_loop_lets_go_of_its_first_values_and_of_those_it_has_replaced():
+    x, static = np.zeros(LARGE), vitrify.to_static(shrinking)
+    np.testing.assert_array_equal(static(x, 3), shrinking(x, 3))
+    assert peak_of(static, x, 3) <= peak_of(shrinking, x, 3) + 2000
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="reads /proc")

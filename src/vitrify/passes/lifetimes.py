@@ -1,39 +1,73 @@
-"""When the memory and objects that a node holds can be let go.
+"""When the memory and objects that a node or a loop's parameter holds can be let go.
 
-A view or a deferred node holds nothing of its own, but keeps its operands alive.
+A view or a deferred node holds nothing of its own, but keeps its operands alive. What is last used
+in a branch expires inside its arms too, and what a loop only starts from expires as it starts. So
+one holder may be listed in several places, and letting go twice must do no harm.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import TypeAlias
 
+from vitrify import ops
 from vitrify.ir import Effect, Graph, Node, Region, ScalarType, Value
 
+Holder: TypeAlias = Node | Value
 
-def find_last_uses(graph: Graph, deferred: set[Node]) -> dict[Node, list[Node]]:
-    """For each node, the nodes of its region whose results are not needed after it.
+# Ordered, so that the same program always gives the same code.
+_Holders: TypeAlias = dict[Holder, None]
 
-    Nodes that the region's own results depend on are not listed.
+
+class Lifetimes:
+    """What is not needed `after` a node, or `before` the first pass through a loop's body.
+
+    What a region's own results depend on is not listed in it.
     """
-    expiring: defaultdict[Node, list[Node]] = defaultdict(list)
 
-    def scan(region: Region) -> list[Value]:
-        """Gives the values that the region takes from those around it."""
-        end = len(region.nodes)
-        last_use = dict.fromkeys(region.results or (), end)
-        for position in reversed(range(end)):
-            node = region.nodes[position]
-            death = max([position, *(last_use.pop(result, 0) for result in node.results)])
-            if death < end:
-                expiring[region.nodes[death]].append(node)
-            borrows = node in deferred or Effect.ALIASES in node.op.effects
-            used = list(node.operands)
+    def __init__(self, graph: Graph, deferred: Collection[Node]) -> None:
+        self.after: dict[Node, list[Holder]] = {}
+        self.before: dict[Region, list[Holder]] = {}
+        self._deferred = deferred
+        self._keeps: dict[Value, _Holders] = {}
+        self._uses: dict[Node | Region, _Holders] = {}
+        self._find_uses(graph.body)
+        self._find_ends(graph.body, ())
+
+    def _kept_by(self, values: Iterable[Value]) -> _Holders:
+        return {holder: None for value in values for holder in self._keeps.get(value, ())}
+
+    def _note(self, value: Value, holders: _Holders) -> None:
+        if not isinstance(value.type, ScalarType):
+            self._keeps[value] = holders
+
+    def _find_uses(self, region: Region) -> _Holders:
+        """Gives what the region uses of those around it."""
+        used: _Holders = {}
+        for parameter in region.parameters:
+            self._note(parameter, {parameter: None})
+        for node in region.nodes:
+            operands = self._kept_by(node.operands)
+            borrows = node in self._deferred or Effect.ALIASES in node.op.effects
+            self._uses[node] = dict(operands)
             for inner in node.regions:
-                used += scan(inner)
-            for value in used:
-                if not isinstance(value.type, ScalarType):
-                    last_use[value] = max(last_use.get(value, 0), death if borrows else position)
-        return list(last_use.keys() - region.parameters)
+                self._uses[node] |= self._find_uses(inner)
+            for result in node.results:
+                self._note(result, {node: None} | (operands if borrows else {}))
+            used |= self._uses[node]
+        used |= self._kept_by(region.results or ())
+        own = {*region.parameters, *region.nodes}
+        self._uses[region] = {holder: None for holder in used if holder not in own}
+        return self._uses[region]
 
-    scan(graph.body)
-    return expiring
+    def _find_ends(self, region: Region, inherited: Iterable[Holder]) -> None:
+        unseen = {*inherited, *region.parameters, *region.nodes}
+        unseen -= self._kept_by(region.results or ()).keys()
+        for node in reversed(region.nodes):
+            ending = [holder for holder in self._uses[node] if holder in unseen]
+            self.after[node] = [*ending, node] if node in unseen else ending
+            unseen.difference_update(ending)
+            for inner in node.regions:
+                self._find_ends(inner, ending if node.op is ops.IF else ())
+                if node.op in (ops.FOR, ops.WHILE):
+                    self.before[inner] = [x for x in ending if x not in self._uses[inner]]

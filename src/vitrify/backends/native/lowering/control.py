@@ -43,6 +43,16 @@ def branch(lowering: Lowering, node: Node, condition: Value) -> list[Native]:
     return [carrier.get() for carrier in carriers]
 
 
+def _begin(
+    lowering: Lowering, body: Region, carried: Sequence[Named], initial: Sequence[Native]
+) -> list[Carrier]:
+    carriers = _carriers(lowering, carried)
+    hand_over(lowering.frame, carriers, initial)
+    pairs = zip(carried, carriers, strict=True)
+    lowering.enter_loop(body, {value: c.slot for value, c in pairs if c.slot is not None})
+    return carriers
+
+
 def _iterate(
     lowering: Lowering, body: Region, counter: list[Native], carriers: list[Carrier], end: Block
 ) -> None:
@@ -79,8 +89,7 @@ def _work_in(body: Region) -> int:
 @lowers(ops.WHILE)
 def while_loop(lowering: Lowering, node: Node, *initial: Native) -> list[Native]:
     frame, f, (body,) = lowering.frame, lowering.f, node.regions
-    carriers, end = _carriers(lowering, body.parameters), f.new_block("after")
-    hand_over(frame, carriers, initial)
+    carriers, end = _begin(lowering, body, body.parameters, initial), f.new_block("after")
     with f.while_():
         frame.charge(_work_in(body))
         frame.poll()
@@ -122,8 +131,7 @@ def for_loop(
     lowering: Lowering, node: Node, start: Value, stop: Value, step: Value, *initial: Native
 ) -> list[Native]:
     frame, f, (body,) = lowering.frame, lowering.f, node.regions
-    carriers, end = _carriers(lowering, body.parameters[1:]), f.new_block("after")
-    hand_over(frame, carriers, initial)
+    carriers, end = _begin(lowering, body, body.parameters[1:], initial), f.new_block("after")
     count, work = _trip_count(frame, start, stop, step), _work_in(body)
     rolled = [f.module.loop_hint("unroll.disable")]
 

@@ -6,7 +6,7 @@ gives its results. For an array it may give a recipe, which is stored here unles
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
@@ -23,7 +23,7 @@ from vitrify.ops.rules import array, numeric
 from vitrify.passes.contiguity import find_contiguity
 from vitrify.passes.fusion import plan_fusion
 from vitrify.passes.kinds import STRIDED_VIEWS
-from vitrify.passes.lifetimes import find_last_uses
+from vitrify.passes.lifetimes import Holder, Lifetimes
 from vitrify.passes.memory import Memory
 from vitrify.passes.rows import fuse_rows
 
@@ -55,7 +55,8 @@ class Lowering:
         self.fusion = plan_fusion(graph, memory, cost_of)
         fuse_rows(graph, memory, self.fusion)
         self._deferred = set(self.fusion.sinks)
-        self._last_uses = find_last_uses(graph, self._deferred)
+        self._lifetimes = Lifetimes(graph, self._deferred)
+        self._held: dict[Holder, list[int]] = {}
         self._values: dict[Value, Native] = {}
 
     def region(
@@ -63,15 +64,15 @@ class Lowering:
     ) -> None:
         """`finish` gets the results while they are still alive, unless the region raises."""
         frame, location = self.frame, self.frame.location
-        held: dict[Node, list[int]] = {}
+        expired: set[Holder] = set()
         self._bind(region.parameters, arguments)
         with frame.scope():
             for node in region.nodes:
                 frame.location = node.location
-                with frame.collecting_slots() as held[node]:
+                with frame.collecting_slots() as self._held[node]:
                     self._bind(node.results, self._apply(node))
-                for expired in self._last_uses.get(node, ()):
-                    frame.release(held.pop(expired))
+                self._let_go(self._lifetimes.after[node])
+                expired.update(self._lifetimes.after[node])
                 # In a loop, a call could keep scalar work from being vectorised.
                 if node.op in (FOR, WHILE) or not self.f.is_in_loop:
                     frame.limit_block()
@@ -80,7 +81,15 @@ class Lowering:
                 self.f.unreachable()
             else:
                 finish([self._read(result) for result in region.results])
-            frame.release([slot for slots in held.values() for slot in slots])
+            self._let_go(node for node in region.nodes if node not in expired)
+
+    def enter_loop(self, body: Region, slots: Mapping[Value, int]) -> None:
+        """The body's parameters now hold their first values, in these slots."""
+        self._held.update((parameter, [slot]) for parameter, slot in slots.items())
+        self._let_go(self._lifetimes.before[body])
+
+    def _let_go(self, holders: Iterable[Holder]) -> None:
+        self.frame.release([slot for holder in holders for slot in self._held.get(holder, ())])
 
     def allocate(self, result: Value, shape: Sizes, layout: Layout) -> Array:
         escapes = self.memory.escapes(result)
