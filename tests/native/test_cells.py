@@ -1,6 +1,5 @@
 """Concatenations on their way to a store are never made, and the values stay right."""
 
-
 import numpy as np
 import pytest
 from eager_runs import assert_like_eager, llvm_ir
@@ -57,3 +56,18 @@ def test_values(function):
 def test_nothing_is_joined_in_memory(function):
     allocates = "PyArray_NewFromDescr" in llvm_ir(function, *CASE)
     assert allocates == (function not in FUSED)
+
+
+def flattened(a, b):
+    b[:75] = (a * a + 1).reshape(75, 2, 130)[:, 1] * (a - 2).argmax()
+
+
+def flattened_with_a_broadcast(a, b):
+    b[...] = (a * b[0]).reshape(130, 150).T + (a.T * 2).reshape(150, 130)
+    return np.arange(a.size).reshape(a.shape) * np.ones(a.size).reshape(a.shape)
+
+
+def test_reshaping_stores_nothing_where_all_is_in_c_order():
+    assert "PyArray_NewFromDescr" not in llvm_ir(flattened, *CASE)
+    assert_like_eager(flattened, list(CASE))
+    assert_like_eager(flattened_with_a_broadcast, list(CASE))

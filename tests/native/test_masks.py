@@ -81,9 +81,10 @@ def test_elements_are_packed_only_where_they_must_be(function):
 
 
 @pytest.mark.parametrize("function", [update, statistics, returned])
-def test_a_mask_of_another_size_raises(function):
+def test_a_mask_of_another_size_raises_unless_it_is_empty(function):
     x, y, m = inputs((5,), 0.5)
-    assert_like_eager(function, (x, y, m[:1]), (x, y[:1], m), (x[:1], y, m), is_open=True)
+    cases = (x, y, m[:1]), (x, y[:1], m), (x[:1], y, m), (x, y, m[:0])
+    assert_like_eager(function, *cases, is_open=True)
 
 
 @pytest.mark.parametrize("function", [update, statistics, returned])

@@ -212,7 +212,7 @@ class _Planner:
         for node in reversed(region.nodes):
             for inner in node.regions:
                 self.region(inner)
-            if node.op in STRIDED_VIEWS:
+            if node.op in STRIDED_VIEWS or node.op is ops.RESHAPE:
                 self.pass_through_view(node)
             elif node.op not in _PRODUCERS or not is_array(node.result):
                 self.make_sink(node)

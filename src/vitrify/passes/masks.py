@@ -140,8 +140,7 @@ class _Spreader(Rewriter):
         if node.op in ELEMENTWISE:
             return build.node(node.op, *operands, **node.attributes).results
         if node.op is ops.COMPRESS:
-            self.require_covers(mask, operands[0])
-            return [build.value(ops.COPY, operands[0], order="K")]
+            return [build.value(ops.COPY, self.covered(mask, operands[0]), order="K")]
         if node.op is ops.SIZE:
             count = self.reduce("add", build.value(ops.CAST, mask, dtype=INDEX))
             return [build.value(ops.CAST, count, dtype=INDEX, python=True)]
@@ -153,7 +152,7 @@ class _Spreader(Rewriter):
             return []
         if None in array(target).shape + array(mask).shape:
             build.node(ops.ASSIGN, target, target)  # Being read-only is the first complaint.
-        self.require_covers(mask, target)
+        target = self.covered(mask, target)
         build.node(ops.ASSIGN, target, build.value(ops.WHERE, mask, value, target))
         return []
 
@@ -169,13 +168,19 @@ class _Spreader(Rewriter):
         neutral = Constant(_neutral(ufunc, array(source).dtype))
         return self.reduce(ufunc, self.builder.value(ops.WHERE, mask, source, neutral))
 
-    def require_covers(self, mask: Value, source: Value) -> None:
-        build = self.builder
+    def covered(self, mask: Value, source: Value) -> Value:
+        """The part of the source under the mask. To NumPy, a mask's size of 0 matches any other."""
+        if None not in array(mask).shape + array(source).shape:
+            return source
+        build, equal, sizes = self.builder, ops.ELEMENTWISE["equal"], []
         for axis in range(len(array(mask).shape)):
-            sizes = [build.value(ops.SIZE, value, axis=axis) for value in (source, mask)]
+            wanted, size = (build.value(ops.SIZE, value, axis=axis) for value in (source, mask))
             message = (
                 f"boolean index did not match indexed array along axis {axis}; "
                 "size of axis is {} but size of corresponding boolean axis is {}"
             )
-            matches = build.value(ops.ELEMENTWISE["equal"], *sizes)
-            build.node(ops.CHECK, matches, *sizes, error=IndexError, message=message)
+            ways = [build.value(equal, size, other) for other in (wanted, Constant(0))]
+            matches = build.value(ops.ELEMENTWISE["logical_or"], *ways)
+            build.node(ops.CHECK, matches, wanted, size, error=IndexError, message=message)
+            sizes.append(size)
+        return build.value(ops.INDEX, source, *sizes, pattern=(ops.Slice(stop=True),) * len(sizes))

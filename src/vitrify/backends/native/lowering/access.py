@@ -32,6 +32,7 @@ from vitrify.backends.native.tensors import (
     Tensor,
     placed,
     product,
+    same,
     shape_of,
     view,
     with_trailing_axes,
@@ -131,12 +132,17 @@ def scatter(lowering: Lowering, node: Node, target: Array, value: Operand, *at: 
     selections.scatter(frame, selection, value, node.attributes["combine"])
 
 
-def _require_covers(frame: Frame, mask: Tensor, source: Tensor) -> None:
+def _covered(frame: Frame, mask: Tensor, source: Tensor) -> Tensor:
+    """The part of the source under the mask. To NumPy, a mask's size of 0 matches any other."""
     matches = TRUE
     for size, other in zip(mask.shape, source.shape, strict=False):
-        matches &= size == other
+        matches &= (size == other) | (size == 0)
     message = "boolean index of shape {} did not match indexed array of shape {}"
     checks.require_shapes(frame, matches, IndexError, message, mask.shape, source.shape)
+    shape = mask.shape + source.shape[mask.rank :]
+    if same(shape, source.shape):
+        return source
+    return view(frame.f, source, shape, placed(range(source.rank)))
 
 
 def _count(frame: Frame, mask: Array) -> Value:
@@ -151,7 +157,7 @@ def _packed(frame: Frame, mask: Tensor) -> Array:
 @lowers(ops.COMPRESS)
 def compress(lowering: Lowering, node: Node, source: Tensor, chosen: Tensor) -> Array:
     frame = lowering.frame
-    _require_covers(frame, chosen, source)
+    source = _covered(frame, chosen, source)
     mask = _packed(frame, chosen)
     count = (_count(frame, mask),)
     layout = _rows_layout(frame, source, mask.rank, count, [])
@@ -180,7 +186,9 @@ def assign_masked(
 ) -> None:
     frame, row = lowering.frame, target.shape[chosen.rank :]
     checks.require_writable(frame, target)
-    _require_covers(frame, chosen, target)
+    covered = _covered(frame, chosen, target)
+    assert isinstance(covered, Array)
+    target = covered
     if not isinstance(value, Tensor) or value.rank <= len(row):
         # Every row gets the same, so a blend does it, and that vectorises.
         checks.require_stretches(frame, shape_of(value), row)

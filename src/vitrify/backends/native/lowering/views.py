@@ -12,7 +12,7 @@ from vitrify.backends.native import layouts
 from vitrify.backends.native.allocation import require_possible
 from vitrify.backends.native.cpython import WRITEABLE
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.stores import c_copy
+from vitrify.backends.native.kernels.stores import c_copy, stored
 from vitrify.backends.native.llvm import BOOL, FALSE, I64, PTR, TRUE, Function, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
@@ -23,12 +23,15 @@ from vitrify.backends.native.tensors import (
     ZERO,
     Array,
     Axis,
+    Computed,
     Layout,
     Sizes,
     Tensor,
     constants,
     placed,
     product,
+    same,
+    upstream,
     view,
 )
 from vitrify.ir import INT_MAX, Node
@@ -172,10 +175,15 @@ def contiguous(lowering: Lowering, node: Node, source: Array) -> Array:
 
 
 @lowers(ops.RESHAPE)
-def reshape(lowering: Lowering, node: Node, source: Array, *sizes: Value) -> Array:
+def reshape(lowering: Lowering, node: Node, source: Tensor, *sizes: Value) -> Tensor:
     frame, escapes = lowering.frame, lowering.memory.escapes(node.result)
     shape = _complete(frame, source, sizes)
     dense = layouts.dense(shape, source.dtype.itemsize)
+
+    if not isinstance(source, Array):
+        if (recipe := _reshaped_recipe(source, shape)) is not None:
+            return recipe
+        source = stored(frame, source, source.layout, escapes=escapes)
 
     def reshaped(array: Array, layout: Layout) -> Array:
         return replace(array, shape=shape, layout=layout, flags=array.flags & WRITEABLE)
@@ -191,7 +199,22 @@ def reshape(lowering: Lowering, node: Node, source: Array, *sizes: Value) -> Arr
     )
 
 
-def _complete(frame: Frame, source: Array, sizes: Sizes) -> Sizes:
+def _reshaped_recipe(recipe: Tensor, shape: Sizes) -> Tensor | None:
+    """Elementwise work on C-contiguous arrays of one shape is the same work in any other shape."""
+    new: dict[Tensor, Tensor] = {}
+    for old in upstream(recipe, through=Computed):
+        is_plain = isinstance(old, Array | Computed) and old.is_c_contiguous
+        if not is_plain or not same(old.shape, recipe.shape):
+            return None
+        changed = replace(old, shape=shape, layout=layouts.dense(shape, old.dtype.itemsize))
+        if isinstance(changed, Computed):
+            operands = (new[x] if isinstance(x, Tensor) else x for x in changed.operands)
+            changed = replace(changed, operands=tuple(operands))
+        new[old] = changed
+    return new[recipe]
+
+
+def _complete(frame: Frame, source: Tensor, sizes: Sizes) -> Sizes:
     """The new shape, with the size that was left to be worked out."""
     f, total = frame.f, product(source.shape)
     missing = [frame.ranges.less(size, 0) for size in sizes]

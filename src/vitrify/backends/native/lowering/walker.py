@@ -18,7 +18,7 @@ from vitrify.backends.native.kernels.stores import stored
 from vitrify.backends.native.merging import placeholder
 from vitrify.backends.native.tensors import Array, Layout, Sizes, Tensor
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
-from vitrify.ops import CAST, FOR, WHILE
+from vitrify.ops import CAST, FOR, RESHAPE, WHILE
 from vitrify.ops.rules import array, numeric
 from vitrify.passes.contiguity import find_contiguity
 from vitrify.passes.fusion import plan_fusion
@@ -99,7 +99,7 @@ class Lowering:
         outcome = RULES[node.op](self, node, *map(self._read, node.operands))
         if outcome is None or isinstance(outcome, list):
             return outcome or []
-        stays_lazy = node in self._deferred or node.op in STRIDED_VIEWS
+        stays_lazy = node in self._deferred or node.op in STRIDED_VIEWS or node.op is RESHAPE
         if isinstance(outcome, Tensor) and not isinstance(outcome, Array) and not stays_lazy:
             escapes = self.memory.escapes(node.result)
             return [stored(self.frame, outcome, outcome.layout, escapes=escapes)]
