@@ -17,6 +17,7 @@ from vitrify.backends.native.kernels import (
     reductions,
     short_folds,
     small_products,
+    thin_products,
 )
 from vitrify.backends.native.llvm import F64, FALSE, Function, Value, const
 from vitrify.backends.native.lowering import checks
@@ -133,6 +134,8 @@ def _products(left: Tensor, right: Tensor, shape: Sizes, layout: Layout) -> Comp
 def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
     if isinstance(left, Array) and isinstance(right, Array) and small_products.suits(left, right):
         return small_products.multiply(frame, left, right, target)
+    if isinstance(left, Array) and isinstance(right, Array) and thin_products.suits(left, right):
+        return thin_products.multiply(frame, left, right, target)
     library = blas.for_dtype(target.dtype)
     is_large = FALSE
     if library and isinstance(left, Array) and isinstance(right, Array):
