@@ -15,10 +15,12 @@ import typer
 from vitrify.cli.aliases import aliases
 from vitrify.cli.arguments import TAKES_ARGUMENTS
 from vitrify.cli.bench import bench
+from vitrify.cli.export import export
 from vitrify.cli.failures import FAILED, CommandError
 from vitrify.cli.flatten import flatten
 from vitrify.cli.ops import ops
 from vitrify.cli.report import report
+from vitrify.cli.run import run
 from vitrify.cli.show import show
 from vitrify.errors import StagingError
 
@@ -28,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # `f32[n,8]` is not markup.
 )
-for _command in (bench, show, report, ops):
+for _command in (bench, show, report, ops, export, run):
     app.command(context_settings=TAKES_ARGUMENTS)(_command)
 app.command()(flatten)
 app.command()(aliases)

@@ -1,10 +1,11 @@
 """Makes a loaded program safe to run where no verifier could tell that it is.
 
-Staging promises that an undefined value is never looked at and that a loop's step is not zero.
-Both rest on values at run time, so a file's word is not taken for them:
+Staging promises that an undefined value is never looked at, that a loop's step is not zero, and
+that a pure call writes nothing. Types do not show these, so a file's word is not taken for them:
 
     yield undefined f32[3]      ->    yield a new f32[3], made on entry
     for(start, stop, step)      ->    check(step != 0); for(start, stop, step)
+    host(sort, pure=True)       ->    host(sort, pure=False)
 
 CPython and NumPy also hash and free some nested objects with no limit on recursion, so the objects
 that host calls give are checked to be shallow.
@@ -17,10 +18,15 @@ from typing import Any
 import numpy as np
 
 from vitrify import ir, ops
-from vitrify.backends.saved import limits
+from vitrify.backends.saved import limits, names
+from vitrify.backends.saved.calls import is_refusal
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Undefined, Value, make_node
+from vitrify.staging import host, text
+from vitrify.staging.templates import Fixed, Hole, Sequence, Template
+
+_ERROR_HELPERS = (text._formatted, names.format_text, host._anew, host._prepared)
 
 
 def harden(graph: Graph) -> Graph:
@@ -58,11 +64,37 @@ class _Hardened(GraphCopy):
             test = make_node(ops.ELEMENTWISE["not_equal"], [step, Constant(0)], new.origin)
             problem = {"error": ValueError, "message": "range() arg 3 must not be zero"}
             return [test, make_node(ops.CHECK, [test.result], new.origin, (), **problem), new]
+        if new.op is not ops.HOST:
+            return [new]
+        if not _is_as_declared(new):
+            # A bare method tells native code nothing, so it makes the call and checks the result.
+            call = new.attributes["function"].__call__
+            new.attributes = new.attributes | {"function": call, "pure": False}
         objects = [result for result in new.results if result.type == ir.OBJECT]
-        if new.op is ops.HOST and objects:
-            call = {"function": _require_shallow, "types": (), "pure": True}
-            return [new, make_node(ops.HOST, objects, new.origin, (), **call)]
+        if objects:
+            check = {"function": _require_shallow, "types": (), "pure": True}
+            return [new, make_node(ops.HOST, objects, new.origin, (), **check)]
         return [new]
+
+
+def _is_as_declared(node: Node) -> bool:
+    """Whether this call is known to be pure, and to have its type if native code works it out."""
+    call = node.attributes["function"].template
+    callee = getattr(call.function, "value", None)
+    if not all(map(_calls_nothing, [*call.args, *(value for _, value in call.kwargs)])):
+        return False
+    if callee is np.linalg.cholesky or callee is np.linalg.solve:
+        given = node.operands[-1].type if node.operands else ir.OBJECT
+        return all(ir.covers(result.type, given) for result in node.results)
+    # Calls on the way to a `raise` must not slow down the loop that they are in.
+    is_error = isinstance(callee, type) and issubclass(callee, BaseException)
+    return is_error or is_refusal(callee) or any(callee is helper for helper in _ERROR_HELPERS)
+
+
+def _calls_nothing(template: Template) -> bool:
+    if isinstance(template, Sequence):
+        return all(map(_calls_nothing, template.items))
+    return isinstance(template, Hole | Fixed)
 
 
 def _require_shallow(*level: Any) -> tuple[()]:

@@ -10,7 +10,7 @@ the object, is dropped: no call that can be saved changes anything outside.
 from __future__ import annotations
 
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vitrify import ir, ops
@@ -73,26 +73,33 @@ def refuse_outside_writes(graph: Graph, ports: Sequence[Port]) -> None:
     """Only arrays among the arguments may be written."""
     pairs = zip(graph.body.parameters, ports, strict=True)
     owners = {v: port.name for v, port in pairs if not port.is_argument or v.type == ir.OBJECT}
+    for name, node in writes_to(graph, owners):
+        raise StagingError(
+            f"This may write to `{name}`, and a saved program changes nothing outside but the "
+            "arrays among its arguments.",
+            "Pass it as an array argument, or write to a copy and return that.",
+            node.location,
+        )
+
+
+def writes_to(graph: Graph, named: Mapping[Value, str]) -> Iterator[tuple[str, Node]]:
+    """Each node that may write to one of these values, with the value's name."""
     followers: dict[Value, list[Value]] = {}
+    writers: dict[Value, list[Node]] = {}
     for node in graph.body.walk():
         for source, target in _flows(node):
             if not isinstance(target.type, ir.ScalarType):
                 followers.setdefault(source, []).append(target)
-    pending = list(owners)
-    while pending:
-        source = pending.pop()
-        for target in followers.pop(source, ()):
-            owners.setdefault(target, owners[source])
-            pending.append(target)
-    for node in graph.body.walk():
         for target in _written_by(node):
-            if target in owners and not isinstance(target.type, ListType):
-                raise StagingError(
-                    f"This may write to `{owners[target]}`, and a saved program changes nothing "
-                    "outside but the arrays among its arguments.",
-                    "Pass it as an array argument, or write to a copy and return that.",
-                    node.location,
-                )
+            if not isinstance(target.type, ListType):
+                writers.setdefault(target, []).append(node)
+    for value, name in named.items():
+        pending, reached = [value], {value}
+        while pending:
+            source = pending.pop()
+            yield from ((name, node) for node in writers.get(source, ()))
+            pending += (target for target in followers.get(source, ()) if target not in reached)
+            reached.update(followers.get(source, ()))
 
 
 def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
@@ -130,4 +137,6 @@ def _written_by(node: Node) -> list[Value]:
 
 def _updates_first_argument(function: Any) -> bool:
     is_method = isinstance(function, types.MethodDescriptorType)
-    return function.__name__ in (names.UPDATING_METHODS if is_method else names.UPDATING_FUNCTIONS)
+    return getattr(function, "__name__", "") in (
+        names.UPDATING_METHODS if is_method else names.UPDATING_FUNCTIONS
+    )

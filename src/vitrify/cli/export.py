@@ -1,0 +1,76 @@
+"""`vitrify export`: a file takes its place only after it has matched the eager function."""
+
+from __future__ import annotations
+
+import importlib.util
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vitrify.cli.arguments import Seed
+from vitrify.cli.bench import amount
+from vitrify.cli.comparison import Tolerance
+from vitrify.cli.failures import CommandError, InputError
+from vitrify.cli.output import console, progress
+from vitrify.cli.programs import OpenArgumentWords, is_saved, stage
+from vitrify.cli.targets import TargetWord
+from vitrify.cli.verification import verify_file
+
+
+def export(
+    target: TargetWord,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="model.onnx or model.vit.")
+    ],
+    arguments: OpenArgumentWords = None,
+    verify: Annotated[bool, typer.Option(help="Compare the file with the eager run.")] = True,
+    seed: Seed = 0,
+    rtol: Annotated[float | None, amount("Relative tolerance for floats.")] = None,
+    atol: Annotated[float | None, amount("Absolute tolerance for floats.")] = None,
+) -> None:
+    """Write a function as an ONNX model or a saved program, and check it.
+
+    \b
+    vitrify export examples/heat.py:solve 'f64[n,n]' 500 -o heat.vit
+    """
+    _check_destination(output, verify)
+    staged = stage(target, arguments, seed)
+    verdict = "it was not checked against the eager run"
+    place = output.resolve().parent
+    try:
+        with tempfile.TemporaryDirectory(dir=place, prefix=".vitrify-") as folder:
+            draft = Path(folder, output.resolve().name)
+            with progress("Writing"):
+                program = staged.program
+                program.save(draft) if is_saved(output.name) else program.to_onnx(draft)
+            if verify:
+                with progress("Verifying"):
+                    tolerance = Tolerance(rtol, atol)
+                    count = verify_file(staged, draft, is_saved(output.name), seed, tolerance)
+                verdict = f"it matches the eager run on {count} sample{'s' * (count != 1)}"
+            # A large model's data goes first, so that the model never names a missing file.
+            for file in sorted(Path(folder).iterdir(), key=draft.__eq__):
+                file.replace(place / file.name)
+    except OSError as error:
+        raise CommandError(f"cannot write {output}: {error.strerror or error}") from None
+    console().print(f"wrote {output}; {verdict}")
+
+
+def _check_destination(output: Path, verify: bool) -> None:
+    if output.suffix.lower() not in (".onnx", ".vit"):
+        raise InputError(f"the output {output} must end in .onnx or .vit")
+    if output.exists() and not output.is_file():
+        raise InputError(f"cannot write {output}: it is not a regular file")
+    if not output.resolve().parent.is_dir():
+        raise InputError(f"cannot write {output}: there is no folder {output.parent}")
+    if is_saved(output.name):
+        return
+    if importlib.util.find_spec("onnx") is None:
+        raise CommandError("exporting to ONNX needs the `onnx` extra: pip install 'vitrify[onnx]'")
+    if verify and importlib.util.find_spec("onnxruntime") is None:
+        raise CommandError(
+            "verifying an ONNX model needs ONNX Runtime: pip install onnxruntime, "
+            "or give --no-verify"
+        )
