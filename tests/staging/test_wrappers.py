@@ -307,3 +307,19 @@ def test_state_keyed_by_the_id_of_an_array(static):
     step(MIXED)
     step(MIXED)
     return parameters
+
+
+@scenario
+def test_attribute_that_a_host_call_creates(static):
+    layer = Layer()
+
+    @vitrify.not_to_static
+    def prepare(x):
+        layer.table = x * 2
+
+    @static
+    def forward(x):
+        prepare(x)
+        return x + layer.table, hasattr(layer, "other")
+
+    return forward(MIXED), forward(-MIXED)

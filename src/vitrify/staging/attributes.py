@@ -208,6 +208,9 @@ def instance_attribute(owner: Any, name: str) -> Any:
     if _is_data_descriptor(found):
         return _bound(found, owner, cls, name)
 
+    if found is UNBOUND and _may_have_been_added(owner, name):
+        return calls.call_unknown(getattr, (owner, name), {})
+
     def inherited() -> Any:
         if found is not UNBOUND:
             return _bound(found, owner, cls, name)
@@ -215,6 +218,15 @@ def instance_attribute(owner: Any, name: str) -> Any:
         return calls.apply(fallback, name) if fallback else _missing(owner, name)
 
     return items.unless_missing(_own_attribute(owner, name), inherited)
+
+
+def _may_have_been_added(owner: Any, name: str) -> bool:
+    """Whether an attribute is missing now, but host code that runs first could have set it."""
+    if not kinds.is_outside(owner) or (own := heap.namespace(owner)) is None or name in own:
+        return False
+    if special_method(owner, "__getattr__") or special_method(owner, "__getattribute__"):
+        return False
+    return outside.is_left_to_host_code(own, outside.NAME, name)
 
 
 def attributes_of(owner: Any) -> Any:

@@ -332,6 +332,12 @@ def _latest_disturbed() -> Scope | None:
     return next((scope for scope in reversed(current().scopes) if scope.is_disturbed), None)
 
 
+def is_left_to_host_code(owner: Any, access: Access, key: Any) -> bool:
+    """Whether host code may have changed this part, and the program itself has not."""
+    is_written = _overlay_key(owner, access, key) in current().overlay
+    return _latest_disturbed() is not None and not is_written
+
+
 def _read_live(
     owner: Any, access: Access, key: Any, source: Source, admitted: Any, was_written: bool
 ) -> Any:

@@ -60,14 +60,14 @@ def readable(value: Any, unbound: Callable[[], Exception]) -> Any:
     elif value is UNBOUND:
         throw(unbound())
     elif type(value) is Conflict:
-        try_remedy(value)
+        _try_remedy(value)
         (host.refuse_at_run_time if value.at_run_time else refuse)(value.reason, value.way_out)
     elif value is DEAD:
         host.refuse_at_run_time("This line was taken to be unreachable.", "Report this as a bug.")
     return value
 
 
-def try_remedy(conflict: Conflict) -> None:
+def _try_remedy(conflict: Conflict) -> None:
     saved = current().facts.saved_variables
     if conflict.remedy is not None and conflict.remedy not in saved:
         saved.add(conflict.remedy)
