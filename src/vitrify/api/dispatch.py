@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify.api.entries import Entry, compile_graph, hide_our_frames, redirect
+from vitrify.api.shortcuts import with_shortcut
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.staging import Capture, capture
@@ -79,9 +80,7 @@ class Dispatcher:
 
     def _append(self, call: Callable[..., Any]) -> None:
         self.calls.append(call)
-        if len(self.calls) == 1:
-            self.on_first_program(call)
-        else:
+        if len(self.calls) > 1:
             redirect(self.calls[-2], call)
 
     def _new_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
@@ -98,7 +97,14 @@ class Dispatcher:
             return entry.bind_eager(self.function, otherwise)
         self.warn_of(captured)
         self.latest = entry
-        return entry.bind(compile_graph(captured.graph, self.backend), otherwise, _enabled)
+        run = compile_graph(captured.graph, self.backend)
+        call = entry.bind(run, otherwise, _enabled)
+        if not self.calls:
+            is_native = self.backend is None
+            self.on_first_program(
+                with_shortcut(captured, run, call, _enabled) if is_native else call
+            )
+        return call
 
     def _too_many_programs(self) -> StagingError:
         culprit = next(iter(self.failed_guards.most_common(1)), ("an outside value",))[0]

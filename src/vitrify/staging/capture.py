@@ -15,6 +15,7 @@ from vitrify.location import Location
 from vitrify.staging import calls, heap, host, limits, outside, regions, templates
 from vitrify.staging.guards import Guards, History, Source
 from vitrify.staging.library import Library
+from vitrify.staging.probes import Probe, Slot
 from vitrify.staging.trace import Diverged, Facts, Place, Refusal, Restart, Trace, refuse, tracing
 from vitrify.staging.write_back import write_back_after_loops
 from vitrify.syntax.trees import deep_recursion
@@ -68,12 +69,13 @@ def _attempt(
     guards, root = trace.guards, trace.scope.region
     positional = Source("args", "the number of arguments", args, from_arguments=True)
     keywords = Source("kwargs", "the keyword arguments", kwargs, from_arguments=True)
-    guards.require(positional, f"len(args) == {len(args)}")
-    outside.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs")
-    labels = _argument_labels(function, args)
-    staged_args = [
-        outside.admit(outside.follow(positional, outside.INDEX, *p)) for p in enumerate(labels)
-    ]
+    guards.require(positional, f"len(args) == {len(args)}", ())
+    outside.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs", ())
+    staged_args = []
+    for position, label in enumerate(_argument_labels(function, args)):
+        source = guards.bind(f"args[{position}]", label, args[position], positional, ())
+        guards.positions[source] = position
+        staged_args.append(outside.admit(source))
     staged_kwargs = {k: outside.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs}
     label = "self" if not hasattr(function, "__name__") else function.__name__
     callee = outside.admit(guards.constant(function, label))
@@ -109,7 +111,8 @@ def _guard_settings(trace: Trace) -> None:
         trace.guards.require(source, f"{name(library)}.settings_problem()")
         refuse(*problem)
     unchanged = f"{name(library.settings)}() is {name(library.settings())}"
-    trace.guards.require(source, f"({unchanged} or not {name(library)}.settings_problem())")
+    probes = (Probe(Slot.CALL, library.settings, None, library.settings()),)
+    trace.guards.require(source, f"({unchanged} or not {name(library)}.settings_problem())", probes)
 
 
 def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:

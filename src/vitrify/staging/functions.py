@@ -23,6 +23,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.demands import restart_knowing
 from vitrify.staging.library import Forecast
+from vitrify.staging.probes import Probe, Slot
 from vitrify.staging.trace import Refusal, Restart, Scope, current, eagerly, refuse
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
@@ -95,13 +96,14 @@ def _guard_definition(function: types.FunctionType) -> None:
         return
     source, name = outside.source_of(function), guards.namespace.name_of
     guards.reads[id(function), "definition"] = source, None
-    guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}")
+    same_code = (Probe(Slot.CODE, function, None, function.__code__),)
+    guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}", same_code)
     if source.variable not in guards.namespace:
-        guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}")
+        guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}", ())
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     for index, (variable, cell) in enumerate(cells):
         outside.track(
-            guards.bind(f"{source.variable}.__closure__[{index}]", variable, cell, source)
+            guards.bind(f"{source.variable}.__closure__[{index}]", variable, cell, source, ())
         )
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vitrify.ir import ArrayType, Value, join
+from vitrify.staging.probes import Probe, Probes
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +90,29 @@ class Guards:
         self.reshaped: set[int] = set()  # containers that gained or lost a key
         self.named_sizes: dict[str, str] = {}
         self.identity_matters = False
+        self.probes: list[Probe] | None = []
+        self.positions: dict[Source, int] = {}  # of the positional arguments
         self._unused_binding: tuple[Source, str] | None = None
 
-    def bind(self, expression: str, label: str, value: Any, parent: Source | None) -> Source:
+    def bind(
+        self, expression: str, label: str, value: Any, parent: Source | None, probes: Probes = None
+    ) -> Source:
         inherited = (parent.from_arguments, parent.stable) if parent else ()
         source = Source(f"v{len(self.sources)}", label, value, *inherited)
         self.sources.append(source)
-        self.require(source, f"({source.variable} := {expression}) is {source.variable}")
+        self.require(source, f"({source.variable} := {expression}) is {source.variable}", probes)
         self._unused_binding = source, f"({source.variable} := {expression})"
         return source
 
     def constant(self, value: Any, label: str, stable: bool = False) -> Source:
         return Source(self.namespace.name_of(value), label, value, stable=stable)
 
-    def require(self, source: Source, code: str) -> None:
+    def require(self, source: Source, code: str, probes: Probes = None) -> None:
+        """Add a condition. `probes`, with the earlier ones, must imply it."""
+        if probes is None:
+            self.probes = None
+        elif self.probes is not None:
+            self.probes += probes
         # A condition that begins with the variable just bound can do the binding itself.
         bound, binding = self._unused_binding or (None, "")
         if bound is source and (

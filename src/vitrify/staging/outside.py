@@ -25,6 +25,7 @@ from vitrify.staging import branches, forms, heap, host, kinds, regions
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Input, Source
 from vitrify.staging.library import Forecast
+from vitrify.staging.probes import Probe, Probes, Slot
 from vitrify.staging.trace import Restart, Scope, current, refuse
 from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged, is_numeric
 
@@ -106,7 +107,15 @@ def follow(source: Source, access: Access, key: Any, label: str | None = None) -
     if value is UNBOUND and access in (CELL, SLOT):
         code = f"{names.name_of(access.get)}({source.variable}, {names.name_of(key)})"
     label = access.label.format(source.label, key) if label is None else label
-    return guards.bind(code, label, value, source)
+    return guards.bind(code, label, value, source, _probes_for(source, access, key, value))
+
+
+def _probes_for(owner: Source, access: Access, key: Any, value: Any) -> Probes:
+    if owner.from_arguments:
+        return None
+    if access.get is _entry and type(owner.value) is dict:
+        return (Probe(Slot.NO_ENTRY if value is UNBOUND else Slot.ENTRY, owner.value, key, value),)
+    return (Probe(Slot.CELL, owner.value, None, value),) if access is CELL else None
 
 
 def track(source: Source) -> Any:
@@ -116,7 +125,9 @@ def track(source: Source) -> Any:
     if first.variable != source.variable:
         from_arguments = first.from_arguments or source.from_arguments
         both = dataclasses.replace(source, from_arguments=from_arguments)
-        guards.require(both, f"{source.variable} is {first.variable}")
+        guards.require(
+            both, f"{source.variable} is {first.variable}", None if from_arguments else ()
+        )
     return source.value
 
 
@@ -264,7 +275,8 @@ def _require_class(source: Source) -> None:
     if source.variable in guards.namespace and type(source.value) is types.FunctionType:
         return  # A constant function cannot become anything else.
     cls = guards.namespace.name_of(type(source.value))
-    guards.require(source, f"type({source.variable}) is {cls}")
+    keeps_class = type(source.value) is types.FunctionType and not source.from_arguments
+    guards.require(source, f"type({source.variable}) is {cls}", () if keeps_class else None)
 
 
 def _require_same(source: Source) -> None:
@@ -276,7 +288,10 @@ def _require_same(source: Source) -> None:
     elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
         same_class = f"type({source.variable}) is {name(type(value))}"
         code = f"({code} or {same_class} and {source.variable} == {name(value)})"
-    guards.require(source, code)
+    probes: Probes = None if source.from_arguments else ()
+    if source in guards.positions:
+        probes = (Probe(Slot.ARGUMENT, None, guards.positions[source], value),)
+    guards.require(source, code, probes)
 
 
 def require_keys(source: Source) -> tuple[Any, ...]:

@@ -30,7 +30,7 @@ ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = (
 DTYPE_KIND, DTYPE_BYTE_ORDER, DTYPE_NUMBER, DTYPE_ITEM_SIZE, DTYPE_METADATA = 24, 26, 28, 40, 56
 
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
-_METH_FASTCALL = 0x80
+_METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x2
 
 # Positions in the table of NumPy's C API, which never change.
 _NUMPY_API = {
@@ -82,9 +82,15 @@ class _MethodDefinition(ctypes.Structure):
 _definitions: list[_MethodDefinition] = []
 
 
-def make_builtin(name: str, address: int, state: object) -> Callable[..., Any]:
-    """A builtin that calls `address(state, arguments, count)`, and keeps `state` alive."""
-    definition = _MethodDefinition(name.encode(errors="replace"), address, _METH_FASTCALL, None)
+def make_builtin(
+    name: str, address: int, state: object, takes_keywords: bool = False
+) -> Callable[..., Any]:
+    """A builtin that calls `address(state, arguments, count)`, and keeps `state` alive.
+
+    If it takes keywords, the tuple of their names is a fourth argument.
+    """
+    flags = _METH_FASTCALL | _METH_KEYWORDS * takes_keywords
+    definition = _MethodDefinition(name.encode(errors="replace"), address, flags, None)
     _definitions.append(definition)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
