@@ -116,7 +116,7 @@ class Frame:
 
     def new_lasting_slot(self, otherwise: int) -> int:
         """In a loop, one of a few slots that keep what they hold from one pass to the next."""
-        if not self.f.is_in_loop or not self._lasting_slots_left:
+        if not self.is_in_loop or not self._lasting_slots_left:
             return otherwise
         self._lasting_slots_left -= 1
         self.slot_count += 1

@@ -185,10 +185,6 @@ class Function(Instructions):
             yield
         self._loops.pop()
 
-    @property
-    def is_in_loop(self) -> bool:
-        return bool(self._loops)
-
     def continue_(self) -> None:
         self.jump(self._loops[-1][0])
 

@@ -74,7 +74,7 @@ class Lowering:
                 self._let_go(self._lifetimes.after[node])
                 expired.update(self._lifetimes.after[node])
                 # In a loop, a call could keep scalar work from being vectorised.
-                if node.op in (FOR, WHILE) or not self.f.is_in_loop:
+                if node.op in (FOR, WHILE) or not frame.is_in_loop:
                     frame.limit_block()
             frame.location = location
             if region.results is None:
