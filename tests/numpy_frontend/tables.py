@@ -187,7 +187,7 @@ NATIVE = _lines("""
     parts = [row * 2 for row in x]; return np.stack(parts, 1), np.concatenate(parts), np.array(parts)
     parts = [row for row in x]; return np.vstack(parts), np.hstack(parts), np.column_stack(parts), np.mean(parts, 0)
     found = [e for e in w if e.real > 0]; return np.array(found), np.sum(found), np.max(found)
-    np.array([e for e in w if e.real > 999])
+    np.array([float(e.real) for e in w if e.real > 999])
     np.array([(i, e) for i, e in enumerate(w)]), w[[i for i in range(n)]]
 """)
 

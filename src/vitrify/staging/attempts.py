@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import INT, OBJECT, Type, Value
-from vitrify.staging import branches, calls, forms, heap, host, lists, regions
+from vitrify.staging import branches, calls, forms, heap, host, kinds, lists, regions
 from vitrify.staging.choices import narrow
 from vitrify.staging.trace import Scope, compute, current, emit, emit_all, refuse, stage, throw
 from vitrify.staging.values import DEAD, UNREAD, Choice, Conflict, Jump, Staged
@@ -155,7 +155,9 @@ class Attempt:
             elif type(thing) is types.CellType:
                 heap.write_cell(thing, self._value_after_error(thing))
             else:
-                lists.make_staged(thing, self.outcomes[0].contents(thing).values)
+                items = self.outcomes[0].contents(thing).values
+                if len(set(map(kinds.class_of, items))) == 1:  # Or they would get a common type.
+                    lists.make_staged(thing, items)
                 lists.keep_at_run_time(thing)
 
     def _value_after_error(self, cell: types.CellType) -> Any:

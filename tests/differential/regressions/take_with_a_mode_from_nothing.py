@@ -1,5 +1,4 @@
 import numpy as np
-
 from differential.arguments import sample
 
 

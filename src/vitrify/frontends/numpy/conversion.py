@@ -278,8 +278,13 @@ def stacked_items(items: StagedList, dtype: DType | None) -> Any:
 
 
 def array_of_staged_list(items: StagedList, dtype: DType | None) -> Any:
-    """Eager's array, whose dtype and rank may differ when the list is empty."""
+    """Eager's array, whose rank may differ when the list is empty.
+
+    Its dtype may not: a scalar taken from either of two dtypes would get their common one.
+    """
     need(items.columns)
+    if dtype is None and _discovered_dtype(items) != FLOAT64:
+        return _stacked_unless_empty(items, dtype)
     return branch(
         has_items(items), lambda: stacked_items(items, dtype), lambda: literal(np.array([], dtype))
     )
@@ -291,9 +296,13 @@ def _from_staged_list(items: StagedList, dtype: DType | None) -> Any:
     is_vector = items.item_class is None and not item.shape
     if is_vector and (dtype is not None or item.dtype == FLOAT64):
         return array_of_staged_list(items, dtype)
+    return _stacked_unless_empty(items, dtype)
+
+
+def _stacked_unless_empty(items: StagedList, dtype: DType | None) -> Any:
     check_or_refuse(
         has_items(items),
         "This list is empty, so NumPy would give it another dtype or rank than its items have.",
-        "Test for the empty list first.",
+        "Test for the empty list first, or give np.array a dtype.",
     )
     return stacked_items(items, dtype)

@@ -46,7 +46,7 @@ the result unspecified, the run stops with a `StagingError` that names the line.
 | --- | --- |
 | `a ** n` on Python ints | `n` is negative. `a ** -n` has no such limit. |
 | `a ** b` on Python floats | `a` is negative and `b` is a fraction, which gives a complex number. |
-| `np.sum` and the like, of a list that a loop fills | It stays empty, and is not one of float64. |
+| `np.array`, `np.sum` and the like, of a list that a loop fills | It is empty and not of float64. |
 | `np.cov`, `np.corrcoef` | Data or an `InputSpec` leaves open how many variables, and it is 1. |
 | `np.histogram` | The number of edges is open and is less than two, or an edge is NaN. |
 | `np.digitize` | A bin is NaN. |
