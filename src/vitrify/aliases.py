@@ -100,12 +100,14 @@ class Survey:
             folders: set[str] = set()
             while pending:
                 parent, module = pending.pop()
-                # A package may share its folder with one above it, which would never end.
-                paths = sorted(set(_namespace(module).get("__path__", ())) - folders)
-                folders.update(paths)
+                # A package may stand in for another, whose modules must not be loaded twice.
+                paths = list(_namespace(module).get("__path__", ()))
+                is_stand_in = _peek(module, "__name__") != parent and parent != self.package
+                is_new = not is_stand_in and not folders.issuperset(paths)
+                folders.update(paths if is_new else ())
                 for found in pkgutil.iter_modules(paths, f"{parent}."):
                     self._submodules.add(found.name)
-                    if not self._is_wanted(found.name):
+                    if not is_new or not self._is_wanted(found.name):
                         continue
                     try:
                         pending.append((found.name, importlib.import_module(found.name)))
@@ -271,5 +273,8 @@ def _is_under(name: str, prefixes: Iterable[str]) -> bool:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """Modules print as they load, and deprecated names warn when they are looked at."""
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+    with (
+        warnings.catch_warnings(record=True, action="ignore"),  # Some turn their warnings back on.
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
         yield

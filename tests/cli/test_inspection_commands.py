@@ -103,7 +103,8 @@ def test_saved_programs(command, folder):
     vitrify.to_static(lambda x: np.tanh(x.mean(0)) + 1).program(np.ones((9, 9))).save("p.vit")
     counts = json.loads(command("ops", "p.vit", "p.vit", "--json").out)
     assert counts["ops"] == {"mean": 2, "tanh": 2, "add": 2} and counts["fused"]["tanh->add"] == 2
-    assert "tanh, add" in command("show", "p.vit", "--as", "explain").out
+    explanation = command("show", "p.vit", "--as", "explain").out
+    assert "tanh, add" in explanation and "lambda x" not in explanation
 
 
 def test_flatten(command, write):

@@ -100,6 +100,12 @@ def test_failures_are_reported_and_prints_are_dropped(shop, capsys):
     assert capsys.readouterr().out == ""
 
 
+def test_a_package_that_stands_in_for_another(shop, tmp_path):
+    source = "import sys, shop.sub.deep\nsys.modules[__name__] = shop.sub"
+    (tmp_path / "shop" / "former.py").write_text(source)
+    assert "shop.sub.deep.refund" in groups_of("shop")
+
+
 def test_bad_input():
     with pytest.raises(ModuleNotFoundError):
         vitrify.api_aliases("no_such_package")
@@ -122,5 +128,8 @@ def test_builtins_of_an_accelerator_module():
 def test_the_compilers_messages_use_the_recommended_name():
     assert recommended_name(np.concat) == "numpy.concatenate"
     assert recommended_name(lambda: None) is None
-    roots = vitrify.to_static(lambda x: np.emath.sqrt(x) + 1, backend="reference")
+    roots = vitrify.to_static(lambda x: np.emath.sqrt(x) + 1)
     assert "host call: numpy.emath.sqrt" in roots.program(np.ones(3)).explain()
+    [node] = vitrify.to_static(np.linalg.inv).program(np.eye(2))._graph.body.nodes
+    with pytest.raises(vitrify.StagingError, match=r"^numpy\.linalg\.inv gave f32"):
+        node.attributes["function"](np.eye(2, dtype="f4"))

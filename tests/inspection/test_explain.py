@@ -24,14 +24,13 @@ def notes(function, *args):
     return {line: " ".join(text.split()) for line, text in found}
 
 
-def test_lines_that_fuse_share_a_kernel(monkeypatch):
+def test_lines_that_fuse_share_a_kernel():
     def function(x):
         view = x[1:]
         h = np.tanh(view)
         unused = np.sin(x)
         return h * 2 + 1
 
-    monkeypatch.setenv("VITRIFY_NUM_THREADS", "2")
     assert notes(function, np.ones(1 << 20)) == {
         "view = x[1:]": "a view: nothing is copied",
         "h = np.tanh(view)": "kernel 1 (vectorised, threaded): tanh",
@@ -41,8 +40,6 @@ def test_lines_that_fuse_share_a_kernel(monkeypatch):
     }
     assert "one thread" in notes(function, np.ones(100))["h = np.tanh(view)"]
     assert "when large" in notes(function, vitrify.InputSpec(["n"], "f8"))["h = np.tanh(view)"]
-    monkeypatch.setenv("VITRIFY_NUM_THREADS", "1")
-    assert "one thread" in notes(function, np.ones(1 << 20))["h = np.tanh(view)"]
 
 
 def test_blas_serial_loops_and_obstacles():
@@ -89,7 +86,7 @@ def test_what_a_program_is_specialised_on():
         return x * n * rate * SCALE if mode == "same" else x
 
     text = program_of(function, vitrify.InputSpec(["n", 8], "f4"), 5, 0.5).explain()
-    listed = text.split("\n\n")[1].split("\n  ")[1:]
+    listed = re.findall(r"^  (\w.*)", text, re.M)
     assert listed == ["x: f32[?,8]", "rate: float", "n = 5", "mode = 'same'", "SCALE = 3"]
 
 

@@ -56,8 +56,13 @@ def tree(program: Program) -> Text:
     return Text(draw_within(expression, shutil.get_terminal_size().columns))
 
 
+def _explanation(program: Program, observed: Observation) -> Explanation:
+    # The file that a saved program names may be any other by now.
+    return Explanation(program._graph, observed, program._constants, not program._is_loaded)
+
+
 def explain(program: Program) -> Text:
-    return Text(Explanation(program._graph, observe(program), program._constants))
+    return Text(_explanation(program, observe(program)))
 
 
 def notebook_view(program: Program) -> str:
@@ -67,7 +72,7 @@ def notebook_view(program: Program) -> str:
 def report_page(program: Program, repeat: Callable[[Callable[..., Any]], object] | None) -> str:
     """`repeat` calls the function that it is given, with the program's arguments, once or more."""
     observed = observe(program)
-    explanation = Explanation(program._graph, observed, program._constants)
+    explanation = _explanation(program, observed)
     if repeat is None:
         return report.page(explanation, None)
     native, clocks = observed.with_clocks()

@@ -10,7 +10,7 @@ from vitrify.ir import Node
 
 @dataclass(frozen=True)
 class Profile:
-    """The quickest of `runs` runs. `nodes` has the seconds and launches of kernels and host calls."""
+    """The quickest of `runs` runs. `nodes` has seconds and launches by kernel or host call."""
 
     runs: int
     seconds: float

@@ -21,10 +21,12 @@ _NUMBERS_LISTED = 4
 class Explanation:
     """`constants` are the outside values that the program has built in, as `name = value`."""
 
-    def __init__(self, graph: Graph, code: MachineCode, constants: Sequence[str]) -> None:
+    def __init__(
+        self, graph: Graph, code: MachineCode, constants: Sequence[str], has_source: bool
+    ) -> None:
         self.graph, self.code = graph, code
         self.flow = trace_dataflow(graph)
-        self.excerpts = find_excerpts(graph)
+        self.excerpts = find_excerpts(graph) if has_source else []
         inputs = [f"{value.name}: {value.type}" for value in graph.body.parameters]
         self.specialised_on = [*inputs, *constants]
         self.host_calls = [node for node in code.graph.body.walk() if node.op is ops.HOST]
@@ -85,17 +87,17 @@ class Explanation:
     def __str__(self) -> str:
         rows = [f"{self.graph.name}: {self.summary}"]
         if self.specialised_on:
-            rows += ["", "Specialised on", *(f"  {item}" for item in self.specialised_on)]
+            rows += ["Specialised on", *(f"  {item}" for item in self.specialised_on)]
         left = dict(self.notes)
         for excerpt in self.excerpts:
             noted = [(line, text) for line, text in excerpt.lines() if line in left]
             if noted:
                 name = getattr(excerpt.statement, "name", "<lambda>")
-                rows += ["", f"{os.path.basename(excerpt.file.filename)}, in {name}"]
+                rows.append(f"{os.path.basename(excerpt.file.filename)}, in {name}")
             for line, text in noted:
                 rows += [f"{line.number:5}  {text.strip()}", *_indented(left.pop(line))]
-        for line, notes in sorted(left.items()):  # Their source is gone.
-            rows += ["", f"{os.path.basename(line.file)}:{line.number}", *_indented(notes)]
+        for line, notes in sorted(left.items()):  # These have no source.
+            rows += [f"{os.path.basename(line.file)}:{line.number}", *_indented(notes)]
         return "\n".join(rows)
 
 

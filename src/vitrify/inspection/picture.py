@@ -16,6 +16,9 @@ from vitrify.inspection.sources import lines_of
 from vitrify.ir import Origin
 
 MOST_OPERATIONS = 300
+_MOST_EDGES = 1000
+# Towards the middle, without which a deep graph wanders sideways.
+_PULL = 0.92
 
 # In pixels.
 _CHARACTER, _PADDING, _HEIGHT, _GAP, _LAYER, _MARGIN = 7, 14, 22, 12, 42, 12
@@ -37,6 +40,9 @@ def draw_graph(flow: Dataflow, kernels: Mapping[Origin, set[int]], links: Links)
     drawn = flow.operations[:MOST_OPERATIONS]
     end = len(flow.inputs) + len(drawn)
     edges = [edge for edge in dict.fromkeys(flow.edges) if max(op.position for op in edge) < end]
+    if len(edges) > _MOST_EDGES:  # The shortest say the most.
+        edges.sort(key=lambda edge: abs(edge.consumer.position - edge.producer.position))
+        del edges[_MOST_EDGES:]
     used = {edge.producer for edge in edges}
     shown = [given for given in flow.inputs if given in used] + drawn
     forwards = [edge for edge in edges if not _goes_back(edge)]
@@ -53,6 +59,7 @@ def draw_graph(flow: Dataflow, kernels: Mapping[Origin, set[int]], links: Links)
         viewBox=f"0 0 {width:.0f} {height:.0f}",
         width=round(width),
         height=round(height),
+        style=f"min-width: {0.7 * width:.0f}px",  # Any smaller, and it scrolls.
         role="img",
         aria_label="The program's dataflow graph",
     )
@@ -109,19 +116,23 @@ def _place(depths: Mapping[Operation, int], routes: list[list[_Item]]) -> dict[_
 
 
 def _spread(wanted: dict[_Item, float]) -> dict[_Item, float]:
-    """Places near the wanted ones, with the same mean, at which no two items touch."""
-    placed: dict[_Item, float] = {}
-    free_from = -float("inf")
+    """Places near the wanted ones. Items that would touch move as one run, to their mean."""
+    packed: dict[_Item, float] = {}
+    runs: list[dict[_Item, float]] = []  # how far each item wants to be from its packed place
+    end = 0.0
     for item in sorted(wanted, key=wanted.__getitem__):
-        placed[item] = max(wanted[item], free_from + _width(item) / 2)
-        free_from = placed[item] + _width(item) / 2 + _GAP
-    drift = fmean(placed.values()) - fmean(wanted.values())
-    return {item: place - drift for item, place in placed.items()}
+        packed[item] = end + _width(item) / 2
+        end += _width(item) + _GAP
+        runs.append({item: wanted[item] * _PULL - packed[item]})
+        while len(runs) > 1 and fmean(runs[-2].values()) > fmean(runs[-1].values()):
+            runs[-2:] = [runs[-2] | runs[-1]]
+    moves = [(run, fmean(run.values())) for run in runs]
+    return {item: packed[item] + move for run, move in moves for item in run}
 
 
 def _path(points: list[_Point]) -> str:
     """Straight through each layer, and curved between them."""
-    steps = []
+    steps: list[str] = []
     for (x0, y0), (x1, y1) in pairwise(points):
         top, bottom, middle = y0 + _HEIGHT / 2, y1 - _HEIGHT / 2, (y0 + y1) / 2
         steps.append(f"{'L' if steps else 'M'}{x0:.0f},{top:.0f}")

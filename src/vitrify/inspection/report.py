@@ -44,7 +44,7 @@ def page(explanation: Explanation, profile: Profile | None) -> str:
         tag(
             "div",
             _panel("Ops", _bars(frequency.ops, {})),
-            _panel("Pairs", _bars(frequency.pairs, fused), hint="dark: fused"),
+            _panel("Pairs", _bars(frequency.pairs, fused), hint="strong colour: fused"),
             class_="stack",
         ),
     ]

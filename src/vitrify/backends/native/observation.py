@@ -23,7 +23,6 @@ from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.program import Emitted, emit_program
 from vitrify.backends.native.tensors import Array, Tensor
 from vitrify.backends.native.threads import pool
-from vitrify.backends.native.threads.count import thread_count
 from vitrify.ir import Graph, Node
 from vitrify.passes import optimize
 from vitrify.passes.fusion import Obstacle
@@ -85,7 +84,7 @@ class Observation:
 
     def _threads(self, callees: set[str]) -> str:
         kinds = {name.partition(".")[0] for name in callees}
-        if "task" not in kinds or thread_count() == 1:
+        if "task" not in kinds:
             return "one thread"
         return "threaded when large" if "kernel" in kinds else "threaded"
 
