@@ -35,11 +35,14 @@ def work(x):
 if __name__ == "__main__":
     inputs = [np.full(100_000, value) for value in (1.0, -1.0, 0.5, 2.0)]
     want = [work(x)[0] for x in inputs]
+    program = vitrify.to_static(helper).program(inputs[0])
     if sys.argv[1] == "joblib":
         got = joblib.Parallel(2)(joblib.delayed(work)(x) for x in inputs)
+        scaled = joblib.Parallel(2)(joblib.delayed(program)(x) for x in inputs)
     else:
         with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
-            got = pool.map(work, inputs)
+            got, scaled = pool.map(work, inputs), pool.map(program, inputs)
+    assert [x[0] for x in scaled] == [3, -1, 1.5, 6]
     assert [total for total, _ in got] == want
     assert os.getpid() not in [pid for _, pid in got]
 """
@@ -61,7 +64,9 @@ def test_two_dask_workers_share_the_disk_cache(tmp_path):
     example = Path(__file__).parents[2] / "examples" / "dask_blocks.py"
     printed = python(example, "--size=64", env=os.environ | {"VITRIFY_CACHE_DIR": str(tmp_path)})
     assert b"match the eager run" in printed
-    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 1
+    cached = sorted(tmp_path.rglob("*"))
+    python(example, "--size=64", env=os.environ | {"VITRIFY_CACHE_DIR": str(tmp_path)})
+    assert cached and sorted(tmp_path.rglob("*")) == cached
 
 
 def test_source_travels_with_a_function_that_is_sent_by_value(tmp_path):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import tempfile
+from pathlib import Path
 
 from vitrify.api.entries import Entry
 from vitrify.api.program import Arguments, Program
@@ -40,3 +42,10 @@ def load(path: str | os.PathLike[str]) -> Program:
         _patterns=contents.patterns,
         _is_loaded=True,
     )
+
+
+def from_bytes(saved: bytes) -> Program:
+    """What a pickled program is rebuilt with."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "program.vit")).write_bytes(saved)
+        return load(path)

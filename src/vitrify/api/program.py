@@ -6,8 +6,10 @@ import functools
 import importlib.util
 import inspect
 import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from vitrify.api.entries import Entry, compile_graph, hide_our_frames
@@ -122,6 +124,13 @@ class Program:
         except StagingError as error:
             hide_our_frames(error)
             raise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from vitrify.api.load import from_bytes
+
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "program.vit"))
+            return from_bytes, (path.read_bytes(),)
 
     def to_onnx(self, path: str | os.PathLike[str] | None = None) -> onnx.ModelProto:
         """The program as an ONNX model, which is also written to `path` if one is given."""
