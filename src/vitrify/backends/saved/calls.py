@@ -8,6 +8,7 @@ checked at load, and a file cannot get hold of the helper itself.
 from __future__ import annotations
 
 import functools
+import operator
 from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
@@ -33,7 +34,7 @@ from vitrify.backends.saved.fields import (
 )
 from vitrify.backends.saved.locations import LocationReader, LocationWriter
 from vitrify.errors import StagingError
-from vitrify.staging import heap, host, templates
+from vitrify.staging import heap, host, outside, templates
 from vitrify.staging.item_shapes import OPTIONAL, RecordClass
 from vitrify.staging.templates import Fixed, Hole, Make, Pick, Sequence, Template
 
@@ -109,6 +110,8 @@ class TemplateWriter:
         match args:
             case (owner, Fixed(str(name))) if function is getattr and name in names.ATTRIBUTES:
                 return ["attribute", self.add(owner), name]
+            case (_, _) if function is outside.ITEM.get:  # An argument's pattern has the key.
+                return self.entry(_call(operator.getitem, *args))
             case (Fixed(cls), *parts) if function is heap.make_tuple:
                 return ["build", self.constants.add(cls), self.each(parts)]
             case (Fixed(cls), Fixed(layout), *parts) if function is templates._filled:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from vitrify import ir, ops
 from vitrify.backends.saved import limits
 from vitrify.backends.saved.calls import TemplateWriter, UnknownCallee, is_refusal
@@ -144,7 +146,8 @@ def _why_not(function: Any) -> tuple[str, str]:
             f"`{name}` is marked not_to_static, and a saved program holds no Python code.",
             "Remove the mark, or call it outside the saved function.",
         )
-    if any("random" in module for module in modules):
+    is_draw = callee is None and hasattr(np.random.Generator, name)  # a method, found by its name
+    if is_draw or any("random" in module for module in modules):
         return (
             f"This draws random numbers ({name}), and a saved program has no generator.",
             "Draw them outside the function, and pass them as an argument.",

@@ -23,6 +23,7 @@ from vitrify.staging.ports import Port
 from vitrify.staging.templates import Fixed, Hole, Make
 
 _READERS = [access.get for access in vars(outside).values() if isinstance(access, outside.Access)]
+_GIVE_PARTS = ("getitem", "get", "unpack", "iter", "next", "reversed", "values", "items")
 
 
 def _call_of(node: Node) -> Make | None:
@@ -117,7 +118,7 @@ def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
         yield node.operands[-1], node.operands[0]
     elif Effect.ALIASES in node.op.effects:
         yield node.operands[0], node.result
-    elif node.op is ops.HOST and node.attributes["function"].name in ("getitem", "get", "unpack"):
+    elif node.op is ops.HOST and node.attributes["function"].name in _GIVE_PARTS:
         yield from ((node.operands[0], result) for result in node.results if node.operands)
 
 
@@ -130,6 +131,9 @@ def _written_by(node: Node) -> list[Value]:
     match call.function:
         case Make(_, (owner, Fixed(name))) if name in names.UPDATING_METHODS:
             written.append(owner)
+        case Fixed(function) if function is getattr:  # It may be called later.
+            if getattr(call.args[1], "value", None) in names.UPDATING_METHODS:
+                written += call.args[:1]
         case Fixed(function) if _updates_first_argument(function):
             written += call.args[:1]
     return [node.operands[part.index] for part in written if isinstance(part, Hole)]
