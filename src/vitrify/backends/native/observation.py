@@ -63,7 +63,7 @@ class Observation:
             return "it is written in place"
         if self._watcher.memory.escapes(node.result):
             return "it is passed out of a branch or loop, to a list, or to Python"
-        return "a later op, such as a matrix product or a reshape, needs it in memory"
+        return "a later op, such as a matrix product, needs it in memory"
 
     def traits(self, sink: Node) -> list[str]:
         """How a kernel runs. One with several versions is described by its best."""
