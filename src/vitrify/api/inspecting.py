@@ -39,7 +39,7 @@ def op_frequency(program: Program) -> OpFrequency:
 def observe(program: Program) -> Observation:
     from vitrify.backends.native.observation import Observation  # It loads LLVM.
 
-    return Observation(program._graph)
+    return Observation(program._usual_graph)
 
 
 def fused_pairs(program: Program) -> dict[str, int]:
@@ -76,7 +76,7 @@ def report_page(program: Program, repeat: Callable[[Callable[..., Any]], object]
     if repeat is None:
         return report.page(explanation, None)
     native, clocks = observed.with_clocks()
-    entry = program._entry.bind(native, program._reject)
+    entry = program._entry.bind(native, program._call_otherwise)
     runs = []
 
     def timed(*args: Any, **kwargs: Any) -> None:

@@ -71,13 +71,32 @@ class Program:
         return {port.name: port.captured for port in arrays if not port.is_argument}
 
     @functools.cached_property
+    def _usual_graph(self) -> Graph:
+        """The program for arrays in C order, which most are, and which allows faster code."""
+        from vitrify.passes.contiguity import promising_c_order
+
+        return promising_c_order(self._graph, self._ports.usually_in_c_order())
+
+    @functools.cached_property
     def _call(self) -> Callable[..., Any]:
-        graph = self._graph
+        return self._compiled(self._usual_graph, self._call_otherwise)
+
+    @functools.cached_property
+    def _call_with_any_layout(self) -> Callable[..., Any]:
+        return self._compiled(self._graph, self._reject)
+
+    def _compiled(self, graph: Graph, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         if self._is_loaded:
             from vitrify.backends.saved.hardening import harden
 
             graph = harden(graph)
-        return self._entry.bind(compile_graph(graph, self._backend), self._reject)
+        return self._entry.bind(compile_graph(graph, self._backend), otherwise)
+
+    def _call_otherwise(self, /, *args: Any, **kwargs: Any) -> Any:
+        is_compiled = "_call_with_any_layout" in vars(self)
+        if not is_compiled and self._entry.mismatch(args, kwargs):
+            self._reject(*args, **kwargs)
+        return self._call_with_any_layout(*args, **kwargs)
 
     def _reject(self, /, *args: Any, **kwargs: Any) -> NoReturn:
         label, problem = self._entry.mismatch(args, kwargs) or ("an argument", "has changed")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 from vitrify import ops
 from vitrify.ir import Graph, Node, Undefined, Value
 from vitrify.ops.rules import array
 from vitrify.passes.kinds import ELEMENTWISE, is_array, merges
+from vitrify.passes.rewriter import Rewriter
 
 
 class Contiguity(enum.IntEnum):
@@ -24,6 +27,15 @@ _FOLLOW_THEIR_OPERANDS = ELEMENTWISE | {
     *(ops.EMPTY_LIKE, ops.FULL_LIKE, ops.COPY, ops.CONCATENATE),
     *(ops.REDUCE, ops.ACCUMULATE, ops.MATMUL, ops.GATHER, ops.COMPRESS),
 }
+
+
+def promising_c_order(graph: Graph, promised: Sequence[bool]) -> Graph:
+    """A copy of the program in which each chosen input, if it is an array, is C-contiguous."""
+    copy = Rewriter().run(graph)
+    for parameter, is_promised in zip(copy.body.parameters, promised, strict=True):
+        if is_promised and is_array(parameter):
+            parameter.type = replace(array(parameter), contiguous=True)
+    return copy
 
 
 def find_contiguity(graph: Graph) -> dict[Value, Contiguity]:

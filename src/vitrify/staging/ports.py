@@ -29,6 +29,11 @@ class Ports:
     defined_at: Location | None
     returned_at: Location | None
 
+    def usually_in_c_order(self) -> list[bool]:
+        """For each input, whether it is an argument or a captured array in C order."""
+        flags = (getattr(port.captured, "flags", None) for port in self.inputs)
+        return [found is None or bool(found.c_contiguous) for found in flags]
+
     @classmethod
     def of(cls, captured: Capture, defined_at: Location | None) -> Ports:
         inputs: dict[str, Port] = {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.metadata
 import importlib.util
 import warnings
@@ -19,21 +18,20 @@ from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import IR_VERSION, OPSET, Tensor, Writer, value_info
 from vitrify.ir import ArrayType, Graph, ListType, ObjectType, Value
 from vitrify.location import Location
+from vitrify.passes.contiguity import promising_c_order
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.simplify import simplify
 from vitrify.staging.ports import Port, Ports
 
 
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
+    graph = promising_c_order(graph, ports.usually_in_c_order())
     graph = remove_dead_code(simplify(graph))
     writer = Writer([port.name for port in ports.inputs])
     writer.location = ports.defined_at
     if graph.body.results is None:
         writer.location = graph.body.nodes[-1].location
         writer.refuse("The function always raises for such arguments.", "Export it for others.")
-    for value, port in zip(graph.body.parameters, ports.inputs, strict=True):
-        if port.is_argument and isinstance(value.type, ArrayType):  # A tensor is in C order.
-            value.type = dataclasses.replace(value.type, contiguous=True)
     sharing = Sharing(graph)
     t = Translator(writer, sharing, RULES)
     model = helper.make_model(
