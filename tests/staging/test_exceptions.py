@@ -126,6 +126,13 @@ def test_errstate_and_nullcontext_cost_nothing(x):
         return np.log(x) * scale
 
 
+@case(MIXED, MIXED, host=True)
+def test_errstate_entered_by_host_code_on_every_call(x):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(np.errstate(all="ignore"))
+        return np.log(x)
+
+
 @case()
 def test_error_after_a_write(x):
     x[0] = 9

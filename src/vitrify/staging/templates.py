@@ -6,6 +6,7 @@ values. Its template has a hole for each of those, and becomes one Python functi
 
 from __future__ import annotations
 
+import copy
 import enum
 import itertools
 import operator
@@ -190,6 +191,8 @@ class TemplateBuilder:
             return _make(_zip_columns, Fixed(value.item_class), *columns)
         if record := heap.as_record(value):
             return _make(record.rebuild, *map(Fixed, record.layout), *self.each(record.parts))
+        if type(value) is not types.FunctionType and current().library.is_transparent(value):
+            return _make(copy.copy, Fixed(value))  # A context manager may serve only once.
         if heap.birth_of(value) is None:
             return Fixed(None if value is DEAD else value)
         layout, values = heap.contents(value)
