@@ -301,6 +301,21 @@ def test_errors_show_the_users_line(reload):
     assert frame.line.startswith("raise ValueError")
 
 
+def test_a_refusal_at_run_time_is_kept(reload):
+    def stack(x):
+        states = [None] * len(x)
+        for i in range(len(x)):
+            if x[i] > 0:
+                states[i] = x * i
+        return np.stack(states)
+
+    loaded = reload(stack, InputSpec([None], "f8"))
+    assert_same(loaded(np.ones(3)), stack(np.ones(3)))
+    with pytest.raises(vitrify.StagingError) as caught:
+        loaded(np.array([1.0, -1.0]))
+    assert caught.value.location.text == "return np.stack(states)"
+
+
 def test_a_result_that_stands_twice_is_one_object(reload):
     def twice(x):
         items = [x + 1]

@@ -90,6 +90,10 @@ class TemplateWriter:
                 return ["pick", self.add(tag), tag_is_bool, self.each(options)]
             case Make(Make(Fixed(get), (text, Fixed("format"))), args, kwargs) if get is getattr:
                 return self.entry(Make(Fixed(str.format), (text, *args), kwargs))
+            case Make(Make(_, (_, Fixed(cls), Sequence(_, parts))), (), ()) if cls is StagingError:
+                # Staging takes a `partial` of the class apart, like any other.
+                values = (part.value for part in parts if isinstance(part, Fixed))
+                return ["refusal", *self.refusal(*values)]
             case Make(Fixed(function)):
                 return self.special_form(function, template.args) or self.call(function, template)
         return ["apply", self.add(template.function), *self.arguments(template)]

@@ -157,6 +157,8 @@ def _why_not(function: Any) -> tuple[str, str]:
             f"This is {name}, and a saved program changes nothing outside but its arguments.",
             "Return the new value instead.",
         )
+    if callee is getattr:
+        name = f"the attribute {getattr(function.template.args[1], 'value', 'of an object')}"
     if callee is print:
         return (
             "This calls print, and a saved program has no output but its results.",

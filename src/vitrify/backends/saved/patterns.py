@@ -126,7 +126,7 @@ class _Finder:
                 # A length and an instance's `__dict__` are covered by their owner's pattern.
                 is_covered = source.label.startswith("len(") or source.label.endswith(".")
                 if source not in self.claimed and not is_covered:
-                    raise _NoPattern(f"A saved program cannot check `{source.label}`.")
+                    raise _NoPattern(f"The function reads `{source.label}`.")
 
     def pattern(self, labels: list[str], value: Any, depth: int = 0) -> Pattern:
         sources = self.claim(labels, value)
