@@ -200,6 +200,22 @@ def test_a_format_string_is_checked_when_it_is_used(edited):
         edited(lambda x: "{}".format(x), reach, 1.0)(1.0)  # noqa: UP032
 
 
+def test_objects_cannot_be_nested_without_end(edited):
+    def nest(x):
+        roots = np.roots(x)
+        for _ in range(1000):
+            roots = np.sort(roots)
+        return roots
+
+    def wrap_in_slices(description):
+        for template in description["templates"]:
+            if template[:2] == ["call", "numpy.sort"]:
+                template[1] = "builtins.slice"
+
+    with pytest.raises(vitrify.StagingError, match="nested too deeply"):
+        edited(nest, wrap_in_slices, np.ones(3))(np.ones(3))
+
+
 def test_text_from_a_file_stays_text(edited):
     def rename(description):
         text = json.dumps(description).replace("marker", "'); 1/0 # {0} @x = \\\"")

@@ -13,6 +13,7 @@ that host calls give are checked to be shallow.
 
 from __future__ import annotations
 
+import types
 from typing import Any
 
 import numpy as np
@@ -107,10 +108,13 @@ def _require_shallow(*level: Any) -> tuple[()]:
 
 
 def _parts(thing: Any) -> tuple[Any, ...]:
-    if isinstance(thing, np.ndarray | np.generic) and thing.dtype.hasobject:
+    dtype = thing.dtype if isinstance(thing, np.ndarray | np.generic) else thing
+    if isinstance(dtype, np.dtype) and dtype.kind in "OV":
         raise StagingError(
-            "A loaded program cannot make an array of Python objects.", "Use a numeric dtype."
+            "A loaded program cannot make an array of objects or records.", "Use a numeric dtype."
         )
+    if isinstance(thing, types.GenericAlias | types.UnionType):
+        return thing.__args__
     if isinstance(thing, slice):
         return thing.start, thing.stop, thing.step
     return thing if isinstance(thing, tuple) else ()
