@@ -39,6 +39,13 @@ def test_a_warm_call_runs_no_python(body):
     assert_same(static(rand(4), 1), body(rand(4), 1))
 
 
+def test_a_program_for_open_sizes_is_reached_without_python():
+    static = vitrify.to_static(lambda x: x.sum())
+    for size in (3, 4, 5):
+        static(rand(size))
+    assert python_calls(static, np.ones(9)) == (0, 9)
+
+
 @pytest.mark.parametrize("change", ["global", "builtin", "code", "cell", "disabled"])
 def test_each_probe_notices(change, monkeypatch):
     shift = 1

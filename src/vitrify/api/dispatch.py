@@ -6,16 +6,18 @@ always meet the same program.
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import os
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vitrify.api.entries import Entry, compile_graph, hide_our_frames, redirect
-from vitrify.api.shortcuts import with_shortcut
+from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.staging import Capture, capture
@@ -23,6 +25,8 @@ from vitrify.staging.capture import definition_of
 from vitrify.staging.guards import History
 
 RECOMPILATIONS = 64
+
+Call = Callable[..., Any]
 
 _enabled = [True]
 _compiling = threading.RLock()
@@ -49,17 +53,30 @@ def stage(
         return capture(function, args, kwargs, LIBRARY, history)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects and frees few, so collecting meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Dispatcher:
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Call,
         backend: str | None,
         fallback: bool,
-        on_first_program: Callable[[Callable[..., Any]], None],
+        on_first_program: Callable[[Call], None],
     ) -> None:
         self.function, self.backend, self.fallback = function, backend, fallback
         self.on_first_program = on_first_program
-        self.calls: list[Callable[..., Any]] = []
+        self.calls: list[Call] = []
+        self.last_guarded: Call | None = None
         self.latest: Entry | None = None
         self.history = History()
         self.failed_guards: Counter[str] = Counter()
@@ -72,39 +89,42 @@ class Dispatcher:
                 return self.function(*args, **kwargs)
             with _compiling:
                 if tried == len(self.calls):  # Otherwise another thread has just added one.
-                    self._append(self._new_call(args, kwargs))
+                    self._add_program(args, kwargs)
             return self.calls[tried](*args, **kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise
 
-    def _append(self, call: Callable[..., Any]) -> None:
+    def _add_program(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        with _collector_paused():
+            guarded, call = self._compile(args, kwargs)
+        if self.last_guarded is None:
+            self.on_first_program(call)
+        else:
+            redirect(self.last_guarded, call)
+            link(self.calls[-1], call)
         self.calls.append(call)
-        if len(self.calls) > 1:
-            redirect(self.calls[-2], call)
+        self.last_guarded = guarded
 
-    def _new_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Call]:
+        """The function that tests the guards, and the quickest way to call the program."""
         if self.latest and (mismatch := self.latest.mismatch(args, kwargs)):
             self.failed_guards[mismatch[0]] += 1
         if len(self.calls) >= RECOMPILATIONS:
             self._give_up(self._too_many_programs())
-            return self.function
+            return self.function, self.function
         captured = stage(self.function, args, kwargs, self.history)
         entry = Entry.of(captured)
         otherwise = functools.partial(self.after, len(self.calls) + 1)
         if captured.refusal:
             self._give_up(captured.refusal)
-            return entry.bind_eager(self.function, otherwise)
+            guarded = entry.bind_eager(self.function, otherwise)
+            return guarded, guarded
         self.warn_of(captured)
         self.latest = entry
         run = compile_graph(captured.graph, self.backend)
-        call = entry.bind(run, otherwise, _enabled)
-        if not self.calls:
-            is_native = self.backend is None
-            self.on_first_program(
-                with_shortcut(captured, run, call, _enabled) if is_native else call
-            )
-        return call
+        guarded = entry.bind(run, otherwise, _enabled)
+        return guarded, guarded if self.backend else with_shortcut(captured, run, guarded, _enabled)
 
     def _too_many_programs(self) -> StagingError:
         culprit = next(iter(self.failed_guards.most_common(1)), ("an outside value",))[0]

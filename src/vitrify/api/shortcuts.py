@@ -6,6 +6,7 @@ one value or a tuple of them. That is the usual small function, where the call i
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,14 @@ def with_shortcut(
             return call
     probes = [Probe(Slot.ITEM, switch, 0, True), *guards.probes]
     return make_shortcut(run, call, probes, len(guards.positions), positions, gives)
+
+
+def link(shortcut: Callable[..., Any], following: Callable[..., Any]) -> None:
+    """Let calls with arrays of other types go straight to the next program."""
+    if isinstance(shortcut, types.BuiltinFunctionType):
+        from vitrify.backends.native.shortcut import send_unfit_calls
+
+        send_unfit_calls(shortcut, following)
 
 
 def _are_all(items: tuple[templates.Template, ...], results: Any) -> bool:

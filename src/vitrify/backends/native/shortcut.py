@@ -1,7 +1,8 @@
 """A call that runs no Python: native code tests the probes and passes the arguments on.
 
 One function serves every program. What it tests and calls is a list that it takes as its state:
-the program, the Python function for all other calls, a plan of numbers, and the probes' objects.
+the program, where to send a call that fails a probe and one whose arrays do not fit, a plan of
+numbers, and the probes' objects.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from vitrify.staging.probes import Probe, Slot
 
 MOST_INPUTS = 16
 
-_RUN, _OTHERWISE, _PLAN, _OBJECTS = range(4)
+_RUN, _OTHERWISE, _UNFIT, _PLAN, _OBJECTS = range(5)
 _ARGUMENT_COUNT, _INPUT_COUNT, _PROBE_COUNT, _GIVES, _POSITIONS = range(5)
 _SLOTS = _POSITIONS + MOST_INPUTS
 _CELL_CONTENTS, _TUPLE_ITEMS = 16, tuple.__basicsize__  # byte offsets
@@ -47,8 +48,12 @@ def make_shortcut(
     for slot, owner, key, expected in probes:
         plan += [slot, key if slot in (Slot.ITEM, Slot.ARGUMENT) else 0]
         objects += [owner, key, expected]
-    state = [run, otherwise, np.array(plan, np.int64).tobytes(), *objects]
+    state = [run, otherwise, otherwise, np.array(plan, np.int64).tobytes(), *objects]
     return cpython.make_builtin("call", _library()["call"], state, takes_keywords=True)
+
+
+def send_unfit_calls(shortcut: Any, to: Callable[..., Any]) -> None:
+    shortcut.__self__[_UNFIT] = to
 
 
 @functools.cache
@@ -74,6 +79,9 @@ def _define(f: Function) -> None:
 
     def argument(position: Value) -> Value:
         return f.load(PTR, f.element(PTR, arguments, position))
+
+    def pass_on(index: int) -> None:
+        f.ret(f.call_external("PyObject_Vectorcall", PTR, item(index), arguments, count, keywords))
 
     declined = f.new_block("declined")
 
@@ -112,7 +120,7 @@ def _define(f: Function) -> None:
     )
     with f.if_(results == cpython.singleton(f, "NotImplemented"), likely=False):
         cpython.drop(f, results)
-        f.jump(declined)
+        pass_on(_UNFIT)
     with f.if_((results == NULL) | (number(_GIVES) == int(Gives.ALL))):
         f.ret(results)
     given = f.variable(PTR, cpython.singleton(f, "None"))
@@ -123,11 +131,7 @@ def _define(f: Function) -> None:
     f.ret(result)
 
     with f.at(declined):
-        f.ret(
-            f.call_external(
-                "PyObject_Vectorcall", PTR, item(_OTHERWISE), arguments, count, keywords
-            )
-        )
+        pass_on(_OTHERWISE)
 
 
 def _identity_of_result(f: Function, function: Value) -> Value:
