@@ -63,6 +63,11 @@ def test_lists(x):
     return numbers, arrays, np.concatenate(arrays), np.array(numbers[::-1])
 
 
+@exported(rand(3), rand(2))
+def test_list_of_rows(x):
+    return [[float(a * b) for a in x] for b in x]
+
+
 @exported(rand(3, 2), rand(5, 2))
 def test_none_until_the_loop_runs(rows):
     best = None

@@ -113,6 +113,12 @@ def test_unpacking(x):
     return first, middle, last, a, b
 
 
+@case(rand(3), rand(4), rand(2), host=True)
+def test_unpacking_an_opaque_result(x):
+    a, b = np.roots(x)
+    return abs(a * b)
+
+
 @case(rand(2), rand(3), rand(1))
 def test_unpacking_the_wrong_count(x):
     a, b = x

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from vitrify.ir import Graph, Node
-from vitrify.ir.printer import _format_attribute as format_attribute
-from vitrify.ir.printer import _Printer
+from vitrify.ir.printer import Printer, format_attribute
 
 __all__ = ["Listing", "format_attribute"]
 
 
-class Listing(_Printer):
+class Listing(Printer):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self.lines: list[tuple[str, Node | None]] = []

@@ -13,22 +13,22 @@ from vitrify.ir.types import ScalarType
 
 
 def format_graph(graph: Graph) -> str:
-    printer = _Printer()
+    printer = Printer()
     header = f"program {graph.name}({printer.define(graph.body.parameters)}):"
     return "\n".join([header, *printer.region(graph.body, "  ", "return")])
 
 
-def _format_attribute(value: object) -> str:
+def format_attribute(value: object) -> str:
     if isinstance(value, np.ndarray):
         return reprlib.repr(value.tolist())
     if isinstance(value, tuple):
-        return f"({', '.join(map(_format_attribute, value))})"
+        return f"({', '.join(map(format_attribute, value))})"
     if isinstance(value, type):
         return value.__name__
     return repr(value) if isinstance(value, str) else str(value)
 
 
-class _Printer:
+class Printer:
     def __init__(self) -> None:
         self.names: dict[Value, str] = {}
         self.uses_of_name: Counter[str] = Counter()
@@ -60,7 +60,7 @@ class _Printer:
 
     def node(self, node: Node, indent: str) -> Iterator[str]:
         arguments = [self.use(operand) for operand in node.operands]
-        arguments += [f"{key}={_format_attribute(item)}" for key, item in node.attributes.items()]
+        arguments += [f"{key}={format_attribute(item)}" for key, item in node.attributes.items()]
         results = f"{self.define(node.results)} = " if node.results else ""
         comment = f"  # line {node.location.line}" if node.location else ""
         yield f"{indent}{results}{node.op.name}({', '.join(arguments)}){comment}"

@@ -41,11 +41,17 @@ class Invocation:
     """The Python side of one host op."""
 
     def __init__(
-        self, name: str, template: templates.Make, arity: int, result: Any, where: Location | None
+        self,
+        name: str,
+        template: templates.Make,
+        arity: int,
+        result: Any,
+        where: Location | None,
+        is_quiet: bool,
     ) -> None:
         self.name, self.template, self.arity = name, template, arity
         self.result, self.where = result, where
-        self.is_quiet = result is not None and current().silences_warnings
+        self.is_quiet = is_quiet
         self.overwrites: Hashable = None  # what a later call like this one replaces without a trace
 
     @property
@@ -169,7 +175,8 @@ def call(
         callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
     template = templates.Make(callee, arguments, keywords)
     known = forecast or Forecast(pure=False)
-    invocation = Invocation(name, template, len(builder.holes), known.result, trace.place.location)
+    is_quiet, where = known.result is not None and trace.silences_warnings, trace.place.location
+    invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet)
     outer, trace.origin = trace.origin, Origin(trace.place.location, name)
     result_types = tuple(_types_in(known.result))
     results = emit_all(

@@ -247,6 +247,18 @@ def _filled(kind: type, layout: Any, *values: Any) -> Any:
     return thing
 
 
+def data_parts(call: Make) -> tuple[Template, ...] | None:
+    """The items of the container or object that a call makes, or None if it makes another thing."""
+    function = getattr(call.function, "value", None)
+    if function in (_listed_row, _listed_rows):
+        return call.args[:1]
+    if function is _filled:
+        return call.args[2:]
+    if function is heap.make_tuple or function is _zip_columns:
+        return None if getattr(call.args[0], "value", None) is OPTIONAL else call.args[1:]
+    return None
+
+
 def _children(template: Template) -> Iterator[Template]:
     match template:
         case Make(function, args, kwargs):

@@ -57,9 +57,11 @@ def _too_many(count: int) -> str:
 
 def _split(items: list[Any], count: int, starred: int | None) -> tuple[Any, ...]:
     if len(items) < count - (starred is not None):
-        throw(ValueError(_too_few(count, starred).format(len(items))))
+        raise ValueError(_too_few(count, starred).format(len(items)))
+    if starred is None and len(items) > count:
+        raise ValueError(_too_many(count))
     if starred is None:
-        return tuple(items) if len(items) == count else throw(ValueError(_too_many(count)))
+        return tuple(items)
     end = len(items) - (count - starred - 1)
     return (*items[:starred], items[starred:end], *items[end:])
 
@@ -89,7 +91,11 @@ def unpack(iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
     elif isinstance(iterable, iteration.Generator):
         result = _unpack_generator(iterable, count, starred)
     else:
-        parts = _split(spread(iterable), count, starred)
+        listed = spread(iterable)
+        try:
+            parts = _split(listed, count, starred)
+        except ValueError as error:
+            throw(error)
         result = tuple(containers.adopt(p) if i == starred else p for i, p in enumerate(parts))
     return result
 

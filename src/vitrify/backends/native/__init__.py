@@ -19,7 +19,7 @@ def compile_graph(graph: Graph) -> Callable[..., Any]:
 
     def cautious(*inputs: Any) -> Any:
         """Compiled when first needed. From then on, native code calls it directly."""
-        compiled = _load(graph.name, emit_program(graph, None))
+        compiled = load_module(graph.name, emit_program(graph, None))
         for position, item in enumerate(constants):
             if item is cautious:
                 constants[position] = compiled
@@ -27,7 +27,7 @@ def compile_graph(graph: Graph) -> Callable[..., Any]:
 
     usual = emit_program(graph, cautious)
     constants = usual.constants
-    return _load(graph.name, usual)
+    return load_module(graph.name, usual)
 
 
 def optimised_ir(graph: Graph) -> str:
@@ -43,7 +43,7 @@ def _usual_module(graph: Graph) -> llvm.Module:
     return emit_program(optimize(graph), cautious=lambda *inputs: NotImplemented).module
 
 
-def _load(name: str, emitted: Emitted) -> Callable[..., Any]:
+def load_module(name: str, emitted: Emitted) -> Callable[..., Any]:
     found = blas.find()
     symbols = cpython.numpy_symbols() | (found.symbols if found else {}) | lapack.symbols()
     symbols |= threads.symbols_for(emitted.module)

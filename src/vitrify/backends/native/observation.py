@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
-from vitrify.backends.native import _load, compile_graph, cpython, llvm
+from vitrify.backends.native import compile_graph, cpython, llvm, load_module
 from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import I64, PTR
@@ -98,7 +98,7 @@ class Observation:
         hosts = [node for node in self.graph.body.walk() if node.op is ops.HOST]
         steps = {node: self._watcher.steps[node] for node in [*self.kernels, *hosts]}
         watcher, emitted = self._emit(timed=set(steps.values()))
-        return _load(self.graph.name, emitted), Clocks(steps, watcher.counters)
+        return load_module(self.graph.name, emitted), Clocks(steps, watcher.counters)
 
     def _emit(self, timed: Collection[int]) -> tuple[_Watcher, Emitted]:
         watchers: list[_Watcher] = []

@@ -22,8 +22,13 @@ def output_values(
         case templates.Sequence(_, parts):
             for part in parts:
                 yield from output_values(t, part, results)
-        case templates.Make(_, parts):
-            for part in parts:
+        case templates.Make():
+            if (items := templates.data_parts(template)) is None:
+                t.writer.refuse(
+                    "A model's outputs cannot hold part of this result.",
+                    "Return numbers and arrays, in tuples, lists, dicts or dataclasses.",
+                )
+            for part in items:
                 yield from output_values(t, part, results)
         case templates.Pick():
             yield from output_values(t, _usual_option(t, template, results), results)
