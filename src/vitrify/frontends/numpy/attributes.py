@@ -18,6 +18,7 @@ from vitrify.frontends.numpy.conversion import (
     operand,
     python_scalar,
 )
+from vitrify.frontends.numpy.layouts import ordered_by_flags
 from vitrify.frontends.numpy.operand import Operand, check, emit, product
 from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, attribute, need, rule, xp
@@ -86,7 +87,8 @@ def imag(val: Any) -> Any:
         return emit(ops.COMPLEX_PART, x, part="imag") if x.is_array else emit(ops.IMAG, x)
     if not x.is_array:
         return x.python_class(0).imag
-    return emit(ops.BROADCAST_TO, xp.zeros_like(x), *x.shape)  # NumPy's zeros are read-only.
+    zeros = ordered_by_flags(xp.zeros_like(x), x)
+    return emit(ops.BROADCAST_TO, zeros, *x.shape)  # NumPy's zeros are read-only.
 
 
 @rule(np.shape)

@@ -31,6 +31,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
 )
 from vitrify.frontends.numpy.indexing import permuted, within_rank
+from vitrify.frontends.numpy.layouts import is_fortran, is_guarded
 from vitrify.frontends.numpy.operand import emit
 from vitrify.frontends.numpy.registry import methods, need, rule
 from vitrify.frontends.numpy.shapes import with_rank
@@ -42,10 +43,10 @@ from vitrify.staging.values import StagedList
 def _allocate(shape: Any, dtype: DType, order: Any, fill: Any = None) -> Any:
     """A new array, filled with a scalar of its dtype if there is one."""
     sizes = integers(shape)
-    is_fortran = option(order, "C", "F", None) == "F"
-    sizes = sizes[::-1] if is_fortran else sizes
+    is_reversed = option(order, "C", "F", None) == "F"
+    sizes = sizes[::-1] if is_reversed else sizes
     new = emit(ops.EMPTY, *sizes, dtype=dtype) if fill is None else emit(ops.FULL, fill, *sizes)
-    return permuted(new, reversed(range(new.ndim))) if is_fortran else new
+    return permuted(new, reversed(range(new.ndim))) if is_reversed else new
 
 
 def _allocate_like(a: Any, dtype: DType, order: Any, shape: Any, fill: Any = None) -> Any:
@@ -136,6 +137,8 @@ def full_like(
 
 def _laid_out(a: Any, order: Any, must_copy: bool) -> Any:
     if order == "F":
+        if not must_copy and is_guarded() and is_fortran(a):
+            return a
         axes = range(a.ndim - 1, -1, -1)
         return permuted(_laid_out(permuted(a, axes), "C", must_copy), axes)
     if must_copy:

@@ -14,14 +14,16 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import broadcast_sizes, check_same_size, deliver
-from vitrify.frontends.numpy.conversion import array, element, operand
+from vitrify.frontends.numpy.conversion import array, attempt, element, operand
 from vitrify.frontends.numpy.indexing import permuted
+from vitrify.frontends.numpy.layouts import axes_by_stride, in_order, layout_of, runs_as_c
 from vitrify.frontends.numpy.operand import emit, known
 from vitrify.frontends.numpy.products import grouped, promoted
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.shapes import ALL, stretched
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
+_MOST_TRIED_LABELS = 16
 
 
 @dataclass
@@ -110,6 +112,24 @@ def _contract(left: Term, right: Term, wanted: set[Any]) -> Term:
     return Term(result, labels)
 
 
+def _stand_in(value: Any) -> Any:
+    """A tiny array in the same memory order, or in C order if that is not known."""
+    layout = layout_of(value)
+    axes = layout.axes if layout else tuple(range(value.ndim))
+    sizes = [1 if value.known_shape[axis] == 1 else 2 for axis in axes]
+    return np.zeros(sizes).transpose(np.argsort(axes))
+
+
+def _laid_out(result: Term, final: list[Any], example: Any, given: list[Any]) -> Any:
+    """The result in the memory order that NumPy gave the example."""
+    value, axes = result.spread(final), axes_by_stride(example)
+    wanted = [final[axis] for axis in axes if example.shape[axis] > 1]
+    is_settled = wanted == [label for label in result.labels if label in wanted]
+    if is_settled and all(map(runs_as_c, given)) and runs_as_c(result.value):
+        return value
+    return in_order(value, axes)
+
+
 @rule(np.einsum)
 def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
     need(type(subscripts) is str and operands)
@@ -138,4 +158,8 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
         later = {label for other in others[position + 1 :] for label in other.labels}
         result = _contract(result, term, later | set(final))
     result = result.keeping(set(final))
-    return deliver(element(result.spread(final)), out, len(final))
+    if len(final) < 2 or out is not None:
+        return deliver(element(result.spread(final)), out, len(final))
+    need(len(counts) <= _MOST_TRIED_LABELS)
+    example = attempt(np.einsum, subscripts, *map(_stand_in, given), optimize=optimize)
+    return _laid_out(result, final, example, given)

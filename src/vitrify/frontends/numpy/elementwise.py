@@ -33,6 +33,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     weak_element,
 )
+from vitrify.frontends.numpy.layouts import is_permuted, ordered_by_flags
 from vitrify.frontends.numpy.operand import (
     all_equal,
     branch,
@@ -85,6 +86,8 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     result = _chosen(element(default), dtype)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = where(condition, _chosen(choice, dtype), result)
+    if any(map(is_permuted, (*conditions, *choices, element(default)))):
+        return emit(ops.CONTIGUOUS, result)
     return result
 
 
@@ -142,7 +145,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if digits == 0:
         return deliver(xp.rint(a), out)
     rounded = xp.rint(a * scale) / scale if digits > 0 else xp.rint(a / scale) * scale
-    return deliver(cast(rounded, a.dtype), out)
+    return deliver(ordered_by_flags(cast(rounded, a.dtype), a), out)
 
 
 @rule(np.fix)

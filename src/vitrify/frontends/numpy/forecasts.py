@@ -57,7 +57,6 @@ _TRIED_FUNCTIONS = """
 """
 _SIZE_PARAMETERS = {"n", "s", "output", "axis"}
 _WRITTEN_PARAMETERS = ("out", "output", "overwrite", "distances", "indices")
-_RANDOM_SOURCES = (np.random.Generator, np.random.RandomState)
 
 
 def _is_opaque(item: Any) -> bool:
@@ -218,11 +217,12 @@ def _random(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> For
     if function is np.random.seed:
         return Forecast(None, pure=False)
     source = type(getattr(function, "__self__", None))
-    if source not in _RANDOM_SOURCES and args:
+    sources = np.random.Generator, np.random.RandomState  # Not sooner: NumPy loads them on demand.
+    if source not in sources and args:
         source, args = getattr(args[0], "python_class", type(args[0])), args[1:]
     name = getattr(function, "__name__", "_")
     arguments = list(leaves((args, kwargs)))
-    if source not in _RANDOM_SOURCES or not all(map(_is_data, arguments)):
+    if source not in sources or not all(map(_is_data, arguments)):
         return None
     if name in ("shuffle", "seed"):
         return Forecast(None, pure=False) if name == "seed" or any(map(is_array, args)) else None

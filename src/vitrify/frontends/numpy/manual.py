@@ -57,6 +57,31 @@ Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.
 `x.flags` are refused when the function is compiled. So is a call while `np.seterr` or
 `np.errstate` asks for anything but "ignore" or "warn".
 """
+_DIFFERENCES = """\
+## Known differences
+
+These differ from eager NumPy without a refusal. A difference in memory layout leaves the values
+alone. It shows in `strides` and `flags`, and in whether a later `reshape` or `ravel` is a view.
+
+- The results of `np.pad`, `np.delete`, `np.roll`, `np.select`, `np.einsum`, `np.round`,
+  `np.cumulative_sum` and `np.cumulative_prod` with `include_initial`, and `.imag` of a real array
+  have NumPy's layout if the input's is known: for arguments and captured arrays, and through
+  up to eight transposes, slices and elementwise steps. For any other array that is not in C order,
+  such as one that a loop carries or a host call returns, the result may have another layout. In
+  the same cases `np.asfortranarray` of an F-contiguous array gives a view, not the array itself.
+- A `Program` lays out those results, and that of `np.cross`, for the order of its example
+  arguments, or for C order if given an `InputSpec`. Its `np.asfortranarray` of
+  an F-contiguous array gives a view.
+- `np.einsum` may order the axes of its result otherwise where an input is broadcast at run time,
+  or where `optimize` picks its path by the sizes.
+- The index arrays of `np.nonzero`, one-argument `np.where` and `np.unravel_index` for two or more
+  axes may each be contiguous. NumPy gives strided views of one buffer.
+- `x ** p`, where `p` is an array that holds 0.5 and is broadcast, as in `x ** p[:, None]`, gives
+  `inf` at `-inf` and `0.0` at `-0.0`. So does NumPy for short rows, but for long ones it takes a
+  square root and gives `nan` and `-0.0`. A single exponent gives NumPy's result.
+- `np.longlong` and `np.int64` are one dtype to a program, as are their unsigned forms. Where they
+  are distinct classes, a result may have one in place of the other. The dtypes compare equal.
+"""
 _AREAS = {
     "ufuncs": "Ufuncs",
     "elementwise": "Elementwise and differences",
@@ -158,7 +183,7 @@ def page() -> str:
     ]
     lines = [_INTRODUCTION, "| Area | Functions |", "| --- | --- |"]
     lines += [f"| {title} | {_with_aliases(names)} |" for title, names in areas.items()]
-    lines += ["", _REFUSALS, "## Parameters that make a host call", ""]
+    lines += ["", _REFUSALS, _DIFFERENCES, "## Parameters that make a host call", ""]
     lines += ["| Parameters | Functions |", "| --- | --- |"]
     lines += [
         f"| {key} | {_code(dict.fromkeys(names))} |" for key, names in sorted(left_out.items())

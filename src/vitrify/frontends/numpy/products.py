@@ -20,6 +20,7 @@ from vitrify.frontends.numpy.arguments import (
 )
 from vitrify.frontends.numpy.conversion import array, cast, is_array, operand, result_dtype, strong
 from vitrify.frontends.numpy.indexing import permuted
+from vitrify.frontends.numpy.layouts import runs_as_c
 from vitrify.frontends.numpy.operand import emit, equal, product
 from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
@@ -180,7 +181,10 @@ def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     if not parts[0].ndim:
         return operand(parts)
-    return moved(xp.stack(parts, -1), -1, fixed_integer(axis))
+    stacked = xp.stack(parts, -1)
+    if not runs_as_c(parts[0]):
+        stacked = emit(ops.CONTIGUOUS, stacked)
+    return moved(stacked, -1, fixed_integer(axis))
 
 
 def _vector_norm(x: Any, order: Any, axes: tuple[int, ...], keepdims: Any) -> Any:

@@ -29,6 +29,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     supported,
 )
+from vitrify.frontends.numpy.layouts import in_order, layout_of
 from vitrify.frontends.numpy.operand import branch, elementwise, emit, product
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import flat_unless_axis, stretched, with_rank
@@ -167,7 +168,9 @@ def _cumulative(
     result = accumulate(ufunc, x, index, dtype)
     if flag(include_initial):
         first = xp.full(_reduced_sizes(x, (index,), True), ufunc.identity, result.dtype)
-        result = xp.concatenate([first, result], index)
+        result, layout = xp.concatenate([first, result], index), layout_of(x)
+        if layout is not None and not layout.runs_as_c:
+            result = in_order(result, layout.axes)
     return deliver(result, out)
 
 
