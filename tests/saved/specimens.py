@@ -50,7 +50,7 @@ def array_ops(s, x, indices):
 
 def host_call(s, function, result, *operands):
     template = Make(Fixed(function), tuple(map(Hole, range(len(operands)))))
-    call = Invocation("call", template, len(operands), None, None)
+    call = Invocation("call", template, len(operands), None, None, False)
     call.result = result
     return s.host(*operands, function=call, types=(result,), pure=True)
 

@@ -143,10 +143,8 @@ class GraphReader:
             entry, "name", "location", "template", "quiet", "returns"
         )
         template = exactly(Make, self.templates.get(index, arity))
-        # Given a result, the constructor would ask the trace, and there is none.
-        call = Invocation(label(name), template, arity, None, self.locations.get(where))
-        call.result, call.is_quiet = self.returns(returns, 0), flag(is_quiet)
-        return call
+        result, location = self.returns(returns, 0), self.locations.get(where)
+        return Invocation(label(name), template, arity, result, location, flag(is_quiet))
 
     def returns(self, entry: object, depth: int) -> Any:
         expect(depth <= limits.TERM_DEPTH, "a call's result is nested too deeply")
