@@ -103,3 +103,9 @@ def test_a_call_under_raising_error_handling_is_refused():
     assert invert(np.ones(1)) == 1
     with np.errstate(all="raise"), pytest.raises(vitrify.StagingError, match="floating-point"):
         invert(np.zeros(1))
+
+
+@pytest.mark.parametrize("dtype", [np.longlong, np.ulonglong])
+def test_long_long_arrays_compute_as_64_bit_integers(dtype):
+    x = np.arange(6, dtype=dtype).reshape(2, 3)
+    compare("np.zeros_like(x), np.ones(2, x.dtype), np.tril(x), np.pad(x, 1), x**2", {"x": x})

@@ -14,6 +14,7 @@ import numpy as np
 
 from vitrify import ops, staging
 from vitrify.frontends.numpy.operand import (
+    CANONICAL,
     Operand,
     branch,
     check,
@@ -24,7 +25,6 @@ from vitrify.frontends.numpy.operand import (
 )
 from vitrify.frontends.numpy.registry import need
 from vitrify.ir import (
-    DTYPES,
     INT,
     INT_MAX,
     INT_MIN,
@@ -40,12 +40,11 @@ from vitrify.staging.library import Unsupported
 from vitrify.staging.values import Staged, StagedList
 
 BOOLEAN, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
-_CANONICAL = {dtype: dtype for dtype in DTYPES}
 
 
 def supported(dtype: DType) -> DType:
     need(is_supported(dtype))
-    return _CANONICAL[dtype]
+    return CANONICAL[dtype]
 
 
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

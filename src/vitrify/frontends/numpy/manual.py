@@ -71,7 +71,8 @@ alone. It shows in `strides` and `flags`, and in whether a later `reshape` or `r
   the same cases `np.asfortranarray` of an F-contiguous array gives a view, not the array itself.
 - A `Program` lays out those results, and that of `np.cross`, for the order of its example
   arguments, or for C order if given an `InputSpec`. Its `np.asfortranarray` of
-  an F-contiguous array gives a view.
+  an F-contiguous array gives a view. Where an `InputSpec` leaves sizes open, `np.pad` and
+  `np.delete` of a transposed array may give C order.
 - `np.einsum` may order the axes of its result otherwise where an input is broadcast at run time,
   or where `optimize` picks its path by the sizes.
 - The index arrays of `np.nonzero`, one-argument `np.where` and `np.unravel_index` for two or more
@@ -80,7 +81,8 @@ alone. It shows in `strides` and `flags`, and in whether a later `reshape` or `r
   `inf` at `-inf` and `0.0` at `-0.0`. So does NumPy for short rows, but for long ones it takes a
   square root and gives `nan` and `-0.0`. A single exponent gives NumPy's result.
 - `np.longlong` and `np.int64` are one dtype to a program, as are their unsigned forms. Where they
-  are distinct classes, a result may have one in place of the other. The dtypes compare equal.
+  are distinct classes, a result or `x.dtype` may have one in place of the other. The dtypes
+  compare equal.
 """
 _AREAS = {
     "ufuncs": "Ufuncs",
