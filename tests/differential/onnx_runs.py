@@ -42,6 +42,7 @@ def are_close(got, want):
 def status_of_call(judge, call):
     expected, audit = judge.expected[call], judge.audits[call]
     function, namespace = runners.eager(judge.source)
+    namespace.get("reset", lambda: None)()
     arguments = namespace["CALLS"][call]()
     arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
     is_plain = all(array.flags.c_contiguous and array.flags.writeable for array in arrays)

@@ -42,7 +42,7 @@ RULES = [
     "np.tile(nothing, (k, 1)), np.repeat(nothing, k, 0), np.take(nothing, [7], 1)",
     "np.pad(v, 1, constant_values=None)",
     "np.delete(x, 1, 1).flags.c_contiguous, np.delete(x, slice(1), 1).flags.c_contiguous",
-    "[np.searchsorted(waves[:size], h / 9) for size in (0, 1, 4, 10, 33)]",
+    "[np.searchsorted(np.sort(waves[:size]), h / 9) for size in (0, 1, 4, 10, 33)]",
     "np.searchsorted([0, 1, 2.5, 2], w[w < 1.9]), np.interp(x, edges[::-1], w[:5])",
     "list(np.ndindex(2, n, 2)), list(np.ndindex()), list(np.ndindex(2, n - 5))",
 ]

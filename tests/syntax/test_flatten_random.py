@@ -120,6 +120,9 @@ def behaviour(code, seed):
     try:
         return space["show"](space["f"](*arguments)), space["log"]
     except Exception as error:
+        # CPython names the callee in its message about a bad `**`, and that may call repr.
+        while space["log"][-1][0] == "repr":
+            space["log"].pop()
         return type(error), space["log"]
 
 

@@ -80,6 +80,10 @@ alone. It shows in `strides` and `flags`, and in whether a later `reshape` or `r
 - `x ** p`, where `p` is an array that holds 0.5 and is broadcast, as in `x ** p[:, None]`, gives
   `inf` at `-inf` and `0.0` at `-0.0`. So does NumPy for short rows, but for long ones it takes a
   square root and gives `nan` and `-0.0`. A single exponent gives NumPy's result.
+- `np.searchsorted` of one key in a table that is not sorted gives what NumPy 2.4 gives. NumPy
+  leaves that unspecified, and 2.5 searches in another order.
+- `is` may differ between two results that are views of the same elements: native code can give one
+  object for two, or two for one. Values and shared memory are as in NumPy.
 - `np.longlong` and `np.int64` are one dtype to a program, as are their unsigned forms. Where they
   are distinct classes, a result or `x.dtype` may have one in place of the other. The dtypes
   compare equal.
