@@ -1,5 +1,7 @@
 """Tests are repeatable, and touch no cache of the user's."""
 
+import importlib.util
+
 import hypothesis
 import pytest
 
@@ -13,3 +15,6 @@ def _own_environment(tmp_path_factory):
         patch.setenv("VITRIFY_CACHE_DIR", str(tmp_path_factory.mktemp("machine_code")))
         patch.delenv("VITRIFY_DISABLE", raising=False)
         yield
+
+
+collect_ignore = [] if importlib.util.find_spec("torch") else ["pytorch"]

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import gc
 import os
+import sys
 import threading
 import warnings
 from collections import Counter
@@ -20,6 +21,7 @@ from vitrify.api.entries import Entry, compile_graph, hide_our_frames, redirect
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.errors import StagingError
 from vitrify.location import Location
+from vitrify.ops.tensors import uses_tensors
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
 from vitrify.staging.guards import History
@@ -48,7 +50,10 @@ def stage(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
 ) -> Capture:
     with _compiling:
-        from vitrify.frontends.numpy import LIBRARY
+        if "torch" in sys.modules:  # Otherwise there is no tensor to meet.
+            from vitrify.frontends.torch import LIBRARY
+        else:
+            from vitrify.frontends.numpy import LIBRARY
 
         return capture(function, args, kwargs, LIBRARY, history)
 
@@ -124,7 +129,9 @@ class Dispatcher:
         self.latest = entry
         run = compile_graph(captured.graph, self.backend)
         guarded = entry.bind(run, otherwise, _enabled)
-        return guarded, guarded if self.backend else with_shortcut(captured, run, guarded, _enabled)
+        if self.backend or uses_tensors(captured.graph):
+            return guarded, guarded
+        return guarded, with_shortcut(captured, run, guarded, _enabled)
 
     def _too_many_programs(self) -> StagingError:
         culprit = next(iter(self.failed_guards.most_common(1)), ("an outside value",))[0]

@@ -19,6 +19,7 @@ from typing import Any
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Type, type_of
 from vitrify.location import add_user_frames
+from vitrify.ops.tensors import uses_tensors
 from vitrify.staging import Capture
 from vitrify.staging.guards import Condition
 from vitrify.staging.templates import render
@@ -45,6 +46,10 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
         from vitrify.backends import reference
 
         return reference.compile_graph(graph)
+    if uses_tensors(graph):
+        from vitrify.backends import torch
+
+        return torch.compile_graph(graph)
     from vitrify.backends import native  # LLVM loads only when something is compiled.
 
     return native.compile_graph(graph)

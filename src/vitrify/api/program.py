@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from vitrify.api.entries import Entry, compile_graph, hide_our_frames
 from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
-from vitrify.ir import ArrayType, Graph, format_graph
+from vitrify.ir import Graph, ShapedType, format_graph
+from vitrify.ops.tensors import uses_tensors
 from vitrify.staging.ports import Ports
 
 if TYPE_CHECKING:
@@ -65,9 +66,9 @@ class Program:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The captured arrays, by name."""
+        """The captured arrays and tensors, by name."""
         inputs = zip(self._graph.body.parameters, self._ports.inputs, strict=True)
-        arrays = (port for value, port in inputs if isinstance(value.type, ArrayType))
+        arrays = (port for value, port in inputs if isinstance(value.type, ShapedType))
         return {port.name: port.captured for port in arrays if not port.is_argument}
 
     @functools.cached_property
@@ -75,6 +76,8 @@ class Program:
         """The program for arrays in C order, which most are, and which allows faster code."""
         from vitrify.passes.contiguity import promising_c_order
 
+        if uses_tensors(self._graph):
+            return self._graph
         return promising_c_order(self._graph, self._ports.usually_in_c_order())
 
     @functools.cached_property

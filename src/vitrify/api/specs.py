@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from vitrify.ir import is_supported
+from vitrify.ir import ArrayType, Shape, ShapedType, TensorType, is_supported
 from vitrify.staging.outside import Abstract
 
 
 @dataclass(frozen=True, init=False)
 class InputSpec(Abstract):
-    """An array's shape and dtype.
+    """An array's shape and dtype. With a dtype of PyTorch's it is a tensor on the default device.
 
     `None` or a string in `shape` leaves that size open, and equal strings mean equal sizes. `name`
     is what the program calls the input, in place of the parameter's name.
@@ -24,7 +25,7 @@ class InputSpec(Abstract):
     __module__ = "vitrify"
 
     shape: tuple[int | str | None, ...]
-    dtype: np.dtype[Any]
+    dtype: Any
     name: str | None
 
     def __init__(
@@ -35,6 +36,11 @@ class InputSpec(Abstract):
         sizes = tuple(s if s is None or isinstance(s, str) else operator.index(s) for s in shape)
         if any(isinstance(size, int) and size < 0 for size in sizes):
             raise ValueError(f"the shape {sizes} has a negative size; None leaves a size open")
-        if not is_supported(np.dtype(dtype)):
-            raise TypeError(f"programs do not compute on the dtype {np.dtype(dtype)}")
-        vars(self).update(shape=sizes, dtype=np.dtype(dtype), name=name)
+        if type(dtype).__module__ != "torch" and not is_supported(dtype := np.dtype(dtype)):
+            raise TypeError(f"programs do not compute on the dtype {dtype}")
+        vars(self).update(shape=sizes, dtype=dtype, name=name)
+
+    def type_with(self, shape: Shape) -> ShapedType:
+        if isinstance(self.dtype, np.dtype):
+            return ArrayType(self.dtype, shape)
+        return TensorType(self.dtype, shape, sys.modules["torch"].get_default_device())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import reprlib
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -15,7 +16,7 @@ from vitrify.api.program import Arguments, Program
 from vitrify.backends.saved.patterns import describe
 from vitrify.errors import StagingError
 from vitrify.ir import ScalarType, type_of
-from vitrify.staging.capture import Capture, definition_of
+from vitrify.staging.capture import Capture, definition_of, front_of
 from vitrify.staging.guards import History
 from vitrify.staging.kinds import CompiledFunction, HostFunction
 from vitrify.staging.ports import Ports
@@ -52,7 +53,7 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
             raise
 
     def _program(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
-        arguments = Arguments.of(function)
+        arguments = Arguments.of(front_of(function))
         args, kwargs = arguments.arrange(args, kwargs)
         captured = dispatch.stage(function, args, kwargs, History(any_layout=True))
         if captured.refusal:
@@ -70,7 +71,7 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         """The function's source, with one operation a statement."""
         from vitrify.api.flatten import flatten
 
-        return flatten(self.__wrapped__)
+        return flatten(front_of(self.__wrapped__))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or not self.binds else StaticMethod(self, instance)
@@ -139,7 +140,7 @@ def to_static(
     *, backend: str | None = None, fallback: bool = False
 ) -> Callable[[Callable[_P, _R]], StaticFunction[_P, _R]]: ...
 def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = False) -> Any:
-    """Compile a function, lambda, method or callable object when it is called.
+    """Compile a function, lambda, method, callable object or PyTorch module when it is called.
 
     `backend=None` picks the fastest back end, and `"reference"` runs op by op. With
     `fallback=True` a refusal becomes one warning and an eager run.
@@ -152,6 +153,10 @@ def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = Fal
         return type(f)(to_static(f.__func__, backend=backend, fallback=fallback))
     if not callable(f):
         raise TypeError(f"to_static takes something callable, not {type(f).__name__}")
+    if "torch" in sys.modules and isinstance(f, sys.modules["torch"].nn.Module):
+        from vitrify.api.modules import static_module
+
+        return static_module(f, backend, fallback)
     return StaticFunction(f, backend, fallback)
 
 

@@ -1,7 +1,19 @@
 """Types, nodes, builder, printer and verifier."""
 
 from vitrify.ir.builder import Builder, make_node
-from vitrify.ir.nodes import Constant, Effect, Graph, Node, Op, Origin, Region, Undefined, Value
+from vitrify.ir.nodes import (
+    Constant,
+    Effect,
+    Graph,
+    Mode,
+    Node,
+    Op,
+    Origin,
+    Region,
+    Undefined,
+    Value,
+    by_mode,
+)
 from vitrify.ir.printer import format_graph
 from vitrify.ir.types import (
     BOOL,
@@ -14,17 +26,21 @@ from vitrify.ir.types import (
     OBJECT,
     ArrayType,
     DType,
+    ItemType,
     ListType,
     NumericType,
     ObjectType,
     ScalarType,
     Shape,
+    ShapedType,
+    TensorType,
     Type,
     covers,
     is_supported,
     join,
     numeric_type,
     type_of,
+    with_open_sizes,
 )
 from vitrify.ir.verifier import InvalidProgram, always_raises, verify
 
@@ -44,7 +60,9 @@ __all__ = [
     "Effect",
     "Graph",
     "InvalidProgram",
+    "ItemType",
     "ListType",
+    "Mode",
     "Node",
     "NumericType",
     "ObjectType",
@@ -53,10 +71,13 @@ __all__ = [
     "Region",
     "ScalarType",
     "Shape",
+    "ShapedType",
+    "TensorType",
     "Type",
     "Undefined",
     "Value",
     "always_raises",
+    "by_mode",
     "covers",
     "format_graph",
     "is_supported",
@@ -65,4 +86,5 @@ __all__ = [
     "numeric_type",
     "type_of",
     "verify",
+    "with_open_sizes",
 ]

@@ -7,7 +7,8 @@ references, as in Python, so the order of nodes matters wherever their effects s
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,14 +85,29 @@ class Op:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Mode:
+    """One `with manager(*args):` block that changes how a library's ops run."""
+
+    manager: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"{self.manager.__name__}({', '.join(map(repr, self.args))})"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Origin:
     """One operation in the user's source, shared by all the nodes it is composed from.
 
     `name` is the operation as users know it (`mean`), or empty for the compiler's own glue.
+    `module` is the path of the PyTorch module that it ran in, and `modes` are the blocks such as
+    `no_grad` that were open, outermost first.
     """
 
     location: Location | None
     name: str = ""
+    module: str = ""
+    modes: tuple[Mode, ...] = ()
 
 
 @dataclass(eq=False, slots=True)
@@ -119,6 +135,12 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.op.name} at {self.location}>"
+
+
+def by_mode(nodes: Iterable[Node], depth: int) -> Iterator[tuple[Mode | None, list[Node]]]:
+    """Runs of nodes, each with the mode that they need besides the `depth` open ones, if any."""
+    for modes, run in itertools.groupby(nodes, lambda node: node.origin.modes[depth : depth + 1]):
+        yield (modes[0] if modes else None), list(run)
 
 
 @dataclass(eq=False, slots=True)

@@ -63,7 +63,11 @@ class Printer:
         arguments += [f"{key}={format_attribute(item)}" for key, item in node.attributes.items()]
         results = f"{self.define(node.results)} = " if node.results else ""
         comment = f"  # line {node.location.line}" if node.location else ""
-        yield f"{indent}{results}{node.op.name}({', '.join(arguments)}){comment}"
+        comment += "".join(f", {note}" for note in (node.origin.module, *node.origin.modes) if note)
+        call = f"{node.op.name}({', '.join(arguments)})"
+        if node.op.name == "aten":
+            call = node.attributes["call"].text(arguments)
+        yield f"{indent}{results}{call}{comment}"
         labels = {"if": ("then", "else"), "try": ("body", "except")}.get(node.op.name, ("body",))
         for label, region in zip(labels, node.regions, strict=False):
             parameters = f"({self.define(region.parameters)})" if region.parameters else ""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+import sys
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -71,15 +72,38 @@ class ArrayType:
         return covers(self, type_of(value))
 
     def __str__(self) -> str:
-        sizes = ",".join("?" if size is None else str(size) for size in self.shape)
-        return f"{_SHORT_NAMES[self.dtype]}[{sizes}]"
+        return f"{_SHORT_NAMES[self.dtype]}[{_format_shape(self.shape)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """A reference to a dense PyTorch tensor or parameter, with PyTorch's dtype and device."""
+
+    dtype: Any
+    shape: Shape
+    device: Any
+
+    @property
+    def python_class(self) -> Any:
+        return sys.modules["torch"].Tensor
+
+    def accepts(self, value: object) -> bool:
+        return covers(self, type_of(value))
+
+    def __str__(self) -> str:
+        place = "" if self.device.type == "cpu" else f"@{self.device}"
+        return f"{self.dtype}[{_format_shape(self.shape)}]{place}"
+
+
+def _format_shape(shape: Shape) -> str:
+    return ",".join("?" if size is None else str(size) for size in shape)
 
 
 @dataclass(frozen=True, slots=True)
 class ListType:
-    """A reference to a growable list of scalars, arrays or objects."""
+    """A reference to a growable list of scalars, arrays, tensors or objects."""
 
-    item: ScalarType | ArrayType | ObjectType
+    item: ItemType
 
     def accepts(self, value: object) -> bool:
         return False  # Lists are made inside a program; one from outside is an object.
@@ -100,7 +124,10 @@ class ObjectType:
 
 
 NumericType: TypeAlias = ScalarType | ArrayType
-Type: TypeAlias = ScalarType | ArrayType | ListType | ObjectType
+ShapedType = ArrayType | TensorType
+ItemType: TypeAlias = ScalarType | ArrayType | TensorType | ObjectType
+Type: TypeAlias = ItemType | ListType
+_T = TypeVar("_T", bound=Type)
 
 OBJECT = ObjectType()
 BOOL = ScalarType(np.dtype(np.bool_), python=True)
@@ -114,7 +141,7 @@ _SCALAR_TYPES: dict[type, ScalarType] = {
 }
 
 
-def type_of(value: Any) -> ScalarType | ArrayType | ObjectType:
+def type_of(value: Any) -> ItemType:
     """The most precise type of a run-time value. Subclasses have their own meaning: objects."""
     if type(value) is np.ndarray:
         if is_supported(value.dtype) and value.flags.aligned:
@@ -122,7 +149,23 @@ def type_of(value: Any) -> ScalarType | ArrayType | ObjectType:
         return OBJECT
     if type(value) is int and not INT_MIN <= value <= INT_MAX:
         return OBJECT
-    return _SCALAR_TYPES.get(type(value), OBJECT)
+    return _SCALAR_TYPES.get(type(value)) or _tensor_type(value)
+
+
+def _tensor_type(value: Any) -> TensorType | ObjectType:
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return OBJECT
+    if value.layout is not torch.strided or value.is_nested or value.is_quantized:
+        return OBJECT
+    return TensorType(value.dtype, tuple(value.shape), value.device)
+
+
+def with_open_sizes(kind: _T) -> _T:
+    """The type of all that differ from such a value in their sizes and layout alone."""
+    if isinstance(kind, ArrayType):
+        return replace(kind, shape=(None,) * len(kind.shape), contiguous=False)
+    return replace(kind, shape=(None,) * len(kind.shape)) if isinstance(kind, TensorType) else kind
 
 
 def numeric_type(dtype: DType, shape: Shape) -> NumericType:
@@ -134,12 +177,12 @@ def join(left: Type, right: Type) -> Type | None:
     """The narrowest type that covers both with no conversion, if there is one."""
     if left == right:
         return left
-    if not (isinstance(left, ArrayType) and isinstance(right, ArrayType)):
+    if not (isinstance(left, ShapedType) and isinstance(right, ShapedType)):
         return None
-    if left.dtype != right.dtype or len(left.shape) != len(right.shape):
+    if (common := with_open_sizes(left)) != with_open_sizes(right):
         return None
     sizes = zip(left.shape, right.shape, strict=True)
-    return ArrayType(left.dtype, tuple(a if a == b else None for a, b in sizes))
+    return replace(common, shape=tuple(a if a == b else None for a, b in sizes))
 
 
 def covers(general: Type, specific: Type) -> bool:
@@ -151,4 +194,6 @@ def covers(general: Type, specific: Type) -> bool:
             and all(a is None or a == b for a, b in zip(general.shape, specific.shape, strict=True))
             and (specific.contiguous or not general.contiguous)
         )
+    if isinstance(general, TensorType):
+        return join(general, specific) == general
     return general == specific

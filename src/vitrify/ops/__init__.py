@@ -36,6 +36,7 @@ from vitrify.ops.lists import (
 )
 from vitrify.ops.reductions import ACCUMULATE, ARG_REDUCE, MATMUL, REDUCE, REDUCERS
 from vitrify.ops.rules import ALL
+from vitrify.ops.tensors import ATEN
 from vitrify.ops.views import (
     BROADCAST_TO,
     COMPLEX_PART,
@@ -54,6 +55,7 @@ __all__ = [
     "ARG_REDUCE",
     "ASSIGN",
     "ASSIGN_MASKED",
+    "ATEN",
     "BOX",
     "BROADCAST_TO",
     "CAST",

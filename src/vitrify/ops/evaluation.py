@@ -9,6 +9,7 @@ import numpy as np
 from vitrify.ir import OBJECT, Node, ScalarType
 from vitrify.ops.access import NONZERO
 from vitrify.ops.control import BOX, HOST
+from vitrify.ops.tensors import ATEN
 
 
 def evaluate(node: Node, operands: list[Any], **regions: Any) -> list[Any]:
@@ -18,7 +19,7 @@ def evaluate(node: Node, operands: list[Any], **regions: Any) -> list[Any]:
             operand if value.type == OBJECT else BOX.reference(operand)
             for value, operand in zip(node.operands, operands, strict=True)
         ]
-    if node.op is HOST or node.regions:
+    if node.op in (HOST, ATEN) or node.regions:
         return list(node.op.reference(*operands, **node.attributes, **regions))
     with np.errstate(all="ignore"):
         outcome = node.op.reference(*operands, **node.attributes)

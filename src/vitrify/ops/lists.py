@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.ir import INT, ArrayType, Effect, ListType, ObjectType, ScalarType, Type, Value, covers
+from vitrify.ir import INT, ArrayType, Effect, ItemType, ListType, ScalarType, Type, Value, covers
 from vitrify.ops.rules import known_integer, primitive, require
 
 
-def _item_type(items: Value) -> ScalarType | ArrayType | ObjectType:
+def _item_type(items: Value) -> ItemType:
     if not isinstance(items.type, ListType):
         raise TypeError(f"expected a list, not {items.type}")
     return items.type.item
 
 
 @primitive("list_new", lambda item: [])
-def LIST_NEW(item: ScalarType | ArrayType | ObjectType) -> ListType:
+def LIST_NEW(item: ItemType) -> ListType:
     return ListType(item)
 
 
@@ -65,7 +65,7 @@ def _list_join(items: list[Any], axis: int, stack: bool) -> Any:
 def LIST_JOIN(items: Value, axis: int, stack: bool) -> ArrayType:
     """`np.stack` (of scalars too) or `np.concatenate`. No items, or unfit sizes: ValueError."""
     item = _item_type(items)
-    if isinstance(item, ObjectType):
-        raise TypeError("objects cannot be joined")
+    if not isinstance(item, ScalarType | ArrayType):
+        raise TypeError(f"items of {item} cannot be joined")
     require(0 <= axis < len(item.shape) + stack, "no such axis")
     return ArrayType(item.dtype, (*item.shape[:axis], None, *item.shape[axis + (not stack) :]))

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from vitrify.ir import INT, ArrayType, Constant, Effect, Node, ScalarType, Value
+from vitrify.ir import INT, ArrayType, Constant, Effect, Node, ScalarType, TensorType, Value
 from vitrify.ops.rules import array, known_integer, known_shape, primitive, require
 
 
@@ -96,7 +96,8 @@ def INDEX(source: Value, *operands: Value, pattern: Pattern) -> ArrayType:
 
 @primitive("size", lambda source, axis: source.shape[axis])
 def SIZE(source: Value, axis: int) -> ScalarType:
-    require(0 <= axis < len(array(source).shape), "no such axis")
+    kind = source.type if isinstance(source.type, TensorType) else array(source)
+    require(0 <= axis < len(kind.shape), "no such axis")
     return INT
 
 

@@ -29,7 +29,7 @@ from vitrify.staging.containers import adopt
 from vitrify.staging.library import Unsupported
 from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.trace import Restart, current, eagerly, refuse, throw
-from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric
+from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric, is_tensor
 
 _IMMUTABLE_TYPE = 1 << 8
 _CALLABLES = (types.FunctionType, kinds.CompiledFunction, kinds.HostFunction)
@@ -147,6 +147,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return branches.for_each_option(owner, lambda option: get_attribute(option, name))
     if name == "__class__" and (cls := kinds.class_of(owner)):
         return cls
+    if is_tensor(owner):
+        return calls.call_library(getattr, (owner, name), {})
     if isinstance(owner, types.ModuleType):
         return _module_attribute(owner, name)
     if type(owner) is Super:

@@ -34,6 +34,7 @@ from vitrify.staging.values import (
     Super,
     is_numeric,
     is_opaque,
+    is_tensor,
 )
 
 
@@ -92,13 +93,13 @@ def _getattr(owner: Any, name: Any, default: Any = UNBOUND, /) -> Any:
         raise Unsupported
     if default is UNBOUND:
         return attributes.get_attribute(owner, known)
-    if is_numeric(owner):
+    if is_numeric(owner) and not is_tensor(owner):
         return attributes.get_attribute(owner, known) if _hasattr(owner, known) else default
     return calls.apply(prelude.attribute_or, owner, known, default)
 
 
 def _hasattr(owner: Any, name: Any, /) -> Any:
-    if is_numeric(owner):
+    if is_numeric(owner) and not is_tensor(owner):
         return eagerly(hasattr, owner.python_class, key_of(name))
     return negate(operators.identical(_getattr(owner, name, prelude.END), prelude.END))
 
@@ -128,7 +129,7 @@ def _object_new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _id(thing: Any, /) -> Any:
     is_given = is_numeric(thing) and isinstance(thing.type, ArrayType) and not thing.born
-    if is_given or is_opaque(thing) or kinds.is_outside(thing):
+    if is_given or is_opaque(thing) or is_tensor(thing) or kinds.is_outside(thing):
         return host.call(id, (thing,), {}, Forecast(INT))
     if isinstance(thing, Staged) or heap.birth_of(thing):
         refuse("id() of a value made in compiled code has no meaning.", "Compare with `is`.")

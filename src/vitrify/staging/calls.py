@@ -6,13 +6,13 @@ on known arguments, or else a host call. Callees are found by identity, so every
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
-from vitrify.ir import Origin
 from vitrify.staging import (
     attributes,
     branches,
@@ -57,6 +57,9 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return call(attributes.get_attribute(function, "__wrapped__"), args, kwargs)
     if isinstance(function, kinds.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
+    if rule := current().library.rule_for(function):
+        with contextlib.suppress(Unsupported):
+            return rule(*map(narrow, args), **kwargs)
     if kind is types.FunctionType and (
         kinds.is_rewritable(function) or functions.is_ours(function)
     ):
@@ -177,7 +180,7 @@ def stage_natively(function: Any, args: Args, kwargs: Kwargs) -> Any:
     trace = current()
     depth, nodes = len(trace.scopes), trace.scope.region.nodes
     emitted, outer = len(nodes), trace.origin
-    trace.origin = outer or Origin(trace.place.location, host.name_of(function))
+    trace.origin = outer or trace.new_origin(host.name_of(function))
     try:
         result = trace.library.call(function, args, kwargs)
     except Unsupported:

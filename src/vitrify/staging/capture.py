@@ -117,7 +117,7 @@ def _guard_settings(trace: Trace) -> None:
 
 def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(front_of(function)).parameters.values()
     except (TypeError, ValueError):
         parameters = {}.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -130,8 +130,14 @@ def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
     return [name or label for name, label in zip(given, labels, strict=True)]
 
 
+def front_of(function: Any) -> Any:
+    """What names a callable's parameters: itself, or the `forward` that its calls lead to."""
+    is_module = "forward" in dir(type(function)) and hasattr(type(function), "named_modules")
+    return function.forward if is_module else function
+
+
 def definition_of(function: Any) -> Location | None:
-    inner = inspect.unwrap(function)
+    inner = inspect.unwrap(front_of(function))
     candidates: tuple[Any, ...] = (inner, getattr(inner, "func", None), type(inner).__call__)
     code = next((c.__code__ for c in candidates if hasattr(c, "__code__")), None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)

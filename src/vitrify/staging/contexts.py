@@ -146,7 +146,7 @@ def leave(manager: Any, error: Any) -> Any:
             )
         return False
     method = attributes.special_method(manager, "__exit__")
-    if error is None:
+    if error is None or current().library.rule_for(getattr(method, "__func__", None)):
         calls.apply(method, None, None, None)
         return False
     trace = attributes.get_attribute(error, "__traceback__") if is_opaque(error) else None

@@ -33,6 +33,7 @@ from vitrify.staging.values import (
     Staged,
     StagedList,
     is_numeric,
+    is_tensor,
 )
 
 _COPY_PROTOCOL = (
@@ -49,6 +50,8 @@ _COPY_PROTOCOL = (
 
 
 def _copy(thing: Any, /) -> Any:
+    if is_tensor(thing):
+        raise Unsupported
     if is_numeric(thing):
         is_array = isinstance(thing.type, ArrayType)
         return calls.apply(attributes.get_attribute(thing, "copy"), "K") if is_array else thing

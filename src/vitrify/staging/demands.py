@@ -10,14 +10,13 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from vitrify import ops
-from vitrify.ir import INT, ArrayType, Constant, ListType, Node, Undefined, Value
+from vitrify.ir import INT, Constant, ListType, Node, ShapedType, Undefined, Value
 from vitrify.staging import heap
 from vitrify.staging.choices import narrow
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import Restart, Scope, Site, current
 from vitrify.staging.values import Choice, Span, Staged, StagedList, unwrap
 
-_SIZED_BY_DATA = (ops.COMPRESS, ops.NONZERO, ops.HOST)
 _LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
 
 
@@ -59,11 +58,11 @@ class _Search:
         kind = value.type
         if isinstance(value, Constant | Undefined):
             return
-        if isinstance(kind, ArrayType) and None not in kind.shape:
+        if isinstance(kind, ShapedType) and None not in kind.shape:
             return
         if value in self.trace.labels:
             label = self.trace.labels[value]
-            if isinstance(kind, ArrayType):
+            if isinstance(kind, ShapedType):
                 self.inputs |= {(label, axis) for axis, n in enumerate(kind.shape) if n is None}
             else:
                 self.inputs.add(label)
@@ -96,25 +95,32 @@ class _Search:
         elif node.op in _LIST_READS or _formats_numbers(node, value) or node.op is ops.SIZE:
             self.pending += node.operands
         elif node.op is ops.CAST or node.op.name in ops.ELEMENTWISE:
-            shaping = isinstance(value.type, ArrayType)
-            self.pending += [v for v in node.operands if isinstance(v.type, ArrayType) == shaping]
-        elif (
-            isinstance(value.type, ArrayType) and not node.regions and node.op not in _SIZED_BY_DATA
-        ):
+            shaping = isinstance(value.type, ShapedType)
+            self.pending += [v for v in node.operands if isinstance(v.type, ShapedType) == shaping]
+        elif isinstance(value.type, ShapedType) and not _is_sized_by_data(node):
             self.pending += [v for v in node.operands if _may_decide_shape(v)]
         else:
             raise _DecidedByData
+
+
+def _is_sized_by_data(node: Node) -> bool:
+    if node.op is ops.ATEN:
+        return bool(node.attributes["call"].outcome.is_sized_by_data)
+    return bool(node.regions) or node.op in (ops.COMPRESS, ops.NONZERO, ops.HOST)
 
 
 def _formats_numbers(node: Node, result: Value) -> bool:
     """Whether a host call only makes a string, which staging could do given its operands."""
     if node.op is not ops.HOST or result not in current().texts:
         return False
-    return not any(isinstance(value.type, ArrayType) for value in node.operands)
+    return not any(isinstance(value.type, ShapedType) for value in node.operands)
 
 
 def _may_decide_shape(value: Value) -> bool:
-    return isinstance(value.type, ArrayType) or getattr(value.type, "dtype", None) == INT.dtype
+    return (
+        isinstance(value.type, ShapedType | ListType)
+        or getattr(value.type, "dtype", None) == INT.dtype
+    )
 
 
 def restart_knowing(values: Sequence[Value] = (), scopes: Sequence[Scope] = ()) -> None:
@@ -141,7 +147,7 @@ def concrete(value: Any) -> Any:
     if isinstance(value, Staged):
         if not isinstance(known := unwrap(value), Staged):
             return known
-        if not isinstance(value.type, ArrayType):
+        if not isinstance(value.type, ShapedType):
             restart_knowing([value.value])
         raise Unsupported
     if type(value) is Choice:

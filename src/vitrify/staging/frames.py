@@ -63,7 +63,8 @@ class Frame:
         self.file, self.globals = closure.__code__.co_filename, closure.__globals__
         self.builtins = closure.__builtins__
         self.is_prelude = kinds.is_prelude(self.globals)
-        self.is_hidden = self.is_prelude or kinds.is_standard(self.file)
+        is_library = self.trace.library.hides(self.globals.get("__name__", ""))
+        self.is_hidden = self.is_prelude or is_library or kinds.is_standard(self.file)
         self.own = {name: heap.new_cell(site=self._site_of(name)) for name in own}
         shared = dict(zip(closure.__code__.co_freevars, closure.__closure__ or (), strict=True))
         for name, cell in shared.items():

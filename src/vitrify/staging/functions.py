@@ -190,11 +190,4 @@ def _result_type(result: Any) -> Any:
     if heap.is_tuple(result):
         return heap.make_tuple(type(result), *map(_result_type, result))
     leaf = forms.leaf_of(result, 0)
-    if leaf is None:
-        return ir.OBJECT
-    kind = leaf.type
-    return (
-        ir.ArrayType(kind.dtype, (None,) * len(kind.shape))
-        if isinstance(kind, ir.ArrayType)
-        else kind
-    )
+    return ir.OBJECT if leaf is None else ir.with_open_sizes(leaf.type)

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from vitrify.ir import ArrayType, Value, join
+from vitrify.ir import ArrayType, ShapedType, Value, join, with_open_sizes
 from vitrify.staging.probes import Probe, Probes
 
 
@@ -44,7 +44,7 @@ class History:
     """What earlier compilations of one function saw. What has changed once is left open."""
 
     values: dict[str, set[Hashable]] = field(default_factory=dict)
-    arrays: dict[Hashable, ArrayType] = field(default_factory=dict)
+    arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
     any_layout: bool = False
 
     def distinct_values(self, label: str, value: Hashable) -> int:
@@ -52,14 +52,16 @@ class History:
         seen.add(repr(value))
         return len(seen)
 
-    def widened(self, label: str, seen: ArrayType) -> ArrayType:
-        key = label, seen.dtype, len(seen.shape)
+    def widened(self, label: str, seen: ShapedType) -> ShapedType:
+        key = label, with_open_sizes(seen)
         before = self.arrays.get(key, seen)
         joined = join(before, seen)
-        assert isinstance(joined, ArrayType)
-        contiguous = before.contiguous and seen.contiguous and not self.any_layout
-        self.arrays[key] = ArrayType(seen.dtype, joined.shape, contiguous)
-        return self.arrays[key]
+        assert isinstance(joined, ShapedType)
+        if isinstance(joined, ArrayType):
+            were_contiguous = all(getattr(kind, "contiguous", False) for kind in (before, seen))
+            joined = replace(joined, contiguous=were_contiguous and not self.any_layout)
+        self.arrays[key] = joined
+        return joined
 
 
 class Namespace(dict[str, Any]):

@@ -15,7 +15,7 @@ import numpy as np
 from vitrify import ir, ops
 from vitrify.aliases import recommended_name
 from vitrify.errors import StagingError
-from vitrify.ir import INT, OBJECT, Origin, Type
+from vitrify.ir import INT, OBJECT, Type
 from vitrify.location import Location, add_user_frames
 from vitrify.staging import containers, heap, outside, templates
 from vitrify.staging.guards import Namespace
@@ -23,7 +23,7 @@ from vitrify.staging.library import Forecast
 from vitrify.staging.trace import Diverged, current, emit_all
 from vitrify.staging.values import Staged
 
-_IR_TYPES = (ir.ScalarType, ir.ArrayType, ir.ObjectType)
+_IR_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def call(
     known = forecast or Forecast(pure=False)
     is_quiet, where = known.result is not None and trace.silences_warnings, trace.place.location
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet)
-    outer, trace.origin = trace.origin, Origin(trace.place.location, name)
+    outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))
     results = emit_all(
         ops.HOST, *builder.holes, function=invocation, types=result_types, pure=known.pure

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import BOOL, OBJECT, ArrayType, ListType, ScalarType, Type
+from vitrify.ir import BOOL, OBJECT, ArrayType, ListType, ScalarType, Type, with_open_sizes
 from vitrify.staging import forms, heap, kinds
 from vitrify.staging.trace import Site
 from vitrify.staging.values import DEAD, Choice, StagedList
@@ -77,9 +77,9 @@ def _optional_shape(items: list[Any], known: ItemShape | None) -> ItemShape | No
     if known and known.types != (OBJECT,):
         leaves.append(forms.Leaf(known.types[-1]))
     kind = _common_type(leaves) if leaves else None
-    if isinstance(kind, ArrayType):
-        kind = ArrayType(kind.dtype, (None,) * len(kind.shape))
-    return None if kind is None or kind == OBJECT else ItemShape(OPTIONAL, (BOOL, kind))
+    if not isinstance(kind, ScalarType | ArrayType):
+        return None
+    return ItemShape(OPTIONAL, (BOOL, with_open_sizes(kind)))
 
 
 def _uniform_shape(items: list[Any], known: ItemShape | None, nested: bool) -> ItemShape | None:

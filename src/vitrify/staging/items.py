@@ -21,6 +21,7 @@ from vitrify.staging import (
     lists,
     outside,
     prelude_collections,
+    stand_ins,
 )
 from vitrify.staging.choices import holds
 from vitrify.staging.containers import adopt, as_index, key_of
@@ -104,7 +105,7 @@ def _slice(sequence: Any, key: slice) -> Any:
     if type(sequence) is list and any(isinstance(bound, Staged) for bound in bounds):
         lists.make_staged(sequence, items)
     chosen = eagerly(items.__getitem__, slice(*concrete(tuple(bounds))))
-    return adopt(chosen) if type(sequence) is list else tuple(chosen)
+    return adopt(chosen) if type(sequence) is list else stand_ins.tuple_like(chosen, sequence)
 
 
 def _select(sequence: Any, index: Staged) -> Any:

@@ -15,7 +15,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from vitrify.ir import ArrayType
+from vitrify.ir import ShapedType
 from vitrify.staging import attributes, branches, calls, containers, heap, items, kinds, prelude
 from vitrify.staging.choices import narrow, one_of, possible_options
 from vitrify.staging.demands import concrete, restart_knowing
@@ -161,7 +161,7 @@ def as_cursor(value: Any) -> Cursor | None:
         return value
     if type(value) is range or type(value) is Span:
         return Cursor(span_length(value), lambda index: span_item(value, index))
-    if isinstance(value, Staged) and isinstance(value.type, ArrayType) and value.type.shape:
+    if isinstance(value, Staged) and isinstance(value.type, ShapedType) and value.type.shape:
         return subscripts(value)
     if containers.is_vector(value):
         return subscripts(containers.as_staged_list(value))

@@ -17,6 +17,7 @@ import numpy as np
 
 from vitrify.staging import heap
 from vitrify.staging.prelude_collections import Deque
+from vitrify.staging.stand_ins import StandIn
 from vitrify.staging.trace import current
 from vitrify.staging.values import MappingView, Span, Staged, StagedList
 
@@ -172,4 +173,6 @@ def class_of(thing: Any) -> Any:
         return thing.python_class
     if type(thing) is MappingView:
         return type(getattr({}, thing.part)())
+    if isinstance(thing, StandIn):
+        return thing.stands_for
     return {StagedList: list, Span: range, Deque: deque}.get(type(thing), type(thing))

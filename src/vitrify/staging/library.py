@@ -54,6 +54,18 @@ class Library(Protocol):
     def is_constant(self, thing: Any) -> bool:
         """Whether this object of the library's never changes, like a dtype or a ufunc."""
 
+    def hides(self, module: str) -> bool:
+        """Whether this module's code is rewritten, but is not the user's and appears nowhere."""
+
+    def label(self, path: str) -> str:
+        """What users call the outside value at the end of this chain of attributes and items."""
+
+    def rule_for(self, function: Any) -> Callable[..., Any] | None:
+        """A rule that gets a call's arguments as they are, before anything else is tried.
+
+        By raising `Unsupported`, with nothing emitted, it leaves the call to the usual ways.
+        """
+
     def is_transparent(self, thing: Any) -> bool:
         """Whether compiled code can ignore this context manager, or this decorator's wrapper.
 

@@ -20,6 +20,7 @@ from vitrify.staging import (
     kinds,
     prelude,
     prelude_collections,
+    stand_ins,
 )
 from vitrify.staging.choices import holds, narrow, negate
 from vitrify.staging.containers import adopt
@@ -37,6 +38,7 @@ from vitrify.staging.values import (
     is_numeric,
     is_opaque,
     is_scalar,
+    is_tensor,
 )
 
 _ARITHMETIC = {
@@ -121,6 +123,8 @@ def _staged_identical(left: Staged, right: Any) -> Any:
         return False
     if left.is_opaque or is_opaque(right):
         return calls.call_on_host(operator.is_, (left, right), {})
+    if is_tensor(left):
+        return calls.call_library(operator.is_, (left, right), {})
     if isinstance(left.type, ArrayType):
         return _references_identical(left, right)
     if isinstance(left.type, ScalarType) and left.type.dtype == BOOL.dtype:
@@ -232,7 +236,7 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
         if _has_open_length(left) or _has_open_length(right):
             return calls.apply(prelude_collections.list_concatenate, left, right)
         joined = containers.items_of(left) + containers.items_of(right)
-        return adopt(joined) if both_lists else tuple(joined)
+        return adopt(joined) if both_lists else stand_ins.tuple_like(joined, left, right)
     if name == "mul" and int in classes:
         return _repeated(*((right, left) if classes[0] is int else (left, right)))
     if name == "or" and classes == (dict, dict):
@@ -275,7 +279,7 @@ def _repeated(sequence: Any, count: Any) -> Any:
     if not containers.is_sequence(sequence):
         raise Unsupported
     repeated = eagerly(operator.mul, containers.items_of(sequence), concrete(count))
-    return adopt(repeated) if type(sequence) is list else tuple(repeated)
+    return adopt(repeated) if type(sequence) is list else stand_ins.tuple_like(repeated, sequence)
 
 
 def contains(container: Any, wanted: Any) -> Any:

@@ -20,8 +20,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import ir
-from vitrify.ir import OBJECT, ArrayType, ScalarType, Type, Value
-from vitrify.staging import branches, forms, heap, host, kinds, regions
+from vitrify.ir import OBJECT, ScalarType, ShapedType, Type, Value, with_open_sizes
+from vitrify.staging import branches, forms, heap, host, kinds, regions, stand_ins
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Input, Source
 from vitrify.staging.library import Forecast
@@ -37,7 +37,9 @@ class Abstract:
     """An array argument of which only the type is given. Sizes with one name are equal."""
 
     shape: tuple[int | str | None, ...]
-    dtype: ir.DType
+
+    def type_with(self, shape: ir.Shape) -> ShapedType:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +108,11 @@ def follow(source: Source, access: Access, key: Any, label: str | None = None) -
         code = INDEX.code.format(source.variable, names.name_of(key))  # quicker than `get`
     if value is UNBOUND and access in (CELL, SLOT):
         code = f"{names.name_of(access.get)}({source.variable}, {names.name_of(key)})"
-    label = access.label.format(source.label, key) if label is None else label
+    if label is None:
+        is_attribute = access is ITEM and source.label.endswith(".")  # read through `__dict__`
+        label = current().library.label(
+            (NAME if is_attribute else access).label.format(source.label, key)
+        )
     return guards.bind(code, label, value, source, _probes_for(source, access, key, value))
 
 
@@ -154,7 +160,7 @@ def admit(source: Source) -> Any:
     if isinstance(value, Abstract):
         return _admit_abstract(source, value)
     kind = ir.type_of(value)
-    if isinstance(kind, ArrayType):
+    if isinstance(kind, ShapedType):
         return _input(
             source, _specialised(source, current().guards.history.widened(source.label, kind))
         )
@@ -167,6 +173,8 @@ def admit(source: Source) -> Any:
     if kinds.is_constant(value):
         _require_same(source)
         return value
+    if stand_in := stand_ins.class_for(type(value)):
+        return _admit_record(source, heap.Record(heap.make_tuple, (stand_in,), ()))
     if (record := heap.as_record(value)) and type(value) is not types.FunctionType:
         return _admit_record(source, record)
     if _can_look_into(value):
@@ -185,7 +193,7 @@ def _can_look_into(value: Any) -> bool:
 def _admit_record(source: Source, record: heap.Record) -> Any:
     _require_class(source)
     value = source.value
-    if heap.is_tuple(value):
+    if isinstance(value, tuple):
         current().guards.require(source, f"len({source.variable}) == {len(value)}")
         parts = [follow(source, INDEX, index) for index in range(len(value))]
     elif type(value) is functools.partial:
@@ -227,14 +235,14 @@ def _admit_abstract(source: Source, spec: Abstract) -> Staged:
             if (first := trace.guards.named_sizes.setdefault(size, code)) != code:
                 trace.guards.require(source, f"{code} == {first}")
     shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
-    return _input(source, ArrayType(spec.dtype, shape))
+    return _input(source, spec.type_with(shape))
 
 
-def _specialised(source: Source, kind: ArrayType) -> ArrayType:
+def _specialised(source: Source, kind: ShapedType) -> ShapedType:
     wanted = current().facts.specialised
     sizes = enumerate(zip(kind.shape, source.value.shape, strict=True))
     shape = tuple(real if (source.label, axis) in wanted else size for axis, (size, real) in sizes)
-    return ArrayType(kind.dtype, shape, kind.contiguous)
+    return dataclasses.replace(kind, shape=shape)
 
 
 def _input(source: Source, kind: Type) -> Staged:
@@ -252,7 +260,8 @@ def _input(source: Source, kind: Type) -> Staged:
 def _opaque(source: Source) -> Staged:
     guards = current().guards
     _require_class(source)
-    if type(source.value) is np.ndarray:  # so that one of a supported dtype gets native code
+    is_array = type(source.value) is np.ndarray or hasattr(type(source.value), "is_nested")
+    if is_array:  # so that one which programs can compute on is not left opaque too
         guards.require(source, f"{guards.namespace.name_of(ir.type_of)}({source.variable}) "
                        f"is {guards.namespace.name_of(OBJECT)}")  # fmt: skip
     guards.opaque.append(source)
@@ -359,21 +368,19 @@ def _read_live(
     trace = current()
     kind = admitted.type if isinstance(admitted, Staged) else ir.type_of(admitted)
     is_number = kind != OBJECT and source.label not in trace.facts.specialised
-    if was_written and trace.written_types.get(_overlay_key(owner, access, key)) != _any_size(kind):
+    if was_written and trace.written_types.get(_overlay_key(owner, access, key)) != with_open_sizes(
+        kind
+    ):
         kind = OBJECT
     elif not (is_number or admitted is None or isinstance(admitted, Staged)):
         _expect(source, functools.partial(_get, access, key), owner)
         return admitted
-    forecast = Forecast(_any_size(kind))
+    forecast = Forecast(with_open_sizes(kind))
     live: Staged = host.call(access.get, (owner, key), {}, forecast, f"reading {source.label}")
     if isinstance(kind, ScalarType) and not was_written:
         trace.labels[live.value] = source.label
     live.born = trace.scope.start  # of the scope that the read goes into
     return live
-
-
-def _any_size(kind: Type) -> Type:
-    return ArrayType(kind.dtype, (None,) * len(kind.shape)) if isinstance(kind, ArrayType) else kind
 
 
 def _get(access: Access, key: Any, owner: Any) -> Any:
@@ -411,7 +418,7 @@ def keys_of(container: Any) -> tuple[Any, ...]:
 def _already_holds(owner: Any, access: Access, key: Any, value: Any) -> bool:
     trace = current()
     is_known = (id(owner), access.get, type(key), key) in trace.guards.reads
-    is_array = is_numeric(value) and isinstance(value.type, ArrayType)
+    is_array = is_numeric(value) and isinstance(value.type, ShapedType)
     return is_known and is_array and forms.are_identical(read(owner, access, key), value)
 
 
@@ -447,7 +454,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         trace.births[id(cell)].time = 0
     heap.write_cell(trace.overlay[overlay_key], value)
     leaf = forms.leaf_of(value, math.inf)
-    kind = _any_size(leaf.type) if leaf else OBJECT
+    kind = with_open_sizes(leaf.type) if leaf else OBJECT
     if trace.written_types.setdefault(overlay_key, kind) != kind:
         trace.written_types[overlay_key] = OBJECT
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import ArrayType
+from vitrify.ir import ShapedType, TensorType
 from vitrify.location import Location
 from vitrify.staging.capture import Capture
 from vitrify.staging.outside import Abstract
@@ -39,10 +39,11 @@ class Ports:
         inputs: dict[str, Port] = {}
         for each in captured.guards.inputs:
             source, kind = each.source, each.value.type
-            name = source.label
+            is_tensor = isinstance(kind, TensorType)  # Those are named as in a `state_dict`.
+            name = source.label.removeprefix("self.") if is_tensor else source.label
             while name in inputs:
                 name += "'"
-            shape = kind.shape if isinstance(kind, ArrayType) else ()
+            shape = kind.shape if isinstance(kind, ShapedType) else ()
             named = source.value.shape if isinstance(source.value, Abstract) else shape
             value = None if source.from_arguments else source.value
             inputs[name] = Port(name, source.from_arguments, named, value)

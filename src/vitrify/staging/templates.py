@@ -23,6 +23,7 @@ from vitrify.staging.guards import Namespace
 from vitrify.staging.item_shapes import OPTIONAL, RecordClass
 from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.prelude_collections import Deque
+from vitrify.staging.stand_ins import StandIn, class_for
 from vitrify.staging.trace import current, refuse
 from vitrify.staging.values import (
     DEAD,
@@ -175,6 +176,8 @@ class TemplateBuilder:
         kind = type(value)
         if kind is tuple or kind is list:
             return Sequence(kind, self.each(value))
+        if isinstance(value, StandIn):
+            return _make(value.stands_for, Sequence(tuple, self.each(value)))
         if kind is Span:
             return _make(range, *self.each(vars(value).values()))
         if kind is MappingView:
@@ -227,6 +230,8 @@ def _listed_rows(rows: list[Any], python: bool) -> list[Any]:
 def _zip_columns(item_class: Any, *columns: list[Any]) -> list[Any]:
     """Tuples and dicts are made with no Python code for each item."""
     rows = zip(*columns, strict=True)
+    if real := getattr(item_class, "stands_for", None):
+        return list(map(real, rows))
     if item_class is OPTIONAL:
         return [item if is_present else None for is_present, item in rows]
     if type(item_class) is not RecordClass:
@@ -252,6 +257,8 @@ def data_parts(call: Make) -> tuple[Template, ...] | None:
     function = getattr(call.function, "value", None)
     if function in (_listed_row, _listed_rows):
         return call.args[:1]
+    if isinstance(function, type) and class_for(function):
+        return call.args
     if function is _filled:
         return call.args[2:]
     if function is heap.make_tuple or function is _zip_columns:

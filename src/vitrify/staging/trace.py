@@ -11,19 +11,21 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from types import CellType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from vitrify import ops
 from vitrify.errors import StagingError
 from vitrify.ir import (
     OBJECT,
-    ArrayType,
     Constant,
+    Mode,
     Node,
     Op,
     Origin,
     Region,
     ScalarType,
+    ShapedType,
     Type,
     Value,
     make_node,
@@ -119,6 +121,9 @@ class Trace:
     entry: Location | None  # where the function is defined, for what has no line of its own
     scopes: list[Scope] = field(default_factory=lambda: [Scope()])
     origin: Origin | None = None
+    module: str = ""
+    modes: CellType | None = None  # holds the open `Mode`s, once there has been one
+    notes: dict[Any, Any] = field(default_factory=dict)  # the library's own
     births: dict[int, Birth] = field(default_factory=dict)
     overlay: dict[Hashable, Any] = field(default_factory=dict)  # cells, for writes to outside
     written_types: dict[Hashable, Type] = field(default_factory=dict)  # by key of the overlay
@@ -148,8 +153,17 @@ class Trace:
     def scopes_since(self, moment: int) -> list[Scope]:
         return [scope for scope in self.scopes if scope.start > moment]
 
+    def new_origin(self, name: str = "") -> Origin:
+        modes = () if self.modes is None else self.modes.cell_contents
+        if type(modes) is not tuple or not all(type(mode) is Mode for mode in modes):
+            refuse(
+                "Whether a block such as `no_grad` is open here depends on array values.",
+                "Use it in a plain `with` statement, or as a decorator.",
+            )
+        return Origin(self.place.location, name, self.module, modes)
+
     def make(self, op: Op, operands: list[Value], *regions: Region, **attributes: Any) -> Node:
-        origin = self.origin or Origin(self.place.location)
+        origin = self.origin or self.new_origin()
         return make_node(op, operands, origin, regions, **attributes)
 
     def append(self, node: Node) -> Node:
@@ -222,7 +236,7 @@ def emit(op: Op, /, *operands: Any, **attributes: Any) -> Staged:
 def _folded(node: Node) -> list[Value] | None:
     if node.op is ops.SIZE:
         source = node.operands[0].type
-        assert isinstance(source, ArrayType)
+        assert isinstance(source, ShapedType)
         size = source.shape[node.attributes["axis"]]
         return None if size is None else [Constant(size)]
     if node.op is not ops.CAST and node.op.name not in ops.ELEMENTWISE:

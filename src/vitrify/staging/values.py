@@ -7,7 +7,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import OBJECT, ArrayType, Constant, ListType, ScalarType, Type, Value
+from vitrify.ir import OBJECT, ArrayType, Constant, ListType, ScalarType, TensorType, Type, Value
 
 _clock = itertools.count(1)
 
@@ -37,7 +37,7 @@ class Staged:
     def python_class(self) -> Any:
         """The class that the value has at run time, or None for an object of unknown class."""
         kind = self.type
-        if isinstance(kind, ScalarType | ArrayType):
+        if isinstance(kind, ScalarType | ArrayType | TensorType):
             return kind.python_class
         return list if isinstance(kind, ListType) else self.known_class
 
@@ -133,8 +133,12 @@ def is_opaque(value: Any) -> bool:
 
 
 def is_numeric(value: Any) -> bool:
-    """Whether this is a staged scalar or array."""
+    """Whether this is a staged scalar, array or tensor."""
     return isinstance(value, Staged) and not value.is_opaque
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, Staged) and isinstance(value.type, TensorType)
 
 
 def is_scalar(value: Any) -> bool:

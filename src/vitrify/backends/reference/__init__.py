@@ -1,4 +1,4 @@
-"""Runs a program op by op, with NumPy. Every other back end must agree with this one."""
+"""Runs a program op by op, with NumPy and PyTorch. Every other back end must agree with it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from vitrify import ops
-from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value
+from vitrify.errors import StagingError
+from vitrify.ir import Constant, Graph, Mode, Node, Region, ScalarType, Undefined, Value, by_mode
 from vitrify.location import add_user_frames
 
 
@@ -26,6 +27,7 @@ def compile_graph(graph: Graph) -> Callable[..., Any]:
 class _Run:
     def __init__(self) -> None:
         self.values: dict[Value, Any] = {}
+        self.modes: list[Mode] = []
 
     def read(self, value: Value) -> Any:
         if isinstance(value, Constant):
@@ -37,9 +39,21 @@ class _Run:
 
     def region(self, region: Region, *arguments: Any) -> list[Any]:
         self.values.update(zip(region.parameters, arguments, strict=True))
-        for node in region.nodes:
-            self.values.update(zip(node.results, self.node(node), strict=True))
+        self.block(region.nodes, len(self.modes))
         return [self.read(value) for value in region.results or ()]
+
+    def block(self, nodes: list[Node], depth: int) -> None:
+        for mode, run in by_mode(nodes, depth):
+            if mode is None:
+                for node in run:
+                    self.values.update(zip(node.results, self.node(node), strict=True))
+                continue
+            self.modes.append(mode)
+            try:
+                with mode.manager(*mode.args):
+                    self.block(run, depth + 1)
+            finally:
+                self.modes.pop()
 
     def node(self, node: Node) -> list[Any]:
         operands = [self.read(operand) for operand in node.operands]
@@ -49,6 +63,8 @@ class _Run:
         try:
             return ops.evaluate(node, operands)
         except BaseException as error:
+            if isinstance(error, StagingError):
+                error.location = error.location or node.location
             if node.op is not ops.RAISE:
                 add_user_frames(error, node.location)
             raise

@@ -69,6 +69,15 @@ class NumpyLibrary:
     def is_constant(self, thing: Any) -> bool:
         return constants.is_constant(thing)
 
+    def hides(self, module: str) -> bool:
+        return False
+
+    def label(self, path: str) -> str:
+        return path
+
+    def rule_for(self, function: Any) -> Rule | None:
+        return None
+
     def is_transparent(self, thing: Any) -> bool:
         return constants.is_transparent(thing)
 

@@ -1,0 +1,100 @@
+"""Routes a call: to a rule, to a trial on fake tensors, or, if no tensor is involved, to NumPy."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from vitrify.frontends.numpy.library import NumpyLibrary
+from vitrify.frontends.torch import calls, modes, modules, recognition, tensors, tuples
+from vitrify.ir import TensorType
+from vitrify.staging import StagedList, Unsupported, containers, kinds
+from vitrify.staging import calls as staged_calls
+from vitrify.staging.library import Forecast
+from vitrify.staging.trace import eagerly
+from vitrify.staging.values import is_tensor
+
+_EARLY_RULES: dict[int, Callable[..., Any]] = {
+    id(function): rule
+    for function, rule in {
+        **modes.RULES,
+        **modules.RULES,
+        isinstance: tensors.by_exact_class(isinstance),
+        type: tensors.by_exact_class(type),
+        tuples.Size.numel: tuples.element_count,
+    }.items()
+}
+_TENSOR_RULES = {id(function): rule for function, rule in tensors.RULES.items()}
+_MAKE_CONSTANTS = (torch.device, torch.finfo, torch.iinfo, torch.promote_types, torch.can_cast)
+
+
+def _holds_tensor(leaf: Any) -> bool:
+    if type(leaf) is StagedList:
+        return any(isinstance(getattr(c.type, "item", None), TensorType) for c in leaf.columns)
+    return is_tensor(leaf)
+
+
+def _is_operator_syntax(function: Any) -> bool:
+    name = getattr(function, "__name__", "")
+    return function in (abs, pow) or getattr(operator, name, None) is function
+
+
+class TorchLibrary(NumpyLibrary):
+    def owns(self, thing: Any) -> bool:
+        return recognition.owns(thing) or super().owns(thing)
+
+    def is_constant(self, thing: Any) -> bool:
+        return isinstance(thing, recognition.CONSTANT_CLASSES) or super().is_constant(thing)
+
+    def hides(self, module: str) -> bool:
+        return recognition.is_torch_module(module)
+
+    def label(self, path: str) -> str:
+        return modules.label(path)
+
+    def rule_for(self, function: Any) -> Callable[..., Any] | None:
+        return _EARLY_RULES.get(id(function))
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves = list(containers.leaves((args, kwargs)))
+        has_tensor, is_ours = any(map(_holds_tensor, leaves)), recognition.owns(function)
+        if not (has_tensor or is_ours):
+            if any(isinstance(leaf, recognition.CONSTANT_CLASSES) for leaf in leaves):
+                raise Unsupported
+            return super().call(function, args, kwargs)
+        if rule := _TENSOR_RULES.get(id(function)):
+            try:
+                inspect.signature(rule).bind(*args, **kwargs)
+            except TypeError:
+                raise Unsupported from None
+            return rule(*args, **kwargs)
+        if all(map(kinds.is_constant, leaves)):
+            if function in _MAKE_CONSTANTS:
+                modes.guard_settings()
+                return eagerly(function, *args, **kwargs)
+            if recognition.is_question(function) and not kwargs:
+                return modes.answer(function, args)
+        if function is torch.Size and len(args) == 1 and containers.is_sequence(args[0]):
+            return tuples.Size(map(containers.as_index, args[0]))
+        if recognition.is_operator(function) or _is_operator_syntax(function):
+            return calls.stage_call(function, args, kwargs)
+        if (
+            getattr(function, "__module__", None) == "math"
+            and len(args) == 1
+            and is_tensor(args[0])
+        ):
+            return staged_calls.call_library(function, (tensors.item(args[0]),), kwargs)
+        raise Unsupported
+
+    def forecast(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Forecast | None:
+        if recognition.is_operator(function):
+            return calls.forecast(function, args, kwargs)
+        if recognition.owns(function) or any(map(_holds_tensor, containers.leaves((args, kwargs)))):
+            return None
+        return super().forecast(function, args, kwargs)

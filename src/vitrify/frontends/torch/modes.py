@@ -1,0 +1,167 @@
+"""PyTorch's settings: blocks such as `no_grad`, and the questions that code asks about them.
+
+A block makes no node. Each node in it records it, and back ends open it again around those nodes.
+A question is answered while staging, under a guard on the answer.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from vitrify.ir import BOOL, Mode
+from vitrify.ops.aten import internals
+from vitrify.staging import attributes, heap, host, kinds
+from vitrify.staging.containers import key_of
+from vitrify.staging.guards import Source
+from vitrify.staging.library import Forecast, Unsupported
+from vitrify.staging.trace import current, eagerly, refuse
+
+_AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
+_ARGUMENT_FIELDS: dict[Any, tuple[str, ...]] = {
+    torch.no_grad: (),
+    torch.enable_grad: (),
+    torch.set_grad_enabled: ("mode",),
+    torch.inference_mode: ("mode",),
+    torch.autocast: internals.AUTOCAST_FIELDS,
+}
+
+
+def _lasting_cell(value: Any) -> types.CellType:
+    """A variable that every region takes to have been there before it."""
+    cell = heap.new_cell(value)
+    current().births[id(cell)].time = 0
+    return cell
+
+
+def _open_modes() -> types.CellType:
+    trace = current()
+    if trace.modes is None:
+        trace.modes = _lasting_cell(())
+    return trace.modes
+
+
+def _grad_mode_is_known() -> types.CellType:
+    notes = current().notes
+    if _grad_mode_is_known not in notes:
+        notes[_grad_mode_is_known] = _lasting_cell(True)
+    cell: types.CellType = notes[_grad_mode_is_known]
+    return cell
+
+
+@contextlib.contextmanager
+def as_at_run_time() -> Iterator[tuple[Mode, ...]]:
+    with contextlib.ExitStack() as stack:
+        modes = current().new_origin().modes
+        for mode in modes:
+            stack.enter_context(mode.manager(*mode.args))
+        yield modes
+
+
+def _entering(cls: Any) -> Callable[[Any], Any]:
+    def enter(manager: Any, /) -> Any:
+        try:
+            args = key_of(
+                tuple(attributes.get_attribute(manager, f) for f in _ARGUMENT_FIELDS[cls])
+            )
+        except Unsupported:
+            refuse(
+                f"The arguments of this {cls.__name__} depend on tensor values.",
+                "Branch on that first, and open a block in each arm.",
+            )
+        if cls is torch.set_grad_enabled:
+            _take_back_switch()
+        heap.write_cell(_open_modes(), (*current().new_origin().modes, Mode(cls, args)))
+        return manager if cls is torch.autocast else None
+
+    return enter
+
+
+def _leave(manager: Any, *error: Any) -> None:
+    heap.write_cell(_open_modes(), current().new_origin().modes[:-1])
+
+
+def _switch_grad_mode(flag: Any, /) -> None:
+    """`set_grad_enabled` acts when it is made, whether or not a `with` follows."""
+    trace, known = current(), _grad_mode_is_known()
+    host.call(internals.set_grad_enabled, (flag,), {}, Forecast(None, pure=False))
+    trace.notes[_switch_grad_mode] = trace.scope.region.nodes[-1], known.cell_contents
+    heap.write_cell(known, False)
+
+
+def _take_back_switch() -> None:
+    trace = current()
+    node, was_known = trace.notes.get(_switch_grad_mode, (None, None))
+    if trace.scope.region.nodes[-1:] != [node]:
+        refuse(
+            "This set_grad_enabled was made before its block, and has acted since then.",
+            "Write `with torch.set_grad_enabled(flag):` on one line.",
+        )
+    trace.scope.region.nodes.pop()
+    trace.host_call_count -= 1
+    trace.effect_count -= 1
+    heap.write_cell(_grad_mode_is_known(), was_known)
+
+
+def _is_grad_enabled() -> Any:
+    trace = current()
+    if _grad_mode_is_known().cell_contents is not True or trace.ever_disturbed:
+        return host.call(torch.is_grad_enabled, (), {}, Forecast(BOOL, pure=False))
+    return answer(torch.is_grad_enabled, ())
+
+
+def answer(question: Any, args: tuple[Any, ...]) -> Any:
+    """What a setting is here. The guard is on what it is when the function is called."""
+    guards, at_entry = current().guards, eagerly(question, *args)
+    if not kinds.is_constant(at_entry):
+        raise Unsupported
+    if (question, args) not in guards.reads:
+        name = guards.namespace.name_of
+        call = f"{name(question)}({', '.join(map(name, args))})"
+        source = guards.constant(at_entry, f"torch's {question.__name__}()", stable=True)
+        guards.require(source, f"{call} == {name(at_entry)}")
+        guards.reads[question, args] = source, at_entry
+    with as_at_run_time():
+        return question(*args)
+
+
+def _typing_settings() -> tuple[Any, ...]:
+    """All that decides the types of results, besides the operands."""
+    devices = [device for device in _AUTOCAST_DEVICES if torch.is_autocast_enabled(device)]
+    casts = [(device, torch.get_autocast_dtype(device)) for device in devices]
+    modes = [(type(mode), getattr(mode, "device", None)) for mode in internals.function_modes()]
+    return torch.get_default_dtype(), tuple(casts), tuple(modes)
+
+
+def guard_settings() -> tuple[Any, ...]:
+    """Tie the program to the settings that its ops are typed under, and give them."""
+    trace = current()
+    if guard_settings in trace.notes:
+        return tuple(trace.notes[guard_settings])
+    name = trace.guards.namespace.name_of
+    dtype, casts, modes = trace.notes[guard_settings] = settings = _typing_settings()
+    code = f"{name(_typing_settings)}() == {name(settings)}"
+    if not casts and not modes:
+        code = f"{name(torch.get_default_dtype)}() is {name(dtype)} and not "
+        code += f"({name(internals.is_any_autocast_enabled)}() or "
+        code += f"{name(internals.count_function_modes)}())"
+    label = "PyTorch's autocast state, default dtype or default device"
+    trace.guards.require(Source("", label, None, from_arguments=True), f"({code})")
+    if any(cls is not internals.DeviceContext for cls, _ in modes):
+        refuse(
+            "A TorchFunctionMode is active, which may change what any function of PyTorch's does.",
+            "Call the function outside that mode, or pass fallback=True.",
+        )
+    return settings
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    **{cls.__enter__: _entering(cls) for cls in _ARGUMENT_FIELDS},
+    **{cls.__exit__: _leave for cls in _ARGUMENT_FIELDS},
+    internals.set_grad_enabled: _switch_grad_mode,
+    torch.is_grad_enabled: _is_grad_enabled,
+}

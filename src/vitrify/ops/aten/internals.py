@@ -1,0 +1,58 @@
+"""Every private name of PyTorch's that vitrify uses, so that an upgrade has one file to check.
+
+Names that are slow to import are looked up when they are first used.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import torch
+
+C: Any = torch._C
+
+TensorBase: Any = C.TensorBase
+OPERATOR_CLASSES: tuple[type, ...] = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
+OPERATOR_NAMESPACES = (C._VariableFunctions, C._nn, C._linalg, C._fft, C._special)
+FUNCTION_TESTS = (
+    C._has_torch_function,
+    C._has_torch_function_unary,
+    C._has_torch_function_variadic,
+)
+set_grad_enabled = C._set_grad_enabled
+is_any_autocast_enabled = C._is_any_autocast_enabled
+count_function_modes = C._len_torch_function_stack
+function_modes: Any = torch.overrides._get_current_function_mode_stack
+check: Any = torch._check
+call_module: Any = torch.nn.Module._wrapped_call_impl
+AUTOCAST_FIELDS = ("device", "fast_dtype", "_enabled", "_cache_enabled")
+MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+
+_LAZY = {
+    "DataDependentOutputException": "torch._subclasses.fake_tensor",
+    "DeviceContext": "torch.utils._device",
+    "FakeTensorMode": "torch._subclasses.fake_tensor",
+    "GuardOnDataDependentSymNode": "torch.fx.experimental.symbolic_shapes",
+    "ShapeEnv": "torch.fx.experimental.symbolic_shapes",
+    "TensorGuards": "torch._C._dynamo.guards",
+    "TorchDispatchMode": "torch.utils._python_dispatch",
+    "_disable_current_modes": "torch.utils._python_dispatch",
+    "enable_python_dispatcher": "torch._dispatch.python",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(name)
+    globals()[name] = getattr(importlib.import_module(_LAZY[name]), name)
+    return globals()[name]
+
+
+def schema_of(op: Any) -> Any:
+    return op._schema
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    """A number that tensors have in common exactly if they share memory, fake ones too."""
+    return int(tensor.untyped_storage()._cdata)
