@@ -14,23 +14,43 @@ tensor, and what is handed on is their positions in it.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from vitrify import ops
 from vitrify.errors import StagingError
-from vitrify.ir import ArrayType, Effect, Graph, ListType, Node, Region, Undefined, Value
+from vitrify.ir import (
+    ArrayType,
+    Effect,
+    Graph,
+    ListType,
+    Node,
+    Region,
+    ShapedType,
+    TensorType,
+    Undefined,
+    Value,
+)
 from vitrify.passes.contiguity import Contiguity, find_contiguity
 from vitrify.passes.kinds import LOOPS, STRIDED_VIEWS, carried
+
+if TYPE_CHECKING:
+    from vitrify.ops.aten.layouts import Layouts
 
 _MAY_COPY = (ops.RESHAPE, ops.CONTIGUOUS)
 
 
 def is_reference(value: Value) -> bool:
-    return isinstance(value.type, ArrayType | ListType) and not isinstance(value, Undefined)
+    return isinstance(value.type, ShapedType | ListType) and not isinstance(value, Undefined)
 
 
-def writes_first_operand(node: Node) -> bool:
-    return Effect.WRITES in node.op.effects or (node.op is ops.HOST and not node.attributes["pure"])
+def written_operands(node: Node) -> list[Value]:
+    if node.op is ops.ATEN:
+        return [node.operands[index] for index in node.attributes["call"].outcome.writes]
+    is_impure = node.op is ops.HOST and not node.attributes["pure"]
+    return node.operands[:1] if Effect.WRITES in node.op.effects or is_impure else []
 
 
 @dataclass
@@ -61,7 +81,11 @@ class _State:
 
 
 class Sharing:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, strided: Iterable[Value] = ()) -> None:
+        """Input tensors are taken to be contiguous, except for those in `strided`."""
+        self._body, self._strided = graph.body, strided
+        calls = (node for node in graph.body.walk() if node.op is ops.ATEN)
+        self._writes_tensors = any(map(written_operands, calls))
         self.contiguity = find_contiguity(graph)
         self.roots: dict[Value, Value] = {}
         self.families: dict[Value, set[Value]] = {}  # roots that may ever share, transitively
@@ -78,6 +102,15 @@ class Sharing:
         for root, node in self._hazards.items():
             self._check_poolable(root, node)
             self.pools |= dict.fromkeys(self.family(root), root)
+
+    @functools.cached_property
+    def layouts(self) -> Layouts:
+        from vitrify.ops.aten.layouts import Layouts
+
+        return Layouts(self._body, self._strided)
+
+    def is_ever_written(self, value: Value) -> bool:
+        return not self.written.isdisjoint(self.family(self.root(value)))
 
     def root(self, value: Value) -> Value:
         return self.roots.get(value, value)
@@ -96,10 +129,11 @@ class Sharing:
     def _check_poolable(self, root: Value, node: Node | None) -> None:
         for member in self.family(root):
             if member in self.uncertain:
+                copy = "clone" if isinstance(member.type, TensorType) else "copy"
                 raise StagingError(
                     "Whether this gives a view or a copy depends on the array's layout, which ONNX "
                     "does not have, and a later write makes the difference show.",
-                    "Call .copy() on the result.",
+                    f"Call .{copy}() on the result.",
                     self.uncertain[member].location,
                 )
         if root in self._stale_lists:
@@ -142,6 +176,8 @@ class Sharing:
                 state = self._loop(node, state)
             elif node.regions:
                 state = self._branches(node, state)
+            elif node.op is ops.ATEN:
+                self._call(node, state)
             else:
                 self._node(node, state)
         return state
@@ -178,7 +214,7 @@ class Sharing:
         for result in node.results:
             state.forget(result)
         first = self.root(node.operands[0]) if node.operands else None
-        if first is not None and is_reference(first) and writes_first_operand(node):
+        if first is not None and is_reference(first) and written_operands(node):
             self._write(first, state)
         if node.op in (ops.LIST_APPEND, ops.LIST_SET) and is_reference(node.operands[-1]):
             assert first is not None
@@ -190,8 +226,27 @@ class Sharing:
             if node.op in _MAY_COPY:
                 self.uncertain[node.result] = node
 
+    def _call(self, node: Node, state: _State) -> None:
+        """A call of PyTorch's may write any operand, and give views of any."""
+        self._read(node.operands, state, node)
+        for operand in written_operands(node):
+            self._write(self.root(operand), state)
+        described = (each for each in node.attributes["call"].outcome.results if each.type)
+        for result, each in zip(node.results, described, strict=True):
+            state.forget(result)
+            index, is_sure = each.shares, True
+            if self._writes_tensors and isinstance(result.type, TensorType):
+                index, is_sure = self.layouts.shared_operand(result, index)
+            if index is None:
+                continue
+            if is_sure:
+                self.roots[result] = self.root(node.operands[index])
+            else:
+                self._hand_on(state, [result], [node.operands[index]], node)
+                self.uncertain[result] = node
+
     def _write(self, root: Value, state: _State) -> None:
-        if isinstance(root.type, ArrayType):
+        if isinstance(root.type, ShapedType):
             self.written.add(root)
             state.stale |= state.of(root)
             return

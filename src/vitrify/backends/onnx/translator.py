@@ -15,7 +15,7 @@ from onnx import helper
 
 from vitrify import ops
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
-from vitrify.backends.onnx.sharing import Sharing, is_reference, writes_first_operand
+from vitrify.backends.onnx.sharing import Sharing, is_reference, written_operands
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer
 from vitrify.ir import (
     ArrayType,
@@ -137,9 +137,7 @@ class Translator:
     def written_by(self, node: Node) -> list[Buffer]:
         """The buffers from outside that the regions of a node may assign."""
         inner = [each for region in node.regions for each in region.walk()]
-        targets = (
-            each.operands[0] for each in inner if each.operands and writes_first_operand(each)
-        )
+        targets = (target for each in inner for target in written_operands(each))
         known = (self.values.get(self.sharing.root(target)) for target in targets)
         buffers = [found.buffer for found in known if isinstance(found, Reference)]
         return list(dict.fromkeys([self.token, *self.pools.values(), *buffers]))
