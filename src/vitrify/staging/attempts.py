@@ -120,7 +120,7 @@ class Attempt:
             for key, (thing, before) in scope.journal.items():
                 if key not in seen and self.trace.births[key].time < self.start:
                     seen.add(key)
-                    if not _holds(thing, before):
+                    if not (_holds(thing, before) or self.trace.births[key].is_scoped):
                         self.unsettled[key] = thing
 
     def _save_variables(self) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import inspect
 import types
 from collections import defaultdict, deque
 from typing import Any, NoReturn
@@ -17,6 +18,7 @@ from vitrify.staging import (
     calls,
     classes,
     containers,
+    dict_subclasses,
     functions,
     heap,
     host,
@@ -56,6 +58,8 @@ def _is_library_class(cls: type) -> bool:
 def special_method(owner: Any, name: str) -> Any:
     """A method that Python looks up on the class, bound, if Python code defines it. Else None."""
     found = class_attribute(type(owner), name)
+    if dict_subclasses.is_inherited(found, owner):
+        return types.MethodType(found, owner)
     if found is UNBOUND or found is None or isinstance(found, _C_METHODS):
         return None
     return _bound(found, owner, type(owner), name)
@@ -163,6 +167,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return types.MethodType(types.FunctionType.__get__, owner)
     if type(owner) is types.FunctionType and name == "__dict__" and not heap.birth_of(owner):
         return calls.call_unknown(getattr, (owner, name), {})  # It must not be a second way in.
+    if type(owner) is inspect.Signature and name == "parameters":  # It never changes.
+        return adopt(dict(owner.parameters))
     if isinstance(owner, (*_CALLABLES, *kinds.DESCRIPTIONS)):
         return items.unless_missing(field(owner, name), lambda: _missing(owner, name))
     return _builtin_attribute(owner, name)
@@ -254,7 +260,8 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
         return owner.default_factory
     if isinstance(owner, Staged) and owner.is_opaque:
-        if isinstance(found, (types.FunctionType, *_C_METHODS)) or _is_library_method(found):
+        methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
+        if isinstance(found, methods) or _is_library_method(found):
             return types.MethodType(host.ByName(found, name), owner)
         return calls.call_on_host(getattr, (owner, name), {})
     if isinstance(found, _C_METHODS) or _is_library_method(found):

@@ -179,6 +179,7 @@ def rules() -> dict[Any, Rule]:
         operator.contains: Rule(operators.contains, splits=2),
         operator.getitem: Rule(operators.get_item, splits=2),
         object.__getattribute__: _on_instance(attributes.instance_attribute),
+        dict.__getattribute__: _on_instance(attributes.instance_attribute),
         object.__setattr__: _on_instance(attributes.set_instance_attribute),
     }
     for name in operators.METHOD_NAMES.values():

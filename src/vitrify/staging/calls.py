@@ -19,6 +19,7 @@ from vitrify.staging import (
     classes,
     containers,
     contexts,
+    dict_subclasses,
     functions,
     heap,
     host,
@@ -93,6 +94,8 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return manager
     if type(function) is kinds.CACHE_WRAPPER:
         return functions.call_cached(function, args, kwargs)
+    if args and dict_subclasses.is_inherited(function, args[0]):
+        return dict_subclasses.call_inherited(function, args[0], args[1:], kwargs)
     if args and host_effects.is_container_method(function):
         if type(args[0]) is Choice:
             return branches.for_each_option(args[0], lambda _: call(function, args, kwargs))

@@ -93,6 +93,8 @@ def _attempt(
             raise
         if not isinstance(error, Diverged):
             host.stage_raise(error)
+    for watch in trace.watchers:
+        watch(None)
     if trace.ever_disturbed:
         # Host code may have changed a copy that stands for an object which staging still reads.
         for birth in trace.births.values():

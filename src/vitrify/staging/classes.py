@@ -8,7 +8,16 @@ import inspect
 import types
 from typing import Any, NoReturn
 
-from vitrify.staging import attributes, calls, containers, functions, heap, host, kinds
+from vitrify.staging import (
+    attributes,
+    calls,
+    containers,
+    dict_subclasses,
+    functions,
+    heap,
+    host,
+    kinds,
+)
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.trace import Restart, current, eagerly, refuse
 from vitrify.staging.values import UNBOUND
@@ -16,7 +25,8 @@ from vitrify.staging.values import UNBOUND
 
 def is_staged_class(cls: type) -> bool:
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_make")
-    return is_named_tuple or issubclass(cls, BaseException | enum.Enum) or kinds.is_user_class(cls)
+    is_special = is_named_tuple or issubclass(cls, BaseException | enum.Enum)
+    return is_special or kinds.is_user_class(cls) or kinds.is_dict_subclass(cls)
 
 
 def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -43,7 +53,9 @@ def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if cls is types.SimpleNamespace:
         return heap.born(eagerly(cls, *args, **kwargs))
     allocate = attributes.get_attribute(cls, "__new__")
-    if allocate is object.__new__:
+    if allocate is dict.__new__:
+        instance = dict_subclasses.allocate(cls)
+    elif allocate is object.__new__:
         instance = heap.born(eagerly(allocate, cls))
         for name in trace.facts.late_attributes.get(site, ()):
             vars(instance)[name] = UNBOUND
@@ -96,9 +108,13 @@ def call_generated(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     given = set(bound.arguments)
     bound.apply_defaults()
     instance, *_ = bound.arguments.values()
-    owner = next(c for c in type(instance).__mro__ if vars(c).get("__init__") is function)
+    owner = next(c for c in type(instance).__mro__ if _wraps(vars(c).get("__init__"), function))
     _initialise_fields(instance, owner, bound.arguments, given)
     return None
+
+
+def _wraps(method: Any, function: Any) -> bool:
+    return method is not None and inspect.unwrap(method, stop=lambda f: f is function) is function
 
 
 def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: set[str]) -> None:

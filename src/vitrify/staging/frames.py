@@ -84,7 +84,8 @@ class Frame:
             location = Location(
                 self.file, self.lines[site], self.name, None if is_outermost else location
             )
-        return Place((self.identity, site, caller.site), location, caller.depth + 1)
+        is_in_library = caller.is_in_library if self.is_prelude else kinds.is_installed(self.file)
+        return Place((self.identity, site, caller.site), location, caller.depth + 1, is_in_library)
 
     def _site_of(self, variable: str) -> Site:
         return self.identity, variable, self.caller.site

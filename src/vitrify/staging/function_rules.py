@@ -86,6 +86,9 @@ def _bound_function(function: Any, receiver: Any, cls: Any = None, /) -> Any:
 
 def _signature(function: Any, /) -> Any:
     """Known while staging, for a plain function from outside, under guards on all it depends on."""
+    if type(function) is types.MethodType and type(function.__func__) is types.FunctionType:
+        _signature(function.__func__)
+        return inspect.signature(function)
     if type(function) is not types.FunctionType:
         raise Unsupported
     if attributes.field(function, "__signature__") is not UNBOUND:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import types
 from typing import Any
 
@@ -22,7 +23,7 @@ from vitrify.staging import (
     regions,
 )
 from vitrify.staging.demands import restart_knowing
-from vitrify.staging.library import Forecast
+from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.probes import Probe, Slot
 from vitrify.staging.trace import Refusal, Restart, Scope, current, eagerly, refuse
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
@@ -67,7 +68,9 @@ def invoke(
     except Refusal as refusal:
         where = refusal.error.location
         is_inside = where is not None and where.file == code.co_filename
-        if place.depth and is_inside and kinds.is_installed(code.co_filename):
+        is_inside |= where is place.location  # Its own lines are hidden.
+        is_library = kinds.is_installed(code.co_filename) or kinds.is_standard(code.co_filename)
+        if place.depth and is_inside and is_library:
             # Users cannot act on a refusal inside a library, so its function stays Python.
             trace.facts.host_functions.add(code)
             raise Restart from None
@@ -166,6 +169,9 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     Its result's type comes from staging its body and throwing that away, which runs nothing.
     """
     trace = current()
+    if _is_question_of_library(wrapper) and not kwargs and kinds.is_plain_key(args):
+        with contextlib.suppress(Unsupported):
+            return outside.answer(wrapper, args)
     if wrapper in trace.facts.host_functions or wrapper in trace.rehearsing:
         return calls.call_unknown(wrapper, args, kwargs)
     place, effects, disturbed = trace.place, trace.effect_count, trace.ever_disturbed
@@ -184,6 +190,13 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     trace.place, trace.effect_count, trace.ever_disturbed = place, effects, disturbed
     forecast = Forecast(_result_type(result), pure=False) if is_harmless else None
     return host.call(wrapper, args, kwargs, forecast)
+
+
+def _is_question_of_library(wrapper: Any) -> bool:
+    """Such as `is_torch_available`, whose answer decides which code is there to be staged."""
+    code = getattr(wrapper.__wrapped__, "__code__", None)
+    is_installed = code is not None and kinds.is_installed(code.co_filename)
+    return is_installed and wrapper.__name__.lstrip("_").startswith(("is_", "has_"))
 
 
 def _result_type(result: Any) -> Any:

@@ -39,6 +39,7 @@ class Birth:
     owner: Any = None  # for an instance's `__dict__`: the instance, whose contents include it
     twin: Staged | None = None  # for a cell: the real one, which host code sees
     held_by: frozenset[Site] = frozenset()  # the staged lists that hold a copy, as if it were this
+    is_scoped: bool = False
     is_merged: bool = False  # it came out of a region, so it may stand for something older
 
     @property
@@ -72,6 +73,19 @@ def new_cell(value: Any = UNBOUND, site: Site = None) -> types.CellType:
     return cell
 
 
+def lasting_cell(value: Any) -> types.CellType:
+    """A variable that every region takes to have been there before it."""
+    cell = new_cell(value)
+    current().births[id(cell)].time = 0
+    return cell
+
+
+def scoped_cell(value: Any) -> types.CellType:
+    """A lasting cell for what blocks set and put back, also as an error passes through them."""
+    current().births[id(cell := lasting_cell(value))].is_scoped = True
+    return cell
+
+
 def cell_value(cell: types.CellType) -> Any:
     try:
         return cell.cell_contents
@@ -84,10 +98,27 @@ def write_cell(cell: types.CellType, value: Any) -> None:
     restore(cell, Contents(None, (value,)))
 
 
+class _Entries:
+    """Like a slot: where an instance of a subclass of `dict` has its entries, while staging."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return dict.__getitem__(instance, self)
+
+    def __set__(self, instance: Any, entries: Any) -> None:
+        dict.__setitem__(instance, self, entries)
+
+
+ENTRIES: Any = _Entries()
+
+
+def has_entries(cls: type) -> bool:
+    return issubclass(cls, dict) and cls not in DICTS
+
+
 def _slots(cls: type) -> tuple[Any, ...]:
     members = (member for base in cls.__mro__ for member in vars(base).values())
     slots = (member for member in members if isinstance(member, types.MemberDescriptorType))
-    return tuple(slot for slot in slots if slot.__name__ != "__dict__")
+    return (*[ENTRIES] * has_entries(cls), *(slot for slot in slots if slot.__name__ != "__dict__"))
 
 
 def slot_value(slot: Any, instance: Any) -> Any:
@@ -161,6 +192,8 @@ def restore(thing: Any, saved: Contents) -> None:
 def blank(kind: type) -> Any:
     """An object to `restore` contents into."""
     built_in = kind in (*CONTAINERS, types.CellType, types.SimpleNamespace)
+    if has_entries(kind):
+        return dict.__new__(kind)
     return kind() if built_in else object.__new__(kind)
 
 

@@ -52,6 +52,7 @@ class Invocation:
         self.name, self.template, self.arity = name, template, arity
         self.result, self.where = result, where
         self.is_quiet = is_quiet
+        self.is_advice = False  # a package's own warning or log line, which exports leave out
         self.overwrites: Hashable = None  # what a later call like this one replaces without a trace
 
     @property
@@ -177,6 +178,7 @@ def call(
     known = forecast or Forecast(pure=False)
     is_quiet, where = known.result is not None and trace.silences_warnings, trace.place.location
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet)
+    invocation.is_advice = known.is_message and trace.place.is_in_library
     outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))
     results = emit_all(

@@ -6,6 +6,7 @@ A function that is in none of these tables is taken to do anything at all.
 from __future__ import annotations
 
 import dataclasses
+import logging
 import operator
 import random
 import time
@@ -34,6 +35,7 @@ _MUTABLE = (list, dict, set, deque, types.MappingProxyType)
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 _TEXT = Forecast(result_class=str)
+_MESSAGE = Forecast(None, pure=False, is_message=True)
 _RESULTS: dict[Any, Forecast] = {
     **dict.fromkeys([str, *_TEXT_MAKERS, str.join, str.format], _TEXT),
     **dict.fromkeys([str.upper, str.lower, str.strip, str.rjust, str.ljust, str.center], _TEXT),
@@ -44,7 +46,8 @@ _RESULTS: dict[Any, Forecast] = {
     float: Forecast(FLOAT),
     **{cls: Forecast(result_class=cls) for cls in _COLLECTIONS},
     sorted: Forecast(result_class=list),
-    **dict.fromkeys([print, warnings.warn, time.sleep], Forecast(None, pure=False)),
+    **dict.fromkeys([print, time.sleep], Forecast(None, pure=False)),
+    warnings.warn: _MESSAGE,
     **dict.fromkeys(
         [time.time, time.perf_counter, time.monotonic, time.process_time, time.thread_time],
         Forecast(FLOAT, pure=False),
@@ -166,9 +169,17 @@ def _by_identity(function: Any) -> Forecast | None:
     return _RESULTS.get(function) if is_hashable else None
 
 
+def is_logging(function: Any, receiver: Any) -> bool:
+    """Libraries add methods such as `warning_once` to `Logger` itself."""
+    name = getattr(function, "__name__", "")
+    is_added = receiver is not None and getattr(logging.Logger, name, None) is function
+    is_standard = getattr(function, "__module__", None) == "logging"
+    return name.partition("_")[0] in _LOGGING and (is_added or is_standard)
+
+
 def _by_name(function: Any, name: str, args: tuple[Any, ...], receiver: Any) -> Forecast | None:
-    if getattr(function, "__module__", None) == "logging" and name in _LOGGING:
-        return Forecast(None, pure=False)
+    if is_logging(function, receiver):
+        return _MESSAGE
     is_bound = type(getattr(function, "__self__", None)) is random.Random
     if not (is_bound or receiver is random.Random):
         return None

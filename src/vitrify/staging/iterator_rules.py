@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from vitrify.staging import attributes, calls, containers, heap, iteration, kinds, prelude
+from vitrify.staging.demands import concrete
 from vitrify.staging.iteration import Cursor, Pull, StagingIterator, as_cursor, iterate
 from vitrify.staging.library import Unsupported
 from vitrify.staging.rules import Rule, in_python
@@ -161,6 +163,12 @@ def _over_known_items(function: Any) -> Rule:
     return Rule(combine)
 
 
+def _sequence_items(sequence: Any, /) -> Any:
+    """`Sequence.__iter__`, whose own code yields inside a `try`."""
+    count = concrete(calls.apply(len, sequence))
+    return Pull(calls.apply(operator.getitem, sequence, i) for i in range(count))
+
+
 def rules() -> dict[Any, Rule]:
     direct: dict[Any, Any] = {
         iter: _iter,
@@ -168,6 +176,7 @@ def rules() -> dict[Any, Rule]:
         enumerate: _enumerate,
         zip: _zip,
         reversed: _reversed,
+        Sequence.__iter__: _sequence_items,
     }
     generators: dict[Any, Any] = {
         map: prelude.mapped,

@@ -11,17 +11,20 @@ import sys
 import sysconfig
 import types
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from vitrify.staging import heap
+from vitrify.staging.inherited_entries import InheritedEntries
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.stand_ins import StandIn
 from vitrify.staging.trace import current
 from vitrify.staging.values import MappingView, Span, Staged, StagedList
 
-MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType)
+MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType, InheritedEntries)
 CACHE_WRAPPER = type(functools.cache(len))
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -31,7 +34,7 @@ _UNIQUE = (
     *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, types.MethodWrapperType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.CodeType),
-    *(property, staticmethod, classmethod, functools.cached_property, CACHE_WRAPPER),
+    *(property, staticmethod, classmethod, functools.cached_property, CACHE_WRAPPER, ContextVar),
 )
 _HEAP_TYPE = 1 << 9
 _PROTOCOLS = [f"__{name}__" for name in ("str", "repr", "format", "hash", "eq", "lt", "gt", "iter")]
@@ -41,6 +44,8 @@ _STAGED_CLASSES: dict[Any, tuple[str, ...]] = {
     "contextlib": ("ContextDecorator", "AbstractContextManager", "suppress", "nullcontext"),
     "inspect": ("BoundArguments",),
     "argparse": ("Namespace",),
+    "collections.abc": ("Mapping", "MappingView", "KeysView", "ValuesView", "ItemsView"),
+    "collections": ("UserDict",),
 }
 DESCRIPTIONS = (inspect.Signature, inspect.Parameter, dataclasses.Field)
 
@@ -132,13 +137,26 @@ def is_user_class(cls: type) -> bool:
         return True
     if is_standard_module(cls.__module__):
         return cls.__name__ in _STAGED_CLASSES.get(cls.__module__, ())
+    return not current().library.owns(cls) and _is_made_by_python(cls.__mro__[:-1])
+
+
+def is_dict_subclass(cls: type) -> bool:
+    """Whether it is like a user's class, but for the entries that `dict_subclasses` stages."""
+    if not issubclass(cls, dict) or hasattr(cls, "__missing__"):
+        return False
+    own = [base for base in cls.__mro__ if base not in (OrderedDict, dict, object)]
+    is_foreign = is_standard_module(cls.__module__) or current().library.owns(cls)
+    return not is_foreign and _is_made_by_python(own)
+
+
+def _is_made_by_python(bases: Iterable[type]) -> bool:
     native = (types.BuiltinFunctionType, types.WrapperDescriptorType)
-    return not current().library.owns(cls) and not any(
+    return not any(
         "__del__" in vars(base)
         or isinstance(vars(base).get("__new__"), native)
         or isinstance(vars(base).get("__init__"), native)
         or not base.__flags__ & _HEAP_TYPE
-        for base in cls.__mro__[:-1]
+        for base in bases
     )
 
 

@@ -29,13 +29,15 @@ class Forecast:
 
     A call with a forecast changes nothing that Python code can see, except the elements of arrays
     and the hidden state of its own library, such as a random stream. A `pure` one changes nothing.
-    `always_raises` marks a call that these argument types doom.
+    `always_raises` marks a call that these argument types doom, and `is_message` one that only
+    warns or logs.
     """
 
     result: Any = OBJECT
     pure: bool = True
     always_raises: bool = False
     result_class: type | None = None
+    is_message: bool = False
 
 
 class Library(Protocol):
@@ -56,6 +58,9 @@ class Library(Protocol):
 
     def hides(self, module: str) -> bool:
         """Whether this module's code is rewritten, but is not the user's and appears nowhere."""
+
+    def is_steady(self, value: Any) -> bool:
+        """Whether a package's code may take it that host code leaves this alone. Runs check it."""
 
     def label(self, path: str) -> str:
         """What users call the outside value at the end of this chain of attributes and items."""

@@ -24,9 +24,10 @@ from vitrify.ir import OBJECT, ScalarType, ShapedType, Type, Value, with_open_si
 from vitrify.staging import branches, forms, heap, host, kinds, regions, stand_ins
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Input, Source
-from vitrify.staging.library import Forecast
+from vitrify.staging.inherited_entries import InheritedEntries
+from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.probes import Probe, Probes, Slot
-from vitrify.staging.trace import Restart, Scope, current, refuse
+from vitrify.staging.trace import Restart, Scope, current, eagerly, refuse
 from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged, is_numeric
 
 _STRINGS_SPECIALISED = 8
@@ -187,6 +188,8 @@ def _can_look_into(value: Any) -> bool:
     if id(value) in current().facts.run_time:
         return False
     plain = (*heap.CONTAINERS, *kinds.MAPPINGS, types.FunctionType, types.CellType)
+    if kinds.is_dict_subclass(type(value)):
+        return heap.namespace(value) is not value  # Otherwise each entry has two ways in.
     return type(value) in plain or kinds.is_user_class(type(value))
 
 
@@ -314,6 +317,19 @@ def require_keys(source: Source) -> tuple[Any, ...]:
     return keys
 
 
+def answer(question: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """The constant that a function without effects gives now, under a guard that it still does."""
+    guards, value = current().guards, eagerly(question, *args)
+    if not kinds.is_plain_key(value):
+        raise Unsupported
+    if (question, args) not in guards.reads:
+        name = guards.namespace.name_of
+        source = guards.constant(value, f"{question.__name__}()", stable=True)
+        guards.require(source, f"{name(question)}({', '.join(map(name, args))}) == {name(value)}")
+        guards.reads[question, args] = source, value
+    return value
+
+
 def _overlay_key(owner: Any, access: Access, key: Any) -> Any:
     if access is INDEX and key < 0:
         key += len(owner)
@@ -368,11 +384,14 @@ def _read_live(
     trace = current()
     kind = admitted.type if isinstance(admitted, Staged) else ir.type_of(admitted)
     is_number = kind != OBJECT and source.label not in trace.facts.specialised
+    is_steady = (
+        not was_written and trace.place.is_in_library and trace.library.is_steady(source.value)
+    )
     if was_written and trace.written_types.get(_overlay_key(owner, access, key)) != with_open_sizes(
         kind
     ):
         kind = OBJECT
-    elif not (is_number or admitted is None or isinstance(admitted, Staged)):
+    elif is_steady or not (is_number or admitted is None or isinstance(admitted, Staged)):
         _expect(source, functools.partial(_get, access, key), owner)
         return admitted
     forecast = Forecast(with_open_sizes(kind))
@@ -450,8 +469,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         access.put, (owner, key, value), f"writing {label}", overlay_key if replaces else None
     )
     if overlay_key not in trace.overlay:
-        trace.overlay[overlay_key] = cell = heap.new_cell(UNREAD)
-        trace.births[id(cell)].time = 0
+        trace.overlay[overlay_key] = heap.lasting_cell(UNREAD)
     heap.write_cell(trace.overlay[overlay_key], value)
     leaf = forms.leaf_of(value, math.inf)
     kind = with_open_sizes(leaf.type) if leaf else OBJECT
@@ -468,6 +486,7 @@ def forget_writes() -> None:
 def keep_at_run_time(container: Any) -> NoReturn:
     """Restart with this container as an opaque object, so that each use of it is a host call."""
     facts = current().facts
+    container = container.owner if type(container) is InheritedEntries else container
     if id(container) in facts.run_time:
         refuse(
             "This lists an object's attributes, and the function also adds or removes one.",

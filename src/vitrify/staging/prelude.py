@@ -39,6 +39,11 @@ def dict_from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in keys}  # noqa: C420
 
 
+def set_each(mapping: Any, entries: Any) -> None:
+    for key, value in entries.items():
+        mapping[key] = value
+
+
 def make_set(iterable: Any) -> set[Any]:
     return {item for item in iterable}  # noqa: C416
 

@@ -61,11 +61,15 @@ def _rules() -> dict[int | str, Rule]:
     from vitrify.staging import (  # They import this module.
         builtin_rules,
         collection_rules,
+        context_variables,
         copy_rules,
         function_rules,
         iterator_rules,
     )
 
-    modules = (builtin_rules, collection_rules, copy_rules, function_rules, iterator_rules)
+    modules = (
+        *(builtin_rules, collection_rules, context_variables),
+        *(copy_rules, function_rules, iterator_rules),
+    )
     entries = (entry for module in modules for entry in module.rules().items())
     return {key if type(key) is str else id(key): rule for key, rule in entries}

@@ -20,6 +20,7 @@ from vitrify.ir import BOOL, Constant, Value
 from vitrify.staging import heap, host, kinds, lists, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Namespace
+from vitrify.staging.inherited_entries import InheritedEntries
 from vitrify.staging.item_shapes import OPTIONAL, RecordClass
 from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.prelude_collections import Deque
@@ -246,6 +247,10 @@ def _filled(kind: type, layout: Any, *values: Any) -> Any:
     if kind is dict:
         return dict(zip(map(operator.itemgetter(1), layout), values, strict=True))
     thing = heap.filled(kind, layout, *values)
+    if heap.has_entries(kind):
+        entries = InheritedEntries(thing)
+        for key, value in dict.pop(thing, heap.ENTRIES).items():
+            entries[key] = value
     if own := heap.namespace(thing):
         for name in [name for name in own if own[name] is UNBOUND]:
             del own[name]
@@ -260,7 +265,8 @@ def data_parts(call: Make) -> tuple[Template, ...] | None:
     if isinstance(function, type) and class_for(function):
         return call.args
     if function is _filled:
-        return call.args[2:]
+        has_entries = heap.has_entries(getattr(call.args[0], "value", object))
+        return call.args[2:3] if has_entries else call.args[2:]
     if function is heap.make_tuple or function is _zip_columns:
         return None if getattr(call.args[0], "value", None) is OPTIONAL else call.args[1:]
     return None

@@ -83,6 +83,7 @@ class Place:
     site: Site
     location: Location | None
     depth: int = 0
+    is_in_library: bool = False  # in the code of an installed package
 
 
 @dataclass(eq=False)
@@ -123,7 +124,8 @@ class Trace:
     origin: Origin | None = None
     module: str = ""
     modes: CellType | None = None  # holds the open `Mode`s, once there has been one
-    notes: dict[Any, Any] = field(default_factory=dict)  # the library's own
+    notes: dict[Any, Any] = field(default_factory=dict)  # what rules remember
+    watchers: list[Callable[[Node | None], None]] = field(default_factory=list)  # None: the end
     births: dict[int, Birth] = field(default_factory=dict)
     overlay: dict[Hashable, Any] = field(default_factory=dict)  # cells, for writes to outside
     written_types: dict[Hashable, Type] = field(default_factory=dict)  # by key of the overlay
@@ -173,6 +175,8 @@ class Trace:
                 f"The program has grown past {limits.OPERATIONS:,} operations.",
                 "Loops over Python collections are unrolled: loop over an array or a range.",
             )
+        for watch in self.watchers:
+            watch(node)
         watchers = [scope.on_raising_node for scope in self.scopes if scope.on_raising_node]
         if watchers and node.op.raises(node):
             for watcher in watchers:

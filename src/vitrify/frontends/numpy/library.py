@@ -72,6 +72,9 @@ class NumpyLibrary:
     def hides(self, module: str) -> bool:
         return False
 
+    def is_steady(self, value: Any) -> bool:
+        return False
+
     def label(self, path: str) -> str:
         return path
 

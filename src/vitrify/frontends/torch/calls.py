@@ -14,7 +14,7 @@ import torch
 
 from vitrify import ops
 from vitrify.frontends.torch import modes, tuples
-from vitrify.ir import BOOL, INT, ShapedType, Value
+from vitrify.ir import BOOL, INT, ShapedType, TensorType, Undefined, Value
 from vitrify.ops.aten import inference
 from vitrify.ops.tensors import Form, Outcome, Result, Sketch, Slot, TensorCall, substitute
 from vitrify.staging import Staged, StagedList, Unsupported, branch, emit, emit_all, heap, host
@@ -205,7 +205,8 @@ def sources_of(tensor: Value) -> Iterator[Value]:
     """The inputs and host calls' results that may be this very object."""
     pending, seen = [tensor], set()
     while pending:
-        if (value := pending.pop()) in seen:
+        value = pending.pop()
+        if value in seen or isinstance(value, Undefined) or not isinstance(value.type, TensorType):
             continue
         seen.add(value)
         node = value.producer

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from vitrify.frontends.numpy.library import NumpyLibrary
@@ -52,6 +53,11 @@ class TorchLibrary(NumpyLibrary):
 
     def hides(self, module: str) -> bool:
         return recognition.is_torch_module(module)
+
+    def is_steady(self, value: Any) -> bool:
+        """A module's settings and parameters: if they were open, its every test would branch."""
+        is_state = type(value) in (torch.Tensor, np.ndarray)
+        return not is_state and modules.has_called_one()
 
     def label(self, path: str) -> str:
         return modules.label(path)

@@ -15,11 +15,11 @@ import torch
 
 from vitrify.ir import BOOL, Mode
 from vitrify.ops.aten import internals
-from vitrify.staging import attributes, heap, host, kinds
+from vitrify.staging import attributes, heap, host, outside
 from vitrify.staging.containers import key_of
 from vitrify.staging.guards import Source
 from vitrify.staging.library import Forecast, Unsupported
-from vitrify.staging.trace import current, eagerly, refuse
+from vitrify.staging.trace import current, refuse
 
 _AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
 _ARGUMENT_FIELDS: dict[Any, tuple[str, ...]] = {
@@ -31,24 +31,17 @@ _ARGUMENT_FIELDS: dict[Any, tuple[str, ...]] = {
 }
 
 
-def _lasting_cell(value: Any) -> types.CellType:
-    """A variable that every region takes to have been there before it."""
-    cell = heap.new_cell(value)
-    current().births[id(cell)].time = 0
-    return cell
-
-
 def _open_modes() -> types.CellType:
     trace = current()
     if trace.modes is None:
-        trace.modes = _lasting_cell(())
+        trace.modes = heap.scoped_cell(())
     return trace.modes
 
 
 def _grad_mode_is_known() -> types.CellType:
     notes = current().notes
     if _grad_mode_is_known not in notes:
-        notes[_grad_mode_is_known] = _lasting_cell(True)
+        notes[_grad_mode_is_known] = heap.lasting_cell(True)
     cell: types.CellType = notes[_grad_mode_is_known]
     return cell
 
@@ -116,15 +109,7 @@ def _is_grad_enabled() -> Any:
 
 def answer(question: Any, args: tuple[Any, ...]) -> Any:
     """What a setting is here. The guard is on what it is when the function is called."""
-    guards, at_entry = current().guards, eagerly(question, *args)
-    if not kinds.is_constant(at_entry):
-        raise Unsupported
-    if (question, args) not in guards.reads:
-        name = guards.namespace.name_of
-        call = f"{name(question)}({', '.join(map(name, args))})"
-        source = guards.constant(at_entry, f"torch's {question.__name__}()", stable=True)
-        guards.require(source, f"{call} == {name(at_entry)}")
-        guards.reads[question, args] = source, at_entry
+    outside.answer(question, args)
     with as_at_run_time():
         return question(*args)
 

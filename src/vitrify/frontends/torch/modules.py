@@ -20,9 +20,14 @@ def label(path: str) -> str:
     return _TABLE_ENTRY.sub(r".\1", path)
 
 
+def has_called_one() -> bool:
+    return _call_module in current().notes
+
+
 def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     trace = current()
     path = outside.source_of(module).label if kinds.is_outside(module) else type(module).__name__
+    trace.notes[_call_module] = True
     outer, trace.module = trace.module, "" if path == "self" else path.removeprefix("self.")
     try:
         return functions.invoke(internals.call_module, (module, *args), kwargs)

@@ -46,10 +46,10 @@ def type_of(tensor: Any) -> TensorType:
     return kind
 
 
-def _source_of(tensor: Staged) -> Source | None:
+def _source_of(tensor: ir.Value) -> Source | None:
     """Where an input comes from."""
     inputs = current().guards.inputs
-    return next((each.source for each in inputs if each.value is tensor.value), None)
+    return next((each.source for each in inputs if each.value is tensor), None)
 
 
 def _axis(tensor: Staged, dim: Any) -> int:
@@ -77,7 +77,7 @@ def attribute(tensor: Staged, name: str, /) -> Any:
         return Call(getattr, (tensor, name), {}).evaluate()
     if name in _OBJECT_FIELDS or not isinstance(found, types.GetSetDescriptorType):
         raise Unsupported
-    source, trace = _source_of(tensor), current()
+    source, trace = _source_of(tensor.value), current()
     may_have_changed = trace.effect_count or _set_requires_grad in trace.notes
     if name == "requires_grad" and source and not source.from_arguments and not may_have_changed:
         return outside.admit(outside.follow(source, outside.FIELD, name))
@@ -86,17 +86,16 @@ def attribute(tensor: Staged, name: str, /) -> Any:
 
 def _own_attribute(tensor: Staged, name: str) -> Any:
     """One that Python code has set on this very tensor."""
-    trace, source = current(), _source_of(tensor)
-    if _set_attribute in trace.notes or trace.ever_disturbed:
+    sources = [_source_of(value) for value in sources_of(tensor.value)]
+    if (_set_attribute, name) in current().notes or None in sources:
         raise Unsupported
-    found = UNBOUND
-    if source is not None:
-        found = outside.admit(outside.follow(source, outside.FIELD, name))
-    elif next(sources_of(tensor.value), None) is not None:
-        raise Unsupported
-    if found is UNBOUND or isinstance(source and source.value, outside.Abstract):
-        throw(AttributeError(f"'Tensor' object has no attribute '{name}'"))
-    return found
+    for source in filter(None, sources):
+        is_set = not isinstance(source.value, outside.Abstract) and hasattr(source.value, name)
+        if is_set and source is _source_of(tensor.value):
+            return outside.admit(outside.follow(source, outside.FIELD, name))
+        if _guarded(hasattr, source, (name,), False):
+            raise Unsupported
+    throw(AttributeError(f"'Tensor' object has no attribute '{name}'"))
 
 
 def _set_attribute(tensor: Staged, name: str, value: Any, /) -> None:
@@ -108,7 +107,7 @@ def _set_attribute(tensor: Staged, name: str, value: Any, /) -> None:
             "This gives a tensor data of another shape, dtype or device.",
             "Do that before the call, or copy into it with copy_().",
         )
-    current().notes[_set_attribute] = True
+    current().notes[_set_attribute, name] = True
     host.store(setattr, (tensor, name, value), f"writing .{name}")
 
 
@@ -232,14 +231,14 @@ def _may_be_made_from(other: ir.Value, value: ir.Value) -> bool:
 
 
 def _identical(left: Staged, right: Any, /) -> Any:
-    sources = _source_of(left), _source_of(right) if is_tensor(right) else None
+    if not is_tensor(right):
+        raise Unsupported
+    sources = _source_of(left.value), _source_of(right.value)
     if sources[0] and sources[1]:
         same = sources[0].value is sources[1].value
         code = f"{sources[0].variable} {'is' if same else 'is not'} {sources[1].variable}"
         current().guards.require(sources[sources[1].from_arguments] or sources[0], code)
         return same
-    if not is_tensor(right):
-        raise Unsupported
     later = max(left, right, key=lambda staged: staged.born)
     if not _passes_on(later.value) or ir.join(left.type, right.type) is None:
         return False
@@ -256,13 +255,9 @@ def by_exact_class(question: Callable[..., Any]) -> Callable[..., Any]:
         if known and not any(map(_is_special_tensor_class, _alternatives(known[0]))):
             raise Unsupported
         plain = question(torch.empty(0, device="meta"), *known)
-        by_value = {each.value: each.source for each in current().guards.inputs}
-        answers = {plain} if _source_of(tensor) is None else set()
-        for value in sources_of(tensor.value):
-            if value in by_value:
-                answers.add(_guarded(question, by_value[value], known, plain))
-            elif is_tensor(current().library.wrap(value)) and not isinstance(value, ir.Undefined):
-                answers.add(None)
+        answers = {plain} if _source_of(tensor.value) is None else set()
+        for source in map(_source_of, sources_of(tensor.value)):
+            answers.add(source and _guarded(question, source, known, plain))
         if len(answers) == 1:
             return answers.pop()
         return host.call(question, (tensor, *known), {}, Forecast(BOOL if known else ir.OBJECT))
@@ -282,9 +277,8 @@ def _is_special_tensor_class(cls: Any) -> bool:
 
 def _guarded(question: Any, source: Source, args: tuple[Any, ...], plain: Any) -> Any:
     guards = current().guards
-    if not isinstance(ir.type_of(source.value), TensorType):
-        return plain
-    answer, name = question(source.value, *args), guards.namespace.name_of
+    answer = plain if isinstance(source.value, outside.Abstract) else question(source.value, *args)
+    name = guards.namespace.name_of
     arguments = ", ".join([source.variable, *map(name, args)])
     guards.require(source, f"{name(question)}({arguments}) is {name(answer)}")
     return answer
