@@ -4,7 +4,8 @@
     y = if c: yield a else: yield b      ->     z = add(y, 3)
     z = add(y, n)
 
-Nothing here looks at memory, so no node that reads or makes an array is merged with another.
+Nothing here looks at memory, so no node that reads or makes an array is merged with another. Nor
+are views that Python may see, since each is an object of its own.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 
 from vitrify import ops
 from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value, make_node
+from vitrify.passes.identity import find_visible_arrays
 from vitrify.passes.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
 from vitrify.passes.rewriter import Rewriter, node_key, value_key
 from vitrify.passes.rules import RULES, with_type
@@ -27,7 +29,7 @@ _MOST_SPECULATED = 4
 
 
 def simplify(graph: Graph) -> Graph:
-    return _Simplifier().run(graph)
+    return _Simplifier(find_visible_arrays(graph)).run(graph)
 
 
 def _depends_only_on_operands(node: Node) -> bool:
@@ -47,8 +49,9 @@ def _can_speculate(arm: Region) -> bool:
 
 
 class _Simplifier(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, visible: set[Value]) -> None:
         super().__init__()
+        self.visible = visible
         self.computed: dict[Hashable, Sequence[Value]] = {}
         self.decided: dict[Value, Constant] = {}
 
@@ -83,7 +86,7 @@ class _Simplifier(Rewriter):
         for rule in RULES:
             if (value := rule(self.builder, node, operands)) is not None:
                 return [value]
-        if not _depends_only_on_operands(node):
+        if not _depends_only_on_operands(node) or not self.visible.isdisjoint(node.results):
             return self.copy(node, operands).results
         # Once a condition has been checked it holds, whatever a later message would say.
         key = (node.op, operands[0]) if node.op is ops.CHECK else node_key(node, operands)

@@ -7,9 +7,8 @@ a Python list of boxed items that Python code never sees.
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from typing import TypeAlias
-
-import numpy as np
 
 from vitrify.backends.native import cpython, layouts
 from vitrify.backends.native.cpython import field
@@ -38,19 +37,15 @@ _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 _FROM_NUMBER = {"i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble", "c": "PyComplex_FromDoubles"}
 
 
-@helper(BOOL, PTR, I8, I64, I32, I32)
-def is_array(
-    f: Function, item: Value, kind: Value, itemsize: Value, rank: Value, flags: Value
-) -> Value:
+@helper(BOOL, PTR, I32, I32, I32)
+def is_array(f: Function, item: Value, number: Value, rank: Value, flags: Value) -> Value:
     with f.if_(field(f, PTR, item, cpython.OBJECT_TYPE) != f.module.external("PyArray_Type")):
         f.ret(0)
     dtype = field(f, PTR, item, cpython.ARRAY_DTYPE)
-    with f.if_(field(f, I32, dtype, cpython.DTYPE_NUMBER).unsigned() > np.dtype(complex).num):
+    with f.if_(field(f, I32, dtype, cpython.DTYPE_NUMBER) != number):
         f.ret(0)
     return (
-        (field(f, I8, dtype, cpython.DTYPE_KIND) == kind)
-        & (field(f, I64, dtype, cpython.DTYPE_ITEM_SIZE) == itemsize)
-        & (field(f, I8, dtype, cpython.DTYPE_BYTE_ORDER) != _SWAPPED)
+        (field(f, I8, dtype, cpython.DTYPE_BYTE_ORDER) != _SWAPPED)
         & (field(f, PTR, dtype, cpython.DTYPE_METADATA) == NULL)
         & (field(f, I32, item, cpython.ARRAY_RANK) == rank)
         & (cpython.array_flags(f, item) & flags == flags)
@@ -76,10 +71,7 @@ def fits(frame: Frame, item: Value, type: Type) -> Value:
     if not isinstance(type, ArrayType):
         return ~TRUE if isinstance(type, ListType) else TRUE
     flags = cpython.ALIGNED | (cpython.C_CONTIGUOUS if type.contiguous else 0)
-    dtype = type.dtype
-    result = f.variable(
-        BOOL, is_array(f, item, ord(dtype.kind), dtype.itemsize, len(type.shape), flags)
-    )
+    result = f.variable(BOOL, is_array(f, item, type.dtype.num, len(type.shape), flags))
     if any(size is not None for size in type.shape):
         with f.if_(result.get(), likely=True):
             sizes = field(f, PTR, item, cpython.ARRAY_SHAPE)
@@ -162,6 +154,11 @@ def box(frame: Frame, value: Native, type: Type) -> Value:
         return f.select(value == NULL, cpython.singleton(f, "None"), value)
     items = f.select(value == NULL, frame.constant(()), value)
     return frame.own(f.call_external("PySequence_List", PTR, items))
+
+
+def as_object(frame: Frame, view: Array, type: Type) -> Array:
+    """The view with an ndarray of its own, which every later boxing gives."""
+    return replace(view, owner=box(frame, view, type), flags=view.flags | IS_OWNER)
 
 
 def _box_scalar(frame: Frame, value: Element, type: ScalarType) -> Value:

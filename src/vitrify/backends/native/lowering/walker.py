@@ -11,17 +11,18 @@ from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 from vitrify.backends.native.allocation import allocate
-from vitrify.backends.native.boxing import Native
+from vitrify.backends.native.boxing import Native, as_object
 from vitrify.backends.native.elements import constant, element_cost
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import stored
 from vitrify.backends.native.merging import placeholder
 from vitrify.backends.native.tensors import Array, Layout, Sizes, Tensor
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
-from vitrify.ops import CAST, FOR, RESHAPE, WHILE
+from vitrify.ops import CAST, COMPLEX_PART, FOR, RESHAPE, WHILE
 from vitrify.ops.rules import array, numeric
 from vitrify.passes.contiguity import find_contiguity
 from vitrify.passes.fusion import plan_fusion
+from vitrify.passes.identity import find_visible_arrays
 from vitrify.passes.kinds import STRIDED_VIEWS
 from vitrify.passes.lifetimes import Holder, Lifetimes
 from vitrify.passes.memory import Memory
@@ -31,6 +32,8 @@ Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)
 
 RULES: dict[Op, Rule] = {}
+
+_VIEWS = STRIDED_VIEWS | {RESHAPE, COMPLEX_PART}
 
 
 def lowers(*ops: Op) -> Callable[[R], R]:
@@ -56,6 +59,7 @@ class Lowering:
         fuse_rows(graph, memory, self.fusion)
         self._deferred = set(self.fusion.sinks)
         self._lifetimes = Lifetimes(graph, self._deferred)
+        self._visible = find_visible_arrays(graph)
         self._held: dict[Holder, list[int]] = {}
         self._values: dict[Value, Native] = {}
 
@@ -103,6 +107,8 @@ class Lowering:
         if isinstance(outcome, Tensor) and not isinstance(outcome, Array) and not stays_lazy:
             escapes = self.memory.escapes(node.result)
             return [stored(self.frame, outcome, outcome.layout, escapes=escapes)]
+        if isinstance(outcome, Array) and node.op in _VIEWS and node.result in self._visible:
+            return [as_object(self.frame, outcome, node.result.type)]
         return [outcome]
 
     def _read(self, value: Value) -> Native:
