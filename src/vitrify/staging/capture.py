@@ -52,6 +52,9 @@ def capture(
                 continue
             except Refusal as refusal:
                 captured.refusal = refusal.error
+            except Exception:
+                if trace.kept_facts is None:  # Otherwise it met a state that no run has.
+                    raise
             captured.returned_at = trace.returned_at
             if not trace.stale:
                 return captured
@@ -100,6 +103,8 @@ def _attempt(
         for birth in trace.births.values():
             if birth.escaped and type(birth.thing) not in (types.CellType, types.FunctionType):
                 heap.keep_at_run_time(birth)
+    for review in trace.reviews.values():
+        review(root)
     guards.finish()
     if trace.overlay:
         write_back_after_loops(root)

@@ -3,13 +3,18 @@
 A list starts as a real one. When a region changes its length, staging restarts and makes the list
 at that site a `StagedList`. If its items have no type in common, the loops that fill it are
 unrolled instead, and failing that it is an opaque object.
+
+Before that restart, the attempt *looks ahead*: it goes on with a stand-in for the list, only to
+learn the shapes of later ones. So many lists cost one restart, and not one each.
 """
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
+from types import CellType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,6 +32,7 @@ from vitrify.staging.item_shapes import (
     shape_of,
 )
 from vitrify.staging.trace import (
+    Facts,
     Restart,
     Scope,
     Site,
@@ -76,15 +82,63 @@ def make_staged(thing: Any, items: Sequence[Any]) -> None:
 
 def make_all_staged(candidates: Iterable[tuple[Any, Sequence[Any]]]) -> None:
     """Lists that grow together are staged together, so that no attempt sees only one so."""
-    facts, found = current().facts, False
-    for thing, items in candidates:
-        birth = heap.birth_of(thing)
-        if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
-            continue
-        if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
-            facts.staged_lists[birth.site], found = shape, True
-    if found:
+    if [thing for thing, items in candidates if _learn_shape(thing, items)]:
         raise Restart
+
+
+def _learn_shape(thing: Any, items: Sequence[Any]) -> ItemShape | None:
+    facts, birth = current().facts, heap.birth_of(thing)
+    if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
+        return None
+    if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
+        _set_shape([birth.site], shape)
+    return shape
+
+
+def _set_shape(sites: Iterable[Site], shape: ItemShape) -> None:
+    trace = current()
+    for facts in filter(None, (trace.facts, trace.kept_facts)):
+        facts.staged_lists.update(dict.fromkeys(sites, shape))
+
+
+def _look_ahead() -> None:
+    """From here on, the shapes of lists are all that the attempt learns."""
+    trace = current()
+    if trace.kept_facts is None:
+        copies = {name: copy.copy(known) for name, known in vars(trace.facts).items()}
+        trace.kept_facts, trace.facts, trace.stale = trace.facts, Facts(**copies), True
+
+
+def look_past(thing: Any, states: Sequence[heap.Contents]) -> bool:
+    """Go on as if this list, which a region grew or shrank, were staged. False if it cannot be."""
+    shape = _learn_shape(thing, [value for state in states for value in state.values])
+    if shape is None:
+        return False
+    _look_ahead()
+    current().awaiting_stand_ins[id(thing)] = thing
+    heap.restore(thing, max(states, key=lambda state: len(state.values)))
+    return True
+
+
+def put_stand_ins() -> None:
+    """After a region: staged lists take the place, in variables, of those that were looked past.
+
+    A variable that an open region assigns has to wait, since its forms name the real list.
+    """
+    trace = current()
+    if not (awaiting := trace.awaiting_stand_ins):
+        return
+    trace.awaiting_stand_ins, stand_ins = {}, {}
+    for cell in [birth.thing for birth in trace.births.values() if type(birth.thing) is CellType]:
+        if (key := id(heap.cell_value(cell))) not in awaiting:
+            continue
+        if any(id(cell) in scope.journal for scope in trace.scopes):
+            trace.awaiting_stand_ins[key] = awaiting[key]
+            continue
+        if key not in stand_ins:
+            site = trace.births[key].site
+            stand_ins[key] = make((), trace.facts.staged_lists[site], site)
+        cell.cell_contents = stand_ins[key]
 
 
 def outgrown(thing: Any, items: Sequence[Any], scopes: Sequence[Scope] = ()) -> NoReturn:
@@ -144,6 +198,11 @@ def _fields(staged: StagedList, item: Any) -> list[Any]:
     require_unescaped(staged)
     shape = shape_of(staged)
     wider = item_shape([item], shape, nested=staged.sites.isdisjoint(current().facts.flat_lists))
+    if wider and wider != shape and wider.item_class == shape.item_class and not staged.number:
+        _set_shape(staged.sites, shape := wider)
+        _look_ahead()
+        staged.columns = make((), wider).columns
+        current().list_sites.update((column.value, staged.sites) for column in staged.columns)
     if wider != shape:
         _widen(staged, wider)
     if shape.item_class is list:
@@ -287,7 +346,7 @@ def append(staged: StagedList, item: Any) -> None:
     if type(item) is Choice:
         branches.for_each_option(item, lambda option: append(staged, option))
         return
-    for column, field in zip(staged.columns, _fields(staged, item), strict=True):
+    for field, column in zip(_fields(staged, item), staged.columns, strict=True):
         emit_all(ops.LIST_APPEND, column, field)
 
 
@@ -295,7 +354,7 @@ def put(staged: StagedList, index: Any, item: Any) -> None:
     if type(item) is Choice:
         branches.for_each_option(item, lambda option: put(staged, index, option))
         return
-    for column, field in zip(staged.columns, _fields(staged, item), strict=True):
+    for field, column in zip(_fields(staged, item), staged.columns, strict=True):
         if staged.is_row:
             current().library.call(operator.setitem, (column, index, stage(field)), {})
         else:

@@ -124,9 +124,8 @@ class StagedLoop:
         exits: dict[int, tuple[Form, ...]] = {}
         writes = {} if outcome.diverged else outcome.writes
         states = [(thing, [heap.contents(thing), ending]) for thing, ending in writes.values()]
-        regions.require_common_layouts(states, [outcome.scope])
-        for key, (thing, ending) in writes.items():
-            if key in self.outgoing:
+        for thing, (_, ending) in regions.require_common_layouts(states, [outcome.scope]):
+            if (key := id(thing)) in self.outgoing:
                 continue
             known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
             joined = forms.join_each(known, departure.describe_each(ending.values, (key,)))
@@ -150,6 +149,7 @@ class StagedLoop:
             restart_knowing(scopes=[outcome.scope])
         if not grew:
             self._emit(outcome, departure, exits)
+            lists.put_stand_ins()
             return
         self.trace.node_count = self.nodes_before
         if self.passes >= 3:

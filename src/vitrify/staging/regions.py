@@ -21,6 +21,8 @@ from vitrify.syntax.rewrite import is_rewritten
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+_Written = tuple[Any, Sequence[Contents]]  # an object, and its contents on each path
+
 
 @dataclass(eq=False)
 class Outcome:
@@ -149,19 +151,18 @@ def _written_objects(outcomes: Sequence[Outcome]) -> list[Any]:
     return list({key: w[0] for outcome in outcomes for key, w in outcome.writes.items()}.values())
 
 
-def require_common_layouts(
-    written: Sequence[tuple[Any, Sequence[Contents]]], scopes: Sequence[Scope]
-) -> None:
-    """Restart unless each of these objects has one layout in all its states."""
-    uneven = [
-        (thing, states, [value for state in states for value in state.values])
-        for thing, states in written
-        if any(state.layout != states[0].layout for state in states)
-    ]
-    lists.make_all_staged((thing, values) for thing, _, values in uneven)
-    for thing, states, values in uneven:
+def require_common_layouts(written: Sequence[_Written], scopes: Sequence[Scope]) -> list[_Written]:
+    """Those of these objects that have one layout in all their states. Any other restarts."""
+    even, uneven = [], []
+    for thing, states in written:
+        if all(state.layout == states[0].layout for state in states):
+            even.append((thing, states))
+        elif not lists.look_past(thing, states):
+            uneven.append((thing, states))
+    for thing, states in uneven:
         _expect_attributes(thing, states)
-        lists.outgrown(thing, values, scopes)
+        lists.outgrown(thing, [value for state in states for value in state.values], scopes)
+    return even
 
 
 def _expect_attributes(thing: Any, states: Sequence[Contents]) -> None:
@@ -190,9 +191,8 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     ending = [outcome for outcome in outcomes if not outcome.diverged]
     departures = [forms.Departure(outcome.scope.start) for outcome in ending]
     written = [(thing, [o.contents(thing) for o in ending]) for thing in _written_objects(ending)]
-    require_common_layouts(written, [outcome.scope for outcome in outcomes])
     merged = []
-    for thing, states in written:
+    for thing, states in require_common_layouts(written, [outcome.scope for outcome in outcomes]):
         if _changes_nothing(thing, states):
             continue
         described = [
@@ -219,6 +219,7 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     for thing, layout, joined in merged:
         write(thing, Contents(layout, arrival.lift_each(joined)))
     arrival.lift_fresh()
+    lists.put_stand_ins()
 
 
 def _many_first(form: forms.Form) -> int:

@@ -140,6 +140,9 @@ class Trace:
     raised_at: dict[BaseException, Location | None] = field(default_factory=dict)
     warnings: dict[str, Location] = field(default_factory=dict)
     rehearsing: set[Any] = field(default_factory=set)  # cached functions being typed
+    reviews: dict[Any, Any] = field(default_factory=dict)  # each is called with the finished body
+    kept_facts: Facts | None = None  # while looking ahead, when `facts` is a copy that is dropped
+    awaiting_stand_ins: dict[int, Any] = field(default_factory=dict)  # lists, when looking ahead
     returned_at: Location | None = None  # the outermost function's latest `return`
     node_count: int = 0
     host_call_count: int = 0
