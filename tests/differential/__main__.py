@@ -22,6 +22,7 @@ def parse_options():
     add("--programs", type=int, default=1000, help="how many to generate")
     add("--seed", type=int, default=0, help="that of the first; the next has the next seed")
     add("--statements", type=int, default=STATEMENT_COUNTS[-1], help="the most in a program")
+    add("--fewest-statements", type=int, default=1, help="the fewest in a program")
     add("--runners", nargs="+", choices=RUNNERS, default=list(RUNNERS))
     add("--minutes", type=float, default=float("inf"), help="stop after this long")
     add("--shrink", type=int, default=1, metavar="N", help="shrink N faults of each kind")
@@ -83,7 +84,8 @@ def main():
     deadline = time.monotonic() + 60 * options.minutes
     seeds = range(options.seed, options.seed + options.programs)
     programs = [(path.stem, path.read_text(encoding="utf-8-sig")) for path in options.files]
-    programs = programs or ((f"seed_{seed}", generate(seed, options.statements)) for seed in seeds)
+    limits = options.statements, options.fewest_statements
+    programs = programs or ((f"seed_{seed}", generate(seed, *limits)) for seed in seeds)
     with Worker() as worker:
         run = Run(options, worker)
         try:

@@ -57,7 +57,7 @@ def first_difference(expected, actual):
         return Difference("raises {} for {}".format(*names), detail)
     mutable = []
     found = _differences(expected.state, actual.state, "", mutable)
-    return next(itertools.chain(found, _sharing_differences(mutable)), None)
+    return next(itertools.chain(found, _sharing_differences(mutable), _layouts(mutable)), None)
 
 
 def _differences(expected, actual, path, mutable):
@@ -111,6 +111,14 @@ def _sharing_differences(mutable):
         if expected != actual:
             detail = f"{first} and {second} are {actual}, where eager has them {expected}"
             yield Difference(f"{actual} for {expected}", detail)
+
+
+def _layouts(mutable):
+    for path, *pair in mutable:
+        if isinstance(pair[0], np.ndarray) and pair[0].size:
+            expected, actual = ([s for s, n in zip(a.strides, a.shape) if n > 1] for a in pair)
+            if expected != actual:
+                yield Difference("strides", f"{path} has {actual}, where eager has {expected}")
 
 
 def _relation(first, second):

@@ -20,12 +20,14 @@ STATEMENT_COUNTS = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 9, 14)
 GLOBALS = {"COUNTER": "1", "TABLE": "np.arange(5.0)"}
 
 
-def generate(seed, most_statements=STATEMENT_COUNTS[-1]):
-    """The limit is rough: blocks are never empty, and setting up containers is not counted."""
+def generate(seed, most_statements=STATEMENT_COUNTS[-1], fewest_statements=1):
+    """The limits are rough: blocks are never empty, and setting up containers is not counted."""
     rng = random.Random(seed)
     parameters = choose_parameters(rng)
     with warnings.catch_warnings(action="ignore"):
-        definitions = _definitions(rng, parameters, most_statements)
+        counts = [count for count in STATEMENT_COUNTS if count >= fewest_statements]
+        budget = min(rng.choice(counts or [fewest_statements]), most_statements)
+        definitions = _definitions(rng, parameters, budget)
     calls = [f"    lambda: {arguments}," for arguments in choose_calls(rng, parameters)]
     return tidy(ast.parse("\n".join([*HEADER, *definitions, "CALLS = [", *calls, "]"])))
 
@@ -39,8 +41,8 @@ def _evaluate(text):
     return eval(text, {"np": np, "sample": sample})
 
 
-def _definitions(rng, parameters, most_statements):
-    writer = Statements(rng, budget=min(rng.choice(STATEMENT_COUNTS), most_statements))
+def _definitions(rng, parameters, budget):
+    writer = Statements(rng, budget=budget)
     trials = [_evaluate(argument_list(rng, parameters, *sizes)) for sizes in TRIAL_SIZES]
     terms = [Term(p.name, samples) for p, samples in zip(parameters, zip(*trials))]
     scope = Scope(result=rng.choice(terms))

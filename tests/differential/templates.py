@@ -256,7 +256,6 @@ len({a}) > {COUNT}
 np.array_equal({a}, {b})
 """
 
-# `ufunc.at` writes even to a read-only array, so another write goes first and raises.
 WRITES = """
 {w}[{INDEX}] {UPDATE} {v}
 {w}[{i}] {UPDATE} {v}
@@ -287,12 +286,12 @@ WRITES = """
 {w}[[0, {INDEX}, 0]] {UPDATE} {v}
 {u}[{a}.astype(int) % len({u})] {UPDATE} {v}
 {u}[np.arange(len({u}))[::-1]] {UPDATE} {u}
-{u}[...] += 0; np.add.at({u}, [0, {i}, 0], {v})
+np.add.at({u}, [0, {i}, 0], {v})
 np.{UFUNC}({a}, {x}, out={w})
 np.{UFUNC}({u}[::-1], {x}, out={u})
 np.{UFUNC}({u}, {x}, out={u}, where={m})
 np.cumsum({u}, axis={AXIS}, out={u})
-np.copyto({w}, {v} * 1, where={m})
+np.copyto({w}, {v}, where={m})
 np.copyto({u}, {v}, where={u} > {s})
 {w}.fill({v})
 {w}.sort()

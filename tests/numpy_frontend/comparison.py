@@ -106,10 +106,19 @@ def _arrays(result):
     return [result] if isinstance(result, np.ndarray) else []
 
 
+def strides_of(array):
+    """Those that decide which elements lie side by side."""
+    return [step for step, size in zip(array.strides, array.shape) if size > 1 and array.size]
+
+
 def _sharing(result, arguments):
-    """For each array of the result: whether it is writable, and which arguments it views."""
+    """For each array of the result: its strides, if it is writable, and the arguments it views."""
     return [
-        (array.flags.writeable, [np.shares_memory(array, other) for other in _arrays(arguments)])
+        (
+            strides_of(array),
+            array.flags.writeable,
+            [np.shares_memory(array, other) for other in _arrays(arguments)],
+        )
         for array in _arrays(result)
     ]
 

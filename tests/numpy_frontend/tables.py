@@ -117,6 +117,8 @@ NATIVE = _lines("""
     np.linalg.matrix_transpose(x), np.expand_dims(x, (0, -1)), x[None].squeeze(0), np.squeeze(x[None])
     np.atleast_1d(z), np.atleast_2d(v, h), np.atleast_3d(v), np.atleast_3d(x), np.diagonal(s)
     np.broadcast_to(v, (n, 3)), np.unstack(x, axis=1)
+    a, b, c = np.broadcast_arrays(v, x[:, :1], h); return a * b + c, a.shape, b[1:].sum(), np.broadcast_arrays(v, x)[1] * 2
+    np.broadcast_arrays(v, w)[0].sum()
     np.flip(x), np.flip(t, 1), np.flipud(x), np.fliplr(x), np.flip(z), np.rot90(x), np.rot90(t, 3, (2, 1))
     np.zeros(n), np.ones((n, 2), bool), np.full((2, n), h), np.full((n, 3), v), np.zeros((2, n), order="F")
     np.empty(n).shape, np.ndarray((n, 2), x.dtype).shape, np.empty_like(x).shape, np.zeros(())
@@ -199,7 +201,7 @@ TYPED_HOST_CALLS = _lines("""
     np.linalg.eigh(s), np.linalg.svd(x), np.linalg.qr(x), np.linalg.slogdet(s), np.linalg.pinv(x)
     np.linalg.lstsq(x, y), np.linalg.norm(x, 2), np.linalg.matrix_rank(x), np.polyfit(w, w * w, 2)
     np.fft.fft(x), np.fft.rfft(w, n), np.fft.irfft(w), np.fft.fft2(x), np.fft.fftfreq(n, h)
-    fft.dct(x), fft.rfft(w, n), np.dot(h, x), np.broadcast_arrays(v, x)[0] * 2
+    fft.dct(x), fft.rfft(w, n), np.dot(h, x)
     np.frexp(x), np.spacing(x), np.isin(x, y)
     np.add.reduceat(w, [0, 3]), np.subtract.reduce(x), np.cov(w, aweights=w * w)[()]
     np.pad(x, 1, "mean"), x.ravel("K"), x.astype("f8").view(np.int64), np.add(x, 1, order="C"), round(h, 1)

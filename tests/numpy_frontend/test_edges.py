@@ -32,6 +32,12 @@ RULES = [
     "x[index, index[:2]] = w",
     "np.where(small > 2, small, big), np.select([small > 2], [small], -big)",
     "a, b = np.broadcast_arrays(v, x); a[0, 0] = 5",
+    "a, b = np.broadcast_arrays(v, x); c = a[1:] if h else b; c[0] = 5",
+    "a, b = np.broadcast_arrays(x, y); return a, b, np.broadcast_arrays(v, x)[0].tolist()",
+    "np.copyto(x, x, where=w > 0)",
+    "np.copyto(x, y, where=w > 0)",
+    "np.copyto(x[1:], x[:-1], where=v > 0); np.copyto(y[:], y[:], where=mask)",
+    "[waves[:size].searchsorted(h / 9, side) for size in (2, 7, 33) for side in ('left', 'right')]",
     "np.dot(odd, 0.0), np.inner(0.0, odd)",
     "np.matmul(x[None], s, out=t), np.einsum('ij->i', x[:1], out=v)",
     "np.einsum('i,i', v, v, optimize=True)",
@@ -51,6 +57,7 @@ RULES = [
 ARITHMETIC = [
     "odd ** half, np.signbit(odd[1:3] ** half), np.power(odd[0], half), odd ** np.array([half])",
     "odd ** np.full(7, half), np.float_power(odd, 0.5), np.float_power(odd, half)",
+    "odd[2:] ** np.full((2, 1), half), odd ** (half + np.ones((2, 1)))",
     "(odd + 0j) ** half",
     "np.linspace(-n, n, 31, dtype=int), np.linspace(-1, 1, 2 * n + 1) == 0",
     "np.histogram(np.arange(n * 20) / 100, 10, (0.1, 0.9))[0]",
@@ -78,13 +85,19 @@ def test_an_empty_mask_fits_any_axis():
     "code",
     [
         "np.searchsorted(waves, v / 9)",
+        "odd ** np.full((2, 1), half)",
+        "odd[1] ** np.broadcast_to(half, (9,))",
+        "np.power(odd[:2, None], np.full((2, 1), half), out=x[:2])",
+        "np.copyto(x[1:], x[1:], where=w > 0)",
+        "np.add.at(np.broadcast_to(v, (2, 3)), index[:2] * 0, 1)",
+        "np.add.at(s.diagonal(), 0, 1)",
         "np.interp(h, waves, waves)",
         "np.digitize(v, odd[[2, 4]])",
         "np.histogram(v, odd[[0, 2, 4]])",
     ],
 )
 def test_an_unspecified_result_is_refused(code):
-    with pytest.raises(vitrify.StagingError, match="Sort|NaN"):
+    with pytest.raises(vitrify.StagingError, match="Sort|NaN|varies|mask|read-only"):
         compare(code, EDGES)
 
 
@@ -105,7 +118,36 @@ def test_a_call_under_raising_error_handling_is_refused():
         invert(np.zeros(1))
 
 
-@pytest.mark.parametrize("dtype", [np.longlong, np.ulonglong])
-def test_long_long_arrays_compute_as_64_bit_integers(dtype):
-    x = np.arange(6, dtype=dtype).reshape(2, 3)
-    compare("np.zeros_like(x), np.ones(2, x.dtype), np.tril(x), np.pad(x, 1), x**2", {"x": x})
+@pytest.mark.parametrize(("dtype", "equal"), [(np.longlong, np.int64), (np.ulonglong, np.uint64)])
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_long_long_keeps_its_class(dtype, equal, backend):
+    code = "x[0, 1], x.sum(), np.zeros_like(x)[0, 0], np.ones(2, x.dtype)[0], x.dtype.type(3)"
+    calls = [{"x": np.arange(6, dtype=own).reshape(2, 3)} for own in (equal, dtype, equal)]
+    compare_on(code, calls, backend=backend)
+    made = f"np.{dtype.__name__}"
+    compare(f"{made}(n), x.astype({made})[0, 0], np.zeros(n, {made})[0]", calls[0] | {"n": 2})
+
+
+FILLED = "found = []\nfor e in index:\n    if e > n: found.append({})\n"
+
+
+@pytest.mark.parametrize("item", ["e", "e > 0", "np.float32(e)", "(e, n)", "counts * e"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "return np.array(found)",
+        "a = np.asarray(found); return len(a), a.size, a * 2 + 1, a.astype(np.int8)",
+        "a = np.array(found)\nif len(a) == 0: return a\nreturn a - 1",
+    ],
+)
+def test_an_empty_list_gives_a_float_array(item, use):
+    calls = [EDGES | {"n": n} for n in (0, 9)]
+    assert not host_calls(compare_on(FILLED.format(item) + use, calls))
+
+
+@pytest.mark.parametrize("use", ["a[-1]", "a.sum()", "np.ones(2, a.dtype)[0]", "[a for _ in w]"])
+def test_numbers_from_a_list_keep_their_type_and_an_empty_one_is_refused(use):
+    code = FILLED.format("e") + f"a = np.array(found); return {use}"
+    compare(code, EDGES | {"n": 0})
+    with pytest.raises(vitrify.StagingError, match="list is empty"):
+        compare(code, EDGES | {"n": 9})

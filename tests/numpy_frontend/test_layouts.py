@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy_frontend.comparison import assert_same, define
+from numpy_frontend.comparison import assert_same, define, host_calls, strides_of
 
 import vitrify
 
@@ -11,6 +11,7 @@ LAYOUTS = [
     lambda t: t.copy("F"),
     lambda t: np.moveaxis(np.moveaxis(t, 0, -1).copy(), -1, 0),
     lambda t: np.repeat(t, 2, 0).copy("F")[::2],
+    lambda t: np.broadcast_to(t[:, :1].copy("F"), t.shape),
 ]
 CASES = [
     "np.pad(t, 1), np.pad(t, 2, 'wrap'), np.pad(t.T, 1), np.pad(t.T * 2, 1, 'edge')",
@@ -23,46 +24,57 @@ CASES = [
     "np.einsum('bij,bij->ji', t, t), np.einsum('ij,kj', t[0], t[1], optimize=True)",
     "np.select([t > 0], [t]), np.cross(t, t + 1), np.round(t, 1), t.imag, np.isreal(t)",
     "np.cumulative_sum(t, axis=1, include_initial=True), np.asfortranarray(t)",
+    "np.round(t * 1j, 1), np.round(t.astype(int)), np.round(t.astype(int), -1), np.round(t)",
+    "np.cumulative_prod(t[:0], axis=0, include_initial=True), np.asfortranarray(t.T * 2)",
+    "np.einsum('bij,bij->bij', t, t[:, :1]), np.einsum('ij,jk,kl', t[0], t[1].T, t[0])",
+    "np.einsum('ii,ij->ji', t[0, :3], t[1, :3]), np.einsum('...j,j->...', t, t[0, 0])",
+    "np.einsum('ij,kj,bkl->bil', t[0], t[1], t, optimize=True), np.einsum('ij,->ji', t[0], 2.0)",
+    "np.delete(t, np.arange(len(t) - 1), 1), np.delete(t, -1, 0)",
+    "*np.nonzero(t > 0), *np.where(t[0]), *np.triu_indices(len(t)), np.argwhere(t)",
+    "*np.unravel_index((t > 0) * 1, (2, 3)), *np.unravel_index((t > 0) * 1, 6)",
 ]
+# Staging knows nothing of the order of an array that a loop carries.
+CARRIED = "for _ in range(2):\n    t = t.transpose(0, 2, 1)\nreturn "
 
 
 def cube(*shape):
     return np.random.default_rng(0).normal(size=shape)
 
 
-def strides(array):
-    return [stride for stride, size in zip(array.strides, array.shape) if size > 1]
-
-
 def assert_same_layouts(compiled, function, t):
     actual, expected = compiled(t), function(t)
     assert_same(actual, expected)
-    assert list(map(strides, actual)) == list(map(strides, expected))
+    assert list(map(strides_of, actual)) == list(map(strides_of, expected))
     assert [part is t for part in actual] == [part is t for part in expected]
 
 
 @pytest.mark.parametrize("code", CASES)
-def test_one_function_follows_each_order(code):
-    function = define(code, ("t",))
+@pytest.mark.parametrize("start", ["return ", CARRIED], ids=["given", "carried"])
+def test_one_function_follows_each_order(code, start):
+    function = define(start + code, ("t",))
     compiled = vitrify.to_static(function, backend="reference")
     for shape in (2, 4, 3), (3, 5, 3):
         for layout in LAYOUTS:
             assert_same_layouts(compiled, function, layout(cube(*shape)))
 
 
-def test_machine_code_follows_fortran_order():
-    code = (
-        "np.pad(t, 1), np.delete(t, 1, 1), np.roll(t, 1, 0), np.asfortranarray(t),"
-        " np.einsum('bij,bkj->bik', t, t)"
+@pytest.mark.parametrize("code", CASES)
+def test_a_program_follows_each_order(code):
+    function = define("return " + code, ("t",))
+    program = vitrify.to_static(function).program(vitrify.InputSpec((None, None, 3), float))
+    assert "optimize" in code or not host_calls(program._graph)
+    for shape in (2, 4, 3), (3, 3, 3):
+        for layout in LAYOUTS[1:]:
+            assert_same_layouts(program, function, layout(cube(*shape)))
+
+
+def test_a_write_through_a_reshape_lands_where_it_does_eagerly():
+    code = CARRIED.removesuffix("return ") + (
+        "padded, (rows, _) = np.pad(t, 1), np.nonzero(t[0])\n"
+        "padded.reshape(-1)[0] = rows.ravel()[0] = 7\n"
+        "return padded, rows"
     )
     function = define(code, ("t",))
-    assert_same_layouts(vitrify.to_static(function), function, cube(2, 4, 3).copy("F"))
-
-
-@pytest.mark.parametrize("example", LAYOUTS[:2])
-def test_a_program_gives_the_same_values_for_any_order(example):
-    function = define("np.pad(t, 1), np.roll(t, 1, 0), np.round(t, 1)", ("t",))
-    program = vitrify.to_static(function).program(example(cube(2, 4, 3)))
-    for layout in LAYOUTS:
-        t = layout(cube(2, 4, 3))
-        assert_same(program(t), function(t))
+    compiled = vitrify.to_static(function)
+    for layout in LAYOUTS[:2]:
+        assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))

@@ -17,7 +17,9 @@ from vitrify.backends.saved.op_table import NAMES, SCHEMAS
 def test_every_op_has_a_name_and_is_in_the_kept_file():
     assert set(NAMES) == set(ops.ALL.values())
     description, _ = files.unpack(files.KEPT / "every_op.vit")
-    assert {node["op"] for node in files.nodes(description["body"])} == set(SCHEMAS)
+    assert {node["op"] for node in files.nodes(description["body"])} == {
+        name for name, schema in SCHEMAS.items() if schema.version == 1
+    }
 
 
 def test_every_op_means_what_it_meant():

@@ -16,6 +16,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Type, type_of
 from vitrify.location import add_user_frames
@@ -146,6 +148,8 @@ class Entry:
             if not kind.accepts(value := namespace[variable]):
                 found = type_of(value)
                 shown = type(value).__name__ if found.accepts(None) else found
+                if type(value) is np.ndarray and found.accepts(None):
+                    shown = f"ndarray of {value.dtype.type.__name__}"
                 return label, f"is {shown}, but the program takes {kind}"
         return None
 

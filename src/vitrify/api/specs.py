@@ -37,7 +37,7 @@ class InputSpec(Abstract):
         if any(isinstance(size, int) and size < 0 for size in sizes):
             raise ValueError(f"the shape {sizes} has a negative size; None leaves a size open")
         if type(dtype).__module__ != "torch" and not is_supported(dtype := np.dtype(dtype)):
-            raise TypeError(f"programs do not compute on the dtype {dtype}")
+            raise TypeError(f"programs do not compute on the dtype {dtype.type.__name__}")
         vars(self).update(shape=sizes, dtype=dtype, name=name)
 
     def type_with(self, shape: Shape) -> ShapedType:

@@ -27,8 +27,11 @@ _PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": comple
 
 
 def is_supported(dtype: DType) -> bool:
-    """Whether programs compute on this dtype. Values of any other are opaque objects."""
-    return dtype in _SHORT_NAMES and dtype.metadata is None
+    """Whether programs compute on this dtype. Values of any other are opaque objects.
+
+    np.longlong may equal np.int64 as a dtype, but its scalars are then of another class.
+    """
+    return dtype in _SHORT_NAMES and dtype.type in _SCALAR_TYPES and dtype.metadata is None
 
 
 @dataclass(frozen=True, slots=True)

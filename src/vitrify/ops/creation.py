@@ -1,7 +1,7 @@
 """Ops that make new arrays. A negative or overflowing size raises ValueError.
 
-The result is in C order, except that `*_like`, `copy` with order "K" and `concatenate` follow the
-layout of their operands as NumPy does.
+The result is in C order, except that `*_like`, `empty_as`, `copy` with order "K" and `concatenate`
+follow the layout of their operands as NumPy does.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from vitrify.ir import ArrayType, DType, Effect, Node, Value, is_supported
 from vitrify.ops.rules import (
@@ -41,6 +42,43 @@ def FULL(value: Value, *sizes: Value) -> ArrayType:
 @primitive("empty_like", lambda prototype, dtype: np.empty_like(prototype, dtype))
 def EMPTY_LIKE(prototype: Value, dtype: DType) -> ArrayType:
     return ArrayType(dtype, array(prototype).shape)
+
+
+MOST_ORDERED_AXES = 16
+
+
+def _axes_by_models(models: list[Any], order: str) -> list[int]:
+    """From the longest stride to the shortest."""
+    axes = list(range(models[0].ndim))
+    if order == "A":
+        return axes[::-1] if models[0].flags.fnc else axes
+    # Only strides count, so two places on each axis do. The iterator reads none of them.
+    small = [as_strided(m, [1 if size == 1 else 2 for size in m.shape]) for m in models]
+    strides = np.nditer([*small, None], itershape=[2] * len(axes)).operands[-1].strides
+    return sorted(axes, key=lambda axis: -strides[axis])
+
+
+def _empty_as(*operands: Any, dtype: DType, order: str) -> Any:
+    models = [operand for operand in operands if isinstance(operand, np.ndarray)]
+    sizes = operands[len(models) :]
+    axes = [axis for axis in _axes_by_models(models, order) if axis < len(sizes)]
+    strides = np.empty([sizes[axis] for axis in axes], dtype).strides
+    return np.ndarray(sizes, dtype, strides=[strides[axes.index(n)] for n in range(len(axes))])
+
+
+@primitive("empty_as", _empty_as, raises=_has_unknown_size)
+def EMPTY_AS(*operands: Value, dtype: DType, order: Literal["A", "K"]) -> ArrayType:
+    """Takes arrays of one rank and then sizes. The arrays are models for the result's layout.
+
+    With "A" it is in Fortran order if the first model is F-contiguous and not C-contiguous. With
+    "K" it is as a ufunc of the models would give, less the last axes, for which there is no size.
+    """
+    models = [operand.type for operand in operands if isinstance(operand.type, ArrayType)]
+    shape, ranks = known_shape(operands[len(models) :]), {len(model.shape) for model in models}
+    require(order in ("A", "K") and len(ranks) == 1, "an order, and models of one rank")
+    highest = len(shape) if order == "A" else MOST_ORDERED_AXES
+    require(1 <= len(shape) <= ranks.pop() <= highest, "the models have another rank")
+    return ArrayType(dtype, shape)
 
 
 def _full_like(prototype: Any, value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from vitrify.ir import INT, ArrayType, Constant, Effect, Node, ScalarType, TensorType, Value
+from vitrify.ir import BOOL, INT, ArrayType, Constant, Effect, Node, ScalarType, TensorType, Value
 from vitrify.ops.rules import array, known_integer, known_shape, primitive, require
 
 
@@ -99,6 +99,13 @@ def SIZE(source: Value, axis: int) -> ScalarType:
     kind = source.type if isinstance(source.type, TensorType) else array(source)
     require(0 <= axis < len(kind.shape), "no such axis")
     return INT
+
+
+@primitive("has_flag", lambda source, flag: getattr(source.flags, flag))
+def HAS_FLAG(source: Value, flag: Literal["writeable", "f_contiguous"]) -> ScalarType:
+    array(source)
+    require(flag in ("writeable", "f_contiguous"), "no such flag")
+    return BOOL
 
 
 @primitive("transpose", lambda source, axes: source.transpose(axes), Effect.ALIASES)

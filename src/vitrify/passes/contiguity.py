@@ -24,7 +24,7 @@ _ALWAYS_DENSE = frozenset(
     [ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS, ops.ARG_REDUCE]
 )
 _FOLLOW_THEIR_OPERANDS = ELEMENTWISE | {
-    *(ops.EMPTY_LIKE, ops.FULL_LIKE, ops.COPY, ops.CONCATENATE),
+    *(ops.EMPTY_AS, ops.EMPTY_LIKE, ops.FULL_LIKE, ops.COPY, ops.CONCATENATE),
     *(ops.REDUCE, ops.ACCUMULATE, ops.MATMUL, ops.GATHER, ops.COMPRESS),
 }
 

@@ -39,7 +39,7 @@ Site: TypeAlias = tuple[Node, Path]
 
 _GENERATORS = frozenset([ops.FULL, ops.FULL_LIKE, ops.IOTA])
 _PRODUCERS = ELEMENTWISE | _GENERATORS | {ops.COPY, ops.GATHER, ops.CONCATENATE}
-_READ_ONLY_THE_SHAPE = frozenset([ops.SIZE, ops.EMPTY_LIKE, ops.FULL_LIKE])
+_READ_ONLY_THE_SHAPE = frozenset([ops.SIZE, ops.EMPTY_AS, ops.EMPTY_LIKE, ops.FULL_LIKE])
 _READ_EVERY_OPERAND = ELEMENTWISE | {
     *(ops.COPY, ops.CONCATENATE, ops.COMPRESS, ops.NONZERO),
     *(ops.REDUCE, ops.ARG_REDUCE, ops.ACCUMULATE),

@@ -9,7 +9,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.llvm import BOOL, I64, PTR, VOID, Function, Operand, Value, coerce
+from vitrify.backends.native.llvm import (
+    BOOL,
+    I64,
+    PTR,
+    TRUE,
+    VOID,
+    Function,
+    Operand,
+    Value,
+    coerce,
+)
 from vitrify.backends.native.runtime import helper
 from vitrify.backends.native.tensors import (
     ZERO,
@@ -19,6 +29,7 @@ from vitrify.backends.native.tensors import (
     Tensor,
     constants,
     magnitude,
+    product,
     same,
 )
 
@@ -32,6 +43,27 @@ def dense(shape: Sizes, itemsize: Operand, order: Order | None = None) -> Layout
         if axis != order[0]:
             stride *= shape[axis]
     return Layout(tuple(strides), order, dense=True)
+
+
+def is_contiguous(tensor: Tensor, *, fortran: bool = False) -> Value:
+    """NumPy's flag, for which the strides of an empty array or a single row do not count."""
+    order = tuple(range(tensor.rank))[:: -1 if fortran else 1]
+    wanted, holds = dense(tensor.shape, tensor.dtype.itemsize, order).strides, TRUE
+    for length, stride, expected in zip(tensor.shape, tensor.strides, wanted, strict=True):
+        holds &= (length == 1) | (stride == expected)
+    return holds | (product(tensor.shape) == 0)
+
+
+def by_flags(f: Function, shape: Sizes, itemsize: Operand, model: Tensor) -> Layout:
+    """NumPy's order "A": Fortran's if the model is F-contiguous and not C-contiguous."""
+    as_c, as_fortran = (dense(shape, itemsize, tuple(range(len(shape)))[::s]) for s in (1, -1))
+    if model.is_c_ordered:
+        return as_c
+    is_fortran = is_contiguous(model, fortran=True) & ~is_contiguous(model)
+    if is_fortran.constant is not None:
+        return as_fortran if is_fortran.constant else as_c
+    pairs = zip(as_fortran.strides, as_c.strides, strict=True)
+    return Layout(tuple(f.select(is_fortran, *pair) for pair in pairs), None, dense=True)
 
 
 def like_ufunc(frame: Frame, shape: Sizes, itemsize: Operand, models: Sequence[Tensor]) -> Layout:

@@ -142,7 +142,7 @@ class _Watcher(Lowering):
         found, pending = {sink}, [sink]
         while pending:
             node = pending.pop()
-            if node.op not in (ops.FULL_LIKE, ops.EMPTY_LIKE):
+            if node.op not in (ops.FULL_LIKE, ops.EMPTY_LIKE, ops.EMPTY_AS):
                 producers = (operand.producer for operand in node.operands)
                 earlier = {other for other in producers if other in self._recipes} - found
                 found |= earlier

@@ -13,7 +13,7 @@ import numpy as np
 from vitrify.backends.onnx import floats, reductions
 from vitrify.backends.onnx.floats import where
 from vitrify.backends.onnx.translator import Translator
-from vitrify.backends.onnx.writer import BOOL, Tensor
+from vitrify.backends.onnx.writer import BOOL, I64, Tensor
 from vitrify.ir import INT_MAX, ArrayType, Node, ScalarType
 from vitrify.ops.rules import numeric
 from vitrify.staging import templates
@@ -74,6 +74,15 @@ def _log_softmax(x: Tensor, axis: Any = None) -> Tensor:
     return (shifted - _log_sum_exp(shifted, along, keepdims=True)).reshape(x.shape)
 
 
+def _einsum(node: Node, subscripts: Any, *operands: Any) -> Tensor:
+    if not isinstance(subscripts, str) or not all(isinstance(x, Tensor) for x in operands):
+        raise _Inexpressible
+    dtype = numeric(node.result).dtype
+    first, *others = (x.cast(dtype if dtype.kind == "f" else I64) for x in operands)
+    result: Tensor = first.op("Einsum", *others, equation=subscripts)
+    return result.cast(dtype)
+
+
 _FOR_ANY_DTYPE: dict[Any, Callable[..., Any]] = {
     **{np.sort: _sort, np.argsort: _argsort, np.ndarray.argsort: _argsort},
     **{np.unique: _unique, np.median: _median},
@@ -116,9 +125,12 @@ def _translate(t: Translator, node: Node, call: templates.Make) -> Any:
     if not all(isinstance(value.type, ArrayType | ScalarType) for value in values):
         raise _Inexpressible
     function = _argument(t, node, call.function)
-    rule = _sort if function is np.ndarray.sort else _find(function, node)
     args = [_argument(t, node, argument) for argument in call.args]
     kwargs = {name: _argument(t, node, argument) for name, argument in call.kwargs}
+    # With one operand NumPy may give a view.
+    if function is np.einsum and len(args) > 2 and kwargs.keys() == {"optimize"}:
+        return _einsum(node, *args)
+    rule = _sort if function is np.ndarray.sort else _find(function, node)
     try:
         first, *options = inspect.signature(rule).bind(*args, **kwargs).arguments.values()
     except TypeError:

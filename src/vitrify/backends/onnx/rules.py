@@ -138,6 +138,13 @@ def _size(t: Translator, node: Node, axis: int) -> Tensor:
     return t.reference(node.operands[0]).handle().size(axis)
 
 
+@rule(ops.HAS_FLAG)
+def _has_flag(t: Translator, node: Node, flag: str) -> Tensor:
+    """A model has no layouts, so it takes the path that serves any."""
+    is_set = flag == "writeable" and not t.reference(node.operands[0]).is_read_only
+    return t.writer.constant(is_set, BOOL)
+
+
 @rule(ops.TRANSPOSE)
 def _transpose(t: Translator, node: Node, axes: tuple[int, ...]) -> Any:
     return _viewed(t, node, lambda x: x.op("Transpose", perm=axes) if axes else x)
@@ -285,6 +292,12 @@ def _checked_shape(t: Translator, node: Node, start: int) -> Tensor:
 @rule(ops.EMPTY)
 def _empty(t: Translator, node: Node, dtype: DType) -> Tensor:
     return t.writer.constant(0, dtype).expand(_checked_shape(t, node, 0))
+
+
+@rule(ops.EMPTY_AS)
+def _empty_as(t: Translator, node: Node, dtype: DType, order: str) -> Tensor:
+    models = len(node.operands) - len(array(node.result).shape)
+    return t.writer.constant(0, dtype).expand(_checked_shape(t, node, models))
 
 
 @rule(ops.FULL)

@@ -23,7 +23,7 @@ from vitrify.backends.saved.fields import Unreadable, expect, malformed
 Bytes: TypeAlias = np.ndarray[tuple[int], np.dtype[np.uint8]]
 
 MAGIC = b"\x89VIT\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 
 _HEADER = struct.Struct("<8sIQQ")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -56,12 +56,12 @@ def check_sizes(text_bytes: int, data_bytes: int) -> None:
             raise Unreadable(f"it is too large: its {part} {size} bytes, and the limit is {most}")
 
 
-def write(path: str | os.PathLike[str], text: bytes, data: Sequence[Bytes]) -> None:
+def write(path: str | os.PathLike[str], text: bytes, data: Sequence[Bytes], version: int) -> None:
     """A failure leaves whatever was there."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise OSError(f"{os.fspath(path)} is not a regular file")
-    header = _HEADER.pack(MAGIC, VERSION, len(text), sum(map(len, data)))
+    header = _HEADER.pack(MAGIC, version, len(text), sum(map(len, data)))
     checksum = hashlib.sha256()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".vitrify-") as folder:
         draft = Path(folder, target.name)

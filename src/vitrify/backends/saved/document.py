@@ -26,6 +26,7 @@ from vitrify.backends.saved.fields import (
 )
 from vitrify.backends.saved.graph_reader import GraphReader
 from vitrify.backends.saved.graph_writer import GraphWriter
+from vitrify.backends.saved.op_table import version_for
 from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Value
@@ -67,7 +68,7 @@ def save(contents: Contents, path: str | os.PathLike[str]) -> None:
             "Split the function, and save the parts.",
             contents.ports.defined_at,
         ) from None
-    container.write(path, text, data)
+    container.write(path, text, data, version_for(contents.graph))
 
 
 def _describe(contents: Contents, writer: GraphWriter) -> dict[str, Any]:

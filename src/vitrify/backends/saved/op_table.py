@@ -1,4 +1,4 @@
-"""The ops of format version 1: each one's name in a file, its attributes and its regions.
+"""The ops of the format: each one's name in a file, attributes, regions and first version.
 
 The names are written out, not taken from `vitrify.ops`, so that the IR can change without the
 format changing. An attribute's kind says how it is stored and which values are let in.
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from vitrify import ops
-from vitrify.ir import Op
+from vitrify.ir import Graph, Op
 
 AttributeKind: TypeAlias = str | tuple[str | None, ...]  # a name, or the values that it may have
 
@@ -36,6 +36,7 @@ class Schema:
     op: Op
     attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
     regions: int = 0
+    version: int = 1
 
 
 SCHEMAS = {
@@ -44,6 +45,7 @@ SCHEMAS = {
     # Views
     "index": Schema(ops.INDEX, {"pattern": "pattern"}),
     "size": Schema(ops.SIZE, {"axis": "axis"}),
+    "has_flag": Schema(ops.HAS_FLAG, {"flag": ("writeable", "f_contiguous")}, version=2),
     "transpose": Schema(ops.TRANSPOSE, {"axes": "axes"}),
     "reshape": Schema(ops.RESHAPE),
     "contiguous": Schema(ops.CONTIGUOUS),
@@ -54,6 +56,7 @@ SCHEMAS = {
     "empty": Schema(ops.EMPTY, {"dtype": "dtype"}),
     "full": Schema(ops.FULL),
     "empty_like": Schema(ops.EMPTY_LIKE, {"dtype": "dtype"}),
+    "empty_as": Schema(ops.EMPTY_AS, {"dtype": "dtype", "order": ("A", "K")}, version=2),
     "full_like": Schema(ops.FULL_LIKE),
     "iota": Schema(ops.IOTA),
     "literal": Schema(ops.LITERAL, {"contents": "array"}),
@@ -93,3 +96,8 @@ SCHEMAS = {
     "host": Schema(ops.HOST, {"function": "call", "pure": "flag"}),
 }
 NAMES = {schema.op: name for name, schema in SCHEMAS.items()}
+
+
+def version_for(graph: Graph) -> int:
+    """The oldest version that has every op of this program."""
+    return max((SCHEMAS[NAMES[node.op]].version for node in graph.body.walk()), default=1)

@@ -14,7 +14,6 @@ import numpy as np
 
 from vitrify import ops, staging
 from vitrify.frontends.numpy.operand import (
-    CANONICAL,
     Operand,
     branch,
     check,
@@ -24,6 +23,7 @@ from vitrify.frontends.numpy.operand import (
     known,
 )
 from vitrify.frontends.numpy.registry import need
+from vitrify.frontends.numpy.reviews import ArraysOfLists
 from vitrify.ir import (
     INT,
     INT_MAX,
@@ -44,7 +44,7 @@ BOOLEAN, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.fl
 
 def supported(dtype: DType) -> DType:
     need(is_supported(dtype))
-    return CANONICAL[dtype]
+    return dtype
 
 
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -277,13 +277,11 @@ def stacked_items(items: StagedList, dtype: DType | None) -> Any:
 
 
 def array_of_staged_list(items: StagedList, dtype: DType | None) -> Any:
-    """Eager's array, whose rank may differ when the list is empty.
-
-    Its dtype may not: a scalar taken from either of two dtypes would get their common one.
-    """
+    """Eager's array, whose rank and dtype may differ when the list is empty."""
     need(items.columns)
-    if dtype is None and _discovered_dtype(items) != FLOAT64:
-        return _stacked_unless_empty(items, dtype)
+    changes_dtype = dtype is None and _discovered_dtype(items) != FLOAT64
+    if changes_dtype and not ArraysOfLists.wants_other_form():
+        return ArraysOfLists.note(_stacked_unless_empty(items, dtype))
     return branch(
         has_items(items), lambda: stacked_items(items, dtype), lambda: literal(np.array([], dtype))
     )

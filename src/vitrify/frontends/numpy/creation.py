@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify import ops, staging
+from vitrify import ir, ops, staging
 from vitrify.frontends.numpy.arguments import (
     MAX_RANK,
     dtype_argument,
@@ -31,9 +31,9 @@ from vitrify.frontends.numpy.conversion import (
     strong,
 )
 from vitrify.frontends.numpy.indexing import permuted, within_rank
-from vitrify.frontends.numpy.layouts import is_fortran, is_guarded
-from vitrify.frontends.numpy.operand import emit
-from vitrify.frontends.numpy.registry import methods, need, rule
+from vitrify.frontends.numpy.operand import branch, check_or_refuse, emit, equal
+from vitrify.frontends.numpy.provenance import is_in_c_order, is_new_memory, viewed_array
+from vitrify.frontends.numpy.registry import methods, need, rule, xp
 from vitrify.frontends.numpy.shapes import with_rank
 from vitrify.frontends.numpy.ufuncs import mask_argument, write_result
 from vitrify.ir import DType
@@ -135,12 +135,22 @@ def full_like(
     return _filled(partial(_allocate_like, a, dtype, order, shape), fill_value, dtype)
 
 
+def _in_fortran_order(a: Any, must_copy: bool) -> Any:
+    axes = range(a.ndim - 1, -1, -1)
+
+    def converted() -> Any:
+        return permuted(_laid_out(permuted(a, axes), "C", must_copy), axes)
+
+    long_axes = sum(size is not None and size > 1 for size in a.known_shape)
+    is_only_c = is_in_c_order(a.value) and long_axes > 1 and not {0, None} & set(a.known_shape)
+    if must_copy or a.ndim < 2 or is_only_c:
+        return converted()
+    return branch(emit(ops.HAS_FLAG, a, flag="f_contiguous"), lambda: a, converted)
+
+
 def _laid_out(a: Any, order: Any, must_copy: bool) -> Any:
     if order == "F":
-        if not must_copy and is_guarded() and is_fortran(a):
-            return a
-        axes = range(a.ndim - 1, -1, -1)
-        return permuted(_laid_out(permuted(a, axes), "C", must_copy), axes)
+        return _in_fortran_order(a, must_copy)
     if must_copy:
         return emit(ops.COPY, a, order=order or "K")
     return emit(ops.CONTIGUOUS, a) if order == "C" else a
@@ -252,5 +262,37 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     value, mask = within_rank(_copied_value(source, dst.dtype), dst.ndim), mask_argument(where)
     if mask is None:
         staging.emit_all(ops.ASSIGN, dst, value)
+    elif _may_be_same_view(dst, src):
+        _copy_unless_same_view(dst, src, mask)
     else:
         write_result(dst, value, mask)
+
+
+def _may_be_same_view(a: Any, b: Any) -> bool:
+    if not (is_array(b) and a.ndim and ir.join(a.type, b.type)):
+        return False
+    first, second = viewed_array(a.value), viewed_array(b.value)
+    # A new array is apart from other new ones, and from all that was there before it.
+    if is_new_memory(b.value) and a.born < b.born:
+        return False
+    return first is second or not (is_new_memory(first) and is_new_memory(second))
+
+
+def _copy_unless_same_view(dst: Any, src: Any, mask: Any) -> None:
+    """NumPy does not look at the mask if it finds that a view is copied to itself."""
+    if dst.value is src.value:
+        staging.emit_all(ops.ASSIGN, dst, dst)
+        return
+    fits = True
+    for own, wanted in zip(mask.shape[::-1], dst.shape[::-1], strict=False):
+        fits = fits & (equal(own, wanted) | equal(own, 1))
+
+    def require_other_elements() -> None:
+        check_or_refuse(
+            equal(xp.array_equal(dst, src, equal_nan=True), False),
+            "The mask does not broadcast, which np.copyto lets pass only if its arrays are one.",
+            "Give a mask that has the shape of the destination.",
+        )
+
+    branch(fits, lambda: None, require_other_elements)
+    write_result(dst, src, mask)

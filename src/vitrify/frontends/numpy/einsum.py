@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -16,14 +17,16 @@ from vitrify import ops
 from vitrify.frontends.numpy.arguments import broadcast_sizes, check_same_size, deliver
 from vitrify.frontends.numpy.conversion import array, attempt, element, operand
 from vitrify.frontends.numpy.indexing import permuted
-from vitrify.frontends.numpy.layouts import axes_by_stride, in_order, layout_of, runs_as_c
+from vitrify.frontends.numpy.layouts import following, in_order, runs_as_c
 from vitrify.frontends.numpy.operand import emit, known
 from vitrify.frontends.numpy.products import grouped, promoted
+from vitrify.frontends.numpy.provenance import exceeds_one, is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.shapes import ALL, stretched
+from vitrify.ops.creation import MOST_ORDERED_AXES
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
-_MOST_TRIED_LABELS = 16
+_MOST_TRIED_ELEMENTS = 2**16
 
 
 @dataclass
@@ -112,22 +115,41 @@ def _contract(left: Term, right: Term, wanted: set[Any]) -> Term:
     return Term(result, labels)
 
 
-def _stand_in(value: Any) -> Any:
-    """A tiny array in the same memory order, or in C order if that is not known."""
-    layout = layout_of(value)
-    axes = layout.axes if layout else tuple(range(value.ndim))
-    sizes = [1 if value.known_shape[axis] == 1 else 2 for axis in axes]
-    return np.zeros(sizes).transpose(np.argsort(axes))
+def _has_settled_layout(value: Any) -> bool:
+    """Whether it is in C order, and it is known which of its sizes are one."""
+    open_axes = [axis for axis, size in enumerate(value.known_shape) if size is None]
+    return is_in_c_order(value.value) and all(exceeds_one(value, axis) for axis in open_axes)
 
 
-def _laid_out(result: Term, final: list[Any], example: Any, given: list[Any]) -> Any:
-    """The result in the memory order that NumPy gave the example."""
-    value, axes = result.spread(final), axes_by_stride(example)
+def _example(subscripts: str, given: list[Any], optimize: Any) -> Any:
+    """NumPy's result for tiny operands in C order."""
+    shapes = [value.known_shape for value in given]
+    small: dict[Any, int] = {0: 0, 1: 1}
+    if optimize and len(given) > 2:
+        # Sizes pick the path, and order the axes of what is passed along it.
+        need(not any(None in shape for shape in shapes))
+        hollow = [np.broadcast_to(0.0, shape) for shape in shapes]
+        optimize, _ = attempt(np.einsum_path, subscripts, *hollow, optimize=optimize)
+        long = sorted({size for shape in shapes for size in shape if size > 1})
+        small |= {size: place for place, size in enumerate(long, start=2)}
+    tiny = [[small.get(size, 2) for size in shape] for shape in shapes]
+    need(max(map(math.prod, tiny)) <= _MOST_TRIED_ELEMENTS)
+    return attempt(np.einsum, subscripts, *map(np.zeros, tiny), optimize=optimize)
+
+
+def _like_example(result: Term, final: list[Any], example: Any) -> Any:
+    value = result.spread(final)
+    axes = sorted(range(example.ndim), key=lambda axis: -abs(example.strides[axis]))
     wanted = [final[axis] for axis in axes if example.shape[axis] > 1]
     is_settled = wanted == [label for label in result.labels if label in wanted]
-    if is_settled and all(map(runs_as_c, given)) and runs_as_c(result.value):
-        return value
-    return in_order(value, axes)
+    return value if is_settled and runs_as_c(result.value) else in_order(value, axes)
+
+
+def _like_iterator(result: Term, final: list[Any], given: list[Term]) -> Any:
+    """NumPy iterates over the result's labels and then the rest, and allocates as for a ufunc."""
+    every = final + sorted({label for term in given for label in term.labels} - set(final))
+    models = [_without_repeats(term).spread(every) for term in given if term.labels]
+    return following(result.spread(final), models, "K")
 
 
 @rule(np.einsum)
@@ -160,6 +182,9 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
     result = result.keeping(set(final))
     if len(final) < 2 or out is not None:
         return deliver(element(result.spread(final)), out, len(final))
-    need(len(counts) <= _MOST_TRIED_LABELS)
-    example = attempt(np.einsum, subscripts, *map(_stand_in, given), optimize=optimize)
-    return _laid_out(result, final, example, given)
+    need(len(counts) <= MOST_ORDERED_AXES)
+    if all(map(_has_settled_layout, given)):
+        return _like_example(result, final, _example(subscripts, given, optimize))
+    need(optimize is False)
+    originals = [Term(value, term.labels) for value, term in zip(given, terms, strict=True)]
+    return _like_iterator(result, final, originals)

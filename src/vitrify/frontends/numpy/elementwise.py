@@ -33,7 +33,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     weak_element,
 )
-from vitrify.frontends.numpy.layouts import is_permuted, ordered_by_flags
+from vitrify.frontends.numpy.layouts import in_c_order, ordered_by_flags, runs_as_c
 from vitrify.frontends.numpy.operand import (
     all_equal,
     branch,
@@ -86,9 +86,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     result = _chosen(element(default), dtype)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = where(condition, _chosen(choice, dtype), result)
-    if any(map(is_permuted, (*conditions, *choices, element(default)))):
-        return emit(ops.CONTIGUOUS, result)
-    return result
+    return in_c_order(result)
 
 
 def _clip_bound(bound: Any, a: Any, is_lower: bool) -> Any:
@@ -132,15 +130,23 @@ def clip(
     return clip_method(a, a_min, a_max, out)
 
 
+def _laid_out_like(computed: Any, model: Any) -> Any:
+    if runs_as_c(model):
+        return computed
+    result = xp.empty_like(model)
+    result[...] = computed
+    return result
+
+
 @rule(*spellings("round"), np.around)
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, digits = strong(a), fixed_integer(decimals)
     need(a.kind != "b" and abs(digits) <= 22)  # Greater powers of ten are not exact.
     if a.kind == "c":
         parts = (element(round_(part(a), digits)) for part in (xp.real, xp.imag))
-        return deliver(emit(ops.MAKE_COMPLEX, *parts), out)
+        return deliver(_laid_out_like(emit(ops.MAKE_COMPLEX, *parts), a), out)
     if a.kind != "f" and digits >= 0:
-        return deliver(xp.positive(a), out)
+        return deliver(_laid_out_like(xp.positive(a), a), out)
     scale = 10.0 ** abs(digits)
     if digits == 0:
         return deliver(xp.rint(a), out)

@@ -41,8 +41,8 @@ from vitrify.frontends.numpy.conversion import (
     to_int,
 )
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
-from vitrify.frontends.numpy.layouts import in_fortran_or_c_order, is_only_fortran, is_permuted
-from vitrify.frontends.numpy.operand import check, emit, equal, known
+from vitrify.frontends.numpy.layouts import empty_by_flags, ordered_by_flags, runs_as_c
+from vitrify.frontends.numpy.operand import branch, check, emit, equal, known
 from vitrify.frontends.numpy.ranges import iota, slice_as_range
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import (
@@ -244,18 +244,16 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     axes = [axis_index(n, a.ndim) for n in (axis if isinstance(axis, tuple | list) else [axis])]
     count = max(len(shifts), len(axes))
     need(len(shifts) in (1, count) and len(axes) in (1, count) and shifts and axes)
-    model = a
     for n in range(count):
         index = axes[n % len(axes)]
         size = a.length(index)
         cut = size - shifts[n % len(shifts)] % larger(size, 1)
-        pieces = a[along(index, slice(cut, None))], a[along(index, slice(cut))]
+        pieces = [a[along(index, slice(cut, None))], a[along(index, slice(cut))]]
+        if known(size) in (2, None) and not runs_as_c(a):
+            # Pieces one element thick say nothing of where this axis goes. An empty one does.
+            pieces.append(a[along(index, slice(0))])
         a = emit(ops.CONCATENATE, *pieces, axis=index)
-    if not is_permuted(model):
-        return a
-    rolled = xp.empty_like(model)  # Joined pieces lose the order if one of them is thin.
-    rolled[...] = a
-    return rolled
+    return a
 
 
 def _pairs(values: Any, rank: int) -> list[list[Any]]:
@@ -283,7 +281,7 @@ def _pad_constant(a: Any, widths: list[list[Any]], constant_values: Any) -> Any:
     pairs = _pairs(constant_values, a.ndim)
     dtype = operand([value for pair in pairs for value in pair]).dtype
     sizes = [before + size + after for (before, after), size in zip(widths, a.shape, strict=True)]
-    padded = xp.empty(sizes, a.dtype, "F" if is_only_fortran(a) else "C")
+    padded = empty_by_flags(sizes, a)
     inner = [slice(w[0], w[0] + size) for w, size in zip(widths, a.shape, strict=True)]
     padded[tuple(inner)] = a
     for axis, pair in enumerate(pairs):
@@ -307,13 +305,13 @@ def pad(
     if option(mode, "constant", "edge", "wrap", "reflect", "symmetric") == "constant":
         return _pad_constant(a, widths, 0 if constant_values is ABSENT else constant_values)
     need(constant_values is ABSENT)
-    is_fortran = is_only_fortran(a)
+    model = a
     for axis, (before, after) in reversed(list(enumerate(widths))):
         size = a.length(axis)
         check((size > 0) | equal(before + after, 0), ValueError, "can't extend an empty axis")
         positions = _source_positions(mode, iota(before + size + after) - before, size)
         a = moved(emit(ops.GATHER, moved(a, axis, 0), positions), 0, axis)
-    return in_fortran_or_c_order(a, is_fortran)
+    return ordered_by_flags(a, model)
 
 
 @rule(np.delete)
@@ -323,8 +321,10 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     kept = xp.ones(arr.length(index), bool)
     kept[obj] = False
     result = arr[along(index, kept)]
-    is_one_run = isinstance(obj, slice) or known(operand(obj).size) == 1
-    return in_fortran_or_c_order(result, is_only_fortran(arr)) if is_one_run else result
+    if arr.ndim == 1:
+        return result
+    is_one_run = isinstance(obj, slice) or equal(operand(obj).size, 1)
+    return branch(is_one_run, lambda: ordered_by_flags(result, arr), lambda: result)
 
 
 @rule(np.insert)

@@ -13,6 +13,7 @@ from vitrify.frontends.numpy.forecasts import forecast
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.operand import Operand
 from vitrify.frontends.numpy.registry import CREATORS, RULES, Rule, bind, need
+from vitrify.frontends.numpy.reviews import ArraysOfLists
 from vitrify.frontends.numpy.ufuncs import scipy_rule
 from vitrify.ir import ScalarType, Value
 from vitrify.staging.library import Forecast, Unsupported
@@ -85,6 +86,7 @@ class NumpyLibrary:
         return constants.is_transparent(thing)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        ArraysOfLists.note_call(function, leaves((args, kwargs)))
         rule = _rule_for(function)
         if is_plain((args, kwargs)) and not (rule and _makes_array(function, args)):
             try:

@@ -31,8 +31,10 @@ known, so the code around them stays native.
 
 A listed function is a host call too when it gets a dtype other than bool, an integer, float32,
 float64, complex64 or complex128, a parameter from the last table, or a rare form such as
-`order="A"` or `np.pad(..., mode="median")`. So is `np.broadcast_arrays`, unless the shapes are
-known to be equal; `np.broadcast_to` is always native. No argument is ever ignored.
+`order="A"` or `np.pad(..., mode="median")`. So is `np.broadcast_arrays` if a view that it
+stretches is written, returned or passed to Python, and `np.einsum` with `optimize` unless its
+operands are known to be in C order (and, for three or more, of known sizes). No argument is ever
+ignored. Where `np.longlong` is another class than `np.int64`, it counts as another dtype.
 
 This page is generated: `python -m vitrify.frontends.numpy.manual > docs/functions.md`.
 """
@@ -46,7 +48,11 @@ the result unspecified, the run stops with a `StagingError` that names the line.
 | --- | --- |
 | `a ** n` on Python ints | `n` is negative. `a ** -n` has no such limit. |
 | `a ** b` on Python floats | `a` is negative and `b` is a fraction, which gives a complex number. |
-| `np.array`, `np.sum` and the like, of a list that a loop fills | It is empty and not of float64. |
+| `x ** p` | `p` is an array that may be broadcast, and has 0.5 where `x` has `-0.0` or `-inf`. |
+| `np.sum` and the like, of a list that a loop fills | It is empty and not of float64. |
+| `np.array` of such a list | The same, if it gives numbers or goes to other functions. |
+| `np.copyto` | `where` does not broadcast, and the two arrays may be the same view. |
+| `ufunc.at` | The array is read-only. |
 | `np.cov`, `np.corrcoef` | Data or an `InputSpec` leaves open how many variables, and it is 1. |
 | `np.histogram` | The number of edges is open and is less than two, or an edge is NaN. |
 | `np.digitize` | A bin is NaN. |
@@ -56,37 +62,6 @@ the result unspecified, the run stops with a `StagingError` that names the line.
 Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.strides` or one of
 `x.flags` are refused when the function is compiled. So is a call while `np.seterr` or
 `np.errstate` asks for anything but "ignore" or "warn".
-"""
-_DIFFERENCES = """\
-## Known differences
-
-These differ from eager NumPy without a refusal. A difference in memory layout leaves the values
-alone. It shows in `strides` and `flags`, and in whether a later `reshape` or `ravel` is a view.
-
-- The results of `np.pad`, `np.delete`, `np.roll`, `np.select`, `np.einsum`, `np.round`,
-  `np.cumulative_sum` and `np.cumulative_prod` with `include_initial`, and `.imag` of a real array
-  have NumPy's layout if the input's is known: for arguments and captured arrays, and through
-  up to eight transposes, slices and elementwise steps. For any other array that is not in C order,
-  such as one that a loop carries or a host call returns, the result may have another layout. In
-  the same cases `np.asfortranarray` of an F-contiguous array gives a view, not the array itself.
-- A `Program` lays out those results, and that of `np.cross`, for the order of its example
-  arguments, or for C order if given an `InputSpec`. Its `np.asfortranarray` of
-  an F-contiguous array gives a view. Where an `InputSpec` leaves sizes open, `np.pad` and
-  `np.delete` of a transposed array may give C order.
-- `np.einsum` may order the axes of its result otherwise where an input is broadcast at run time,
-  or where `optimize` picks its path by the sizes.
-- The index arrays of `np.nonzero`, one-argument `np.where` and `np.unravel_index` for two or more
-  axes may each be contiguous. NumPy gives strided views of one buffer.
-- `x ** p`, where `p` is an array that holds 0.5 and is broadcast, as in `x ** p[:, None]`, gives
-  `inf` at `-inf` and `0.0` at `-0.0`. So does NumPy for short rows, but for long ones it takes a
-  square root and gives `nan` and `-0.0`. A single exponent gives NumPy's result.
-- `np.searchsorted` of one key in a table that is not sorted gives what NumPy 2.4 gives. NumPy
-  leaves that unspecified, and 2.5 searches in another order.
-- `is` may differ between two results that are views of the same elements: native code can give one
-  object for two, or two for one. Values and shared memory are as in NumPy.
-- `np.longlong` and `np.int64` are one dtype to a program, as are their unsigned forms. Where they
-  are distinct classes, a result or `x.dtype` may have one in place of the other. The dtypes
-  compare equal.
 """
 _AREAS = {
     "ufuncs": "Ufuncs",
@@ -189,7 +164,7 @@ def page() -> str:
     ]
     lines = [_INTRODUCTION, "| Area | Functions |", "| --- | --- |"]
     lines += [f"| {title} | {_with_aliases(names)} |" for title, names in areas.items()]
-    lines += ["", _REFUSALS, _DIFFERENCES, "## Parameters that make a host call", ""]
+    lines += ["", _REFUSALS, "## Parameters that make a host call", ""]
     lines += ["| Parameters | Functions |", "| --- | --- |"]
     lines += [
         f"| {key} | {_code(dict.fromkeys(names))} |" for key, names in sorted(left_out.items())

@@ -13,12 +13,9 @@ from typing import Any, NoReturn
 
 from vitrify import ops, staging
 from vitrify.frontends.numpy.registry import ATTRIBUTES, apply
-from vitrify.ir import DTYPES, ArrayType, Constant, DType, NumericType, Op, ScalarType, Shape
+from vitrify.ir import ArrayType, Constant, DType, NumericType, Op, ScalarType, Shape
 from vitrify.staging.library import Unsupported
 from vitrify.staging.values import Staged
-
-# np.longlong equals np.int64 as a dtype, but its scalars are of a class that programs do not hold.
-CANONICAL = {dtype: dtype for dtype in DTYPES}
 
 
 def _forward(function: Any) -> Callable[..., Any]:
@@ -43,7 +40,7 @@ class Operand(Staged):
 
     @property
     def dtype(self) -> DType:
-        return CANONICAL[self.numeric.dtype]
+        return self.numeric.dtype
 
     @property
     def kind(self) -> str:

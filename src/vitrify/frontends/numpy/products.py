@@ -182,7 +182,7 @@ def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
     if not parts[0].ndim:
         return operand(parts)
     stacked = xp.stack(parts, -1)
-    if not runs_as_c(parts[0]):
+    if not all(map(runs_as_c, parts)):
         stacked = emit(ops.CONTIGUOUS, stacked)
     return moved(stacked, -1, fixed_integer(axis))
 

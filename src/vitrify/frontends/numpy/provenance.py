@@ -10,7 +10,7 @@ import numpy as np
 
 from vitrify import ops, staging
 from vitrify.frontends.numpy.operand import Operand
-from vitrify.ir import ArrayType, Node, Value
+from vitrify.ir import ArrayType, Effect, Node, Value
 from vitrify.ops.rules import numeric
 from vitrify.staging.trace import current
 
@@ -38,6 +38,19 @@ def is_in_c_order(value: Value, depth: int = 8) -> bool:
         return False
     models = [source for source in node.operands if len(numeric(source).shape) > 1]
     return all(is_in_c_order(source, depth - 1) for source in models)
+
+
+def viewed_array(value: Value) -> Value:
+    """The array that this is a part or a rearrangement of, as far back as that can be followed."""
+    while value.producer and value.producer.op in (ops.INDEX, ops.TRANSPOSE, ops.RESHAPE):
+        value = value.producer.operands[0]
+    return value
+
+
+def is_new_memory(value: Value) -> bool:
+    """Whether the op that gives this array allocates it."""
+    node = value.producer
+    return bool(node and not node.regions and not node.op.effects & (Effect.ALIASES | Effect.HOST))
 
 
 def _rank(value: Value) -> int:

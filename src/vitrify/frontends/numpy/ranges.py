@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify import ops
+from vitrify import ops, staging
 from vitrify.frontends.numpy.arguments import (
     check_same_size,
     dtype_argument,
@@ -204,14 +204,25 @@ def triu(m: Any, k: Any = 0) -> Any:
     return xp.where(_offsets_within(m) >= integer(k), m, m.dtype.type(0))
 
 
+def true_positions(a: Any) -> tuple[Any, ...]:
+    """A vector of indices for each axis. Their strides are the back end's choice."""
+    a = operand(a)
+    need(a.ndim)
+    return tuple(staging.emit_all(ops.NONZERO, cast(a, np.dtype(bool))))
+
+
+def _separate(vectors: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(emit(ops.CONTIGUOUS, vector) for vector in vectors)
+
+
 @rule(np.tril_indices, creates=True)
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return xp.nonzero(tri(n, m, k, bool))
+    return _separate(true_positions(tri(n, m, k, bool)))
 
 
 @rule(np.triu_indices, creates=True)
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return xp.nonzero(~tri(n, m, integer(k) - 1, bool))
+    return _separate(true_positions(~tri(n, m, integer(k) - 1, bool)))
 
 
 @rule(np.diag_indices, creates=True)

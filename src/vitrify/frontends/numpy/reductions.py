@@ -29,10 +29,11 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     supported,
 )
-from vitrify.frontends.numpy.layouts import in_order, layout_of
-from vitrify.frontends.numpy.operand import branch, elementwise, emit, product
+from vitrify.frontends.numpy.layouts import runs_as_c
+from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, emit, product
+from vitrify.frontends.numpy.provenance import is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
-from vitrify.frontends.numpy.shapes import flat_unless_axis, stretched, with_rank
+from vitrify.frontends.numpy.shapes import along, flat_unless_axis, stretched, with_rank
 from vitrify.frontends.numpy.ufuncs import KERNELS, call_ufunc, mask_argument, resolve
 from vitrify.ir import DType
 
@@ -166,12 +167,18 @@ def _cumulative(
     need(axis is not None or x.ndim == 1)
     index = axis_index(0 if axis is None else axis, x.ndim)
     result = accumulate(ufunc, x, index, dtype)
-    if flag(include_initial):
-        first = xp.full(_reduced_sizes(x, (index,), True), ufunc.identity, result.dtype)
-        result, layout = xp.concatenate([first, result], index), layout_of(x)
-        if layout is not None and not layout.runs_as_c:
-            result = in_order(result, layout.axes)
-    return deliver(result, out)
+    if not flag(include_initial):
+        return deliver(result, out)
+
+    def only_initial() -> Any:
+        return xp.full(_reduced_sizes(x, (index,), True), ufunc.identity, result.dtype)
+
+    def initial_like_result() -> Any:
+        return xp.full_like(result[along(index, slice(1))], ufunc.identity)
+
+    is_ordered_otherwise = not runs_as_c(x) and x.length(index) > 0
+    first = branch(is_ordered_otherwise, initial_like_result, only_initial)
+    return deliver(xp.concatenate([first, result], index), out)
 
 
 for _functions, _rule in (
@@ -211,6 +218,12 @@ def at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
     # A wider integer loop wraps to the same sums and products, and a wider float one only rounds.
     is_alike = {loop[0].kind, a.kind} in ({"i"}, {"u"}, {"i", "u"}, {"f"})
     need(loop[0] == a.dtype or (is_alike and ufunc.__name__ not in ("maximum", "minimum")))
+    if not is_new_memory(viewed_array(a.value)):
+        check_or_refuse(
+            emit(ops.HAS_FLAG, a, flag="writeable"),
+            "This array is read-only, which ufunc.at does not heed in every version of NumPy.",
+            "Update a copy of it.",
+        )
     key = indexing.parse(indices, a.ndim)
     view = indexing.indexed_axes_first(a, key)
     value = cast(value, a.dtype)

@@ -21,7 +21,6 @@ from vitrify.frontends.numpy.conversion import (
     python_scalar,
     stored,
     strong,
-    supported,
     to_int,
 )
 from vitrify.frontends.numpy.numbers import negation
@@ -183,5 +182,4 @@ def _construct(dtype: DType, value: Any, /) -> Any:
     return value if value.ndim else strong(value)
 
 
-for _class in (*(dtype.type for dtype in DTYPES), np.longlong, np.ulonglong):
-    RULES[_class] = partial(_construct, supported(np.dtype(_class)))
+RULES.update({dtype.type: partial(_construct, dtype) for dtype in DTYPES})

@@ -1,13 +1,16 @@
 """Binary search. NumPy does not check that a table is sorted, and then its own steps decide.
 
-One key takes those very steps. Many keys are searched together, in other steps, which is allowed
-only where every binary search would end in the same place.
+One key takes those very steps: NumPy narrows two bounds, or from 2.5 on halves a length. Many keys
+always halve a length together, which is allowed only where every binary search would end in the
+same place.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from vitrify import staging
 from vitrify.frontends.numpy.arguments import larger, option, select, smaller
@@ -16,6 +19,8 @@ from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise
 from vitrify.frontends.numpy.products import promoted
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import float_
+
+_HALVES_A_LENGTH = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
 
 
 def _sorts_before(left: Any, right: Any) -> Any:
@@ -54,16 +59,16 @@ def search(table: Any, keys: Any, side: str) -> Any:
     """The places of keys in a sorted table."""
     table, keys = promoted(table, keys)
     need(table.ndim == 1 and table.kind != "c")
-    if not keys.ndim:
+    if not keys.ndim and not _HALVES_A_LENGTH:
         return _search_for_one(table, keys, side)
     size, precedes = table.length(0), _comparison(keys, side)
-    start = xp.zeros(keys.shape, INT64)
+    start = xp.zeros(keys.shape, INT64) if keys.ndim else operand(np.int64(0))
 
     def halve(_: Any, carried: Any) -> Any:
         # Every key has a range of the same length, so one loop serves them all.
         low, length = carried
         half = length // 2
-        return xp.where(precedes(table[low + half]), low + half, low), length - half
+        return select(precedes(table[low + half]), low + half, low), length - half
 
     def narrow_down() -> Any:
         low, _ = staging.fold(0, _steps(size), halve, (start, operand(size)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify import ops, staging
+from vitrify import ops
 from vitrify.frontends.numpy.arguments import (
     deliver,
     flag,
@@ -27,17 +27,17 @@ from vitrify.frontends.numpy.conversion import (
     result_dtype,
     strong,
 )
+from vitrify.frontends.numpy.layouts import columns_of_one_array
 from vitrify.frontends.numpy.operand import branch, check, emit, equal, known, product
-from vitrify.frontends.numpy.ranges import iota, on_axis
+from vitrify.frontends.numpy.ranges import iota, on_axis, true_positions
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import ALL, flat, flat_unless_axis
+from vitrify.ops.creation import MOST_ORDERED_AXES
 
 
 @rule(*spellings("nonzero"))
 def nonzero(a: Any) -> Any:
-    a = operand(a)
-    need(a.ndim)
-    return tuple(staging.emit_all(ops.NONZERO, cast(a, BOOLEAN)))
+    return columns_of_one_array(true_positions(a))
 
 
 @rule(np.flatnonzero)
@@ -47,7 +47,7 @@ def flatnonzero(a: Any) -> Any:
 
 @rule(np.argwhere)
 def argwhere(a: Any) -> Any:
-    return xp.stack(nonzero(a)).T
+    return xp.stack(true_positions(a)).T
 
 
 @rule(*spellings("take"))
@@ -125,7 +125,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     option(order, "C")
     rest, sizes = strong(indices), integers(shape)
-    need(rest.kind == "i" and sizes)
+    need(rest.kind == "i" and sizes and rest.ndim < MOST_ORDERED_AXES)
     rest = cast(rest, INT64)
     for size in sizes:
         check(size >= 0, ValueError, "dimensions must not be negative")
@@ -135,4 +135,4 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     for size in sizes[::-1]:
         positions.append(rest % size)
         rest = rest // size
-    return tuple(positions[::-1])
+    return columns_of_one_array(positions[::-1]) if rest.ndim else tuple(positions[::-1])

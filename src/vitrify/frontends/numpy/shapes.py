@@ -11,6 +11,7 @@ from vitrify import ops, staging
 from vitrify.frontends.numpy.arguments import (
     axis_index,
     axis_indices,
+    broadcast_sizes,
     fixed_integer,
     flag,
     integer,
@@ -21,9 +22,10 @@ from vitrify.frontends.numpy.arguments import (
 )
 from vitrify.frontends.numpy.conversion import array, is_array, is_scalar, operand
 from vitrify.frontends.numpy.indexing import permuted
-from vitrify.frontends.numpy.operand import check, emit, equal, known
+from vitrify.frontends.numpy.operand import all_equal, branch, check, emit, equal, known
 from vitrify.frontends.numpy.provenance import exceeds_one
 from vitrify.frontends.numpy.registry import RULES, methods, need, rule, spellings
+from vitrify.frontends.numpy.reviews import StretchedViews
 
 ALL = slice(None)
 
@@ -183,10 +185,15 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Any:
 @rule(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: Any = False) -> Any:
     flag(subok)
+    need(not StretchedViews.wants_other_form())
     arrays = [array(a) for a in args]
-    # NumPy's stretched results can be written, with a warning. The primitive's cannot.
-    need(len({a.known_shape for a in arrays}) == 1 and None not in arrays[0].known_shape)
-    return tuple(arrays)
+    sizes = broadcast_sizes([a.shape for a in arrays])
+
+    def fitted(a: Any) -> Any:
+        fits = a.ndim == len(sizes) and all_equal(a.shape, sizes)
+        return branch(fits, lambda: a, lambda: StretchedViews.note(stretched(a, sizes)))
+
+    return tuple(map(fitted, arrays))
 
 
 @rule(np.flip)

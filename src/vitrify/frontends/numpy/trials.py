@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.frontends.numpy.conversion import item_type, leaves, supported
+from vitrify.frontends.numpy.conversion import item_type, leaves
 from vitrify.ir import OBJECT, ArrayType, NumericType, ScalarType, type_of
 from vitrify.staging.library import Forecast
 from vitrify.staging.values import Staged, StagedList
@@ -116,8 +116,7 @@ def _describe(outcome: Any) -> Any:
         return _rebuilt(outcome, map(_describe, outcome))
     kind = type_of(outcome)
     if isinstance(kind, ArrayType):
-        is_plain = kind.dtype.type is supported(kind.dtype).type
-        return ArrayType(kind.dtype, (None,) * len(kind.shape)) if is_plain else OBJECT
+        return ArrayType(kind.dtype, (None,) * len(kind.shape))
     return kind
 
 

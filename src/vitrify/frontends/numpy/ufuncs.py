@@ -31,8 +31,9 @@ from vitrify.frontends.numpy.conversion import (
     supported,
     weak_element,
 )
-from vitrify.frontends.numpy.operand import elementwise, emit, equal, known
-from vitrify.frontends.numpy.registry import RULES, Rule, need
+from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, emit, equal, known
+from vitrify.frontends.numpy.provenance import is_in_c_order, is_new_memory, viewed_array
+from vitrify.frontends.numpy.registry import RULES, Rule, need, xp
 from vitrify.ir import DType
 from vitrify.staging.library import Unsupported
 
@@ -114,6 +115,30 @@ def _power(base: Any, exponent: Any) -> Any:
     # One exponent for all elements takes NumPy's shortcut, which differs at -inf and at -0.0.
     is_shared = not exponent.ndim or equal(exponent.size, 1) & (base.size > 1)
     return select(equal(exponent, 0.5) & is_shared, elementwise("sqrt", strong(base)), result)
+
+
+def _refuse_unsettled_roots(base: Any, exponent: Any, result: Any) -> None:
+    """Where an exponent of one half is broadcast, the lengths of NumPy's inner loops decide."""
+    if is_big_int(base) or is_big_int(exponent) or not exponent.ndim:
+        return
+    if not base.kind == exponent.kind == result.kind == "f":
+        return
+    if known(base) not in (None, 0, -math.inf) or not _may_be_half(exponent):
+        return
+    memory = viewed_array(exponent.value)
+    has_no_repeats = is_in_c_order(memory) or is_new_memory(memory)
+    is_spread = exponent.size < result.size if has_no_repeats else True
+    is_settled = equal(exponent.size, 1) & (base.size > 1)
+
+    def require_other_bases() -> None:
+        is_odd = equal(base, -math.inf) | (equal(base, 0) & xp.signbit(base))
+        check_or_refuse(
+            ~xp.any(is_odd & equal(exponent, 0.5)),
+            "For -0.0 or -inf to a broadcast power of 0.5, NumPy's result varies with the sizes.",
+            "Give the exponent the shape of the result, as a copy, or use np.sqrt.",
+        )
+
+    branch(is_spread & equal(is_settled, False), require_other_bases, lambda: None)
 
 
 def _may_be_half(exponent: Any) -> bool:
@@ -255,6 +280,9 @@ def call_ufunc(
         result = _run_loop(ufunc, inputs, outputs, dtype_argument(dtype), casting)
         # A negative exponent would raise even where the mask leaves it out.
         need(mask is None or ufunc is not np.power or result.kind != "i")
+        if ufunc is np.power:
+            base, exponent = inputs
+            _refuse_unsettled_roots(base, exponent, result if targets[0] is None else targets[0])
     return result if targets[0] is None else write_result(targets[0], result, mask)
 
 

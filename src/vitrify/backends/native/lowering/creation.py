@@ -15,6 +15,7 @@ from vitrify.backends.native.llvm import FALSE, I64, PTR, TRUE, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.tensors import (
+    ONE,
     ZERO,
     Array,
     Computed,
@@ -73,6 +74,21 @@ def full(lowering: Lowering, node: Node, value: Element, *shape: Value) -> Tenso
 def empty_like(lowering: Lowering, node: Node, prototype: Tensor) -> Array:
     layout = _layout_like(lowering.frame, array(node.result).dtype, prototype)
     return lowering.allocate(node.result, prototype.shape, layout)
+
+
+@lowers(ops.EMPTY_AS)
+def empty_as(lowering: Lowering, node: Node, *operands: Tensor | Value) -> Array:
+    frame, dtype = lowering.frame, array(node.result).dtype
+    models = [operand for operand in operands if isinstance(operand, Tensor)]
+    shape = tuple(operand for operand in operands if isinstance(operand, Value))
+    require_possible(frame, dtype, shape)
+    if node.attributes["order"] == "A":
+        layout = layouts.by_flags(frame.f, shape, dtype.itemsize, models[0])
+    else:
+        rank, padded = len(shape), shape + (ONE,) * (models[0].rank - len(shape))
+        strides, order, _ = layouts.like_ufunc(frame, padded, dtype.itemsize, models)
+        layout = Layout(strides[:rank], order and tuple(a for a in order if a < rank), dense=True)
+    return lowering.allocate(node.result, shape, layout)
 
 
 @lowers(ops.FULL_LIKE)

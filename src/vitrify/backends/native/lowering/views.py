@@ -44,6 +44,13 @@ def size(lowering: Lowering, node: Node, source: Tensor) -> Value:
     return lowering.frame.ranges.note(source.shape[node.attributes["axis"]], 0, INT_MAX)
 
 
+@lowers(ops.HAS_FLAG)
+def has_flag(lowering: Lowering, node: Node, source: Array) -> Value:
+    if node.attributes["flag"] == "writeable":
+        return source.flags & WRITEABLE != 0
+    return layouts.is_contiguous(source, fortran=True)
+
+
 @lowers(ops.INDEX)
 def index(lowering: Lowering, node: Node, source: Tensor, *operands: Value) -> Tensor:
     frame = lowering.frame
@@ -166,10 +173,8 @@ def contiguous(lowering: Lowering, node: Node, source: Array) -> Array:
     if source.is_c_contiguous:
         return source
     frame, escapes = lowering.frame, lowering.memory.escapes(node.result)
-    layout, already = layouts.dense(source.shape, source.dtype.itemsize), TRUE
-    for length, stride, wanted in zip(source.shape, source.strides, layout.strides, strict=True):
-        already &= (length == 1) | (stride == wanted)
-    already |= product(source.shape) == 0
+    layout = layouts.dense(source.shape, source.dtype.itemsize)
+    already = layouts.is_contiguous(source)
     result = either(frame, already, lambda: source, lambda: c_copy(frame, source, escapes=escapes))
     return replace(result, layout=layout, distinct=True)
 

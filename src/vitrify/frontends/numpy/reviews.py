@@ -1,0 +1,138 @@
+"""Rules whose form depends on what later code does with their result.
+
+Such a rule stages its usual form and notes the result here. Once the whole function is staged, a
+review follows that result to its uses. If another form suits them, staging starts again.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.ir import ArrayType, Effect, Node, Region, Value
+from vitrify.staging.trace import Site, current
+from vitrify.staging.values import Staged
+
+_HAND_OUT = (ops.HOST, ops.BOX, ops.LIST_APPEND, ops.LIST_SET, ops.HAS_FLAG)
+
+# What these give for an empty float64 array is an array again, or says nothing of its dtype.
+_TAKE_ANY_DTYPE = (
+    *(len, np.shape, np.size, np.ndim, np.mean, np.ndarray.mean, np.ndarray.astype),
+    *(np.ndarray.copy, np.ndarray.reshape, np.ndarray.ravel, np.cumsum, np.ndarray.cumsum),
+    *(operator.add, operator.sub, operator.mul, operator.truediv),
+)
+
+
+class _Uses:
+    def __init__(self, body: Region) -> None:
+        from vitrify.passes.kinds import merges  # Most programs have nothing to review.
+
+        self.nodes: defaultdict[Value, list[Node]] = defaultdict(list)
+        self.merged: defaultdict[Value, list[Value]] = defaultdict(list)
+        for node in body.walk():
+            for value in node.operands:
+                self.nodes[value].append(node)
+            for merged, sources in merges(node) if node.regions else ():
+                for source in sources:
+                    self.merged[source].append(merged)
+
+    def follow(self, values: Iterable[Value], passes_on: Callable[[Node], bool]) -> set[Value]:
+        """These values, and all that branches, loops and the chosen nodes make of them."""
+        found, pending = set(), list(values)
+        while pending:
+            if (value := pending.pop()) not in found:
+                found.add(value)
+                pending += self.merged[value]
+                onward = (node for node in self.nodes[value] if not node.regions)
+                pending += [result for node in filter(passes_on, onward) for result in node.results]
+        return found
+
+
+class _Review:
+    def __init__(self) -> None:
+        self.results: defaultdict[Site, list[Value]] = defaultdict(list)
+
+    @classmethod
+    def wants_other_form(cls) -> bool:
+        """For the call that is being staged."""
+        trace = current()
+        return (cls.__name__, trace.place.site) in trace.facts.run_time
+
+    @classmethod
+    def note(cls, result: Staged) -> Any:
+        trace = current()
+        review = trace.reviews.setdefault(cls, cls())
+        review.results[trace.place.site].append(result.value)
+        return result
+
+    def __call__(self, body: Region) -> None:
+        trace = current()
+        if trace.stale:
+            return
+        uses = _Uses(body)
+        for site, results in self.results.items():
+            if self.suits_other_form(results, uses, body):
+                trace.facts.run_time.add((type(self).__name__, site))
+                trace.stale = True
+
+    def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
+        raise NotImplementedError
+
+
+class StretchedViews(_Review):
+    """NumPy's views from `np.broadcast_arrays` can be written, with a warning. Ours cannot.
+
+    So the call is left to NumPy if one is written, or Python gets to see it.
+    """
+
+    def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
+        views = uses.follow(results, lambda node: Effect.ALIASES in node.op.effects)
+        return not views.isdisjoint(body.results or ()) or any(
+            node.op in _HAND_OUT or (Effect.WRITES in node.op.effects and node.operands[0] is view)
+            for view in views
+            for node in uses.nodes[view]
+        )
+
+
+class ArraysOfLists(_Review):
+    """An empty list gives a float64 array, whatever its items would have been.
+
+    The usual form refuses that at run time. The other gives either array, and so suits only uses
+    that take no number from it: one from either of two dtypes would get their common one.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.looked_at: set[Value] = set()
+
+    @classmethod
+    def note_call(cls, function: Any, given: Iterable[Any]) -> None:
+        """A call can depend on a dtype and leave no node that shows it."""
+        if (review := current().reviews.get(cls)) is None:
+            return
+        arguments = list(given)
+        asks_for_sizes = function is getattr and arguments[1] in ("shape", "size", "ndim")
+        if not (asks_for_sizes or any(function is known for known in _TAKE_ANY_DTYPE)):
+            review.looked_at.update(item.value for item in arguments if isinstance(item, Staged))
+
+    def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
+        arrays = uses.follow(results, _keeps_dtypes_apart)
+        return self.looked_at.isdisjoint(arrays) and all(
+            node.op is ops.SIZE or (not node.regions and _gives_array(node))
+            for array in arrays
+            for node in uses.nodes[array]
+        )
+
+
+def _gives_array(node: Node) -> bool:
+    is_plain = node.op not in _HAND_OUT and len(node.results) == 1
+    return is_plain and isinstance(node.result.type, ArrayType)
+
+
+def _keeps_dtypes_apart(node: Node) -> bool:
+    return _gives_array(node) and getattr(node.result.type, "dtype", None) != np.float64
