@@ -12,8 +12,8 @@ from typing import TypeAlias
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import Builder, Constant, Node, ScalarType, Value
-from vitrify.ops.rules import array, numeric
+from vitrify.ir import Builder, Constant, Node, ScalarType, ShapedType, Value
+from vitrify.ops.rules import numeric
 from vitrify.passes.kinds import ELEMENTWISE
 from vitrify.passes.rewriter import value_key
 
@@ -57,7 +57,8 @@ def known_size(builder: Builder, node: Node, operands: list[Value]) -> Value | N
     """`size(x: f64[3], 0)` is `3`."""
     if node.op is not ops.SIZE:
         return None
-    size = array(operands[0]).shape[node.attributes["axis"]]
+    assert isinstance(operands[0].type, ShapedType)
+    size = operands[0].type.shape[node.attributes["axis"]]
     return None if size is None else Constant(size)
 
 

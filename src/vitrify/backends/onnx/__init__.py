@@ -11,13 +11,15 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from vitrify import ops
 from vitrify.backends.onnx.results import output_values
 from vitrify.backends.onnx.rules import RULES
-from vitrify.backends.onnx.sharing import Sharing
+from vitrify.backends.onnx.sharing import Sharing, written_operands
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import IR_VERSION, OPSET, Tensor, Writer, value_info
-from vitrify.ir import ArrayType, Graph, ListType, ObjectType, Value
+from vitrify.ir import Graph, ListType, ObjectType, ShapedType, TensorType, Value
 from vitrify.location import Location
+from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.contiguity import promising_c_order
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.simplify import simplify
@@ -32,8 +34,8 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     if graph.body.results is None:
         writer.location = graph.body.nodes[-1].location
         writer.refuse("The function always raises for such arguments.", "Export it for others.")
-    sharing = Sharing(graph)
-    t = Translator(writer, sharing, RULES)
+    inputs = dict(zip(graph.body.parameters, ports.inputs, strict=True))
+    t = _translator(writer, graph, inputs)
     model = helper.make_model(
         helper.make_graph([], graph.name, [], []),
         ir_version=IR_VERSION,
@@ -41,7 +43,6 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
         producer_name="vitrify",
         producer_version=importlib.metadata.version("vitrify"),
     )
-    inputs = dict(zip(graph.body.parameters, ports.inputs, strict=True))
     used = _used_values(graph)
     for value, port in inputs.items():
         if value in used or (port.is_argument and not isinstance(value.type, ObjectType)):
@@ -52,7 +53,7 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     writer.location = ports.returned_at
     results = list(output_values(t, ports.result, graph.body.results))
     names = ["output"] if len(results) == 1 else [f"output_{i}" for i in range(len(results))]
-    for value in sharing.written_inputs:
+    for value in t.sharing.written_inputs:
         _check_is_argument(t, graph, value, inputs[value])
         results, names = [*results, value], [*names, f"{inputs[value].name}_final"]
     if not results:
@@ -66,6 +67,18 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     model.graph.node.extend(writer.nodes)
     _warn_of_missing_kernels(writer)
     return model
+
+
+def _translator(writer: Writer, graph: Graph, inputs: dict[Value, Port]) -> Translator:
+    if not uses_tensors(graph):
+        return Translator(writer, Sharing(graph), RULES)
+    if importlib.util.find_spec("onnxscript") is None:
+        raise ImportError("exporting PyTorch code to ONNX needs vitrify's `torch` extra")
+    from vitrify.backends.onnx.aten import CallRule
+
+    captured = {v: port.captured for v, port in inputs.items() if isinstance(v.type, TensorType)}
+    strided = [v for v, held in captured.items() if held is not None and not held.is_contiguous()]
+    return Translator(writer, Sharing(graph, strided), RULES | {ops.ATEN: CallRule(captured)})
 
 
 def _used_values(graph: Graph) -> dict[Value, Location | None]:
@@ -92,6 +105,10 @@ def _add_input(t: Translator, graph: onnx.GraphProto, value: Value, port: Port) 
         sizes = enumerate(port.shape)
         shape = [f"{port.name}_size_{axis}" if size is None else size for axis, size in sizes]
         graph.input.append(value_info(port.name, dtype, shape))
+    elif isinstance(value.type, TensorType):
+        from vitrify.backends.onnx.aten import to_array
+
+        graph.initializer.append(numpy_helper.from_array(to_array(port.captured), port.name))
     else:
         graph.initializer.append(numpy_helper.from_array(np.asarray(port.captured), port.name))
     t.define(value, Tensor(t.writer, port.name, dtype))
@@ -101,8 +118,8 @@ def _check_is_argument(t: Translator, graph: Graph, value: Value, port: Port) ->
     if port.is_argument:
         return
     family = t.sharing.family(value)
-    writes = (n for n in graph.body.walk() if n.operands and not n.results and not n.regions)
-    node = next((n for n in writes if t.sharing.root(n.operands[0]) in family), None)
+    writes = ((n, target) for n in graph.body.walk() for target in written_operands(n))
+    node = next((n for n, target in writes if t.sharing.root(target) in family), None)
     t.writer.location = node.location if node else t.writer.location
     t.writer.refuse(
         f"This writes to `{port.name}`, and a model keeps nothing from one run to the next.",
@@ -121,7 +138,7 @@ def _add_output(t: Translator, graph: onnx.GraphProto, value: Value, name: str) 
         tensor = tensor.reshape(tensor.shape + t.token.tensor)
     t.writer.node("Identity", [tensor], [name])
     if isinstance(kind, ListType):
-        shape = kind.item.shape if isinstance(kind.item, ArrayType) else (None,)
+        shape = kind.item.shape if isinstance(kind.item, ShapedType) else (None,)
     else:
         shape = getattr(kind, "shape", ())
     graph.output.append(value_info(name, dtype, shape, tensor.is_sequence))

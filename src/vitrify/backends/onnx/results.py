@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from vitrify import ir
 from vitrify.backends.onnx.translator import Translator
-from vitrify.ir import ArrayType, Constant, Value
+from vitrify.ir import Constant, ShapedType, Value
 from vitrify.staging import templates
 
 
@@ -57,4 +57,4 @@ def _usual_option(
 
 
 def _has_elements(value: Value) -> bool:
-    return isinstance(value.type, ArrayType) and 0 not in value.type.shape
+    return isinstance(value.type, ShapedType) and 0 not in value.type.shape

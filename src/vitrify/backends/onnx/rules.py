@@ -204,7 +204,7 @@ def _coordinates(indices: list[Tensor]) -> Tensor:
     return columns[0].op("Concat", *columns[1:], axis=-1)
 
 
-def _gather(source: Tensor, indices: list[Tensor]) -> Tensor:
+def gather(source: Tensor, indices: list[Tensor]) -> Tensor:
     if len(indices) == 1:
         return source.op("Gather", indices[0])
     return source.op("GatherND", _coordinates(indices))
@@ -218,7 +218,7 @@ def _load(t: Translator, node: Node) -> Tensor:
 
 @rule(ops.GATHER)
 def _gather_rule(t: Translator, node: Node) -> Tensor:
-    return _gather(t.tensor(node.operands[0]), _operands(t, node, 1))
+    return gather(t.tensor(node.operands[0]), _operands(t, node, 1))
 
 
 @rule(ops.STORE)
@@ -242,7 +242,7 @@ def _assign(t: Translator, node: Node) -> None:
 @rule(ops.SCATTER)
 def _scatter(t: Translator, node: Node, combine: str | None) -> None:
     target = writable(t, node.operands[0])
-    positions = _gather(target.flat_positions(), _operands(t, node, 2))
+    positions = gather(target.flat_positions(), _operands(t, node, 2))
     values = _stretched(t, node.operands[1], positions.shape, (None,) * 64)
     if values.dtype == BOOL and combine:
         combine = "add" if combine in ("add", "maximum") else "multiply"
@@ -419,10 +419,14 @@ def _list_pop(t: Translator, node: Node) -> None:
 
 @rule(ops.LIST_JOIN)
 def _list_join(t: Translator, node: Node, axis: int, stack: bool) -> Tensor:
-    items = t.tensor(node.operands[0])
+    return joined_list(t, node.operands[0], axis, stack)
+
+
+def joined_list(t: Translator, value: Value, axis: int, stack: bool) -> Tensor:
+    items = t.tensor(value)
     t.fail_if(_length(items).equals(0), "ValueError")
     if not items.is_sequence:
         return items
     joined = items.op("ConcatFromSequence", axis=axis, new_axis=int(stack))
-    pool = t.pool_of(node.operands[0])
+    pool = t.pool_of(value)
     return joined if pool is None else pool.tensor.op("Gather", joined)

@@ -16,9 +16,8 @@ from onnx import helper
 from vitrify import ops
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
 from vitrify.backends.onnx.sharing import Sharing, is_reference, written_operands
-from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer
+from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer, dtype_named
 from vitrify.ir import (
-    ArrayType,
     Constant,
     DType,
     ListType,
@@ -26,6 +25,7 @@ from vitrify.ir import (
     ObjectType,
     Op,
     Region,
+    ShapedType,
     Undefined,
     Value,
 )
@@ -57,12 +57,12 @@ class Translator:
                 "ONNX cannot hold this Python object.",
                 "Keep to arrays and numbers of bool, integer, float32 or float64 dtypes.",
             )
-        if kind.dtype.kind == "c":
+        if "complex" in str(kind.dtype):
             self.writer.refuse(
                 "ONNX has no arithmetic on complex numbers.",
                 "Keep the real and imaginary parts in two arrays.",
             )
-        return kind.dtype
+        return dtype_named(kind.dtype)
 
     def pool_of(self, value: Value) -> Buffer | None:
         representative = self.sharing.pools.get(self.sharing.root(value))
@@ -89,15 +89,15 @@ class Translator:
     def placeholder(self, value: Value) -> Tensor:
         """A scalar zero, an empty array or an empty list."""
         kind, dtype = value.type, I64 if self.pool_of(value) else self.dtype_of(value)
-        if isinstance(kind, ListType) and isinstance(kind.item, ArrayType):
+        if isinstance(kind, ListType) and isinstance(kind.item, ShapedType):
             code = helper.np_dtype_to_tensor_dtype(dtype)
             self.writer.node("SequenceEmpty", [], [name := self.writer.name("list")], dtype=code)
             return Tensor(self.writer, name, dtype, is_sequence=True)
-        rank = len(kind.shape) if isinstance(kind, ArrayType) else isinstance(kind, ListType)
+        rank = len(kind.shape) if isinstance(kind, ShapedType) else isinstance(kind, ListType)
         return self.writer.constant(np.zeros((0,) * rank), dtype)
 
     def receive(self, value: Value, handle: Tensor) -> None:
-        pool = self.pool_of(value) if isinstance(value.type, ArrayType) else None
+        pool = self.pool_of(value) if isinstance(value.type, ShapedType) else None
         if pool is not None:
             self.values[value] = Reference(pool, positions=handle)
         else:
@@ -105,7 +105,7 @@ class Translator:
 
     def define(self, value: Value, tensor: Tensor) -> None:
         """Name a newly computed tensor."""
-        pool = self.pool_of(value) if isinstance(value.type, ArrayType) else None
+        pool = self.pool_of(value) if isinstance(value.type, ShapedType) else None
         if pool is None:
             self.receive(value, tensor)
         else:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import onnx
@@ -20,10 +21,17 @@ from vitrify.location import Location
 OPSET = 21
 IR_VERSION = 10
 
-BOOL, I64, U64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.uint64)
+BOOL, I64 = np.dtype(np.bool_), np.dtype(np.int64)
+U8, U64 = np.dtype(np.uint8), np.dtype(np.uint64)
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+_T = TypeVar("_T")
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "IsNaN", "IsInf")
 _POSITIONS = ("Shape", "Size", "NonZero", "ArgMax", "ArgMin", "SequenceLength")
+
+
+def dtype_named(dtype: object) -> DType:
+    """NumPy's dtype for one of PyTorch's. ONNX has taught NumPy the names it lacked."""
+    return np.dtype(str(dtype).removeprefix("torch."))
 
 
 def _binary(op_type: str, swapped: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -74,7 +82,7 @@ class Tensor:
 
     @property
     def shape(self) -> Tensor:
-        return self.op("Shape")
+        return self.writer.once(("Shape", self.name), lambda: self.op("Shape"))
 
     def size(self, axis: int) -> Tensor:
         return self.shape.op("Gather", axis)
@@ -114,6 +122,7 @@ class Writer:
         self.location: Location | None = None
         self.first_uses: dict[tuple[str, DType], Location | None] = {}
         self._constants: dict[Any, Tensor] = {}
+        self._in_scope: ChainMap[Hashable, Any] = ChainMap()
         self._taken = set(taken_names)
         self._numbers = itertools.count()
 
@@ -178,10 +187,18 @@ class Writer:
     @contextmanager
     def nested(self) -> Iterator[list[onnx.NodeProto]]:
         outer, self.nodes = self.nodes, []
+        self._in_scope = self._in_scope.new_child()
         try:
             yield self.nodes
         finally:
-            self.nodes = outer
+            self.nodes, self._in_scope = outer, self._in_scope.parents
+
+    def once(self, key: Hashable, write: Callable[[], _T]) -> _T:
+        """What `write` gives, unless this graph or one around it has that already."""
+        if key not in self._in_scope:
+            self._in_scope[key] = write()
+        found: _T = self._in_scope[key]
+        return found
 
     def parameter(self, model: Tensor) -> Tensor:
         return Tensor(self, self.name("carried"), model.dtype, model.is_sequence)

@@ -27,6 +27,10 @@ function_modes: Any = torch.overrides._get_current_function_mode_stack
 check: Any = torch._check
 call_module: Any = torch.nn.Module._wrapped_call_impl
 AUTOCAST_FIELDS = ("device", "fast_dtype", "_enabled", "_cache_enabled")
+to_copy: Any = torch.ops.aten._to_copy.default
+local_scalar: Any = torch.ops.aten._local_scalar_dense.default
+assert_async: Any = torch.ops.aten._assert_async.msg
+symbolic_tensor: Any = torch._refs.tensor
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 
 _LAZY = {
@@ -39,6 +43,18 @@ _LAZY = {
     "TorchDispatchMode": "torch.utils._python_dispatch",
     "_disable_current_modes": "torch.utils._python_dispatch",
     "enable_python_dispatcher": "torch._dispatch.python",
+}
+# For the ONNX exporter.
+_LAZY |= {
+    "ConstantSource": "torch._dynamo.source",
+    "DimDynamic": "torch.fx.experimental.symbolic_shapes",
+    "FakeTensor": "torch._subclasses.fake_tensor",
+    "ONNXRegistry": "torch.onnx._internal.exporter._registration",
+    "OpRecorder": "torch.onnx._internal.exporter._building",
+    "SymbolicTensor": "torch.onnx._internal.exporter._tensors",
+    "TypePromotionTable": "torch.onnx._internal.fx.passes.type_promotion",
+    "decomposition_table": "torch._decomp",
+    "find_compatible_op_overload": "torch.onnx._internal.fx.passes.type_promotion",
 }
 
 

@@ -1,0 +1,204 @@
+"""The rule for `ops.ATEN`: replays a call's steps on the translator's references.
+
+A view stays a function of its buffer, and a write assigns that buffer, just as for NumPy's arrays.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from vitrify.backends.onnx.aten import corrections, questions, sizes, torchlib
+from vitrify.backends.onnx.aten.recording import record
+from vitrify.backends.onnx.aten.steps import (
+    Assume,
+    Inexpressible,
+    Number,
+    Operand,
+    Place,
+    Recipe,
+    Step,
+    Write,
+    leaves,
+    map_leaves,
+)
+from vitrify.backends.onnx.memory import Buffer, Reference
+from vitrify.backends.onnx.sharing import is_reference
+from vitrify.backends.onnx.translator import Translator
+from vitrify.backends.onnx.writer import F32, Tensor, dtype_named
+from vitrify.ir import Constant, ListType, Node, Value
+from vitrify.ops.aten import internals
+from vitrify.ops.tensors import Form, Slot, TensorCall, substitute
+
+
+class CallRule:
+    """One export's rule. Layers repeat, so it remembers recipes and their translations."""
+
+    def __init__(self, captured: dict[Value, Any]) -> None:
+        self.captured = captured
+        self.recipes: dict[Any, Recipe] = {}
+        self.fragments: dict[Any, torchlib.Fragment] = {}
+
+    def __call__(self, t: Translator, node: Node, call: TensorCall) -> Any:
+        try:
+            if (answer := questions.answer(t, node, call, self.captured)) is not None:
+                return answer
+            if any(isinstance(operand.type, ListType) for operand in node.operands):
+                return questions.joined(t, node, call)
+            return self._replay(t, node, call)
+        except Inexpressible as error:
+            cause = f": {error}" if error.args else ""
+            t.writer.refuse(
+                f"ONNX cannot express this call of {call.outcome.name}{cause}.",
+                "Give the sizes in the InputSpec, write it with other operations, "
+                "or do it outside the model.",
+            )
+
+    def _recipe(self, node: Node, call: TensorCall) -> Recipe:
+        def filled(slot: Slot) -> Any:
+            operand = node.operands[slot.index]
+            return operand.value if isinstance(operand, Constant) else slot
+
+        form = Form(call.form.function, *substitute((call.form.args, call.form.kwargs), filled))
+        casts = [mode for mode in node.origin.modes if mode.manager is torch.autocast]
+        key = form.key, call.sketches, repr(casts), bool(call.outcome.results)
+        if key not in self.recipes:
+            self.recipes[key] = record(form, call.sketches, call.outcome, casts)
+        return self.recipes[key]
+
+    def _replay(self, t: Translator, node: Node, call: TensorCall) -> list[Tensor | Reference]:
+        replay = _Replay(t, self._recipe(node, call), self.fragments)
+        for place, operand in zip(replay.recipe.operands, node.operands, strict=True):
+            if is_reference(operand):
+                replay.references[place] = t.reference(operand)
+            else:
+                replay.define(place, t.tensor(operand))
+        for step in replay.recipe.steps:
+            replay.run(step)
+        if len(replay.recipe.results) != len(node.results):
+            raise Inexpressible
+        made = map(replay.reference, replay.recipe.results)
+        results = [_result(t, *pair) for pair in zip(node.results, made, strict=True)]
+        if not call.outcome.is_proven:
+            for value, result in zip(node.results, results, strict=True):
+                _check_sizes(t, value, result if isinstance(result, Tensor) else result.read())
+        return results
+
+
+def _result(t: Translator, value: Value, made: Reference) -> Tensor | Reference:
+    root = t.sharing.root(value)
+    if root is value or not (t.sharing.is_ever_written(value) or t.pool_of(value)):
+        tensor = made.read()
+        # Ops that autocast reaches only through their parts are computed in the wider dtype.
+        if tensor.dtype != t.dtype_of(value) and tensor.dtype.kind not in "fV":
+            raise Inexpressible
+        return tensor
+    if made.buffer is not t.reference(root).buffer:
+        raise Inexpressible("it gives a view that is written later")
+    return made
+
+
+def _check_sizes(t: Translator, value: Value, tensor: Tensor) -> None:
+    """Its type comes from examples, and later steps rely on it."""
+    known = {axis: n for axis, n in enumerate(getattr(value.type, "shape", ())) if n is not None}
+    if known:
+        found = tensor.shape.op("Gather", list(known))
+        t.fail_if((~found.equals(list(known.values()))).any(), "an unexpected size")
+
+
+class _Replay:
+    def __init__(self, t: Translator, recipe: Recipe, fragments: dict[Any, Any]) -> None:
+        self.t, self.recipe, self.fragments = t, recipe, fragments
+        self.references: dict[Place, Reference] = {}
+
+    def define(self, place: Place, tensor: Tensor) -> None:
+        self.references[place] = Reference(Buffer(tensor.cast(dtype_named(place.dtype))))
+
+    def reference(self, place: Place) -> Reference:
+        if place not in self.references:
+            self.define(place, self.t.writer.constant(place.contents, place.contents.dtype))
+        return self.references[place]
+
+    def symbol(self, symbol: Any) -> Tensor:
+        if symbol not in self.recipe.symbols:
+            raise Inexpressible
+        place, axis = self.recipe.symbols[symbol]
+        reference = self.reference(place)
+        return reference.read() if axis is None else reference.handle().size(axis)
+
+    def argument(self, leaf: Any) -> Any:
+        if isinstance(leaf, Place):
+            return _operand(self.reference(leaf).read(), leaf.shape)
+        if isinstance(leaf, Number):
+            number = sizes.evaluate(self.t.writer, leaf.expression, self.symbol)
+            return _operand(number.cast(dtype_named(leaf.dtype)), ())
+        return leaf
+
+    def run(self, step: Step | Write | Assume) -> None:
+        if isinstance(step, Assume):
+            holds = sizes.evaluate(self.t.writer, step.condition, self.symbol)
+            self.t.fail_if(~holds, f"sizes for which not {step.condition}")
+        elif isinstance(step, Write):
+            self.write(step.target, step.value)
+        elif step.is_view:
+            self.view(step)
+        else:
+            args, kwargs = map_leaves((step.args, step.kwargs), self.argument)
+            for place, tensor in zip(step.results, self.lower(step, args, kwargs), strict=False):
+                if place is not None:
+                    self.define(place, tensor)
+
+    def write(self, target: Place, value: Place) -> None:
+        reference, tensor = self.reference(target), self.reference(value).read()
+        if None in target.shape:  # The pure form would let another operand stretch the target.
+            self.t.fail_if((~tensor.shape.equals(reference.handle().shape)).any(), "RuntimeError")
+        reference.write(tensor.cast(dtype_named(target.dtype)))
+
+    def view(self, step: Step) -> None:
+        source = step.args[0]
+        args, kwargs = map_leaves((step.args[1:], step.kwargs), self.argument)
+        writer = self.t.writer
+
+        def views_of(x: Tensor) -> list[Tensor]:
+            operand = _operand(x, source.shape)
+            return writer.once(
+                (views_of, x.name), lambda: self.lower(step, (operand, *args), kwargs)
+            )
+
+        for index, place in enumerate(step.results):
+            if place is None or place.dtype != source.dtype:
+                raise Inexpressible("it reads a tensor's bytes as another dtype")
+            viewed = self.reference(source).view(lambda x, i=index: views_of(x)[i])  # type: ignore[misc]
+            viewed.handle()  # A bad index fails the run even if nothing reads the view.
+            self.references[place] = viewed
+
+    def lower(self, step: Step, args: Any, kwargs: Any) -> list[Tensor]:
+        if not step.is_view and step.op not in corrections.MOVE_ELEMENTS:
+            args, kwargs = map_leaves((args, kwargs), _widened)
+        if rule := corrections.RULES.get(step.op):
+            made = rule(corrections.Site(self.t, step), *_positional(step.op, args, kwargs))
+            if made is not NotImplemented:
+                return made if isinstance(made, list) else [made]
+        tensors = (leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Operand))
+        key = step, tuple(tensor.dtype for tensor in tensors)
+        if key not in self.fragments:
+            self.fragments[key] = torchlib.translate(step.op, args, kwargs, len(step.results))
+        return torchlib.splice(self.t.writer, self.fragments[key], (args, kwargs))
+
+
+def _operand(tensor: Tensor, known: tuple[int | None, ...]) -> Operand:
+    return Operand(tensor.writer, tensor.name, tensor.dtype, sizes=known)
+
+
+def _widened(leaf: Any) -> Any:
+    """Few runtimes compute on bfloat16. PyTorch too works in float32, and rounds each result."""
+    if isinstance(leaf, Operand) and leaf.dtype.name == "bfloat16":
+        return replace(leaf, name=leaf.cast(F32).name, dtype=F32)
+    return torch.float32 if leaf is torch.bfloat16 else leaf
+
+
+def _positional(op: Any, args: Any, kwargs: Any) -> list[Any]:
+    rest = internals.schema_of(op).arguments[len(args) :]
+    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]

@@ -1,0 +1,98 @@
+"""Calls that fake tensors cannot make: those that give Python numbers, or take a staged list."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import torch
+
+from vitrify.backends.onnx.aten.steps import Inexpressible
+from vitrify.backends.onnx.elementwise import truth
+from vitrify.backends.onnx.rules import joined_list
+from vitrify.backends.onnx.translator import Translator
+from vitrify.backends.onnx.writer import BOOL, F64, I64, Tensor
+from vitrify.ir import ListType, Node, TensorType, Value
+from vitrify.ops.tensors import Slot, TensorCall
+
+
+def answer(t: Translator, node: Node, call: TensorCall, captured: dict[Value, Any]) -> Any:
+    """None if the call is no such question."""
+    name, function = call.outcome.name, call.form.function
+    if name in ("aten.item", "aten.is_nonzero"):
+        return _element(t, node.operands[0], node.result)
+    if function is operator.is_:
+        return t.writer.constant(_is_same(t, *node.operands), BOOL)
+    if function is getattr and call.form.args[1] == "requires_grad":
+        return t.writer.constant(_requires_grad(t, node, captured), BOOL)
+    if function is torch.Tensor.is_contiguous and not call.form.kwargs:
+        if not t.sharing.layouts.is_dense(node.operands[0]):
+            t.writer.refuse(
+                "This asks about a tensor's layout, which ONNX does not have.",
+                "Call .contiguous() without asking: it costs nothing if the tensor already is.",
+            )
+        return t.writer.constant(True, BOOL)
+    return None
+
+
+def _element(t: Translator, source: Value, result: Value) -> Tensor:
+    assert isinstance(source.type, TensorType)
+    element, dtype = t.tensor(source), t.dtype_of(result)
+    if source.type.shape:
+        element = element.reshape([])  # It fails unless there is just one.
+    if element.dtype in (BOOL, I64) and dtype == element.dtype:
+        return element
+    element = element.cast(F64 if source.type.dtype.is_floating_point else I64)
+    if dtype == I64 and element.dtype == F64:
+        t.fail_if(~(abs(element) < 2.0**63), "ValueError")
+    return truth(element) if dtype == BOOL else element
+
+
+def _is_same(t: Translator, left: Value, right: Value | None = None) -> bool:
+    if right is None or right is left:
+        return True
+    if t.sharing.root(left) in t.sharing.family(t.sharing.root(right)):
+        t.writer.refuse(
+            "This asks whether two tensors are one object, and ONNX has only their values.",
+            "Keep a flag that says which one was chosen.",
+        )
+    return False
+
+
+def _requires_grad(t: Translator, node: Node, captured: dict[Value, Any]) -> bool:
+    (tensor,) = node.operands
+    if tensor in captured:
+        return bool(getattr(captured[tensor], "requires_grad", False))
+    assert isinstance(tensor.type, TensorType)
+    learned = {value for value, held in captured.items() if getattr(held, "requires_grad", False)}
+    may_be_learned = not learned.isdisjoint(t.sharing.family(t.sharing.root(tensor)))
+    is_recorded = bool(learned) and torch.is_grad_enabled()
+    if tensor.type.dtype.is_floating_point and (may_be_learned or is_recorded):
+        t.writer.refuse(
+            "This asks whether a tensor has a gradient, and a model has none.",
+            "Export under `with torch.no_grad():`, or do without the question.",
+        )
+    return False
+
+
+_STACKING = ("aten.stack", "aten.tensor", "aten.as_tensor")
+_CONCATENATING = ("aten.cat", "aten.concat", "aten.concatenate")
+
+
+def joined(t: Translator, node: Node, call: TensorCall) -> Tensor:
+    name, (first, *rest) = call.outcome.name, call.form.args or (call.form.kwargs.get("tensors"),)
+    items, options = node.operands[0], call.form.kwargs
+    if type(first) is not Slot or len(node.operands) > 1:
+        raise Inexpressible(
+            "of a list whose length is decided at run time, it must be the only operand"
+        )
+    assert isinstance(items.type, ListType) and isinstance(node.result.type, TensorType)
+    rank, item_rank = len(node.result.type.shape), len(getattr(items.type.item, "shape", ()))
+    if name in ("aten.tensor", "aten.as_tensor") and not isinstance(items.type.item, TensorType):
+        return t.tensor(items)
+    axis = rest[0] if rest else options.get("dim", options.get("axis", 0))
+    if name == "aten.hstack" and rank == item_rank:
+        axis = int(rank > 1)
+    elif name not in (*_STACKING, *_CONCATENATING, "aten.vstack") or rank > item_rank + 1:
+        raise Inexpressible("a list whose length is decided at run time goes to stack or cat")
+    return joined_list(t, items, axis % rank, stack=rank > item_rank)

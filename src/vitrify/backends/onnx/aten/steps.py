@@ -1,0 +1,102 @@
+"""One call of PyTorch's as a list of steps, which hold no fake tensors and can be replayed.
+
+y[:, i] += 1    ->    a = select(y, 1, i);  b = add(a, 1);  write(a, b)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from vitrify.backends.onnx.writer import Tensor, dtype_named
+from vitrify.ir import Shape
+
+
+class Inexpressible(Exception):
+    """The message, if there is one, completes "ONNX cannot express this call: ..."."""
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A tensor within one call, or a number that is taken out of one."""
+
+    dtype: torch.dtype
+    shape: Shape
+    contents: Any = None  # an array, if it is a literal
+
+
+@dataclass(frozen=True)
+class Number:
+    """A SymPy expression in sizes and in the call's operands."""
+
+    expression: Any
+    dtype: torch.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """An ATen op whose arguments are places, numbers and constants. It writes nothing."""
+
+    op: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    results: tuple[Place | None, ...]
+    is_view: bool = False  # of its first argument
+
+
+@dataclass(frozen=True)
+class Write:
+    target: Place
+    value: Place
+
+
+@dataclass(frozen=True)
+class Assume:
+    """What the steps after this are right for. The run fails if it does not hold."""
+
+    condition: Any
+
+
+@dataclass
+class Recipe:
+    operands: list[Place | None] = field(default_factory=list)
+    symbols: dict[Any, tuple[Place, int | None]] = field(default_factory=dict)  # a size or a value
+    steps: list[Step | Write | Assume] = field(default_factory=list)
+    results: list[Place] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Operand(Tensor):
+    """A tensor with the sizes that are known of it."""
+
+    sizes: Shape = ()
+
+    @property
+    def rank(self) -> int:
+        return len(self.sizes)
+
+
+def map_leaves(nest: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(nest, list | tuple):
+        items = [map_leaves(item, function) for item in nest]
+        return items if isinstance(nest, list) else tuple(items)
+    if isinstance(nest, dict):
+        return {key: map_leaves(item, function) for key, item in nest.items()}
+    return function(nest)
+
+
+def leaves(nest: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(nest, found.append)
+    return found
+
+
+def to_array(tensor: torch.Tensor) -> np.ndarray[Any, Any]:
+    """By way of bytes, since PyTorch gives NumPy no bfloat16."""
+    flat = tensor.detach().cpu().resolve_neg().reshape(-1).contiguous()
+    raw = flat.view(torch.uint8).numpy() if flat.numel() else np.empty(0, np.uint8)
+    return raw.view(dtype_named(tensor.dtype)).reshape(tensor.shape)  # type: ignore[no-any-return]
