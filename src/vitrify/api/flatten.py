@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import io
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from types import FunctionType
 
@@ -97,8 +98,10 @@ def _flatten_part(node: Named | ast.Lambda, file: SourceFile, names: list[str] |
 
 
 def _function_of(target: object) -> FunctionType:
-    """The function behind decorators, a bound method or a callable object."""
+    """The function behind decorators, a bound method, a callable object or a PyTorch module."""
     function = inspect.unwrap(target) if callable(target) else target
+    if "torch" in sys.modules and isinstance(function, sys.modules["torch"].nn.Module):
+        function = inspect.unwrap(function.forward)
     function = getattr(function, "__func__", function)
     if callable(function) and not isinstance(function, FunctionType):
         function = inspect.unwrap(type(function).__call__)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import shutil
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from vitrify.api.entries import compile_graph
 from vitrify.api.program import Program
 from vitrify.inspection import report
 from vitrify.inspection.dataflow import trace_dataflow
@@ -14,11 +14,19 @@ from vitrify.inspection.drawing import draw_within
 from vitrify.inspection.durations import Profile
 from vitrify.inspection.explanation import Explanation
 from vitrify.inspection.frequency import OpFrequency, count_ops, count_pairs
-from vitrify.inspection.machine_code import fused_edges
+from vitrify.inspection.machine_code import MachineCode, OpByOp, fused_edges
+from vitrify.inspection.module_paths import ops_by_module
 from vitrify.inspection.program_tree import program_tree
+from vitrify.inspection.stopwatch import Stopwatch, device_clock
+from vitrify.inspection.tensor_explanation import TensorExplanation
+from vitrify.ir import ShapedType, Value
+from vitrify.ops.tensors import uses_tensors
 
 if TYPE_CHECKING:
-    from vitrify.backends.native.observation import Observation
+    from vitrify.backends.native.observation import Clocks, Observation
+
+
+Repeat = Callable[[Callable[..., Any]], object]
 
 
 class Text(str):
@@ -42,17 +50,30 @@ def observe(program: Program) -> Observation:
     return Observation(program._usual_graph)
 
 
+def _code(program: Program) -> MachineCode:
+    return OpByOp(program._graph) if uses_tensors(program._graph) else observe(program)
+
+
+def _captured(program: Program) -> list[Value]:
+    inputs = zip(program._graph.body.parameters, program._ports.inputs, strict=True)
+    return [v for v, port in inputs if not port.is_argument and isinstance(v.type, ShapedType)]
+
+
+def module_counts(program: Program) -> dict[str, int]:
+    """How many ops each submodule of a PyTorch module holds."""
+    return ops_by_module(trace_dataflow(program._graph))
+
+
 def fused_pairs(program: Program) -> dict[str, int]:
     """How many edges of each pair lie inside a kernel."""
-    return count_pairs(fused_edges(trace_dataflow(program._graph), observe(program)))
+    return count_pairs(fused_edges(trace_dataflow(program._graph), _code(program)))
 
 
 def tree(program: Program) -> Text:
-    graph, kernels = program._graph, {}
-    if program._is_optimized:
-        observed = observe(program)
-        graph, kernels = observed.graph, observed.kernels
-    expression = program_tree(graph, program.parameters, kernels)
+    code = _code(program) if program._is_optimized else OpByOp(program._graph)
+    names = {value.name for value in _captured(program)}
+    captured = [value for value in code.graph.body.parameters if value.name in names]
+    expression = program_tree(code.graph, captured, code.kernels)
     return Text(draw_within(expression, shutil.get_terminal_size().columns))
 
 
@@ -61,7 +82,13 @@ def _explanation(program: Program, observed: Observation) -> Explanation:
     return Explanation(program._graph, observed, program._constants, not program._is_loaded)
 
 
+def _tensor_explanation(program: Program) -> TensorExplanation:
+    return TensorExplanation(program._graph, program._constants, _captured(program))
+
+
 def explain(program: Program) -> Text:
+    if uses_tensors(program._graph):
+        return Text(_tensor_explanation(program))
     return Text(_explanation(program, observe(program)))
 
 
@@ -69,22 +96,36 @@ def notebook_view(program: Program) -> str:
     return report.notebook_view(program._graph)
 
 
-def report_page(program: Program, repeat: Callable[[Callable[..., Any]], object] | None) -> str:
+def report_page(program: Program, repeat: Repeat | None) -> str:
     """`repeat` calls the function that it is given, with the program's arguments, once or more."""
+    if uses_tensors(program._graph):
+        return _tensor_report(program, repeat)
     observed = observe(program)
-    explanation = _explanation(program, observed)
+    profile = _profile(program, *observed.with_clocks(), repeat) if repeat else None
+    return report.page(_explanation(program, observed), profile)
+
+
+def _tensor_report(program: Program, repeat: Repeat | None) -> str:
+    explanation = _tensor_explanation(program)
     if repeat is None:
         return report.page(explanation, None)
-    native, clocks = observed.with_clocks()
-    entry = program._entry.bind(native, program._call_otherwise)
-    runs = []
+    stopwatch = Stopwatch(program._graph, explanation.working_nodes)
+    run = compile_graph(stopwatch.graph, program._backend)
+    return report.page(explanation, _profile(program, run, stopwatch, repeat))
+
+
+def _profile(
+    program: Program, run: Callable[..., Any], clocks: Clocks | Stopwatch, repeat: Repeat
+) -> Profile:
+    entry = program._entry.bind(run, program._call_otherwise)
+    clock, runs = device_clock(), []
 
     def timed(*args: Any, **kwargs: Any) -> None:
         args, kwargs = program._arguments.arrange(args, kwargs)
-        start = time.perf_counter()
+        start = clock()
         entry(*args, **kwargs)
-        runs.append((time.perf_counter() - start, clocks.take()))
+        runs.append((clock() - start, clocks.take()))
 
     repeat(timed)
     seconds, nodes = min(runs, key=lambda run: run[0])
-    return report.page(explanation, Profile(len(runs), seconds, nodes))
+    return Profile(len(runs), seconds, nodes)

@@ -16,6 +16,7 @@ from vitrify.api.entries import Entry, compile_graph, hide_our_frames
 from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, ShapedType, format_graph
+from vitrify.ir.printer import Printer
 from vitrify.ops.tensors import uses_tensors
 from vitrify.staging.ports import Ports
 
@@ -126,7 +127,7 @@ class Program:
         return inspecting.tree(self)
 
     def explain(self) -> str:
-        """What the native back end makes of each line of the source. Nothing is run."""
+        """What the back end makes of each line of the source. Nothing is run."""
         from vitrify.api import inspecting
 
         return inspecting.explain(self)
@@ -174,4 +175,7 @@ class Program:
         return format_graph(self._graph)
 
     def __repr__(self) -> str:
-        return f"<vitrify.Program {str(self).partition(chr(10))[0].removeprefix('program ')[:-1]}>"
+        shown = self._graph.body.parameters
+        if uses_tensors(self._graph):  # A model has too many parameters to list.
+            shown = [v for v, p in zip(shown, self._ports.inputs, strict=True) if p.is_argument]
+        return f"<vitrify.Program {self._graph.name}({Printer().define(shown)})>"

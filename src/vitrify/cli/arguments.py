@@ -1,6 +1,7 @@
 """`ARG...`: the words that stand for a function's arguments.
 
     f32[1000,8]   -2.5   {'w': f64[3], 'n': 2}   points.npy   steps=10
+    torch.float32[2,?]   torch.tensor([[1, 2]])   batch.pt
 
 Words are parsed and never executed, and the same words and seed give the same values.
 """
@@ -18,6 +19,7 @@ import numpy as np
 import typer
 
 from vitrify import InputSpec
+from vitrify.cli import tensors
 from vitrify.cli.failures import InputError
 from vitrify.ir.types import DTYPES, ArrayType, DType
 
@@ -25,8 +27,8 @@ ArgumentWords = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="ARG",
-        help="f32[1000,8] for seeded random values, a Python literal, or a .npy file. "
-        "NAME=ARG passes a keyword.",
+        help="f32[1000,8] or torch.float32[1000,8] for seeded random values, a Python literal, "
+        "or a .npy or .pt file. NAME=ARG passes a keyword.",
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds random values.")]
@@ -39,7 +41,10 @@ RANDOM_INTEGERS_BELOW = 100
 
 DTYPES_BY_NAME = {str(ArrayType(dtype, ())).removesuffix("[]"): dtype for dtype in DTYPES}
 
+_ANY_SIZE = "__any_size__"
 _CONSTANTS = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+# `f32[]` and `f32[?,8]` are not Python. A string is matched so that it is left as it is.
+_NOT_PYTHON = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?<=\w)\[\]|\?""")
 _FORMS = "an array like f32[1000,8], a Python literal (a string needs quotes) or a .npy file"
 
 
@@ -76,6 +81,10 @@ def reject_option(word: str) -> str:
     return word
 
 
+def _as_python(found: re.Match[str]) -> str:
+    return found[1] or (_ANY_SIZE if found[0] == "?" else "[()]")
+
+
 @dataclass
 class _Reader:
     random: np.random.Generator
@@ -85,7 +94,9 @@ class _Reader:
     def read(self, text: str) -> Any:
         if text.lower().endswith(".npy"):
             return _load_array(text)
-        text = re.sub(r"^(\w+)\[\]$", r"\1[()]", text.strip())  # `f32[]` is not Python.
+        if text.lower().endswith(".pt"):
+            return tensors.load_tensors(text)
+        text = _NOT_PYTHON.sub(_as_python, text.strip())
         try:
             return self._evaluate(ast.parse(text, mode="eval").body)
         except (SyntaxError, TypeError, RecursionError):
@@ -93,10 +104,12 @@ class _Reader:
 
     def _evaluate(self, node: ast.expr | None) -> Any:
         match node:
-            case ast.Subscript(ast.Name(dtype), ast.Tuple(sizes)):
-                return self._array(dtype, sizes)
-            case ast.Subscript(ast.Name(dtype), size):
-                return self._array(dtype, [size])
+            case ast.Subscript(ast.Name(name), sizes):
+                return self._array(_dtype_named(name), sizes)
+            case ast.Subscript(ast.Attribute(ast.Name("torch"), name), sizes):
+                return self._array(tensors.dtype_named(name), sizes)
+            case ast.Call(ast.Attribute(ast.Name("torch"), "tensor"), [values], []):
+                return _tensor_of(self._evaluate(values))
             case ast.Tuple(items):
                 return tuple(map(self._evaluate, items))
             case ast.List(items):
@@ -111,11 +124,8 @@ class _Reader:
         except ValueError:
             raise SyntaxError from None
 
-    def _array(self, dtype_name: str, sizes: list[ast.expr]) -> Any:
-        if dtype_name not in DTYPES_BY_NAME:
-            raise ValueError(f"{dtype_name} is not one of the dtypes {' '.join(DTYPES_BY_NAME)}")
-        dtype = DTYPES_BY_NAME[dtype_name]
-        shape = [self._size(size) for size in sizes]
+    def _array(self, dtype: Any, sizes: ast.expr) -> Any:
+        shape = list(map(self._size, sizes.elts if isinstance(sizes, ast.Tuple) else [sizes]))
         known = [size for size in shape if isinstance(size, int)]
         if known != shape:
             return InputSpec(shape, dtype)
@@ -125,26 +135,48 @@ class _Reader:
                 f"too large: random arrays may take {RANDOM_BYTES_LIMIT // 2**30} GiB in all; "
                 "use smaller sizes or a .npy file"
             )
-        return _random_array(self.random, tuple(known), dtype)
+        return random_values(self.random, tuple(known), dtype)
 
-    def _size(self, node: ast.expr) -> int | str:
+    def _size(self, node: ast.expr) -> int | str | None:
         match node:
             case ast.Constant(int(size)) if not isinstance(size, bool):
                 return size
             case ast.Name(name) if self.open_sizes:
-                return name
-        raise ValueError(f"the size {ast.unparse(node)} is not a whole number of 0 or more")
+                return None if name == _ANY_SIZE else name
+        written = ast.unparse(node).replace(_ANY_SIZE, "?")
+        raise ValueError(f"the size {written} is not a whole number of 0 or more")
 
 
-def _random_array(random: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Any:
+def _dtype_named(name: str) -> DType:
+    if name not in DTYPES_BY_NAME:
+        raise ValueError(f"{name} is not one of the dtypes {' '.join(DTYPES_BY_NAME)}")
+    return DTYPES_BY_NAME[name]
+
+
+def _tensor_of(values: Any) -> Any:
+    torch = tensors.import_torch()
+    try:
+        return torch.tensor(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"torch.tensor does not take this: {error}") from None
+
+
+def random_values(
+    random: np.random.Generator,
+    shape: tuple[int, ...],
+    dtype: Any,
+    integers_below: int = RANDOM_INTEGERS_BELOW,
+) -> Any:
+    """An array, or for a dtype of PyTorch's a tensor."""
+    if not isinstance(dtype, np.dtype):
+        array = random_values(random, shape, tensors.numpy_dtype(dtype), integers_below)
+        return tensors.as_tensors(array).to(dtype)
     if dtype.kind in "fc":
         array = np.empty(shape, dtype)
         parts = array.reshape(-1).view(array.real.dtype)
         random.random(dtype=parts.dtype, out=parts)
         return array
-    return random.integers(
-        2 if dtype.kind == "b" else RANDOM_INTEGERS_BELOW, size=shape, dtype=dtype
-    )
+    return random.integers(2 if dtype.kind == "b" else integers_below, size=shape, dtype=dtype)
 
 
 def _load_array(filename: str) -> Any:

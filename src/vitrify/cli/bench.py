@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from vitrify import to_static
+from vitrify.cli import tensors
 from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments
 from vitrify.cli.comparison import Tolerance, first_difference
 from vitrify.cli.failures import CommandError, InputError, users_code
@@ -58,9 +59,10 @@ def bench(
         raise InputError("VITRIFY_DISABLE is set, so nothing would be compiled; unset it")
     call = parse_arguments(arguments, seed)
     seed_global_generators(seed)
-    loaded = load_target(target)
-    loaded.check_fits(call)
-    timings = measure(loaded, call, seconds, Tolerance(rtol, atol) if check else None)
+    loaded = load_target(target, call, seed)
+    timings = measure(
+        loaded, loaded.fitted(call), seconds, Tolerance(rtol, atol) if check else None
+    )
     if as_json:
         print(json.dumps({"target": target, "checked": check, **timings.summary()}))
     else:
@@ -97,18 +99,23 @@ class Timings:
 def measure(target: Target, call: Call, seconds: float, tolerance: Tolerance | None) -> Timings:
     """Check the target, unless `tolerance` is None, and time it."""
     static = to_static(target.function)
-    draws = RandomState()
+    draws, restore_buffers = RandomState(), tensors.state_restorer(target.function)
+
+    def checked_run(function: Callable[..., Any]) -> Run:
+        draws.restore()
+        restore_buffers()
+        run = run_once(function, call).detached()
+        buffers = tensors.buffers_of(target.function)
+        return Run(run.seconds, run.values | {f"buffer {k}": v for k, v in buffers.items()})
 
     def eager_run() -> Run:
-        draws.restore()
         with users_code(target.name, target.file), eagerly(), quietly():
-            return run_once(target.function, call).detached()
+            return checked_run(target.function)
 
     with progress("Running eagerly"):
         wanted = eager_run()
     with progress("Compiling"), users_code(f"compiled {target.name}", target.file), quietly():
-        draws.restore()
-        found = run_once(static, call).detached()
+        found = checked_run(static)
     if tolerance:
         with users_code(f"comparing the results of {target.name}", target.file):
             _check(target.name, wanted, found, tolerance, eager_run)

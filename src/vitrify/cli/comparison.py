@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import dataclasses
 import reprlib
+import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from vitrify.cli.tensors import as_array, is_tensor
 
 _ROUNDINGS_NEAR_ZERO = 64
 _NUMERIC = np.ndarray | np.generic | float | complex
@@ -49,6 +52,12 @@ def first_difference(
     return None
 
 
+def tensors_in(value: Any) -> list[Any]:
+    if "torch" not in sys.modules:
+        return []
+    return [part for _, part, _ in _pairs("", value, value, set()) if is_tensor(part)]
+
+
 def _pairs(path: str, wanted: Any, found: Any, seen: set[int]) -> Iterator[tuple[str, Any, Any]]:
     """The two values, then their parts as far as they have the same ones."""
     yield path, wanted, found
@@ -68,7 +77,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {f"[{position}]": item for position, item in enumerate(value)}
     if isinstance(value, np.ndarray) and value.dtype == object:
         return {str(list(index)): item for index, item in np.ndenumerate(value)}
-    if isinstance(value, _NUMERIC | type):
+    if isinstance(value, _NUMERIC | type) or is_tensor(value):
         return None
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
@@ -82,6 +91,8 @@ def _form(value: Any) -> str:
     name = type(value).__name__
     if isinstance(value, np.ndarray):
         return f"{name} of {value.dtype} with shape {value.shape}"
+    if is_tensor(value):
+        return f"{name} of {value.dtype} with shape {tuple(value.shape)} on {value.device}"
     if isinstance(value, np.generic):
         return f"numpy.{name}"
     if isinstance(value, list | tuple | deque):
@@ -94,18 +105,20 @@ def _form(value: Any) -> str:
 
 
 def _epsilon(value: Any) -> float:
+    if is_tensor(value) and (value.is_floating_point() or value.is_complex()):
+        return float(sys.modules["torch"].finfo(value.dtype).eps)
     if isinstance(value, _NUMERIC) and (dtype := np.asarray(value).dtype).kind in "fc":
         return float(np.finfo(dtype).eps)
     return 0.0
 
 
 def _differs(wanted: Any, found: Any, relative: float, absolute: float) -> str | None:
-    if not isinstance(wanted, _NUMERIC):
+    if not (isinstance(wanted, _NUMERIC) or is_tensor(wanted)):
         has_equality = any("__eq__" in vars(base) for base in type(wanted).__mro__[:-1])
         if has_equality and not np.all(wanted == found):
             return f" is {reprlib.repr(found)}, but eagerly {reprlib.repr(wanted)}"
         return None
-    wanted, found = np.asarray(wanted), np.asarray(found)
+    wanted, found = as_array(wanted), as_array(found)
     if wanted.dtype.kind in "fc":
         with np.errstate(all="ignore"):
             sizes = np.abs(wanted[np.isfinite(wanted)])

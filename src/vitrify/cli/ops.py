@@ -40,9 +40,9 @@ def ops(
     \b
     vitrify ops examples/heat.py:solve 'f64[n,n]' 500 model.onnx
     """
-    from vitrify.api.inspecting import fused_pairs
+    from vitrify.api.inspecting import fused_pairs, module_counts
 
-    counts, fused = [], Counter[str]()
+    counts, fused, in_modules = [], Counter[str](), Counter[str]()
     for word, *arguments in _split(words):
         if _is_onnx(word):
             counts.append(_count_model(word, arguments))
@@ -51,15 +51,21 @@ def ops(
         with progress(f"Counting {word}"):
             counts.append(vitrify.op_frequency(program))
             fused.update(fused_pairs(program))
+            in_modules.update(module_counts(program))
     singles, pairs = (rows[:top] for rows in total(counts))
+    modules = in_modules.most_common(top)
     if as_json:
         shown = {name: fused[name] for name, _ in pairs if fused[name]}
-        print(json.dumps({"ops": dict(singles), "pairs": dict(pairs), "fused": shown}))
+        tables = {"ops": dict(singles), "pairs": dict(pairs), "fused": shown}
+        print(json.dumps(tables | ({"modules": dict(modules)} if modules else {})))
     else:
-        width = max((len(name) for name, _ in singles + pairs), default=0)
+        width = max((len(name) for name, _ in singles + pairs + modules), default=0)
         _print_bars("Ops", singles, {}, width)
         print()
         _print_bars("Pairs", pairs, fused, width)
+        if modules:
+            print()
+            _print_bars("Modules", modules, {}, width)
 
 
 def _is_onnx(word: str) -> bool:
@@ -70,7 +76,7 @@ def _split(words: Sequence[str]) -> list[list[str]]:
     """Each program's word, with the arguments that follow it."""
     groups: list[list[str]] = []
     for word in map(reject_option, words):
-        if not groups or _is_onnx(word) or is_saved(word) or re.search(r"\.py:[\w.]+$", word):
+        if not groups or _is_onnx(word) or is_saved(word) or re.search(r"\.py:[\w.()]+$", word):
             groups.append([])
         groups[-1].append(word)
     return groups

@@ -23,15 +23,15 @@ ProgramWord = Annotated[
     typer.Argument(
         metavar="FILE.py:FUNCTION",
         callback=reject_option,
-        help="A function, decorated or not, or a saved program: FILE.vit.",
+        help="A function, decorated or not, a PyTorch module, or a saved program: FILE.vit.",
     ),
 ]
 OpenArgumentWords = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="ARG",
-        help="f32[1000,8] for an array, f32[n,8] to leave a size open, a Python literal, or a "
-        ".npy file. NAME=ARG passes a keyword.",
+        help="f32[1000,8] for an array, torch.float32[1000,8] for a tensor, f32[n,8] or f32[?,8] "
+        "to leave a size open, a Python literal, or a .npy or .pt file. NAME=ARG passes a keyword.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -51,8 +51,8 @@ def is_saved(word: str) -> bool:
 def stage(word: str, arguments: Sequence[str] | None, seed: int = 0) -> Staged:
     call = parse_arguments(arguments, seed, open_sizes=True)
     seed_global_generators(seed)
-    target = load_target(word)
-    target.check_fits(call)
+    target = load_target(word, call, seed)
+    call = target.fitted(call)
     with (
         progress("Staging"),
         users_code(f"staging {target.name}", target.file),

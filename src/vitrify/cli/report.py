@@ -26,9 +26,9 @@ def report(
         typer.Option("--output", "-o", metavar="FILE", help="The default is FUNCTION.html."),
     ] = None,
     seed: Seed = 0,
-    seconds: Annotated[float, amount("How long to time the kernels.")] = 0.5,
+    seconds: Annotated[float, amount("How long to keep running the function.")] = 0.5,
 ) -> None:
-    """Write a page that links source, program, graph and the time of each kernel.
+    """Write a page that links source, program, graph and the time of each kernel or op.
 
     The function is run, unless a size is left open.
 

@@ -7,6 +7,7 @@ import copy
 import gc
 import os
 import random
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,6 +18,9 @@ import numpy as np
 
 from vitrify import enable_to_static
 from vitrify.cli.arguments import Call
+from vitrify.cli.comparison import tensors_in
+from vitrify.cli.tensors import seed_torch
+from vitrify.inspection.stopwatch import device_clock
 
 _FEWEST_RUNS = 3
 _SLOW_RUN_SECONDS = 2.0
@@ -30,16 +34,20 @@ class Run:
 
     def detached(self) -> Run:
         """With a copy of the result, which may be a buffer that the next run writes too."""
-        with contextlib.suppress(TypeError):  # Files and generators cannot be copied.
-            return Run(self.seconds, self.values | {"result": copy.deepcopy(self.values["result"])})
+        result = self.values["result"]
+        # PyTorch will not copy a tensor that autograd has recorded.
+        copies = {id(tensor): tensor.detach().clone() for tensor in tensors_in(result)}
+        with contextlib.suppress(TypeError, RuntimeError):  # Nor can files and generators be.
+            return Run(self.seconds, self.values | {"result": copy.deepcopy(result, copies)})
         return self
 
 
 def run_once(function: Callable[..., Any], call: Call) -> Run:
     args, kwargs = copy.deepcopy((call.args, call.kwargs))
-    start = time.perf_counter()
+    clock = device_clock()
+    start = clock()
     result = function(*args, **kwargs)
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     arguments = {f"argument {name}": v for name, v in [*enumerate(args, 1), *kwargs.items()]}
     return Run(seconds, {"result": result, **arguments})
 
@@ -80,7 +88,8 @@ class RandomState:
 
     def __init__(self) -> None:
         # Unlike `isinstance`, asking for the type runs no code of proxies and lazy modules.
-        everything = [(type(item), item) for item in gc.get_objects()]
+        classes = np.random.RandomState, np.random.BitGenerator, random.Random
+        everything = [(type(x), x) for x in gc.get_objects() if issubclass(type(x), classes)]
         self._legacy = [
             (item, item.get_state(legacy=False))
             for kind, item in everything
@@ -96,8 +105,10 @@ class RandomState:
             for kind, item in everything
             if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom)
         ]
+        self._torch_seed = sys.modules["torch"].initial_seed() if "torch" in sys.modules else 0
 
     def restore(self) -> None:
+        seed_torch(self._torch_seed)  # That reaches the generator of each device.
         for generator, state in self._bits:
             generator.state = state
         for generator, state in self._legacy:

@@ -9,10 +9,12 @@ import typer
 
 import vitrify
 from vitrify import Program
+from vitrify.cli.arguments import Call
 from vitrify.cli.failures import InputError
 from vitrify.cli.output import print_code, progress
 from vitrify.cli.programs import OpenArgumentWords, ProgramWord, find_program, is_saved
 from vitrify.cli.targets import load_target
+from vitrify.ops.tensors import uses_tensors
 
 
 class Form(enum.StrEnum):
@@ -40,7 +42,7 @@ def show(
     vitrify show examples/heat.py:solve 'f64[n,n]' 500 --as explain
     """
     if form is Form.code:
-        text = _code(target)
+        text = _code(target, arguments or [])
     else:
         program = find_program(target, arguments)
         with progress("Compiling"):
@@ -48,11 +50,12 @@ def show(
     print_code(text, _LANGUAGES.get(form))
 
 
-def _code(target: str) -> str:
+def _code(target: str, arguments: list[str]) -> str:
+    """The arguments are not read: their number tells a factory from a function."""
     if is_saved(target):
         raise InputError(f"the saved program {target} has no source; try --as ir")
     try:
-        return vitrify.flatten(load_target(target).function)
+        return vitrify.flatten(load_target(target, Call(tuple(arguments), {})).function)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from None
 
@@ -69,6 +72,10 @@ def _text(program: Program, form: Form) -> str:
             return program.optimized().tree()
         case Form.explain:
             return program.explain()
+    if uses_tensors(program._graph):
+        raise InputError(
+            f"{program._graph.name} runs on PyTorch's operators, so it has no {form}; try --as ir"
+        )
     from vitrify.backends import native  # LLVM loads only when it is needed.
 
     return (native.optimised_ir if form is Form.llvm else native.assembly)(program._graph)

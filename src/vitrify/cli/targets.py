@@ -1,4 +1,4 @@
-"""`FILE.py:FUNCTION`: the function that a command works on.
+"""`FILE.py:FUNCTION`: the function or PyTorch module that a command works on.
 
 The file is imported, not run as a script, with its folder first on `sys.path`.
 """
@@ -9,6 +9,7 @@ import contextlib
 import difflib
 import importlib
 import inspect
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -18,8 +19,10 @@ from typing import Annotated, Any
 
 import typer
 
+from vitrify.cli import tensors
 from vitrify.cli.arguments import Call, reject_option
 from vitrify.cli.failures import InputError, users_code
+from vitrify.staging.capture import front_of
 from vitrify.staging.kinds import CompiledFunction
 
 TargetWord = Annotated[
@@ -27,7 +30,8 @@ TargetWord = Annotated[
     typer.Argument(
         metavar="FILE.py:FUNCTION",
         callback=reject_option,
-        help="A function, decorated or not. A dotted name reaches a method: net.py:model.forward.",
+        help="A function, decorated or not, or a PyTorch module. A dotted name reaches a method, "
+        "as in net.py:model.forward, and () calls: net.py:Net().eval().",
     ),
 ]
 
@@ -41,23 +45,36 @@ class Target:
     function: Callable[..., Any]
     """The function as it is without `to_static`."""
 
-    def check_fits(self, call: Call) -> None:
-        """Refuse arguments that the function's parameters do not take."""
+    def fitted(self, call: Call) -> Call:
+        """Refuse arguments that the parameters do not take. A module gets tensors for arrays."""
+        if problem := _misfit(self.function, call):
+            raise InputError(f"{self.name}{problem}")
+        if tensors.module_of(self.function) is None:
+            return call
         try:
-            # A decorator may supply or drop arguments, so only the outermost signature counts.
-            signature = inspect.signature(self.function, follow_wrapped=False)
-        except ValueError:
-            return
-        try:
-            signature.bind(*call.args, **call.kwargs)
+            return Call(*tensors.as_tensors((call.args, call.kwargs)))
         except TypeError as error:
-            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-            raise InputError(f"{self.name}{inspect.Signature(bare)}: {error}") from None
+            raise InputError(f"{self.name} takes tensors: {error}") from None
 
 
-def load_target(word: str) -> Target:
+def _misfit(function: Callable[..., Any], call: Call) -> str | None:
+    try:
+        # A decorator may supply or drop arguments, so only the outermost signature counts.
+        signature = inspect.signature(front_of(function), follow_wrapped=False)
+    except ValueError:
+        return None
+    try:
+        signature.bind(*call.args, **call.kwargs)
+    except TypeError as error:
+        bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+        return f"{inspect.Signature(bare)}: {error}"
+    return None
+
+
+def load_target(word: str, call: Call | None = None, seed: int = 0) -> Target:
+    """A module's class is called for an instance, and so is a factory that `call` does not fit."""
     filename, _, name = word.rpartition(":")
-    if not filename or not all(part.isidentifier() for part in name.split(".")):
+    if not filename or not all(part.removesuffix("()").isidentifier() for part in name.split(".")):
         raise InputError(f"the target {word!r} is not of the form FILE.py:FUNCTION")
     file = Path(filename).absolute()
     try:
@@ -66,15 +83,31 @@ def load_target(word: str) -> Target:
         raise InputError(f"cannot read {filename}: {error.strerror}") from None
 
     # What the file prints as it loads must not mix with the command's own output.
-    with users_code(f"importing {filename}", file, InputError):
-        with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):
+        tensors.seed_torch(seed)
+        with users_code(f"importing {filename}", file, InputError):
             module = _import(file, source)
-        function = _look_up(module, name, filename)
+            tensors.seed_torch(seed)
+            function = _look_up(module, name, filename)
+        with users_code(f"{name}()", file, InputError):
+            function = _built(function, name, call)
     if not callable(function):
         raise InputError(f"{word} is of type {type(function).__name__}, not a function")
     while isinstance(function, CompiledFunction):
         function = function.__wrapped__
-    return Target(file, name, function)
+    return Target(file, re.sub(r"\(\).*", "", name), function)
+
+
+def _built(found: Any, name: str, call: Call | None) -> Any:
+    if tensors.is_module_class(found):
+        if problem := _misfit(found.__init__, Call((None,), {})):
+            raise InputError(f"{name}{problem}; make an instance in the file, and name that")
+        return found()
+    may_be_factory = "torch" in sys.modules and inspect.isfunction(found)
+    if may_be_factory and call and _misfit(found, call) and not _misfit(found, Call((), {})):
+        made = found()
+        return made if tensors.is_module_class(type(made)) else found
+    return found
 
 
 def _import(file: Path, source: bytes) -> types.ModuleType:
@@ -99,10 +132,12 @@ def _import(file: Path, source: bytes) -> types.ModuleType:
 def _look_up(module: types.ModuleType, dotted_name: str, filename: str) -> Any:
     found: Any = module
     owner = filename
-    for name in dotted_name.split("."):
+    for part in dotted_name.split("."):
+        name = part.removesuffix("()")
         if not hasattr(found, name):
             raise InputError(f"{owner} has no {name!r}{_suggestion(found, name)}")
-        found, owner = getattr(found, name), name
+        found, owner = getattr(found, name), part
+        found = found if part == name else found()
     return found
 
 

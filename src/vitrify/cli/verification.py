@@ -17,17 +17,20 @@ import numpy as np
 import vitrify
 from vitrify import InputSpec, Program, ir
 from vitrify.backends.saved.records import layout_of
-from vitrify.cli.arguments import RANDOM_BYTES_LIMIT, Call, _random_array
+from vitrify.cli.arguments import RANDOM_BYTES_LIMIT, RANDOM_INTEGERS_BELOW, Call, random_values
 from vitrify.cli.comparison import Tolerance, first_difference
 from vitrify.cli.failures import CommandError, users_code
 from vitrify.cli.programs import Staged
 from vitrify.cli.runs import eagerly, quietly
+from vitrify.cli.tensors import as_array, state_restorer
 from vitrify.staging import templates
 
 Values: TypeAlias = dict[str, Any]
 
 # The first open size, and how much larger each further one is. Some functions need them equal.
 _SIZE_CHOICES = ((5, 1), (16, 0), (3, 0))
+# Integer tensors are mostly indices or masks, so later samples keep them smaller.
+_TENSOR_INTEGERS_BELOW = dict(zip(_SIZE_CHOICES, (RANDOM_INTEGERS_BELOW, 4, 2), strict=True))
 _LONGEST_CAUSE = 200
 
 
@@ -36,7 +39,9 @@ def verify_file(staged: Staged, file: Path, is_saved: bool, seed: int, tolerance
     name, count, failure = staged.target.name, 0, None
     with users_code("opening the exported model", file):
         model = _SavedModel(file) if is_saved else _OnnxModel(file, staged.program)
+    restore_buffers = state_restorer(staged.target.function)
     for sizes, call in _samples(staged.call, seed):
+        restore_buffers()
         used, own = copy.deepcopy(call), copy.deepcopy(call)
         with eagerly():
             result, error = _attempt(staged.target.function, *used.args, **used.kwargs)
@@ -90,7 +95,9 @@ def _samples(call: Call, seed: int) -> Iterator[tuple[dict[Any, int], Call]]:
             )
             if np.prod(shape, dtype=float) * value.dtype.itemsize > RANDOM_BYTES_LIMIT:
                 raise CommandError(f"a sample of shape {shape} is too large; give --no-verify")
-            return _random_array(random, shape, value.dtype)
+            if isinstance(value.dtype, np.dtype):
+                return random_values(random, shape, value.dtype)
+            return random_values(random, shape, value.dtype, _TENSOR_INTEGERS_BELOW[first, step])
         if isinstance(value, dict):
             return {key: filled(item, sizes, first, step) for key, item in value.items()}
         if isinstance(value, tuple | list):
@@ -156,7 +163,7 @@ class _OnnxModel:
 
     def run(self, call: Call) -> Values:
         inputs = graph_inputs(self.program, call)
-        feeds = {port.name: np.asarray(inputs[port.name]) for port in self.session.get_inputs()}
+        feeds = {port.name: as_array(inputs[port.name]) for port in self.session.get_inputs()}
         names = [port.name for port in self.session.get_outputs()]
         outputs = dict(zip(names, self.session.run(None, feeds), strict=True))
         finals = {f"{name}_final": value for name, value in feeds.items()}
@@ -197,5 +204,9 @@ def _leaves(template: templates.Template, value: Any) -> Iterator[Any]:
 
 def _as_output(value: Any, output: Any) -> Any:
     if isinstance(output, list):
-        return list(map(np.asarray, value))
-    return np.asarray(value, output.dtype if isinstance(value, list) and not value else None)
+        return list(map(as_array, value))
+    return (
+        np.asarray(value, output.dtype)
+        if isinstance(value, list) and not value
+        else as_array(value)
+    )

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 from vitrify import ops
 from vitrify.inspection.names import operation_name
-from vitrify.ir import ArrayType, Constant, Effect, Graph, ListType, Node, Origin, Region, Value
+from vitrify.ir import Constant, Effect, Graph, ListType, Node, Origin, Region, ShapedType, Value
 from vitrify.passes.kinds import LOOPS, carried
 
 # Their last node with several operands has one for each of the user's.
@@ -74,6 +74,8 @@ def _repeats(operation: Operation) -> Counter[Value]:
     came_from: dict[Value, set[Value]] = {}
     repeats: Counter[Value] = Counter()
     for node in operation.nodes:
+        if node.op is ops.ATEN:
+            return Counter(node.operands[index] for index in node.attributes["call"].form.slots)
         sources = [came_from.get(operand, {operand}) for operand in node.operands]
         is_shape = node.op is ops.SIZE
         came_from.update(dict.fromkeys(node.results, set() if is_shape else set().union(*sources)))
@@ -170,6 +172,8 @@ class _Tracer:
                 self.loop(node, flows, operation)
             elif node.regions:
                 self.branch(node, operation)
+            elif node.op is ops.ATEN:
+                self.tensor_op(node, flows, operation)
             else:
                 self.plain(node, flows, operation)
         if region.results is None:
@@ -192,6 +196,16 @@ class _Tracer:
             allocations = flows[0].allocations if is_view else _own_memory(result)
             producers = frozenset() if node.op is ops.SIZE else passed_on
             self.define(result, _Flow(producers, allocations), operation)
+
+    def tensor_op(self, node: Node, flows: list[_Flow], operation: Operation | None) -> None:
+        outcome = node.attributes["call"].outcome
+        for index in outcome.writes:
+            self.write(flows[index], [operation] if operation else [], node)
+        shared = (each.shares for each in outcome.results if each.type is not None)
+        for result, index in zip(node.results, shared, strict=True):
+            self.memory.pop(result, None)
+            allocations = _own_memory(result) if index is None else flows[index].allocations
+            self.define(result, _Flow(frozenset(), allocations), operation)
 
     def write(self, flow: _Flow, writers: Iterable[Operation], node: Node) -> None:
         writes = frozenset(_Write(writer, node) for writer in writers)
@@ -241,7 +255,7 @@ class _Tracer:
 
 
 def _own_memory(value: Value) -> frozenset[Value]:
-    return frozenset([value] if isinstance(value.type, ArrayType | ListType) else [])
+    return frozenset([value] if isinstance(value.type, ShapedType | ListType) else [])
 
 
 def _surely_runs(loop: Node) -> bool:

@@ -10,7 +10,7 @@ from vitrify.ir import Node
 
 @dataclass(frozen=True)
 class Profile:
-    """The quickest of `runs` runs. `nodes` has seconds and launches by kernel or host call."""
+    """The quickest of `runs` runs. `nodes` has seconds and launches by kernel or call."""
 
     runs: int
     seconds: float

@@ -51,13 +51,13 @@ class Explanation:
         notes: defaultdict[Line, list[str]] = defaultdict(list)
         for line in unrolled_loops(self.graph, self.excerpts):
             notes[line].append("unrolled loop: each iteration has its own copy of the body")
-        compiled = _by_line(self.code.graph.body.walk())
+        compiled = by_line(self.code.graph.body.walk())
         for line, nodes in compiled.items():
             if any(node.op in LOOPS for node in nodes):
                 notes[line].append("native loop")
         for line, note in [*self._kernel_notes(), *self._stored_notes(), *self._host_notes()]:
             notes[line].append(note)
-        for line in _by_line(self.graph.body.walk()):
+        for line in by_line(self.graph.body.walk()):
             notes[line] = notes[line] or [_plain_note(compiled.get(line, []))]
         return dict(notes)
 
@@ -66,7 +66,7 @@ class Explanation:
         numbers: defaultdict[tuple[Line, str], list[int]] = defaultdict(list)
         for number, (sink, members) in enumerate(self.code.kernels.items(), 1):
             traits = ", ".join(self.code.traits(sink))
-            for line, nodes in _by_line(members).items():
+            for line, nodes in by_line(members).items():
                 numbers[line, f"({traits}): {self.describe(nodes)}"].append(number)
         for (line, text), found in numbers.items():
             yield line, f"{_kernel_list(found)} {text}"
@@ -80,7 +80,7 @@ class Explanation:
         )
 
     def _host_notes(self) -> Iterator[tuple[Line, str]]:
-        for line, nodes in _by_line(self.host_calls).items():
+        for line, nodes in by_line(self.host_calls).items():
             for name in dict.fromkeys(map(host_name, nodes)):
                 yield line, f"host call: {name} runs in Python"
 
@@ -92,8 +92,7 @@ class Explanation:
         for excerpt in self.excerpts:
             noted = [(line, text) for line, text in excerpt.lines() if line in left]
             if noted:
-                name = getattr(excerpt.statement, "name", "<lambda>")
-                rows.append(f"{os.path.basename(excerpt.file.filename)}, in {name}")
+                rows.append(f"{os.path.basename(excerpt.file.filename)}, in {excerpt.name}")
             for line, text in noted:
                 rows += [f"{line.number:5}  {text.strip()}", *_indented(left.pop(line))]
         for line, notes in sorted(left.items()):  # These have no source.
@@ -109,7 +108,7 @@ def _indented(notes: list[str]) -> list[str]:
     return [f"         {note}" for note in notes]
 
 
-def _by_line(nodes: Iterable[Node]) -> dict[Line, list[Node]]:
+def by_line(nodes: Iterable[Node]) -> dict[Line, list[Node]]:
     found: defaultdict[Line, list[Node]] = defaultdict(list)
     for node in nodes:
         if node.location:

@@ -13,10 +13,8 @@ __all__ = ["Listing", "format_attribute"]
 class Listing(Printer):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self.lines: list[tuple[str, Node | None]] = []
+        self.lines: list[tuple[str, Node | None]] = [(text, None) for text in self.header(graph)]
         self._starting: Node | None = None
-        self.signature = f"{graph.name}({self.define(graph.body.parameters)})"
-        self.lines.append((f"program {self.signature}:", None))
         for text in self.region(graph.body, "  ", "return"):
             self.lines.append((text, self._starting))
             self._starting = None

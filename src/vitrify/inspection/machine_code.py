@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from vitrify.inspection.dataflow import Dataflow, Edge
@@ -22,6 +23,20 @@ class MachineCode(Protocol):
     def traits(self, sink: Node) -> list[str]: ...
 
     def obstacle(self, node: Node) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class OpByOp:
+    """A program that holds tensors has no kernels of ours."""
+
+    graph: Graph
+    kernels: Mapping[Node, Sequence[Node]] = field(default_factory=dict)
+
+    def traits(self, sink: Node) -> list[str]:
+        return []
+
+    def obstacle(self, node: Node) -> str | None:
+        return None
 
 
 def kernels_by_origin(code: MachineCode) -> defaultdict[Origin, set[int]]:

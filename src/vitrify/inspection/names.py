@@ -47,13 +47,16 @@ _SYNONYMS = {
     **{"logical_and.reduce": "all", "logical_or.reduce": "any"},
     **{"add.accumulate": "cumsum", "multiply.accumulate": "cumprod"},
 }
+_SIZE_QUESTIONS = ("len", "getattr", "shape", "size", "numel", "nelement")
 _UFUNC_METHODS = {"reduce": "ufunc", "accumulate": "ufunc", "at": "combine"}
 
 
 def operation_name(nodes: Sequence[Node]) -> str:
     """For the nodes of one origin. It is empty for the compiler's glue and for reading a size."""
     name = nodes[0].origin.name
-    if name in ("len", "getattr", "shape", "size") and any(n.op is ops.SIZE for n in nodes):
+    if nodes[0].op is ops.ATEN:
+        return name
+    if name in _SIZE_QUESTIONS and any(n.op is ops.SIZE for n in nodes):
         return ""
     if name == "getattr" and nodes[-1].op is not ops.HOST:
         return _attribute_name(nodes[-1])

@@ -157,6 +157,7 @@ def _box(
         first = operation.nodes[0]
         kind, lines = "host" if first.op is ops.HOST else "plain", lines_of(first)
         about = f"line {lines[0].number}" if lines else ""
+        about += f", in {first.origin.module}" if first.origin.module else ""
         if numbers := kernels.get(first.origin):
             kind, style = "kernel", colour_of(min(numbers))
             about += f", kernel {min(numbers)}"

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from vitrify import ops
 from vitrify.inspection import expressions as tree
@@ -16,6 +17,7 @@ from vitrify.inspection.expressions import Element, Expression
 from vitrify.inspection.listing import Listing, format_attribute
 from vitrify.inspection.names import host_name
 from vitrify.ir import Constant, Effect, Graph, Node, Region, Undefined, Value
+from vitrify.ops.tensors import Form, Slot, subscript_text
 from vitrify.ops.views import index_key
 
 # A long chain is cut into locals, so that the drawing grows no faster than the program.
@@ -23,25 +25,28 @@ _DEEPEST_INLINING = 12
 
 
 def program_tree(
-    graph: Graph, captured: Collection[str], kernels: Mapping[Node, Sequence[Node]]
+    graph: Graph, captured: Collection[Value], kernels: Mapping[Node, Sequence[Node]]
 ) -> Expression:
-    """Inputs with a name in `captured` are data. Each kernel of several nodes is one call."""
+    """The `captured` inputs are data. Each kernel of several nodes is one call."""
     return _Converter(graph, captured, kernels).region(graph.body)
 
 
 def _has_effects(node: Node) -> bool:
     if node.op is ops.HOST:
         return not node.attributes["pure"]
+    if node.op is ops.ATEN:
+        outcome = node.attributes["call"].outcome
+        return bool(outcome.writes) or outcome.is_random or not node.results
     inner = (other for region in node.regions for other in region.nodes)
     return Effect.WRITES in node.op.effects or any(map(_has_effects, inner))
 
 
 class _Converter:
     def __init__(
-        self, graph: Graph, captured: Collection[str], kernels: Mapping[Node, Sequence[Node]]
+        self, graph: Graph, captured: Collection[Value], kernels: Mapping[Node, Sequence[Node]]
     ) -> None:
         self.listing = Listing(graph)
-        self.data = {value for value in graph.body.parameters if value.name in captured}
+        self.data = set(captured)
         self.numbers = {sink: number for number, sink in enumerate(kernels, 1)}
         self.fused = {sink: nodes for sink, nodes in kernels.items() if len(nodes) > 1}
         self.inlined: dict[Value, Expression] = {}
@@ -57,6 +62,8 @@ class _Converter:
                 self.uses.update(self.operands(node))
 
     def operands(self, node: Node) -> list[Value]:
+        if node.op is ops.ATEN:
+            return [node.operands[index] for index in node.attributes["call"].form.slots]
         if node not in self.fused:
             return node.operands
         members = self.fused[node]
@@ -116,7 +123,32 @@ class _Converter:
                 fresh.update(value for value in node.results if self.uses[value] == 1)
         return found | fresh.intersection(results)
 
+    def tensor_call(self, node: Node) -> Expression:
+        """A subscript is part of the name, with `_` for each operand in it."""
+
+        def part(nest: Any) -> Expression:
+            if type(nest) is Slot:
+                return self.value(node.operands[nest.index])
+            if type(nest) in (tuple, list) and Form(part, tuple(nest)).slots:
+                return tree.Struct(map(part, nest))
+            return tree.Data(repr(nest))
+
+        call, origin = node.attributes["call"], node.origin
+        name, args = call.outcome.name, call.form.args
+        if call.form.is_subscript:
+            name += subscript_text(args[1], "_" * len(node.operands))
+            args = args[0], *map(Slot, Form(part, args[1:2]).slots), *args[2:]
+        elif call.form.function is getattr:
+            args = args[:1]
+        name += f" in {origin.module}" if origin.module else ""
+        name += f" under {', '.join(map(repr, origin.modes))}" if origin.modes else ""
+        arguments: list[Element] = [(None, part(item)) for item in args]
+        arguments += [(key, part(item)) for key, item in call.form.kwargs.items()]
+        return tree.Call(tree.Intrinsic(name), _packed(arguments) if arguments else None)
+
     def call(self, node: Node) -> Expression:
+        if node.op is ops.ATEN:
+            return self.tensor_call(node)
         arguments: list[Element] = [(None, self.value(value)) for value in self.operands(node)]
         function: Expression = tree.Intrinsic(node.op.name)
         if node in self.fused:

@@ -6,9 +6,11 @@ An element's `data-at` lists its source lines: its own, then those of the calls 
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
+from vitrify import ops
 from vitrify.inspection.dataflow import Dataflow, trace_dataflow
 from vitrify.inspection.durations import Profile, format_seconds
 from vitrify.inspection.explanation import Explanation, counted
@@ -16,9 +18,11 @@ from vitrify.inspection.frequency import count_ops, count_pairs
 from vitrify.inspection.listing import Listing
 from vitrify.inspection.machine_code import fused_edges, kernels_by_origin
 from vitrify.inspection.markup import Content, Links, Markup, colour_of, tag
+from vitrify.inspection.module_paths import listed, ops_by_module, with_ancestors
 from vitrify.inspection.names import host_name
 from vitrify.inspection.picture import MOST_OPERATIONS, draw_graph
 from vitrify.inspection.sources import Excerpt, Line, lines_of
+from vitrify.inspection.tensor_explanation import TensorExplanation
 from vitrify.ir import Graph, Node, Origin
 
 _MOST_BARS = 12
@@ -27,24 +31,31 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inl
 
 
 def page(explanation: Explanation, profile: Profile | None) -> str:
-    """Without a `profile`, the kernels are listed with no times."""
+    """Without a `profile`, the work is listed with no times."""
     links, code, flow = Links(), explanation.code, explanation.flow
     frequency, fused = count_ops(flow), count_pairs(fused_edges(flow, code))
     numbers: dict[Node, int] = {}
     for number, nodes in reversed(list(enumerate(code.kernels.values(), 1))):
         numbers |= dict.fromkeys(nodes, number)
+    if isinstance(explanation, TensorExplanation):
+        program, work, times = "Program", "Calls", _call_times(explanation, profile, links)
+    else:
+        program, work, times = "Optimised program", "Kernels", _times(explanation, profile, links)
     panes = [
         _panel("Source", _source(explanation, links), "code"),
         _panel("Flattened", _flattened(explanation.excerpts, links), "code"),
-        _panel("Optimised program", _program(Listing(code.graph).lines, numbers, links), "code"),
+        _panel(program, _program(Listing(code.graph).lines, numbers, links), "code"),
     ]
     figures = [
-        _panel("Time" if profile else "Kernels", _times(explanation, profile, links)),
+        _panel("Time" if profile else work, times),
         _graph(flow, kernels_by_origin(code), links),
         tag(
             "div",
             _panel("Ops", _bars(frequency.ops, {})),
-            _panel("Pairs", _bars(frequency.pairs, fused), hint="strong colour: fused"),
+            _panel(
+                "Pairs", _bars(frequency.pairs, fused), hint="strong colour: fused" * bool(fused)
+            ),
+            _modules(flow, profile),
             class_="stack",
         ),
     ]
@@ -69,8 +80,9 @@ def page(explanation: Explanation, profile: Profile | None) -> str:
 def notebook_view(graph: Graph) -> str:
     """Compiles nothing, and holds no script."""
     links, flow, lines = Links(), trace_dataflow(graph), Listing(graph).lines
-    if len(lines) > _MOST_NOTEBOOK_LINES:
-        lines[_MOST_NOTEBOOK_LINES:] = [("... print(program) shows the rest", None)]
+    end = _MOST_NOTEBOOK_LINES + next((i for i, (_, node) in enumerate(lines) if node), 1) - 1
+    if len(lines) > end:
+        lines[end:] = [("... print(program) shows the rest", None)]
     panels = [
         _panel("Program", _program(lines, {}, links), "code"),
         _graph(flow, {}, links),
@@ -167,7 +179,7 @@ def _bars(counts: Sequence[tuple[str, int]], dark: Mapping[str, int]) -> Markup:
     return tag("table", rows) if rows else tag("p", "None.")
 
 
-def _times(explanation: Explanation, profile: Profile | None, links: Links) -> Iterator[Markup]:
+def _times(explanation: Explanation, profile: Profile | None, links: Links) -> Content:
     """Kernels and host calls, the slowest first."""
     code = explanation.code
     entries: dict[Node, tuple[Content, str, str, list[Line]]] = {}
@@ -182,15 +194,62 @@ def _times(explanation: Explanation, profile: Profile | None, links: Links) -> I
     for node in sorted(entries, key=lambda node: -measured.get(node, (0,))[0]):
         badge, what, how, lines = entries[node]
         how += f"; line {lines[0].number}" if lines else ""
-        figures: Content = ""
-        if profile:
-            seconds, launches = measured[node]
-            figures = _time(seconds, profile) if launches else tag("td", "not run", class_="figure")
-            how += f"; {launches:,} launches" if launches >= 2 else ""
-        cells = tag("td", badge), tag("td", what, tag("small", how)), figures
-        rows.append(tag("tr", cells, data_at=links(lines), data_whole=""))
+        seconds, launches = measured.get(node, (0.0, 0))
+        how += f"; {launches:,} launches" if launches >= 2 else ""
+        cells = tag("td", badge), tag("td", what, tag("small", how))
+        figures = _figures(seconds, launches, profile)
+        rows.append(tag("tr", cells, figures, data_at=links(lines), data_whole=""))
+    return _time_table(rows, profile)
+
+
+def _call_times(explanation: TensorExplanation, profile: Profile | None, links: Links) -> Content:
+    """A row for each op on each line, the slowest first. Repeated layers share it."""
+    groups: defaultdict[tuple[str, bool, tuple[Line, ...]], list[Node]] = defaultdict(list)
+    for node in explanation.working_nodes:
+        is_host = node.op is ops.HOST
+        name = host_name(node) if is_host else explanation.describe([node])
+        groups[name, is_host, tuple(lines_of(node)[:1])].append(node)
+    rows = []
+    for (name, is_host, lines), nodes in groups.items():
+        measured = [profile.nodes[node] for node in nodes] if profile else []
+        seconds, calls = sum(s for s, _ in measured), sum(count for _, count in measured)
+        how = [f"{os.path.basename(line.file)}:{line.number}" for line in lines]
+        how += [listed(node.origin.module for node in nodes if node.origin.module)]
+        how += [f"{calls:,} calls"] * (calls >= 2)
+        badge = tag("b", "host", class_="badge") if is_host else ""
+        cells = tag("td", badge), tag("td", name, tag("small", "; ".join(filter(None, how))))
+        row = tag("tr", cells, _figures(seconds, calls, profile), data_at=links(lines))
+        rows.append((seconds, row))
+    return _time_table([row for _, row in sorted(rows, key=lambda pair: -pair[0])], profile)
+
+
+def _modules(flow: Dataflow, profile: Profile | None) -> Content:
+    """Each submodule, with those inside it: its time, or else its number of ops."""
+    counts = ops_by_module(flow)
+    if not counts:
+        return ""
+    if not profile:
+        return _panel("Modules", _bars(counts.most_common(), {}), hint="ops")
+    seconds = dict.fromkeys(counts, 0.0)
+    for node, (spent, _) in profile.nodes.items():
+        for path in with_ancestors(node.origin.module):
+            seconds[path] = seconds.get(path, 0.0) + spent
+    rows = (
+        tag("tr", tag("td", path, class_="name"), _figures(spent, bool(spent), profile))
+        for path, spent in seconds.items()
+    )
+    return _panel("Modules", tag("table", rows, class_="times"), hint="time")
+
+
+def _figures(seconds: float, runs: int, profile: Profile | None) -> Content:
+    if not profile:
+        return ""
+    return _time(seconds, profile) if runs else tag("td", "not run", class_="figure")
+
+
+def _time_table(rows: list[Markup], profile: Profile | None) -> Iterator[Markup]:
     if profile:
-        rest = max(profile.seconds - sum(seconds for seconds, _ in measured.values()), 0.0)
+        rest = max(profile.seconds - sum(seconds for seconds, _ in profile.nodes.values()), 0.0)
         about = tag("td", "all else", tag("small", "scalar code, the call, and the clocks"))
         rows.append(tag("tr", tag("td"), about, _time(rest, profile)))
     yield tag("table", rows, class_="times")

@@ -40,10 +40,21 @@ class Excerpt:
     file: SourceFile
     statement: ast.stmt
 
+    @property
+    def name(self) -> str:
+        """With its class, since a model has many a `forward`."""
+        classes = (part for part in self.file.tree.body if isinstance(part, ast.ClassDef))
+        owner = "".join(f"{part.name}." for part in classes if self.statement in part.body)
+        return owner + getattr(self.statement, "name", "<lambda>")
+
     def lines(self) -> list[tuple[Line, str]]:
         texts, indent = self.file.text.split("\n"), self.statement.col_offset
         numbers = range(first_line(self.statement), (self.statement.end_lineno or 0) + 1)
         return [(Line(self.file.filename, n), _dedented(texts[n - 1], indent)) for n in numbers]
+
+    def span(self, first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> set[Line]:
+        numbers = range(first.lineno, (last.end_lineno or 0) + 1)
+        return {Line(self.file.filename, number) for number in numbers}
 
     def flattened(self) -> list[tuple[Line, str]]:
         """Each line of the flattened code, with the line of the source that it came from."""
@@ -114,11 +125,7 @@ def unrolled_loops(graph: Graph, excerpts: list[Excerpt]) -> set[Line]:
 
 def _loops_in(excerpt: Excerpt) -> Iterator[tuple[set[Line], set[Line]]]:
     """The lines of each loop's header, and those of its body."""
-
-    def span(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> set[Line]:
-        numbers = range(first.lineno, (last.end_lineno or 0) + 1)
-        return {Line(excerpt.file.filename, number) for number in numbers}
-
+    span = excerpt.span
     for node in ast.walk(excerpt.statement):
         if isinstance(node, ast.For | ast.While):
             subject = node.iter if isinstance(node, ast.For) else node.test

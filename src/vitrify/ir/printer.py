@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,13 +10,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from vitrify.ir.nodes import Constant, Graph, Node, Region, Undefined, Value
-from vitrify.ir.types import ScalarType
+from vitrify.ir.types import ScalarType, TensorType
+from vitrify.location import Location
+
+_LONGEST_HEADER = 100
 
 
 def format_graph(graph: Graph) -> str:
     printer = Printer()
-    header = f"program {graph.name}({printer.define(graph.body.parameters)}):"
-    return "\n".join([header, *printer.region(graph.body, "  ", "return")])
+    return "\n".join([*printer.header(graph), *printer.region(graph.body, "  ", "return")])
 
 
 def format_attribute(value: object) -> str:
@@ -28,10 +31,27 @@ def format_attribute(value: object) -> str:
     return repr(value) if isinstance(value, str) else str(value)
 
 
+def _place(location: Location) -> str:
+    """The file is named where it is not that of the compiled function."""
+    *_, outermost = location.outwards()
+    if location.file == outermost.file:
+        return f"line {location.line}"
+    return f"{os.path.basename(location.file)}:{location.line}"
+
+
 class Printer:
     def __init__(self) -> None:
         self.names: dict[Value, str] = {}
         self.uses_of_name: Counter[str] = Counter()
+
+    def header(self, graph: Graph) -> list[str]:
+        """A model's many parameters take a line each."""
+        inputs = [self.define([value]) for value in graph.body.parameters]
+        line = f"program {graph.name}({', '.join(inputs)}):"
+        has_tensors = any(isinstance(value.type, TensorType) for value in graph.body.parameters)
+        if len(line) <= _LONGEST_HEADER or not has_tensors:
+            return [line]
+        return [f"program {graph.name}(", *(f"    {text}," for text in inputs), "):"]
 
     def define(self, values: Iterable[Value]) -> str:
         parts = []
@@ -62,7 +82,7 @@ class Printer:
         arguments = [self.use(operand) for operand in node.operands]
         arguments += [f"{key}={format_attribute(item)}" for key, item in node.attributes.items()]
         results = f"{self.define(node.results)} = " if node.results else ""
-        comment = f"  # line {node.location.line}" if node.location else ""
+        comment = f"  # {_place(node.location)}" if node.location else ""
         comment += "".join(f", {note}" for note in (node.origin.module, *node.origin.modes) if note)
         call = f"{node.op.name}({', '.join(arguments)})"
         if node.op.name == "aten":

@@ -8,6 +8,7 @@ checks, broadcasting, views and gradients. `vitrify.ops.aten` works out its type
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -81,6 +82,17 @@ class Form:
         return self.function(*args, **kwargs)
 
     @property
+    def slots(self) -> list[int]:
+        """The operand in each slot, in order: one is there twice in `x * x`."""
+        found: list[int] = []
+        substitute((self.args, self.kwargs), lambda slot: found.append(slot.index))
+        return found
+
+    @property
+    def is_subscript(self) -> bool:
+        return self.function in (operator.getitem, operator.setitem)
+
+    @property
     def key(self) -> tuple[Any, ...]:
         """Equal for equal calls. Unlike `==`, `repr` tells 1 from 1.0, and takes slices."""
         return self.function, repr(self.args), repr(self.kwargs)
@@ -89,6 +101,19 @@ class Form:
 class _Text(str):
     def __repr__(self) -> str:
         return str(self)
+
+
+def subscript_text(key: Any, operands: Sequence[str]) -> str:
+    """`(slice(None), Slot(0))` is `[:, i]`."""
+
+    def text(entry: Any) -> str:
+        if type(entry) is not slice:
+            return "..." if entry is ... else repr(entry)
+        bounds = entry.start, entry.stop, *([] if entry.step is None else [entry.step])
+        return ":".join("" if bound is None else repr(bound) for bound in bounds)
+
+    key = substitute(key, lambda slot: _Text(operands[slot.index]))
+    return f"[{', '.join(map(text, key if type(key) is tuple and key else [key]))}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +155,8 @@ class TensorCall:
             (self.form.args, self.form.kwargs), lambda slot: _Text(operands[slot.index])
         )
         shown = args[:1] if self.form.function is getattr else args
+        if self.form.is_subscript:
+            shown = _Text(f"{args[0]!r}{subscript_text(args[1], operands)}"), *args[2:]
         arguments = [*map(repr, shown), *(f"{name}={item!r}" for name, item in kwargs.items())]
         return f"{self.outcome.name}({', '.join(arguments)})"
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vitrify.ir import Graph
+from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.common_arrays import share_common_arrays
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.masks import spread_masked_work
@@ -27,10 +28,12 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     simplify,
     remove_dead_code,
 )
+# The others reason about memory, and do not know what tensors share. These keep each tensor op.
+TENSOR_PASSES: tuple[Callable[[Graph], Graph], ...] = (simplify, remove_dead_code) * 2
 
 
 def optimize(graph: Graph) -> Graph:
-    for run in PASSES:
+    for run in TENSOR_PASSES if uses_tensors(graph) else PASSES:
         graph = run(graph)
     return graph
 

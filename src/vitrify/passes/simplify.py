@@ -35,7 +35,9 @@ def simplify(graph: Graph) -> Graph:
 def _depends_only_on_operands(node: Node) -> bool:
     if node.op in ELEMENTWISE:
         return not is_array(node.result)
-    return node.op in STRIDED_VIEWS or node.op in (ops.SIZE, ops.CHECK, ops.COMPLEX_PART)
+    if node.op is ops.SIZE:
+        return is_array(node.operands[0])  # `x.data = y` can change a tensor's open sizes.
+    return node.op in STRIDED_VIEWS or node.op in (ops.CHECK, ops.COMPLEX_PART)
 
 
 def _can_speculate(arm: Region) -> bool:

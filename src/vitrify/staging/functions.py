@@ -145,6 +145,8 @@ def defaults_for(
         if (id(function), field, key) not in guards.reads:
             holder = outside.follow(source, outside.FIELD, field)
             guards.require(holder, f"len({holder.variable}) == {len(holder.value)}")
+            if current().library.hides(module := function.__module__ or ""):
+                name = f"{module}.{function.__qualname__}({name})"
             default = outside.follow(holder, access, key, name)
             guards.reads[id(function), field, key] = default, outside.admit(default)
         return guards.reads[id(function), field, key][1]

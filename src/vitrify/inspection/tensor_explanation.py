@@ -1,0 +1,175 @@
+"""What became of each line of a program that holds tensors, which runs one op at a time."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+from vitrify import ops
+from vitrify.inspection.explanation import Explanation, by_line, counted
+from vitrify.inspection.machine_code import OpByOp
+from vitrify.inspection.module_paths import condensed, listed
+from vitrify.inspection.names import host_name
+from vitrify.inspection.sources import Line, lines_of, unrolled_loops
+from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, ScalarType, TensorType, Value
+from vitrify.ops.tensors import Outcome
+from vitrify.passes.kinds import LOOPS
+
+_PARAMETERS_LISTED = 4
+_PYTORCHS_OWN = ("torch.", "Module._")
+_READ_BACK = ("aten.item", "aten.is_nonzero", "aten.equal", "aten.allclose")
+
+
+class TensorExplanation(Explanation):
+    """`captured` are the inputs that are no arguments."""
+
+    def __init__(self, graph: Graph, constants: Sequence[str], captured: Sequence[Value]) -> None:
+        super().__init__(graph, OpByOp(graph), (), has_source=True)
+        self.nodes = list(graph.body.walk())
+        self.tensor_ops = [node for node in self.nodes if node.op is ops.ATEN]
+        # Making the exception of a `raise` is part of that statement.
+        raised = {node.operands[0] for node in self.nodes if node.op is ops.RAISE}
+        self.host_calls = [node for node in self.host_calls if raised.isdisjoint(node.results)]
+        self.specialised_on = [*_inputs(graph, captured), *_settings(constants)]
+
+    @property
+    def summary(self) -> str:
+        reads = sum(_outcome(node).name in _READ_BACK for node in self.tensor_ops)
+        tensor_ops = counted(len(self.tensor_ops), "tensor op")
+        host_calls = counted(len(self.host_calls), "host call")
+        return f"{tensor_ops}, {counted(reads, 'read')} back into Python, and {host_calls}"
+
+    @cached_property
+    def working_nodes(self) -> list[Node]:
+        """Those that call PyTorch, NumPy or the user's Python."""
+        hosts = set(self.host_calls)
+        return [n for n in self.nodes if n.op is ops.ATEN or n in hosts or _is_numpy(n)]
+
+    @cached_property
+    def notes(self) -> dict[Line, list[str]]:
+        notes: defaultdict[Line, list[str]] = defaultdict(list)
+        for line in unrolled_loops(self.graph, self.excerpts):
+            notes[line].append("unrolled loop: each iteration has its own copy of the body")
+        lines = by_line(self.nodes)
+        for line, nodes in lines.items():
+            if any(node.op in LOOPS for node in nodes):
+                notes[line].append("staged loop: the program has one copy of the body")
+        for line, note in self._branch_notes(lines):
+            notes[line].append(note)
+        for line, nodes in by_line(self.tensor_ops).items():
+            notes[line] += self._tensor_notes(nodes)
+        for line, nodes in by_line(filter(_is_numpy, self.nodes)).items():
+            notes[line].append(f"NumPy, op by op: {self.describe(nodes)}")
+        for line, note in self._host_notes():
+            notes[line].append(note)
+        for line, nodes in lines.items():
+            notes[line] += dict.fromkeys(_raising(node) for node in nodes if node.op is ops.RAISE)
+            if not notes[line] and any(node.origin.name for node in nodes):
+                notes[line].append("plain Python, on numbers, sizes or lists")
+        return {line: found for line, found in notes.items() if found}
+
+    def _tensor_notes(self, nodes: list[Node]) -> Iterator[str]:
+        """Modules that do the same on this line share a note, as repeated layers do."""
+        places: defaultdict[tuple[str, str], list[Node]] = defaultdict(list)
+        for node in nodes:
+            places[node.origin.module, ", ".join(map(repr, node.origin.modes))].append(node)
+        modules: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
+        for (module, modes), found in places.items():
+            modules[self.describe(found), modes, bool(module)].append(module)
+        for (names, modes, is_inside), paths in modules.items():
+            where = f" in {listed(paths)}" * is_inside + f" under {modes}" * bool(modes)
+            yield f"PyTorch{where}: {names}"
+        yield from dict.fromkeys(remark for node in nodes for remark in _remarks(node))
+
+    def _branch_notes(self, lines: Mapping[Line, list[Node]]) -> Iterator[tuple[Line, str]]:
+        used = {line for node in self.nodes for line in lines_of(node)}
+        loop_tests = {line for n in self.nodes if n.op is ops.WHILE for line in lines_of(n)[:1]}
+        for excerpt in self.excerpts:
+            for part in ast.walk(excerpt.statement):
+                if not isinstance(part, ast.If | ast.IfExp | ast.Assert):
+                    continue
+                test = excerpt.span(part.test, part.test)
+                here = [node for line in test for node in lines.get(line, ())]
+                if any(_decides(node, loop_tests) for node in here):
+                    yield min(test), "staged branch: each run decides"
+                elif isinstance(part, ast.If) and not any(node.op is ops.IF for node in here):
+                    arms = excerpt.span(part.body[0], (part.orelse or part.body)[-1])
+                    if not used.isdisjoint(arms - test):
+                        yield min(test), "decided while staging"
+
+
+def _outcome(node: Node) -> Outcome:
+    outcome: Outcome = node.attributes["call"].outcome
+    return outcome
+
+
+def _remarks(node: Node) -> Iterator[str]:
+    outcome = _outcome(node)
+    # A subscript with an int that is not known yet is marked as sized by data too.
+    takes_number = any(isinstance(value.type, ScalarType) for value in node.operands)
+    if outcome.name in _READ_BACK:
+        yield f"{outcome.name} reads a tensor back into Python"
+    elif outcome.is_sized_by_data and not takes_number:
+        yield f"{outcome.name} gives a size that the data decides"
+    if outcome.writes:
+        yield f"{outcome.name} writes in place"
+
+
+def _decides(node: Node, loop_tests: set[Line]) -> bool:
+    """Whether this node, on the line of a test, shows that the test is made at run time.
+
+    Not every `if` node does. What follows a jump, or the test of a `while`, is put in one too.
+    """
+    if node.op is not ops.IF:
+        return bool(node.origin.name) and any(value.type == BOOL for value in node.results)
+    test = node.operands[0].producer
+    return bool(test and test.origin.name and loop_tests.isdisjoint(lines_of(test)[:1]))
+
+
+def _is_numpy(node: Node) -> bool:
+    kinds = [value.type for value in (*node.operands, *node.results)]
+    if node.regions or node.op in (ops.ATEN, ops.HOST, ops.SIZE, ops.BOX):
+        return False
+    is_list_op = node.op.name.startswith("list_") and any(isinstance(k, ListType) for k in kinds)
+    return not is_list_op and any(isinstance(kind, ArrayType) for kind in kinds)
+
+
+def _raising(node: Node) -> str:
+    maker = node.operands[0].producer
+    return f"can raise {host_name(maker)}" if maker and maker.op is ops.HOST else "can raise"
+
+
+def _inputs(graph: Graph, captured: Sequence[Value]) -> list[str]:
+    """A model's many parameters take one line."""
+    sizes = {
+        value: math.prod(size or 0 for size in value.type.shape)
+        for value in captured
+        if isinstance(value.type, TensorType)
+    }
+    inputs = {value: f"{value.name}: {value.type}" for value in graph.body.parameters}
+    if len(sizes) <= _PARAMETERS_LISTED:
+        return list(inputs.values())
+    elements = counted(sum(sizes.values()), "element")
+    others = [text for value, text in inputs.items() if value not in sizes]
+    return [*others, f"the types of {len(sizes):,} captured tensors, with {elements}"]
+
+
+def _settings(constants: Sequence[str]) -> list[str]:
+    """Layers that have the same setting share a line, and so do modules in the same mode."""
+    constants = [constant for constant in constants if not constant.startswith(_PYTORCHS_OWN)]
+    flags: defaultdict[str, list[str]] = defaultdict(list)
+    for constant in constants:
+        if constant.endswith((".training = True", ".training = False")):
+            flags[constant.rpartition(".")[2]].append(constant)
+    shared = {flag: found for flag, found in flags.items() if len(found) > 1}
+    hidden = {constant for found in shared.values() for constant in found}
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for constant in constants:
+        if constant not in hidden:
+            name, _, value = constant.partition(" = ")
+            names[value].append(name)
+    lines = [f"{name} = {value}" for value, found in names.items() for name in condensed(found)]
+    return sorted(lines) + [f"{flag} in {len(found):,} modules" for flag, found in shared.items()]
