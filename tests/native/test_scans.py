@@ -116,3 +116,37 @@ def test_powers_of_one_half(dtype):
         slack = 4 * info.eps, 4 * info.smallest_subnormal
         np.testing.assert_allclose(mine, theirs, *slack)
         assert not np.signbit(mine[mine == 0]).any()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8, np.bool_])
+@pytest.mark.parametrize("width", [2, 8, 16, 17, 128, 129])
+def test_places_in_short_rows(width, dtype):
+    def places_in_rows(x):
+        return x.argmax(1), x.argmin(1), x[5].argmin()
+
+    assert_like_eager(places_in_rows, [with_ties((70, width), dtype, spoil=dtype is np.float64)])
+
+
+@pytest.mark.parametrize("width", [8, 40])
+def test_places_in_short_rows_use_vectors(width):
+    text = llvm_ir(lambda x: x.argmin(1), np.ones((400, width)))
+    assert re.search(r"fcmp \w+ <\d+ x double>", text)
+
+
+def test_any_and_all_that_end_early():
+    def asked(m):
+        return m.any(), (~m).all(), m.any(1), m[:, 1:].any(), m.argmax(), (~m).argmin()
+
+    cases = [np.arange(3 * 1100).reshape(3, -1) == at for at in (-1, 0, 511, 512, 1100, 3299)]
+    assert_like_eager(asked, *([case] for case in cases))
+    assert_like_eager(asked, *([case] for case in cases), is_open=True)
+
+
+@pytest.mark.parametrize("shape", [(300, 517), (130, 7, 129)])
+def test_transposes_in_strips(shape):
+    def turned(x, out):
+        out += x.T
+        return x.T.copy()
+
+    x = np.random.default_rng(0).random(shape)
+    assert_like_eager(turned, (x, np.ones(shape[::-1])))

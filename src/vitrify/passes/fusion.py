@@ -24,7 +24,8 @@ from vitrify.ir import Graph, Node, Region, Shape, Value
 from vitrify.ops.elementwise import may_see_negative_power
 from vitrify.ops.rules import array, known_integer
 from vitrify.ops.views import index_key
-from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
+from vitrify.passes.bounds import Lookup, find_safe_lookups, first_index
+from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array, is_tally
 from vitrify.passes.memory import Memory
 
 
@@ -55,6 +56,8 @@ _MOST_SITES = 9
 _MOST_REPEATED_WORK = 10
 _MOST_REPEATED_WORK_FOR_A_MASK = 2
 _MOST_REPEATED_WORK_IN_A_STENCIL = 64
+# NumPy's histograms work in blocks, so storing the places would raise the peak of memory.
+_MOST_REPEATED_WORK_IN_TALLIES = 128
 _MOST_ELEMENTS_IN_CACHE = 1 << 14
 # More work than this is worth a look at a stored mask, to see whether any of it is wanted.
 _MOST_WORK_UNASKED = 20
@@ -77,12 +80,15 @@ class Plan:
     """For each deferred node the sinks that compute it, and for the others what stopped that.
 
     The reductions in `by_rows` are recipes too. A sink that was `merged` runs inside another.
+    `siblings` are stored together, at the last of them.
     """
 
     sinks: dict[Node, set[Node]] = field(default_factory=dict)
     obstacles: dict[Node, Obstacle] = field(default_factory=dict)
     by_rows: set[Node] = field(default_factory=set)
     merged: dict[Node, Node] = field(default_factory=dict)
+    siblings: dict[Node, Node] = field(default_factory=dict)
+    safe_lookups: set[Lookup] = field(default_factory=set)
 
     def kernels_of(self, node: Node) -> set[Node]:
         """The nodes at which this one's elements are computed."""
@@ -110,6 +116,7 @@ class _Demand:
 def plan_fusion(graph: Graph, memory: Memory, cost: Callable[[Node], int]) -> Plan:
     """`cost` says how many additions one element of an elementwise node is worth."""
     planner = _Planner(memory, _measure_work(graph, cost))
+    planner.plan.safe_lookups = find_safe_lookups(graph, memory)
     planner.region(graph.body)
     return planner.plan
 
@@ -154,12 +161,14 @@ def _reads_on_demand(node: Node, position: int) -> bool:
     return node.op in _READ_EVERY_OPERAND or (node.op in _READ_ALL_BUT_THE_FIRST and position > 0)
 
 
-def _is_read_beforehand(node: Node, position: int) -> bool:
+def _is_read_beforehand(node: Node, position: int, safe: set[Lookup]) -> bool:
     """Whether the node first goes over this operand alone, to check it."""
     if node.op in ELEMENTWISE:
         return position == 1 and may_see_negative_power(node)
-    first = {ops.GATHER: 1, ops.SCATTER: 2}.get(node.op)
-    return first is not None and position >= first
+    first = first_index(node)
+    if first is None or position < first:
+        return False
+    return (node, position - first) not in safe and not is_tally(node)
 
 
 def _stretches(shape: Shape, wider: Shape) -> bool:
@@ -182,6 +191,8 @@ def _affordable_work(value: Value, sites: set[Site]) -> int:
     )
     if is_large and len({(sink, path.chain) for sink, path in sites}) == 1:
         return _MOST_REPEATED_WORK_IN_A_STENCIL
+    if is_large and all(is_tally(sink) for sink, _ in sites):
+        return _MOST_REPEATED_WORK_IN_TALLIES
     return _MOST_REPEATED_WORK_FOR_A_MASK if array(value).dtype.kind == "b" else _MOST_REPEATED_WORK
 
 
@@ -296,5 +307,5 @@ class _Planner:
             asked.add(demand)
             asked.needs_memory |= not all(_reads_on_demand(node, place) for place in places)
             asked.is_broadcast |= _is_broadcast_by(node, operand)
-            if any(_is_read_beforehand(node, place) for place in places):
+            if any(_is_read_beforehand(node, place, self.plan.safe_lookups) for place in places):
                 asked.add(_Demand({(node, Path(-1))}))

@@ -14,10 +14,9 @@ from collections import defaultdict
 
 from vitrify import ops
 from vitrify.ir import Graph, Node, Region, Shape, Value
-from vitrify.ops.elementwise import may_see_negative_power
 from vitrify.ops.rules import array
 from vitrify.passes.fusion import Obstacle, Plan
-from vitrify.passes.kinds import ELEMENTWISE, is_array
+from vitrify.passes.kinds import ELEMENTWISE, is_array, is_plain_elementwise
 from vitrify.passes.memory import Memory
 
 _MOST_NODES = 64
@@ -60,10 +59,6 @@ def _reduces_rows(node: Node) -> bool:
     return has_rows and width != 1 and node.attributes["axes"] == (len(leading),)
 
 
-def _is_plain(node: Node) -> bool:
-    return node.op in ELEMENTWISE and is_array(node.result) and not may_see_negative_power(node)
-
-
 def _adds_last_axis(node: Node) -> bool:
     if node.op is not ops.INDEX:
         return False
@@ -92,7 +87,7 @@ def _ways_to_end(sink: Node) -> list[tuple[Shape, int]]:
         return [(shape[:-1], 1)] if len(shape) > 1 and shape[-1] != 1 else []
     if _reduces_rows(sink):
         return [(array(sink.operands[0]).shape[:-1], 2)]
-    if not _is_plain(sink):
+    if not is_plain_elementwise(sink):
         return []
     shape = array(sink.result).shape
     return [(shape[:-1], 2 if shape[-1] == 1 else 1), (shape, 2)]
@@ -133,7 +128,7 @@ class _Group:
             return count < _MOST_REDUCTIONS and self.fits(array(node.operands[0]).shape)
         if _adds_last_axis(node):
             return len(result.shape) == rank + 1
-        if not _is_plain(node):
+        if not is_plain_elementwise(node):
             return False
         obstacle = self.plan.obstacles.get(node)
         if result.shape[rank:] in ((), (1,)):

@@ -102,6 +102,15 @@ class Frame:
         while len(self._remembered) > known:
             self._remembered.popitem()
 
+    def choose(self, condition: Value, *arms: Callable[[], None]) -> None:
+        """Runs one of two arms, each a scope. One that cannot run is not emitted."""
+        if condition.constant is not None:
+            with self.scope():
+                return arms[0 if condition.constant else 1]()
+        for arm, emit in zip(self.f.if_else(condition), arms, strict=True):
+            with arm, self.scope():
+                emit()
+
     @contextmanager
     def collecting_slots(self) -> Iterator[list[int]]:
         """Slots opened inside go to the list, and are the caller's to release."""

@@ -139,7 +139,8 @@ class _Watcher(Lowering):
         self._recipes: set[Node] = set()
 
     def fused_into(self, sink: Node) -> set[Node]:
-        found, pending = {sink}, [sink]
+        found = {sink, *(node for node, last in self.fusion.siblings.items() if last is sink)}
+        pending = list(found)
         while pending:
             node = pending.pop()
             if node.op not in (ops.FULL_LIKE, ops.EMPTY_LIKE, ops.EMPTY_AS):

@@ -217,6 +217,13 @@ def result_dtype(*values: Any) -> DType:
     return supported(np.result_type(*examples))
 
 
+def promoted(*values: Any) -> list[Any]:
+    """The values in their common dtype, with Python's numbers as strong as arrays."""
+    elements = [strong(value) for value in values]
+    dtype = result_dtype(*elements)
+    return [cast(value, dtype) for value in elements]
+
+
 def common_type(left: ScalarType, right: ScalarType) -> ScalarType:
     examples = [kind.python_class() if kind.python else kind.dtype for kind in (left, right)]
     return ScalarType(supported(np.result_type(*examples)), left.python and right.python)

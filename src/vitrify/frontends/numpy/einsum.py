@@ -15,11 +15,11 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import broadcast_sizes, check_same_size, deliver
-from vitrify.frontends.numpy.conversion import array, attempt, element, operand
+from vitrify.frontends.numpy.conversion import array, attempt, element, operand, promoted
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.layouts import following, in_order, runs_as_c
 from vitrify.frontends.numpy.operand import emit, known
-from vitrify.frontends.numpy.products import grouped, promoted
+from vitrify.frontends.numpy.products import grouped
 from vitrify.frontends.numpy.provenance import exceeds_one, is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.shapes import ALL, stretched

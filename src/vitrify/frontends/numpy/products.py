@@ -18,7 +18,12 @@ from vitrify.frontends.numpy.arguments import (
     flag,
     option,
 )
-from vitrify.frontends.numpy.conversion import array, cast, is_array, operand, result_dtype, strong
+from vitrify.frontends.numpy.conversion import (
+    array,
+    is_array,
+    operand,
+    promoted,
+)
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.layouts import runs_as_c
 from vitrify.frontends.numpy.operand import emit, equal, product
@@ -26,13 +31,6 @@ from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import flat, moved, with_rank
 from vitrify.frontends.numpy.statistics import inexact, squared_magnitude
-
-
-def promoted(*values: Any) -> list[Any]:
-    """The values in their common dtype, with Python's numbers as strong as arrays."""
-    elements = [strong(value) for value in values]
-    dtype = result_dtype(*elements)
-    return [cast(value, dtype) for value in elements]
 
 
 def conjugated(x: Any) -> Any:

@@ -14,13 +14,14 @@ import numpy as np
 
 from vitrify import staging
 from vitrify.frontends.numpy.arguments import larger, option, select, smaller
-from vitrify.frontends.numpy.conversion import INT64, element, operand, strong, to_int
+from vitrify.frontends.numpy.conversion import INT64, element, operand, promoted, strong, to_int
 from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, equal
-from vitrify.frontends.numpy.products import promoted
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import float_
 
 _HALVES_A_LENGTH = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+# The few steps through such a table are written out, so that they fuse into one pass over the keys.
+_LONGEST_UNROLLED = 256
 
 
 def _sorts_before(left: Any, right: Any) -> Any:
@@ -71,7 +72,12 @@ def search(table: Any, keys: Any, side: str) -> Any:
         return select(precedes(table[low + half]), low + half, low), length - half
 
     def narrow_down() -> Any:
-        low, _ = staging.fold(0, _steps(size), halve, (start, operand(size)))
+        low, length = start, table.known_shape[0]
+        if not keys.ndim or length is None or length > _LONGEST_UNROLLED:
+            low, _ = staging.fold(0, _steps(size), halve, (start, operand(size)))
+        else:
+            while length > 1:
+                low, length = halve(None, (low, length))
         return low + precedes(table[low])
 
     return branch(equal(size, 0), lambda: start, narrow_down)

@@ -8,9 +8,9 @@ import numpy as np
 
 from vitrify import staging
 from vitrify.frontends.numpy.arguments import check_same_size, flag, larger, option, smaller
-from vitrify.frontends.numpy.conversion import FLOAT64, array, cast, element, operand
+from vitrify.frontends.numpy.conversion import FLOAT64, array, cast, element, operand, promoted
 from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal
-from vitrify.frontends.numpy.products import conjugated, promoted
+from vitrify.frontends.numpy.products import conjugated
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.scalars import float_
 from vitrify.frontends.numpy.searching import is_settled, search

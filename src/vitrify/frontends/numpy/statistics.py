@@ -36,6 +36,7 @@ from vitrify.frontends.numpy.ranges import evenly_spaced
 from vitrify.frontends.numpy.reductions import reduced_count
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import scalar
+from vitrify.frontends.numpy.searching import search
 from vitrify.frontends.numpy.shapes import flat, stretched, with_rank
 from vitrify.ir import DType
 
@@ -314,7 +315,7 @@ def _given_bins(a: Any, edges: Any) -> tuple[Any, Any, Any]:
         "This histogram has no bin, or an edge that is NaN.",
         "Give np.histogram two edges or more, all of them numbers.",
     )
-    bins = xp.clip(xp.searchsorted(edges, a, "right") - 1, 0, edges.length(0) - 2)
+    bins = xp.clip(search(edges, a, "right") - 1, 0, edges.length(0) - 2)
     return edges, bins, (a >= edges[0]) & (a <= edges[-1])
 
 

@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from vitrify.backends.native.elements.casts import float_to_integer
 from vitrify.backends.native.elements.emitter import Emitter
-from vitrify.backends.native.llvm import F64, U8, Value, const
+from vitrify.backends.native.llvm import F32, F64, U8, U64, Value, const, integer
 
 
 def _divide(e: Emitter, a: Value, b: Value) -> tuple[Value, Value]:
     """C's quotient and remainder, but zero for a zero divisor and wrapping for MIN / -1."""
-    if not a.type.is_signed:
-        divisor = e.select(b == 0, 1, b)
-        return e.select(b == 0, 0, a // divisor), a % divisor
-    traps = (b == 0) | (b == -1)
+    traps = (b == 0) | (b == -1) if a.type.is_signed else b == 0
     divisor = e.select(traps, 1, b)
-    return e.select(traps, a * b, a // divisor), a % divisor
+    if not e.inline or b.constant is not None:
+        return e.select(traps, a * b, a // divisor), a % divisor
+    quotient = (_quotient_by_inverse if a.type.bits == 64 else _quotient_in_floats)(e, a, divisor)
+    return e.select(traps, a * b, quotient), a - quotient * divisor
+
+
+def _quotient_in_floats(e: Emitter, a: Value, b: Value) -> Value:
+    """CPUs divide only floats in vectors. One that holds `a` cannot round up to a whole number."""
+    wide = F64 if a.type.bits == 32 else F32
+    return e.f.cast(e.f.cast(a, wide) / e.f.cast(b, wide), a.type)
+
+
+def _quotient_by_inverse(e: Emitter, a: Value, b: Value) -> Value:
+    """The one division is of `b` alone, and so leaves a loop in which that is fixed."""
+    f, size, divisor = e.f, absolute(e, a).unsigned(), absolute(e, b).unsigned()
+    inverse, wide = const(U64, 2**64 - 1) // f.maximum(divisor, 1), integer(128, False)
+    guess = f.cast(f.cast(size, wide) * f.cast(inverse, wide) >> 64, U64)  # at most 1 too small
+    quotient = f.cast(guess + f.cast(size - guess * divisor >= divisor, U64), a.type)
+    return e.select(a ^ b < 0, -quotient, quotient) if a.type.is_signed else quotient
 
 
 def _rounds_up(rest: Value, divisor: Value) -> Value:

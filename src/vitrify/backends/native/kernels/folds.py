@@ -65,9 +65,25 @@ def fold(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> Elem
     if levels and ufunc in _EXTREMES and dtype.kind == "f":
         return _extreme(k, levels, step, ufunc, dtype)
     total = Register(k.f, identity(ufunc, dtype))
-    with _interleaved(k, levels):
+    can_end_early = levels and ufunc in ("logical_or", "logical_and")
+    with _until_changed(k, levels, total) if can_end_early else _interleaved(k, levels):
         total.set(emit_element(k.f, ufunc, dtype, [total.get(), k.evaluate(step)]))
     return total.get()
+
+
+@contextmanager
+def _until_changed(k: Kernel, levels: range, flag: Register) -> Iterator[None]:
+    """Runs the loops a block at a time, and no further once a block has changed the flag."""
+    f, extent, (initial,) = k.f, k.extent(levels[-1]), parts(flag.get())
+    if extent.constant is not None and extent.constant < _LONG:
+        with k.over(levels):
+            yield
+        return
+    with k.over(levels[:-1]), f.loop(extent, step=_LONG, hints=k.rolled()) as start:
+        with f.if_(parts(flag.get())[0] != initial):
+            f.break_()
+        with k.narrowed(start, f.minimum(extent - start, _LONG)), k.over(levels[-1:]):
+            yield
 
 
 @contextmanager

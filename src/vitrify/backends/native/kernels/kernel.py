@@ -6,7 +6,7 @@ LLVM, which then vectorises the innermost loop with no checks of its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TypeAlias
@@ -83,6 +83,10 @@ class Kernel:
 
     def evaluate(self, step: Step) -> Element:
         """The step's element at the current index."""
+        return next(self.evaluate_all([step]))
+
+    def evaluate_all(self, steps: Iterable[Step]) -> Iterator[Element]:
+        """Each step is emitted when it is asked for, but what they share only once."""
         known: dict[Step, Element] = {}
 
         def visit(step: Step) -> Element:
@@ -90,7 +94,7 @@ class Kernel:
                 known[step] = step.emit(self, [visit(operand) for operand in step.inputs])
             return known[step]
 
-        return visit(step)
+        return map(visit, steps)
 
     @property
     def is_strided(self) -> bool:

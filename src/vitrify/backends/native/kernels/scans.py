@@ -5,6 +5,8 @@ Where that axis is not the innermost in memory, whole rows advance together, in 
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from vitrify.backends.native.allocation import allocate
@@ -16,18 +18,32 @@ from vitrify.backends.native.elements import (
     store_element,
 )
 from vitrify.backends.native.frame import Frame
+from vitrify.backends.native.kernels import extremes
 from vitrify.backends.native.kernels.folds import Register, fold, identity
 from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.kernels.nest import Nest, Step
 from vitrify.backends.native.kernels.reductions import first_of_inner_run, with_innermost
+from vitrify.backends.native.kernels.stores import fill
 from vitrify.backends.native.kernels.sweeps import replace_element
 from vitrify.backends.native.layouts import dense
-from vitrify.backends.native.llvm import I64, TRUE, Function, Value
-from vitrify.backends.native.tensors import ZERO, Array, Order, Tensor, constants, product
+from vitrify.backends.native.llvm import I8, I64, TRUE, Function, Value, const
+from vitrify.backends.native.tensors import (
+    ZERO,
+    Array,
+    Axis,
+    Computed,
+    Order,
+    Tensor,
+    constants,
+    placed,
+    product,
+    view,
+)
 from vitrify.ir import DType
 
 _BLOCK = 128
 _SHORTEST_ROW = 8
+_LONGEST_UNROLLED, _MOST_UNROLLED = 16, 400  # elements, and their cost
 
 
 def _order_by_rows(source: Tensor, axis: int) -> Order | None:
@@ -56,10 +72,11 @@ class _Contest:
         self.extreme = "maximum" if kind == "argmax" else "minimum"
         self.worst = identity(self.extreme, dtype)
 
-    def beats(self, f: Function, x: Element, leader: Element) -> Value:
-        def test(name: str, *operands: Element) -> Value:
-            return parts(emit_element(f, name, self.dtype, operands))[0]
+    def test(self, f: Function, name: str, *operands: Element) -> Value:
+        return parts(emit_element(f, name, self.dtype, operands))[0]
 
+    def beats(self, f: Function, x: Element, leader: Element) -> Value:
+        test = partial(self.test, f)
         return (test(self.relation, x, leader) | test("isnan", x)) & ~test("isnan", leader)
 
     def search(self, k: Kernel, step: Step, start: Value, stop: Value) -> Value:
@@ -73,8 +90,20 @@ class _Contest:
             best.set(_choose(f, wins, x, best.get()))
         return place.get()
 
-    def search_by_blocks(self, k: Kernel, step: Step) -> Value:
-        """Finds the best block in vector lanes, and then searches that."""
+    def search_in_lanes(self, k: Kernel, step: Step, start: Value, count: Value) -> Value:
+        """For a few elements. Those of a recipe are first put on the stack."""
+        f, level, size = k.f, len(k.loops) - 1, self.dtype.itemsize
+        with k.narrowed(start, count):
+            if step.stream and k.loops[level].strides[step.stream].constant == size:
+                run = k.address(step.stream)
+            else:
+                run = f.alloca(I8, extremes.LONGEST_RUN * size, align=64)
+                with k.over([level]):
+                    store_element(f, k.evaluate(step), run + k.index[level] * size)
+        return start + extremes.place(f, self.relation, self.dtype, run, count)
+
+    def best_block(self, k: Kernel, step: Step) -> Value:
+        """Where the block starts that has the first extreme."""
         f, level = k.f, len(k.loops) - 1
         extent = k.extent(level)
         best, place = Register(f, self.worst), f.variable(I64, 0)
@@ -86,10 +115,29 @@ class _Contest:
             wins = self.beats(f, x, best.get())
             place.set(f.select(wins, start, place.get()))
             best.set(_choose(f, wins, x, best.get()))
+            if self.dtype.kind == "b":
+                with f.if_(wins):
+                    f.break_()
         with k.narrowed(last, extent - last):
             x = fold(k, range(level, level + 1), step, self.extreme, self.dtype)
-        start = f.select(self.beats(f, x, best.get()), last, place.get())
-        return self.search(k, step, start, start + f.minimum(extent - start, _BLOCK))
+        return f.select(self.beats(f, x, best.get()), last, place.get())
+
+    def search_by_blocks(self, k: Kernel, step: Step) -> Value:
+        f, extent = k.f, k.extent(len(k.loops) - 1)
+        if extent.constant is not None and extent.constant <= extremes.LONGEST_RUN:
+            return self.search_in_lanes(k, step, ZERO, extent)
+        start, count = f.variable(I64, 0), f.variable(I64, extent)
+        with f.if_(extent > extremes.LONGEST_RUN):
+            start.set(self.best_block(k, step))
+            count.set(f.minimum(extent - start.get(), _BLOCK))
+        return self.search_in_lanes(k, step, start.get(), count.get())
+
+    def among(self, f: Function, elements: list[Element]) -> Value:
+        best, place = elements[0], ZERO
+        for index, x in enumerate(elements[1:], 1):
+            wins = self.beats(f, x, best)
+            best, place = _choose(f, wins, x, best), f.select(wins, index, place)
+        return place
 
 
 def arg_reduce(
@@ -103,6 +151,14 @@ def arg_reduce(
     nest = Nest(frame, source.shape)
     stream = None if target is None else nest.write(target)
     step = nest.read(source)
+    length = source.shape[axis].constant
+    if (
+        target is not None
+        and length
+        and length <= min(_LONGEST_UNROLLED, _MOST_UNROLLED // nest.cost)
+    ):
+        _arg_reduce_across_rows(frame, contest, source, axis, target)
+        return None
 
     def body(k: Kernel) -> Element | None:
         split = first_of_inner_run(k.loops, marked=True)
@@ -113,13 +169,26 @@ def arg_reduce(
         return place if stream is None else None
 
     def find(k: Kernel, extent: Value) -> Value:
-        is_short = extent.constant is not None and extent.constant < 2 * _BLOCK
+        is_short = extent.constant is not None and extent.constant < _SHORTEST_ROW
         if is_short or k.is_strided or source.dtype.kind == "c":
             return contest.search(k, step, ZERO, extent)
         return contest.search_by_blocks(k, step)
 
     order = with_innermost(orders_for(source)[0], [axis])
     return launch(nest, body, [order], [axis], parallel=target is not None)
+
+
+def _arg_reduce_across_rows(
+    frame: Frame, contest: _Contest, source: Tensor, axis: int, target: Array
+) -> None:
+    """With the short axis written out, each vector lane has a row of its own."""
+    axes, candidates = placed(range(source.rank)), []
+    for index in range(int(source.shape[axis].constant or 0)):
+        axes[axis] = Axis(const(I64, index))
+        candidates.append(view(frame.f, source, target.shape, axes))
+    operands, cost = tuple(candidates), 4 * len(candidates)
+    places = Computed(target.dtype, target.shape, target.layout, contest.among, operands, cost)
+    fill(frame, target, places)
 
 
 def _arg_reduce_by_rows(

@@ -50,6 +50,30 @@ def fill(frame: Frame, target: Array, value: Operand) -> None:
         fill(frame, target, substitute(value, arrays))
 
 
+def fill_together(frame: Frame, pairs: Sequence[tuple[Array, Tensor]]) -> None:
+    """Fills new arrays of one shape. A value may read earlier ones, at the same index only."""
+    first = pairs[0][0]
+    nest = Nest(frame, first.shape)
+    streams = [nest.write(target) for target, _ in pairs]
+    steps = [nest.read(value) for _, value in pairs]
+    # What is written must be read through the same stream.
+    bases = {stream.base.ref for stream in streams}
+    touches = sum(stream.base.ref in bases for stream in nest.streams)
+    if touches > len(streams) or any(target.long_axes != first.long_axes for target, _ in pairs):
+        for pair in pairs:
+            fill(frame, *pair)
+        return
+
+    def body(k: Kernel) -> None:
+        def store() -> None:
+            for stream, element in zip(streams, k.evaluate_all(steps), strict=True):
+                store_element(k.f, element, k.address(stream))
+
+        sweep(k, store, first, reads_target=False)
+
+    launch(nest, body, orders_for(first), parallel=True)
+
+
 def _joins_in(value: Operand) -> list[Joined]:
     return [tensor for tensor in upstream(value) if isinstance(tensor, Joined)]
 

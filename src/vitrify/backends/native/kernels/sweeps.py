@@ -4,6 +4,8 @@ LLVM finishes a row one element at a time, which in a short row is much of the w
 an element twice does no harm, the last vectors overlap instead:
 
     11 elements, 4 lanes:    [0 1 2 3] [4 5 6 7] 8 9 10    ->    [0 1 2 3] [4 5 6 7] [7 8 9 10]
+
+Rows that cut across a source, as in a transpose, go in strips, so that each cache line is used up.
 """
 
 from __future__ import annotations
@@ -19,6 +21,8 @@ from vitrify.backends.native.tensors import Array
 # These ops end by choosing one of their operands.
 CHOICES = frozenset(["where", "maximum", "minimum", "fmax", "fmin", "clip"])
 
+_STRIP = 32
+_FAR, _NEAR = 256, 32  # strides in bytes
 _LONGEST_WITH_A_TAIL = 256
 _COSTLIEST_WITH_A_TAIL = 250
 # Bytes are packed from wider lanes at less cost when they fill a small register.
@@ -43,6 +47,8 @@ def replace_element(k: Kernel, element: Element, stream: Stream) -> None:
 
 def sweep(k: Kernel, store: Callable[[], None], target: Array, *, reads_target: bool) -> None:
     """`store` emits the body."""
+    if (across := _level_to_tile(k)) is not None and target.distinct:
+        return _in_strips(k, store, across)
     if not k.loops or k.is_strided or k.is_tiny:
         with k.over(range(len(k.loops))):
             store()
@@ -53,6 +59,33 @@ def sweep(k: Kernel, store: Callable[[], None], target: Array, *, reads_target: 
         for start, stop, hints in _stretches(k, may_repeat, target.dtype.kind == "b"):
             with k.along(level, start, k.extent(level) - stop, hints):
                 store()
+
+
+def _level_to_tile(k: Kernel) -> int | None:
+    """An outer loop that runs along the lines of an array which the innermost loop cuts across."""
+    if len(k.loops) < 2 or any(loop.stint for loop in k.loops):
+        return None
+    *outer, inner = k.loops
+    if inner.extent.constant is not None and inner.extent.constant < 4 * _STRIP:
+        return None
+    for stream, stride in inner.strides.items():
+        if stream.array is not None and abs(stride.constant or 0) >= _FAR:
+            for level, loop in enumerate(outer):
+                if 0 < abs(loop.strides[stream].constant or 0) <= _NEAR:
+                    return level
+    return None
+
+
+def _in_strips(k: Kernel, store: Callable[[], None], across: int) -> None:
+    f, level = k.f, len(k.loops) - 1
+    extent = k.extent(level)
+    with (
+        k.over([other for other in range(level) if other != across]),
+        f.loop(extent, step=_STRIP, hints=k.rolled()) as start,
+        k.narrowed(start, f.minimum(extent - start, _STRIP)),
+        k.over([across, level]),
+    ):
+        store()
 
 
 def _stretches(k: Kernel, may_repeat: bool, gives_mask: bool) -> list[tuple[int, int, list[str]]]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from vitrify import ops
@@ -16,8 +19,8 @@ from vitrify.backends.native.elements import (
     store_element,
 )
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import lines, masks, selections, short_folds, stores
-from vitrify.backends.native.llvm import TRUE, Function, Value, integer
+from vitrify.backends.native.kernels import lines, masks, selections, short_folds, stores, tallies
+from vitrify.backends.native.llvm import FALSE, TRUE, Function, Value, integer
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
 from vitrify.backends.native.lowering.walker import Lowering, lowers
@@ -39,6 +42,7 @@ from vitrify.backends.native.tensors import (
 )
 from vitrify.ir import Node
 from vitrify.ops.rules import INDEX
+from vitrify.passes.kinds import is_tally
 
 
 def _address(frame: Frame, array: Array, indices: Sizes) -> Value:
@@ -81,7 +85,10 @@ def _require_in_bounds(frame: Frame, index: Tensor, size: Value, axis: int, unus
         return (parts(elements[0])[0] + parts(elements[1])[0]).unsigned()
 
     shifted = Computed(np.dtype(np.uint64), index.shape, index.layout, shift, (index, size))
-    worst = short_folds.fold(frame, "maximum", shifted)
+    _require_inside(frame, size, axis, unused, short_folds.fold(frame, "maximum", shifted))
+
+
+def _require_inside(frame: Frame, size: Value, axis: int, unused: Value, worst: Value) -> None:
     inside = unused | (worst < size.unsigned() * 2)
     frame.require(inside, checks.out_of_bounds(axis), worst.signed() - size, size)
 
@@ -101,13 +108,18 @@ def _rows_layout(
     return Layout(strides, across.order + tuple(len(outer) + a for a in within.order), dense=True)
 
 
-def _select(frame: Frame, source: Array, indices: tuple[Operand, ...]) -> Gathered:
+def _select(
+    lowering: Lowering, node: Node, source: Array, indices: tuple[Operand, ...]
+) -> Gathered:
+    frame = lowering.frame
     arrays = [index for index in indices if isinstance(index, Tensor)]
     subject = "shape mismatch: indexing arrays"
     outer = checks.broadcast(frame, [index.shape for index in arrays], IndexError, subject)
     shape = outer + source.shape[len(indices) :]
     require_possible(frame, source.dtype, shape)
     for axis, (index, size) in enumerate(zip(indices, source.shape, strict=False)):
+        if (node, axis) in lowering.fusion.safe_lookups:
+            continue
         if isinstance(index, Tensor):
             _require_in_bounds(frame, index, size, axis, unused=product(outer) == 0)
         else:
@@ -119,17 +131,31 @@ def _select(frame: Frame, source: Array, indices: tuple[Operand, ...]) -> Gather
 
 @lowers(ops.GATHER)
 def gather(lowering: Lowering, node: Node, source: Array, *indices: Operand) -> Tensor:
-    return _select(lowering.frame, source, indices)
+    return _select(lowering, node, source, indices)
 
 
 @lowers(ops.SCATTER)
 def scatter(lowering: Lowering, node: Node, target: Array, value: Operand, *at: Operand) -> None:
-    frame = lowering.frame
-    selection = _select(frame, target, tuple(stores.apart_from(frame, i, target) for i in at))
+    frame, combine, places = lowering.frame, node.attributes["combine"], at[0]
+    if not (is_tally(node) and isinstance(places, Tensor)):
+        return _scatter_in_order(lowering, node, target, value, at)
+    check = partial(_require_inside, frame, target.shape[0], 0, FALSE)
+    frame.choose(
+        tallies.suits(frame.f, target, places, value),
+        partial(tallies.tally, frame, combine, target, places, value, check),
+        lambda: _scatter_in_order(lowering, node, target, value, [stores.in_memory(frame, places)]),
+    )
+
+
+def _scatter_in_order(
+    lowering: Lowering, node: Node, target: Array, value: Operand, at: Sequence[Operand]
+) -> None:
+    frame, combine = lowering.frame, node.attributes["combine"]
+    indices = tuple(stores.apart_from(frame, index, target) for index in at)
+    selection = _select(lowering, node, target, indices)
     checks.require_writable(frame, target)
     checks.require_stretches(frame, shape_of(value), selection.shape)
-    value = stores.apart_from(frame, value, target)
-    selections.scatter(frame, selection, value, node.attributes["combine"])
+    selections.scatter(frame, selection, stores.apart_from(frame, value, target), combine)
 
 
 def _covered(frame: Frame, mask: Tensor, source: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -107,7 +106,7 @@ def _multiply_vector(
     if axis == 1 or not (isinstance(matrix, Array) and isinstance(vector, Array)):
         return whole()
     in_bands = partial(matrix_vector.multiply_in_bands, frame, vector, matrix, target)
-    _choose(frame, matrix_vector.suits_bands(frame, matrix), in_bands, whole)
+    frame.choose(matrix_vector.suits_bands(frame, matrix), in_bands, whole)
 
 
 def _result_layout(frame: Frame, shape: Sizes, left: Tensor, right: Tensor) -> Layout:
@@ -147,17 +146,8 @@ def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
     operands = left, right, target
     in_blas = partial(blas.multiply, frame, library, *operands)
     streamed = partial(few_rows.multiply, frame, *operands)
-    large = partial(_choose, frame, few_rows.suits(left, right), streamed, in_blas)
-    _choose(frame, is_large, large, inline)
-
-
-def _choose(frame: Frame, condition: Value, *arms: Callable[[], None]) -> None:
-    if condition.constant is not None:
-        with frame.scope():
-            return arms[0 if condition.constant else 1]()
-    for arm, emit in zip(frame.f.if_else(condition), arms, strict=True):
-        with arm, frame.scope():
-            emit()
+    large = partial(frame.choose, few_rows.suits(left, right), streamed, in_blas)
+    frame.choose(is_large, large, inline)
 
 
 def _is_large(frame: Frame, library: blas.Blas, sizes: Sizes) -> Value:

@@ -14,7 +14,7 @@ from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.boxing import Native, as_object
 from vitrify.backends.native.elements import constant, element_cost
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.stores import stored
+from vitrify.backends.native.kernels.stores import fill_together, stored
 from vitrify.backends.native.merging import placeholder
 from vitrify.backends.native.tensors import Array, Layout, Sizes, Tensor
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
@@ -27,6 +27,7 @@ from vitrify.passes.kinds import STRIDED_VIEWS
 from vitrify.passes.lifetimes import Holder, Lifetimes
 from vitrify.passes.memory import Memory
 from vitrify.passes.rows import fuse_rows
+from vitrify.passes.siblings import join_siblings
 
 Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)
@@ -57,11 +58,13 @@ class Lowering:
         self.contiguity = find_contiguity(graph)
         self.fusion = plan_fusion(graph, memory, cost_of)
         fuse_rows(graph, memory, self.fusion)
+        join_siblings(graph, self.fusion)
         self._deferred = set(self.fusion.sinks)
         self._lifetimes = Lifetimes(graph, self._deferred)
         self._visible = find_visible_arrays(graph)
         self._held: dict[Holder, list[int]] = {}
         self._values: dict[Value, Native] = {}
+        self._unfilled: list[tuple[Array, Tensor]] = []
 
     def region(
         self, region: Region, arguments: Sequence[Native], finish: Callable[[list[Native]], None]
@@ -69,14 +72,18 @@ class Lowering:
         """`finish` gets the results while they are still alive, unless the region raises."""
         frame, location = self.frame, self.frame.location
         expired: set[Holder] = set()
+        ending: list[Holder] = []
         self._bind(region.parameters, arguments)
         with frame.scope():
             for node in region.nodes:
                 frame.location = node.location
                 with frame.collecting_slots() as self._held[node]:
                     self._bind(node.results, self._apply(node))
-                self._let_go(self._lifetimes.after[node])
-                expired.update(self._lifetimes.after[node])
+                ending += self._lifetimes.after[node]
+                if not self._unfilled:
+                    self._let_go(ending)
+                    expired.update(ending)
+                    ending.clear()
                 # In a loop, a call could keep scalar work from being vectorised.
                 if node.op in (FOR, WHILE) or not frame.is_in_loop:
                     frame.limit_block()
@@ -103,6 +110,8 @@ class Lowering:
         outcome = RULES[node.op](self, node, *map(self._read, node.operands))
         if outcome is None or isinstance(outcome, list):
             return outcome or []
+        if node in self.fusion.siblings and isinstance(outcome, Tensor):
+            return [self._store_sibling(node, outcome)]
         stays_lazy = node in self._deferred or node.op in STRIDED_VIEWS or node.op is RESHAPE
         if isinstance(outcome, Tensor) and not isinstance(outcome, Array) and not stays_lazy:
             escapes = self.memory.escapes(node.result)
@@ -110,6 +119,14 @@ class Lowering:
         if isinstance(outcome, Array) and node.op in _VIEWS and node.result in self._visible:
             return [as_object(self.frame, outcome, node.result.type)]
         return [outcome]
+
+    def _store_sibling(self, node: Node, recipe: Tensor) -> Array:
+        result = self.allocate(node.result, recipe.shape, recipe.layout)
+        self._unfilled.append((result, recipe))
+        if self.fusion.siblings[node] is node:
+            fill_together(self.frame, self._unfilled)
+            self._unfilled = []
+        return result
 
     def _read(self, value: Value) -> Native:
         if isinstance(value, Undefined):
