@@ -103,6 +103,7 @@ class Attempt:
         self.outcomes: list[regions.Outcome] = []
         self.may_raise = self.body_ended = False
         self.unsettled: dict[int, Any] = {}
+        self.changed: dict[int, Any] = {}  # those of them that are not variables
         self.caught: Any = None
         wanted = self.trace.facts.saved_variables
         cells = (cell for cell in variables if self._remedy_for(cell) in wanted) if wanted else ()
@@ -155,10 +156,20 @@ class Attempt:
             elif type(thing) is types.CellType:
                 heap.write_cell(thing, self._value_after_error(thing))
             else:
-                items = self.outcomes[0].contents(thing).values
-                if len(set(map(kinds.class_of, items))) == 1:  # Or they would get a common type.
-                    lists.make_staged(thing, items)
-                lists.keep_at_run_time(thing)
+                self.changed[key] = thing
+        self.trace.on_read.append(self._require_settled)
+
+    def _require_settled(self, value: Any) -> None:
+        """Restart if the handler could get from this value to an object that the body changed."""
+        for thing in heap.reachable(value) if self.changed else ():
+            if id(thing) in self.changed:
+                self._keep_at_run_time(thing)
+
+    def _keep_at_run_time(self, thing: Any) -> NoReturn:
+        items = self.outcomes[0].contents(thing).values
+        if len(set(map(kinds.class_of, items))) == 1:  # Or they would get a common type.
+            lists.make_staged(thing, items)
+        lists.keep_at_run_time(thing)
 
     def _value_after_error(self, cell: types.CellType) -> Any:
         if id(cell) in self.saved:
@@ -170,6 +181,8 @@ class Attempt:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if self.body_ended:
             self.trace.handling.pop()
+        if self.body_ended and self.may_raise:
+            self.trace.on_read.pop()
         if not regions.ends_region(error) or (self.body_ended and not self.may_raise):
             return False
         self.body_ended = True
@@ -195,6 +208,8 @@ class Attempt:
             return
         self.trace.place = self.place
         body, handler = self.outcomes
+        for thing in () if handler.diverged else self.changed.values():
+            self._keep_at_run_time(thing)
         nodes = handler.scope.region.nodes
         if handler.diverged and len(nodes) == 1 and nodes[0].operands == [self.caught.value]:
             regions.splice(body)

@@ -9,6 +9,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import os
 import types
 from collections import defaultdict, deque
 from typing import Any, NoReturn
@@ -259,6 +260,8 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         classes.change_exception()
     if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
         return owner.default_factory
+    if name == "get" and cls is type(os.environ) and outside.is_object(owner, os.environ):
+        return os.getenv
     if isinstance(owner, Staged) and owner.is_opaque:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
         if isinstance(found, methods) or _is_library_method(found):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import inspect
 import operator
+import os
+import types
 import typing
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -19,13 +21,14 @@ from vitrify.staging import (
     iteration,
     kinds,
     operators,
+    outside,
     prelude,
 )
 from vitrify.staging.choices import negate
 from vitrify.staging.containers import key_of
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.rules import Rule
-from vitrify.staging.trace import check, eagerly, refuse
+from vitrify.staging.trace import check, current, eagerly, refuse
 from vitrify.staging.values import (
     UNBOUND,
     MappingView,
@@ -128,12 +131,25 @@ def _object_new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _id(thing: Any, /) -> Any:
+    is_function = type(thing) is types.FunctionType and not heap.birth_of(thing)
+    if is_function or (
+        kinds.is_outside(thing) and current().place.is_in_library and callable(thing)
+    ):
+        outside.require_same(outside.source_of(thing))  # Libraries key tables by it.
+        return id(thing)
     is_given = is_numeric(thing) and isinstance(thing.type, ArrayType) and not thing.born
     if is_given or is_opaque(thing) or is_tensor(thing) or kinds.is_outside(thing):
         return host.call(id, (thing,), {}, Forecast(INT))
     if isinstance(thing, Staged) or heap.birth_of(thing):
         refuse("id() of a value made in compiled code has no meaning.", "Compare with `is`.")
     raise Unsupported
+
+
+def _getenv(key: Any, default: Any = None) -> Any:
+    if current().ever_disturbed:
+        raise Unsupported
+    value = outside.answer(os.getenv, (key_of(key),))
+    return default if value is None else value
 
 
 def _looks_at_frame(*args: Any, **kwargs: Any) -> NoReturn:
@@ -162,6 +178,7 @@ def rules() -> dict[Any, Rule]:
         **{getattr: _getattr, hasattr: _hasattr, setattr: _setattr, delattr: _setattr, vars: _vars},
         **dict.fromkeys([locals, globals, eval, exec, dir, inspect.currentframe], _looks_at_frame),
         **dict.fromkeys([bool, operator.truth], _bool),
+        os.getenv: _getenv,
         super: lambda cls, receiver, /: Super(cls, receiver),
         type.__call__: classes.instantiate,
         object.__new__: _object_new,

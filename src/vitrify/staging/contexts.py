@@ -45,7 +45,9 @@ def staged_manager(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     name = getattr(getattr(unbound, "__code__", None), "co_qualname", "")
     if name == "contextmanager.<locals>.helper":
         generator = attributes.field(function, "__wrapped__")
-    elif name == "_GeneratorContextManagerBase._recreate_cm" and (source := _source_of(args[0])):
+    elif name == "_GeneratorContextManagerBase._recreate_cm" and (
+        source := outside.source_of_opaque(args[0])
+    ):
         generator, args, given = (_admitted(source, part) for part in ("func", "args", "kwds"))
         kwargs = containers.entries_of(given)
     else:
@@ -59,12 +61,6 @@ def staged_manager(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if kinds.is_installed(code.co_filename) or code in facts.host_managers:
         return None
     return classes.instantiate(GeneratedManager, generator, args, tuple(kwargs.items()))
-
-
-def _source_of(opaque: Any) -> Source | None:
-    passed = current().guards.passed.items()
-    is_staged = isinstance(opaque, Staged)
-    return next((s for s, staged in passed if is_staged and staged.value is opaque.value), None)
 
 
 def _admitted(source: Source, name: str) -> Any:
@@ -156,7 +152,7 @@ def leave(manager: Any, error: Any) -> Any:
 def warn_of_decorator(manager: Any, decorated: Any) -> None:
     """A context manager that decorates a function has just made host calls."""
     trace = current()
-    source = _source_of(manager)
+    source = outside.source_of_opaque(manager)
     real = source.value if source else manager
     generator = (
         getattr(real, "func", None) if hasattr(real, "gen") or hasattr(real, "leave") else None

@@ -63,8 +63,8 @@ class Frame:
         self.file, self.globals = closure.__code__.co_filename, closure.__globals__
         self.builtins = closure.__builtins__
         self.is_prelude = kinds.is_prelude(self.globals)
-        is_library = self.trace.library.hides(self.globals.get("__name__", ""))
-        self.is_hidden = self.is_prelude or is_library or kinds.is_standard(self.file)
+        self.is_librarys = self.trace.library.hides(self.globals.get("__name__", ""))
+        self.is_hidden = self.is_prelude or self.is_librarys or kinds.is_standard(self.file)
         self.own = {name: heap.new_cell(site=self._site_of(name)) for name in own}
         shared = dict(zip(closure.__code__.co_freevars, closure.__closure__ or (), strict=True))
         for name, cell in shared.items():
@@ -138,7 +138,7 @@ class Frame:
         if function is super and not args and "__class__" in self.cells:
             cls = variables.load(self.cells["__class__"], lambda: RuntimeError("super(): no class"))
             return Super(cls, self.receiver)
-        return calls.call(function, args, kwargs)
+        return unpacking.call(function, args, kwargs)
 
     @hook
     def operate(self, syntax: str, *operands: Any) -> Any:
@@ -210,7 +210,7 @@ class Frame:
 
     @hook
     def keywords(self, mapping: Any) -> dict[Any, Any]:
-        return unpacking.entries(mapping)
+        return unpacking.keywords(mapping)
 
     @hook
     def unpack(self, iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
@@ -283,6 +283,8 @@ class Frame:
             heap.write_cell(cell, DEAD)
         groups = Variables(self.state, *map(self._own_cells, (carried, outgoing, dead)))
         at_end = None
+        if self.is_librarys and source and type(source[0]) is range:
+            source = (tuple(source[0]),)  # Its own loops are over axes and layers.
         if source:
             loop, at_end = python_loops.for_loop(groups, source[0], self._guard)
         else:

@@ -8,6 +8,7 @@ import functools
 import inspect
 import operator
 import types
+import typing
 from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
@@ -130,10 +131,15 @@ def _of_class(function: Callable[..., Any]) -> Rule:
     return Rule(staged)
 
 
+def _on_constants(function: Callable[..., Any]) -> Rule:
+    return Rule(lambda *args: eagerly(function, *containers.key_of(args)))
+
+
 def rules() -> dict[Any, Rule]:
     definers = (property, staticmethod, classmethod, namedtuple, dataclasses.dataclass)
     return {
         **{function: _at_once(function) for function in definers},
+        **{function: _on_constants(function) for function in (typing.get_origin, typing.get_args)},
         functools.partial: Rule(heap.make_partial, splits=0),
         functools.update_wrapper: Rule(_update_wrapper),
         functools.wraps: Rule(_wraps),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import types
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from vitrify import ir
 from vitrify.errors import StagingError
@@ -170,28 +171,45 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
     Its result's type comes from staging its body and throwing that away, which runs nothing.
     """
-    trace = current()
     if _is_question_of_library(wrapper) and not kwargs and kinds.is_plain_key(args):
         with contextlib.suppress(Unsupported):
             return outside.answer(wrapper, args)
-    if wrapper in trace.facts.host_functions or wrapper in trace.rehearsing:
+
+    def body() -> Any:
+        return calls.call(outside.read(wrapper, outside.FIELD, "__wrapped__"), args, kwargs)
+
+    rehearsal = rehearse(wrapper, body)
+    if rehearsal is None or not rehearsal.is_harmless:
         return calls.call_unknown(wrapper, args, kwargs)
+    return host.call(wrapper, args, kwargs, Forecast(rehearsal.result_type, pure=False))
+
+
+class Rehearsal(NamedTuple):
+    result_type: Any
+    is_harmless: bool
+    region: ir.Region
+
+
+def rehearse(function: Any, body: Callable[[], Any]) -> Rehearsal | None:
+    """Stage the body of a function that must be called for real, and throw that away."""
+    trace = current()
+    if function in trace.facts.host_functions or function in trace.rehearsing:
+        return None
     place, effects, disturbed = trace.place, trace.effect_count, trace.ever_disturbed
-    trace.rehearsing.add(wrapper)
+    trace.rehearsing.add(function)
     regions.open_scope(Scope())
     try:
-        result = calls.call(outside.read(wrapper, outside.FIELD, "__wrapped__"), args, kwargs)
+        result = body()
     except BaseException as error:
         if isinstance(error, Refusal) or regions.ends_region(error):
-            trace.facts.host_functions.add(wrapper)
+            trace.facts.host_functions.add(function)
             raise Restart from None
         raise
-    regions.close_scope()
-    trace.rehearsing.remove(wrapper)
+    region = regions.close_scope().scope.region
+    trace.rehearsing.remove(function)
     is_harmless = trace.effect_count == effects
     trace.place, trace.effect_count, trace.ever_disturbed = place, effects, disturbed
-    forecast = Forecast(_result_type(result), pure=False) if is_harmless else None
-    return host.call(wrapper, args, kwargs, forecast)
+    return Rehearsal(_result_type(result), is_harmless, region)
 
 
 def _is_question_of_library(wrapper: Any) -> bool:

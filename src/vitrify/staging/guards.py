@@ -94,6 +94,7 @@ class Guards:
         self.identity_matters = False
         self.probes: list[Probe] | None = []
         self.positions: dict[Source, int] = {}  # of the positional arguments
+        self._roles: dict[str, dict[Source, int]] = {}
         self._unused_binding: tuple[Source, str] | None = None
 
     def bind(
@@ -105,6 +106,12 @@ class Guards:
         self.require(source, f"({source.variable} := {expression}) is {source.variable}", probes)
         self._unused_binding = source, f"({source.variable} := {expression})"
         return source
+
+    def role_of(self, source: Source) -> str:
+        """What history knows a value by. Different values may have one label, such as `self.n`."""
+        sources = self._roles.setdefault(source.label, {})
+        number = sources.setdefault(source, len(sources))
+        return f"{source.label}#{number}"
 
     def constant(self, value: Any, label: str, stable: bool = False) -> Source:
         return Source(self.namespace.name_of(value), label, value, stable=stable)

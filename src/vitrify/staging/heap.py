@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import types
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -157,6 +157,26 @@ def contents(thing: Any) -> Contents:
     own = namespace(thing) or {}
     slots = tuple(slot_value(slot, thing) for slot in _slots(kind))
     return Contents(tuple(own), (*slots, *own.values()))
+
+
+def reachable(value: Any, through_iterators: bool = True) -> Iterator[Any]:
+    """The objects born during staging that this value is or holds, however deep."""
+    pending, seen = [value], {}
+    while pending:
+        if id(thing := pending.pop()) in seen:
+            continue
+        seen[id(thing)] = thing
+        birth = birth_of(thing)
+        if type(thing) is Choice:
+            pending += thing.options
+        elif record := as_record(thing):
+            pending += record.parts
+        elif birth and hasattr(type(thing), "is_staging_iterator"):
+            if through_iterators:  # One may give any object.
+                yield from (each.thing for each in current().births.values())
+        elif birth and not isinstance(thing, type):
+            yield thing
+            pending += (*contents(thing).values, birth.owner)
 
 
 def restore(thing: Any, saved: Contents) -> None:

@@ -24,7 +24,7 @@ from vitrify.staging.demands import restart_knowing
 from vitrify.staging.forms import Form
 from vitrify.staging.heap import Contents
 from vitrify.staging.trace import Restart, Scope, converted, current, operand, refuse, stage
-from vitrify.staging.values import DEAD, Choice, Jump, Marker, Span, Staged, now
+from vitrify.staging.values import DEAD, Choice, Jump, Marker, Span, Staged, is_tensor, now
 
 
 @dataclass
@@ -118,6 +118,9 @@ class StagedLoop:
 
     def _end_pass(self, outcome: regions.Outcome) -> None:
         twins.fold_twins(outcome, self.start)
+        if self.passes == 1 and self._sets_up_tensors(outcome):
+            self.trace.facts.peeled_if_run.add(self.place.site)
+            raise Restart
         departure = forms.Departure(self.start)
         grew = outcome.scope.is_disturbed and not self.disturbed
         self.disturbed |= grew
@@ -160,6 +163,23 @@ class StagedLoop:
                 "A variable of this loop has a new type or structure in every iteration.",
                 "Keep its type the same: collect values in a list or an array.",
             )
+
+    def _sets_up_tensors(self, outcome: regions.Outcome) -> bool:
+        """Whether the first iteration replaces None with state for the others, like a KV cache.
+
+        Staged with them, it would make each use of that state a branch, in every layer.
+        """
+        if outcome.diverged or self.place.site in self.trace.facts.peeled_if_run:
+            return False
+        if not any(node.op is ops.ATEN for node in outcome.scope.region.walk()):
+            return False
+        changes = (
+            pair
+            for key, (thing, ending) in outcome.writes.items()
+            if key not in self.outgoing
+            for pair in zip(heap.contents(thing).values, ending.values, strict=False)
+        )
+        return any(old is None and _is_state(new) for old, new in changes)
 
     def _is_plain_python(self) -> bool:
         """Whether a `while` ends at once, or walks Python objects under a test that is known."""
@@ -218,6 +238,12 @@ class StagedLoop:
             heap.write_cell(cell, arrival.lift(form))
         if outcome.diverged:
             heap.write_cell(self.variables.jump, Jump.NONE)
+
+
+def _is_state(value: Any) -> bool:
+    if type(value) is Choice:  # on the paths that go on, at least
+        return any(map(_is_state, value.options))
+    return is_tensor(value) or heap.is_tuple(value) or heap.birth_of(value) is not None
 
 
 def _is_placeholder(alternative: forms.Alternative) -> bool:

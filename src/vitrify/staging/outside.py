@@ -162,9 +162,9 @@ def admit(source: Source) -> Any:
         return _admit_abstract(source, value)
     kind = ir.type_of(value)
     if isinstance(kind, ShapedType):
-        return _input(
-            source, _specialised(source, current().guards.history.widened(source.label, kind))
-        )
+        guards = current().guards
+        widened = guards.history.widened(guards.role_of(source), kind)
+        return _input(source, _specialised(source, widened))
     if isinstance(kind, ScalarType) and _is_open(source, kind):
         return _input(source, kind)
     if type(value) is str and _is_open_text(source):
@@ -172,7 +172,7 @@ def admit(source: Source) -> Any:
     if isinstance(value, kinds.CompiledFunction) and hasattr(value, "__self__"):
         return _admit_record(source, heap.Record(types.MethodType, (), ()))
     if kinds.is_constant(value):
-        _require_same(source)
+        require_same(source)
         return value
     if stand_in := stand_ins.class_for(type(value)):
         return _admit_record(source, heap.Record(heap.make_tuple, (stand_in,), ()))
@@ -211,17 +211,22 @@ def _admit_record(source: Source, record: heap.Record) -> Any:
     return record.rebuild(*record.layout, *map(admit, parts))
 
 
+def _values_seen(source: Source) -> int:
+    guards = current().guards
+    return guards.history.distinct_values(guards.role_of(source), source.value)
+
+
 def _is_open(source: Source, kind: ScalarType) -> bool:
     trace = current()
     if kind == ir.BOOL or source.stable or source.label in trace.facts.specialised:
         return False
-    has_changed = trace.guards.history.distinct_values(source.label, source.value) > 1
+    has_changed = _values_seen(source) > 1
     return has_changed or (source.from_arguments and kind != ir.INT)
 
 
 def _is_open_text(source: Source) -> bool:
     trace = current()
-    seen = trace.guards.history.distinct_values(source.label, source.value)
+    seen = _values_seen(source)
     return seen > _STRINGS_SPECIALISED and source.label not in trace.facts.specialised
 
 
@@ -282,6 +287,21 @@ def as_object(source: Source) -> Staged:
     return staged
 
 
+def source_of_opaque(opaque: Any) -> Source | None:
+    passed = current().guards.passed.items()
+    is_staged = isinstance(opaque, Staged)
+    return next((s for s, staged in passed if is_staged and staged.value is opaque.value), None)
+
+
+def is_object(opaque: Any, thing: Any) -> bool:
+    """Whether an opaque value is this very object, under a guard if so."""
+    source = source_of_opaque(opaque)
+    if source is None or source.value is not thing:
+        return False
+    require_same(source)
+    return True
+
+
 def _require_class(source: Source) -> None:
     guards = current().guards
     if source.variable in guards.namespace and type(source.value) is types.FunctionType:
@@ -291,7 +311,7 @@ def _require_class(source: Source) -> None:
     guards.require(source, f"type({source.variable}) is {cls}", () if keeps_class else None)
 
 
-def _require_same(source: Source) -> None:
+def require_same(source: Source) -> None:
     guards, value = current().guards, source.value
     name = guards.namespace.name_of
     code = f"{source.variable} is {name(value)}"

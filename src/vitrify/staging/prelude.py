@@ -24,6 +24,15 @@ class GeneratedManager(ContextDecorator):
         return GeneratedManager(self.func, self.args, self.keywords)
 
 
+class Recorder:
+    """Stands for an object that is only told things, in a call that is being rehearsed."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith(("save_", "mark_", "set_")):
+            raise AttributeError(name)
+        return lambda *args: None
+
+
 def make_list(iterable: Any = ()) -> list[Any]:
     items = []
     for item in iterable:

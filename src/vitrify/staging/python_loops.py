@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from vitrify.staging import heap, iteration, limits, regions
+from vitrify.staging import calls, heap, iteration, limits, regions
 from vitrify.staging.branches import Branch
 from vitrify.staging.choices import narrow, negate
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.library import Unsupported
 from vitrify.staging.loops import StagedLoop, Variables, give_up_unrolling
-from vitrify.staging.trace import Diverged, current
+from vitrify.staging.trace import Diverged, current, stage
 from vitrify.staging.values import UNBOUND, Jump, Span, Staged
 
 _STAGED_STOP = "a loop over it that array values may have ended"
@@ -118,33 +119,59 @@ class GeneratorLoop:
         return self.error is not None
 
 
+class GuardedLoop:
+    """A loop that runs inside the first arm of a branch."""
+
+    def __init__(self, guard: Branch, make_loop: Callable[[], Loop]) -> None:
+        self.guard: Branch | None = guard
+        guard.arm(True)
+        guard.__enter__()
+        self.loop = make_loop()
+
+    def again(self) -> bool:
+        if self.guard is not None and not self.loop.again():
+            self._leave_guard(None)
+        return self.guard is not None
+
+    def _leave_guard(self, error: BaseException | None) -> bool:
+        guard, self.guard = self.guard, None
+        assert guard is not None
+        if not guard.__exit__(None, error, None) and error is not None:
+            return False
+        guard.merge()
+        return True
+
+    def item(self) -> Any:
+        return self.loop.item()
+
+    def __enter__(self) -> None:
+        self.loop.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        try:
+            if self.loop.__exit__(kind, error, traceback) or error is None:
+                return True
+        except Diverged as diverged:
+            if self._leave_guard(diverged):
+                return True
+            raise
+        return self._leave_guard(error)
+
+
 class PeeledLoop:
     """One real iteration, and then a staged loop for the others, unless that one has jumped."""
 
     def __init__(self, first: UnrolledLoop, others: Callable[[], StagedLoop]) -> None:
         self.first, self.make_others = first, others
-        self.current: UnrolledLoop | StagedLoop = first
-        self.guard: Branch | None = None
+        self.current: UnrolledLoop | GuardedLoop = first
 
     def again(self) -> bool:
         if self.current.again():
             return True
-        if self.guard is not None:
-            self._leave_guard(None)
         if self.current is not self.first or self.first.running is False:
             return False
-        self.guard = self.first.make_guard(self.first.running)
-        self.guard.arm(True)
-        self.guard.__enter__()
-        self.current = self.make_others()
-        return True
-
-    def _leave_guard(self, error: BaseException | None) -> None:
-        guard, self.guard = self.guard, None
-        assert guard is not None
-        if not guard.__exit__(None, error, None) and error is not None:
-            raise error
-        guard.merge()
+        self.current = GuardedLoop(self.first.make_guard(self.first.running), self.make_others)
+        return self.current.again()
 
     def item(self) -> Any:
         return self.current.item()
@@ -153,16 +180,10 @@ class PeeledLoop:
         self.current.__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        try:
-            return self.current.__exit__(kind, error, traceback)
-        except Diverged as diverged:
-            if self.guard is None:
-                raise
-            self._leave_guard(diverged)
-            return True
+        return self.current.__exit__(kind, error, traceback)
 
 
-Loop = StagedLoop | UnrolledLoop | GeneratorLoop | PeeledLoop
+Loop = StagedLoop | UnrolledLoop | GeneratorLoop | GuardedLoop | PeeledLoop
 
 
 def _limited(source: Iterator[Any]) -> Callable[[], Any]:
@@ -179,7 +200,10 @@ def _limited(source: Iterator[Any]) -> Callable[[], Any]:
 def while_loop(variables: Variables, guard: Callable[[Any], Branch]) -> Loop:
     trace = current()
     if trace.place.site not in trace.facts.unrolled:
-        return StagedLoop(variables, None)
+        if trace.place.site not in trace.facts.peeled_if_run:
+            return StagedLoop(variables, None)
+        first = _unrolled(variables, [None], lambda _: None, guard)
+        return PeeledLoop(first, lambda: StagedLoop(variables, None))
 
     def needs_known_test(running: Staged) -> None:
         restart_knowing([running.value])
@@ -215,14 +239,18 @@ def _counted(
 ) -> Loop:
     trace = current()
     bounds = tuple(vars(span).values())
-    is_empty = all(type(bound) is int for bound in bounds) and not range(*bounds)
+    is_known = all(type(bound) is int for bound in bounds)
+    is_empty = is_known and not range(*bounds)
     site, facts = trace.place.site, trace.facts
-    if site in facts.peeled and site not in facts.unrolled and not is_empty:
+    is_peeled = site in facts.peeled or (site in facts.peeled_if_run and is_known)
+    if is_peeled and site not in facts.unrolled and not is_empty:
         with contextlib.suppress(Unsupported):
             if (counters := concrete(span))[1:]:
                 others = Span(counters[1], counters.stop, counters.step)
                 first = _unrolled(variables, counters[:1], item, guard)
                 return PeeledLoop(first, lambda: StagedLoop(variables, others, item))
+    if site in facts.peeled_if_run and site not in facts.unrolled and not is_empty:
+        return _peeled_if_run(variables, span, item, guard)
     if not is_empty and site not in facts.unrolled:
         return StagedLoop(variables, span, item)
     try:
@@ -234,9 +262,23 @@ def _counted(
     return _unrolled(variables, counters, item, guard)
 
 
+def _peeled_if_run(
+    variables: Variables, span: Span, item: Callable[[Any], Any], guard: Callable[[Any], Branch]
+) -> Loop:
+    """For a range whose length is decided at run time."""
+    place = current().place
+    is_run = calls.apply(operator.gt, iteration.span_length(span), 0)
+    others = Span(stage(calls.apply(operator.add, span.start, span.step)), span.stop, span.step)
+    current().place = place
+    first = _unrolled(variables, [span.start], item, guard)
+    return GuardedLoop(
+        Branch(is_run), lambda: PeeledLoop(first, lambda: StagedLoop(variables, others, item))
+    )
+
+
 def _unrolled(
     variables: Variables,
-    counters: range,
+    counters: Iterable[Any],
     item: Callable[[Any], Any],
     guard: Callable[[Any], Branch],
 ) -> UnrolledLoop:

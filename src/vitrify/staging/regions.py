@@ -12,7 +12,7 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.ir import Node, Region, Value, always_raises
-from vitrify.staging import forms, heap, host, kinds, lists
+from vitrify.staging import forms, heap, host, kinds, lists, optional_keys
 from vitrify.staging.choices import narrow
 from vitrify.staging.heap import Contents
 from vitrify.staging.trace import Diverged, Restart, Scope, Signal, current, eagerly, throw
@@ -189,6 +189,7 @@ def _changes_nothing(thing: Any, states: Sequence[Contents]) -> bool:
 def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     """Add an `if` or a `try`, and leave in each written object what either region left there."""
     ending = [outcome for outcome in outcomes if not outcome.diverged]
+    optional_keys.split_dicts(_written_objects(ending), ending)
     departures = [forms.Departure(outcome.scope.start) for outcome in ending]
     written = [(thing, [o.contents(thing) for o in ending]) for thing in _written_objects(ending)]
     merged = []

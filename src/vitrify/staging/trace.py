@@ -64,6 +64,7 @@ class Refusal(Signal):
 class Facts:
     unrolled: set[Site] = field(default_factory=set)
     peeled: set[Site] = field(default_factory=set)  # loops whose first iteration stands alone
+    peeled_if_run: set[Site] = field(default_factory=set)  # the same, whatever their bounds
     never_unrolled: set[Site] = field(default_factory=set)
     specialised: set[Hashable] = field(default_factory=set)  # an input's label, or (label, axis)
     staged_lists: dict[Site, ItemShape] = field(default_factory=dict)
@@ -125,6 +126,7 @@ class Trace:
     module: str = ""
     modes: CellType | None = None  # holds the open `Mode`s, once there has been one
     notes: dict[Any, Any] = field(default_factory=dict)  # what rules remember
+    on_read: list[Callable[[Any], None]] = field(default_factory=list)  # told of each value read
     watchers: list[Callable[[Node | None], None]] = field(default_factory=list)  # None: the end
     births: dict[int, Birth] = field(default_factory=dict)
     overlay: dict[Hashable, Any] = field(default_factory=dict)  # cells, for writes to outside

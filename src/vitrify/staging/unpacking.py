@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import dataclass
 from typing import Any
 
 from vitrify.ir import OBJECT
@@ -11,7 +12,7 @@ from vitrify.staging.choices import narrow
 from vitrify.staging.demands import concrete
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.trace import check, refuse, throw
-from vitrify.staging.values import Choice, StagedList, is_opaque
+from vitrify.staging.values import DEAD, Choice, StagedList, is_opaque
 
 
 def spread(iterable: Any) -> list[Any]:
@@ -22,6 +23,34 @@ def spread(iterable: Any) -> list[Any]:
             "`*` needs to know how many items there are, and that is decided at run time.",
             "Pass them as one list or array.",
         )
+
+
+def keywords(mapping: Any) -> dict[Any, Any]:
+    """`**mapping` in a call. One of several dicts is passed whole, for `call` to unpack."""
+    mapping = narrow(mapping)
+    if type(mapping) is Choice and all(type(o) is dict or o is DEAD for o in mapping.options):
+        return {f"**{id(mapping)}": _Keywords(mapping)}
+    return entries(mapping)
+
+
+@dataclass
+class _Keywords:
+    choice: Choice
+
+
+def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = next((name for name, value in kwargs.items() if type(value) is _Keywords), None)
+    if name is None:
+        return calls.call(function, args, kwargs)
+
+    def with_entries(mapping: Any) -> Any:
+        groups = (entries(mapping) if k == name else {k: value} for k, value in kwargs.items())
+        pairs = [pair for group in groups for pair in group.items()]
+        if len(dict(pairs)) < len(pairs):
+            throw(TypeError("got multiple values for a keyword argument"))
+        return call(function, args, dict(pairs))
+
+    return branches.for_each_option(kwargs[name].choice, with_entries)
 
 
 def entries(mapping: Any) -> dict[Any, Any]:

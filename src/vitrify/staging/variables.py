@@ -50,6 +50,8 @@ def load(cell: types.CellType, unbound: Callable[[], Exception]) -> Any:
 def readable(value: Any, unbound: Callable[[], Exception]) -> Any:
     """The value, once the paths on which it cannot be read have raised."""
     value = narrow(value)
+    for notice in current().on_read:
+        notice(value)
     if type(value) is Choice:
         if (is_unreadable := holds(value, _is_unreadable)) is not False:
 

@@ -7,6 +7,7 @@ equal on every run share one. That is how `x.view(batch, length, -1)` gets a kno
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -24,6 +25,8 @@ from vitrify.staging.trace import current, refuse
 from vitrify.staging.values import is_scalar, unwrap
 
 _REMEMBERED_OUTCOMES = 4096
+_SAME_FOR_EQUALS = [getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub")]
+_NEUTRAL = {operator.add: 0, operator.mul: 1}
 
 
 def _size_keys() -> dict[Value, tuple[Hashable, ...]]:
@@ -43,6 +46,17 @@ def size_of(tensor: Staged, axis: int) -> Any:
     if isinstance(size, Staged):
         _size_keys()[size.value] = keys_of(tensor.value)[axis : axis + 1]
     return size
+
+
+def folded(function: Any, left: Any, right: Any) -> Any:
+    """Arithmetic on sizes that needs no node. Raises `Unsupported` for any other."""
+    keys = [keys_of(x.value) if is_scalar(x) else () for x in (left, right)]
+    if keys[0] and keys[0] == keys[1] and function in _SAME_FOR_EQUALS:
+        return function(0, 0)
+    for size, number, own in ((left, right, keys[0]), (right, left, keys[1])):
+        if own and type(number) is int and number == _NEUTRAL.get(function):
+            return size
+    raise Unsupported
 
 
 class Call:

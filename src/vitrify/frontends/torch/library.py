@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import operator
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from vitrify.frontends.numpy.library import NumpyLibrary
-from vitrify.frontends.torch import calls, modes, modules, recognition, tensors, tuples
+from vitrify.frontends.torch import calls, gradients, modes, modules, recognition, tensors, tuples
 from vitrify.ir import TensorType
 from vitrify.staging import StagedList, Unsupported, containers, kinds
 from vitrify.staging import calls as staged_calls
@@ -22,6 +23,7 @@ from vitrify.staging.values import is_tensor
 _EARLY_RULES: dict[int, Callable[..., Any]] = {
     id(function): rule
     for function, rule in {
+        **gradients.RULES,
         **modes.RULES,
         **modules.RULES,
         isinstance: tensors.by_exact_class(isinstance),
@@ -41,7 +43,7 @@ def _holds_tensor(leaf: Any) -> bool:
 
 def _is_operator_syntax(function: Any) -> bool:
     name = getattr(function, "__name__", "")
-    return function in (abs, pow) or getattr(operator, name, None) is function
+    return function is abs or function is pow or getattr(operator, name, None) is function
 
 
 class TorchLibrary(NumpyLibrary):
@@ -63,6 +65,8 @@ class TorchLibrary(NumpyLibrary):
         return modules.label(path)
 
     def rule_for(self, function: Any) -> Callable[..., Any] | None:
+        if modules.stays_python(function):
+            return lambda *args, **kwargs: staged_calls.call_unknown(function, args, kwargs)
         return _EARLY_RULES.get(id(function))
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -71,6 +75,9 @@ class TorchLibrary(NumpyLibrary):
         if not (has_tensor or is_ours):
             if any(isinstance(leaf, recognition.CONSTANT_CLASSES) for leaf in leaves):
                 raise Unsupported
+            if len(args) == 2 and _is_operator_syntax(function):
+                with contextlib.suppress(Unsupported):
+                    return calls.folded(function, *args)
             return super().call(function, args, kwargs)
         if rule := _TENSOR_RULES.get(id(function)):
             try:

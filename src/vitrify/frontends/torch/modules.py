@@ -1,18 +1,27 @@
-"""Rules for `nn.Module` and `autograd.Function`, whose own Python code is otherwise rewritten."""
+"""Rules for `nn.Module`, whose own Python code is otherwise rewritten."""
 
 from __future__ import annotations
 
 import re
+import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from vitrify.ops.aten import internals
-from vitrify.staging import calls, functions, kinds, outside
+from vitrify.staging import functions, kinds, outside
 from vitrify.staging.trace import current
 
 _TABLE_ENTRY = re.compile(rf"\.(?:{'|'.join(internals.MODULE_TABLES)})\['([^']*)'\]$")
+_MACHINERY = tuple(
+    f"torch.{name}"
+    for name in (
+        *("optim", "random", "serialization", "profiler", "autograd.profiler", "_tensor_str"),
+        *("utils.checkpoint", "utils.data", "utils.hooks", "_dynamo", "_functorch", "_higher"),
+    )
+)
+_ENTRANCES = (torch.Tensor.backward, torch.Tensor.register_hook, torch.autograd.backward)
 
 
 def label(path: str) -> str:
@@ -35,17 +44,15 @@ def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace.module = outer
 
 
-def _on_host(function: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: calls.call_unknown(function, args, kwargs)
+def stays_python(function: Any) -> bool:
+    """Whether this is machinery of PyTorch's that there is nothing to gain from staging."""
+    if type(function) is not types.FunctionType:
+        return False
+    module = function.__globals__.get("__name__", "")
+    return module.startswith(_MACHINERY) or function in _ENTRANCES
 
 
 RULES: dict[Any, Callable[..., Any]] = {
     internals.call_module: _call_module,
-    **{
-        function: _on_host(function)
-        for function in (
-            *(torch.Tensor.backward, torch.Tensor.register_hook),
-            *(torch.autograd.backward, torch.autograd.grad, torch.manual_seed),
-        )
-    },
+    internals.log_use: lambda event, /: None,  # It does nothing in public builds.
 }

@@ -20,6 +20,7 @@ FUNCTION_TESTS = (
     C._has_torch_function_unary,
     C._has_torch_function_variadic,
 )
+log_use = C._log_api_usage_once
 set_grad_enabled = C._set_grad_enabled
 is_any_autocast_enabled = C._is_any_autocast_enabled
 count_function_modes = C._len_torch_function_stack

@@ -1,0 +1,67 @@
+"""Rules for code that takes part in autograd itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from vitrify import ops
+from vitrify.frontends.torch.calls import Call
+from vitrify.ir import OBJECT, Region
+from vitrify.ops.aten import inference
+from vitrify.staging import Unsupported, attributes, calls, containers, functions, heap, host, kinds
+from vitrify.staging.library import Forecast
+from vitrify.staging.prelude import Recorder
+from vitrify.staging.trace import current
+from vitrify.staging.values import is_numeric, is_tensor
+
+
+def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A custom `Function` is called for real on each run, since autograd needs its `backward`.
+
+    Staging its `forward` and throwing that away shows whether it only computes on tensors. If so it
+    is an op like any other, and can be exported.
+    """
+    takes_context = cls.setup_context is torch.autograd.Function.setup_context
+    context = (heap.born(Recorder()),) if takes_context else ()
+
+    def forward() -> Any:
+        return calls.call(attributes.get_attribute(cls, "forward"), (*context, *args), kwargs)
+
+    rehearsal = functions.rehearse(cls, forward)
+    if rehearsal is None or not rehearsal.is_harmless:
+        return calls.call_unknown(cls.apply, args, kwargs)
+    leaves = containers.leaves((args, kwargs))
+    if _is_straight(rehearsal.region) and all(
+        is_numeric(x) or kinds.is_constant(x) for x in leaves
+    ):
+        try:
+            call = Call(cls.apply, args, kwargs)
+            return call.emit(replace(call.infer(), name=cls.__name__))
+        except (inference.Untyped, inference.Doomed, Unsupported):
+            pass
+    forecast = Forecast(rehearsal.result_type, pure=False)
+    return host.call(cls.apply, args, kwargs, forecast, cls.__name__)
+
+
+def _is_straight(region: Region) -> bool:
+    return not any(node.regions or node.op is ops.HOST for node in region.nodes)
+
+
+def _grad(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    tensors = [inputs] if is_tensor(inputs) else containers.data(inputs)
+    is_usual = not args[3:] and not kwargs.keys() & {"allow_unused", "is_grads_batched"}
+    is_typed = is_usual and containers.is_sequence(tensors) and all(map(is_tensor, tensors))
+    if current().ever_disturbed or not is_typed:  # Hooks may have been added.
+        return calls.call_unknown(torch.autograd.grad, (outputs, inputs, *args), kwargs)
+    forecast = Forecast(tuple(each.type for each in tensors) or OBJECT, pure=False)
+    return host.call(torch.autograd.grad, (outputs, inputs, *args), kwargs, forecast)
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    vars(torch.autograd.Function)["apply"].__func__: _apply,
+    torch.autograd.grad: _grad,
+}
