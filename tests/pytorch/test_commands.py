@@ -9,7 +9,7 @@ import pytest
 import torch
 from cli.conftest import command, folder, write  # noqa: F401
 
-from vitrify import InputSpec
+from vitrify import InputSpec, backends
 from vitrify.cli.arguments import parse_arguments
 from vitrify.cli.comparison import first_difference
 from vitrify.cli.failures import InputError
@@ -173,6 +173,12 @@ def test_bench_starts_both_runs_from_the_same_draws_and_buffers(succeed, name):
     assert found["checked"] and found["eager_seconds"] > 0 and found["compiled_seconds"] > 0
 
 
+def test_export_checks_a_module_on_samples_that_suit_its_indices(succeed, write):  # noqa: F811
+    write("import torch\nmodel = torch.nn.Embedding(5, 3)", "table.py")
+    out = succeed("export", "table.py:model", "i64[?,2]", "-o", "table.onnx")
+    assert out == "wrote table.onnx; it matches the eager run on 2 samples\n"
+
+
 def test_bench_finds_a_difference(command):  # noqa: F811
     status, out, err = command("bench", "net.py:differs", "torch.bfloat16[2,4]", "--seconds", "0")
     assert (status, out) == (1, "") and "result[1, 2] is" in err
@@ -183,20 +189,29 @@ def test_tensors_must_have_the_same_dtype():
     assert found.startswith("y is Tensor of torch.float64 with shape (2,)")
 
 
-@pytest.mark.parametrize(
-    ("target", "unwanted"), [("net.py:model", "llvmlite"), ("plain.py:f", "torch")]
-)
-def test_commands_load_only_what_the_target_needs(write, target, unwanted):  # noqa: F811
+QUICK = ["--seconds", "0"]
+COMMANDS = [
+    *(["show", "--as", "explain"], ["show", "--as", "fused"], ["ops"]),
+    *(["report", *QUICK], ["bench", *QUICK]),
+]
+
+
+def test_commands_on_a_module_need_no_llvm(succeed, monkeypatch):
+    monkeypatch.delattr(backends, "native", raising=False)
+    native = [name for name in sys.modules if name.startswith(("vitrify.backends.native", "llvm"))]
+    for name in [*native, "llvmlite", "vitrify.backends.native"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    for name, *options in COMMANDS:
+        assert succeed(name, "net.py:model", "f32[2,4]", *options)
+
+
+def test_commands_on_arrays_do_not_import_pytorch(write):  # noqa: F811
     write("def f(x):\n    return x + 1", "plain.py")
     script = f"""
 import sys
 from vitrify.cli import app
-quick = ["--seconds", "0"]
-for name, *options in [
-    ["show", "--as", "explain"], ["show", "--as", "fused"], ["ops"],
-    ["report", *quick], ["bench", *quick],
-]:
-    app([name, {target!r}, "f32[2,4]", *options], standalone_mode=False)
-assert {unwanted!r} not in sys.modules
+for name, *options in {COMMANDS}:
+    app([name, "plain.py:f", "f32[2,4]", *options], standalone_mode=False)
+assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -12,7 +12,7 @@ from torch import nn
 import vitrify
 from vitrify import InputSpec
 from vitrify.api.inspecting import report_page
-from vitrify.inspection.module_paths import condensed
+from vitrify.inspection.module_paths import condensed, listed
 from vitrify.ir import verify
 
 X = noise(3, 4)
@@ -87,6 +87,19 @@ def test_each_op_has_the_path_of_its_module():
 def test_repeated_layers_are_written_once():
     paths = ["h.0.mlp.0", "h.1.mlp.0", "h.2.mlp.0", "h.4.ln_1", "h.10.ln_1", "fc1", "fc2", "3"]
     assert condensed(paths) == ["h.{0..2}.mlp.0", "h.{4,10}.ln_1", "fc1", "fc2", "3"]
+    assert listed(f"h.{i}.{end}" for i in range(3) for end in ("q", "k")) == "h.{0..2}.{q, k}"
+    assert listed("abcdef") == "a, b, c, d and 2 more"
+
+
+def test_many_settings_are_cut_short_with_the_arguments_first():
+    class Deep(nn.Sequential):
+        def forward(self, x, gain):
+            return super().forward(x) * gain
+
+    model = Deep(*(nn.Dropout(i / 100) for i in range(30))).eval()
+    rows = [row.strip() for row in program_of(model, X, 3).explain().splitlines()]
+    assert rows[3:5] == ["training = False in 30 modules", "gain = 3"]
+    assert rows[23] == "and 13 more values"
 
 
 def test_pairs_follow_writes_through_views():

@@ -5,6 +5,7 @@ blocks.0.gate, blocks.1.gate, blocks.2.gate, head      ->      blocks.{0..2}.gat
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from collections.abc import Iterable
 from vitrify.inspection.dataflow import Dataflow
 
 _INDEX = re.compile(r"(?<![^.\[])(?:0|[1-9][0-9]*)(?![^.\])])")
+_DOT_OUTSIDE_BRACES = re.compile(r"\.(?![^{]*})")
 _PATHS_LISTED = 4
 
 
@@ -34,9 +36,18 @@ def _numbers(numbers: list[int]) -> str:
 
 
 def listed(paths: Iterable[str]) -> str:
-    short = condensed(paths)
-    more = len(short) - _PATHS_LISTED
-    return ", ".join(short[:_PATHS_LISTED]) + (f" and {more} more" if more > 0 else "")
+    """The first few, with a start that they share written once."""
+    split = [_DOT_OUTSIDE_BRACES.split(path) for path in condensed(paths)]
+    columns = zip(*(parts[:-1] for parts in split), strict=False) if len(split) > 1 else ()
+    shared = [same[0] for same in itertools.takewhile(lambda parts: len(set(parts)) == 1, columns)]
+    text = ", ".join(".".join(parts[len(shared) :]) for parts in split[:_PATHS_LISTED])
+    if len(split) > _PATHS_LISTED:
+        text += f" and {len(split) - _PATHS_LISTED} more"
+    return f"{'.'.join(shared)}.{{{text}}}" if shared else text
+
+
+def names_one_layer(path: str) -> bool:
+    return _INDEX.search(re.sub(r"{.*?}", "_", path)) is not None
 
 
 def with_ancestors(path: str) -> list[str]:

@@ -119,7 +119,8 @@ def _row(gutter: Content, text: str, at: str | None) -> Markup:
 
 
 def _caption(excerpt: Excerpt) -> Markup:
-    return tag("div", os.path.basename(excerpt.file.filename), class_="caption")
+    where = f"{os.path.basename(excerpt.file.filename)}, in {excerpt.name}"
+    return tag("div", where, class_="caption")
 
 
 def _source(explanation: Explanation, links: Links) -> Iterator[Markup]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from vitrify import ops
 from vitrify.inspection.explanation import Explanation, by_line, counted
 from vitrify.inspection.machine_code import OpByOp
-from vitrify.inspection.module_paths import condensed, listed
+from vitrify.inspection.module_paths import condensed, listed, names_one_layer
 from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Line, lines_of, unrolled_loops
 from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, ScalarType, TensorType, Value
@@ -19,6 +19,7 @@ from vitrify.ops.tensors import Outcome
 from vitrify.passes.kinds import LOOPS
 
 _PARAMETERS_LISTED = 4
+_SETTINGS_LISTED = 20
 _PYTORCHS_OWN = ("torch.", "Module._")
 _READ_BACK = ("aten.item", "aten.is_nonzero", "aten.equal", "aten.allclose")
 
@@ -159,17 +160,22 @@ def _inputs(graph: Graph, captured: Sequence[Value]) -> list[str]:
 
 def _settings(constants: Sequence[str]) -> list[str]:
     """Layers that have the same setting share a line, and so do modules in the same mode."""
-    constants = [constant for constant in constants if not constant.startswith(_PYTORCHS_OWN)]
-    flags: defaultdict[str, list[str]] = defaultdict(list)
-    for constant in constants:
-        if constant.endswith((".training = True", ".training = False")):
-            flags[constant.rpartition(".")[2]].append(constant)
-    shared = {flag: found for flag, found in flags.items() if len(found) > 1}
-    hidden = {constant for found in shared.values() for constant in found}
     names: defaultdict[str, list[str]] = defaultdict(list)
-    for constant in constants:
-        if constant not in hidden:
-            name, _, value = constant.partition(" = ")
+    modes: Counter[str] = Counter()
+    for name, _, value in (constant.partition(" = ") for constant in constants):
+        if name.endswith(".training"):
+            modes[value] += 1
+        elif not name.startswith(_PYTORCHS_OWN) and not name.endswith(".__name__"):
             names[value].append(name)
-    lines = [f"{name} = {value}" for value, found in names.items() for name in condensed(found)]
-    return sorted(lines) + [f"{flag} in {len(found):,} modules" for flag, found in shared.items()]
+    settings = [(name, value) for value, found in names.items() for name in condensed(found)]
+    lines = [f"training = {value} in {counted(n, 'module')}" for value, n in modes.items()]
+    lines += [f"{name} = {value}" for name, value in sorted(settings, key=_obscurity)]
+    if len(lines) > _SETTINGS_LISTED + 1:
+        lines[_SETTINGS_LISTED:] = [f"and {len(lines) - _SETTINGS_LISTED:,} more values"]
+    return lines
+
+
+def _obscurity(setting: tuple[str, str]) -> tuple[bool, bool, int]:
+    """A library's model has hundreds of settings, most of which are switched off."""
+    name, value = setting
+    return value in ("None", "False"), names_one_layer(name), name.count(".")
