@@ -144,6 +144,13 @@ def test_pairs_follow_branches_loops_and_lists():
     assert pairs_of(f) == {"any->is_nonzero": 1, **squares, "mul->stack": 1}
 
 
+def test_a_call_that_is_staged_once_for_each_flag_is_no_further_op():
+    def f(x):
+        return torch.argsort(x, descending=bool(x.any())).neg()
+
+    assert pairs_of(f) == {"any->is_nonzero": 1, "argsort->neg": 2}
+
+
 def test_a_tree_inlines_nothing_twice_or_past_a_write():
     def f(x):
         before = x.sin()

@@ -56,6 +56,9 @@ def operation_name(nodes: Sequence[Node]) -> str:
     name = nodes[0].origin.name
     if nodes[0].op is ops.ATEN:
         return name
+    arms = (region for node in nodes if name for region in node.regions)
+    if any(inner.op is ops.ATEN for arm in arms for inner in arm.walk()):
+        return ""  # It only chooses among tensor ops, which count themselves.
     if name in _SIZE_QUESTIONS and any(n.op is ops.SIZE for n in nodes):
         return ""
     if name == "getattr" and nodes[-1].op is not ops.HOST:

@@ -40,6 +40,7 @@ def draw_graph(flow: Dataflow, kernels: Mapping[Origin, set[int]], links: Links)
     drawn = flow.operations[:MOST_OPERATIONS]
     end = len(flow.inputs) + len(drawn)
     edges = [edge for edge in dict.fromkeys(flow.edges) if max(op.position for op in edge) < end]
+    edges = [edge for edge in edges if not _is_own_parameter(edge)]
     if len(edges) > _MOST_EDGES:  # The shortest say the most.
         edges.sort(key=lambda edge: abs(edge.consumer.position - edge.producer.position))
         del edges[_MOST_EDGES:]
@@ -63,6 +64,12 @@ def draw_graph(flow: Dataflow, kernels: Mapping[Origin, set[int]], links: Links)
         role="img",
         aria_label="The program's dataflow graph",
     )
+
+
+def _is_own_parameter(edge: Edge) -> bool:
+    """A layer's weights go without saying, and would crowd out the ops."""
+    module = edge.consumer.nodes[0].origin.module
+    return bool(module) and edge.producer.name.startswith(f"self.{module}.")
 
 
 def _goes_back(edge: Edge) -> bool:

@@ -169,7 +169,7 @@ def _bars(counts: Sequence[tuple[str, int]], dark: Mapping[str, int]) -> Markup:
     rows = [
         tag(
             "tr",
-            tag("td", name, class_="name"),
+            tag("td", name, class_="name", title=name),
             tag("td", f"{count:,}", class_="figure"),
             _bar(count / counts[0][1], dark.get(name, 0) / counts[0][1]),
         )

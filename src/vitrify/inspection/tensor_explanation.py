@@ -13,7 +13,7 @@ from vitrify.inspection.explanation import Explanation, by_line, counted
 from vitrify.inspection.machine_code import OpByOp
 from vitrify.inspection.module_paths import condensed, listed, names_one_layer
 from vitrify.inspection.names import host_name
-from vitrify.inspection.sources import Line, lines_of, unrolled_loops
+from vitrify.inspection.sources import Excerpt, Line, lines_of, unrolled_loops
 from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, ScalarType, TensorType, Value
 from vitrify.ops.tensors import Outcome
 from vitrify.passes.kinds import LOOPS
@@ -34,6 +34,8 @@ class TensorExplanation(Explanation):
         # Making the exception of a `raise` is part of that statement.
         raised = {node.operands[0] for node in self.nodes if node.op is ops.RAISE}
         self.host_calls = [node for node in self.host_calls if raised.isdisjoint(node.results)]
+        lines = by_line(self.nodes)
+        self.excerpts.sort(key=lambda excerpt: _is_idle_decorator(excerpt, lines))
         self.specialised_on = [*_inputs(graph, captured), *_settings(constants)]
 
     @property
@@ -100,6 +102,13 @@ class TensorExplanation(Explanation):
                     arms = excerpt.span(part.body[0], (part.orelse or part.body)[-1])
                     if not used.isdisjoint(arms - test):
                         yield min(test), "decided while staging"
+
+
+def _is_idle_decorator(excerpt: Excerpt, lines: Mapping[Line, list[Node]]) -> bool:
+    """Libraries wrap a `forward` in several, which should not be the first thing to read."""
+    statement = excerpt.statement
+    functions = sum(isinstance(part, ast.FunctionDef) for part in ast.walk(statement))
+    return functions > 1 and lines.keys().isdisjoint(excerpt.span(statement, statement))
 
 
 def _outcome(node: Node) -> Outcome:
