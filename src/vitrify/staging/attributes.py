@@ -190,7 +190,7 @@ def _super_attribute(proxy: Super, name: str) -> Any:
         )
     on_class = isinstance(receiver, type) and issubclass(receiver, proxy.cls)
     cls = receiver if on_class else kinds.class_of(receiver)
-    if cls is None or isinstance(receiver, Staged):
+    if cls is None or (isinstance(receiver, Staged) and not is_tensor(receiver)):
         return calls.apply(getattr, calls.call_on_host(super, (proxy.cls, receiver), {}), name)
     found = class_attribute(cls, name, after=proxy.cls)
     if found is UNBOUND:

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import types
 import typing
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,7 @@ from vitrify.staging import (
     host,
     host_effects,
     items,
+    iteration,
     kinds,
     lists,
     outside,
@@ -56,6 +58,9 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return call(function.func, (*function.args, *args), function.keywords | kwargs)
     if isinstance(function, kinds.CompiledFunction):
         return call(attributes.get_attribute(function, "__wrapped__"), args, kwargs)
+    if is_opaque(function) and function.known_class is weakref.ref and not args:
+        with contextlib.suppress(Unsupported):
+            return outside.referent(function)
     if isinstance(function, kinds.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     if rule := current().library.rule_for(function):
@@ -231,6 +236,15 @@ def _is_cheap_data(value: Any) -> bool:
     return not any(map(kinds.is_outside, containers.leaves(value)))
 
 
+def _with_items_taken(arg: Any) -> Any:
+    """The array library's own functions read a generator at once, as in `clip(parameters())`."""
+    if not isinstance(arg, iteration.Pull):
+        return arg
+    return call_on_host(iter, (apply(tuple, arg),), {})
+
+
 def call_unknown(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call that may do anything."""
+    if current().library.hides(getattr(function, "__module__", None) or ""):
+        args = tuple(_with_items_taken(arg) for arg in args)
     return host.call(function, args, kwargs, None)

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import ir
-from vitrify.ir import OBJECT, ScalarType, ShapedType, Type, Value, with_open_sizes
+from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, Type, Value, with_open_sizes
 from vitrify.staging import branches, forms, heap, host, kinds, regions, stand_ins
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Input, Source
@@ -82,6 +82,7 @@ SLOT = Access(
     lambda owner, slot: heap.slot_value(slot, owner),
     lambda owner, slot, value: heap.set_slot(slot, owner, value),
 )
+REFERENT = Access("{0}()", "{0}()", lambda reference, _: reference())
 DISPATCH = Access("{0}.dispatch({1})", "{0}", lambda function, cls: function.dispatch(cls))
 
 
@@ -162,9 +163,7 @@ def admit(source: Source) -> Any:
         return _admit_abstract(source, value)
     kind = ir.type_of(value)
     if isinstance(kind, ShapedType):
-        guards = current().guards
-        widened = guards.history.widened(guards.role_of(source), kind)
-        return _input(source, _specialised(source, widened))
+        return _admit_array(source, kind)
     if isinstance(kind, ScalarType) and _is_open(source, kind):
         return _input(source, kind)
     if type(value) is str and _is_open_text(source):
@@ -182,6 +181,22 @@ def admit(source: Source) -> Any:
         _require_class(source)
         return track(source)
     return _opaque(source)
+
+
+def _admit_array(source: Source, kind: ShapedType) -> Staged:
+    """A captured tensor is one input, however many ways lead to it, as with tied weights."""
+    guards, key = current().guards, (id(source.value), TensorType)
+    is_shared = isinstance(kind, TensorType) and not source.from_arguments
+    staged: Staged
+    if is_shared and key in guards.reads:
+        first, staged = guards.reads[key]
+        guards.require(source, f"{source.variable} is {first.variable}", ())
+        return staged
+    widened = guards.history.widened(guards.role_of(source), kind)
+    staged = _input(source, _specialised(source, widened))
+    if is_shared:
+        guards.reads[key] = source, staged
+    return staged
 
 
 def _can_look_into(value: Any) -> bool:
@@ -291,6 +306,14 @@ def source_of_opaque(opaque: Any) -> Source | None:
     passed = current().guards.passed.items()
     is_staged = isinstance(opaque, Staged)
     return next((s for s, staged in passed if is_staged and staged.value is opaque.value), None)
+
+
+def referent(reference: Staged) -> Any:
+    """What calling a weak reference gives."""
+    source = source_of_opaque(reference)
+    if source is None or current().ever_disturbed:
+        raise Unsupported
+    return admit(follow(source, REFERENT, None))
 
 
 def is_object(opaque: Any, thing: Any) -> bool:

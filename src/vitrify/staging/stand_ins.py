@@ -5,6 +5,7 @@ While staging, a named tuple stands in for each. The real class is made from it 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -15,6 +16,9 @@ class StandIn(tuple[Any, ...]):
     stands_for: ClassVar[type]
     is_kept_by_operators: ClassVar[bool] = False  # Slices and sums are of this class too.
     _make: ClassVar[Any] = classmethod(tuple.__new__)
+
+    # Not a plain method, which staging would take for code of the user's.
+    __repr__: ClassVar[Any] = functools.partialmethod(lambda items: repr(items.stands_for(items)))
 
     def __init_subclass__(cls) -> None:
         _CLASSES[cls.stands_for] = cls

@@ -4,13 +4,26 @@ from __future__ import annotations
 
 import re
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 
 from vitrify.ops.aten import internals
-from vitrify.staging import functions, kinds, outside
+from vitrify.staging import (
+    Unsupported,
+    attributes,
+    calls,
+    containers,
+    functions,
+    kinds,
+    outside,
+    prelude,
+)
+from vitrify.staging.containers import key_of
+from vitrify.staging.iteration import Generator, materialise
+from vitrify.staging.values import is_tensor
+from vitrify.frontends.torch.tensors import source_of
 from vitrify.staging.trace import current
 
 _TABLE_ENTRY = re.compile(rf"\.(?:{'|'.join(internals.MODULE_TABLES)})\['([^']*)'\]$")
@@ -44,6 +57,71 @@ def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace.module = outer
 
 
+def _children(module: Any) -> dict[str, Any]:
+    """PyTorch keeps what it has listed in a set, which staging cannot. A guard does that here."""
+    table = containers.entries_of(attributes.get_attribute(module, internals.MODULE_TABLES[-1]))
+    children = {name: child for name, child in table.items() if child is not None}
+    if not all(isinstance(child, torch.nn.Module) for child in children.values()):
+        raise Unsupported
+    current().guards.identity_matters = True
+    return children
+
+
+def _listed(pairs: Iterable[tuple[str, Any]], identify: Callable[[Any], Any] | None) -> Generator:
+    firsts: dict[Any, tuple[str, Any]] = {}
+    for number, pair in enumerate(pairs):
+        firsts.setdefault(identify(pair[1]) if identify else number, pair)
+    listed: Generator = calls.apply(prelude.chain, tuple(firsts.values()))
+    return listed
+
+
+def _named_children(module: Any, /) -> Generator:
+    return _listed(_children(module).items(), id)
+
+
+def _descendants(module: Any, prefix: str, above: tuple[int, ...] = ()) -> Iterator[Any]:
+    if id(module) in above or type(module).named_modules is not torch.nn.Module.named_modules:
+        raise Unsupported
+    yield prefix, module
+    for name, child in _children(module).items():
+        yield from _descendants(child, _joined(prefix, name), (*above, id(module)))
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _named_modules(
+    module: Any, /, memo: Any = None, prefix: Any = "", remove_duplicate: Any = True
+) -> Generator:
+    if memo is not None or not isinstance(module, torch.nn.Module):
+        raise Unsupported
+    return _listed(_descendants(module, key_of(prefix)), id if key_of(remove_duplicate) else None)
+
+
+def _named_members(
+    module: Any,
+    members_of: Any,
+    prefix: Any = "",
+    recurse: Any = True,
+    remove_duplicate: Any = True,
+) -> Generator:
+    prefix, is_unique = key_of((prefix, remove_duplicate))
+    owners = _descendants(module, prefix) if key_of(recurse) else [(prefix, module)]
+    members = [
+        (_joined(path, name), member)
+        for path, owner in owners
+        for name, member in materialise(calls.apply(members_of, owner))
+        if member is not None
+    ]
+    sources = {source_of(member.value) if is_tensor(member) else None for _, member in members}
+    if None in sources:
+        raise Unsupported
+    if len(sources) > 1 and not current().guards.require_same_sharing(list(filter(None, sources))):
+        raise Unsupported
+    return _listed(members, (lambda member: member.value) if is_unique else None)
+
+
 def stays_python(function: Any) -> bool:
     """Whether this is machinery of PyTorch's that there is nothing to gain from staging."""
     if type(function) is not types.FunctionType:
@@ -54,5 +132,8 @@ def stays_python(function: Any) -> bool:
 
 RULES: dict[Any, Callable[..., Any]] = {
     internals.call_module: _call_module,
+    internals.named_members: _named_members,
+    torch.nn.Module.named_children: _named_children,
+    torch.nn.Module.named_modules: _named_modules,
     internals.log_use: lambda event, /: None,  # It does nothing in public builds.
 }

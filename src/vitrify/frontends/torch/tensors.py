@@ -46,7 +46,7 @@ def type_of(tensor: Any) -> TensorType:
     return kind
 
 
-def _source_of(tensor: ir.Value) -> Source | None:
+def source_of(tensor: ir.Value) -> Source | None:
     """Where an input comes from."""
     inputs = current().guards.inputs
     return next((each.source for each in inputs if each.value is tensor), None)
@@ -77,7 +77,7 @@ def attribute(tensor: Staged, name: str, /) -> Any:
         return Call(getattr, (tensor, name), {}).evaluate()
     if name in _OBJECT_FIELDS or not isinstance(found, types.GetSetDescriptorType):
         raise Unsupported
-    source, trace = _source_of(tensor.value), current()
+    source, trace = source_of(tensor.value), current()
     may_have_changed = trace.effect_count or _set_requires_grad in trace.notes
     if name == "requires_grad" and source and not source.from_arguments and not may_have_changed:
         return outside.admit(outside.follow(source, outside.FIELD, name))
@@ -86,12 +86,12 @@ def attribute(tensor: Staged, name: str, /) -> Any:
 
 def _own_attribute(tensor: Staged, name: str) -> Any:
     """One that Python code has set on this very tensor."""
-    sources = [_source_of(value) for value in sources_of(tensor.value)]
+    sources = [source_of(value) for value in sources_of(tensor.value)]
     if (_set_attribute, name) in current().notes or None in sources:
         raise Unsupported
     for source in filter(None, sources):
         is_set = not isinstance(source.value, outside.Abstract) and hasattr(source.value, name)
-        if is_set and source is _source_of(tensor.value):
+        if is_set and source is source_of(tensor.value):
             return outside.admit(outside.follow(source, outside.FIELD, name))
         if _guarded(hasattr, source, (name,), False):
             raise Unsupported
@@ -233,7 +233,7 @@ def _may_be_made_from(other: ir.Value, value: ir.Value) -> bool:
 def _identical(left: Staged, right: Any, /) -> Any:
     if not is_tensor(right):
         raise Unsupported
-    sources = _source_of(left.value), _source_of(right.value)
+    sources = source_of(left.value), source_of(right.value)
     if sources[0] and sources[1]:
         same = sources[0].value is sources[1].value
         code = f"{sources[0].variable} {'is' if same else 'is not'} {sources[1].variable}"
@@ -255,8 +255,8 @@ def by_exact_class(question: Callable[..., Any]) -> Callable[..., Any]:
         if known and not any(map(_is_special_tensor_class, _alternatives(known[0]))):
             raise Unsupported
         plain = question(torch.empty(0, device="meta"), *known)
-        answers = {plain} if _source_of(tensor.value) is None else set()
-        for source in map(_source_of, sources_of(tensor.value)):
+        answers = {plain} if source_of(tensor.value) is None else set()
+        for source in map(source_of, sources_of(tensor.value)):
             answers.add(source and _guarded(question, source, known, plain))
         if len(answers) == 1:
             return answers.pop()
@@ -295,6 +295,11 @@ def _as_type(tensor: Staged, /, *args: Any, **kwargs: Any) -> Any:
     return torch.empty(0, dtype=kind.dtype, device=kind.device).type()
 
 
+def _contains(tensor: Staged, element: Any, /) -> Any:
+    type_of(tensor)
+    return calls.apply(Tensor.__contains__, tensor, element)
+
+
 def _element_count(tensor: Staged, /) -> Any:
     return tuples.element_count(size(tensor))
 
@@ -311,6 +316,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([Tensor.squeeze, torch.squeeze], _squeeze),
     **{getattr(Tensor, f"{name}_"): _reshaping_in_place(name) for name in _RESHAPING},
     len: lambda tensor, /: size(tensor, 0),
+    operator.contains: _contains,
     getattr: attribute,
     setattr: _set_attribute,
     operator.is_: _identical,

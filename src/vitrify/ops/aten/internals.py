@@ -27,6 +27,7 @@ count_function_modes = C._len_torch_function_stack
 function_modes: Any = torch.overrides._get_current_function_mode_stack
 check: Any = torch._check
 call_module: Any = torch.nn.Module._wrapped_call_impl
+named_members: Any = torch.nn.Module._named_members
 AUTOCAST_FIELDS = ("device", "fast_dtype", "_enabled", "_cache_enabled")
 to_copy: Any = torch.ops.aten._to_copy.default
 local_scalar: Any = torch.ops.aten._local_scalar_dense.default
