@@ -196,13 +196,14 @@ COMMANDS = [
 ]
 
 
-def test_commands_on_a_module_need_no_llvm(succeed, monkeypatch):
-    monkeypatch.delattr(backends, "native", raising=False)
+def test_commands_on_a_module_need_no_llvm(succeed):
     native = [name for name in sys.modules if name.startswith(("vitrify.backends.native", "llvm"))]
-    for name in [*native, "llvmlite", "vitrify.backends.native"]:
-        monkeypatch.setitem(sys.modules, name, None)
-    for name, *options in COMMANDS:
-        assert succeed(name, "net.py:model", "f32[2,4]", *options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(backends, "native", raising=False)
+        for name in [*native, "llvmlite", "vitrify.backends.native"]:
+            patch.setitem(sys.modules, name, None)
+        for name, *options in COMMANDS:
+            assert succeed(name, "net.py:model", "f32[2,4]", *options)
 
 
 def test_commands_on_arrays_do_not_import_pytorch(write):  # noqa: F811
