@@ -22,6 +22,7 @@ from vitrify.staging.ports import Ports
 
 if TYPE_CHECKING:
     import onnx
+    import torch
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Program:
     _is_optimized: bool = False
     _patterns: Patterns = field(kw_only=True)
     _is_loaded: bool = False
+    _keywords: tuple[str, ...] = ()  # the arguments that `program()` was given by name
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -141,6 +143,12 @@ class Program:
         """Write the program, with copies of its parameters, to one file for `vitrify.load`."""
         from vitrify.backends.saved.document import Contents, save
 
+        if uses_tensors(self._graph):
+            raise StagingError(
+                "A program that holds tensors cannot be saved in vitrify's format, or pickled.",
+                "Export it with to_onnx() or to_torch().",
+                self._ports.defined_at,
+            )
         signature = self._arguments.signature
         try:
             save(Contents(self._graph, self._ports, signature, self._patterns), path)
@@ -170,6 +178,24 @@ class Program:
         if path is not None:
             write_model(model, path)
         return model
+
+    def to_torch(self) -> torch.export.ExportedProgram:
+        """The program, with copies of its parameters, as `torch.export.export` would give it."""
+        if importlib.util.find_spec("torch") is None:
+            raise ImportError("exporting to PyTorch needs vitrify's `torch` extra")
+        if not uses_tensors(self._graph):
+            raise StagingError(
+                "This program holds no tensors, and to_torch() does not translate NumPy code.",
+                "Ship it with save() or to_onnx().",
+                self._ports.defined_at,
+            )
+        from vitrify.backends.exported import export
+
+        try:
+            return export(self._graph, self._ports, self._patterns, self._keywords)
+        except StagingError as error:
+            hide_our_frames(error)
+            raise
 
     def __str__(self) -> str:
         return format_graph(self._graph)

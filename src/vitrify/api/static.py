@@ -54,6 +54,7 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
 
     def _program(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         arguments = Arguments.of(front_of(function))
+        keywords = tuple(kwargs)
         args, kwargs = arguments.arrange(args, kwargs)
         captured = dispatch.stage(function, args, kwargs, History(any_layout=True))
         if captured.refusal:
@@ -63,7 +64,14 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         ports = Ports.of(captured, definition_of(function))
         constants, patterns = _constants(captured), describe(captured.guards, args, kwargs)
         return Program(
-            captured.graph, entry, arguments, ports, backend, constants, _patterns=patterns
+            captured.graph,
+            entry,
+            arguments,
+            ports,
+            backend,
+            constants,
+            _patterns=patterns,
+            _keywords=keywords,
         )
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import ShapedType, TensorType
+from vitrify.ir import ScalarType, ShapedType, TensorType
 from vitrify.location import Location
 from vitrify.staging.capture import Capture
 from vitrify.staging.outside import Abstract
@@ -20,6 +20,7 @@ class Port:
     is_argument: bool
     shape: tuple[int | str | None, ...]  # with the names that an InputSpec gave its sizes
     captured: Any = None
+    number: Any = None  # what a scalar was while staging
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Ports:
             shape = kind.shape if isinstance(kind, ShapedType) else ()
             named = source.value.shape if isinstance(source.value, Abstract) else shape
             value = None if source.from_arguments else source.value
-            inputs[name] = Port(name, source.from_arguments, named, value)
+            number = source.value if isinstance(kind, ScalarType) else None
+            inputs[name] = Port(name, source.from_arguments, named, value, number)
         return cls(
             tuple(inputs.values()), captured.result, defined_at, captured.returned_at or defined_at
         )

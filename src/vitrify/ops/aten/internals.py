@@ -26,6 +26,7 @@ is_any_autocast_enabled = C._is_any_autocast_enabled
 count_function_modes = C._len_torch_function_stack
 function_modes: Any = torch.overrides._get_current_function_mode_stack
 check: Any = torch._check
+assert_async: Any = torch._assert_async
 call_module: Any = torch.nn.Module._wrapped_call_impl
 named_members: Any = torch.nn.Module._named_members
 AUTOCAST_FIELDS = ("device", "fast_dtype", "_enabled", "_cache_enabled")
@@ -44,6 +45,13 @@ _LAZY = {
     "TensorGuards": "torch._C._dynamo.guards",
     "TorchDispatchMode": "torch.utils._python_dispatch",
     "_disable_current_modes": "torch.utils._python_dispatch",
+    "cond_op": "torch._higher_order_ops.cond",
+    "detect_fake_mode": "torch._guards",
+    "disable_proxy_modes_tracing": "torch.fx.experimental.proxy_tensor",
+    "statically_known_true": "torch.fx.experimental.symbolic_shapes",
+    "tree_flatten": "torch.utils._pytree",
+    "treespec_dumps": "torch.utils._pytree",
+    "while_loop_op": "torch._higher_order_ops.while_loop",
     "enable_python_dispatcher": "torch._dispatch.python",
 }
 # For the ONNX exporter.
@@ -65,6 +73,12 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(name)
     globals()[name] = getattr(importlib.import_module(_LAZY[name]), name)
     return globals()[name]
+
+
+def open_sizes_may_be_0_or_1() -> Any:
+    """A block in which tracing does not take the sizes of its inputs to be at least 2."""
+    config = importlib.import_module("torch.fx.experimental._config")
+    return config.patch(backed_size_oblivious=True)
 
 
 def schema_of(op: Any) -> Any:

@@ -1,0 +1,206 @@
+"""Programs that hold tensors as `torch.export.ExportedProgram`s, with `cond` and `while_loop`.
+
+A small module interprets the program, and `torch.export` traces that module without Dynamo.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import logging
+import operator
+import warnings
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import torch
+
+from vitrify import ops
+from vitrify.backends.exported import edges
+from vitrify.backends.exported.branches import trace_if, trace_try
+from vitrify.backends.exported.loops import trace_loop
+from vitrify.backends.exported.parts import as_size, as_tensor, cropped, expression
+from vitrify.backends.exported.regions import running_nodes
+from vitrify.backends.exported.repairs import repair
+from vitrify.backends.exported.tracer import Context, Tracer, untraceable
+from vitrify.backends.onnx.sharing import Sharing, written_operands
+from vitrify.backends.saved.patterns import Pattern, Patterns
+from vitrify.errors import StagingError
+from vitrify.ir import Graph, TensorType, Value
+from vitrify.ops.aten import internals
+from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.kinds import LOOPS
+from vitrify.staging.ports import Port, Ports
+
+_RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
+
+# What open sizes are in the example arguments, and whether tracing is kept from seeing that. It
+# must be where the code accepts other sizes only, but then results' sizes have symbols of their own.
+_ATTEMPTS = ((4, False), (4, True), (96, False))
+
+
+def export(
+    graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str]
+) -> torch.export.ExportedProgram:
+    """`keywords` are the positional parameters that callers pass by name."""
+    graph = remove_dead_code(graph)
+    if graph.body.results is None:
+        raise StagingError(
+            "The function always raises for such arguments.",
+            "Export it for others.",
+            graph.body.nodes[-1].location,
+        )
+    if patterns.problem:
+        way_out = "Pass tensors, numbers and strings, in tuples, lists and dicts."
+        raise StagingError(patterns.problem, way_out, ports.defined_at)
+    exporter = _Exporter(graph, ports, patterns, keywords)
+    errors = []
+    for size, hides_sizes in _ATTEMPTS:
+        try:
+            return exporter.export(size, hides_sizes)
+        except StagingError as error:
+            error.location = error.location or ports.defined_at
+            errors.append(error)
+            if not error.__cause__ or not exporter.has_open_sizes:
+                raise
+    raise errors[1]
+
+
+@contextlib.contextmanager
+def _tracing() -> Iterator[None]:
+    """No open size is taken to be other than 0 or 1, and failed attempts leave no trace."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with internals.open_sizes_may_be_0_or_1(), torch.no_grad():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield
+    finally:
+        logging.disable(disabled)
+
+
+class _Exporter:
+    def __init__(
+        self, graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str]
+    ) -> None:
+        self.graph, self.ports = graph, ports
+        self.inputs = list(zip(graph.body.parameters, ports.inputs, strict=True))
+        captured = [(v, p) for v, p in self.inputs if isinstance(p.captured, torch.Tensor)]
+        self.sharing = Sharing(graph, [v for v, p in captured if not p.captured.is_contiguous()])
+        self._check_sharing(captured)
+        self.positional = [row for row in patterns.positional if row[0] not in keywords]
+        self.named = [*patterns.positional[len(self.positional) :], *patterns.keywords]
+        self.has_open_sizes = any(None in getattr(v.type, "shape", ()) for v, _ in self.inputs)
+        self.is_detached = any(map(_breaks_autograd, running_nodes(graph.body)))
+        self.module = torch.nn.Module()
+        copies = copy.deepcopy([_leaf(port.captured) for _, port in captured])
+        self.names = {
+            value: edges.add_state(self.module, port.name, tensor)
+            for (value, port), tensor in zip(captured, copies, strict=True)
+        }
+
+    def _check_sharing(self, captured: list[tuple[Value, Port]]) -> None:
+        storages = [internals.storage_of(port.captured) for _, port in captured]
+        pairs = zip(captured, storages, strict=True)
+        shared = {value for (value, _), storage in pairs if storages.count(storage) > 1}
+        for node in running_nodes(self.graph.body):
+            for value in written_operands(node):
+                root = self.sharing.root(value)
+                if isinstance(root.type, TensorType) and (
+                    root in self.sharing.pools or root in shared
+                ):
+                    raise StagingError(
+                        "This writes to a tensor that may also have another name, through a "
+                        "branch, a loop, a list or an attribute. An ExportedProgram has copies there.",
+                        "Compute a new tensor, as with `x = x + y`, or write to a clone().",
+                        node.location,
+                    )
+
+    def export(self, size: int, hides_sizes: bool) -> torch.export.ExportedProgram:
+        rows = [*self.positional, *self.named]
+        examples = [edges.example(pattern, self.inputs, size) for _, pattern in rows]
+        shapes = torch.export.ShapesCollection()
+        for position, tensor in self._bound(rows, examples).items():
+            if isinstance(kind := self.inputs[position][0].type, TensorType):
+                axes = (axis for axis, known in enumerate(kind.shape) if known is None)
+                shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+        args = tuple(examples[: len(self.positional)])
+        kwargs = dict(zip((name for name, _ in self.named), examples[len(args) :], strict=True))
+
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            given = [*args, *(kwargs[name] for name, _ in self.named)]
+            return self._run(self._bound(rows, given), hides_sizes)
+
+        forward.__signature__ = _signature([name for name, _ in rows])  # type: ignore[attr-defined]
+        self.module.forward = forward
+        try:
+            with _tracing():
+                program = torch.export.export(
+                    self.module,
+                    args,
+                    kwargs,
+                    dynamic_shapes=shapes,
+                    strict=False,
+                    prefer_deferred_runtime_asserts_over_guards=True,
+                )
+        except StagingError:
+            raise
+        except Exception as error:
+            raise untraceable(error, self.ports.defined_at) from error
+        repair(program)
+        return program
+
+    def _bound(self, rows: list[tuple[str, Pattern]], arguments: list[Any]) -> dict[int, Any]:
+        found: dict[int, Any] = {}
+        for (_, pattern), argument in zip(rows, arguments, strict=True):
+            edges.bind(pattern, argument, found)
+        return found
+
+    def _run(self, arguments: dict[int, Any], hides_sizes: bool) -> Any:
+        tracer = Tracer(Context(self.sharing, dict(_RULES), self.ports.defined_at))
+        sizes: dict[str, Any] = {}
+        hidden: dict[Any, Any] = {}
+        for position, (value, port) in enumerate(self.inputs):
+            if value in self.names:
+                tracer.define(value, operator.attrgetter(self.names[value])(self.module))
+            elif not port.is_argument:
+                if port.number is not None:
+                    tracer.define(value, port.number)
+            elif position in arguments:
+                held = arguments[position]
+                for name, size in zip(port.shape, getattr(held, "shape", ()), strict=True):
+                    if isinstance(name, str):
+                        internals.check(sizes.setdefault(name, size) == size)
+                is_hidden = hides_sizes and port.shape and value not in self.sharing.written
+                tracer.define(value, _with_hidden_sizes(held, hidden) if is_hidden else held)
+        tracer.region(self.graph.body)
+        tracer.context.location = self.ports.returned_at
+        results = self.graph.body.results or []
+        held = [edges.as_output(value, tracer.read(value), self.is_detached) for value in results]
+        return edges.result(tracer, self.ports.result, held)
+
+
+def _leaf(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if isinstance(tensor, torch.nn.Parameter) else tensor.detach()
+
+
+def _with_hidden_sizes(tensor: torch.Tensor, hidden: dict[Any, Any]) -> torch.Tensor:
+    for size in tensor.shape:
+        if isinstance(size, torch.SymInt) and expression(size) not in hidden:
+            hidden[expression(size)] = as_size(as_tensor(size))
+    return cropped(tensor, [hidden.get(expression(size), size) for size in tensor.shape])
+
+
+def _breaks_autograd(node: Any) -> bool:
+    """`while_loop` loses gradients, and `cond` draws its random numbers again going backwards."""
+    inner = (each for region in node.regions for each in running_nodes(region))
+    calls = (each.attributes["call"] for each in inner if each.op is ops.ATEN)
+    return node.op in LOOPS or any(call.outcome.is_random for call in calls)
+
+
+def _signature(labels: list[str]) -> inspect.Signature:
+    names = [label if label.isidentifier() else f"arg_{i}" for i, label in enumerate(labels)]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Signature([inspect.Parameter(name, kind) for name in names])

@@ -1,0 +1,141 @@
+"""The arguments, state and results of the module that is exported."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from vitrify.backends.exported.numbers import is_known
+from vitrify.backends.exported.parts import Items, as_number, as_tensor
+from vitrify.backends.exported.tracer import Tracer
+from vitrify.backends.saved import patterns
+from vitrify.errors import StagingError
+from vitrify.ir import ScalarType, TensorType, Value
+from vitrify.ops.aten import internals
+from vitrify.staging import templates
+from vitrify.staging.guards import Namespace
+from vitrify.staging.ports import Port
+
+_LEAVES = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool, int, float, str, type(None))
+
+
+def example(pattern: patterns.Pattern, inputs: Sequence[tuple[Value, Port]], size: int) -> Any:
+    """An argument that fits a pattern, with this number for each open size."""
+    match pattern:
+        case patterns.Unused():
+            return None
+        case patterns.Equal(value) if isinstance(value, _LEAVES):
+            return value
+        case patterns.Input(positions):
+            value, port = inputs[positions[0]]
+            if isinstance(kind := value.type, TensorType):
+                shape = [size if known is None else known for known in kind.shape]
+                return torch.zeros(shape, dtype=kind.dtype, device=kind.device)
+            if isinstance(kind, ScalarType) and isinstance(port.number, _LEAVES):
+                return port.number
+        case patterns.Parts(type() as container, keys, _, parts):
+            items = [example(part, inputs, size) for part in parts]
+            return container(
+                zip(keys, items, strict=True) if issubclass(container, dict) else items
+            )
+    raise StagingError(
+        "An ExportedProgram cannot take one of these arguments.",
+        "Pass tensors, numbers and strings, in tuples, lists and dicts.",
+    )
+
+
+def bind(pattern: patterns.Pattern, argument: Any, found: dict[int, Any]) -> None:
+    """Note the part of an argument that each input of the graph is."""
+    if isinstance(pattern, patterns.Input):
+        found |= dict.fromkeys(pattern.positions, argument)
+    elif isinstance(pattern, patterns.Parts):
+        for key, part in zip(pattern.keys or range(len(pattern.parts)), pattern.parts, strict=True):
+            bind(part, argument[key], found)
+
+
+def add_state(root: torch.nn.Module, name: str, tensor: torch.Tensor) -> str:
+    """Register a tensor under its name, or one like it that is free, and give that name."""
+    *path, last = re.sub(r"[^\w.]+", "_", name).strip("._").split(".")
+    module, used = root, []
+    for step in path:
+        while hasattr(module, step) and not isinstance(getattr(module, step), torch.nn.Module):
+            step += "_"
+        if not hasattr(module, step):
+            module.add_module(step, torch.nn.Module())
+        module, used = getattr(module, step), [*used, step]
+    while hasattr(module, last):
+        last += "_"
+    if isinstance(tensor, torch.nn.Parameter):
+        module.register_parameter(last, tensor)
+    else:
+        module.register_buffer(last, tensor)
+    return ".".join([*used, last])
+
+
+def result(tracer: Tracer, template: templates.Template, held: list[Any]) -> Any:
+    match template:
+        case templates.Hole(index):
+            if isinstance(held[index], Items):
+                tracer.refuse(
+                    "An ExportedProgram cannot return a list whose length is decided at run time.",
+                    "Return torch.stack or torch.cat of the list.",
+                )
+            return held[index]
+        case templates.Fixed(value) if isinstance(value, _LEAVES):
+            return value
+        case templates.Fixed(tuple() as value):
+            return tuple(result(tracer, templates.Fixed(item), held) for item in value)
+        case templates.Sequence(kind, items):
+            return kind(result(tracer, item, held) for item in items)
+        case templates.Pick():
+            return result(tracer, _usual_option(tracer, template, held), held)
+        case templates.Make() if (parts := templates.data_parts(template)) is not None:
+            return _record(template, [result(tracer, part, held) for part in parts])
+    tracer.refuse(
+        "An ExportedProgram cannot return part of this result.",
+        "Return tensors and numbers, in tuples, lists, dicts or dataclasses.",
+    )
+
+
+def _record(call: templates.Make, items: list[Any]) -> Any:
+    """The object if a saved program can name its class, and otherwise a tuple of its fields."""
+    names = Namespace()
+    leading = call.args[: len(call.args) - len(items)]
+    made = templates.Make(call.function, (*leading, *map(templates.Fixed, items)))
+    lines = templates.render(made, names)
+    exec("def build():\n " + "\n ".join(lines), names)
+    try:
+        record = names["build"]()
+        leaves, structure = internals.tree_flatten(record)
+        internals.treespec_dumps(structure)
+    except Exception:
+        leaves = [object()]
+    if all(isinstance(leaf, _LEAVES) for leaf in leaves):
+        return record
+    is_wrapper = len(call.args) == 1  # as for `torch.Size`, which is made from one tuple
+    return items[0] if is_wrapper else tuple(items)
+
+
+def _usual_option(tracer: Tracer, pick: templates.Pick, held: list[Any]) -> templates.Template:
+    """The tensor, of a result that is None until a loop fills it. None then fails the run."""
+    tag = result(tracer, pick.tag, held)
+    if is_known(tag) and not isinstance(tag, torch.SymBool):
+        return pick.options[int(not tag) if pick.tag_is_bool else tag]
+    usual = [i for i, x in enumerate(pick.options) if getattr(x, "value", x) is not None]
+    if len(usual) != 1:
+        tracer.refuse(
+            "The function returns values of different types, and an ExportedProgram has one.",
+            "Return the same dtypes, ranks and structure on every path.",
+        )
+    wanted = int(usual[0] == 0) if pick.tag_is_bool else usual[0]
+    tracer.require(as_tensor(tag) == wanted, "the result would be None")
+    return pick.options[usual[0]]
+
+
+def as_output(value: Value, held: Any, is_detached: bool) -> Any:
+    if isinstance(value.type, ScalarType):
+        return as_number(held)
+    return held.detach() if is_detached and isinstance(held, torch.Tensor) else held
