@@ -68,6 +68,19 @@ def test_a_program_follows_each_order(code):
             assert_same_layouts(program, function, layout(cube(*shape)))
 
 
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_a_broadcast_operand_that_is_cast_has_no_say_in_the_order(backend):
+    code = (
+        "u = np.broadcast_to((t[0, 0] > 0) * 1, t.shape)\n"
+        "return t * 1j, u * t, u / 2, np.logical_not(t), np.where(t, 1, u), np.nan_to_num(t),"
+        " special.erf(t), u < t.astype(np.int8), *np.divmod(u, 2.0)"
+    )
+    function = define(code, ("t",))
+    compiled = vitrify.to_static(function, backend=backend)
+    for layout in LAYOUTS[1], LAYOUTS[-1], lambda t: np.broadcast_to(t[:1], t.shape):
+        assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
+
+
 def test_a_write_through_a_reshape_lands_where_it_does_eagerly():
     code = CARRIED.removesuffix("return ") + (
         "padded, (rows, _) = np.pad(t, 1), np.nonzero(t[0])\n"

@@ -154,7 +154,7 @@ def _make_complex(real: Any, imaginary: Any) -> Any:
 
 
 def _each(function: Callable[[float], float], operand: Any) -> Any:
-    result = np.array(operand, order="K")
+    result = np.asarray(np.positive(operand))
     result[...] = np.frompyfunc(function, 1, 1)(operand)
     return result[()]
 

@@ -33,7 +33,12 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     weak_element,
 )
-from vitrify.frontends.numpy.layouts import in_c_order, ordered_by_flags, runs_as_c
+from vitrify.frontends.numpy.layouts import (
+    as_without_casts,
+    in_c_order,
+    ordered_by_flags,
+    runs_as_c,
+)
 from vitrify.frontends.numpy.operand import (
     all_equal,
     branch,
@@ -72,8 +77,9 @@ def where(condition: Any, x: Any = ABSENT, y: Any = ABSENT, /) -> Any:
         return xp.nonzero(condition)
     x, y = weak_element(x), weak_element(y)
     dtype = result_dtype(x, y)
-    mask = cast(element(condition), BOOLEAN)
-    return array(emit(ops.WHERE, mask, _chosen(x, dtype), _chosen(y, dtype)))
+    mask = element(condition)
+    chosen = emit(ops.WHERE, cast(mask, BOOLEAN), _chosen(x, dtype), _chosen(y, dtype))
+    return array(as_without_casts(chosen, (mask, x, y), (BOOLEAN, dtype, dtype)))
 
 
 @rule(np.select)
@@ -217,7 +223,7 @@ def nan_to_num(
         (equal(x, -np.inf), neginf, limits.min),
     ):
         result = where(test, cast(scalar(default if given is None else given), x.dtype), result)
-    return element(result)
+    return element(_laid_out_like(result, x))
 
 
 @rule(np.isclose)

@@ -10,9 +10,10 @@ from typing import Any
 
 from vitrify import ops, staging
 from vitrify.frontends.numpy.indexing import permuted
-from vitrify.frontends.numpy.operand import emit
-from vitrify.frontends.numpy.provenance import is_in_c_order
+from vitrify.frontends.numpy.operand import Operand, emit
+from vitrify.frontends.numpy.provenance import is_in_c_order, is_known_to_repeat
 from vitrify.ir import Value
+from vitrify.ops.creation import MOST_ORDERED_AXES
 from vitrify.ops.rules import numeric
 
 _KEEP_ORDER = (
@@ -56,6 +57,23 @@ def following(computed: Any, models: Sequence[Any], order: str) -> Any:
     result = emit(ops.EMPTY_AS, *models, *computed.shape, dtype=computed.dtype, order=order)
     staging.emit_all(ops.ASSIGN, result, computed)
     return result
+
+
+def as_without_casts(computed: Any, operands: Sequence[Any], dtypes: Sequence[Any]) -> Any:
+    """The result of a ufunc, whose operands were cast to these dtypes beforehand.
+
+    A cast keeps the order of an array's axes, unless it is a broadcast view.
+    """
+    if not 2 <= computed.ndim <= MOST_ORDERED_AXES:
+        return computed
+    pairs = [pair for pair in zip(operands, dtypes, strict=False) if _has_axes(pair[0])]
+    if not any(a.dtype != dtype and is_known_to_repeat(a.value) for a, dtype in pairs):
+        return computed
+    return following(computed, [a[(None,) * (computed.ndim - a.ndim)] for a, _ in pairs], "K")
+
+
+def _has_axes(value: Any) -> bool:
+    return isinstance(value, Operand) and value.ndim > 1
 
 
 def empty_by_flags(sizes: Sequence[Any], model: Any) -> Any:

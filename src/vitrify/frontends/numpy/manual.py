@@ -63,6 +63,15 @@ Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.
 `x.flags` are refused when the function is compiled. So is a call while `np.seterr` or
 `np.errstate` asks for anything but "ignore" or "warn".
 """
+_DIFFERENCES = """\
+## Known differences
+
+If a ufunc or `np.where` converts a broadcast view (one with a stride of 0) to another dtype, the
+result may have another memory layout than NumPy's. The values are the same. It shows in `strides`
+and `flags`, and in whether a later `reshape` is a view. This happens only where staging cannot see
+that the array is such a view: it comes from a list, from an earlier iteration or from a host call
+other than `np.broadcast_*`, or it is an argument of a `Program` whose example was not one.
+"""
 _AREAS = {
     "ufuncs": "Ufuncs",
     "elementwise": "Elementwise and differences",
@@ -164,7 +173,7 @@ def page() -> str:
     ]
     lines = [_INTRODUCTION, "| Area | Functions |", "| --- | --- |"]
     lines += [f"| {title} | {_with_aliases(names)} |" for title, names in areas.items()]
-    lines += ["", _REFUSALS, "## Parameters that make a host call", ""]
+    lines += ["", _REFUSALS, _DIFFERENCES, "## Parameters that make a host call", ""]
     lines += ["| Parameters | Functions |", "| --- | --- |"]
     lines += [
         f"| {key} | {_code(dict.fromkeys(names))} |" for key, names in sorted(left_out.items())

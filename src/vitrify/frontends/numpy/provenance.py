@@ -53,6 +53,41 @@ def is_new_memory(value: Value) -> bool:
     return bool(node and not node.regions and not node.op.effects & (Effect.ALIASES | Effect.HOST))
 
 
+def is_known_to_repeat(array: Value) -> bool:
+    """Whether the array is found to be a broadcast view, on some path."""
+    pending, seen = [array], set()
+    while pending:
+        value = viewed_array(pending.pop())
+        if value in seen or is_in_c_order(value):
+            continue
+        seen.add(value)
+        node = value.producer
+        if value in current().loop_values:
+            pending += current().loop_values[value][1]
+        elif node and node.regions:
+            index = node.results.index(value)
+            pending += [arm.results[index] for arm in node.regions if arm.results]
+        elif _makes_repeats(node) if node else _is_repeating_input(value):
+            return True
+    return False
+
+
+def _makes_repeats(node: Node) -> bool:
+    is_broadcasting_call = node.op is ops.HOST and node.origin.name.startswith("broadcast")
+    return node.op is ops.BROADCAST_TO or is_broadcasting_call
+
+
+def _is_repeating_input(value: Value) -> bool:
+    guards = current().guards
+    source = next((given.source for given in guards.inputs if given.value is value), None)
+    if source is None or not isinstance(source.value, np.ndarray):
+        return False
+    repeats = 0 in source.value.strides
+    if not repeats and not guards.history.any_layout:
+        guards.require(source, f"0 not in {source.variable}.strides")
+    return repeats
+
+
 def _rank(value: Value) -> int:
     return len(numeric(value).shape)
 

@@ -31,6 +31,7 @@ from vitrify.frontends.numpy.conversion import (
     supported,
     weak_element,
 )
+from vitrify.frontends.numpy.layouts import as_without_casts
 from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, emit, equal, known
 from vitrify.frontends.numpy.provenance import is_in_c_order, is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import RULES, Rule, need, xp
@@ -275,6 +276,8 @@ def call_ufunc(
     inputs = [weak_element(value) for value in args[: ufunc.nin]]
     if ufunc.__name__ in COMPARISONS and dtype is None and all(map(_is_integer, inputs)):
         result = _compare_integers(ufunc.__name__, *inputs)
+        if not any(map(is_big_int, inputs)):
+            result = as_without_casts(result, inputs, [value.dtype for value in inputs[::-1]])
     else:
         outputs = [None if target is None else target.dtype for target in targets]
         result = _run_loop(ufunc, inputs, outputs, dtype_argument(dtype), casting)
@@ -299,7 +302,12 @@ def _run_loop(ufunc: Any, inputs: list[Any], outputs: list[Any], dtype: Any, cas
     if all(is_scalar(value) and value.is_python for value in converted):
         converted[0] = strong(converted[0])
     kernel = KERNELS.get(ufunc) or SCIPY_KERNELS[ufunc.__name__]
-    return kernel(*converted)
+    if outputs[0] is not None:
+        return kernel(*converted)
+    working = [BOOLEAN] * ufunc.nin if "logical" in ufunc.__name__ else loop
+    if ufunc.nout > 1:
+        return tuple(as_without_casts(part, inputs, working) for part in kernel(*converted))
+    return as_without_casts(kernel(*converted), inputs, working)
 
 
 RULES.update({ufunc: partial(call_ufunc, ufunc) for ufunc in KERNELS})

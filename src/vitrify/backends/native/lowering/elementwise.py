@@ -29,7 +29,7 @@ from vitrify.ops.rules import numeric
 from vitrify.passes.kinds import ELEMENTWISE
 
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
-_COPIES = ("cast", "real", "imag", "erf", "erfc")
+_COPIES = ("cast", "real", "imag")
 _BLIND_TO_CONSTANTS = ("add", "subtract", "multiply")
 
 
