@@ -16,6 +16,7 @@ from vitrify.staging import (
     calls,
     classes,
     containers,
+    functions,
     heap,
     host,
     iteration,
@@ -145,6 +146,14 @@ def _id(thing: Any, /) -> Any:
     raise Unsupported
 
 
+def _repr(thing: Any, /) -> Any:
+    """Libraries show their objects in error messages, which must not make those opaque."""
+    method = kinds.has_own_protocols(thing) and attributes.special_method(thing, "__repr__")
+    if not (method and current().place.is_in_library) or functions.is_generated(method.__func__):
+        raise Unsupported
+    return calls.apply(method)
+
+
 def _getenv(key: Any, default: Any = None) -> Any:
     if current().ever_disturbed:
         raise Unsupported
@@ -179,6 +188,7 @@ def rules() -> dict[Any, Rule]:
         **dict.fromkeys([locals, globals, eval, exec, dir, inspect.currentframe], _looks_at_frame),
         **dict.fromkeys([bool, operator.truth], _bool),
         os.getenv: _getenv,
+        repr: _repr,
         super: lambda cls, receiver, /: Super(cls, receiver),
         type.__call__: classes.instantiate,
         object.__new__: _object_new,

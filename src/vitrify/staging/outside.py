@@ -115,7 +115,12 @@ def follow(source: Source, access: Access, key: Any, label: str | None = None) -
         label = current().library.label(
             (NAME if is_attribute else access).label.format(source.label, key)
         )
-    return guards.bind(code, label, value, source, _probes_for(source, access, key, value))
+    probes = _probes_for(source, access, key, value)
+    if value is UNBOUND and access.get is _entry and not source.from_arguments:
+        absent = guards.constant(UNBOUND, label, source.stable)  # Most guards are of this kind.
+        guards.require(absent, f"{names.name_of(key)} not in {source.variable}", probes)
+        return absent
+    return guards.bind(code, label, value, source, probes)
 
 
 def _probes_for(owner: Source, access: Access, key: Any, value: Any) -> Probes:
@@ -337,6 +342,8 @@ def _require_class(source: Source) -> None:
 def require_same(source: Source) -> None:
     guards, value = current().guards, source.value
     name = guards.namespace.name_of
+    if source.variable == name(value):
+        return
     code = f"{source.variable} is {name(value)}"
     if isinstance(value, float | complex | np.generic) and not (value and value == value):
         code = f"({code} or {name(forms.are_identical)}({source.variable}, {name(value)}))"
@@ -352,7 +359,9 @@ def require_same(source: Source) -> None:
 def require_keys(source: Source) -> tuple[Any, ...]:
     guards, keys = current().guards, tuple(source.value)
     name = guards.namespace.name_of
-    guards.require(source, f"tuple({source.variable}) == {name(keys)}")
+    guards.require(
+        source, f"tuple({source.variable}) == {name(keys)}" if keys else f"not {source.variable}"
+    )
     if any(type(key) is not str for key in keys):
         guards.require(
             source, f"tuple(map(type, {source.variable})) == {name(tuple(map(type, keys)))}"

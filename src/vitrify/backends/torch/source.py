@@ -12,15 +12,30 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from vitrify import ops
 from vitrify.backends import reference
 from vitrify.backends.torch.expressions import call_text, evaluator, inline_text
-from vitrify.backends.torch.inputs import make_check
+from vitrify.backends.torch.inputs import TensorCheck
+from vitrify.backends.torch.numbers import find_tests, with_number_converted
 from vitrify.errors import StagingError
-from vitrify.ir import BOOL, Constant, Graph, Node, Region, ScalarType, Undefined, Value, by_mode
+from vitrify.ir import (
+    BOOL,
+    OBJECT,
+    Constant,
+    Graph,
+    Node,
+    Region,
+    ScalarType,
+    TensorType,
+    Undefined,
+    Value,
+    by_mode,
+)
 from vitrify.location import Location, add_user_frames
+from vitrify.ops.tensors import Slot
 from vitrify.staging.guards import Namespace
 
 # CPython compiles no more than 20 nested loops and blocks, and 100 levels of indentation.
@@ -33,7 +48,7 @@ class _TooDeep(Exception):
 
 def compile_graph(graph: Graph) -> Callable[..., Any]:
     """A function from inputs to a tuple of results, or to NotImplemented if they do not fit."""
-    writer = _Writer()
+    writer = _Writer(find_tests(graph.body))
     try:
         writer.function(graph.body)
     except _TooDeep:
@@ -64,7 +79,8 @@ def _uses(node: Node) -> Iterator[Value]:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, tests: dict[Node, Any]) -> None:
+        self.tests = tests
         self.names = Namespace()
         self.variables: dict[Value, str] = {}
         self.lines: list[str] = []
@@ -108,12 +124,24 @@ class _Writer:
     def function(self, body: Region) -> None:
         inputs = self.listed(body.parameters)
         with self.block(f"def run({inputs})", counts=0):
-            fits = self.names.name_of(make_check([value.type for value in body.parameters]))
-            self.line(f"if not {fits}({inputs}): return NotImplemented")
+            for condition in self.conditions(body.parameters):
+                self.line(f"if not ({condition}): return NotImplemented")
             with self.block("try"):
                 self.region(body, lambda results: self.line(f"return ({self.listed(results)})"))
             with self.block("except BaseException as error"):
                 self.line(f"{self.locate}(error); raise")
+
+    def conditions(self, inputs: list[Value]) -> Iterator[str]:
+        tensors = {value: value.type for value in inputs if isinstance(value.type, TensorType)}
+        if tensors:
+            check, listed = (
+                self.names.name_of(TensorCheck([*tensors.values()])),
+                self.listed(tensors),
+            )
+            yield f"{check}.are_as_before({listed}) or {check}.fit({listed})"
+        for value in inputs:
+            if value not in tensors and value.type != OBJECT:
+                yield f"{self.names.name_of(value.type.accepts)}({self.name(value)})"
 
     def region(self, region: Region, finish: Callable[[list[Value]], None]) -> None:
         """`finish` writes the lines that hand on the region's results."""
@@ -170,7 +198,15 @@ class _Writer:
 
     def call(self, node: Node, operands: list[str]) -> None:
         call = node.attributes["call"]
-        text, outcome = call_text(call.form, operands, self.names), call.outcome
+        form, outcome = with_number_converted(node), call.outcome
+        if node in self.tests:
+            form, operands = (
+                replace(form, args=(Slot(0), self.tests[node])),
+                [f"{operands[0]}.item()"],
+            )
+        text = call_text(form, operands, self.names)
+        if form.function is bool and node.operands[0].producer in self.tests:
+            text = operands[0]
         if not outcome.is_proven:
             checked = self.names.name_of(call.checked_results_of)
             text = f"[{self.listed(node.results)}] = {checked}({text})"

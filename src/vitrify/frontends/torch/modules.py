@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
+from torch.distributions.utils import lazy_property
 
 from vitrify.ops.aten import internals
 from vitrify.staging import (
@@ -130,10 +131,18 @@ def stays_python(function: Any) -> bool:
     return module.startswith(_MACHINERY) or function in _ENTRANCES
 
 
+def _lazy_property(descriptor: Any, instance: Any, owner: Any = None, /) -> Any:
+    """On a class, a distribution's property is wrapped anew each time, for documentation tools."""
+    if instance is not None:
+        raise Unsupported
+    return descriptor
+
+
 RULES: dict[Any, Callable[..., Any]] = {
     internals.call_module: _call_module,
     internals.named_members: _named_members,
     torch.nn.Module.named_children: _named_children,
     torch.nn.Module.named_modules: _named_modules,
+    lazy_property.__get__: _lazy_property,
     internals.log_use: lambda event, /: None,  # It does nothing in public builds.
 }
