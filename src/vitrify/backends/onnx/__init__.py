@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
-import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -44,10 +44,11 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
         producer_version=importlib.metadata.version("vitrify"),
     )
     used = _used_values(graph)
+    stored: dict[int, Tensor] = {}
     for value, port in inputs.items():
         if value in used or (port.is_argument and not isinstance(value.type, ObjectType)):
             writer.location = used.get(value, ports.defined_at)
-            _add_input(t, model.graph, value, port)
+            _add_input(t, model.graph, value, port, stored)
     t.region(graph.body)
 
     writer.location = ports.returned_at
@@ -97,21 +98,32 @@ def _all_nodes(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
     return [*nodes, *(inner for graph in graphs for inner in _all_nodes(graph.node))]
 
 
-def _add_input(t: Translator, graph: onnx.GraphProto, value: Value, port: Port) -> None:
+def _add_input(
+    t: Translator, graph: onnx.GraphProto, value: Value, port: Port, stored: dict[int, Tensor]
+) -> None:
+    """`stored` has each captured object by its id, since tied parameters have several names."""
     if isinstance(value.type, ObjectType):
         return  # What uses it is refused, unless that only happens on the way to a `raise`.
     dtype = t.dtype_of(value)
+    tensor = Tensor(t.writer, port.name, dtype)
     if port.is_argument:
         sizes = enumerate(port.shape)
         shape = [f"{port.name}_size_{axis}" if size is None else size for axis, size in sizes]
         graph.input.append(value_info(port.name, dtype, shape))
-    elif isinstance(value.type, TensorType):
-        from vitrify.backends.onnx.aten import to_array
-
-        graph.initializer.append(numpy_helper.from_array(to_array(port.captured), port.name))
+    elif id(port.captured) in stored:
+        tensor = stored[id(port.captured)]
     else:
-        graph.initializer.append(numpy_helper.from_array(np.asarray(port.captured), port.name))
-    t.define(value, Tensor(t.writer, port.name, dtype))
+        stored[id(port.captured)] = tensor
+        graph.initializer.append(numpy_helper.from_array(_contents(value, port), port.name))
+    t.define(value, tensor)
+
+
+def _contents(value: Value, port: Port) -> np.ndarray[Any, Any]:
+    if not isinstance(value.type, TensorType):
+        return np.asarray(port.captured)
+    from vitrify.backends.onnx.aten import to_array
+
+    return to_array(port.captured)
 
 
 def _check_is_argument(t: Translator, graph: Graph, value: Value, port: Port) -> None:
@@ -160,8 +172,9 @@ def _warn_of_missing_kernels(writer: Writer) -> None:
             types = (name for names in kernel.type_constraints.values() for name in names)
             supported.setdefault(kernel.op_name, set()).update(types)
     for (op_type, dtype), where in writer.first_uses.items():
+        if dtype == np.float16:
+            continue  # It falls back on float32 by itself.
         name = onnx.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(dtype)).lower()
         if supported.get(op_type) and not any(f"({name})" in t for t in supported[op_type]):
-            message = f"ONNX Runtime has no kernel for {op_type} on {dtype}; try another dtype."
-            where = where or Location("<unknown>", 0)
-            warnings.warn_explicit(message, UserWarning, where.file, where.line)
+            writer.location = where
+            writer.warn(f"ONNX Runtime has no kernel for {op_type} on {dtype}; try another dtype.")

@@ -75,10 +75,10 @@ class Reference:
 
 
 def positions_of(tensor: Tensor) -> Tensor:
-    return tensor.writer.arange(tensor.op("Size")).reshape(tensor.shape)
+    return tensor.writer.arange(tensor.count).reshape(tensor.shape)
 
 
 def add_to_pool(pool: Buffer, tensor: Tensor) -> Reference:
-    positions = positions_of(tensor) + pool.tensor.op("Size")
+    positions = positions_of(tensor) + pool.tensor.count
     pool.tensor = pool.tensor.op("Concat", tensor.flat(), axis=0)
     return Reference(pool, positions=positions)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import warnings
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -84,6 +85,12 @@ class Tensor:
     def shape(self) -> Tensor:
         return self.writer.once(("Shape", self.name), lambda: self.op("Shape"))
 
+    @property
+    def count(self) -> Tensor:
+        """Of elements. ONNX Runtime's `Size` takes no 16-bit floats."""
+        is_half = self.dtype.name.endswith("float16")
+        return self.shape.op("ReduceProd", keepdims=0) if is_half else self.op("Size")
+
     def size(self, axis: int) -> Tensor:
         return self.shape.op("Gather", axis)
 
@@ -91,7 +98,7 @@ class Tensor:
         return self.op("Reshape", shape, allowzero=1)
 
     def flat(self) -> Tensor:
-        return self.reshape(self.op("Size").vector())
+        return self.reshape(self.count.vector())
 
     def vector(self) -> Tensor:
         """A scalar as a tensor of one element."""
@@ -128,6 +135,10 @@ class Writer:
 
     def refuse(self, reason: str, way_out: str) -> NoReturn:
         raise StagingError(reason, way_out, self.location)
+
+    def warn(self, message: str) -> None:
+        where = self.location or Location("<unknown>", 0)
+        warnings.warn_explicit(message, UserWarning, where.file, where.line)
 
     def name(self, hint: str) -> str:
         return next(n for i in self._numbers if (n := f"{hint}_{i}") not in self._taken)

@@ -5,7 +5,6 @@ A view stays a function of its buffer, and a write assigns that buffer, just as 
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -27,7 +26,7 @@ from vitrify.backends.onnx.aten.steps import (
 from vitrify.backends.onnx.memory import Buffer, Reference
 from vitrify.backends.onnx.sharing import is_reference
 from vitrify.backends.onnx.translator import Translator
-from vitrify.backends.onnx.writer import F32, Tensor, dtype_named
+from vitrify.backends.onnx.writer import BOOL, F32, I64, Tensor, dtype_named
 from vitrify.ir import Constant, ListType, Node, Value
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Form, Slot, TensorCall, substitute
@@ -75,6 +74,11 @@ class CallRule:
                 replay.references[place] = t.reference(operand)
             else:
                 replay.define(place, t.tensor(operand))
+        if replay.recipe.is_narrowed:
+            t.writer.warn(
+                f"The model holds {call.outcome.name} only for some of its open sizes, and fails "
+                "for others. Give those sizes in the InputSpec."
+            )
         for step in replay.recipe.steps:
             replay.run(step)
         if len(replay.recipe.results) != len(node.results):
@@ -141,7 +145,7 @@ class _Replay:
             holds = sizes.evaluate(self.t.writer, step.condition, self.symbol)
             self.t.fail_if(~holds, f"sizes for which not {step.condition}")
         elif isinstance(step, Write):
-            self.write(step.target, step.value)
+            self.write(step)
         elif step.is_view:
             self.view(step)
         else:
@@ -150,9 +154,10 @@ class _Replay:
                 if place is not None:
                     self.define(place, tensor)
 
-    def write(self, target: Place, value: Place) -> None:
-        reference, tensor = self.reference(target), self.reference(value).read()
-        if None in target.shape:  # The pure form would let another operand stretch the target.
+    def write(self, step: Write) -> None:
+        target = step.target
+        reference, tensor = self.reference(target), self.reference(step.value).read()
+        if step.may_stretch and None in target.shape:
             self.t.fail_if((~tensor.shape.equals(reference.handle().shape)).any(), "RuntimeError")
         reference.write(tensor.cast(dtype_named(target.dtype)))
 
@@ -181,10 +186,16 @@ class _Replay:
             made = rule(corrections.Site(self.t, step), *_positional(step.op, args, kwargs))
             if made is not NotImplemented:
                 return made if isinstance(made, list) else [made]
+        try:
+            return self.translated(step, args, kwargs)
+        except Inexpressible:  # Few of ONNX's ops take bools.
+            return self.translated(step, *map_leaves((args, kwargs), _as_numbers))
+
+    def translated(self, step: Step, args: Any, kwargs: Any) -> list[Tensor]:
         tensors = (leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Operand))
         key = step, tuple(tensor.dtype for tensor in tensors)
         if key not in self.fragments:
-            self.fragments[key] = torchlib.translate(step.op, args, kwargs, len(step.results))
+            self.fragments[key] = torchlib.translate(step, args, kwargs)
         return torchlib.splice(self.t.writer, self.fragments[key], (args, kwargs))
 
 
@@ -195,8 +206,13 @@ def _operand(tensor: Tensor, known: tuple[int | None, ...]) -> Operand:
 def _widened(leaf: Any) -> Any:
     """Few runtimes compute on bfloat16. PyTorch too works in float32, and rounds each result."""
     if isinstance(leaf, Operand) and leaf.dtype.name == "bfloat16":
-        return replace(leaf, name=leaf.cast(F32).name, dtype=F32)
+        return _operand(leaf.cast(F32), leaf.sizes)
     return torch.float32 if leaf is torch.bfloat16 else leaf
+
+
+def _as_numbers(leaf: Any) -> Any:
+    is_bool = isinstance(leaf, Operand) and leaf.dtype == BOOL
+    return _operand(leaf.cast(I64), leaf.sizes) if is_bool else leaf
 
 
 def _positional(op: Any, args: Any, kwargs: Any) -> list[Any]:

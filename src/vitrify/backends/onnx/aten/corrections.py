@@ -7,6 +7,9 @@ NotImplemented if it only adds a check to the exporter's translation.
 
 from __future__ import annotations
 
+import functools
+import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +17,13 @@ from typing import Any
 import torch
 
 from vitrify.backends.onnx import reductions
-from vitrify.backends.onnx.aten.steps import Operand, Step
-from vitrify.backends.onnx.elementwise import truth
+from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, Step
+from vitrify.backends.onnx.elementwise import compute, truth
+from vitrify.backends.onnx.floats import is_nan, where
 from vitrify.backends.onnx.memory import Buffer, Reference
 from vitrify.backends.onnx.rules import gather
 from vitrify.backends.onnx.translator import Translator
-from vitrify.backends.onnx.writer import BOOL, F64, I64, U8, Tensor, dtype_named
+from vitrify.backends.onnx.writer import BOOL, F32, F64, I64, U8, Tensor, dtype_named
 from vitrify.ir import INT_MAX, DType
 from vitrify.ops.aten import internals
 
@@ -75,13 +79,160 @@ def _assert(site: Site, condition: Operand, message: str) -> list[Tensor]:
     return []
 
 
+# Arithmetic
+
+# These have NumPy's meaning, which the exporter misses for zeros, infinities or tiny numbers.
+_AS_IN_NUMPY = {
+    **{name: name for name in ("fmax", "fmin", "copysign", "hypot", "logaddexp", "gcd", "lcm")},
+    **{name: name for name in ("expm1", "log1p", "erfc", "remainder", "fmod", "floor_divide")},
+    **{"bitwise_left_shift": "left_shift", "__lshift__": "left_shift", "atan2": "arctan2"},
+    **{"bitwise_right_shift": "right_shift", "__rshift__": "right_shift", "signbit": "signbit"},
+}
+# For these it takes integers through floats, or not at all.
+_ON_INTEGERS = {
+    **{name: name for name in ("maximum", "minimum", "floor", "ceil", "trunc")},
+    **{"clamp_min": "maximum", "clamp_max": "minimum", "round": "floor", "pow": "power"},
+    **{name: name for name in ("isnan", "isinf", "isfinite")},
+}
+_DIVIDING = ("remainder", "fmod", "floor_divide")
+
+
+def _as_ufunc(name: str, on_floats: bool, site: Site, *operands: Any) -> Any:
+    dtype = operands[0].dtype if name.startswith(("is", "signbit")) else site.dtype
+    is_float = dtype.kind not in "biu"
+    if is_float and not on_floats:
+        return NotImplemented
+    wide = F32 if is_float and dtype != F64 else dtype
+    x, *others = (site.number(operand, wide) for operand in operands)
+    if name in _DIVIDING and not is_float:
+        site.t.fail_if(others[0].equals(0).any(), "ZeroDivisionError")
+    result = compute(name, x, *others)
+    if name != "power" or dtype.kind != "i":
+        return result
+    unit = where(others[0].op("Mod", site.number(2, dtype)).equals(0), 1, x)
+    return where(others[0] < 0, where(abs(x).equals(1), unit, 0), result)
+
+
+for _table in (_AS_IN_NUMPY, _ON_INTEGERS):
+    for _name, _ufunc in _table.items():
+        _packet = getattr(aten, _name)
+        for _overload in _packet.overloads():
+            if _overload != "decimals":
+                _rule = functools.partial(_as_ufunc, _ufunc, _table is _AS_IN_NUMPY)
+                RULES[getattr(_packet, _overload)] = _rule
+
+
+@rule(aten.arange.default, aten.arange.start, aten.arange.start_step)
+def _arange(site: Site, *arguments: Any) -> Tensor:
+    numbers = arguments[:-4]  # The rest are the dtype and where it goes.
+    start, stop, step = (*([0] * (len(numbers) == 1)), *numbers, 1)[:3]
+    kinds = (n.dtype.kind == "f" if isinstance(n, Tensor) else type(n) is float for n in numbers)
+    dtype = F64 if any(kinds) else I64
+    first, last, stride = (site.number(number, dtype) for number in (start, stop, step))
+    if any(isinstance(number, Tensor) for number in numbers):
+        site.t.fail_if((last - first) * stride < 0, "RuntimeError")
+    if dtype == I64:
+        return first.op("Range", last, stride)
+    if site.dtype.kind in "iu":
+        raise Inexpressible("it makes integers from fractional bounds")
+    count = ((last - first) / stride).op("Ceil").cast(I64)
+    return first + site.t.writer.arange(count).cast(F64) * stride
+
+
+@rule(aten.scaled_dot_product_attention.default)
+def _attention(
+    site: Site,
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    mask: Any,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+    is_grouped: bool,
+) -> Tensor:
+    """A query that may attend to nothing gives zeros, as padding on the left has it."""
+    writer, dtype = site.t.writer, query.dtype
+    keys: Tensor = key
+    values: Tensor = value
+    if is_grouped:
+        heads = writer.arange(query.size(-3))
+        keys, values = (
+            x.op("Gather", heads / (query.size(-3) / x.size(-3)), axis=-3) for x in (key, value)
+        )
+    factor = 1 / query.size(-1).cast(F64).op("Sqrt") if scale is None else scale
+    if scale is None and query.sizes[-1]:
+        factor = query.sizes[-1] ** -0.5
+    swapped = _permuted(keys, [*range(key.rank - 2), key.rank - 1, key.rank - 2])
+    scores = (query * site.number(factor, dtype)).op("MatMul", swapped)
+    if is_causal:
+        mask = writer.arange(key.size(-2)) <= writer.arange(query.size(-2)).op("Unsqueeze", [1])
+    is_blind = None
+    if mask is not None:
+        bias, is_blind = writer.once((_bias, mask.name, dtype), lambda: _bias(mask, dtype))
+        scores = scores + bias
+    weights = scores.op("Softmax", axis=-1)
+    if dropout:
+        draws = weights.cast(F32).op("RandomUniformLike")
+        weights = where(draws < dropout, 0, weights / (1 - dropout))
+    result = weights.op("MatMul", values)
+    return result if is_blind is None or is_causal else where(is_blind, 0, result)
+
+
+def _bias(mask: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
+    """What a mask adds to the scores, and the rows in which it hides everything."""
+    zero = mask.writer.constant(0, dtype)
+    bias = where(mask, zero, -math.inf) if mask.dtype == BOOL else mask.cast(dtype)
+    is_seen = mask if mask.dtype == BOOL else ~bias.equals(-math.inf)
+    return bias, is_seen.cast(I64).op("ReduceSum", [-1], keepdims=1).equals(0)
+
+
+@rule(aten.batch_norm.default)
+def _batch_norm(site: Site, x: Operand, weight: Any, bias: Any, *rest: Any) -> Tensor:
+    mean, variance, _, _, epsilon, _ = rest
+    weight, bias = (
+        site.number(neutral, mean.dtype).expand(mean.shape) if given is None else given
+        for given, neutral in ((weight, 1), (bias, 0))
+    )
+    operands = (each.cast(x.dtype) for each in (weight, bias, mean, variance))
+    return x.op("BatchNormalization", *operands, epsilon=float(epsilon))
+
+
 # Indexing
 
 
+@rule(aten.nonzero.default)
+def _nonzero(site: Site, x: Operand) -> Tensor:
+    mask = truth(x)
+    found = (mask if x.rank else mask.vector()).op("NonZero").op("Transpose")
+    return found if x.rank else found.slice(0, 0, 1)
+
+
+@rule(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims)
+def _squeeze(site: Site, x: Operand, dims: Any = None) -> Tensor:
+    axes = [] if dims == [] else _named_axes(x, dims)
+    if any(x.sizes[axis] is None for axis in axes):
+        raise Inexpressible("the rank of its result depends on an open size")
+    ones = [axis for axis in axes if x.sizes[axis] == 1]
+    return x.op("Squeeze", ones) if ones else x
+
+
+@rule(aten.take_along_dim.default)
+def _take_along(site: Site, x: Operand, index: Operand, dim: int | None) -> Tensor:
+    if dim is None:
+        return x.flat().op("Gather", index.flat())
+    across = [each.shape.op("ScatterElements", [dim], [1]) for each in (x, index)]
+    return x.expand(across[1]).op("GatherElements", index.expand(across[0]), axis=dim)
+
+
 @rule(aten.slice.Tensor)
-def _slice(site: Site, x: Operand, dim: int, start: Any, stop: Any, step: Any) -> Any:
-    is_whole = start in (None, 0) and stop in (None, INT_MAX) and step == 1
-    return x if is_whole else NotImplemented
+def _slice(site: Site, x: Operand, dim: int, start: Any, stop: Any, step: Any) -> Tensor:
+    if start in (None, 0) and stop in (None, INT_MAX) and step == 1:
+        return x
+    if isinstance(step, Tensor):
+        site.t.fail_if(step <= 0, "ValueError")
+    bounds = 0 if start is None else start, INT_MAX if stop is None else stop, dim, step
+    return x.op("Slice", *(b.vector() if isinstance(b, Tensor) else [b] for b in bounds))
 
 
 def _indexed(site: Site, x: Operand, indices: list[Operand | None]) -> Callable[[Tensor], Tensor]:
@@ -118,6 +269,35 @@ def _index(site: Site, x: Operand, indices: list[Operand | None]) -> Tensor:
     return _indexed(site, x, indices)(x)
 
 
+@rule(aten.diagonal.default)
+def _diagonal(site: Site, x: Operand, offset: Any, first: int, second: int) -> Tensor:
+    axes, shift = [first % x.rank, second % x.rank], site.number(offset, I64)
+    starts = [(-shift).op("Max", 0), shift.op("Max", 0)]
+    count = (x.size(axes[0]) - starts[0]).op("Min", x.size(axes[1]) - starts[1])
+    leading = _permuted(x, axes + [axis for axis in range(x.rank) if axis not in axes])
+    taken = gather(leading, [site.t.writer.arange(count) + start for start in starts])
+    return _permuted(taken, [*range(1, x.rank - 1), 0])
+
+
+@rule(aten.narrow.default)
+def _narrow(site: Site, x: Operand, dim: int, start: Any, length: Any) -> Tensor:
+    size, first, count = x.size(dim), site.number(start, I64), site.number(length, I64)
+    first = where(first < 0, first + size, first)
+    site.t.fail_if((first < 0) | (count < 0) | (first + count > size), "RuntimeError")
+    return x.slice(first, first + count, dim)
+
+
+@rule(aten.cat.default)
+def _cat(site: Site, parts: list[Operand], dim: int) -> Tensor:
+    """An empty vector goes with tensors of any rank."""
+    rank = max(part.rank for part in parts)
+    for part in parts:
+        if part.rank < rank and part.sizes != (0,):
+            site.t.fail_if(part.size(0) > 0, "RuntimeError")
+    first, *others = (part.cast(site.dtype) for part in parts if part.rank == rank)
+    return first.op("Concat", *others, axis=dim) if others else first
+
+
 def _stretched(site: Site, values: Operand, shape: Tensor) -> Tensor:
     """Broadcast one way, except for leading axes of size 1."""
     expanded = values.expand(shape)
@@ -147,10 +327,14 @@ def _copy(site: Site, x: Operand, source: Any, non_blocking: bool) -> Tensor:
 # Reductions
 
 
+def _named_axes(x: Operand, dim: Any) -> list[int]:
+    named = [dim] if isinstance(dim, int) else dim or range(x.rank)
+    return [axis % x.rank for axis in named] if x.rank else []
+
+
 def _axes(site: Site, x: Operand, dim: Any) -> list[int]:
     """Those of a reduction that has no value for no elements."""
-    named = [dim] if isinstance(dim, int) else dim or range(x.rank)
-    axes = [axis % x.rank for axis in named] if x.rank else []
+    axes = _named_axes(x, dim)
     if any(not x.sizes[axis] for axis in axes):
         site.t.fail_if(x.shape.op("Gather", axes).equals(0).any(), "IndexError")
     return axes
@@ -181,6 +365,47 @@ def _extreme_and_position(kind: str) -> Callable[..., list[Tensor]]:
         return results if keepdim or not x.rank else [r.op("Squeeze", [dim]) for r in results]
 
     return both
+
+
+@rule(aten.sum.default, aten.sum.dim_IntList, aten.prod.default, aten.prod.dim_int)
+def _total(site: Site, x: Operand, *options: Any) -> Any:
+    """ONNX Runtime takes integers through floats."""
+    if site.dtype.kind not in "biu":
+        return NotImplemented
+    dim, keepdim = options[:2] if len(options) > 1 else (None, False)
+    ufunc = "add" if site.step.op.overloadpacket is aten.sum else "multiply"
+    axes, source = _named_axes(x, dim), x.cast(site.dtype)
+    if len(axes) == x.rank and not keepdim:
+        source, axes = source.flat(), [0]
+    return reductions.reduce(source, ufunc, axes, keepdim) if x.rank else x
+
+
+@rule(aten.cumprod.default)
+def _cumprod(site: Site, x: Operand, dim: int, dtype: Any) -> Tensor:
+    source = x.cast(F32 if site.dtype.kind == "V" else site.dtype)
+    return reductions.accumulate(source, "multiply", dim) if x.rank else x
+
+
+@rule(aten.topk.default)
+def _top(site: Site, x: Operand, k: Any, dim: int, largest: bool, *options: Any) -> list[Tensor]:
+    """NaN is the greatest, so infinity makes room for it."""
+    writer = site.t.writer
+    if not x.rank:
+        return [x, writer.constant(0)]
+    keys = x.cast(F64 if x.dtype.kind == "f" else I64)
+    if x.dtype.kind == "f":
+        keys = where(is_nan(x), math.inf, where(keys.equals(math.inf), sys.float_info.max, keys))
+    names = [writer.name("sorted"), writer.name("order")]
+    count = site.number(k, I64).vector()
+    writer.node("TopK", [keys, count], names, axis=dim, largest=int(largest))
+    order = Tensor(writer, names[1], I64)
+    return [x.op("GatherElements", order, axis=dim), order]
+
+
+@rule(aten.sort.default, aten.sort.stable)
+def _sort(site: Site, x: Operand, *options: Any) -> list[Tensor]:
+    dim, descending = options[-2:]
+    return _top(site, x, x.size(dim) if x.rank else 1, dim, descending)
 
 
 for _name in ("max", "min"):

@@ -182,9 +182,9 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
 
     def _assume(self, conditions: list[Any]) -> None:
         for condition in conditions:
-            example = EXAMPLES[0].size
-            if condition.is_Equality and condition.rhs.is_Integer and condition.rhs >= example // 8:
-                if isinstance(self.fakes, _BackedFakes):
+            if isinstance(self.fakes, _BackedFakes):
+                self.recipe.is_narrowed = True
+                if condition.is_Equality and EXAMPLES[0].size in condition.args:
                     raise Inexpressible("it needs an open size, or a number, to be fixed")
             self.recipe.steps.append(Assume(condition))
 
@@ -235,8 +235,10 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         targets = [kwargs[out] for out in outs] or leaves(args[0])
         with self._within():
             values = pure(*args, **{key: kwargs[key] for key in kwargs if key not in outs})
+        sized = [x for x in leaves(args) if isinstance(x, torch.Tensor) and x.ndim]
+        may_stretch = bool(outs) or (len(sized) > 1 and name not in ("copy_", "index_put_"))
         for target, value in zip(targets, leaves(values), strict=True):
-            self.recipe.steps.append(Write(self._place(target), self._place(value)))
+            self.recipe.steps.append(Write(self._place(target), self._place(value), may_stretch))
         if not internals.schema_of(op).returns:
             return None
         return targets[0] if len(targets) == 1 else tuple(targets)

@@ -1,14 +1,19 @@
-"""Ops as other ops, before any is translated. A rule gives NotImplemented to leave the op as it is."""
+"""Ops written with other ops, where PyTorch has no decomposition, or one that is not exact.
+
+A rule gives NotImplemented to leave the op as it is.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import torch
+from torch.nn.functional import linear
 
 from vitrify.backends.onnx.aten.steps import Inexpressible, leaves
 from vitrify.ops.aten import indexing, internals
@@ -77,20 +82,154 @@ def _normal(x: Any, mean: float = 0, std: float = 1, **options: Any) -> Any:
     return x.copy_(torch.randn_like(x) * std + mean)
 
 
+@rule(aten.lstm_cell.default)
+def _lstm_cell(x: Any, state: Any, w: Any, u: Any, b: Any = None, c: Any = None) -> Any:
+    """PyTorch's own cells update their gates in place, and each write would be a scatter."""
+    enter, forget, new, leave = (linear(x, w, b) + linear(state[0], u, c)).chunk(4, 1)
+    memory = forget.sigmoid() * state[1] + enter.sigmoid() * new.tanh()
+    return leave.sigmoid() * memory.tanh(), memory
+
+
+@rule(aten.gru_cell.default)
+def _gru_cell(x: Any, state: Any, w: Any, u: Any, b: Any = None, c: Any = None) -> Any:
+    given, held = linear(x, w, b).chunk(3, 1), linear(state, u, c).chunk(3, 1)
+    reset, update = ((given[gate] + held[gate]).sigmoid() for gate in range(2))
+    new = (given[2] + reset * held[2]).tanh()
+    return (state - new) * update + new
+
+
+@rule(aten.dropout.default)
+def _dropout(x: Any, p: float, train: bool) -> Any:
+    """ONNX Runtime removes ONNX's own op, also where it is told to train."""
+    return _dropped(x, p, train)[0] if train and p else x
+
+
+@rule(aten.native_dropout.default)
+def _dropped(x: Any, p: float, train: bool | None) -> Any:
+    p = 0 if train is False else p
+    kept = torch.rand_like(x, dtype=torch.float32) >= p
+    return x * kept * (0 if p == 1 else 1 / (1 - p)), kept
+
+
+@rule(aten.multinomial.default)
+def _multinomial(weights: Any, count: int, replacement: bool = False, **options: Any) -> Any:
+    """The winners of a race with exponential times. ONNX's own op always replaces."""
+    internals.assert_async(
+        ((weights >= 0) & (weights < math.inf)).all(-1) & (weights > 0).any(-1), "RuntimeError"
+    )
+    if replacement:
+        weights = weights.unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
+    speeds = weights.float() / -torch.rand_like(weights, dtype=torch.float32).log()
+    return speeds.argmax(-1) if replacement else speeds.topk(count).indices
+
+
+@rule(aten.div.Tensor_mode, aten.div.Scalar_mode)
+def _divide(x: Any, y: Any, *, rounding_mode: str | None) -> Any:
+    if rounding_mode == "floor":
+        return aten.floor_divide(x, y)
+    if rounding_mode and not torch.result_type(x, y).is_floating_point:
+        return aten.floor_divide(x - aten.fmod(x, y), y)
+    return NotImplemented
+
+
+@rule(aten.var_mean.correction)
+def _moments(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    axes = list(dim or range(x.ndim))
+    count = math.prod(x.shape[axis] for axis in axes) if x.ndim else 1
+    total = functools.partial(torch.sum, dim=axes, keepdim=keepdim)
+    wide = x if x.dtype is torch.float64 else x.float()
+    squares = total((wide - wide.sum(axes, keepdim=True) / count).square())
+    freedom = aten.scalar_tensor(count, dtype=wide.dtype) - (
+        1 if correction is None else correction
+    )
+    return (squares / freedom.clamp_min(0)).to(x.dtype), (total(wide) / count).to(x.dtype)
+
+
+RULES[aten.var.correction] = lambda *args, **kwargs: _moments(*args, **kwargs)[0]
+RULES[aten.heaviside.default] = lambda x, at_zero: at_zero.where(x == 0, (x > 0).to(x.dtype))
+
+
+RULES[aten.angle.default] = lambda x: ((x < 0) * math.pi).to(x.div(1).dtype).where(x == x, x)
+RULES[aten.trace.default] = lambda x: x.diagonal().sum()
+RULES[aten.relu.default] = lambda x: NotImplemented if x.is_floating_point() else x.clamp_min(0)
+RULES[aten.sign.default] = lambda x: (
+    x.clone() if x.dtype is torch.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+)
+
+
+@rule(aten.gelu.default)
+def _gelu(x: Any, **options: Any) -> Any:
+    exact = internals.decomposition_table[aten.gelu.default]
+    return exact(x, **options) if x.dtype is torch.float64 else NotImplemented
+
+
+@rule(aten.searchsorted.Tensor)
+def _search(
+    table: Any,
+    x: Any,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Any = None,
+) -> Any:
+    table, x = (table.unsqueeze(-2) if table.ndim > 1 else table), x.unsqueeze(-1)
+    is_after = table > x if right or side == "right" else table >= x
+    return (~is_after).sum(-1, dtype=torch.int32 if out_int32 else torch.int64)
+
+
+RULES[aten.bucketize.Tensor] = lambda x, table, **options: _search(table, x, **options)
+
+
+@rule(aten.masked_select.default)
+def _masked_select(x: Any, mask: Any) -> Any:
+    whole = mask.where(torch.ones_like(x, dtype=torch.bool), False)
+    return x.where(whole, x).unsqueeze(0)[whole.unsqueeze(0)]
+
+
+@rule(aten.isin.Tensor_Tensor)
+def _is_in(x: Any, among: Any, *, assume_unique: bool = False, invert: bool = False) -> Any:
+    found = (x.unsqueeze(-1) == among.flatten()).any(-1)
+    return ~found if invert else found
+
+
+@rule(aten.cdist.default)
+def _distances(x: Any, y: Any, p: float = 2, compute_mode: Any = None) -> Any:
+    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+@rule(aten.diagonal_scatter.default)
+def _with_diagonal(x: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
+    (result := x.clone()).diagonal(*args, **kwargs).copy_(values)
+    return result
+
+
 @rule(aten.as_strided, aten.as_strided_scatter, torch.ops.prims.as_strided)
 def _by_strides(*args: Any, **kwargs: Any) -> NoReturn:
     raise Inexpressible("it reads memory by strides")
-
-
-def _refuse_statistics() -> NoReturn:
-    raise Inexpressible("in training it updates running statistics, which eval() turns off")
 
 
 @rule(aten.batch_norm, aten.native_batch_norm, aten.instance_norm)
 def _normalize(
     x: Any, weight: Any, bias: Any, mean: Any, var: Any, trains: bool, *rest: Any
 ) -> Any:
-    return _refuse_statistics() if trains and mean is not None else NotImplemented
+    if trains and mean is not None:
+        raise Inexpressible("in training it updates running statistics, which eval() turns off")
+    return NotImplemented
+
+
+@rule(aten.batch_norm.default)
+def _batch_norm(x: Any, weight: Any, bias: Any, mean: Any, *rest: Any) -> Any:
+    if mean is not None:
+        return _normalize(x, weight, bias, mean, *rest)
+    return aten.native_batch_norm(x, weight, bias, mean, *rest[:-1])[0]
+
+
+@rule(aten.avg_pool2d.default, aten.avg_pool3d.default)
+def _average(*args: Any, divisor_override: int | None = None) -> Any:
+    if divisor_override or any(args[6:]):
+        raise Inexpressible("it has a divisor_override")
+    return NotImplemented
 
 
 def _from_the_start(position: int) -> Callable[..., Any]:

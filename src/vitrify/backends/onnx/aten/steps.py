@@ -52,6 +52,7 @@ class Step:
 class Write:
     target: Place
     value: Place
+    may_stretch: bool  # The pure form lets another operand broadcast the target.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Recipe:
     symbols: dict[Any, tuple[Place, int | None]] = field(default_factory=dict)  # a size or a value
     steps: list[Step | Write | Assume] = field(default_factory=list)
     results: list[Place] = field(default_factory=list)
+    is_narrowed: bool = False  # It assumes what held for examples.
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,13 +18,20 @@ import torch
 from onnx import helper, numpy_helper
 from onnxscript import ir
 
-from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, leaves, map_leaves
-from vitrify.backends.onnx.writer import BOOL, IR_VERSION, OPSET, Tensor, Writer, dtype_named
+from vitrify.backends.onnx import floats
+from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, Step, leaves, map_leaves
+from vitrify.backends.onnx.writer import BOOL, F64, IR_VERSION, OPSET, Tensor, Writer, dtype_named
 from vitrify.ir import DType
 from vitrify.ops.aten import internals
 
 _LIBRARY_OPSET = 18
 _CHANGED_SINCE = ("DFT", "GridSample")  # Other ops have only gained dtypes and options.
+
+# ONNX Runtime lacks these for float64.
+_COMPOSED = {
+    **{name: name.lower() for name in ("Erf", "Tan", "Sinh", "Cosh")},
+    **{name: f"arc{name[1:]}" for name in ("Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh")},
+}
 
 
 @functools.cache
@@ -55,9 +63,9 @@ class Fragment:
     dtypes: dict[str, DType]
 
 
-def translate(op: Any, args: Any, kwargs: Any, result_count: int) -> Fragment:
+def translate(step: Step, args: Any, kwargs: Any) -> Fragment:
     """A graph with an input for each `Operand` among the arguments."""
-    opset = onnxscript.values.Opset("", OPSET)
+    op, opset = step.op, onnxscript.values.Opset("", OPSET)
     inputs: list[Any] = []
 
     def convert(leaf: Any) -> Any:
@@ -77,8 +85,8 @@ def translate(op: Any, args: Any, kwargs: Any, result_count: int) -> Fragment:
     recorder = internals.OpRecorder(opset, {})
     try:
         with onnxscript.evaluator.default_as(recorder):
-            outputs = _outputs(opset, _function(op)(*args, **kwargs), op, result_count)
-        return _fragment(inputs, outputs, recorder)
+            outputs = _outputs(opset, _function(op)(*args, **kwargs), op, len(step.results))
+        return _fragment(step, inputs, outputs, recorder)
     except Exception as error:
         raise Inexpressible(
             f"PyTorch's exporter cannot translate {op} with such arguments"
@@ -93,7 +101,7 @@ def _outputs(opset: Any, returned: Any, op: Any, count: int) -> list[Any]:
     return [opset.Identity(returned)]
 
 
-def _fragment(inputs: list[Any], outputs: list[Any], recorder: Any) -> Fragment:
+def _fragment(step: Step, inputs: list[Any], outputs: list[Any], recorder: Any) -> Fragment:
     functions = [
         found
         if isinstance(found, ir.Function)
@@ -109,12 +117,17 @@ def _fragment(inputs: list[Any], outputs: list[Any], recorder: Any) -> Fragment:
         ir.passes.common.InlinePass()(model)
     for value in (value for node in graph for value in node.outputs):
         value.shape = value.type = None  # A function's annotations say that tensors have no axes.
+    for value, place in zip(outputs, step.results, strict=False):
+        if place is not None and place.shape != (
+            0,
+        ):  # Inference then rejects a translation that gives another shape.
+            value.shape, value.dtype = ir.Shape(place.shape), ir.DataType.UNDEFINED
     ir.passes.common.NameFixPass()(model)
     if any(node.op_type in _CHANGED_SINCE for node in graph.all_nodes()):
         graph.opset_imports[""] = _LIBRARY_OPSET
         onnxscript.version_converter.convert_version(model, OPSET)
-    if any(node.domain for node in graph.all_nodes()):
-        raise Inexpressible
+    if any(node.domain or node.op_type == "Dropout" for node in graph.all_nodes()):
+        raise Inexpressible  # Runtimes take a `Dropout` to do nothing.
     typed = onnx.shape_inference.infer_shapes(ir.to_proto(model), check_type=True, strict_mode=True)
     described = itertools.chain(typed.graph.input, typed.graph.value_info, typed.graph.output)
     codes = {each.name: each.type.tensor_type.elem_type for each in described}
@@ -161,6 +174,11 @@ def _simplified(writer: Writer, node: onnx.NodeProto, inputs: list[Any]) -> Tens
     if node.op_type == "Cast":
         code = next(each.i for each in node.attribute if each.name == "to")
         return first.cast(helper.tensor_dtype_to_np_dtype(code))
+    if node.op_type == "Clip" and first.dtype.kind == "f":  # A missing bound would be finite.
+        bounds = zip([*inputs[1:], None, None], (-math.inf, math.inf), strict=False)
+        return first.op("Clip", *(writer.like(end if b is None else b, first) for b, end in bounds))
+    if node.op_type in _COMPOSED and first.dtype == F64:
+        return floats.RULES[_COMPOSED[node.op_type]](first)
     if node.op_type == "Where" and inputs[1].dtype.kind in "biu":
         return writer.where(*inputs)
     return None
