@@ -92,7 +92,7 @@ class Tensor:
         return self.shape.op("ReduceProd", keepdims=0) if is_half else self.op("Size")
 
     def size(self, axis: int) -> Tensor:
-        return self.shape.op("Gather", axis)
+        return self.writer.once((self.name, axis), lambda: self.shape.op("Gather", axis))
 
     def reshape(self, shape: Any) -> Tensor:
         return self.op("Reshape", shape, allowzero=1)

@@ -166,7 +166,11 @@ def _attention(
     swapped = _permuted(keys, [*range(key.rank - 2), key.rank - 1, key.rank - 2])
     scores = (query * site.number(factor, dtype)).op("MatMul", swapped)
     if is_causal:
-        mask = writer.arange(key.size(-2)) <= writer.arange(query.size(-2)).op("Unsqueeze", [1])
+        is_past = writer.arange(key.size(-2)) <= writer.arange(query.size(-2)).op("Unsqueeze", [1])
+        if mask is None:
+            scores = scores + where(is_past, writer.constant(0, dtype), -math.inf)
+        else:
+            mask = is_past & mask if mask.dtype == BOOL else where(is_past, mask, -math.inf)
     is_blind = None
     if mask is not None:
         bias, is_blind = writer.once((_bias, mask.name, dtype), lambda: _bias(mask, dtype))
@@ -176,7 +180,7 @@ def _attention(
         draws = weights.cast(F32).op("RandomUniformLike")
         weights = where(draws < dropout, 0, weights / (1 - dropout))
     result = weights.op("MatMul", values)
-    return result if is_blind is None or is_causal else where(is_blind, 0, result)
+    return result if is_blind is None else where(is_blind, 0, result)
 
 
 def _bias(mask: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:

@@ -98,6 +98,19 @@ def _gru_cell(x: Any, state: Any, w: Any, u: Any, b: Any = None, c: Any = None) 
     return (state - new) * update + new
 
 
+@rule(aten.diff.default)
+def _differences(x: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    x = (
+        torch.cat([part for part in (prepend, x, append) if part is not None], dim)
+        if n
+        else x.clone()
+    )
+    for _ in range(n):
+        later, earlier = aten.slice(x, dim, 1), aten.slice(x, dim, 0, -1)
+        x = later ^ earlier if x.dtype is torch.bool else later - earlier
+    return x
+
+
 @rule(aten.dropout.default)
 def _dropout(x: Any, p: float, train: bool) -> Any:
     """ONNX Runtime removes ONNX's own op, also where it is told to train."""
