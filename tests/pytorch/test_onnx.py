@@ -311,6 +311,98 @@ def test_questions_with_one_answer(x):
     return y.is_contiguous(), y.requires_grad, y is x, torch.equal(x, y), torch.allclose(x, x)
 
 
+# Where ONNX's ops have another meaning
+
+NAN, INF = float("nan"), float("inf")
+ODD = (
+    torch.tensor([[1, NAN, 3, -INF], [INF, 2, 2, 1e-9], [NAN, INF, -0.5, 0]]),
+    torch.tensor([[2.0, 2, -1, 2]]),
+    torch.empty(0, 4),
+)
+INTEGERS = (torch.tensor([[7, -7, 2**60 + 1], [-2, 3, 5]]), torch.tensor([[1, 0, -4]]))
+INDICES = [(noise(3, 4), torch.tensor(rows)) for rows in ([0, 2], [1], [-1, 0], [3])]
+
+
+@exported(*ODD)
+def test_extremes_with_nan_and_no_elements(x):
+    return x.max(), x.amin(0), x.max(1), x.min(0, keepdim=True), x.argmax(), x.argmin(1)
+
+
+@exported(*ODD)
+def test_order_with_nan_and_ties(x):
+    return x.sort(stable=True), x.sort(descending=True, stable=True), x.topk(2).values
+
+
+@exported(*ODD)
+def test_elementwise_with_nan_and_infinities(x):
+    clamped = x.clamp(min=0), x.clamp(max=1), x.sign(), torch.fmax(x, -x), x.diagonal(1)
+    return clamped, x.expm1() * 1e9, x.log1p() * 1e9, x // 2, x % -3, torch.atan2(x, x.flip(1))
+
+
+@exported(*INTEGERS)
+def test_integers_stay_exact(x):
+    truncated = torch.div(x, -3, rounding_mode="trunc")
+    return x.sum(), x.prod(1), x**3, 2**x, x >> 1, x.relu(), x % -4, truncated, x.isnan()
+
+
+@exported(*INTEGERS)
+def test_integer_division_by_zero_fails(x):
+    return 100 // x
+
+
+@exported()
+def test_bools(x):
+    a, b = x > 0, x > 1
+    return a + b, a * b, a.sum(0), a.any(1), torch.where(a, b, ~b), a.max(), a.cumsum(1), a > b
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x[i],
+        lambda x, i: x[i[0]],
+        lambda x, i: x[None, i, ..., i[:, None]],
+        lambda x, i: x.index_select(0, i),
+        lambda x, i: F.embedding(i, x),
+        lambda x, i: x.gather(0, i[:, None]),
+        lambda x, i: x.scatter(0, i[:, None], 1.0),
+        lambda x, i: x.index_add(0, i, x[: len(i)]),
+        lambda x, i: x.index_put((i,), x[0], accumulate=True),
+        lambda x, i: x.narrow(0, i[0].item(), 1),
+        lambda x, i: F.one_hot(i, 3),
+    ],
+)
+def test_negative_and_large_indices(function):
+    check(function, INDICES)
+
+
+@exported(*SEQUENCES)
+def test_attention_to_nothing_gives_zeros(x):
+    heads = x.unflatten(-1, (2, 2)).transpose(1, 2)
+    mask = (x[..., 0] > 0)[:, None, None] & (x[..., 1] > -0.5)[:, None, :, None]
+    bias = torch.zeros(mask.shape).masked_fill(~mask, -INF)
+    attend = F.scaled_dot_product_attention
+    grouped = attend(heads, heads[:, :1], heads[:, 1:], is_causal=True, enable_gqa=True)
+    return attend(heads, heads, heads, mask), attend(heads, heads, heads, bias), grouped
+
+
+@exported(*SAMPLES)
+def test_ops_that_the_exporter_lacks(x):
+    table = torch.tensor([-1.0, 0, 1])
+    found = torch.bucketize(x, table), torch.isin(x.round(), table), torch.cdist(x, x * 2)
+    return found, x.cumprod(1), x.diff(dim=0), x.var(0), x.take_along_dim(x[:1].argsort(), 1)
+
+
+def test_an_op_that_holds_for_some_sizes_warns_and_fails_for_others():
+    def halves(x):
+        return x.chunk(2)
+
+    with pytest.warns(UserWarning, match="aten.chunk only for some"):
+        run = runner(check(halves, SAMPLES[:3]))
+    with pytest.raises(Exception, match="test_onnx.py"):
+        run(noise(1, 4))
+
+
 # Refusals
 
 

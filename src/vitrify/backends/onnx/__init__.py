@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from vitrify.backends.onnx.rules import RULES
 from vitrify.backends.onnx.sharing import Sharing, written_operands
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import IR_VERSION, OPSET, Tensor, Writer, value_info
-from vitrify.ir import Graph, ListType, ObjectType, ShapedType, TensorType, Value
+from vitrify.ir import Graph, ListType, Node, ObjectType, Region, ShapedType, TensorType, Value
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.contiguity import promising_c_order
@@ -43,6 +43,7 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
         producer_name="vitrify",
         producer_version=importlib.metadata.version("vitrify"),
     )
+    _refuse_lasting_writes(t, graph, inputs)
     used = _used_values(graph)
     stored: dict[int, Tensor] = {}
     for value, port in inputs.items():
@@ -55,7 +56,6 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     results = list(output_values(t, ports.result, graph.body.results))
     names = ["output"] if len(results) == 1 else [f"output_{i}" for i in range(len(results))]
     for value in t.sharing.written_inputs:
-        _check_is_argument(t, graph, value, inputs[value])
         results, names = [*results, value], [*names, f"{inputs[value].name}_final"]
     if not results:
         writer.refuse("The function has no result for a model to give.", "Return an array.")
@@ -126,17 +126,30 @@ def _contents(value: Value, port: Port) -> np.ndarray[Any, Any]:
     return to_array(port.captured)
 
 
-def _check_is_argument(t: Translator, graph: Graph, value: Value, port: Port) -> None:
-    if port.is_argument:
-        return
-    family = t.sharing.family(value)
-    writes = ((n, target) for n in graph.body.walk() for target in written_operands(n))
-    node = next((n for n, target in writes if t.sharing.root(target) in family), None)
-    t.writer.location = node.location if node else t.writer.location
-    t.writer.refuse(
-        f"This writes to `{port.name}`, and a model keeps nothing from one run to the next.",
-        "Pass it as an argument: its final value then follows the results.",
-    )
+def _on_paths_that_return(region: Region) -> Iterator[Node]:
+    for node in region.nodes if region.results is not None else ():
+        yield node
+        for inner in node.regions:
+            yield from _on_paths_that_return(inner)
+
+
+def _refuse_lasting_writes(t: Translator, graph: Graph, inputs: dict[Value, Port]) -> None:
+    captured = [value for value in t.sharing.written_inputs if not inputs[value].is_argument]
+    names = {root: inputs[value].name for value in captured for root in t.sharing.family(value)}
+    for node in _on_paths_that_return(graph.body):
+        if node.op is ops.HOST:
+            action, _, name = str(node.attributes["function"]).partition(" ")
+            written = [name] if action == "writing" else []
+        else:
+            roots = map(t.sharing.root, written_operands(node))
+            written = [names[root] for root in roots if root in names]
+        if written:
+            t.writer.location = node.location
+            t.writer.refuse(
+                f"This writes to `{written[0]}`, and a model keeps nothing from one run to the next.",
+                "Pass it as an argument, whose final value then follows the results, "
+                "or call eval() if only training writes it.",
+            )
 
 
 def _add_output(t: Translator, graph: onnx.GraphProto, value: Value, name: str) -> None:
