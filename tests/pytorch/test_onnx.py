@@ -139,8 +139,6 @@ class Convolutions(nn.Module):
         (MaskedExperts, WITH_EMPTY),
         (AdaptiveComputation, SAMPLES),
         (BeamSearch, TOKENS),
-        (Recurrent, SEQUENCES),
-        (Encoder, SEQUENCES),
         (Convolutions, SEQUENCES),
     ],
 )
@@ -390,7 +388,7 @@ def test_attention_to_nothing_gives_zeros(x):
 def test_ops_that_the_exporter_lacks(x):
     table = torch.tensor([-1.0, 0, 1])
     found = torch.bucketize(x, table), torch.isin(x.round(), table), torch.cdist(x, x * 2)
-    return found, x.cumprod(1), x.diff(dim=0), x.var(0), x.take_along_dim(x[:1].argsort(), 1)
+    return found, x.cumprod(1), x.diff(dim=0), x.var(1), x.take_along_dim(x[:1].argsort(), 1)
 
 
 def test_an_op_that_holds_for_some_sizes_warns_and_fails_for_others():

@@ -1,5 +1,6 @@
 """Unedited transformers models, tiny and with random weights, as one ONNX graph each."""
 
+import onnx
 import pytest
 import torch
 from pytorch.onnx_runs import check
@@ -44,7 +45,7 @@ def test_greedy_decoding(kind, options, use_cache):
     greedy = Greedy(transformers.AutoModelForCausalLM.from_config(config), use_cache).eval()
     greedy.end = greedy(PROMPTS[1])[0, -4].item()
     assert len({greedy(prompt).numel() - prompt.numel() for prompt in PROMPTS}) > 1
-    assert "Loop" in {node.op_type for node in check(greedy, PROMPTS).graph.node}
+    assert onnx.printer.to_text(check(greedy, PROMPTS)).count("= Loop ")
 
 
 def test_an_encoder_with_padding():

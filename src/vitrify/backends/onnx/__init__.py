@@ -146,7 +146,8 @@ def _refuse_lasting_writes(t: Translator, graph: Graph, inputs: dict[Value, Port
         if written:
             t.writer.location = node.location
             t.writer.refuse(
-                f"This writes to `{written[0]}`, and a model keeps nothing from one run to the next.",
+                f"This writes to `{written[0]}`, "
+                "and a model keeps nothing from one run to the next.",
                 "Pass it as an argument, whose final value then follows the results, "
                 "or call eval() if only training writes it.",
             )
