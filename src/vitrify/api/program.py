@@ -83,6 +83,12 @@ class Program:
             return self._graph
         return promising_c_order(self._graph, self._ports.usually_in_c_order())
 
+    @property
+    def _exported_graph(self) -> Graph:
+        from vitrify.passes.advice import without_advice
+
+        return without_advice(self._graph) if uses_tensors(self._graph) else self._graph
+
     @functools.cached_property
     def _call(self) -> Callable[..., Any]:
         return self._compiled(self._usual_graph, self._call_otherwise)
@@ -171,7 +177,7 @@ class Program:
         from vitrify.backends.onnx.files import write_model
 
         try:
-            model = export(self._graph, self._ports)
+            model = export(self._exported_graph, self._ports)
         except StagingError as error:
             hide_our_frames(error)
             raise
@@ -192,7 +198,7 @@ class Program:
         from vitrify.backends.exported import export
 
         try:
-            return export(self._graph, self._ports, self._patterns, self._keywords)
+            return export(self._exported_graph, self._ports, self._patterns, self._keywords)
         except StagingError as error:
             hide_our_frames(error)
             raise

@@ -92,6 +92,11 @@ class Fakes:
         create = {"f": self.shapes.create_unbacked_symfloat}.get(kind.dtype.kind)
         return self._unknown(create) if create else kind.python_class(1)
 
+    def is_sized_by_data(self, result: Any) -> bool:
+        sizes = (size for size in getattr(result, "shape", ()) if not isinstance(size, int))
+        learned = set(self.shapes.pending_fresh_unbacked_symbols)
+        return any(size.node.expr.free_symbols & learned for size in sizes)
+
     def symbol_of(self, size: Any) -> int | None:
         """The operands' size that this one is, unless PyTorch took that to equal another."""
         replaced = self.shapes.replacements

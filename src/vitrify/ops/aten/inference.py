@@ -135,7 +135,7 @@ def _trial(form: Form, sketches: Sequence[Sketch], fakes: Fakes) -> Outcome:
         container,
         tuple(index for index, own in enumerate(storages) if own & recorder.written),
         is_random=torch.Tag.nondeterministic_seeded in tags,
-        is_sized_by_data=bool(fakes.shapes.pending_fresh_unbacked_symbols),
+        is_sized_by_data=any(map(fakes.is_sized_by_data, values)),
     )
 
 

@@ -1,0 +1,47 @@
+"""Leaves out what installed packages warn of or log, for formats that cannot call Python.
+
+A library's advice, such as that a keyword is deprecated, is for whoever runs the Python code, and
+its user cannot move it out of the function. Messages of the user's own are still refused.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from vitrify import ops
+from vitrify.ir import Graph, Node, Undefined, Value
+from vitrify.passes.rewriter import Rewriter
+
+
+def without_advice(graph: Graph) -> Graph:
+    nodes = list(graph.body.walk())
+    pending = [n for n in nodes if getattr(n.attributes.get("function"), "is_advice", False)]
+    if not pending:
+        return graph
+    uses = Counter(value for node in nodes for value in node.operands)
+    for region in (graph.body, *(region for node in nodes for region in node.regions)):
+        uses.update(region.results or ())
+    dropped = set()
+    while pending:
+        dropped.add(node := pending.pop())
+        uses.subtract(node.operands)
+        makers = {value.producer for value in node.operands if value.producer}
+        pending += [
+            maker
+            for maker in makers - dropped
+            if maker.op is ops.HOST and maker.attributes["pure"]
+            if not any(uses[result] for result in maker.results)
+        ]
+    return _Dropper(dropped).run(graph)
+
+
+class _Dropper(Rewriter):
+    def __init__(self, dropped: set[Node]) -> None:
+        super().__init__()
+        self.dropped = dropped
+
+    def rewrite(self, node: Node) -> Sequence[Value]:
+        if node in self.dropped:
+            return [Undefined(result.type) for result in node.results]
+        return super().rewrite(node)
