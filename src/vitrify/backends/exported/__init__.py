@@ -35,8 +35,8 @@ from vitrify.staging.ports import Port, Ports
 
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
 
-# What open sizes are in the example arguments, and whether tracing is kept from seeing that. It
-# must be where the code accepts other sizes only, but then results' sizes have symbols of their own.
+# What open sizes are in the example arguments, and whether tracing is kept from seeing that.
+# Hiding helps code that rejects the example, but gives results' sizes symbols of their own.
 _ATTEMPTS = ((4, False), (4, True), (96, False))
 
 
@@ -73,10 +73,8 @@ def _tracing() -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with internals.open_sizes_may_be_0_or_1(), torch.no_grad():
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                yield
+        with internals.open_sizes_may_be_0_or_1(), warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         logging.disable(disabled)
 
@@ -113,7 +111,7 @@ class _Exporter:
                 ):
                     raise StagingError(
                         "This writes to a tensor that may also have another name, through a "
-                        "branch, a loop, a list or an attribute. An ExportedProgram has copies there.",
+                        "branch, loop, list or attribute. An ExportedProgram has copies there.",
                         "Compute a new tensor, as with `x = x + y`, or write to a clone().",
                         node.location,
                     )
@@ -136,7 +134,7 @@ class _Exporter:
         forward.__signature__ = _signature([name for name, _ in rows])  # type: ignore[attr-defined]
         self.module.forward = forward
         try:
-            with _tracing():
+            with _tracing(), torch.no_grad():
                 program = torch.export.export(
                     self.module,
                     args,
@@ -159,7 +157,8 @@ class _Exporter:
         return found
 
     def _run(self, arguments: dict[int, Any], hides_sizes: bool) -> Any:
-        tracer = Tracer(Context(self.sharing, dict(_RULES), self.ports.defined_at))
+        where = self.ports.defined_at
+        tracer = Tracer(Context(self.sharing, dict(_RULES), where, self.names, self.is_detached))
         sizes: dict[str, Any] = {}
         hidden: dict[Any, Any] = {}
         for position, (value, port) in enumerate(self.inputs):

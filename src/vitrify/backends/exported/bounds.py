@@ -181,7 +181,10 @@ class Bounds:
 
         terms = self._search(each.updated, self._is_fixed) or self._search(each.updated, is_step)
         if terms is None:
-            return None
+            growths = self._search(each.updated - each.symbol, self._is_fixed)
+            if growths is None:
+                return None
+            terms = [each.symbol + growth for growth in growths]
         steps = [sympy.expand(term - each.symbol) for term in terms if not self._is_fixed(term)]
         start = sympy.Max(each.initial, *map(sympy.floor, filter(self._is_fixed, terms)))
         growth = sympy.Max(0, *map(sympy.floor, steps))
@@ -235,8 +238,11 @@ class Bounds:
         parts = [p for p in sympy.preorder_traversal(expr) if not self._is_fixed(p)]
         parts = parts or list(sympy.preorder_traversal(expr))
         calls = [p for p in parts if p.args and not (p.is_Add or p.is_Mul or p.is_Pow)]
+        if calls:
+            return calls[0]
+        unbounded = {each.symbol for each in self.state if not self.facts.ceilings[each.symbol]}
         symbols = (p for p in parts if p.is_Symbol)
-        return calls[0] if calls else max(symbols, key=lambda s: (len(s.name), s.name))
+        return max(symbols, key=lambda s: (s not in unbounded, len(s.name), s.name))
 
     def _limits(self, part: Expr, upwards: bool) -> list[list[Expr]]:
         """Ways to bound a part from one side. In each, it is within one of the cases."""

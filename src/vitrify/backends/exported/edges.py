@@ -19,7 +19,7 @@ from vitrify.staging import templates
 from vitrify.staging.guards import Namespace
 from vitrify.staging.ports import Port
 
-_LEAVES = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool, int, float, str, type(None))
+_LEAVES = (torch.Tensor, torch.SymInt, torch.SymFloat, int, float, str, type(None))
 
 
 def example(pattern: patterns.Pattern, inputs: Sequence[tuple[Value, Port]], size: int) -> Any:
@@ -122,7 +122,7 @@ def _record(call: templates.Make, items: list[Any]) -> Any:
 def _usual_option(tracer: Tracer, pick: templates.Pick, held: list[Any]) -> templates.Template:
     """The tensor, of a result that is None until a loop fills it. None then fails the run."""
     tag = result(tracer, pick.tag, held)
-    if is_known(tag) and not isinstance(tag, torch.SymBool):
+    if is_known(tag):
         return pick.options[int(not tag) if pick.tag_is_bool else tag]
     usual = [i for i, x in enumerate(pick.options) if getattr(x, "value", x) is not None]
     if len(usual) != 1:
@@ -137,5 +137,5 @@ def _usual_option(tracer: Tracer, pick: templates.Pick, held: list[Any]) -> temp
 
 def as_output(value: Value, held: Any, is_detached: bool) -> Any:
     if isinstance(value.type, ScalarType):
-        return as_number(held)
+        return held if value.type.dtype == bool else as_number(held)  # No SymBool can be saved.
     return held.detach() if is_detached and isinstance(held, torch.Tensor) else held

@@ -4,12 +4,15 @@ A *probe* runs the body on fake tensors without recording it, and finds the size
 tensor that has one is carried in a buffer that is large enough, with that size beside it:
 
     tokens: [1, n]    ->    buffer: [1, n0 + trips], n
+
+PyTorch takes two symbols that meet in an op to be equal. So where a size starts as 1 and is then
+broadcast, the first iteration gets a loop of its own, in which that size is the number 1.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import sympy
 import torch
@@ -40,14 +43,24 @@ Place: TypeAlias = tuple[int, int | None]  # a part and one of its axes, or None
 
 
 def trace_loop(tracer: Tracer, node: Node) -> list[Any]:
-    span = list(map(tracer.read, node.operands[:3])) if node.op is ops.FOR else None
-    count = range_length(*span) if span else None
-    (body,) = node.regions
+    (body,), span, count = node.regions, None, None
+    if node.op is ops.FOR:
+        start, stop, step = map(tracer.read, node.operands[:3])
+        span = [count := range_length(start, stop, step), start, step]
+    held = [
+        tracer.read(Undefined(parameter.type) if isinstance(initial, Undefined) else initial)
+        for initial, parameter, _ in carried(node)
+    ]
     if body.results is None:
         require_no_raise(tracer, count is not None and as_tensor(count) == 0, body)
     if body.results is None or (is_known(count) and count == 0):
-        return [tracer.read(initial) for initial, _, _ in carried(node)][: len(node.results)]
-    return _Loop(tracer, node, span and [count, span[0], span[2]]).trace()
+        return held[: len(node.results)]
+    go_on = as_tensor(True, torch.bool) if count is None else as_tensor(count) > 0
+    loop, trip = _Loop(tracer, node, span, held), as_tensor(0)
+    if loop.broadcasts_at_first:
+        trip, held = _Loop(tracer, node, span, held, is_first=True).trace(go_on, trip)
+        loop, go_on = _Loop(tracer, node, span, held), trip > 0
+    return loop.trace(go_on, trip)[1]
 
 
 def _at(parts: Sequence[Part], place: Place) -> Int:
@@ -55,135 +68,147 @@ def _at(parts: Sequence[Part], place: Place) -> Int:
     return parts[index] if axis is None else parts[index].shape[axis]
 
 
+def _shape(part: Part) -> list[Int]:
+    return list(getattr(part, "shape", ()))
+
+
 class _Loop:
-    def __init__(self, tracer: Tracer, node: Node, span: list[Int] | None) -> None:
-        """`span` is the length, start and step of a range."""
-        self.tracer, self.node, self.captures = tracer, node, Captures(tracer, node)
-        rows = [*((root, root, root) for root in self.captures.written), *carried(node)]
-        self.values = [parameter for _, parameter, _ in rows]
-        self.updates = [update for _, _, update in rows if update is not None]
-        starts = [Undefined(own.type) if isinstance(x, Undefined) else x for x, own, _ in rows]
-        self.initial = all_parts(map(tracer.read, starts), self.values)
+    """One `while_loop`. It carries whether to go on, the number of trips, and then the parts."""
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        node: Node,
+        span: list[Int] | None,
+        held: list[Any],
+        is_first: bool = False,
+    ) -> None:
+        """`span` is a range's length, start and step. With `is_first`, one iteration runs."""
+        self.tracer, self.node, self.is_first = tracer, node, is_first
+        self.captures, (self.body,) = Captures(tracer, node), node.regions
+        self.go_on, *updates = self.body.results or ()
+        self.values = [*self.captures.written, *(parameter for _, parameter, _ in carried(node))]
+        self.updates = [*self.captures.written, *updates]
+        self.initial = all_parts([*map(tracer.read, self.captures.written), *held], self.values)
+        self.shapes = [list(map(expression, _shape(part))) for part in self.initial]
         self.axes = [axes for value in self.values for axes in open_axes(value.type)]
         self.captures.mirror([*self.initial, *(span or ())])
         self.operands = self.captures.operands()
-        self.count = span[0] if span else None
         self.span = span and list(map(expression, span))
-        self.places: list[Place] = [
-            (index, axis)
+        self.starts: dict[Place, Expr] = {
+            (index, axis): expression(_at(self.initial, (index, axis)))
             for index, axes in enumerate(self.axes)
             for axis in ([None] if axes is None else axes)
-        ]
-        self.starts = {place: expression(_at(self.initial, place)) for place in self.places}
-        self.shapes = [list(map(expression, getattr(part, "shape", ()))) for part in self.initial]
-        self.changing = [p for p in self.places if p[1] is None or self.starts[p].is_Integer]
+        }
+        self.changing = [p for p, start in self.starts.items() if p[1] is None or start.is_Integer]
         self.ceilings: dict[Place, Int] = {}
-
-    def trace(self) -> list[Any]:
-        if any(axis is not None for _, axis in self.places):
+        self.broadcasts_at_first = False
+        if any(axis is not None for _, axis in self.starts):
             with internals.disable_proxy_modes_tracing():
                 inside, ceilings = self._probe()
             self.ceilings = {place: evaluate(x, inside.outside) for place, x in ceilings.items()}
-        self.tracer.context.location = self.node.location
-        rooms = [self._room(index) for index in range(len(self.initial))]
-        go_on = as_tensor(True, torch.bool) if self.count is None else as_tensor(self.count) > 0
-        state = (go_on, as_tensor(0), *self._packed(self.tracer, self.initial, rooms))
-        go_on, _, *outputs = internals.while_loop_op(_goes_on, self._body, state, self.operands)
-        self.tracer.context.location = self.node.location
+
+    def trace(self, go_on: torch.Tensor, trip: torch.Tensor) -> tuple[torch.Tensor, list[Any]]:
+        """The count of trips, which for a first iteration is 0 if it is the last, and results."""
+        rooms = [
+            [self.ceilings.get((index, axis), size) for axis, size in enumerate(_shape(part))]
+            for index, part in enumerate(self.initial)
+        ]
+        packed = map(self.captures.passed, self._packed(self.tracer, self.initial, rooms))
+        state, context = (go_on, trip, *packed), self.tracer.context
+        go_on, trip, *outputs = internals.while_loop_op(_goes_on, self._step, state, self.operands)
+        context.location = self.node.location
         self.tracer.require(~go_on, "unreachable")  # An unused loop would be dropped.
-        shapes = [list(getattr(part, "shape", ())) for part in self.initial]
-        parts = self._unpacked(outputs, shapes, cropped)
+        parts = self._unpacked(outputs, list(map(_shape, self.initial)), is_inside=False)
         for place, ceiling in self.ceilings.items():
-            self.tracer.context.facts.ceilings[expression(_at(parts, place))].append(
-                expression(ceiling)
-            )
+            context.facts.ceilings[expression(_at(parts, place))].append(expression(ceiling))
         held, count = all_from_parts(parts, self.values), len(self.captures.written)
         self.captures.write_back(held[:count])
-        return held[count:]
-
-    def _room(self, index: int) -> list[Int]:
-        sizes = enumerate(getattr(self.initial[index], "shape", ()))
-        return [self.ceilings.get((index, axis), size) for axis, size in sizes]
+        return trip, held[count:]
 
     def _packed(self, tracer: Tracer, parts: list[Part], rooms: list[Any]) -> list[torch.Tensor]:
         """The changing numbers, and then the tensors in their buffers."""
-        numbers = [as_tensor(_at(parts, place)) for place in self.changing]
-        for (index, axis), number in zip(self.changing, numbers, strict=True):
+        packed = [as_tensor(_at(parts, place)) for place in self.changing]
+        for (index, axis), number in zip(self.changing, packed, strict=True):
             if axis is not None:
                 fits = number <= as_tensor(rooms[index][axis])
                 tracer.require(fits, "a tensor or list outgrew the bound derived for the loop")
-        tensors = zip(parts, rooms, self.axes, strict=True)
-        return numbers + [
-            dense_copy(padded(x, room)) for x, room, axes in tensors if axes is not None
-        ]
+        for part, room, axes in zip(parts, rooms, self.axes, strict=True):
+            if axes is not None:
+                packed.append(dense_copy(padded(part, room)))
+        return packed
 
     def _unpacked(
-        self, packed: Sequence[torch.Tensor], shapes: list[list[Int]], crop: Any
+        self, packed: Sequence[torch.Tensor], shapes: list[list[Int]], is_inside: bool
     ) -> list[Part]:
         ints = {}
         for (index, axis), number in zip(self.changing, packed, strict=False):
             if axis is None:
                 ints[index] = number.item()
-            else:
+            elif not (is_inside and self.is_first):
                 shapes[index][axis] = as_size(number)
         tensors = iter(packed[len(self.changing) :])
+        crop = cropped_from_outside if is_inside else cropped
         return [ints[i] if i in ints else crop(next(tensors), s) for i, s in enumerate(shapes)]
 
     def _iterate(self, inside: Inside, trip: Int, parts: list[Part]) -> list[Part]:
-        (body,) = self.node.regions
         if self.span:
             _, start, step = map(inside.number, self.span)
-            inside.tracer.define(body.parameters[0], start + trip * step)
+            inside.tracer.define(self.body.parameters[0], start + trip * step)
         inside.receive(self.values, parts)
-        inside.tracer.region(body)
+        inside.tracer.region(self.body)
         self.tracer.context.location = self.node.location
         pairs = zip(self.values, self.updates, strict=True)
         given = [own if isinstance(update, Undefined) else update for own, update in pairs]
         return all_parts(map(inside.tracer.read, given), self.values)
 
-    def _body(self, go_on: torch.Tensor, trip: torch.Tensor, *rest: Any) -> tuple[Any, ...]:
+    def _step(self, go_on: torch.Tensor, trip: torch.Tensor, *rest: Any) -> tuple[Any, ...]:
         count = len(rest) - len(self.operands)
         inside = Inside(self.captures, rest[count:])
         shapes = [list(map(inside.number, shape)) for shape in self.shapes]
-        parts = self._unpacked(rest[:count], shapes, cropped_from_outside)
+        parts = self._unpacked(rest[:count], shapes, is_inside=True)
         parts = self._iterate(inside, as_size(trip), parts)
         buffers = iter(rest[len(self.changing) : count])
         rooms = [None if axes is None else next(buffers).shape for axes in self.axes]
-        go_on = as_tensor(inside.tracer.read(self._go_on()), torch.bool).clone()
+        go_on, trip = as_tensor(inside.tracer.read(self.go_on), torch.bool).clone(), trip + 1
         if self.span:
-            go_on = go_on & (trip + 1 < as_tensor(inside.number(self.span[0])))
-        return (go_on, trip + 1, *self._packed(inside.tracer, parts, rooms))
-
-    def _go_on(self) -> Any:
-        return (self.node.regions[0].results or [])[0]
+            go_on = go_on & (trip < as_tensor(inside.number(self.span[0])))
+        if self.is_first:
+            go_on, trip = as_tensor(False, torch.bool), go_on.long()
+        return (go_on, trip, *self._packed(inside.tracer, parts, rooms))
 
     def _probe(self) -> tuple[Inside, dict[Place, Expr]]:
         """Take every size to stay as it is, until a pass shows otherwise."""
         shapes = internals.detect_fake_mode().shape_env
         while True:
             with shapes.ignore_fresh_unbacked_symbols():
-                inside = Inside(self.captures, self.operands)
-                trip, before = as_size(as_tensor(0)), self._stand_ins(inside)
-                symbols = {place: expression(_at(before, place)) for place in self.changing}
+                inside, trip = Inside(self.captures, self.operands), _new_size()
+                numbers = {
+                    (index, axis): as_tensor(0).item() if axis is None else _new_size()
+                    for index, axis in self.changing
+                }
+                symbols = {place: expression(number) for place, number in numbers.items()}
+                before = self._stand_ins(inside, numbers)
                 after = self._iterate(inside, trip, before)
             changed = [
                 place
-                for place in self.places
+                for place in self.starts
                 if place not in self.changing
                 and expression(_at(before, place)) != expression(_at(after, place))
             ]
             if not changed:
-                return inside, self._bounds(inside, shapes, trip, symbols, after)
+                break
             self.changing += changed
+        ones = [s for place, s in symbols.items() if place[1] is not None and self.starts[place] == 1]
+        mirrors = self.tracer.context.facts.mirrors
+        self.broadcasts_at_first = any(_is_equated(symbol, shapes, mirrors) for symbol in ones)
+        return inside, self._bounds(inside, shapes, trip, symbols, after)
 
-    def _stand_ins(self, inside: Inside) -> list[Part]:
-        parts = []
+    def _stand_ins(self, inside: Inside, numbers: dict[Place, Int]) -> list[Part]:
+        parts, open_sizes = [], {} if self.is_first else numbers
         for index, (part, shape) in enumerate(zip(self.initial, self.shapes, strict=True)):
-            sizes = [
-                as_size(as_tensor(0)) if (index, axis) in self.changing else inside.number(size)
-                for axis, size in enumerate(shape)
-            ]
-            parts.append(as_tensor(0).item() if self.axes[index] is None else part.new_empty(sizes))
+            sizes = [open_sizes.get((index, axis), inside.number(x)) for axis, x in enumerate(shape)]
+            parts.append(numbers[index, None] if self.axes[index] is None else part.new_empty(sizes))
         return parts
 
     def _bounds(
@@ -191,17 +216,12 @@ class _Loop:
     ) -> dict[Place, Expr]:
         facts = self.tracer.context.facts
         own = {facts.mirrors[symbol]: symbol for symbol in inside.outside}
-        state = [
-            Changing(
-                symbol,
-                own.get(self.starts[place], self.starts[place]),
-                expression(_at(after, place)),
-                place[1] is not None,
-            )
-            for place, symbol in symbols.items()
-        ]
+        state = []
+        for place, symbol in symbols.items():
+            start, updated = self.starts[place], expression(_at(after, place))
+            state.append(Changing(symbol, own.get(start, start), updated, place[1] is not None))
         bounds = Bounds(facts, shapes, set(inside.outside), state)
-        limits = bounds.trips(self._go_on())
+        limits = [sympy.Integer(1)] if self.is_first else bounds.trips(self.go_on)
         if self.span:
             limits.append(own.get(self.span[0], self.span[0]))
             facts.ceilings[expression(trip)].append(limits[-1] - 1)
@@ -210,7 +230,7 @@ class _Loop:
             self._refuse_unbounded(has_limit=bool(limits))
         return {place: found[symbol] for place, symbol in symbols.items() if symbol in found}
 
-    def _refuse_unbounded(self, has_limit: bool) -> None:
+    def _refuse_unbounded(self, has_limit: bool) -> NoReturn:
         if has_limit:
             self.tracer.refuse(
                 "An ExportedProgram needs a bound on each size that changes in this loop, and "
@@ -222,6 +242,21 @@ class _Loop:
             "nothing limits the number of iterations.",
             "Write the loop as `for _ in range(limit):`, and leave it with `break`.",
         )
+
+
+def _new_size() -> Int:
+    return as_size(as_tensor(0))
+
+
+def _is_equated(symbol: Expr, shapes: Any, mirrors: dict[Expr, Expr]) -> bool:
+    """Whether tracing took a size, or a mirror of it, to equal another."""
+    same = {symbol}
+    for mirror, outside in mirrors.items():
+        if outside in same:
+            same.add(mirror)
+    checks = (check.expr for found in shapes.deferred_runtime_asserts.values() for check in found)
+    sides = [*shapes.replacements.items(), *(each.args for each in checks if each.is_Equality)]
+    return any(not same.isdisjoint(pair) for pair in sides)
 
 
 def _goes_on(go_on: torch.Tensor, *rest: Any) -> torch.Tensor:

@@ -108,6 +108,10 @@ def _unknown(kind: Type) -> list[int]:
     return [axis for axis, size in enumerate(getattr(kind, "shape", ())) if size is None]
 
 
+def may_need_gradient(held: Any) -> bool:
+    return isinstance(held, torch.Tensor) and (held.is_floating_point() or held.is_complex())
+
+
 def dense_copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
