@@ -9,12 +9,13 @@ from typing import Annotated
 
 import typer
 
+from vitrify import Program
 from vitrify.cli.arguments import Seed
 from vitrify.cli.bench import amount
 from vitrify.cli.comparison import Tolerance
 from vitrify.cli.failures import CommandError, InputError
 from vitrify.cli.output import console, progress
-from vitrify.cli.programs import OpenArgumentWords, is_saved, stage
+from vitrify.cli.programs import OpenArgumentWords, stage
 from vitrify.cli.targets import TargetWord
 from vitrify.cli.verification import verify_file
 
@@ -22,7 +23,7 @@ from vitrify.cli.verification import verify_file
 def export(
     target: TargetWord,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="model.onnx or model.vit.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="model.onnx, .vit or .pt2.")
     ],
     arguments: OpenArgumentWords = None,
     verify: Annotated[bool, typer.Option(help="Compare the file with the eager run.")] = True,
@@ -30,7 +31,7 @@ def export(
     rtol: Annotated[float | None, amount("Relative tolerance for floats.")] = None,
     atol: Annotated[float | None, amount("Absolute tolerance for floats.")] = None,
 ) -> None:
-    """Write a function as an ONNX model or a saved program, and check it.
+    """Write a function as an ONNX model, a saved program or an ExportedProgram, and check it.
 
     \b
     vitrify export examples/heat.py:solve 'f64[n,n]' 500 -o heat.vit
@@ -38,17 +39,16 @@ def export(
     _check_destination(output, verify)
     staged = stage(target, arguments, seed)
     verdict = "it was not checked against the eager run"
-    place = output.resolve().parent
+    place, suffix = output.resolve().parent, output.suffix.lower()
     try:
         with tempfile.TemporaryDirectory(dir=place, prefix=".vitrify-") as folder:
             draft = Path(folder, output.resolve().name)
             with progress("Writing"):
-                program = staged.program
-                program.save(draft) if is_saved(output.name) else program.to_onnx(draft)
+                _write(staged.program, draft, suffix)
             if verify:
                 with progress("Verifying"):
                     tolerance = Tolerance(rtol, atol)
-                    count = verify_file(staged, draft, is_saved(output.name), seed, tolerance)
+                    count = verify_file(staged, draft, suffix, seed, tolerance)
                 verdict = f"it matches the eager run on {count} sample{'s' * (count != 1)}"
             # A large model's data goes first, so that the model never names a missing file.
             for file in sorted(Path(folder).iterdir(), key=draft.__eq__):
@@ -58,14 +58,25 @@ def export(
     console().print(f"wrote {output}; {verdict}")
 
 
+def _write(program: Program, file: Path, suffix: str) -> None:
+    if suffix == ".pt2":
+        exported = program.to_torch()
+        import torch
+
+        with file.open("wb") as stream:
+            torch.export.save(exported, stream)
+    else:
+        program.save(file) if suffix == ".vit" else program.to_onnx(file)
+
+
 def _check_destination(output: Path, verify: bool) -> None:
-    if output.suffix.lower() not in (".onnx", ".vit"):
-        raise InputError(f"the output {output} must end in .onnx or .vit")
+    if output.suffix.lower() not in (".onnx", ".vit", ".pt2"):
+        raise InputError(f"the output {output} must end in .pt2, .onnx or .vit")
     if output.exists() and not output.is_file():
         raise InputError(f"cannot write {output}: it is not a regular file")
     if not output.resolve().parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {output.parent}")
-    if is_saved(output.name):
+    if output.suffix.lower() != ".onnx":
         return
     if importlib.util.find_spec("onnx") is None:
         raise CommandError("exporting to ONNX needs the `onnx` extra: pip install 'vitrify[onnx]'")

@@ -34,11 +34,15 @@ _TENSOR_INTEGERS_BELOW = dict(zip(_SIZE_CHOICES, (RANDOM_INTEGERS_BELOW, 4, 2), 
 _LONGEST_CAUSE = 200
 
 
-def verify_file(staged: Staged, file: Path, is_saved: bool, seed: int, tolerance: Tolerance) -> int:
+def verify_file(staged: Staged, file: Path, suffix: str, seed: int, tolerance: Tolerance) -> int:
     """The number of samples on which the two agree."""
     name, count, failure = staged.target.name, 0, None
+    is_saved = suffix == ".vit"
     with users_code("opening the exported model", file):
-        model = _SavedModel(file) if is_saved else _OnnxModel(file, staged.program)
+        if suffix == ".onnx":
+            model: _OnnxModel | _SavedModel | _TorchModel = _OnnxModel(file, staged.program)
+        else:
+            model = _SavedModel(file) if is_saved else _TorchModel(file)
     restore_buffers = state_restorer(staged.target.function)
     for sizes, call in _samples(staged.call, seed):
         restore_buffers()
@@ -150,6 +154,30 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return type(value)((key, _plain(item)) for key, item in value.items())
     return type(value)(map(_plain, value)) if isinstance(value, tuple | list) else value
+
+
+class _TorchModel:
+    def __init__(self, file: Path) -> None:
+        import torch
+
+        with file.open("rb") as stream:
+            self.module = torch.export.load(stream).module()
+        self.restore_buffers = state_restorer(self.module)
+
+    def run(self, call: Call) -> Values:
+        self.restore_buffers()
+        return self.wanted(self.module(*call.args, **call.kwargs), call, {})
+
+    def wanted(self, result: Any, call: Call, found: Values) -> Values:
+        arguments = [*enumerate(call.args, 1), *call.kwargs.items()]
+        values = {"result": result} | {f"argument {key}": value for key, value in arguments}
+        return {name: _as_arrays(value) for name, value in values.items()}
+
+
+def _as_arrays(value: Any) -> Any:
+    """With lists for containers, since an exported program may have a tuple for a record."""
+    parts = parts_of(value)
+    return as_array(value) if parts is None else list(map(_as_arrays, parts))
 
 
 class _OnnxModel:

@@ -1,6 +1,10 @@
 """Programs that hold tensors as `torch.export.ExportedProgram`s, with `cond` and `while_loop`.
 
 A small module interprets the program, and `torch.export` traces that module without Dynamo.
+
+A program with a `cond` or a `while_loop` gives no gradients: its parameters are frozen and its
+results detached. Autograd through `while_loop` is wrong for zero trips and for states that start
+as constants, and through `cond` it draws random numbers again and fails on integer results.
 """
 
 from __future__ import annotations
@@ -20,7 +24,7 @@ from vitrify import ops
 from vitrify.backends.exported import edges
 from vitrify.backends.exported.branches import trace_if, trace_try
 from vitrify.backends.exported.loops import trace_loop
-from vitrify.backends.exported.parts import as_size, as_tensor, cropped, expression
+from vitrify.backends.exported.parts import as_size, as_tensor, cropped_from_outside, expression
 from vitrify.backends.exported.regions import running_nodes
 from vitrify.backends.exported.repairs import repair
 from vitrify.backends.exported.tracer import Context, Tracer, untraceable
@@ -30,7 +34,6 @@ from vitrify.errors import StagingError
 from vitrify.ir import Graph, TensorType, Value
 from vitrify.ops.aten import internals
 from vitrify.passes.dead_code import remove_dead_code
-from vitrify.passes.kinds import LOOPS
 from vitrify.staging.ports import Port, Ports
 
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
@@ -91,7 +94,7 @@ class _Exporter:
         self.positional = [row for row in patterns.positional if row[0] not in keywords]
         self.named = [*patterns.positional[len(self.positional) :], *patterns.keywords]
         self.has_open_sizes = any(None in getattr(v.type, "shape", ()) for v, _ in self.inputs)
-        self.is_detached = any(map(_breaks_autograd, running_nodes(graph.body)))
+        self.has_regions = False
         self.module = torch.nn.Module()
         copies = copy.deepcopy([_leaf(port.captured) for _, port in captured])
         self.names = {
@@ -148,6 +151,8 @@ class _Exporter:
         except Exception as error:
             raise untraceable(error, self.ports.defined_at) from error
         repair(program)
+        if self.has_regions:
+            self.module.requires_grad_(False)
         return program
 
     def _bound(self, rows: list[tuple[str, Pattern]], arguments: list[Any]) -> dict[int, Any]:
@@ -157,8 +162,7 @@ class _Exporter:
         return found
 
     def _run(self, arguments: dict[int, Any], hides_sizes: bool) -> Any:
-        where = self.ports.defined_at
-        tracer = Tracer(Context(self.sharing, dict(_RULES), where, self.names, self.is_detached))
+        tracer = Tracer(Context(self.sharing, dict(_RULES), self.ports.defined_at))
         sizes: dict[str, Any] = {}
         hidden: dict[Any, Any] = {}
         for position, (value, port) in enumerate(self.inputs):
@@ -177,7 +181,8 @@ class _Exporter:
         tracer.region(self.graph.body)
         tracer.context.location = self.ports.returned_at
         results = self.graph.body.results or []
-        held = [edges.as_output(value, tracer.read(value), self.is_detached) for value in results]
+        self.has_regions = tracer.context.has_regions
+        held = [edges.as_output(value, tracer.read(value), self.has_regions) for value in results]
         return edges.result(tracer, self.ports.result, held)
 
 
@@ -189,14 +194,8 @@ def _with_hidden_sizes(tensor: torch.Tensor, hidden: dict[Any, Any]) -> torch.Te
     for size in tensor.shape:
         if isinstance(size, torch.SymInt) and expression(size) not in hidden:
             hidden[expression(size)] = as_size(as_tensor(size))
-    return cropped(tensor, [hidden.get(expression(size), size) for size in tensor.shape])
-
-
-def _breaks_autograd(node: Any) -> bool:
-    """`while_loop` loses gradients, and `cond` draws its random numbers again going backwards."""
-    inner = (each for region in node.regions for each in running_nodes(region))
-    calls = (each.attributes["call"] for each in inner if each.op is ops.ATEN)
-    return node.op in LOOPS or any(call.outcome.is_random for call in calls)
+    sizes = [hidden.get(expression(size), size) for size in tensor.shape]
+    return cropped_from_outside(tensor, sizes)
 
 
 def _signature(labels: list[str]) -> inspect.Signature:

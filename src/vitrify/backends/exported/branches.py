@@ -78,8 +78,7 @@ class _Branch:
 
     def trace(self, condition: torch.Tensor) -> list[Any]:
         captures, context = self.captures, self.tracer.context
-        # Autograd keeps the operands, and so must not see them overwritten.
-        written = [part.clone() for part in captures.written_parts()]
+        written = captures.written_parts()
         captures.mirror(written)
         operands, checks = captures.operands(written), context.check_count
         gaps = [sum(isinstance(r, Undefined) for r in a.results or ()) for a in self.node.regions]

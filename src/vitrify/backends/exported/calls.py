@@ -11,7 +11,7 @@ import torch
 
 from vitrify.backends.exported import lists
 from vitrify.backends.exported.numbers import Require, is_known
-from vitrify.backends.exported.parts import Items, as_number, dtype_of, may_need_gradient
+from vitrify.backends.exported.parts import Items, as_number, detached, dtype_of
 from vitrify.errors import StagingError
 from vitrify.ir import ListType, Node, ScalarType, TensorType, Value
 from vitrify.ops.aten import internals
@@ -32,7 +32,7 @@ def call(node: Node, operands: list[Any], require: Require, is_nested: bool) -> 
         return [_as_scalar(_only_element(operands[0]), node.result, require)]
     given = list(map(_as_argument, node.operands, operands))
     if not _records_gradients(node):
-        given = [x.detach() if may_need_gradient(x) else x for x in given]
+        given = list(map(detached, given))
     args, kwargs = substitute((form.args, form.kwargs), lambda slot: given[slot.index])
     listed = [value.type.item for value in node.operands if isinstance(value.type, ListType)]
     with contextlib.ExitStack() as stack:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from vitrify.backends.exported.numbers import is_known
-from vitrify.backends.exported.parts import Items, as_number, as_tensor
+from vitrify.backends.exported.parts import Items, as_number, as_tensor, detached
 from vitrify.backends.exported.tracer import Tracer
 from vitrify.backends.saved import patterns
 from vitrify.errors import StagingError
@@ -19,7 +19,8 @@ from vitrify.staging import templates
 from vitrify.staging.guards import Namespace
 from vitrify.staging.ports import Port
 
-_LEAVES = (torch.Tensor, torch.SymInt, torch.SymFloat, int, float, str, type(None))
+_CONSTANTS = (bool, int, float, type(None))
+_RESULTS = (torch.Tensor, torch.SymInt, torch.SymFloat, *_CONSTANTS)
 
 
 def example(pattern: patterns.Pattern, inputs: Sequence[tuple[Value, Port]], size: int) -> Any:
@@ -27,14 +28,14 @@ def example(pattern: patterns.Pattern, inputs: Sequence[tuple[Value, Port]], siz
     match pattern:
         case patterns.Unused():
             return None
-        case patterns.Equal(value) if isinstance(value, _LEAVES):
+        case patterns.Equal(value) if type(value) in (*_CONSTANTS, str):
             return value
         case patterns.Input(positions):
             value, port = inputs[positions[0]]
             if isinstance(kind := value.type, TensorType):
                 shape = [size if known is None else known for known in kind.shape]
                 return torch.zeros(shape, dtype=kind.dtype, device=kind.device)
-            if isinstance(kind, ScalarType) and isinstance(port.number, _LEAVES):
+            if isinstance(kind, ScalarType) and type(port.number) in _CONSTANTS:
                 return port.number
         case patterns.Parts(type() as container, keys, _, parts):
             items = [example(part, inputs, size) for part in parts]
@@ -84,7 +85,7 @@ def result(tracer: Tracer, template: templates.Template, held: list[Any]) -> Any
                     "Return torch.stack or torch.cat of the list.",
                 )
             return held[index]
-        case templates.Fixed(value) if isinstance(value, _LEAVES):
+        case templates.Fixed(value) if type(value) in _CONSTANTS:
             return value
         case templates.Fixed(tuple() as value):
             return tuple(result(tracer, templates.Fixed(item), held) for item in value)
@@ -113,7 +114,7 @@ def _record(call: templates.Make, items: list[Any]) -> Any:
         internals.treespec_dumps(structure)
     except Exception:
         leaves = [object()]
-    if all(isinstance(leaf, _LEAVES) for leaf in leaves):
+    if all(isinstance(leaf, _RESULTS) for leaf in leaves):
         return record
     is_wrapper = len(call.args) == 1  # as for `torch.Size`, which is made from one tuple
     return items[0] if is_wrapper else tuple(items)
@@ -138,4 +139,4 @@ def _usual_option(tracer: Tracer, pick: templates.Pick, held: list[Any]) -> temp
 def as_output(value: Value, held: Any, is_detached: bool) -> Any:
     if isinstance(value.type, ScalarType):
         return held if value.type.dtype == bool else as_number(held)  # No SymBool can be saved.
-    return held.detach() if is_detached and isinstance(held, torch.Tensor) else held
+    return detached(held) if is_detached else held

@@ -29,6 +29,7 @@ from vitrify.backends.exported.parts import (
     cropped,
     cropped_from_outside,
     dense_copy,
+    detached,
     expression,
     open_axes,
     padded,
@@ -114,7 +115,7 @@ class _Loop:
             [self.ceilings.get((index, axis), size) for axis, size in enumerate(_shape(part))]
             for index, part in enumerate(self.initial)
         ]
-        packed = map(self.captures.passed, self._packed(self.tracer, self.initial, rooms))
+        packed = map(detached, self._packed(self.tracer, self.initial, rooms))
         state, context = (go_on, trip, *packed), self.tracer.context
         go_on, trip, *outputs = internals.while_loop_op(_goes_on, self._step, state, self.operands)
         context.location = self.node.location
@@ -199,7 +200,9 @@ class _Loop:
             if not changed:
                 break
             self.changing += changed
-        ones = [s for place, s in symbols.items() if place[1] is not None and self.starts[place] == 1]
+        ones = [
+            s for place, s in symbols.items() if place[1] is not None and self.starts[place] == 1
+        ]
         mirrors = self.tracer.context.facts.mirrors
         self.broadcasts_at_first = any(_is_equated(symbol, shapes, mirrors) for symbol in ones)
         return inside, self._bounds(inside, shapes, trip, symbols, after)
@@ -207,8 +210,12 @@ class _Loop:
     def _stand_ins(self, inside: Inside, numbers: dict[Place, Int]) -> list[Part]:
         parts, open_sizes = [], {} if self.is_first else numbers
         for index, (part, shape) in enumerate(zip(self.initial, self.shapes, strict=True)):
-            sizes = [open_sizes.get((index, axis), inside.number(x)) for axis, x in enumerate(shape)]
-            parts.append(numbers[index, None] if self.axes[index] is None else part.new_empty(sizes))
+            sizes = [
+                open_sizes.get((index, axis), inside.number(x)) for axis, x in enumerate(shape)
+            ]
+            parts.append(
+                numbers[index, None] if self.axes[index] is None else part.new_empty(sizes)
+            )
         return parts
 
     def _bounds(

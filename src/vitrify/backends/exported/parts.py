@@ -108,8 +108,9 @@ def _unknown(kind: Type) -> list[int]:
     return [axis for axis, size in enumerate(getattr(kind, "shape", ())) if size is None]
 
 
-def may_need_gradient(held: Any) -> bool:
-    return isinstance(held, torch.Tensor) and (held.is_floating_point() or held.is_complex())
+def detached(held: Any) -> Any:
+    is_inexact = isinstance(held, torch.Tensor) and (held.is_floating_point() or held.is_complex())
+    return held.detach() if is_inexact else held
 
 
 def dense_copy(tensor: torch.Tensor) -> torch.Tensor:

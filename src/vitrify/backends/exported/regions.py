@@ -24,9 +24,9 @@ from vitrify.backends.exported.parts import (
     as_tensor,
     cropped_from_outside,
     dense_copy,
+    detached,
     expression,
     from_parts,
-    may_need_gradient,
     parts_of,
 )
 from vitrify.backends.exported.tracer import Tracer
@@ -98,7 +98,7 @@ class Captures:
         """No two may share memory."""
         operands, seen = [*map(as_tensor, self.ints.values())], set()
         for tensor in (*self.tensors, *more):
-            tensor, storage = self.passed(tensor), internals.storage_of(tensor)
+            tensor, storage = detached(tensor), internals.storage_of(tensor)
             operands.append(tensor.clone() if storage in seen else tensor)
             seen.add(storage)
         self.slots = [
@@ -108,11 +108,6 @@ class Captures:
         self.shapes = [list(map(expression, tensor.shape)) for tensor in (*self.tensors, *more)]
         return tuple(operands)
 
-    def passed(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Autograd would keep what a loop carries in every iteration."""
-        is_detached = self.outer.context.is_detached and may_need_gradient(tensor)
-        return tensor.detach() if is_detached else tensor
-
     def written_parts(self) -> list[Part]:
         return all_parts(map(self.outer.read, self.written), self.written)
 
@@ -121,8 +116,6 @@ class Captures:
             held = self.outer.values[root]
             if isinstance(held, Items):
                 held.data, held.sizes = final.data, final.sizes
-            elif root in self.outer.context.captured:
-                (held.detach() if held.requires_grad else held).copy_(final.detach())
             else:
                 held.copy_(final)
 

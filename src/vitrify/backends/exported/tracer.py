@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -38,8 +38,6 @@ class Context:
     sharing: Sharing
     rules: dict[Op, Callable[[Tracer, Node], list[Any]]]
     location: Location | None
-    captured: Collection[Value]
-    is_detached: bool  # whether the program gives no gradients
     facts: Facts = field(default_factory=Facts)
     check_count: int = 0
     has_regions: bool = False
