@@ -11,10 +11,12 @@ import operator
 from collections import OrderedDict
 from typing import Any
 
-from vitrify.staging import calls, containers, heap, items, kinds, outside, prelude
+from vitrify.staging import branches, calls, containers, heap, items, kinds, outside, prelude
+from vitrify.staging.choices import narrow
 from vitrify.staging.inherited_entries import InheritedEntries
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import current
+from vitrify.staging.values import Choice
 
 _AS_OPERATORS: dict[str, Any] = {
     **{"__len__": len, "__iter__": iter, "__contains__": operator.contains},
@@ -52,7 +54,11 @@ def _entries_of(owner: Any) -> Any:
 
 
 def call_inherited(method: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name, entries = method.__name__, _entries_of(owner)
+    name, entries = method.__name__, narrow(_entries_of(owner))
+    if type(entries) is Choice:
+        return branches.for_each_option(
+            entries, lambda _: call_inherited(method, owner, args, kwargs)
+        )
     if name in _AS_OPERATORS:
         return calls.call(_AS_OPERATORS[name], (entries, *args), kwargs)
     if name in _READS:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 from vitrify.staging import prelude
 from vitrify.staging.trace import Restart, Site, current, eagerly
 from vitrify.staging.values import (
+    DEAD,
     UNBOUND,
     Choice,
     MappingView,
@@ -285,7 +286,9 @@ def as_record(thing: Any) -> Record | None:
     kind = type(thing)
     if is_tuple(thing):
         return Record(make_tuple, (kind,), tuple(thing))
-    if kind in (Span, MappingView, Super):
+    if kind is MappingView:
+        return Record(_make_view, (thing.part,), (thing.mapping,))
+    if kind in (Span, Super):
         return Record(kind, (), tuple(vars(thing).values()))
     if kind is slice:
         return Record(kind, (), (thing.start, thing.stop, thing.step))
@@ -314,6 +317,12 @@ def is_tuple(thing: Any) -> bool:
 
 def make_tuple(kind: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
     return tuple.__new__(kind, items)
+
+
+def _make_view(part: str, mapping: Any) -> Any:
+    if type(mapping) is not Choice:
+        return mapping if mapping is DEAD else MappingView(mapping, part)
+    return Choice(mapping.tag, [_make_view(part, option) for option in mapping.options])
 
 
 def _make_method(function: Any, receiver: Any) -> Any:
