@@ -11,8 +11,7 @@ from vitrify.api.program import Arguments, Program
 from vitrify.backends.saved import document
 from vitrify.backends.saved.fields import Unreadable, printable
 from vitrify.frontends.numpy import LIBRARY
-from vitrify.staging.capture import Capture
-from vitrify.staging.guards import Source
+from vitrify.staging.capture import Capture, require_usable_settings
 
 _LONGEST_CAUSE = 400
 
@@ -28,11 +27,7 @@ def load(path: str | os.PathLike[str]) -> Program:
         cause = printable(str(problem)[:_LONGEST_CAUSE])
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
     guards, ports = contents.guards(), contents.ports
-    name = guards.namespace.name_of
-    unchanged = f"{name(LIBRARY.settings)}() is {name(LIBRARY.settings())}"
-    usual = f"{unchanged} or " if LIBRARY.settings_problem() is None else ""
-    settings = Source("", "NumPy's error handling", None, from_arguments=True)
-    guards.require(settings, f"({usual}not {name(LIBRARY)}.settings_problem())")
+    require_usable_settings(guards, LIBRARY)
     return Program(
         contents.graph,
         Entry.of(Capture(guards, contents.graph, ports.result, {})),

@@ -21,6 +21,7 @@ from vitrify.staging.write_back import write_back_after_loops
 from vitrify.syntax.trees import deep_recursion
 
 _FRAMES_FOR_EACH_CALL = 40
+_SETTINGS = Source("", "NumPy's error handling", None, from_arguments=True)
 
 
 @dataclass
@@ -112,14 +113,22 @@ def _attempt(
 
 
 def _guard_settings(trace: Trace) -> None:
-    library, name = trace.library, trace.guards.namespace.name_of
-    source = Source("", "NumPy's error handling", None, from_arguments=True)
-    if problem := library.settings_problem():
-        trace.guards.require(source, f"{name(library)}.settings_problem()")
+    if problem := trace.library.settings_problem():
+        library = trace.guards.namespace.name_of(trace.library)
+        trace.guards.require(_SETTINGS, f"{library}.settings_problem()")
         refuse(*problem)
+    require_usable_settings(trace.guards, trace.library)
+
+
+def require_usable_settings(guards: Guards, library: Library) -> None:
+    name = guards.namespace.name_of
+    code = f"not {name(library)}.settings_problem()"
+    if library.settings_problem():
+        guards.require(_SETTINGS, code)
+        return
     unchanged = f"{name(library.settings)}() is {name(library.settings())}"
     probes = (Probe(Slot.CALL, library.settings, None, library.settings()),)
-    trace.guards.require(source, f"({unchanged} or not {name(library)}.settings_problem())", probes)
+    guards.require(_SETTINGS, f"({unchanged} or {code})", probes)
 
 
 def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
