@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -277,20 +278,29 @@ def _source_positions(mode: str, positions: Any, size: Any) -> Any:
     return xp.minimum(within, turn - within)
 
 
-def _pad_constant(a: Any, widths: list[list[Any]], constant_values: Any) -> Any:
-    pairs = _pairs(constant_values, a.ndim)
-    dtype = operand([value for pair in pairs for value in pair]).dtype
+def _padded(a: Any, widths: list[list[Any]], filler: Callable[[Any, int, int], Any]) -> Any:
+    """`filler` takes what is filled so far, an axis, and 0 or 1 for the side of it."""
     sizes = [before + size + after for (before, after), size in zip(widths, a.shape, strict=True)]
     padded = empty_by_flags(sizes, a)
     inner = [slice(w[0], w[0] + size) for w, size in zip(widths, a.shape, strict=True)]
     padded[tuple(inner)] = a
-    for axis, pair in enumerate(pairs):
-        sides = slice(inner[axis].start), slice(inner[axis].stop, None)
-        for side, value, width in zip(sides, pair, widths[axis], strict=True):
-            if known(width) != 0:
-                filler = assigned(element(xp.asarray(value, dtype)), a.dtype)
-                padded[(*(slice(None),) * axis, side, *inner[axis + 1 :])] = filler
+    for axis, pair in enumerate(widths):
+        whole = (slice(None),) * axis
+        for side, margin in enumerate((slice(inner[axis].start), slice(inner[axis].stop, None))):
+            if known(pair[side]) != 0:
+                filled = padded[(*whole, *inner[axis:])]
+                padded[(*whole, margin, *inner[axis + 1 :])] = filler(filled, axis, side)
     return padded
+
+
+def _pad_constant(a: Any, widths: list[list[Any]], constant_values: Any) -> Any:
+    pairs = _pairs(constant_values, a.ndim)
+    dtype = operand([value for pair in pairs for value in pair]).dtype
+
+    def constant(filled: Any, axis: int, side: int) -> Any:
+        return assigned(element(xp.asarray(pairs[axis][side], dtype)), a.dtype)
+
+    return _padded(a, widths, constant)
 
 
 @rule(np.pad)
@@ -305,13 +315,15 @@ def pad(
     if option(mode, "constant", "edge", "wrap", "reflect", "symmetric") == "constant":
         return _pad_constant(a, widths, 0 if constant_values is ABSENT else constant_values)
     need(constant_values is ABSENT)
-    model = a
-    for axis, (before, after) in reversed(list(enumerate(widths))):
-        size = a.length(axis)
+    for size, (before, after) in zip(a.shape, widths, strict=True):
         check((size > 0) | equal(before + after, 0), ValueError, "can't extend an empty axis")
-        positions = _source_positions(mode, iota(before + size + after) - before, size)
-        a = moved(emit(ops.GATHER, moved(a, axis, 0), positions), 0, axis)
-    return ordered_by_flags(a, model)
+
+    def repeated(filled: Any, axis: int, side: int) -> Any:
+        size, width = a.length(axis), widths[axis][side]
+        positions = _source_positions(mode, iota(width) + (size if side else -width), size)
+        return moved(emit(ops.GATHER, moved(filled, axis, 0), positions), 0, axis)
+
+    return _padded(a, widths, repeated)
 
 
 @rule(np.delete)

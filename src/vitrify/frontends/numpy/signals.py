@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from vitrify import staging
-from vitrify.frontends.numpy.arguments import check_same_size, flag, larger, option, smaller
+from vitrify.frontends.numpy.arguments import check_same_size, flag, larger, option, select, smaller
 from vitrify.frontends.numpy.conversion import FLOAT64, array, cast, element, operand, promoted
-from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal
+from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal, known
 from vitrify.frontends.numpy.products import conjugated
 from vitrify.frontends.numpy.registry import need, rule, xp
 from vitrify.frontends.numpy.scalars import float_
 from vitrify.frontends.numpy.searching import is_settled, search
 from vitrify.frontends.numpy.shapes import with_rank
+
+_LONGEST_WRITTEN_OUT = 16
 
 
 def _sliding_products(a: Any, v: Any, mode: Any, leans_right: Any = False) -> Any:
@@ -28,13 +30,19 @@ def _sliding_products(a: Any, v: Any, mode: Any, leans_right: Any = False) -> An
     elif mode == "valid":
         skipped, count = smaller(n, m) - 1, abs(n - m) + 1
     result = xp.empty(count, a.dtype)
+    start, overlaps = smaller(m - 1 - skipped, count), 0
+    if (length := known(m)) and length <= _LONGEST_WRITTEN_OUT:
+        overlaps = larger(n - m + 1, 0)  # Where all of `v` is used, it is a stencil.
+        terms = (a[tap : tap + overlaps] * v[tap] for tap in range(length))
+        result[start : start + overlaps] = sum(terms, a.dtype.type(0))
 
-    def one_shift(position: Any, nothing: None) -> None:
+    def one_shift(trip: Any, nothing: None) -> None:
+        position = trip if known(overlaps) == 0 else select(trip < start, trip, trip + overlaps)
         shift = position + skipped - (m - 1)
         first, last = larger(shift, 0), smaller(shift + m, n)
         result[position] = a[first:last] @ v[first - shift : last - shift]
 
-    staging.fold(0, count, one_shift, None)
+    staging.fold(0, count - overlaps, one_shift, None)
     return result
 
 

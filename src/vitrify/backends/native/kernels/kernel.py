@@ -6,7 +6,7 @@ LLVM, which then vectorises the innermost loop with no checks of its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TypeAlias
@@ -17,6 +17,7 @@ from vitrify.backends.native.kernels.nest import Nest, Step, Stream
 from vitrify.backends.native.kernels.pieces import Combine, Pieces, in_stints
 from vitrify.backends.native.kernels.schedule import Loop
 from vitrify.backends.native.llvm import (
+    FALSE,
     I64,
     PTR,
     TRUE,
@@ -39,12 +40,16 @@ _CHEAP_BODY = 9
 _HUGE_BODY = 250
 _MOST_WORK_INLINED = 100
 _MOST_WORK_UNROLLED = 64
+_MOST_SWITCHES = 3
 
 
 class Kernel:
-    """The function being written. `index` is the position in each of `loops`."""
+    """The function being written. `index` is the position in each of `loops`.
 
-    def __init__(self, nest: Nest, loops: list[Loop]) -> None:
+    `known` has the constants that this version may take for values of the caller's, by name.
+    """
+
+    def __init__(self, nest: Nest, loops: list[Loop], known: Mapping[str, Value]) -> None:
         self.f = Function(nest.frame.f.module, Callee("@kernel", VOID, ()), "internal", "nounwind")
         self.cost = nest.cost
         self.loops = loops
@@ -52,12 +57,15 @@ class Kernel:
         self.is_inlined = False
         self.arguments: list[Value] = []
         self.interrupted: Block | None = None
+        self._known = known
         self._parameters: dict[tuple[str, bool], Value] = {}
 
     def take(self, value: Value, *, written: bool = False) -> Value:
         """A value of the caller's, as this function sees it."""
         if value.constant is not None or value.owner is self.f:
             return self.f.own(value)
+        if value.ref in self._known:
+            return self.f.own(self._known[value.ref])
         if (value.ref, written) not in self._parameters:
             attributes = ["noalias"] if value.type is PTR else []
             self._parameters[value.ref, written] = self.f.add_parameter(value.type, *attributes)
@@ -197,9 +205,18 @@ def launch(
     done = f.new_block("launched")
     results: list[Variable] = []
 
-    def call(loops: list[Loop]) -> None:
+    def call_by_switches(loops: list[Loop]) -> None:
+        known: dict[str, Value] = {}
+        for switch in nest.switches[:_MOST_SWITCHES] if nest.cost <= _HUGE_BODY else ():
+            if switch.ref not in known:
+                with f.if_(switch):
+                    call([replace(loop) for loop in loops], known | {switch.ref: TRUE})
+                known[switch.ref] = FALSE
+        call(loops, known)
+
+    def call(loops: list[Loop], known: Mapping[str, Value]) -> None:
         pieces = Pieces(nest, schedule.merge(f, loops), parallel, combine)
-        kernel = Kernel(nest, pieces.loops)
+        kernel = Kernel(nest, pieces.loops, known)
         values = pieces.call(_define(kernel, body), kernel.arguments)
         results.extend(f.variable(value.type) for value in values[len(results) :])
         for variable, value in zip(results, values, strict=True):
@@ -210,13 +227,13 @@ def launch(
         loops = schedule.arrange(nest, order, marked)
         condition = allowed(loops) & schedule.assume_unit_strides(loops)
         if condition.constant == 1:
-            call(loops)
+            call_by_switches(loops)
             break
         if condition.constant is None:
             with f.if_(condition):
-                call(loops)
+                call_by_switches(loops)
     else:
-        call(schedule.arrange(nest, orders[0] if fallback is None else fallback, marked))
+        call(schedule.arrange(nest, orders[0] if fallback is None else fallback, marked), {})
     f.block = done
     return from_parts([variable.get() for variable in results]) if results else None
 

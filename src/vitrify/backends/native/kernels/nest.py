@@ -34,6 +34,8 @@ from vitrify.backends.native.tensors import (
 if TYPE_CHECKING:
     from vitrify.backends.native.kernels.kernel import Kernel
 
+_LEAST_WORK_SPARED = 50
+
 
 @dataclass(eq=False, slots=True)
 class Stream:
@@ -62,12 +64,16 @@ class Step:
 
 
 class Nest:
-    """Everything given to it must broadcast to `shape`. `cost` is the work for one element."""
+    """Everything given to it must broadcast to `shape`. `cost` is the work for one element.
+
+    `switches` are scalar conditions that, when true, spare much of it. The outermost comes first.
+    """
 
     def __init__(self, frame: Frame, shape: Sizes) -> None:
         self.frame = frame
         self.shape = shape
         self.cost = 1
+        self.switches: list[Value] = []
         self._streams: dict[Hashable, Stream] = {}
         self._steps: dict[Hashable, Step] = {}
         self._own_axes = placed(range(len(shape)))
@@ -110,7 +116,11 @@ class Nest:
     def _new_step(self, tensor: Tensor, axes: Sequence[Axis]) -> Step:
         if isinstance(tensor, Computed):
             self.cost += tensor.cost
+            cost, position, first = self.cost, len(self.switches), tensor.operands[0]
             inputs = [self._read(operand, axes) for operand in tensor.operands]
+            is_switch = tensor.name == "where" and self.cost - cost >= _LEAST_WORK_SPARED
+            if is_switch and isinstance(first, Value) and first.constant is None:
+                self.switches.insert(position, first)
             return Step(lambda k, elements: tensor.compute(k.f, elements), inputs, tensor)
         if isinstance(tensor, Folded):
             self.cost += 2

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
-from vitrify.backends.native.elements import emit_element, load_element, parts, store_element
+from vitrify.backends.native.elements import (
+    Element,
+    emit_element,
+    load_element,
+    parts,
+    store_element,
+)
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import masks
 from vitrify.backends.native.kernels.kernel import Kernel, launch
 from vitrify.backends.native.kernels.nest import Nest
-from vitrify.backends.native.llvm import Value
+from vitrify.backends.native.llvm import Function, Value
 from vitrify.backends.native.tensors import (
+    ZERO,
     Array,
     Gathered,
     Layout,
@@ -20,18 +29,46 @@ from vitrify.backends.native.tensors import (
     with_trailing_axes,
 )
 
+T = TypeVar("T")
+
+_GROUP, _CHEAP = 4, 12
+
+
+def in_groups(
+    f: Function,
+    first: Value,
+    last: Value,
+    fetch: Callable[[Value], list[T]],
+    put: Callable[..., None],
+) -> None:
+    """A load may wait for the addresses of earlier stores, so several are fetched at once."""
+    rest = last - (last - first & _GROUP - 1)
+    for start, stop, count in ((first, rest, _GROUP), (rest, last, 1)):
+        with f.loop(stop, start=start, step=count, hints=f.module.as_written()) as at:
+            for fetched in [fetch(at + lane) for lane in range(count)]:
+                put(*fetched)
+
 
 def scatter(frame: Frame, target: Gathered, value: Operand, combine: str | None) -> None:
     nest = Nest(frame, target.shape)
     place, step = nest.write_at(target), nest.read(value)
 
+    def put(k: Kernel, place: Element, element: Element) -> None:
+        (address,) = parts(place)
+        if combine is not None:
+            old = load_element(k.f, address, target.dtype)
+            element = emit_element(k.f, combine, target.dtype, [old, element])
+        store_element(k.f, element, address)
+
     def body(k: Kernel) -> None:
+        def fetch(index: Value) -> list[Element]:
+            k.index[0] = index
+            return list(k.evaluate_all([place, step]))
+
+        if len(k.loops) == 1 and k.cost <= _CHEAP and not k.is_tiny:
+            return in_groups(k.f, ZERO, k.extent(0), fetch, partial(put, k))
         with k.over(range(len(k.loops))):
-            (address,), element = parts(k.evaluate(place)), k.evaluate(step)
-            if combine is not None:
-                old = load_element(k.f, address, target.dtype)
-                element = emit_element(k.f, combine, target.dtype, [old, element])
-            store_element(k.f, element, address)
+            put(k, *k.evaluate_all([place, step]))
 
     launch(nest, body, [], fallback=tuple(range(target.rank)))
 

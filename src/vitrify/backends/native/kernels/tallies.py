@@ -11,6 +11,7 @@ place is known to be inside them, so the places need no pass of their own and ar
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from vitrify.backends.native.kernels.kernel import Kernel, launch
 from vitrify.backends.native.kernels.nest import Nest, Step, Stream
 from vitrify.backends.native.kernels.overlap import overlaps_itself
 from vitrify.backends.native.kernels.reductions import reduce_all
+from vitrify.backends.native.kernels.selections import in_groups
 from vitrify.backends.native.kernels.stores import fill
 from vitrify.backends.native.llvm import I64, U64, Function, Value
 from vitrify.backends.native.tensors import (
@@ -40,7 +42,7 @@ from vitrify.backends.native.tensors import (
 from vitrify.ir import DType
 from vitrify.passes.kinds import FEWEST_TALLIED
 
-_BLOCK, _GROUP = 256, 4
+_BLOCK = 256
 _MOST_WORK_IN_SCALARS = 8
 _VALUES_FOR_A_BIN = 16
 _SHORTEST_BAND, _MOST_BANDS = 1 << 15, 64
@@ -107,7 +109,7 @@ class _Band:
             if k.cost > _MOST_WORK_IN_SCALARS:
                 self.in_blocks(row, first, last)
             else:
-                self.in_groups(row, first, last, self.evaluate)
+                in_groups(f, first, last, self.evaluate, partial(self.combine, row))
             k.index[1] = ZERO
             f.store(self.worst.get(), k.address(worst))
 
@@ -127,17 +129,7 @@ class _Band:
             with k.narrowed(start, length), k.over([1]):
                 for value, buffer in zip(self.evaluate(k.index[1]), buffers, strict=True):
                     f.store(value, f.element(*buffer, k.index[1]))
-            self.in_groups(row, ZERO, length, fetch)
-
-    def in_groups(
-        self, row: Value, first: Value, last: Value, fetch: Callable[[Value], list[Value]]
-    ) -> None:
-        """A load may wait for the addresses of earlier stores, so several places come at once."""
-        rest = last - (last - first & _GROUP - 1)
-        for start, stop, count in ((first, rest, _GROUP), (rest, last, 1)):
-            with self.f.loop(stop, start=start, step=count, hints=self.f.module.as_written()) as at:
-                for place, amount in [fetch(at + lane) for lane in range(count)]:
-                    self.combine(row, place, amount)
+            in_groups(f, ZERO, length, fetch, partial(self.combine, row))
 
     def combine(self, row: Value, place: Value, amount: Value) -> None:
         f, size, position = self.f, self.size, self.f.variable(I64, place)

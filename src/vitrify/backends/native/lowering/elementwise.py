@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from vitrify import ops
@@ -20,10 +22,12 @@ from vitrify.backends.native.tensors import (
     Sizes,
     Tensor,
     Viewed,
+    constants,
     product,
     same,
+    shape_of,
 )
-from vitrify.ir import Node
+from vitrify.ir import DType, Node
 from vitrify.ops.elementwise import NEGATIVE_POWER, is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
 from vitrify.passes.kinds import ELEMENTWISE
@@ -31,6 +35,7 @@ from vitrify.passes.kinds import ELEMENTWISE
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
 _COPIES = ("cast", "real", "imag")
 _BLIND_TO_CONSTANTS = ("add", "subtract", "multiply")
+_MANY = 256
 
 
 @lowers(*ELEMENTWISE)
@@ -39,11 +44,12 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     dtype = numeric(node.operands[-1 if node.op is ops.WHERE else 0]).dtype
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     shape = checks.broadcast(frame, [tensor.shape for tensor in tensors] or [()])
+    vectorised = bool(tensors) and not _divides_by_many(name, dtype, operands[-1])
 
     def compute(f: Function, elements: list[Element]) -> Element:
         if node.op is ops.CAST:
             return emit_cast(f, elements[0], dtype, result)
-        return emit_element(f, name, dtype, elements, vectorised=bool(tensors))
+        return emit_element(f, name, dtype, elements, vectorised=vectorised)
 
     if tensors and _may_outgrow(tensors, shape, result.itemsize):
         require_possible(frame, result, shape)
@@ -54,7 +60,8 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         layout = arrange(frame, shape, result.itemsize, tensors)
         if name in _BLIND_TO_CONSTANTS and dtype.kind == "f":
             operands = tuple(map(_as_argument, operands))
-        return Computed(result, shape, layout, compute, operands, cost_of(node), name)
+        recipe = Computed(result, shape, layout, compute, operands, cost_of(node), name)
+        return _with_quick_powers(recipe) if name == "power" and dtype.kind == "f" else recipe
     elements = [operand for operand in operands if not isinstance(operand, Tensor)]
     if dtype == result == np.int64 and node.op is not ops.CAST:
         words = [parts(element)[0] for element in elements]
@@ -66,6 +73,30 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         if decided is not None:
             return decided
     return compute(frame.f, elements)
+
+
+def _divides_by_many(name: str, dtype: DType, divisor: Operand) -> bool:
+    """Wide integers are divided by an inverse only if the divisor may stay the same for a while."""
+    is_wide = name in ("floor_divide", "remainder", "fmod") and dtype in (np.int64, np.uint64)
+    return is_wide and any(size.constant != 1 for size in shape_of(divisor)[-1:])
+
+
+def _with_quick_powers(power: Computed) -> Computed:
+    """As NumPy does, looks whether a scalar exponent turns out to be 1 or 2."""
+    (base, exponent), dtype, recipe = power.operands, power.dtype, power
+    may_be_many = (constants([product(power.shape)]) or [_MANY])[0] >= _MANY
+    if not (isinstance(exponent, Value) and exponent.constant is None and may_be_many):
+        return power
+
+    def named(name: str, *operands: Operand) -> Computed:
+        def compute(f: Function, elements: list[Element]) -> Element:
+            return emit_element(f, name, dtype, elements)
+
+        return replace(power, compute=compute, operands=operands, cost=1, name=name)
+
+    for number, quick in ((1, base), (2, named("square", base))):
+        recipe = named("where", exponent == number, quick, recipe)
+    return recipe
 
 
 def _as_argument(operand: Operand) -> Operand:
