@@ -146,7 +146,7 @@ MEASURES = {
     "call": warm_call,
     "import": lambda: import_time("import vitrify"),
     # The package loads its parts on first use, so this is what a module with a decorator pays.
-    "decorator": lambda: import_time("from vitrify import to_static"),
+    "decorator": lambda: import_time("from vitrify import to_static; to_static(lambda x: x)"),
     "compile": compile_time,
     "stream": bandwidth,
 }

@@ -1,5 +1,6 @@
 """Calls that run no Python still see every change."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -85,3 +86,66 @@ def test_errors_and_references():
         static(x, np.array(7))
     with np.errstate(all="raise"), pytest.raises(vitrify.StagingError):
         static(x, index)
+
+
+class Layer:
+    gain = 3
+
+    def __init__(self):
+        self.weights, self.history, self.slotted = rand(3), [rand(3), 1], Slotted()
+
+    def apply(self, x, shift=1):
+        return x * self.weights * self.gain + self.history[0] + self.slotted.bias + shift
+
+
+class Slotted:
+    __slots__ = ("bias",)
+
+    def __init__(self):
+        self.bias = rand(3)
+
+
+CHANGES = [
+    lambda layer, patch: setattr(layer, "weights", layer.weights + 1),
+    lambda layer, patch: setattr(layer, "weights", np.ones(1, int)),
+    lambda layer, patch: setattr(layer, "gain", 5),
+    lambda layer, patch: setattr(layer, "apply", np.negative),
+    lambda layer, patch: setattr(layer, "__dict__", vars(layer) | {"weights": np.ones(3)}),
+    lambda layer, patch: setattr(layer, "__class__", type("Louder", (Layer,), {"gain": 9})),
+    lambda layer, patch: setattr(layer.slotted, "bias", np.ones(3)),
+    lambda layer, patch: layer.history.reverse(),
+    lambda layer, patch: patch.setattr(Layer, "gain", 4),
+    lambda layer, patch: patch.setattr(Layer, "weights", property(lambda _: 2), raising=False),
+    lambda layer, patch: patch.setattr(Layer.apply, "__defaults__", (7,)),
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_attributes_are_read_without_python(change, is_argument, monkeypatch):
+    layer = Layer()
+    body = (lambda x, given: given.apply(x)) if is_argument else (lambda x, _: layer.apply(x))
+    static, args = vitrify.to_static(body), (rand(3), layer if is_argument else None)
+    static(*args)
+    assert python_calls(static, *args)[0] == 0
+    change(layer, monkeypatch)
+    assert_same(static(*args), body(*args))
+
+
+def test_what_a_call_finds_is_not_kept():
+    static, x, layer = vitrify.to_static(Layer.apply), rand(3), Layer()
+    static(layer, x)
+    for lost in (lambda: layer.history.clear(), lambda: delattr(layer.slotted, "bias")):
+        layer = Layer()
+        count = sys.getrefcount(layer.weights), sys.getrefcount(layer)
+        assert python_calls(static, layer, x)[0] == 0
+        assert (sys.getrefcount(layer.weights), sys.getrefcount(layer)) == count
+        lost()
+        with pytest.raises((IndexError, AttributeError)):
+            static(layer, x)
+
+
+def test_decorating_loads_none_of_the_compiler():
+    script = "import sys, vitrify; vitrify.to_static(abs); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"vitrify.ir", "vitrify.syntax", "vitrify.staging", "llvmlite"} & set(loaded)

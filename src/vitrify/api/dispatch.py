@@ -17,8 +17,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from vitrify.api.entries import Entry, compile_graph, hide_our_frames, redirect
+from vitrify.api.entries import Entry, compile_graph, redirect
 from vitrify.api.shortcuts import link, with_shortcut
+from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors

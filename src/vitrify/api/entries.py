@@ -11,24 +11,19 @@ It is generated as one function of a few lines, since it runs on every call:
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from vitrify.errors import StagingError
+from vitrify.api.tracebacks import hide_our_frames
 from vitrify.ir import Graph, Type, type_of
-from vitrify.location import add_user_frames
 from vitrify.ops.tensors import uses_tensors
 from vitrify.staging import Capture
 from vitrify.staging.guards import Condition
 from vitrify.staging.templates import render
 
-BACKENDS = (None, "reference")
-
-_OURS = ("<vitrify>", os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _SOURCE = """\
 def call(*args, **kwargs):
     try:
@@ -55,22 +50,6 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
     from vitrify.backends import native  # LLVM loads only when something is compiled.
 
     return native.compile_graph(graph)
-
-
-def hide_our_frames(error: BaseException) -> None:
-    """Start the traceback at the user's code. A bare `raise` then adds no frame of its own.
-
-    A fault of the compiler's own has no frame of the user's, and keeps its traceback.
-    """
-    if isinstance(error, StagingError):
-        error.__traceback__ = None
-        add_user_frames(error, error.location)
-        return
-    entry = error.__traceback__
-    while entry is not None and entry.tb_frame.f_code.co_filename.startswith(_OURS):
-        entry = entry.tb_next
-    if entry is not None and entry.tb_lasti < 0:  # as `add_user_frames` makes them
-        error.__traceback__ = entry
 
 
 @dataclass(frozen=True)

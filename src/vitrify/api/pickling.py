@@ -14,8 +14,6 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from vitrify.syntax.source import receive_source
-
 
 class Picklable:
     """For a wrapper whose constructor takes `__wrapped__` and then `_options()`."""
@@ -68,6 +66,8 @@ def _rebuild(
     options: tuple[Any, ...],
     sources: dict[str, list[str]],
 ) -> Any:
+    from vitrify.syntax.source import receive_source  # Decorating a function does not need it.
+
     known = _named(function, "._original")
     if isinstance(known, Picklable) and vars(known).get("_original") is function:
         return known  # It has its programs already.

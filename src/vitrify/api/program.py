@@ -12,7 +12,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from vitrify.api.entries import Entry, compile_graph, hide_our_frames
+from vitrify.api.entries import Entry, compile_graph
+from vitrify.api.tracebacks import hide_our_frames
 from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, ShapedType, format_graph

@@ -1,7 +1,7 @@
 """Decides whether a program's calls can skip Python altogether.
 
-They can if its inputs are positional arguments, its guards have probes, and its result is None,
-one value or a tuple of them. That is the usual small function, where the call is most of the cost.
+They can if its arguments are positional, its guards have probes, and its result is None, one value
+or a tuple of them. That is the usual small function, where the call is most of the cost.
 """
 
 from __future__ import annotations
@@ -12,18 +12,16 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.staging import Capture, templates
-from vitrify.staging.probes import Probe, Slot
 
 
 def with_shortcut(
     captured: Capture, run: Callable[..., Any], call: Callable[..., Any], switch: list[bool]
 ) -> Callable[..., Any]:
     """Something that does what `call` does: a native shortcut to `run`, or `call` itself."""
-    from vitrify.backends.native.shortcut import MOST_INPUTS, Gives, make_shortcut
+    from vitrify.backends.native.shortcut import Gives, make_shortcut
 
     guards, body = captured.guards, captured.graph.body
-    positions = [guards.positions.get(each.source, -1) for each in guards.inputs]
-    if guards.probes is None or -1 in positions or len(positions) > MOST_INPUTS:
+    if guards.probes is None:
         return call
     if any(node.op is ops.HOST for node in body.walk()):
         return call  # Its errors have frames of ours, which `call` removes.
@@ -36,8 +34,7 @@ def with_shortcut(
             gives = Gives.ALL
         case _:
             return call
-    probes = [Probe(Slot.ITEM, switch, 0, True), *guards.probes]
-    return make_shortcut(run, call, probes, len(guards.positions), positions, gives)
+    return make_shortcut(run, call, switch, guards, gives) or call
 
 
 def link(shortcut: Callable[..., Any], following: Callable[..., Any]) -> None:

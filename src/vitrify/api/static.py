@@ -1,25 +1,26 @@
-"""`to_static` and `not_to_static`, and the callables that they give."""
+"""`to_static` and `not_to_static`, and the callables that they give.
+
+Decorating loads none of the compiler. The first call does.
+"""
 
 from __future__ import annotations
 
 import functools
-import reprlib
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from vitrify.api import dispatch
-from vitrify.api.entries import BACKENDS, Entry, hide_our_frames
 from vitrify.api.pickling import Picklable
-from vitrify.api.program import Arguments, Program
-from vitrify.backends.saved.patterns import describe
+from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
-from vitrify.ir import ScalarType, type_of
-from vitrify.staging.capture import Capture, definition_of, front_of
-from vitrify.staging.guards import History
-from vitrify.staging.kinds import CompiledFunction, HostFunction
-from vitrify.staging.ports import Ports
+from vitrify.wrappers import CompiledFunction, HostFunction
+
+if TYPE_CHECKING:
+    from vitrify.api.dispatch import Dispatcher
+    from vitrify.api.program import Program
+
+BACKENDS = (None, "reference")
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -37,12 +38,28 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
     def __init__(self, function: Callable[_P, _R], backend: str | None, fallback: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self.binds = _binds(function)
-        take_over = functools.partial(setattr, self, "__call__")
-        self._dispatcher = dispatch.Dispatcher(function, backend, fallback, take_over)
-        self.__call__ = functools.partial(self._dispatcher.after, 0)
+        self._settings = backend, fallback
+        self._dispatchers: list[Dispatcher] = []
+        self.__call__ = self._call_without_program
+
+    @property
+    def _dispatcher(self) -> Dispatcher:
+        if not self._dispatchers:
+            from vitrify.api.dispatch import Dispatcher
+
+            take_over = functools.partial(setattr, self, "__call__")
+            self._dispatchers.append(Dispatcher(self.__wrapped__, *self._settings, take_over))
+        return self._dispatchers[0]  # If threads race to make one, all take the first.
+
+    def _call_without_program(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._dispatcher.after(0, *args, **kwargs)
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
 
     def _options(self) -> tuple[Any, ...]:
-        return self._dispatcher.backend, self._dispatcher.fallback
+        return self._settings
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments or `InputSpec`s, as staged. Nothing is run."""
@@ -53,31 +70,15 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
             raise
 
     def _program(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
-        arguments = Arguments.of(front_of(function))
-        keywords = tuple(kwargs)
-        args, kwargs = arguments.arrange(args, kwargs)
-        captured = dispatch.stage(function, args, kwargs, History(any_layout=True))
-        if captured.refusal:
-            raise captured.refusal
-        self._dispatcher.warn_of(captured)
-        entry, backend = Entry.of(captured, snapshot=True), self._dispatcher.backend
-        ports = Ports.of(captured, definition_of(function))
-        constants, patterns = _constants(captured), describe(captured.guards, args, kwargs)
-        return Program(
-            captured.graph,
-            entry,
-            arguments,
-            ports,
-            backend,
-            constants,
-            _patterns=patterns,
-            _keywords=keywords,
-        )
+        from vitrify.api.snapshots import take_snapshot
+
+        return take_snapshot(self._dispatcher, function, args, kwargs)
 
     @property
     def code(self) -> str:
         """The function's source, with one operation a statement."""
         from vitrify.api.flatten import flatten
+        from vitrify.staging.capture import front_of
 
         return flatten(front_of(self.__wrapped__))
 
@@ -88,31 +89,15 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         return f"<static {self.__wrapped__!r}>"
 
 
-def _constants(captured: Capture) -> tuple[str, ...]:
-    """The numbers and strings from outside that the program has built in, for `explain`."""
-    inputs = {given.source for given in captured.guards.inputs}
-    fixed = (s for s in captured.guards.sources if s not in inputs and not s.stable)
-    shown = (
-        f"{source.label} = {reprlib.repr(source.value)}"
-        for source in fixed
-        if type(source.value) in (str, types.NoneType)
-        or isinstance(type_of(source.value), ScalarType)
-    )
-    return tuple(dict.fromkeys(shown))
-
-
 class StaticMethod(CompiledFunction):
     """A static function bound to an instance."""
 
+    __slots__ = ("__call__",)
+    __call__: Callable[..., Any]
+
     def __init__(self, function: StaticFunction[..., Any], instance: object) -> None:
         self.__func__, self.__self__ = function, instance
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return self.__func__(self.__self__, *args, **kwargs)
-        except BaseException as error:
-            hide_our_frames(error)
-            raise
+        self.__call__ = types.MethodType(function, instance)
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         try:

@@ -77,7 +77,8 @@ def _attempt(
     outside.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs", ())
     staged_args = []
     for position, label in enumerate(_argument_labels(function, args)):
-        source = guards.bind(f"args[{position}]", label, args[position], positional, ())
+        read = Slot.ITEM, positional, position
+        source = guards.bind(f"args[{position}]", label, args[position], positional, read)
         guards.positions[source] = position
         staged_args.append(outside.admit(source))
     staged_kwargs = {k: outside.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs}

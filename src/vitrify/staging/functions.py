@@ -100,15 +100,16 @@ def _guard_definition(function: types.FunctionType) -> None:
         return
     source, name = outside.source_of(function), guards.namespace.name_of
     guards.reads[id(function), "definition"] = source, None
-    same_code = (Probe(Slot.CODE, function, None, function.__code__),)
+    same = Probe(Slot.ITSELF, source, None, function)
+    code = Probe(Slot.CODE, function, None, function.__code__)
+    same_code = None if source.from_arguments else (same, code)  # Probes keep no argument alive.
     guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}", same_code)
     if source.variable not in guards.namespace:
         guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}", ())
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     for index, (variable, cell) in enumerate(cells):
-        outside.track(
-            guards.bind(f"{source.variable}.__closure__[{index}]", variable, cell, source, ())
-        )
+        fetch = f"{source.variable}.__closure__[{index}]"
+        outside.track(guards.bind(fetch, variable, cell, source, (Slot.ITSELF, cell, None)))
 
 
 def _rewritten(
@@ -145,7 +146,7 @@ def defaults_for(
     def admitted(field: str, access: outside.Access, key: Any, name: str) -> Any:
         if (id(function), field, key) not in guards.reads:
             holder = outside.follow(source, outside.FIELD, field)
-            guards.require(holder, f"len({holder.variable}) == {len(holder.value)}")
+            outside.require_length(holder)
             if current().library.hides(module := function.__module__ or ""):
                 name = f"{module}.{function.__qualname__}({name})"
             default = outside.follow(holder, access, key, name)

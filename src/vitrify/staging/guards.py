@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vitrify.ir import ArrayType, ShapedType, Value, join, with_open_sizes
-from vitrify.staging.probes import Probe, Probes
+from vitrify.staging.probes import Probe, Probes, Read
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +98,12 @@ class Guards:
         self._unused_binding: tuple[Source, str] | None = None
 
     def bind(
-        self, expression: str, label: str, value: Any, parent: Source | None, probes: Probes = None
+        self, expression: str, label: str, value: Any, parent: Source | None, read: Read = None
     ) -> Source:
         inherited = (parent.from_arguments, parent.stable) if parent else ()
         source = Source(f"v{len(self.sources)}", label, value, *inherited)
         self.sources.append(source)
+        probes = read and (Probe(*read, source),)
         self.require(source, f"({source.variable} := {expression}) is {source.variable}", probes)
         self._unused_binding = source, f"({source.variable} := {expression})"
         return source

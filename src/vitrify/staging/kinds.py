@@ -23,6 +23,8 @@ from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.stand_ins import StandIn
 from vitrify.staging.trace import current
 from vitrify.staging.values import MappingView, Span, Staged, StagedList
+from vitrify.wrappers import CompiledFunction as CompiledFunction
+from vitrify.wrappers import HostFunction as HostFunction
 
 MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType, InheritedEntries)
 CACHE_WRAPPER = type(functools.cache(len))
@@ -48,20 +50,6 @@ _STAGED_CLASSES: dict[Any, tuple[str, ...]] = {
     "collections": ("UserDict",),
 }
 DESCRIPTIONS = (inspect.Signature, inspect.Parameter, dataclasses.Field)
-
-
-class HostFunction:
-    """A callable that stays Python: what `not_to_static` gives."""
-
-    __wrapped__: Any
-    binds: bool  # whether it becomes a method when it is an attribute of a class
-
-
-class CompiledFunction:
-    """A callable that staging sees through, to its `__wrapped__`: what `to_static` gives."""
-
-    __wrapped__: Any
-    binds: bool  # whether it becomes a method when it is an attribute of a class
 
 
 def is_value(thing: Any) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import gc
 import math
 import operator
 import types
@@ -26,11 +27,12 @@ from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Input, Source
 from vitrify.staging.inherited_entries import InheritedEntries
 from vitrify.staging.library import Forecast, Unsupported
-from vitrify.staging.probes import Probe, Probes, Slot
+from vitrify.staging.probes import Probe, Read, Slot
 from vitrify.staging.trace import Restart, Scope, current, eagerly, refuse
 from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged, is_numeric
 
 _STRINGS_SPECIALISED = 8
+_HAVE_PLAIN_FIELDS = (types.MethodType, types.FunctionType, staticmethod, classmethod, property)
 _MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
 
 
@@ -115,20 +117,31 @@ def follow(source: Source, access: Access, key: Any, label: str | None = None) -
         label = current().library.label(
             (NAME if is_attribute else access).label.format(source.label, key)
         )
-    probes = _probes_for(source, access, key, value)
+    read = _read_for(source, access, key, value)
     if value is UNBOUND and access.get is _entry and not source.from_arguments:
         absent = guards.constant(UNBOUND, label, source.stable)  # Most guards are of this kind.
+        probes = read and (Probe(*read, absent),)
         guards.require(absent, f"{names.name_of(key)} not in {source.variable}", probes)
         return absent
-    return guards.bind(code, label, value, source, probes)
+    return guards.bind(code, label, value, source, read)
 
 
-def _probes_for(owner: Source, access: Access, key: Any, value: Any) -> Probes:
-    if owner.from_arguments:
+def _read_for(owner: Source, access: Access, key: Any, value: Any) -> Read:
+    kind, slot = type(owner.value), Slot.NO_ENTRY if value is UNBOUND else Slot.ENTRY
+    if access.get is _entry and kind is dict:
+        return slot, owner, key
+    is_constant = owner.variable in current().guards.namespace
+    if access.get is _entry and kind is types.MappingProxyType and is_constant:
+        return slot, gc.get_referents(owner.value)[0], key  # the dict of a class
+    if value is UNBOUND:
         return None
-    if access.get is _entry and type(owner.value) is dict:
-        return (Probe(Slot.NO_ENTRY if value is UNBOUND else Slot.ENTRY, owner.value, key, value),)
-    return (Probe(Slot.CELL, owner.value, None, value),) if access is CELL else None
+    if access is INDEX and kind in (list, tuple):
+        return Slot.ITEM, owner, key
+    if access is FIELD and kind in _HAVE_PLAIN_FIELDS:
+        return Slot.ATTRIBUTE, owner, key
+    if access is SLOT:
+        return Slot.APPLY, owner, key.__get__
+    return (Slot.CELL, owner, None) if access is CELL else None
 
 
 def track(source: Source) -> Any:
@@ -138,9 +151,8 @@ def track(source: Source) -> Any:
     if first.variable != source.variable:
         from_arguments = first.from_arguments or source.from_arguments
         both = dataclasses.replace(source, from_arguments=from_arguments)
-        guards.require(
-            both, f"{source.variable} is {first.variable}", None if from_arguments else ()
-        )
+        probe = Probe(Slot.ITSELF, source, None, first)
+        guards.require(both, f"{source.variable} is {first.variable}", (probe,))
     return source.value
 
 
@@ -156,7 +168,8 @@ def namespace_of(owner: Any, label: str | None = None) -> Any:
         else:
             raw = guards.namespace.name_of(object.__getattribute__)
             code = f"{raw}({parent.variable}, '__dict__')"
-            source = guards.bind(code, label, heap.namespace(owner), parent)
+            read = Slot.ATTRIBUTE, parent, "__dict__"
+            source = guards.bind(code, label, heap.namespace(owner), parent, read)
         guards.reads[key] = source, track(source)
     return guards.reads[key][1]
 
@@ -217,7 +230,7 @@ def _admit_record(source: Source, record: heap.Record) -> Any:
     _require_class(source)
     value = source.value
     if isinstance(value, tuple):
-        current().guards.require(source, f"len({source.variable}) == {len(value)}")
+        require_length(source)
         parts = [follow(source, INDEX, index) for index in range(len(value))]
     elif type(value) is functools.partial:
         keywords = follow(source, FIELD, "keywords")
@@ -335,8 +348,13 @@ def _require_class(source: Source) -> None:
     if source.variable in guards.namespace and type(source.value) is types.FunctionType:
         return  # A constant function cannot become anything else.
     cls = guards.namespace.name_of(type(source.value))
-    keeps_class = type(source.value) is types.FunctionType and not source.from_arguments
-    guards.require(source, f"type({source.variable}) is {cls}", () if keeps_class else None)
+    probe = Probe(Slot.CLASS, source, None, type(source.value))
+    guards.require(source, f"type({source.variable}) is {cls}", (probe,))
+
+
+def require_length(source: Source) -> None:
+    probe = Probe(Slot.APPLY, source, len, len(source.value))
+    current().guards.require(source, f"len({source.variable}) == {len(source.value)}", (probe,))
 
 
 def require_same(source: Source) -> None:
@@ -350,10 +368,8 @@ def require_same(source: Source) -> None:
     elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
         same_class = f"type({source.variable}) is {name(type(value))}"
         code = f"({code} or {same_class} and {source.variable} == {name(value)})"
-    probes: Probes = None if source.from_arguments else ()
-    if source in guards.positions:
-        probes = (Probe(Slot.ARGUMENT, None, guards.positions[source], value),)
-    guards.require(source, code, probes)
+    is_constant = source.variable in guards.namespace
+    guards.require(source, code, () if is_constant else (Probe(Slot.ITSELF, source, None, value),))
 
 
 def require_keys(source: Source) -> tuple[Any, ...]:

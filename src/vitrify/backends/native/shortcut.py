@@ -2,28 +2,31 @@
 
 One function serves every program. What it tests and calls is a list that it takes as its state:
 the program, where to send a call that fails a probe and one whose arrays do not fit, a plan of
-numbers, and the probes' objects.
+numbers, and the probes' objects. What the probes find is owned until the call ends, since another
+thread may rebind it meanwhile.
 """
 
 from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vitrify.backends.native import cpython, llvm
-from vitrify.backends.native.llvm import I64, NULL, PTR, Function, Value
+from vitrify.backends.native.llvm import I64, NULL, PTR, VOID, Function, Value
+from vitrify.backends.native.probing import KEEP, REGISTERS, Probing
 from vitrify.backends.native.runtime import QUICKLY_COMPILED
-from vitrify.staging.probes import Probe, Slot
+from vitrify.staging.guards import Guards
+from vitrify.staging.probes import Slot
+from vitrify.staging.values import UNBOUND
 
-MOST_INPUTS = 16
-
-_RUN, _OTHERWISE, _UNFIT, _PLAN, _OBJECTS = range(5)
-_ARGUMENT_COUNT, _INPUT_COUNT, _PROBE_COUNT, _GIVES, _POSITIONS = range(5)
-_SLOTS = _POSITIONS + MOST_INPUTS
+_RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _CONSTANTS = range(7)
+_ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)
+_STEPS = _INPUTS + REGISTERS
+_FIRST_OWNING = int(Slot.CALL)
 _CELL_CONTENTS, _TUPLE_ITEMS = 16, tuple.__basicsize__  # byte offsets
 
 
@@ -36,19 +39,18 @@ class Gives(enum.IntEnum):
 def make_shortcut(
     run: Callable[..., Any],
     otherwise: Callable[..., Any],
-    probes: Sequence[Probe],
-    argument_count: int,
-    positions: Sequence[int],
+    switch: list[bool],
+    guards: Guards,
     gives: Gives,
-) -> Callable[..., Any]:
-    """`positions` say which argument each input of the program is."""
-    plan = [argument_count, len(positions), len(probes), gives, *positions]
-    plan += [0] * (_SLOTS - len(plan))
-    objects: list[Any] = []
-    for slot, owner, key, expected in probes:
-        plan += [slot, key if slot in (Slot.ITEM, Slot.ARGUMENT) else 0]
-        objects += [owner, key, expected]
-    state = [run, otherwise, otherwise, np.array(plan, np.int64).tobytes(), *objects]
+) -> Callable[..., Any] | None:
+    """It runs the program while `switch[0]` is true. None if there is too much to keep."""
+    probing = Probing(guards)
+    if max(probing.registers, len(probing.inputs)) > REGISTERS:
+        return None
+    plan = [len(guards.positions), len(probing.inputs), len(probing.steps), gives, *probing.inputs]
+    plan += [0] * (_STEPS - len(plan)) + [number for step in probing.steps for number in step]
+    state = [run, otherwise, otherwise, np.array(plan, np.int64).tobytes(), switch, UNBOUND]
+    state += probing.constants
     return cpython.make_builtin("call", _library()["call"], state, takes_keywords=True)
 
 
@@ -59,83 +61,127 @@ def send_unfit_calls(shortcut: Any, to: Callable[..., Any]) -> None:
 @functools.cache
 def _library() -> llvm.Library:
     module = llvm.Module()
-    _define(module.function("call", PTR, [PTR, PTR, I64, PTR], attributes=QUICKLY_COMPILED))
+    _Call(module.function("call", PTR, [PTR, PTR, I64, PTR], attributes=QUICKLY_COMPILED)).define()
     library = llvm.compile_module(module, {})
     cpython.keep_forever(library)
     return library
 
 
-def _define(f: Function) -> None:
-    state, arguments, count, keywords = f.arguments
-    items = cpython.field(f, PTR, state, cpython.LIST_ITEMS)
+class _Call:
+    def __init__(self, f: Function) -> None:
+        self.f = f
+        state, self.arguments, self.count, self.keywords = f.arguments
+        self.items = cpython.field(f, PTR, state, cpython.LIST_ITEMS)
+        self.plan = f.offset(self.item(_PLAN), cpython.BYTES_DATA)
+        self.registers, self.filled = f.alloca(PTR, REGISTERS), f.variable(I64, self.count)
+        self.declined = f.new_block("declined")
 
-    def item(index: Any) -> Value:
-        return f.load(PTR, f.element(PTR, items, index))
+    def item(self, index: Value | int) -> Value:
+        return self.f.load(PTR, self.f.element(PTR, self.items, index))
 
-    plan = f.offset(item(_PLAN), cpython.BYTES_DATA)
+    def number(self, index: Value | int) -> Value:
+        return self.f.load(I64, self.f.element(I64, self.plan, index))
 
-    def number(index: Any) -> Value:
-        return f.load(I64, f.element(I64, plan, index))
+    def operand(self, place: Value) -> Value:
+        f = self.f
+        constant = self.items + 8 * (place + (_CONSTANTS - REGISTERS))
+        found = f.select(place < REGISTERS, self.registers + 8 * place, constant)
+        return f.load(PTR, f.select(place < self.count, self.arguments + 8 * place, found))
 
-    def argument(position: Value) -> Value:
-        return f.load(PTR, f.element(PTR, arguments, position))
+    def decline_if(self, condition: Value) -> None:
+        with self.f.if_(condition, likely=False):
+            self.f.jump(self.declined)
 
-    def pass_on(index: int) -> None:
-        f.ret(f.call_external("PyObject_Vectorcall", PTR, item(index), arguments, count, keywords))
+    def release(self) -> None:
+        with self.f.loop(self.filled.get(), start=self.count) as place:
+            cpython.drop(self.f, self.f.load(PTR, self.registers + 8 * place))
 
-    declined = f.new_block("declined")
+    def pass_on(self, index: int) -> None:
+        passed = self.item(index), self.arguments, self.count, self.keywords
+        self.f.ret(self.f.call_external("PyObject_Vectorcall", PTR, *passed))
 
-    def decline_if(condition: Value) -> None:
-        with f.if_(condition, likely=False):
-            f.jump(declined)
+    def define(self) -> None:
+        f = self.f
+        is_off = cpython.list_item(f, self.item(_SWITCH), llvm.const(I64, 0)) != cpython.singleton(
+            f, "True"
+        )
+        self.decline_if(
+            is_off | (self.keywords != NULL) | (self.count != self.number(_ARGUMENT_COUNT))
+        )
+        with f.loop(self.number(_STEP_COUNT)) as index:
+            self.probe(*(self.number(_STEPS + 4 * index + part) for part in range(4)))
+        self.run()
+        with f.at(self.declined):
+            self.release()
+            self.pass_on(_OTHERWISE)
 
-    decline_if((keywords != NULL) | (count != number(_ARGUMENT_COUNT)))
-    with f.loop(number(_PROBE_COUNT)) as index:
-        slot, position = (number(_SLOTS + 2 * index + part) for part in range(2))
-        owner, key, expected = (item(_OBJECTS + 3 * index + part) for part in range(3))
-        found = f.variable(PTR, NULL)
+    def probe(self, slot: Value, owner: Value, key: Value, expected: Value) -> None:
+        f = self.f
+        found = self.read(slot, self.operand(owner), self.operand(key))
+        with f.if_(found == NULL, likely=False):
+            f.call_external("PyErr_Clear", VOID)
+            f.jump(self.declined)
+        kept, tested = f.if_else(expected == KEEP)
+        with kept:
+            with f.if_(slot < _FIRST_OWNING):
+                cpython.retain(f, found)
+            f.store(found, self.registers + 8 * self.filled.get())
+            self.filled.set(self.filled.get() + 1)
+        with tested:
+            differs = found != self.operand(expected)
+            with f.if_(slot >= _FIRST_OWNING):
+                cpython.drop(f, found)
+            self.decline_if(differs)
+
+    def read(self, slot: Value, owner: Value, key: Value) -> Value:
+        """An object, or null. From `_FIRST_OWNING` on it is a new reference."""
+        f = self.f
+        call, kind = f.call_external, cpython.field(f, PTR, owner, cpython.OBJECT_TYPE)
+
+        def entry() -> Value:
+            self.decline_if(kind != f.module.external("PyDict_Type"))
+            return call("PyDict_GetItemWithError", PTR, owner, key)
+
+        def no_entry() -> Value:
+            is_absent = (entry() == NULL) & (call("PyErr_Occurred", PTR) == NULL)
+            return f.select(is_absent, self.item(_MISSING), NULL)
+
         readers: dict[Slot, Callable[[], Value]] = {
-            Slot.ENTRY: lambda: f.call_external("PyDict_GetItem", PTR, owner, key),
-            Slot.CODE: lambda: f.call_external("PyFunction_GetCode", PTR, owner),
-            Slot.CALL: lambda: _identity_of_result(f, owner),
-            Slot.ITEM: lambda: cpython.list_item(f, owner, position),
+            Slot.ENTRY: entry,
+            Slot.NO_ENTRY: no_entry,
+            Slot.ITSELF: lambda: owner,
+            Slot.CLASS: lambda: kind,
             Slot.CELL: lambda: cpython.field(f, PTR, owner, _CELL_CONTENTS),
-            Slot.ARGUMENT: lambda: argument(position),
+            Slot.CODE: lambda: call("PyFunction_GetCode", PTR, owner),
+            Slot.CALL: lambda: call("PyObject_CallNoArgs", PTR, owner),
+            Slot.APPLY: lambda: call("PyObject_CallOneArg", PTR, key, owner),
+            Slot.ITEM: lambda: call("PyObject_GetItem", PTR, owner, key),
+            Slot.ATTRIBUTE: lambda: call("PyObject_GenericGetAttr", PTR, owner, key),
         }
-        readers[Slot.NO_ENTRY] = lambda: f.select(readers[Slot.ENTRY]() == NULL, expected, NULL)
-        done = f.new_block("read")
-        for kind, read in readers.items():
-            with f.if_(slot == int(kind)):
+        found, done = f.variable(PTR, NULL), f.new_block("read")
+        for case, read in readers.items():
+            with f.if_(slot == int(case)):
                 found.set(read())
                 f.jump(done)
         f.jump(done)
         f.block = done
-        decline_if(found.get() != expected)
+        return found.get()
 
-    inputs = f.alloca(PTR, MOST_INPUTS)
-    with f.loop(number(_INPUT_COUNT)) as index:
-        f.store(argument(number(_POSITIONS + index)), f.element(PTR, inputs, index))
-    results = f.call_external(
-        "PyObject_Vectorcall", PTR, item(_RUN), inputs, number(_INPUT_COUNT), NULL
-    )
-    with f.if_(results == cpython.singleton(f, "NotImplemented"), likely=False):
+    def run(self) -> None:
+        f, count, gives = self.f, self.number(_INPUT_COUNT), self.number(_GIVES)
+        inputs = f.alloca(PTR, REGISTERS)
+        with f.loop(count) as index:
+            f.store(self.operand(self.number(_INPUTS + index)), f.element(PTR, inputs, index))
+        results = f.call_external("PyObject_Vectorcall", PTR, self.item(_RUN), inputs, count, NULL)
+        self.release()
+        with f.if_(results == cpython.singleton(f, "NotImplemented"), likely=False):
+            cpython.drop(f, results)
+            self.pass_on(_UNFIT)
+        with f.if_((results == NULL) | (gives == int(Gives.ALL))):
+            f.ret(results)
+        given = f.variable(PTR, cpython.singleton(f, "None"))
+        with f.if_(gives == int(Gives.FIRST)):
+            given.set(cpython.field(f, PTR, results, _TUPLE_ITEMS))
+        result = cpython.retain(f, given.get())
         cpython.drop(f, results)
-        pass_on(_UNFIT)
-    with f.if_((results == NULL) | (number(_GIVES) == int(Gives.ALL))):
-        f.ret(results)
-    given = f.variable(PTR, cpython.singleton(f, "None"))
-    with f.if_(number(_GIVES) == int(Gives.FIRST)):
-        given.set(cpython.field(f, PTR, results, _TUPLE_ITEMS))
-    result = cpython.retain(f, given.get())
-    cpython.drop(f, results)
-    f.ret(result)
-
-    with f.at(declined):
-        pass_on(_OTHERWISE)
-
-
-def _identity_of_result(f: Function, function: Value) -> Value:
-    """The address is only compared. The function cannot fail, and its result outlives the call."""
-    result = f.call_external("PyObject_CallNoArgs", PTR, function)
-    cpython.drop(f, result)
-    return result
+        f.ret(result)
