@@ -24,7 +24,7 @@ CASES = [
     "np.einsum('bij,bij->ji', t, t), np.einsum('ij,kj', t[0], t[1], optimize=True)",
     "np.select([t > 0], [t]), np.cross(t, t + 1), np.round(t, 1), t.imag, np.isreal(t)",
     "np.cumulative_sum(t, axis=1, include_initial=True), np.asfortranarray(t)",
-    "np.round(t * 1j, 1), np.round(t.astype(int)), np.round(t.astype(int), -1), np.round(t)",
+    "np.round(t.astype(complex), 1), np.round(t.astype(int)), np.round(t.astype(int), -1), np.round(t)",
     "np.cumulative_prod(t[:0], axis=0, include_initial=True), np.asfortranarray(t.T * 2)",
     "np.einsum('bij,bij->bij', t, t[:, :1]), np.einsum('ij,jk,kl', t[0], t[1].T, t[0])",
     "np.einsum('ii,ij->ji', t[0, :3], t[1, :3]), np.einsum('...j,j->...', t, t[0, 0])",

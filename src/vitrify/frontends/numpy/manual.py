@@ -71,6 +71,8 @@ result may have another memory layout than NumPy's. The values are the same. It 
 and `flags`, and in whether a later `reshape` is a view. This happens only where staging cannot see
 that the array is such a view: it comes from a list, from an earlier iteration or from a host call
 other than `np.broadcast_*`, or it is an argument of a `Program` whose example was not one.
+
+A write to a stretched view from `np.broadcast_arrays` is made without NumPy's `DeprecationWarning`.
 """
 _AREAS = {
     "ufuncs": "Ufuncs",
