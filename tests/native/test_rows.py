@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from eager_runs import assert_like_eager, kernel_count
 
+import vitrify
+
 
 def softmax(x, w):
     e = np.exp(x - x.max(axis=-1, keepdims=True))
@@ -95,3 +97,17 @@ def test_open_sizes(function):
     cases = [inputs(*shape) for shape in shapes]
     cases.append((np.asfortranarray(cases[0][0]), cases[0][1]))
     assert_like_eager(function, *cases, is_open=True)
+
+
+def test_llvm_prints_nothing_about_a_short_strided_row(capfd, monkeypatch, tmp_path):
+    monkeypatch.setenv("VITRIFY_CACHE_DIR", str(tmp_path))
+    x = np.arange(15, dtype=np.uint8).reshape(3, 5).copy("F")
+
+    def spread(x):
+        flags = np.isnan(x)
+        if x[0, 0]:
+            flags[0] = True
+        return flags.var(axis=1)
+
+    np.testing.assert_array_equal(vitrify.to_static(spread)(x), spread(x))
+    assert capfd.readouterr().err == ""

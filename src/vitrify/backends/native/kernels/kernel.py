@@ -122,6 +122,8 @@ class Kernel:
             return []
         if width is None and self.is_strided and self.cost <= _CHEAP_BODY:
             width = 1
+        if extent is not None and extent < 16 and self.is_strided:
+            width = width and 1  # LLVM may decline, and then says so on the user's stderr.
         if interleave is None:
             is_short = extent is not None and extent < 32
             is_bulky = self.is_strided or self.cost > _HUGE_BODY
