@@ -50,7 +50,7 @@ def enable_to_static(flag: bool) -> None:
 def stage(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
 ) -> Capture:
-    with _compiling:
+    with _compiling, _collector_paused():
         if "torch" in sys.modules:  # Otherwise there is no tensor to meet.
             from vitrify.frontends.torch import LIBRARY
         else:
