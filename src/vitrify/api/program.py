@@ -67,6 +67,7 @@ class Program:
     _patterns: Patterns = field(kw_only=True)
     _is_loaded: bool = False
     _keywords: tuple[str, ...] = ()  # the arguments that `program()` was given by name
+    _staged: Any = None  # the function or module
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -199,7 +200,9 @@ class Program:
         from vitrify.backends.exported import export
 
         try:
-            return export(self._exported_graph, self._ports, self._patterns, self._keywords)
+            return export(
+                self._exported_graph, self._ports, self._patterns, self._keywords, self._staged
+            )
         except StagingError as error:
             hide_our_frames(error)
             raise

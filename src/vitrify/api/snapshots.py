@@ -38,6 +38,7 @@ def take_snapshot(
         constants,
         _patterns=patterns,
         _keywords=keywords,
+        _staged=function,
     )
 
 

@@ -10,18 +10,18 @@ as constants, and through `cond` it draws random numbers again and fails on inte
 from __future__ import annotations
 
 import contextlib
-import copy
 import inspect
 import logging
 import operator
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from vitrify import ops
-from vitrify.backends.exported import edges
+from vitrify.backends.exported import edges, state
 from vitrify.backends.exported.branches import trace_if, trace_try
 from vitrify.backends.exported.loops import trace_loop
 from vitrify.backends.exported.parts import as_size, as_tensor, cropped_from_outside, expression
@@ -31,22 +31,31 @@ from vitrify.backends.exported.tracer import Context, Tracer, untraceable
 from vitrify.backends.onnx.sharing import Sharing, written_operands
 from vitrify.backends.saved.patterns import Pattern, Patterns
 from vitrify.errors import StagingError
-from vitrify.ir import Graph, TensorType, Value
+from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.staging.ports import Port, Ports
 
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
 
-# What open sizes are in the example arguments, and whether tracing is kept from seeing that.
-# Hiding helps code that rejects the example, but gives results' sizes symbols of their own.
-_ATTEMPTS = ((4, False), (4, True), (96, False))
+
+@dataclass(frozen=True)
+class _Attempt:
+    size: int  # of each open axis in the example arguments
+    hides_sizes: bool = False  # from tracing, at the price of a less plain graph
+    allows_guards: bool = False  # which fail the runs that are unlike the example
+
+
+_ATTEMPTS = (
+    *(_Attempt(4), _Attempt(4, hides_sizes=True)),
+    *(_Attempt(4, allows_guards=True), _Attempt(96, allows_guards=True)),
+)
 
 
 def export(
-    graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str]
+    graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str], staged: object
 ) -> torch.export.ExportedProgram:
-    """`keywords` are the positional parameters that callers pass by name."""
+    """`keywords` are the arguments that callers pass by name, and `staged` is what was staged."""
     graph = remove_dead_code(graph)
     if graph.body.results is None:
         raise StagingError(
@@ -57,11 +66,11 @@ def export(
     if patterns.problem:
         way_out = "Pass tensors, numbers and strings, in tuples, lists and dicts."
         raise StagingError(patterns.problem, way_out, ports.defined_at)
-    exporter = _Exporter(graph, ports, patterns, keywords)
+    exporter = _Exporter(graph, ports, patterns, keywords, staged)
     errors = []
-    for size, hides_sizes in _ATTEMPTS:
+    for attempt in _ATTEMPTS:
         try:
-            return exporter.export(size, hides_sizes)
+            return exporter.export(attempt)
         except StagingError as error:
             error.location = error.location or ports.defined_at
             errors.append(error)
@@ -84,7 +93,12 @@ def _tracing() -> Iterator[None]:
 
 class _Exporter:
     def __init__(
-        self, graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str]
+        self,
+        graph: Graph,
+        ports: Ports,
+        patterns: Patterns,
+        keywords: Collection[str],
+        staged: object,
     ) -> None:
         self.graph, self.ports = graph, ports
         self.inputs = list(zip(graph.body.parameters, ports.inputs, strict=True))
@@ -95,12 +109,8 @@ class _Exporter:
         self.named = [*patterns.positional[len(self.positional) :], *patterns.keywords]
         self.has_open_sizes = any(None in getattr(v.type, "shape", ()) for v, _ in self.inputs)
         self.has_regions = False
-        self.module = torch.nn.Module()
-        copies = copy.deepcopy([_leaf(port.captured) for _, port in captured])
-        self.names = {
-            value: edges.add_state(self.module, port.name, tensor)
-            for (value, port), tensor in zip(captured, copies, strict=True)
-        }
+        self.module, names = state.holder({p.name: p.captured for _, p in captured}, staged)
+        self.names = {value: names[port.name] for value, port in captured}
 
     def _check_sharing(self, captured: list[tuple[Value, Port]]) -> None:
         storages = [internals.storage_of(port.captured) for _, port in captured]
@@ -119,9 +129,9 @@ class _Exporter:
                         node.location,
                     )
 
-    def export(self, size: int, hides_sizes: bool) -> torch.export.ExportedProgram:
+    def export(self, attempt: _Attempt) -> torch.export.ExportedProgram:
         rows = [*self.positional, *self.named]
-        examples = [edges.example(pattern, self.inputs, size) for _, pattern in rows]
+        examples = [edges.example(pattern, self.inputs, attempt.size) for _, pattern in rows]
         shapes = torch.export.ShapesCollection()
         for position, tensor in self._bound(rows, examples).items():
             if isinstance(kind := self.inputs[position][0].type, TensorType):
@@ -132,7 +142,7 @@ class _Exporter:
 
         def forward(*args: Any, **kwargs: Any) -> Any:
             given = [*args, *(kwargs[name] for name, _ in self.named)]
-            return self._run(self._bound(rows, given), hides_sizes)
+            return self._run(self._bound(rows, given), attempt)
 
         forward.__signature__ = _signature([name for name, _ in rows])  # type: ignore[attr-defined]
         self.module.forward = forward
@@ -161,7 +171,7 @@ class _Exporter:
             edges.bind(pattern, argument, found)
         return found
 
-    def _run(self, arguments: dict[int, Any], hides_sizes: bool) -> Any:
+    def _run(self, arguments: dict[int, Any], attempt: _Attempt) -> Any:
         tracer = Tracer(Context(self.sharing, dict(_RULES), self.ports.defined_at))
         sizes: dict[str, Any] = {}
         hidden: dict[Any, Any] = {}
@@ -176,9 +186,12 @@ class _Exporter:
                 for name, size in zip(port.shape, getattr(held, "shape", ()), strict=True):
                     if isinstance(name, str):
                         internals.check(sizes.setdefault(name, size) == size)
-                is_hidden = hides_sizes and port.shape and value not in self.sharing.written
+                is_hidden = attempt.hides_sizes and port.shape and value not in self.sharing.written
                 tracer.define(value, _with_hidden_sizes(held, hidden) if is_hidden else held)
-        tracer.region(self.graph.body)
+        for node in self.graph.body.nodes:
+            tracer.node(node)
+            if not attempt.allows_guards:
+                _reject_guards(node)
         tracer.context.location = self.ports.returned_at
         results = self.graph.body.results or []
         self.has_regions = tracer.context.has_regions
@@ -186,8 +199,12 @@ class _Exporter:
         return edges.result(tracer, self.ports.result, held)
 
 
-def _leaf(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if isinstance(tensor, torch.nn.Parameter) else tensor.detach()
+def _reject_guards(node: Node) -> None:
+    """A guard is an assumption that only the example supports, such as that a size is not 1."""
+    for check in internals.detect_fake_mode().shape_env.deferred_runtime_asserts.get(None, ()):
+        if check.msg.startswith("evaluate_expr"):
+            error = ValueError(f"it assumes {check.expr}")
+            raise untraceable(error, node.location) from error
 
 
 def _with_hidden_sizes(tensor: torch.Tensor, hidden: dict[Any, Any]) -> torch.Tensor:

@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
+from vitrify import ops
 from vitrify.backends.exported.bounds import Expr
-from vitrify.backends.exported.numbers import is_known
+from vitrify.backends.exported.numbers import COMPARISONS, is_known
 from vitrify.backends.exported.parts import (
     Int,
     Part,
@@ -28,7 +29,7 @@ from vitrify.backends.exported.parts import (
 )
 from vitrify.backends.exported.regions import Captures, Inside, all_from_parts
 from vitrify.backends.exported.tracer import Tracer
-from vitrify.ir import Node, Region, Undefined
+from vitrify.ir import BOOL, Node, Region, Undefined
 from vitrify.ops.aten import internals
 
 
@@ -42,7 +43,18 @@ def trace_if(tracer: Tracer, node: Node) -> list[Any]:
         return _inline(tracer, other)
     if is_known(condition):
         return _inline(tracer, then if condition else otherwise)
+    if _is_logic(node):
+        rows = zip(_inline(tracer, then), _inline(tracer, otherwise), strict=True)
+        return [torch.where(condition, *(as_tensor(x, torch.bool) for x in row)) for row in rows]
     return _Branch(tracer, node).trace(condition)
+
+
+def _is_logic(node: Node) -> bool:
+    """Whether it only combines conditions, as `and` does, so that both arms can always run."""
+    if node.op is not ops.IF:
+        return node.op is ops.SIZE or node.op.name in (*COMPARISONS, "logical_not")
+    arms = (arm.results is not None and all(map(_is_logic, arm.nodes)) for arm in node.regions)
+    return all(value.type == BOOL for value in node.results) and all(arms)
 
 
 def trace_try(tracer: Tracer, node: Node) -> list[Any]:

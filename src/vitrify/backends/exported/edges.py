@@ -1,8 +1,7 @@
-"""The arguments, state and results of the module that is exported."""
+"""The arguments and results of the module that is exported."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,25 +54,6 @@ def bind(pattern: patterns.Pattern, argument: Any, found: dict[int, Any]) -> Non
     elif isinstance(pattern, patterns.Parts):
         for key, part in zip(pattern.keys or range(len(pattern.parts)), pattern.parts, strict=True):
             bind(part, argument[key], found)
-
-
-def add_state(root: torch.nn.Module, name: str, tensor: torch.Tensor) -> str:
-    """Register a tensor under its name, or one like it that is free, and give that name."""
-    *path, last = re.sub(r"[^\w.]+", "_", name).strip("._").split(".")
-    module, used = root, []
-    for step in path:
-        while hasattr(module, step) and not isinstance(getattr(module, step), torch.nn.Module):
-            step += "_"
-        if not hasattr(module, step):
-            module.add_module(step, torch.nn.Module())
-        module, used = getattr(module, step), [*used, step]
-    while hasattr(module, last):
-        last += "_"
-    if isinstance(tensor, torch.nn.Parameter):
-        module.register_parameter(last, tensor)
-    else:
-        module.register_buffer(last, tensor)
-    return ".".join([*used, last])
 
 
 def result(tracer: Tracer, template: templates.Template, held: list[Any]) -> Any:

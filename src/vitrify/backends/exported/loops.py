@@ -222,7 +222,8 @@ class _Loop:
         self, inside: Inside, shapes: Any, trip: Int, symbols: dict[Place, Expr], after: list[Part]
     ) -> dict[Place, Expr]:
         facts = self.tracer.context.facts
-        own = {facts.mirrors[symbol]: symbol for symbol in inside.outside}
+        mirrors = {facts.mirrors[symbol]: symbol for symbol in inside.outside}
+        own = {expr: mirrors[equal] for expr, equal in self.captures.equals.items()}
         state = []
         for place, symbol in symbols.items():
             start, updated = self.starts[place], expression(_at(after, place))

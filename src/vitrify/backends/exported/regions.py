@@ -67,6 +67,7 @@ class Captures:
         for value in (*(operand for each in nodes for operand in each.operands), *yielded):
             self._take(value)
         self.ints: dict[Expr, Int] = {}
+        self.equals: dict[Expr, Expr] = {}  # Those that are known to be equal have one mirror.
         self.tensors: list[torch.Tensor] = []
         for value, held in self.values.items():
             if value not in self.written and isinstance(held, torch.SymInt | torch.Tensor | Items):
@@ -91,8 +92,14 @@ class Captures:
         """Make these ints, and the sizes of these tensors, known in the subgraphs."""
         for part in parts:
             for number in part.shape if isinstance(part, torch.Tensor) else [part]:
-                if not expression(number).is_Integer:
-                    self.ints.setdefault(expression(number), number)
+                expr = expression(number)
+                if expr.is_Integer or expr in self.equals:
+                    continue
+                same = (
+                    e for e, x in self.ints.items() if internals.statically_known_true(x == number)
+                )
+                self.equals[expr] = next(same, expr)
+                self.ints.setdefault(self.equals[expr], number)
 
     def operands(self, more: Sequence[torch.Tensor] = ()) -> tuple[torch.Tensor, ...]:
         """No two may share memory."""
@@ -146,7 +153,7 @@ class Inside:
         self.more = list(tensors)
 
     def number(self, expr: Expr) -> Int:
-        return int(expr) if expr.is_Integer else self.mirrors[expr]
+        return int(expr) if expr.is_Integer else self.mirrors[self.captures.equals[expr]]
 
     def _mirrored(self, tensor: torch.Tensor, shape: list[Expr]) -> torch.Tensor:
         if tensor.dtype is torch.bool:

@@ -6,6 +6,7 @@ tensor from outside does `regions.py` give it a copy.
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -16,9 +17,10 @@ import torch
 
 from vitrify import ops
 from vitrify.backends.exported import calls, lists, numbers
+from vitrify.backends.exported.assumptions import answering
 from vitrify.backends.exported.bounds import Facts
 from vitrify.backends.exported.parts import as_tensor, dtype_of, empty, expression
-from vitrify.backends.onnx.sharing import Sharing
+from vitrify.backends.onnx.sharing import Sharing, is_advice
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.location import Location
@@ -66,10 +68,12 @@ class Tracer:
         """Make the run fail unless a condition holds."""
         if condition is True:
             return
-        where = self.context.location
-        place = f" at {os.path.basename(where.file)}:{where.line}" if where else ""
-        internals.assert_async(as_tensor(condition, torch.bool), problem + place)
+        internals.assert_async(as_tensor(condition, torch.bool), problem + self._place())
         self.context.check_count += 1
+
+    def _place(self) -> str:
+        where = self.context.location
+        return f" at {os.path.basename(where.file)}:{where.line}" if where else ""
 
     def region(self, region: Region) -> None:
         for node in region.nodes:
@@ -90,6 +94,8 @@ class Tracer:
     def _results(self, node: Node) -> list[Any]:
         if node.regions:
             return self.context.rules[node.op](self, node)
+        if is_advice(node):
+            return []
         if node.op is ops.HOST:
             self.refuse(
                 f"This calls Python ({node.attributes['function']}), which an ExportedProgram "
@@ -124,7 +130,8 @@ class Tracer:
                 f"`{name}` depends on how a tensor is stored, which an ExportedProgram changes.",
                 "Write this in terms of the tensor's values and sizes.",
             )
-        results = calls.call(node, operands, self.require, self.is_nested)
+        call = functools.partial(calls.call, node, require=self.require, is_nested=self.is_nested)
+        results = answering(call, operands, self._place())
         if outcome.is_sized_by_data and name.lstrip("_").startswith(_SELECTIONS):
             self._note_selection([x for x in operands if isinstance(x, torch.Tensor)], results)
         return results

@@ -26,7 +26,7 @@ is_any_autocast_enabled = C._is_any_autocast_enabled
 count_function_modes = C._len_torch_function_stack
 function_modes: Any = torch.overrides._get_current_function_mode_stack
 check: Any = torch._check
-assert_async: Any = torch._assert_async
+assert_scalar: Any = torch.ops.aten._assert_scalar.default
 call_module: Any = torch.nn.Module._wrapped_call_impl
 named_members: Any = torch.nn.Module._named_members
 AUTOCAST_FIELDS = ("device", "fast_dtype", "_enabled", "_cache_enabled")
@@ -48,6 +48,7 @@ _LAZY = {
     "cond_op": "torch._higher_order_ops.cond",
     "detect_fake_mode": "torch._guards",
     "disable_proxy_modes_tracing": "torch.fx.experimental.proxy_tensor",
+    "get_proxy_mode": "torch.fx.experimental.proxy_tensor",
     "statically_known_true": "torch.fx.experimental.symbolic_shapes",
     "tree_flatten": "torch.utils._pytree",
     "treespec_dumps": "torch.utils._pytree",
