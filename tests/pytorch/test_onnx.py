@@ -139,6 +139,8 @@ class Convolutions(nn.Module):
         (MaskedExperts, WITH_EMPTY),
         (AdaptiveComputation, SAMPLES),
         (BeamSearch, TOKENS),
+        (Recurrent, SEQUENCES),
+        (Encoder, SEQUENCES),
         (Convolutions, SEQUENCES),
     ],
 )

@@ -233,10 +233,11 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         if torch.Tag.inplace_view in op.tags:
             raise Inexpressible("it changes the layout of a tensor in place")
         targets = [kwargs[out] for out in outs] or leaves(args[0])
+        operands = [x for x in leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        fits = all(_surely_fits(operand, target) for operand in operands for target in targets)
+        may_stretch = bool(outs) or (torch.Tag.pointwise in op.tags and not fits)
         with self._within():
             values = pure(*args, **{key: kwargs[key] for key in kwargs if key not in outs})
-        sized = [x for x in leaves(args) if isinstance(x, torch.Tensor) and x.ndim]
-        may_stretch = bool(outs) or (len(sized) > 1 and name not in ("copy_", "index_put_"))
         for target, value in zip(targets, leaves(values), strict=True):
             self.recipe.steps.append(Write(self._place(target), self._place(value), may_stretch))
         if not internals.schema_of(op).returns:
@@ -309,6 +310,11 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         places = tuple(None if each is None else self._new_place(each) for each in results)
         self.recipe.steps.append(Step(op, *recorded, places, is_view))
         return returned
+
+
+def _surely_fits(operand: Any, target: Any) -> bool:
+    pairs = zip(operand.shape[::-1], target.shape[::-1], strict=False)
+    return all(_known(size) == 1 or str(size) == str(wanted) for size, wanted in pairs)
 
 
 def _cast(value: Any, dtype: torch.dtype) -> Any:
