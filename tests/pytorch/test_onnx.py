@@ -149,6 +149,27 @@ def test_modules(cls, calls):
     check(cls().eval(), calls, tolerance=1e-4)
 
 
+@pytest.mark.filterwarnings("error:The model holds")
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_fused_layers_for_inference(norm_first):
+    torch.manual_seed(0)
+    options = {"batch_first": True, "activation": "gelu", "norm_first": norm_first}
+    layer = nn.TransformerEncoderLayer(4, 2, 8, **options).eval()
+
+    def function(x):
+        padding = x[..., 0] > x[:, :1, 0]
+        attended = layer.self_attn(x, x, x, padding, need_weights=norm_first)
+        return layer(x, src_key_padding_mask=padding), attended
+
+    with torch.no_grad():
+        check(function, SEQUENCES, tolerance=1e-4)
+
+
+def test_captured_arrays():
+    table = np.arange(4, dtype=np.float32)
+    check(lambda x: x * torch.tensor(table) + torch.tensor(np.cumsum(table)), SAMPLES)
+
+
 @exported(*WITH_EMPTY)
 def test_a_shrinking_tensor(x):
     total = torch.zeros(4)

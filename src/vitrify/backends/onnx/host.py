@@ -12,7 +12,6 @@ import numpy as np
 
 from vitrify.backends.onnx import floats, reductions
 from vitrify.backends.onnx.floats import where
-from vitrify.backends.onnx.sharing import is_advice
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor
 from vitrify.ir import INT_MAX, ArrayType, Node, ScalarType
@@ -144,8 +143,6 @@ def _translate(t: Translator, node: Node, call: templates.Make) -> Any:
 
 
 def host_call(t: Translator, node: Node, function: Any, types: Any, pure: bool) -> Any:
-    if is_advice(node):
-        return None
     try:
         if not isinstance(call := getattr(function, "template", None), templates.Make):
             raise _Inexpressible

@@ -46,15 +46,10 @@ def is_reference(value: Value) -> bool:
     return isinstance(value.type, ShapedType | ListType) and not isinstance(value, Undefined)
 
 
-def is_advice(node: Node) -> bool:
-    """Whether it is a package's own warning or log line, which a model leaves out."""
-    return node.op is ops.HOST and getattr(node.attributes["function"], "is_advice", False)
-
-
 def written_operands(node: Node) -> list[Value]:
     if node.op is ops.ATEN:
         return [node.operands[index] for index in node.attributes["call"].outcome.writes]
-    is_impure = node.op is ops.HOST and not node.attributes["pure"] and not is_advice(node)
+    is_impure = node.op is ops.HOST and not node.attributes["pure"]
     return node.operands[:1] if Effect.WRITES in node.op.effects or is_impure else []
 
 

@@ -112,6 +112,20 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
     return [item for item in items if isinstance(item, torch.Tensor)]
 
 
+def _with_equal_types(form: Form) -> Form:
+    """A call with the same types, on which fake tensors do better."""
+    function, args = form.function, form.args
+    if function is internals.attend_natively and args[10:11] == (False,):
+        return Form(lambda *operands: (function(*operands)[0], None), args)  # Fakes give weights.
+    if function is torch.batch_norm and len(args) == 9 and args[5] is False:
+        return Form(lambda *operands: torch.native_batch_norm(*operands)[0], args[:-1])
+    if function is torch.nn.functional.scaled_dot_product_attention and len(args) > 3:
+        return replace(form, args=(*args[:3], None, *args[4:]))  # A mask stretches nothing.
+    if function is torch.nn.functional.scaled_dot_product_attention:
+        return replace(form, kwargs=form.kwargs | {"attn_mask": None})
+    return form
+
+
 def _trial(form: Form, sketches: Sequence[Sketch], fakes: Fakes) -> Outcome:
     recorder = _recorder_class()()
     with fakes.active(), internals.enable_python_dispatcher():
@@ -119,7 +133,7 @@ def _trial(form: Form, sketches: Sequence[Sketch], fakes: Fakes) -> Outcome:
         before = [(x, _layout(x)) for x in operands if isinstance(x, torch.Tensor)]
         try:
             with recorder:
-                returned = traceable(form).apply(operands)
+                returned = traceable(_with_equal_types(form)).apply(operands)
         except internals.DataDependentOutputException as error:
             returned = _stand_in_for_answer(error.func)
         if any(_layout(tensor) != layout for tensor, layout in before):

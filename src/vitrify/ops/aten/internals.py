@@ -33,6 +33,9 @@ AUTOCAST_FIELDS = ("device", "fast_dtype", "_enabled", "_cache_enabled")
 to_copy: Any = torch.ops.aten._to_copy.default
 local_scalar: Any = torch.ops.aten._local_scalar_dense.default
 assert_async: Any = torch.ops.aten._assert_async.msg
+attend_natively: Any = torch._native_multi_head_attention
+fused_attention: Any = torch.ops.aten._native_multi_head_attention.default
+fused_encoder_layer: Any = torch.ops.aten._transformer_encoder_layer_fwd.default
 symbolic_tensor: Any = torch._refs.tensor
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 

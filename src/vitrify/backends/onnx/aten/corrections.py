@@ -86,7 +86,7 @@ _AS_IN_NUMPY = {
     **{name: name for name in ("fmax", "fmin", "copysign", "hypot", "logaddexp", "gcd", "lcm")},
     **{name: name for name in ("expm1", "log1p", "erfc", "remainder", "fmod", "floor_divide")},
     **{"bitwise_left_shift": "left_shift", "__lshift__": "left_shift", "atan2": "arctan2"},
-    **{"bitwise_right_shift": "right_shift", "__rshift__": "right_shift", "signbit": "signbit"},
+    **{"bitwise_right_shift": "right_shift", "__rshift__": "right_shift"},
 }
 # For these it takes integers through floats, or not at all.
 _ON_INTEGERS = {
@@ -98,7 +98,7 @@ _DIVIDING = ("remainder", "fmod", "floor_divide")
 
 
 def _as_ufunc(name: str, on_floats: bool, site: Site, *operands: Any) -> Any:
-    dtype = operands[0].dtype if name.startswith(("is", "signbit")) else site.dtype
+    dtype = operands[0].dtype if name.startswith("is") else site.dtype
     is_float = dtype.kind not in "biu"
     if is_float and not on_floats:
         return NotImplemented

@@ -24,7 +24,9 @@ def answer(t: Translator, node: Node, call: TensorCall, captured: dict[Value, An
     if function is operator.is_:
         return t.writer.constant(_is_same(t, *node.operands), BOOL)
     if function is getattr and call.form.args[1] == "requires_grad":
-        return t.writer.constant(_requires_grad(t, node, captured), BOOL)
+        # A model computes as under `no_grad`, where only parameters and their views have it.
+        held = captured.get(t.sharing.root(node.operands[0]))
+        return t.writer.constant(getattr(held, "requires_grad", False), BOOL)
     if function is torch.Tensor.is_contiguous and not call.form.kwargs:
         if not t.sharing.layouts.is_dense(node.operands[0]):
             t.writer.refuse(
@@ -55,22 +57,6 @@ def _is_same(t: Translator, left: Value, right: Value | None = None) -> bool:
         t.writer.refuse(
             "This asks whether two tensors are one object, and ONNX has only their values.",
             "Keep a flag that says which one was chosen.",
-        )
-    return False
-
-
-def _requires_grad(t: Translator, node: Node, captured: dict[Value, Any]) -> bool:
-    (tensor,) = node.operands
-    if tensor in captured:
-        return bool(getattr(captured[tensor], "requires_grad", False))
-    assert isinstance(tensor.type, TensorType)
-    learned = {value for value, held in captured.items() if getattr(held, "requires_grad", False)}
-    may_be_learned = not learned.isdisjoint(t.sharing.family(t.sharing.root(tensor)))
-    is_recorded = bool(learned) and torch.is_grad_enabled()
-    if tensor.type.dtype.is_floating_point and (may_be_learned or is_recorded):
-        t.writer.refuse(
-            "This asks whether a tensor has a gradient, and a model has none.",
-            "Export under `with torch.no_grad():`, or do without the question.",
         )
     return False
 

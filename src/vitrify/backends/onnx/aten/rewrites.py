@@ -13,14 +13,14 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 import torch
-from torch.nn.functional import linear
 
+from vitrify.backends.onnx.aten import layers
 from vitrify.backends.onnx.aten.steps import Inexpressible, leaves
 from vitrify.ops.aten import indexing, internals
 from vitrify.ops.tensors import Form, Slot
 
 aten = torch.ops.aten
-RULES: dict[Any, Callable[..., Any]] = {}
+RULES: dict[Any, Callable[..., Any]] = dict(layers.RULES)
 
 
 def rule(*ops: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -33,6 +33,8 @@ def rule(*ops: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 def traceable(form: Form) -> Form:
     """The same call, for operands that may be symbols, and with tensors in place of arrays."""
+    if form.function is torch.from_numpy:
+        raise Inexpressible("it shares an array's memory, which torch.tensor() would copy")
     has_slots = any(type(leaf) is Slot for leaf in leaves(form.args))
     if form.function in (torch.tensor, torch.as_tensor) and has_slots:
         return replace(form, function=functools.partial(_tensor, form.function))
@@ -80,22 +82,6 @@ def _unchanged(x: Any, *options: Any, **named: Any) -> Any:
 @rule(aten.normal_)
 def _normal(x: Any, mean: float = 0, std: float = 1, **options: Any) -> Any:
     return x.copy_(torch.randn_like(x) * std + mean)
-
-
-@rule(aten.lstm_cell.default)
-def _lstm_cell(x: Any, state: Any, w: Any, u: Any, b: Any = None, c: Any = None) -> Any:
-    """PyTorch's own cells update their gates in place, and each write would be a scatter."""
-    enter, forget, new, leave = (linear(x, w, b) + linear(state[0], u, c)).chunk(4, 1)
-    memory = forget.sigmoid() * state[1] + enter.sigmoid() * new.tanh()
-    return leave.sigmoid() * memory.tanh(), memory
-
-
-@rule(aten.gru_cell.default)
-def _gru_cell(x: Any, state: Any, w: Any, u: Any, b: Any = None, c: Any = None) -> Any:
-    given, held = linear(x, w, b).chunk(3, 1), linear(state, u, c).chunk(3, 1)
-    reset, update = ((given[gate] + held[gate]).sigmoid() for gate in range(2))
-    new = (given[2] + reset * held[2]).tanh()
-    return (state - new) * update + new
 
 
 @rule(aten.diff.default)
@@ -215,6 +201,11 @@ def _distances(x: Any, y: Any, p: float = 2, compute_mode: Any = None) -> Any:
 def _with_diagonal(x: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
     (result := x.clone()).diagonal(*args, **kwargs).copy_(values)
     return result
+
+
+@rule(aten.embedding_bag)
+def _bags(*args: Any, **kwargs: Any) -> NoReturn:
+    raise Inexpressible("ONNX Runtime cannot load what PyTorch's exporter makes of it")
 
 
 @rule(aten.as_strided, aten.as_strided_scatter, torch.ops.prims.as_strided)
