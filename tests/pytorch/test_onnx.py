@@ -167,7 +167,7 @@ def test_fused_layers_for_inference(norm_first):
 
 def test_captured_arrays():
     table = np.arange(4, dtype=np.float32)
-    check(lambda x: x * torch.tensor(table) + torch.tensor(np.cumsum(table)), SAMPLES)
+    check(lambda x: x * torch.tensor(table) + torch.from_numpy(np.cumsum(table)), SAMPLES)
 
 
 @exported(*WITH_EMPTY)
@@ -453,6 +453,13 @@ def view_or_copy(x):
     return y
 
 
+def shared_with_an_array(x):
+    table = np.zeros(4, np.float32)
+    y = torch.from_numpy(table)  # here
+    table[0] = 1
+    return x + y
+
+
 def layout(x):
     return x.t().is_contiguous()  # here
 
@@ -476,6 +483,7 @@ def spectrum(x):
         (Average(), "keeps nothing from one run"),
         (training_statistics, "running statistics"),
         (view_or_copy, "view or a copy"),
+        (shared_with_an_array, "share its memory"),
         (layout, "layout"),
         (strides, "strides"),
         (no_translation, "no translation"),

@@ -27,7 +27,7 @@ from vitrify.backends.onnx.memory import Buffer, Reference
 from vitrify.backends.onnx.sharing import is_reference
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, F32, I64, Tensor, dtype_named
-from vitrify.ir import Constant, ListType, Node, Value
+from vitrify.ir import ArrayType, Constant, ListType, Node, Value
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Form, Slot, TensorCall, substitute
 
@@ -68,6 +68,13 @@ class CallRule:
         return self.recipes[key]
 
     def _replay(self, t: Translator, node: Node, call: TensorCall) -> list[Tensor | Reference]:
+        arrays = [value for value in node.operands if isinstance(value.type, ArrayType)]
+        may_share = bool(arrays) and call.form.function is not torch.tensor
+        if may_share and any(map(t.sharing.is_ever_written, arrays + node.results)):
+            t.writer.refuse(
+                "This tensor may share its memory with an array, and one of them is written.",
+                "Copy the array with torch.tensor().",
+            )
         replay = _Replay(t, self._recipe(node, call), self.fragments)
         for place, operand in zip(replay.recipe.operands, node.operands, strict=True):
             if is_reference(operand):

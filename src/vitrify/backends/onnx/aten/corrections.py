@@ -62,8 +62,7 @@ def rule(*ops: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 @rule(aten.scalar_tensor.default, internals.to_copy, internals.local_scalar, aten.item.default)
 def _converted(site: Site, value: Any, *options: Any) -> Tensor:
-    result = site.step.results[0]
-    is_element = result is not None and not result.shape and getattr(value, "rank", 0)
+    is_element = site.step.op in (internals.local_scalar, aten.item.default) and value.rank
     return site.number(value.reshape([]) if is_element else value, site.dtype)
 
 
@@ -73,7 +72,7 @@ def _same(site: Site, x: Operand, *options: Any) -> Tensor:
     return x
 
 
-@rule(internals.assert_async)
+@rule(internals.assert_with_message)
 def _assert(site: Site, condition: Operand, message: str) -> list[Tensor]:
     site.t.fail_if((~truth(condition)).any(), message)
     return []
@@ -407,7 +406,7 @@ def _top(site: Site, x: Operand, k: Any, dim: int, largest: bool, *options: Any)
 
 
 @rule(aten.sort.default, aten.sort.stable)
-def _sort(site: Site, x: Operand, *options: Any) -> list[Tensor]:
+def _sort(site: Site, x: Operand, *options: Any) -> Any:
     dim, descending = options[-2:]
     return _top(site, x, x.size(dim) if x.rank else 1, dim, descending)
 

@@ -64,7 +64,7 @@ def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
     mask, mask_kind = (*rest[15:], None, None)[:2]
 
     def attend(y: Any) -> Any:
-        options = {"mask": mask, "gives_weights": False, "mask_kind": mask_kind}
+        options: dict[str, Any] = {"mask": mask, "gives_weights": False, "mask_kind": mask_kind}
         return _attention(y, y, y, width, heads, *projections, **options)[0]
 
     def feed_forward(y: Any) -> Any:

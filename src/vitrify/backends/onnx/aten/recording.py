@@ -290,11 +290,11 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         if any(id(size.node) not in self.given for size in sizes):
             self._assume(self.unchecked)
             self.unchecked = []
-        recorded = map_leaves((tuple(args), kwargs), self._argument)
+        given, named = map_leaves((tuple(args), kwargs), self._argument)
         if self._is_whole_call(op):
             kinds: list[Any] = [each.type for each in self.outcome.results]
             self.recipe.results = [Place(_dtype_of(kind), kind.shape) for kind in kinds]
-            self.recipe.steps.append(Step(op, *recorded, tuple(self.recipe.results)))
+            self.recipe.steps.append(Step(op, given, named, tuple(self.recipe.results)))
             raise _Finished
         returned = op(*args, **kwargs)
         self.unchecked += self._new_assumptions()
@@ -308,7 +308,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
             for each in results
         )
         places = tuple(None if each is None else self._new_place(each) for each in results)
-        self.recipe.steps.append(Step(op, *recorded, places, is_view))
+        self.recipe.steps.append(Step(op, given, named, places, is_view))
         return returned
 
 

@@ -34,7 +34,7 @@ def rule(*ops: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 def traceable(form: Form) -> Form:
     """The same call, for operands that may be symbols, and with tensors in place of arrays."""
     if form.function is torch.from_numpy:
-        raise Inexpressible("it shares an array's memory, which torch.tensor() would copy")
+        return replace(form, function=torch.as_tensor)
     has_slots = any(type(leaf) is Slot for leaf in leaves(form.args))
     if form.function in (torch.tensor, torch.as_tensor) and has_slots:
         return replace(form, function=functools.partial(_tensor, form.function))
@@ -63,7 +63,7 @@ def _split(x: Any, size: Any, dim: int = 0) -> list[Any]:
 
 
 @rule(aten.chunk, aten.unsafe_chunk)
-def _chunk(x: Any, chunks: int, dim: int = 0) -> list[Any]:
+def _chunk(x: Any, chunks: int, dim: int = 0) -> Any:
     if type(x.shape[dim]) is int and not x.shape[dim]:
         return [aten.alias(x) for _ in range(chunks)]
     return _split(x, (x.shape[dim] + chunks - 1) // chunks, dim)
@@ -113,7 +113,7 @@ def _dropped(x: Any, p: float, train: bool | None) -> Any:
 @rule(aten.multinomial.default)
 def _multinomial(weights: Any, count: int, replacement: bool = False, **options: Any) -> Any:
     """The winners of a race with exponential times. ONNX's own op always replaces."""
-    internals.assert_async(
+    internals.assert_with_message(
         ((weights >= 0) & (weights < math.inf)).all(-1) & (weights > 0).any(-1), "RuntimeError"
     )
     if replacement:
@@ -239,7 +239,7 @@ def _average(*args: Any, divisor_override: int | None = None) -> Any:
 def _from_the_start(position: int) -> Callable[..., Any]:
     def check(*args: Any, **kwargs: Any) -> Any:
         if isinstance(index := args[position], torch.Tensor):
-            internals.assert_async(index >= 0, "IndexError")
+            internals.assert_with_message(index >= 0, "IndexError")
         return NotImplemented
 
     return check

@@ -64,7 +64,7 @@ class Assume:
 
 @dataclass
 class Recipe:
-    operands: list[Place | None] = field(default_factory=list)
+    operands: list[Place] = field(default_factory=list)
     symbols: dict[Any, tuple[Place, int | None]] = field(default_factory=dict)  # a size or a value
     steps: list[Step | Write | Assume] = field(default_factory=list)
     results: list[Place] = field(default_factory=list)
@@ -101,4 +101,4 @@ def to_array(tensor: torch.Tensor) -> np.ndarray[Any, Any]:
     """By way of bytes, since PyTorch gives NumPy no bfloat16."""
     flat = tensor.detach().cpu().resolve_neg().reshape(-1).contiguous()
     raw = flat.view(torch.uint8).numpy() if flat.numel() else np.empty(0, np.uint8)
-    return raw.view(dtype_named(tensor.dtype)).reshape(tensor.shape)  # type: ignore[no-any-return]
+    return raw.view(dtype_named(tensor.dtype)).reshape(tensor.shape)
