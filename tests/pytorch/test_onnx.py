@@ -244,6 +244,17 @@ def test_writes_through_views(x):
 
 
 @exported()
+def test_filling_a_cache_by_slices(x):
+    cache, n = torch.zeros(2, 12, 4), len(x)
+    for i in range(n):
+        cache[:, i : i + 1] = x[i]
+        cache[0, i, 0] = i
+    cache[1, n : 2 * n] = x
+    cache[0, n : n + 3] = x[:1]
+    return cache[:, : 2 * n].roll(n, 1)
+
+
+@exported()
 def test_a_view_that_a_branch_chooses(x):
     y = x.clone()
     part = y[:, :1] if x.sum() > 0 else y[:, 1:]
@@ -274,7 +285,7 @@ def test_open_sizes_broadcast_as_in_eager(x, y):
     z = x + y
     z[:] = y
     x += y
-    return z, torch.where(x > 0, x, y), y.expand_as(x)
+    return z, torch.where(x > 0, x, y), y.expand_as(x), F.cosine_similarity(x, y)
 
 
 # Parameters, dtypes and modes

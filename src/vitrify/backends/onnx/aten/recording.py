@@ -288,7 +288,8 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         # What an op assumes of its operands, ONNX's op does not. It matters only to later sizes.
         sizes = [each for each in leaves((args, kwargs)) if type(each) in _NUMBER_DTYPES]
         if any(id(size.node) not in self.given for size in sizes):
-            self._assume(self.unchecked)
+            known = self.recipe.symbols.keys()  # The others stand for offsets in memory.
+            self._assume([each for each in self.unchecked if each.free_symbols <= known])
             self.unchecked = []
         given, named = map_leaves((tuple(args), kwargs), self._argument)
         if self._is_whole_call(op):

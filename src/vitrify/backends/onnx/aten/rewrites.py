@@ -197,6 +197,23 @@ def _distances(x: Any, y: Any, p: float = 2, compute_mode: Any = None) -> Any:
     return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
 
 
+@rule(aten.cosine_similarity.default)
+def _cosine(x: Any, y: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+    x, y = x + torch.zeros_like(y), y + torch.zeros_like(x)
+    x, y = (v / torch.linalg.vector_norm(v, 2, dim, keepdim=True).clamp_min(eps) for v in (x, y))
+    return (x * y).sum(dim)
+
+
+@rule(aten.roll.default)
+def _roll(x: Any, shifts: list[Any], dims: Any = ()) -> Any:
+    if not dims or all(type(shift) is int for shift in shifts):
+        return NotImplemented
+    for shift, dim in zip(shifts, dims, strict=True):
+        positions = torch.arange(x.shape[dim], device=x.device)
+        x = x.index_select(dim, (positions - shift) % x.shape[dim])
+    return x
+
+
 @rule(aten.diagonal_scatter.default)
 def _with_diagonal(x: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
     (result := x.clone()).diagonal(*args, **kwargs).copy_(values)
