@@ -2,10 +2,12 @@
 
 A ```python block is executed. A ```pycon block is a doctest, in which `...` matches anything. Each
 piece of code gets a file of its own, at its line of the page, so that vitrify finds its source.
+Without PyTorch, a page is run up to the first block that imports it.
 """
 
 import builtins
 import doctest
+import importlib.util
 import re
 import sys
 import types
@@ -46,6 +48,9 @@ def run_page(page, folder, monkeypatch):
 
     reports = []
     for block in tokens(page):
+        needs_torch = block.type == "fence" and "import torch" in block.content
+        if needs_torch and not importlib.util.find_spec("torch"):
+            break
         if block.type == "fence" and block.info == "python":
             exec(compile_from_file(block.content, block.map[0] + 1, "exec"), vars(module))
         elif block.type == "fence" and block.info == "pycon":

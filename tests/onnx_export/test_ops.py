@@ -30,6 +30,7 @@ def samples(dtype):
 def test_every_op_has_a_rule():
     with_regions = {ops.IF, ops.FOR, ops.WHILE, ops.TRY}
     exported_by_ops = {op for op in vars(ops).values() if isinstance(op, type(ops.IF))}
+    exported_by_ops.remove(ops.ATEN)  # Its rule comes with PyTorch.
     assert exported_by_ops | set(ops.ELEMENTWISE.values()) <= set(RULES) | with_regions
 
 
