@@ -128,7 +128,7 @@ class Bounds:
         if node is None:
             return
         ints = self.facts.ints
-        sides = [
+        sides: list[Any] = [
             getattr(x, "value", None) if isinstance(x, Constant) else ints.get(x)
             for x in node.operands
         ]

@@ -74,30 +74,42 @@ def result(tracer: Tracer, template: templates.Template, held: list[Any]) -> Any
         case templates.Pick():
             return result(tracer, _usual_option(tracer, template, held), held)
         case templates.Make() if (parts := templates.data_parts(template)) is not None:
-            return _record(template, [result(tracer, part, held) for part in parts])
+            return _record(tracer, template, parts, held)
     tracer.refuse(
         "An ExportedProgram cannot return part of this result.",
         "Return tensors and numbers, in tuples, lists, dicts or dataclasses.",
     )
 
 
-def _record(call: templates.Make, items: list[Any]) -> Any:
-    """The object if a saved program can name its class, and otherwise a tuple of its fields."""
+def _record(
+    tracer: Tracer, call: templates.Make, parts: Sequence[templates.Template], held: list[Any]
+) -> Any:
+    """The object if a saved program can name its class, and otherwise its items or fields."""
+    built = {
+        arg: result(tracer, arg, held)
+        for arg in call.args
+        if arg in parts or not isinstance(arg, templates.Fixed)
+    }
+    args = tuple(templates.Fixed(built[arg]) if arg in built else arg for arg in call.args)
     names = Namespace()
-    leading = call.args[: len(call.args) - len(items)]
-    made = templates.Make(call.function, (*leading, *map(templates.Fixed, items)))
-    lines = templates.render(made, names)
+    lines = templates.render(templates.Make(call.function, args), names)
     exec("def build():\n " + "\n ".join(lines), names)
-    try:
-        record = names["build"]()
-        leaves, structure = internals.tree_flatten(record)
-        internals.treespec_dumps(structure)
-    except Exception:
-        leaves = [object()]
-    if all(isinstance(leaf, _RESULTS) for leaf in leaves):
+    items = tuple(built[part] for part in parts)
+    if len(call.args) == 1:  # `torch.Size` and the named results of ops are made from one tuple.
+        return items[0]
+    record = names["build"]()
+    if _can_be_saved(record):
         return record
-    is_wrapper = len(call.args) == 1  # as for `torch.Size`, which is made from one tuple
-    return items[0] if is_wrapper else tuple(items)
+    return dict(record) if isinstance(record, dict) else items
+
+
+def _can_be_saved(record: Any) -> bool:
+    leaves, structure = internals.tree_flatten(record)
+    try:
+        internals.treespec_dumps(structure)
+    except (NotImplementedError, TypeError):
+        return False
+    return all(isinstance(leaf, _RESULTS) for leaf in leaves)
 
 
 def _usual_option(tracer: Tracer, pick: templates.Pick, held: list[Any]) -> templates.Template:

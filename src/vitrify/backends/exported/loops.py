@@ -87,7 +87,7 @@ class _Loop:
         """`span` is a range's length, start and step. With `is_first`, one iteration runs."""
         self.tracer, self.node, self.is_first = tracer, node, is_first
         self.captures, (self.body,) = Captures(tracer, node), node.regions
-        self.go_on, *updates = self.body.results or ()
+        self.go_on, *updates = self.body.results or []
         self.values = [*self.captures.written, *(parameter for _, parameter, _ in carried(node))]
         self.updates = [*self.captures.written, *updates]
         self.initial = all_parts([*map(tracer.read, self.captures.written), *held], self.values)

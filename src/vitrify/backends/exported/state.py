@@ -26,7 +26,8 @@ def holder(captured: dict[str, torch.Tensor], staged: object) -> tuple[nn.Module
 def _add(root: nn.Module, name: str, tensor: torch.Tensor, is_saved: bool) -> str:
     """Register a tensor under its name, or one like it that is free."""
     *path, last = re.sub(r"[^\w.]+", "_", name).split(".")
-    module, used = root, []
+    module = root
+    used: list[str] = []
     for step in filter(None, path):
         while hasattr(module, step) and not isinstance(getattr(module, step), nn.Module):
             step += "_"
