@@ -33,6 +33,7 @@ from vitrify.backends.saved.patterns import Pattern, Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
+from vitrify.passes.advice import without_advice
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.staging.ports import Port, Ports
 
@@ -56,7 +57,7 @@ def export(
     graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str], staged: object
 ) -> torch.export.ExportedProgram:
     """`keywords` are the arguments that callers pass by name, and `staged` is what was staged."""
-    graph = remove_dead_code(graph)
+    graph = remove_dead_code(without_advice(graph))
     if graph.body.results is None:
         raise StagingError(
             "The function always raises for such arguments.",

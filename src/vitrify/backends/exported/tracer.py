@@ -20,7 +20,7 @@ from vitrify.backends.exported import calls, lists, numbers
 from vitrify.backends.exported.assumptions import answering
 from vitrify.backends.exported.bounds import Facts
 from vitrify.backends.exported.parts import as_tensor, dtype_of, empty, expression
-from vitrify.backends.onnx.sharing import Sharing, is_advice
+from vitrify.backends.onnx.sharing import Sharing
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.location import Location
@@ -94,8 +94,6 @@ class Tracer:
     def _results(self, node: Node) -> list[Any]:
         if node.regions:
             return self.context.rules[node.op](self, node)
-        if is_advice(node):
-            return []
         if node.op is ops.HOST:
             self.refuse(
                 f"This calls Python ({node.attributes['function']}), which an ExportedProgram "
