@@ -142,7 +142,7 @@ def test_any_and_all_that_end_early():
     assert_like_eager(asked, *([case] for case in cases), is_open=True)
 
 
-@pytest.mark.parametrize("shape", [(300, 517), (130, 7, 129)])
+@pytest.mark.parametrize("shape", [(301, 512), (130, 7, 128)])
 def test_transposes_in_strips(shape):
     def turned(x, out):
         out += x.T

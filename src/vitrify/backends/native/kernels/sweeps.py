@@ -22,7 +22,9 @@ from vitrify.backends.native.tensors import Array
 CHOICES = frozenset(["where", "maximum", "minimum", "fmax", "fmin", "clip"])
 
 _STRIP = 32
-_FAR, _NEAR = 256, 32  # strides in bytes
+# Strides in bytes. Without strips, the lines of one column stay in the cache for the next, unless
+# there are very many of them or they fall into the same few sets.
+_NEAR, _CLASHING, _FAR = 32, 1024, 16384
 _LONGEST_WITH_A_TAIL = 256
 _COSTLIEST_WITH_A_TAIL = 250
 # Bytes are packed from wider lanes at less cost when they fill a small register.
@@ -69,7 +71,8 @@ def _level_to_tile(k: Kernel) -> int | None:
     if inner.extent.constant is not None and inner.extent.constant < 4 * _STRIP:
         return None
     for stream, stride in inner.strides.items():
-        if stream.array is not None and abs(stride.constant or 0) >= _FAR:
+        apart = abs(stride.constant or 0)
+        if stream.array and apart and (apart >= _FAR or apart % _CLASHING == 0):
             for level, loop in enumerate(outer):
                 if 0 < abs(loop.strides[stream].constant or 0) <= _NEAR:
                     return level
