@@ -48,16 +48,23 @@ def scale_and_shift(x):
     return 2.0 * x + 1.0
 
 
-def warm_call():
+WEIGHTS = np.arange(4.0)
+
+
+def weighted_sum(x):
+    return (x * WEIGHTS).sum()
+
+
+def warm_call(function, title):
     x, calls = np.arange(4.0), 20_000
-    versions = [vitrify.to_static(scale_and_shift), import_numba().njit(scale_and_shift)]
+    versions = [vitrify.to_static(function), import_numba().njit(function)]
     for version in versions:
-        checked(version, scale_and_shift, x)
+        checked(version, function, x)
     timers = [timeit.Timer("f(x)", globals={"f": version, "x": x}) for version in versions]
     best = best_times([timer.timeit for timer in timers], lambda: [calls], seconds=1.0)
     ours, numba = (seconds / calls for seconds in best)
     return [
-        "Warm call on 4 values",
+        title,
         f"{ours * 1e9:.0f} ns",
         f"Numba: {numba * 1e9:.0f} ns",
         f"{ours / numba:.2f}x",
@@ -143,7 +150,8 @@ def bandwidth(size=2**25):
 
 
 MEASURES = {
-    "call": warm_call,
+    "call": lambda: warm_call(scale_and_shift, "Warm call on 4 values"),
+    "captured": lambda: warm_call(weighted_sum, "Warm call that reads a global array"),
     "import": lambda: import_time("import vitrify"),
     # The package loads its parts on first use, so this is what a module with a decorator pays.
     "decorator": lambda: import_time("from vitrify import to_static; to_static(lambda x: x)"),
@@ -160,7 +168,7 @@ def main():
         parser.error(f"there is no measure {unknown[0]!r}")
     with empty_caches():
         rows = [MEASURES[name]() for name in names]
-    print_setting("vitrify", "numpy", *(["numba"] if "call" in names else []))
+    print_setting("vitrify", "numpy", *(["numba"] if {"call", "captured"} & set(names) else []))
     print_table(["Measure", "vitrify", "Compared with", "Ratio", "Target"], rows)
 
 
