@@ -68,7 +68,7 @@ class Tracer:
         """Make the run fail unless a condition holds."""
         if condition is True:
             return
-        internals.assert_async(as_tensor(condition, torch.bool), problem + self._place())
+        internals.assert_with_message(as_tensor(condition, torch.bool), problem + self._place())
         self.context.check_count += 1
 
     def _place(self) -> str:

@@ -26,7 +26,6 @@ is_any_autocast_enabled = C._is_any_autocast_enabled
 count_function_modes = C._len_torch_function_stack
 function_modes: Any = torch.overrides._get_current_function_mode_stack
 check: Any = torch._check
-assert_async: Any = torch.ops.aten._assert_async.msg
 assert_scalar: Any = torch.ops.aten._assert_scalar.default
 call_module: Any = torch.nn.Module._wrapped_call_impl
 named_members: Any = torch.nn.Module._named_members
