@@ -20,7 +20,7 @@ static = vitrify.to_static(backend="reference")
 
 
 def compilations(function):
-    return len(function._dispatcher.calls)
+    return function._dispatcher.count
 
 
 def runs_eagerly(function, *args):

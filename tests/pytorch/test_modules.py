@@ -327,3 +327,11 @@ def test_a_refusal_names_the_users_line_and_not_pytorchs():
 def test_numpy_programs_do_not_import_pytorch():
     code = "import sys, numpy, vitrify; vitrify.to_static(numpy.negative)(numpy.ones(2)); "
     subprocess.run([sys.executable, "-c", code + "assert 'torch' not in sys.modules"], check=True)
+
+
+def test_each_kind_of_call_is_staged_once():
+    static = vitrify.to_static(lambda x: x + 1)
+    for _ in range(2):
+        for x in (1.0, noise(2), noise(3), noise(2).numpy(), noise(2, 2), noise(4)):
+            assert_same(static(x), x + 1)
+    assert static._dispatcher.count == 5

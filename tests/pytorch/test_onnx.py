@@ -371,6 +371,11 @@ def test_elementwise_with_nan_and_infinities(x):
     return clamped, x.expm1() * 1e9, x.log1p() * 1e9, x // 2, x % -3, torch.atan2(x, x.flip(1))
 
 
+@exported(*ODD)
+def test_logarithms_at_their_edges(x):
+    return x.logit(), x.logit(0.1), torch.xlogy(x, x.flip(1)), torch.xlogy(x * 0, x)
+
+
 @exported(*INTEGERS)
 def test_integers_stay_exact(x):
     truncated = torch.div(x, -3, rounding_mode="trunc")

@@ -1,7 +1,8 @@
 """The programs of one static function, as a chain that ends in the compiler.
 
 Each passes the calls that it does not fit to the next, oldest first, so that the same arguments
-always meet the same program.
+always meet the same machine code. Programs that hold tensors all give the same bits, and have many
+guards, so the newest of those goes first.
 """
 
 from __future__ import annotations
@@ -81,7 +82,9 @@ class Dispatcher:
     ) -> None:
         self.function, self.backend, self.fallback = function, backend, fallback
         self.on_first_program = on_first_program
-        self.calls: list[Call] = []
+        self.count = 0
+        self.first: Call = function
+        self.last: Call = function
         self.last_guarded: Call | None = None
         self.latest: Entry | None = None
         self.history = History()
@@ -94,45 +97,50 @@ class Dispatcher:
             if not _enabled[0] or os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
                 return self.function(*args, **kwargs)
             with _compiling:
-                if tried == len(self.calls):  # Otherwise another thread has just added one.
+                if tried == self.count:  # Otherwise another thread has just added one.
                     self._add_program(args, kwargs)
-            return self.calls[tried](*args, **kwargs)
+            return self.first(*args, **kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise
 
     def _add_program(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with _collector_paused():
-            guarded, call = self._compile(args, kwargs)
-        if self.last_guarded is None:
-            self.on_first_program(call)
-        else:
+            guarded, call, goes_first = self._compile(args, kwargs)
+        self.count += 1
+        if self.last_guarded is not None and goes_first:
+            redirect(guarded, self.first)
+            redirect(self.last_guarded, functools.partial(self.after, self.count))
+        elif self.last_guarded is not None:
             redirect(self.last_guarded, call)
-            link(self.calls[-1], call)
-        self.calls.append(call)
-        self.last_guarded = guarded
+            link(self.last, call)
+        if self.last_guarded is None or goes_first:
+            self.first = call
+            self.on_first_program(call)
+        if self.last_guarded is None or not goes_first:
+            self.last, self.last_guarded = call, guarded
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Call]:
-        """The function that tests the guards, and the quickest way to call the program."""
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Call, bool]:
+        """The function that tests the guards, the quickest way to call it, and if it goes first."""
         if self.latest and (mismatch := self.latest.mismatch(args, kwargs)):
             self.failed_guards[mismatch[0]] += 1
-        if len(self.calls) >= RECOMPILATIONS:
+        if self.count >= RECOMPILATIONS:
             self._give_up(self._too_many_programs())
-            return self.function, self.function
+            return self.function, self.function, False
         captured = stage(self.function, args, kwargs, self.history)
         entry = Entry.of(captured)
-        otherwise = functools.partial(self.after, len(self.calls) + 1)
+        otherwise = functools.partial(self.after, self.count + 1)
         if captured.refusal:
             self._give_up(captured.refusal)
             guarded = entry.bind_eager(self.function, otherwise)
-            return guarded, guarded
+            return guarded, guarded, False
         self.warn_of(captured)
         self.latest = entry
         run = compile_graph(captured.graph, self.backend)
         guarded = entry.bind(run, otherwise, _enabled)
-        if self.backend or uses_tensors(captured.graph):
-            return guarded, guarded
-        return guarded, with_shortcut(captured, run, guarded, _enabled)
+        if (has_tensors := uses_tensors(captured.graph)) or self.backend:
+            return guarded, guarded, has_tensors
+        return guarded, with_shortcut(captured, run, guarded, _enabled), False
 
     def _too_many_programs(self) -> StagingError:
         culprit = next(iter(self.failed_guards.most_common(1)), ("an outside value",))[0]

@@ -131,14 +131,14 @@ class Sharing:
             if member in self.uncertain:
                 copy = "clone" if isinstance(member.type, TensorType) else "copy"
                 raise StagingError(
-                    "Whether this gives a view or a copy depends on the array's layout, which ONNX "
-                    "does not have, and a later write makes the difference show.",
+                    "Whether this gives a view or a copy depends on the array's layout, which an "
+                    "export does not have, and a later write makes the difference show.",
                     f"Call .{copy}() on the result.",
                     self.uncertain[member].location,
                 )
         if root in self._stale_lists:
             raise StagingError(
-                "This list has two names and is changed through one, which ONNX cannot express.",
+                "This list has two names and is changed through one, which exports cannot express.",
                 "Copy it with list() where it gets its second name.",
                 node.location if node else None,
             )

@@ -220,6 +220,23 @@ def _with_diagonal(x: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+@rule(aten.logit.default)
+def _logit(x: Any, eps: float | None = None) -> Any:
+    if eps is not None:
+        x = torch.where(x < eps, eps, torch.where(x > 1 - eps, 1 - eps, x))
+    return (x / (1 - x)).log()
+
+
+@rule(aten.xlogy.Tensor)
+def _xlogy(x: Any, y: Any) -> Any:
+    return torch.where((x == 0) & ~y.isnan(), 0, x * y.log())
+
+
+@rule(aten.logcumsumexp)
+def _running_log_sum(*args: Any, **kwargs: Any) -> NoReturn:
+    raise Inexpressible("PyTorch's exporter makes a sum of it that loses small terms")
+
+
 @rule(aten.embedding_bag)
 def _bags(*args: Any, **kwargs: Any) -> NoReturn:
     raise Inexpressible("ONNX Runtime cannot load what PyTorch's exporter makes of it")
