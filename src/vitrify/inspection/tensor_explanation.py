@@ -14,7 +14,7 @@ from vitrify.inspection.machine_code import OpByOp
 from vitrify.inspection.module_paths import condensed, listed, names_one_layer
 from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Excerpt, Line, lines_of, unrolled_loops
-from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, ScalarType, TensorType, Value
+from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, TensorType, Value
 from vitrify.ops.tensors import Outcome
 from vitrify.passes.kinds import LOOPS
 
@@ -118,11 +118,9 @@ def _outcome(node: Node) -> Outcome:
 
 def _remarks(node: Node) -> Iterator[str]:
     outcome = _outcome(node)
-    # A subscript with an int that is not known yet is marked as sized by data too.
-    takes_number = any(isinstance(value.type, ScalarType) for value in node.operands)
     if outcome.name in _READ_BACK:
         yield f"{outcome.name} reads a tensor back into Python"
-    elif outcome.is_sized_by_data and not takes_number:
+    elif outcome.is_sized_by_data:
         yield f"{outcome.name} gives a size that the data decides"
     if outcome.writes:
         yield f"{outcome.name} writes in place"

@@ -17,6 +17,7 @@ from vitrify.staging import (
     heap,
     host,
     kinds,
+    templates,
 )
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.trace import Restart, current, eagerly, refuse
@@ -81,7 +82,8 @@ def _exception(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_known = not kwargs and all(map(kinds.is_constant, args))
     if is_plain and is_known and BaseException not in current().facts.run_time:
         return eagerly(cls, *args)
-    return host.call(cls, args, kwargs, Forecast(pure=is_plain, result_class=cls))
+    use = templates.Use.STORED  # It keeps its arguments, which may change later.
+    return host.call(cls, args, kwargs, Forecast(pure=is_plain, result_class=cls), use=use)
 
 
 def change_exception() -> NoReturn:

@@ -21,6 +21,7 @@ from vitrify.staging import (
     host,
     iteration,
     kinds,
+    lists,
     prelude,
     prelude_collections,
 )
@@ -50,6 +51,8 @@ def _list(iterable: Any = (), /) -> Any:
 def _tuple(iterable: Any = (), /) -> Any:
     if isinstance(iterable, iteration.StagingIterator) and type(iterable) is not iteration.Pull:
         return calls.apply(tuple, _list(iterable))
+    if lists.holds_tensors(iterable):
+        return iterable if iterable.is_tuple else containers.tuple_from(_list(iterable))
     return tuple(iteration.materialise(iterable))
 
 

@@ -104,6 +104,14 @@ def items_of(sequence: Any) -> list[Any]:
     return [outside.read(sequence, outside.INDEX, index) for index in range(count)]
 
 
+def tuple_from(new_list: Any) -> Any:
+    """`tuple` of a list that nothing else holds."""
+    from vitrify.staging import calls
+
+    is_staged = lists.holds_tensors(new_list := narrow(new_list))
+    return lists.as_tuple(new_list) if is_staged else calls.apply(tuple, new_list)
+
+
 def keys_of(container: Any) -> Any:
     return outside.keys_of(container) if kinds.is_outside(container) else container
 

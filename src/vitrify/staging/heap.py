@@ -299,7 +299,7 @@ def as_record(thing: Any) -> Record | None:
         return Record(_make_partial, (tuple(thing.keywords), len(thing.args)), parts)
     if kind is StagedList:
         kinds = tuple(getattr(column.type, "item", None) for column in thing.columns)
-        layout = (thing.item_class, thing.number, kinds)
+        layout = (thing.item_class, thing.number, thing.is_tuple, kinds)
         return Record(_make_staged_list, layout, tuple(thing.columns))
     if kind is types.FunctionType and birth_of(thing):
         keywords = tuple((thing.__kwdefaults__ or {}).items())
@@ -344,8 +344,10 @@ def _make_partial(
     return make_partial(function, *args, **dict(zip(names, values, strict=True)))
 
 
-def _make_staged_list(item_class: Any, number: Any, kinds: Any, *columns: Staged) -> StagedList:
-    return StagedList(list(columns), item_class, number=number)
+def _make_staged_list(
+    item_class: Any, number: Any, is_tuple: bool, kinds: Any, *columns: Staged
+) -> StagedList:
+    return StagedList(list(columns), item_class, number=number, is_tuple=is_tuple)
 
 
 class _Definition:

@@ -100,7 +100,8 @@ def _search(mapping: Any, key: Any) -> Any:
 def _slice(sequence: Any, key: slice) -> Any:
     bounds = [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
     if type(sequence) is StagedList or containers.is_vector(sequence):
-        return calls.call(prelude_collections.list_slice, (sequence, *bounds), {})
+        chosen = calls.call(prelude_collections.list_slice, (sequence, *bounds), {})
+        return containers.tuple_from(chosen) if kinds.class_of(sequence) is tuple else chosen
     items = containers.items_of(sequence)
     if type(sequence) is list and any(isinstance(bound, Staged) for bound in bounds):
         lists.make_staged(sequence, items)
@@ -129,8 +130,8 @@ def _select(sequence: Any, index: Staged) -> Any:
 
 def set_item(container: Any, key: Any, value: Any) -> None:
     """`container[key] = value`, or with UNBOUND `del container[key]`."""
-    if heap.is_tuple(container) or type(container) is set:
-        throw(TypeError(f"'{type(container).__name__}' object does not support item assignment"))
+    if issubclass(cls := kinds.class_of(container), tuple | set):
+        throw(TypeError(f"'{cls.__name__}' object does not support item assignment"))
     try:
         if containers.is_mapping(container):
             _set_entry(container, key_of(key), value)
@@ -215,7 +216,7 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
             return _mapping_method(container, name, args, kwargs)
         if type(container) is set:
             return _set_method(container, name, args)
-        if not heap.is_tuple(container):
+        if kinds.class_of(container) is list:
             return _list_method(container, name, args, kwargs)
         raise Unsupported
     except Unsupported:
@@ -294,6 +295,10 @@ def _mapping_method(mapping: Any, name: str, args: tuple[Any, ...], kwargs: dict
 
 
 def _set_method(members: Any, name: str, args: tuple[Any, ...]) -> Any:
+    if kinds.is_outside(members) and name in ("add", "discard") and len(args) == 1:
+        member = key_of(args[0])
+        if eagerly(set(outside.keys_of(members)).__contains__, member) is (name == "add"):
+            return None  # It changes nothing.
     if kinds.is_outside(members) or name not in _CHANGING[set]:
         raise Unsupported
     known = key_of(containers.data(args))

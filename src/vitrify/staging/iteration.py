@@ -23,8 +23,10 @@ from vitrify.staging.forms import are_identical
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import Restart, Scope, current, eagerly, refuse, throw
 from vitrify.staging.values import (
+    DEAD,
     UNBOUND,
     Choice,
+    Conflict,
     MappingView,
     Span,
     Staged,
@@ -173,6 +175,13 @@ def iterate(value: Any) -> Any:
     value = narrow(value)
     if isinstance(value, StagingIterator):
         return value
+    if type(value) is Conflict:
+        refuse(value.reason, value.way_out)
+    if type(value) is MappingView and type(mapping := narrow(value.mapping)) is Choice:
+        views = [
+            each if each is DEAD else MappingView(each, value.part) for each in mapping.options
+        ]
+        value = Choice(mapping.tag, views)
     if type(value) is Choice:
         restart_knowing([value.tag.value])
         is_first = one_of(value, frozenset([min(possible_options(value))]))
@@ -182,7 +191,7 @@ def iterate(value: Any) -> Any:
     if type(value) is StagedList:
         return calls.apply(prelude.iterate_by_index, value)
     if type(value) is MappingView:
-        return Pull(_mapping_items(value.mapping, value.part))
+        return Pull(_mapping_items(narrow(value.mapping), value.part))
     if containers.is_mapping(value):
         return Pull(_mapping_items(value, "keys"))
     if kinds.is_instance(value) and not heap.is_tuple(value):

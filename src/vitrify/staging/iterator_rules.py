@@ -11,16 +11,22 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from vitrify.staging import attributes, calls, containers, heap, iteration, kinds, prelude
+from vitrify.staging import attributes, branches, calls, containers, heap, iteration, kinds, prelude
 from vitrify.staging.demands import concrete
 from vitrify.staging.iteration import Cursor, Pull, StagingIterator, as_cursor, iterate
 from vitrify.staging.library import Unsupported
 from vitrify.staging.rules import Rule, in_python
 from vitrify.staging.trace import check_or_refuse, current, eagerly, throw
-from vitrify.staging.values import UNBOUND, MappingView, StagedList, is_opaque
+from vitrify.staging.values import DEAD, UNBOUND, Choice, MappingView, StagedList, is_opaque
+
+
+def _is_collection(thing: Any) -> bool:
+    return thing is DEAD or containers.is_container(thing) or type(thing) is MappingView
 
 
 def _iter(iterable: Any, /) -> Any:
+    if type(iterable) is Choice and not all(map(_is_collection, iterable.options)):
+        return branches.for_each_option(iterable, lambda option: calls.apply(iter, option))
     if is_opaque(iterable):
         raise Unsupported
     if kinds.is_instance(iterable) and (method := attributes.special_method(iterable, "__iter__")):
@@ -74,13 +80,18 @@ def _as_zipped_cursor(iterable: Any) -> Cursor | None:
     return cursor
 
 
+def _stepped(iterable: Any) -> Any:
+    """An iterator that any region may advance, if it is that of an opaque object."""
+    return calls.call_on_host(iter, (iterable,), {}) if is_opaque(iterable) else iterate(iterable)
+
+
 def _zip(*iterables: Any, strict: Any = False) -> Any:
     if not iterables:
         return iterate(())
     found = [_as_zipped_cursor(iterable) for iterable in iterables]
     cursors = [cursor for cursor in found if cursor]
     if len(set(cursors)) < len(iterables):  # One is no cursor, or is given twice.
-        iterators = [c or iterate(given) for c, given in zip(found, iterables, strict=True)]
+        iterators = [c or _stepped(given) for c, given in zip(found, iterables, strict=True)]
         return _zip_in_steps(iterators, strict)
     counts, getters = zip(*(cursor.take_over("zip()") for cursor in cursors), strict=True)
     endings = [cursor.at_end for cursor in cursors if cursor.at_end]
@@ -171,7 +182,6 @@ def _sequence_items(sequence: Any, /) -> Any:
 
 def rules() -> dict[Any, Rule]:
     direct: dict[Any, Any] = {
-        iter: _iter,
         next: _next,
         enumerate: _enumerate,
         zip: _zip,
@@ -200,6 +210,7 @@ def rules() -> dict[Any, Rule]:
         itertools.combinations_with_replacement,
     )
     return {
+        iter: Rule(_iter, splits=0),
         itertools.islice: Rule(_islice),
         **{function: Rule(rule) for function, rule in direct.items()},
         **{function: in_python(rule) for function, rule in generators.items()},

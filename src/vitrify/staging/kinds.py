@@ -77,8 +77,9 @@ def is_unique(thing: Any) -> bool:
 
 
 def _is_library_function(thing: Any) -> bool:
-    is_function = hasattr(thing, "__name__") and not isinstance(thing, types.MethodType)
-    return is_function and current().library.owns(thing)
+    if isinstance(thing, types.MethodType) or heap.birth_of(thing):
+        return False  # The `__getattr__` of a half-made object must not run.
+    return hasattr(thing, "__name__") and current().library.owns(thing)
 
 
 def is_constant(thing: Any) -> bool:
@@ -181,4 +182,6 @@ def class_of(thing: Any) -> Any:
         return type(getattr({}, thing.part)())
     if isinstance(thing, StandIn):
         return thing.stands_for
-    return {StagedList: list, Span: range, Deque: deque}.get(type(thing), type(thing))
+    if type(thing) is StagedList:
+        return tuple if thing.is_tuple else list
+    return {Span: range, Deque: deque}.get(type(thing), type(thing))

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import ScalarType, Value
+from vitrify.ir import ScalarType, TensorType, Value
 from vitrify.staging import branches, heap, loops, rebinding
 from vitrify.staging.demands import restart_knowing
 from vitrify.staging.item_shapes import (
@@ -237,6 +237,18 @@ def without_gaps(value: Any) -> Any:
 
     loops.fold(0, length(value), require_item, None)
     return heap.born(StagedList([items], None, value.sites))
+
+
+def holds_tensors(value: Any) -> bool:
+    """Whether this is a staged list or tuple whose items are tensors."""
+    if type(value) is not StagedList or value.item_class is not None:
+        return False
+    return isinstance(shape_of(value).types[0], TensorType)
+
+
+def as_tuple(new_list: StagedList) -> StagedList:
+    """A tuple in place of a list of tensors that nothing else holds."""
+    return heap.born(StagedList(new_list.columns, None, new_list.sites, is_tuple=True))
 
 
 def _widen(staged: StagedList, wider: ItemShape | None) -> NoReturn:

@@ -17,7 +17,7 @@ from types import CellType
 from typing import Any, NoReturn
 
 from vitrify import ops
-from vitrify.ir import BOOL, INT, Type, Value
+from vitrify.ir import BOOL, INT, TensorType, Type, Value
 from vitrify.staging import forms, heap, limits, lists, regions, twins
 from vitrify.staging.choices import holds, map_options, narrow
 from vitrify.staging.demands import restart_knowing
@@ -157,6 +157,9 @@ class StagedLoop:
         self.trace.node_count = self.nodes_before
         if self.passes >= 3:
             lists.make_all_staged((thing, thing) for thing in new_objects)
+            if self._grows_tuple() and self.place.site not in self.trace.facts.growing_tuples:
+                self.trace.facts.growing_tuples.add(self.place.site)
+                raise Restart
         if self.passes >= limits.LOOP_PASSES:
             restart_knowing(scopes=[outcome.scope])
             refuse(
@@ -180,6 +183,11 @@ class StagedLoop:
             for pair in zip(heap.contents(thing).values, ending.values, strict=False)
         )
         return any(old is None and _is_state(new) for old, new in changes)
+
+    def _grows_tuple(self) -> bool:
+        """Whether each pass has left a tuple of tensors of another length in some variable."""
+        carried = (form for _, known in self.carried.values() for form in known)
+        return any(sum(map(_is_tuple_of_tensors, form)) >= self.passes for form in carried)
 
     def _is_plain_python(self) -> bool:
         """Whether a `while` ends at once, or walks Python objects under a test that is known."""
@@ -244,6 +252,13 @@ def _is_state(value: Any) -> bool:
     if type(value) is Choice:  # on the paths that go on, at least
         return any(map(_is_state, value.options))
     return is_tensor(value) or heap.is_tuple(value) or heap.birth_of(value) is not None
+
+
+def _is_tuple_of_tensors(alternative: forms.Alternative) -> bool:
+    if not isinstance(alternative, forms.Parts) or alternative.layout != (tuple,):
+        return False
+    items = (each for form in alternative.forms for each in form)
+    return all(isinstance(getattr(item, "type", None), TensorType) for item in items)
 
 
 def _is_placeholder(alternative: forms.Alternative) -> bool:

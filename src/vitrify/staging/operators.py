@@ -18,6 +18,7 @@ from vitrify.staging import (
     items,
     iteration,
     kinds,
+    lists,
     prelude,
     prelude_collections,
     stand_ins,
@@ -224,7 +225,10 @@ def _outranks_arrays(thing: Any) -> bool:
 
 def _on_containers(name: str, left: Any, right: Any) -> Any:
     classes = kinds.class_of(left), kinds.class_of(right)
-    if name in _IN_PLACE and containers.is_container(left) and not heap.is_tuple(left):
+    are_tuples = [
+        containers.is_container(x) and issubclass(kinds.class_of(x), tuple) for x in (left, right)
+    ]
+    if name in _IN_PLACE and containers.is_container(left) and not are_tuples[0]:
         if (classes[0], name) in ((list, "iadd"), (dict, "ior"), (set, "ior")):
             items.call_method(left, "extend" if name == "iadd" else "update", (right,), {})
             return left
@@ -232,6 +236,11 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     name = _IN_PLACE.get(name, name)
     both_lists = classes == (list, list)
     both_tuples = heap.is_tuple(left) and heap.is_tuple(right)
+    if name == "add" and all(are_tuples) and (not both_tuples or _grows_in_loop(left, right)):
+        joined = calls.apply(prelude_collections.list_concatenate, left, right)
+        if type(joined) is list and both_tuples:
+            lists.make_staged(joined, joined)
+        return containers.tuple_from(joined)
     if name == "add" and (both_lists or both_tuples):
         if _has_open_length(left) or _has_open_length(right):
             return calls.apply(prelude_collections.list_concatenate, left, right)
@@ -248,6 +257,12 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
         compare = getattr(operator, name)
         return calls.apply(prelude_collections.sequence_order, compare, left, right)
     raise Unsupported
+
+
+def _grows_in_loop(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
+    trace = current()
+    is_growing = any(scope.loop in trace.facts.growing_tuples for scope in trace.scopes)
+    return is_growing and all(map(is_tensor, (*left, *right)))
 
 
 def _has_open_length(sequence: Any) -> bool:

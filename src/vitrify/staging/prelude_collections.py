@@ -42,6 +42,10 @@ def list_slice(items: list[Any], start: Any, stop: Any, step: Any) -> list[Any]:
     return [items[index] for index in range(first, last, step)]
 
 
+def slice_bound(bound: int, count: int) -> int:
+    return max(0, min(count, bound + count if bound < 0 else bound))
+
+
 def list_reverse(items: list[Any]) -> None:
     for index in range(len(items) // 2):
         items[index], items[-1 - index] = items[-1 - index], items[index]
@@ -54,7 +58,7 @@ def list_clear(items: list[Any]) -> None:
 
 def list_insert(items: list[Any], index: int, item: Any) -> None:
     count = len(items)
-    position = max(0, min(count, index + count if index < 0 else index))
+    position = slice_bound(index, count)
     items.append(item)
     for later in range(count, position, -1):
         items[later] = items[later - 1]
@@ -112,6 +116,22 @@ def each(function: Any, items: list[Any]) -> list[Any]:
 
 def picked(items: list[Any], indices: Any) -> list[Any]:
     return [items[index] for index in indices]
+
+
+def runs_of_length(take: Any, total: int, length: int, count: int) -> list[Any]:
+    return [take(i * length, min(length, total - i * length)) for i in range(count)]
+
+
+def runs_of_lengths(take: Any, total: int, lengths: list[int]) -> list[Any]:
+    runs, start = [], 0
+    for length in lengths:
+        if length < 0 or start + length > total:
+            break
+        runs.append(take(start, length))
+        start += length
+    if len(runs) != len(lengths) or start != total:
+        raise RuntimeError("the lengths of the pieces must add up to the size that is split")
+    return runs
 
 
 def look_up(entries: tuple[tuple[Any, Any], ...], wanted: Any) -> Any:

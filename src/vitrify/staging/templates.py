@@ -191,7 +191,7 @@ class TemplateBuilder:
                 listed = _listed_row if value.is_row else _listed_rows
                 return _make(listed, columns[0], Fixed(value.number.python))
             if value.item_class is None:
-                return columns[0]
+                return _make(tuple, columns[0]) if value.is_tuple else columns[0]
             return _make(_zip_columns, Fixed(value.item_class), *columns)
         if record := heap.as_record(value):
             return _make(record.rebuild, *map(Fixed, record.layout), *self.each(record.parts))
@@ -262,7 +262,7 @@ def data_parts(call: Make) -> tuple[Template, ...] | None:
     function = getattr(call.function, "value", None)
     if function in (_listed_row, _listed_rows):
         return call.args[:1]
-    if isinstance(function, type) and class_for(function):
+    if function is tuple or (isinstance(function, type) and class_for(function)):
         return call.args
     if function is _filled:
         has_entries = heap.has_entries(getattr(call.args[0], "value", object))

@@ -65,6 +65,7 @@ class Facts:
     unrolled: set[Site] = field(default_factory=set)
     peeled: set[Site] = field(default_factory=set)  # loops whose first iteration stands alone
     peeled_if_run: set[Site] = field(default_factory=set)  # the same, whatever their bounds
+    growing_tuples: set[Site] = field(default_factory=set)  # loops that add to a tuple each time
     never_unrolled: set[Site] = field(default_factory=set)
     specialised: set[Hashable] = field(default_factory=set)  # an input's label, or (label, axis)
     staged_lists: dict[Site, ItemShape] = field(default_factory=dict)

@@ -50,13 +50,15 @@ class StagedList:
     """A list whose length is decided at run time.
 
     It is one list of the IR for each field of its items; `item_shapes` says how. With a `number`
-    it is a list of rows of those, or, if its column is an array, one such row.
+    it is a list of rows of those, or, if its column is an array, one such row. With `is_tuple`
+    it is a tuple of tensors, whose column nothing changes.
     """
 
     columns: list[Staged]
     item_class: Any = None
     sites: frozenset[Any] = frozenset()  # where it may have been made; for a row, its table
     number: ScalarType | None = None
+    is_tuple: bool = False
 
     @property
     def is_row(self) -> bool:

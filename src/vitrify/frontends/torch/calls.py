@@ -14,18 +14,36 @@ from typing import Any
 import torch
 
 from vitrify import ops
-from vitrify.frontends.torch import modes, tuples
+from vitrify.frontends.torch import modes, recognition, tuples
 from vitrify.ir import BOOL, INT, ShapedType, TensorType, Undefined, Value
 from vitrify.ops.aten import inference
 from vitrify.ops.tensors import Form, Outcome, Result, Sketch, Slot, TensorCall, substitute
-from vitrify.staging import Staged, StagedList, Unsupported, branch, emit, emit_all, heap, host
+from vitrify.staging import (
+    Staged,
+    StagedList,
+    Unsupported,
+    branch,
+    containers,
+    emit,
+    emit_all,
+    heap,
+    host,
+)
 from vitrify.staging.demands import restart_knowing
 from vitrify.staging.library import Forecast
 from vitrify.staging.trace import current, refuse
-from vitrify.staging.values import is_scalar, unwrap
+from vitrify.staging.values import is_scalar, is_tensor, unwrap
 
 _REMEMBERED_OUTCOMES = 4096
 _SAME_FOR_EQUALS = [getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub")]
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8)
+_RESIZING = [
+    getattr(torch.Tensor, name) for name in ("resize_", "resize_as_", "set_", "as_strided_")
+]
+_RESIZED = (
+    "This changes the shape of a tensor in place.",
+    "Use the form that returns a new tensor, and give `out=` a tensor of the right shape.",
+)
 _NEUTRAL = {operator.add: 0, operator.mul: 1}
 
 
@@ -64,13 +82,14 @@ class Call:
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.operands: list[Staged] = []
+        self.is_subscript = function in (operator.getitem, operator.setitem)
         self.form = Form(function, self._slotted(args), self._slotted(kwargs))
         self.keys: dict[Hashable, int] = {}
         self.sketches = tuple(map(self._sketch, self.operands))
 
     def _slotted(self, value: Any) -> Any:
         if type(value) is StagedList:
-            if value.item_class or value.number:
+            if value.item_class or value.number or (value.is_tuple and self.is_subscript):
                 raise Unsupported
             value = value.columns[0]
         if isinstance(value, Staged):
@@ -159,22 +178,54 @@ def stage_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return branch(flag, *(functools.partial(_with, call, flag, v) for v in (True, False)))
     try:
         outcome = call.infer()
-    except inference.Doomed:
-        host.call(function, args, kwargs, Forecast(always_raises=True))
     except inference.ChangesShape:
-        refuse(
-            "This changes the shape of a tensor in place.",
-            "Use the form that returns a new tensor, and give `out=` a tensor of the right shape.",
-        )
-    except inference.Untyped as error:
+        refuse(*_RESIZED)
+    except (inference.Doomed, inference.Untyped) as error:
+        if (retried := _with_sizes_read(function, args, kwargs)) is not None:
+            return stage_call(function, *retried)
+        if isinstance(error, inference.Doomed):
+            host.call(function, args, kwargs, Forecast(always_raises=True))
+        if function in _RESIZING:
+            refuse(*_RESIZED)
         if error.needs_sizes:
             restart_knowing([x.value for x in call.operands if x.type == INT])
             restart_knowing([x.value for x in call.operands if isinstance(x.type, ShapedType)])
         raise Unsupported from None
+    if function in _RESIZING and None in args[0].type.shape:
+        refuse(*_RESIZED)
     if (target := _updated_operand(call, outcome)) is None:
         return call.emit(outcome)
     call.emit(Outcome(outcome.name, (), None, outcome.writes, outcome.is_random))
     return target
+
+
+def is_integer(value: Any) -> bool:
+    """Whether this is a tensor that PyTorch takes for the int it holds, where it expects an int."""
+    return is_tensor(value) and not value.type.shape and value.type.dtype in _INTEGERS
+
+
+def _with_sizes_read(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The arguments with ints for such tensors, if the function then takes them. Otherwise None."""
+    own = args[:1] if recognition.is_tensor_method(function) else ()
+    others = args[len(own) :], kwargs
+    if not recognition.is_operator(function) or not any(map(is_integer, containers.leaves(others))):
+        return None
+
+    def read(value: Any) -> Any:
+        if is_integer(value):
+            return ask("aten.item", INT, torch.Tensor.item, value)
+        if type(value) is dict:
+            return {key: read(item) for key, item in value.items()}
+        if not containers.is_sequence(value):
+            return value
+        return (list if type(value) is list else tuple)(map(read, value))
+
+    rest, options = read(others)
+    try:
+        Call(function, (*own, *rest), options).infer()
+    except (inference.Doomed, inference.Untyped):
+        raise Unsupported from None
+    return (*own, *rest), options
 
 
 def _with(call: Call, flag: Staged, value: bool) -> Any:

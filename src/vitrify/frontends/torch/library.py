@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,17 @@ import numpy as np
 import torch
 
 from vitrify.frontends.numpy.library import NumpyLibrary
-from vitrify.frontends.torch import calls, gradients, modes, modules, recognition, tensors, tuples
+from vitrify.frontends.torch import (
+    calls,
+    creation,
+    gradients,
+    modes,
+    modules,
+    pieces,
+    recognition,
+    tensors,
+    tuples,
+)
 from vitrify.ir import TensorType
 from vitrify.staging import StagedList, Unsupported, containers, kinds
 from vitrify.staging import calls as staged_calls
@@ -23,6 +34,7 @@ from vitrify.staging.values import is_tensor
 _EARLY_RULES: dict[int, Callable[..., Any]] = {
     id(function): rule
     for function, rule in {
+        **creation.CONSTRUCTORS,
         **gradients.RULES,
         **modes.RULES,
         **modules.RULES,
@@ -31,7 +43,13 @@ _EARLY_RULES: dict[int, Callable[..., Any]] = {
         tuples.Size.numel: tuples.element_count,
     }.items()
 }
-_TENSOR_RULES = {id(function): rule for function, rule in tensors.RULES.items()}
+_TENSOR_RULES = {
+    id(function): rule for function, rule in (tensors.RULES | creation.RULES | pieces.RULES).items()
+}
+_NOT_OF_FLOATS = (
+    *(math.comb, math.factorial, math.gcd, math.isqrt, math.lcm, math.perm, math.ldexp),
+    *(math.trunc, math.dist, math.fsum, math.prod, getattr(math, "sumprod", None)),
+)
 _MAKE_CONSTANTS = (torch.device, torch.finfo, torch.iinfo, torch.promote_types, torch.can_cast)
 
 
@@ -83,6 +101,8 @@ class TorchLibrary(NumpyLibrary):
             try:
                 inspect.signature(rule).bind(*args, **kwargs)
             except TypeError:
+                if function in creation.RULES or function in pieces.RULES:  # all by keyword
+                    return calls.stage_call(function, args, kwargs)
                 raise Unsupported from None
             return rule(*args, **kwargs)
         if all(map(kinds.is_constant, leaves)):
@@ -91,16 +111,15 @@ class TorchLibrary(NumpyLibrary):
                 return eagerly(function, *args, **kwargs)
             if recognition.is_question(function) and not kwargs:
                 return modes.answer(function, args)
-        if function is torch.Size and len(args) == 1 and containers.is_sequence(args[0]):
-            return tuples.Size(map(containers.as_index, args[0]))
+        if function is torch.Size and len(args) <= 1 and all(map(containers.is_sequence, args)):
+            return tuples.Size(map(containers.as_index, args[0] if args else ()))
         if recognition.is_operator(function) or _is_operator_syntax(function):
             return calls.stage_call(function, args, kwargs)
-        if (
-            getattr(function, "__module__", None) == "math"
-            and len(args) == 1
-            and is_tensor(args[0])
-        ):
-            return staged_calls.call_library(function, (tensors.item(args[0]),), kwargs)
+        if getattr(function, "__module__", None) == "math" and any(map(is_tensor, args)):
+            if function in _NOT_OF_FLOATS:
+                raise Unsupported
+            floats = (staged_calls.apply(float, x) if is_tensor(x) else x for x in args)
+            return staged_calls.call_library(function, tuple(floats), kwargs)
         raise Unsupported
 
     def forecast(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -9,23 +10,27 @@ from typing import Any
 
 import torch
 from torch.distributions.utils import lazy_property
+from torch.nn.modules.lazy import LazyModuleMixin
 
+from vitrify.frontends.torch.tensors import source_of
 from vitrify.ops.aten import internals
 from vitrify.staging import (
     Unsupported,
     attributes,
+    branch,
     calls,
+    concrete,
     containers,
     functions,
     kinds,
     outside,
     prelude,
+    prelude_collections,
 )
 from vitrify.staging.containers import key_of
 from vitrify.staging.iteration import Generator, materialise
-from vitrify.staging.values import is_tensor
-from vitrify.frontends.torch.tensors import source_of
 from vitrify.staging.trace import current
+from vitrify.staging.values import is_numeric, is_tensor
 
 _TABLE_ENTRY = re.compile(rf"\.(?:{'|'.join(internals.MODULE_TABLES)})\['([^']*)'\]$")
 _MACHINERY = tuple(
@@ -35,6 +40,7 @@ _MACHINERY = tuple(
         *("utils.checkpoint", "utils.data", "utils.hooks", "_dynamo", "_functorch", "_higher"),
     )
 )
+_SEQUENCES = (torch.nn.ModuleList, torch.nn.Sequential, torch.nn.ParameterList)
 _ENTRANCES = (torch.Tensor.backward, torch.Tensor.register_hook, torch.autograd.backward)
 
 
@@ -47,9 +53,17 @@ def has_called_one() -> bool:
     return _call_module in current().notes
 
 
+def _is_lazy(module: Any) -> bool:
+    if not isinstance(module, LazyModuleMixin):
+        return False
+    return calls.apply(hasattr, module, internals.LAZY_HOOK) is not False
+
+
 def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     trace = current()
     path = outside.source_of(module).label if kinds.is_outside(module) else type(module).__name__
+    if _is_lazy(module):  # It is about to give its parameters their shapes.
+        return calls.call_unknown(module, args, kwargs)
     trace.notes[_call_module] = True
     outer, trace.module = trace.module, "" if path == "self" else path.removeprefix("self.")
     try:
@@ -123,6 +137,47 @@ def _named_members(
     return _listed(members, (lambda member: member.value) if is_unique else None)
 
 
+def _subscript(method: Any) -> Callable[..., Any]:
+    """A list of modules names its items by strings. So an index from data becomes a branch."""
+
+    def subscript(sequence: Any, key: Any, /) -> Any:
+        is_slice = type(key) is slice
+        parts = [key.start, key.stop, key.step] if is_slice else [key]
+        position = next((i for i, part in enumerate(parts[:2]) if is_numeric(part)), None)
+        if position is None:
+            raise Unsupported
+        count, index = calls.apply(len, sequence), calls.apply(operator.index, parts[position])
+
+        def at(known: int) -> Any:
+            given = [*parts[:position], known, *parts[position + 1 :]]
+            return calls.apply(method, sequence, slice(*given) if is_slice else known)
+
+        try:
+            known = concrete(index)
+        except Unsupported:
+            if type(count) is not int or not count or (is_slice and key.step is not None):
+                raise
+        else:
+            return at(known)
+        if is_slice:
+            bound = calls.apply(prelude_collections.slice_bound, index, count)
+            return _for_each_value(bound, range(count + 1), at)
+        return _for_each_value(calls.apply(prelude.range_position, index, count), range(count), at)
+
+    return subscript
+
+
+def _for_each_value(index: Any, values: range, action: Callable[[int], Any]) -> Any:
+    if len(values) == 1:
+        return action(values[0])
+    middle = len(values) // 2
+    return branch(
+        calls.apply(operator.lt, index, values[middle]),
+        lambda: _for_each_value(index, values[:middle], action),
+        lambda: _for_each_value(index, values[middle:], action),
+    )
+
+
 def stays_python(function: Any) -> bool:
     """Whether this is machinery of PyTorch's that there is nothing to gain from staging."""
     if type(function) is not types.FunctionType:
@@ -143,6 +198,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     internals.named_members: _named_members,
     torch.nn.Module.named_children: _named_children,
     torch.nn.Module.named_modules: _named_modules,
+    **{cls.__getitem__: _subscript(cls.__getitem__) for cls in _SEQUENCES},
     lazy_property.__get__: _lazy_property,
     internals.log_use: lambda event, /: None,  # It does nothing in public builds.
 }

@@ -12,7 +12,7 @@ import torch
 
 from vitrify import ir
 from vitrify.frontends.torch import recognition, tuples
-from vitrify.frontends.torch.calls import Call, ask, size_of, sources_of, stage_call
+from vitrify.frontends.torch.calls import Call, ask, is_integer, size_of, sources_of, stage_call
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
@@ -20,7 +20,7 @@ from vitrify.staging import Staged, Unsupported, branch, calls, concrete, contai
 from vitrify.staging.guards import Source
 from vitrify.staging.library import Forecast
 from vitrify.staging.rebinding import is_only_stand_in
-from vitrify.staging.trace import current, refuse, throw
+from vitrify.staging.trace import check_or_refuse, current, refuse, throw
 from vitrify.staging.values import UNBOUND, is_tensor
 
 Tensor: Any = torch.Tensor
@@ -52,7 +52,7 @@ def source_of(tensor: ir.Value) -> Source | None:
     return next((each.source for each in inputs if each.value is tensor), None)
 
 
-def _axis(tensor: Staged, dim: Any) -> int:
+def axis_of(tensor: Staged, dim: Any) -> int:
     rank, dim = len(type_of(tensor).shape), concrete(dim)
     if type(dim) is not int or not -rank <= dim < rank:
         raise Unsupported
@@ -61,7 +61,7 @@ def _axis(tensor: Staged, dim: Any) -> int:
 
 def size(tensor: Staged, /, dim: Any = None) -> Any:
     if dim is not None:
-        return size_of(tensor, _axis(tensor, dim))
+        return size_of(tensor, axis_of(tensor, dim))
     return tuples.Size(size_of(tensor, axis) for axis in range(len(type_of(tensor).shape)))
 
 
@@ -102,8 +102,10 @@ def _set_attribute(tensor: Staged, name: str, value: Any, /) -> None:
     if name == "requires_grad":
         _set_requires_grad(tensor, value)
         return
-    if name == "data" and not (is_tensor(value) and value.type == tensor.type):
-        refuse(
+    if name == "data":
+        is_alike = is_tensor(value) and ir.join(value.type, tensor.type) is not None
+        check_or_refuse(
+            is_alike and calls.apply(operator.eq, size(value), size(tensor)),
             "This gives a tensor data of another shape, dtype or device.",
             "Do that before the call, or copy into it with copy_().",
         )
@@ -156,10 +158,7 @@ def _with_plain_indices(key: Any) -> Any:
         return tuple(map(_with_plain_indices, key))
     if type(key) is slice:
         return slice(*_with_plain_indices((key.start, key.stop, key.step)))
-    is_index = (
-        is_tensor(key) and not key.type.shape and key.type.dtype in (torch.int64, torch.int32)
-    )
-    return item(key) if is_index else key
+    return item(key) if is_integer(key) else key
 
 
 def _subscript(function: Any) -> Callable[..., Any]:
@@ -174,7 +173,7 @@ def _squeeze(tensor: Staged, /, *dims: Any, dim: Any = None) -> Any:
     """The rank of the result depends on whether each open size is 1."""
     shape, given = type_of(tensor).shape, dims if dim is None else (dim,)
     named = given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given
-    axes = [_axis(tensor, d) for d in named] if given and shape else list(range(len(shape)))
+    axes = [axis_of(tensor, d) for d in named] if given and shape else list(range(len(shape)))
     if all(shape[axis] is not None for axis in axes) or len(set(axes)) < len(axes):
         return stage_call(Tensor.squeeze, (tensor, *given), {})
 
@@ -308,6 +307,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     **{function: _fixed(function) for function in _FIXED_CALLS},
     **dict.fromkeys([Tensor.numel, Tensor.nelement, torch.numel], _element_count),
     **dict.fromkeys([bool, operator.truth, Tensor.__bool__], _conversion(bool, BOOL)),
+    **dict.fromkeys([Tensor.is_nonzero, torch.is_nonzero], _conversion(bool, BOOL)),
     **dict.fromkeys([operator.index, Tensor.__index__], _conversion(operator.index, INT)),
     **dict.fromkeys([int, Tensor.__int__], _conversion(int, INT)),
     **dict.fromkeys([float, Tensor.__float__], _conversion(float, FLOAT)),

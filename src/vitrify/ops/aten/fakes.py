@@ -27,6 +27,20 @@ class Example:
 
     size: int
     fraction: float
+    step: int = 0  # between sizes that need not be equal
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """A trial is invisible: to the user's dispatch modes, in warnings, and in the log."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with internals._disable_current_modes(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(disabled)
 
 
 class Fakes:
@@ -38,19 +52,12 @@ class Fakes:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        """A trial is invisible: to the user's dispatch modes, in warnings, and in the log."""
-        disabled = logging.root.manager.disable
-        logging.disable(logging.CRITICAL)
-        try:
-            with internals._disable_current_modes(), warnings.catch_warnings(), self.mode:
-                warnings.simplefilter("ignore")
-                yield
-        finally:
-            logging.disable(disabled)
+        with unobserved(), self.mode:
+            yield
 
     def size(self, symbol: int | None) -> Any:
         if self.example:
-            return self.example.size
+            return self.example.size + self.example.step * (symbol or 0)
         if symbol in self.sizes:
             return self.sizes[symbol]
         size = self._unknown(self.shapes.create_unbacked_symint)

@@ -1,6 +1,6 @@
 """What a call gives and touches, found by making it on fake tensors.
 
-Open sizes are symbols where the operator can take them. Otherwise it is tried on two sets of
+Open sizes are symbols where the operator can take them. Otherwise it is tried on a few sets of
 example numbers, and the result is marked as unproven, so that each run checks it.
 """
 
@@ -18,16 +18,18 @@ import torch
 from vitrify import ir
 from vitrify.ir import BOOL, FLOAT, INT, ListType, ScalarType, TensorType
 from vitrify.ops.aten import internals
-from vitrify.ops.aten.fakes import Example, Fakes
+from vitrify.ops.aten.fakes import Example, Fakes, unobserved
 from vitrify.ops.aten.indexing import traceable
 from vitrify.ops.tensors import Form, Outcome, Result, Sketch
 
 # Sizes that divide by most numbers of heads and groups, and survive a few rounds of pooling.
 EXAMPLES = (Example(96, 0.25), Example(192, 0.75))
+_UNUSUAL_EXAMPLES = (Example(1, 0.5), Example(96, 0.5, step=96))
 
 _SYMBOLIC = {torch.SymInt: INT, torch.SymFloat: FLOAT, torch.SymBool: BOOL}
 _BOOKKEEPING = ("detach", "lift_fresh", "_local_scalar_dense", "scalar_tensor", "device")
-_ORDINARY_ERRORS = (RuntimeError, IndexError, TypeError, ValueError)
+_READING_DATA = (torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output)
+_ORDINARY_ERRORS = (RuntimeError, IndexError, TypeError, ValueError, AssertionError)
 
 
 class Untyped(Exception):
@@ -50,12 +52,27 @@ def infer(form: Form, sketches: Sequence[Sketch]) -> Outcome:
         raise
     except Exception as error:
         if not any(map(_is_open, sketches)):
-            raise (Doomed if type(error) in _ORDINARY_ERRORS else Untyped)() from None
+            is_doomed = type(error) in _ORDINARY_ERRORS and not _works_for_real(form, sketches)
+            raise (Doomed if is_doomed else Untyped)() from None
     try:
         trials = [_trial(form, sketches, Fakes(e, 2 + n)) for n, e in enumerate(EXAMPLES)]
+        for example in _UNUSUAL_EXAMPLES:
+            with contextlib.suppress(*_ORDINARY_ERRORS):
+                trials.append(_trial(form, sketches, Fakes(example)))
         return replace(_agreed(trials), is_proven=False)
+    except ChangesShape:
+        raise
     except Exception:
         raise Untyped(needs_sizes=True) from None
+
+
+def _works_for_real(form: Form, sketches: Sequence[Sketch]) -> bool:
+    """Some operators fail only because their operands are fake."""
+    kinds = [sketch.type for sketch in sketches if isinstance(sketch.type, TensorType)]
+    with unobserved(), torch.random.fork_rng(devices=[]), contextlib.suppress(Exception):
+        form.apply([torch.ones(k.shape, dtype=k.dtype, device=k.device) for k in kinds])
+        return True
+    return False
 
 
 def evaluate(form: Form, sketches: Sequence[Sketch]) -> Any:
@@ -70,7 +87,10 @@ def _is_open(sketch: Sketch) -> bool:
 
 
 def _agreed(outcomes: list[Outcome]) -> Outcome:
-    first, last = outcomes[0], outcomes[-1]
+    return functools.reduce(_joined, outcomes)
+
+
+def _joined(first: Outcome, last: Outcome) -> Outcome:
     if len(first.results) != len(last.results):
         raise Untyped(needs_sizes=True)
     results = []
@@ -135,7 +155,7 @@ def _trial(form: Form, sketches: Sequence[Sketch], fakes: Fakes) -> Outcome:
             with recorder:
                 returned = traceable(_with_equal_types(form)).apply(operands)
         except internals.DataDependentOutputException as error:
-            returned = _stand_in_for_answer(error.func)
+            returned = _stand_in_for_answer(form, error.func)
         if any(_layout(tensor) != layout for tensor, layout in before):
             raise ChangesShape
         storages = [set(map(internals.storage_of, _tensors_in(x))) for x in operands]
@@ -149,7 +169,8 @@ def _trial(form: Form, sketches: Sequence[Sketch], fakes: Fakes) -> Outcome:
         container,
         tuple(index for index, own in enumerate(storages) if own & recorder.written),
         is_random=torch.Tag.nondeterministic_seeded in tags,
-        is_sized_by_data=any(map(fakes.is_sized_by_data, values)),
+        is_sized_by_data=not tags.isdisjoint(_READING_DATA)
+        and any(map(fakes.is_sized_by_data, values)),
     )
 
 
@@ -163,9 +184,11 @@ def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.dtype, *sizes
 
 
-def _stand_in_for_answer(op: Any) -> bool:
+def _stand_in_for_answer(form: Form, op: Any) -> bool:
     """For a question such as `torch.equal`, which no fake tensor can answer."""
     if [str(result.type) for result in internals.schema_of(op).returns] != ["bool"]:
+        raise Untyped
+    if _name(form, []) != str(op.overloadpacket):  # Another operator asked it on the way.
         raise Untyped
     return True
 

@@ -20,6 +20,9 @@ FUNCTION_TESTS = (
     C._has_torch_function_unary,
     C._has_torch_function_variadic,
 )
+split: Any = C._VariableFunctions.split
+pack_padded: Any = torch._pack_padded_sequence
+nest_by_mask: Any = torch._nested_tensor_from_mask
 log_use = C._log_api_usage_once
 set_grad_enabled = C._set_grad_enabled
 is_any_autocast_enabled = C._is_any_autocast_enabled
@@ -37,6 +40,7 @@ attend_natively: Any = torch._native_multi_head_attention
 fused_attention: Any = torch.ops.aten._native_multi_head_attention.default
 fused_encoder_layer: Any = torch.ops.aten._transformer_encoder_layer_fwd.default
 symbolic_tensor: Any = torch._refs.tensor
+LAZY_HOOK = "_initialize_hook"
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 
 _LAZY = {

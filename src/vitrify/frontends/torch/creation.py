@@ -1,0 +1,81 @@
+"""Tensors made from Python data that holds tensors, or by the constructors named after dtypes.
+
+torch.tensor([a.sum(), 1])    ->    torch.tensor([a.sum().item(), 1], dtype=a.dtype)
+torch.LongTensor([1, n])      ->    torch.tensor([1, n], dtype=torch.int64, device="cpu")
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from vitrify.frontends.torch import modes, tensors, tuples
+from vitrify.frontends.torch.calls import stage_call
+from vitrify.ir import TensorType
+from vitrify.staging import StagedList, Unsupported, calls, containers, kinds, lists
+from vitrify.staging import prelude_collections as prelude
+from vitrify.staging.item_shapes import shape_of
+from vitrify.staging.values import is_tensor
+
+_NAMED_AFTER_DTYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")
+
+
+def _dtypes(data: Any) -> Iterator[torch.dtype]:
+    for leaf in containers.leaves(data):
+        kind = shape_of(leaf).types[0] if lists.holds_tensors(leaf) else getattr(leaf, "type", None)
+        if (
+            isinstance(kind, TensorType)
+            and kind.device.type == "cpu"
+            and not any(size != 1 for size in kind.shape)
+        ):
+            yield kind.dtype
+        elif (cls := kinds.class_of(leaf)) in (bool, int, float):
+            yield torch.tensor(cls(), device="meta").dtype
+        else:
+            raise Unsupported
+
+
+def _numbers(data: Any) -> Any:
+    if type(data) is StagedList:
+        return calls.apply(prelude.each, torch.Tensor.item, data)
+    if containers.is_sequence(data):
+        return list(map(_numbers, data))
+    return tensors.item(data) if is_tensor(data) else data
+
+
+def _from_data(function: Any) -> Callable[..., Any]:
+    def make(data: Any, /, *args: Any, **options: Any) -> Any:
+        leaves = containers.leaves(data)
+        if is_tensor(data) or not any(is_tensor(x) or lists.holds_tensors(x) for x in leaves):
+            return stage_call(function, (data, *args), options)
+        modes.guard_settings()
+        dtype = functools.reduce(torch.promote_types, _dtypes(data))
+        if not args and options.get("dtype") is None:
+            options["dtype"] = dtype
+        return calls.call_library(function, (_numbers(data), *args), options)
+
+    return make
+
+
+def _by_class(cls: Any) -> Callable[..., Any]:
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        is_data = len(args) == 1 and kinds.class_of(args[0]) in (list, tuple)
+        is_shape = all(kinds.class_of(arg) is int for arg in args)
+        if kwargs or not (is_data or is_shape or type(args[0]) is tuples.Size):
+            raise Unsupported
+        modes.guard_settings()
+        dtype = torch.get_default_dtype() if cls is torch.Tensor else cls.dtype
+        function = torch.tensor if is_data else torch.empty
+        return calls.call_library(function, args or (0,), {"dtype": dtype, "device": "cpu"})
+
+    return construct
+
+
+RULES: dict[Any, Callable[..., Any]] = {f: _from_data(f) for f in (torch.tensor, torch.as_tensor)}
+CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
+    cls: _by_class(cls)
+    for cls in (getattr(torch, f"{name}Tensor") for name in ("", *_NAMED_AFTER_DTYPES))
+}
