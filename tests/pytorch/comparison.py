@@ -65,7 +65,7 @@ def check(function, calls, backend=None, host=False):
     static = vitrify.to_static(function, backend=backend)
     for arguments in calls:
         assert_same(observe(static, arguments), observe(function, arguments))
-    assert host or not host_calls(static.program(*calls[0]))
+    assert host or host_calls(static.program(*calls[0])) == []
     return static
 
 

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from pytorch import onnx_runs
 from pytorch.comparison import SAMPLES, assert_same, case, check, noise, observe
 from support import host_calls
 from torch import nn
@@ -70,7 +71,47 @@ def test_tuples_and_lists_that_are_added_to(x):
         x = x / 2
         states += (x,)
         kept = kept + [x]  # noqa: RUF005
-    return states, torch.stack(states) if states else x, torch.stack(kept) if kept else x
+    return states, kept, len(states)
+
+
+def starred(x):
+    tokens = [1]
+    while len(tokens) < x.abs().sum() / 5:
+        token = int(x.argmax())
+        tokens = [*tokens, token]
+    return tokens, (*x.unbind(), x.sum(0)), [x.sum(0), *x]
+
+
+def unzipped(x):
+    rows, sums = zip(*[(row, row.sum()) for row in x])  # noqa: B905
+    return rows, torch.stack(sums)
+
+
+def sums_of_chunks(x):
+    return [chunk.sum() for chunk in x.chunk(2)], F.one_hot(x.argmax(1))
+
+
+@pytest.mark.parametrize("function", [starred, unzipped, sums_of_chunks])
+def test_unpacking_needs_no_sizes(function):
+    check_open(function, SIZES[:3])
+
+
+def test_layers_taken_in_turn():
+    def in_turn(self, x):
+        return torch.stack([self.layers[i % 4](row) for i, row in enumerate(x)])
+
+    check_open(Layers(in_turn))
+
+
+def test_a_tuple_that_is_added_to_can_be_exported():
+    def halved(x):
+        states = (x,)
+        while x.norm() > 2:
+            x = x / 2
+            states += (x,)
+        return torch.stack(states)
+
+    onnx_runs.check(halved, SAMPLES[:2])
 
 
 @case()

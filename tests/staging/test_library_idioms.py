@@ -196,3 +196,19 @@ def test_the_environment_is_guarded(monkeypatch):
     for name, value in (("FLIP", "0"), ("FLIP", "1"), ("FLIP", "0"), ("FLOP", "y")):
         monkeypatch.setenv(name, value)
         np.testing.assert_array_equal(static(POSITIVE), flagged(POSITIVE))
+
+
+@case(*SIGNS, host=True)
+def test_an_exception_holds_the_very_dict_that_it_was_given(x):
+    details = {}
+    error = ValueError(details)
+    if x.sum() > 0:
+        details["sign"] = 1
+    return len(error.args[0])
+
+
+@case(*SIGNS, host=True)
+def test_displays_and_zips_of_lengths_that_data_decides(x):
+    kept = [value for value in x if value > 0]
+    pairs = zip(set(kept), frozenset(kept), strict=True)
+    return [x[0], *kept], (*x[x > 0], 1), sorted(a + b for a, b in pairs)

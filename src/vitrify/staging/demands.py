@@ -123,12 +123,19 @@ def _may_decide_shape(value: Value) -> bool:
     )
 
 
-def restart_knowing(values: Sequence[Value] = (), scopes: Sequence[Scope] = ()) -> None:
-    """Restart so that these values are known and these scopes are plain Python, if that can be."""
+def restart_knowing(
+    values: Sequence[Value] = (), scopes: Sequence[Scope] = (), is_optional: bool = False
+) -> None:
+    """Restart so that these values are known and these scopes are plain Python, if that can be.
+
+    A caller that can do without does not ask for sizes that an `InputSpec` leaves open.
+    """
     search = _Search()
     try:
         search.run(values, scopes)
     except _DecidedByData:
+        return
+    if is_optional and not search.inputs.isdisjoint(current().left_open):
         return
     facts = current().facts
     if search.inputs <= facts.specialised and search.loops <= facts.unrolled and not search.lists:

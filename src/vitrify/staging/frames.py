@@ -141,6 +141,10 @@ class Frame:
         return unpacking.call(function, args, kwargs)
 
     @hook
+    def call_spreading(self, function: Any, iterable: Any) -> Any:
+        return unpacking.call_spreading(function, iterable)
+
+    @hook
     def operate(self, syntax: str, *operands: Any) -> Any:
         return operators.operate(syntax, *operands)
 
@@ -174,7 +178,16 @@ class Frame:
 
     @hook
     def new_list(self, *members: Any) -> Any:
-        return containers.adopt(list(members))
+        joined = unpacking.joined(members)
+        return containers.adopt(list(members)) if joined is None else joined
+
+    @hook
+    def new_tuple(self, *members: Any) -> Any:
+        return unpacking.new_tuple(members)
+
+    @hook
+    def members(self, iterable: Any) -> list[Any]:
+        return unpacking.members(iterable)
 
     @hook
     def new_set(self, *members: Any) -> Any:

@@ -114,7 +114,7 @@ def _select(sequence: Any, index: Staged) -> Any:
     lists.make_staged(sequence, sequence)
     if not heap.birth_of(sequence) and (staged := containers.as_staged_list(sequence)):
         return lists.get(staged, index)
-    restart_knowing([index.value])
+    restart_knowing([index.value], is_optional=len(sequence) <= _MOST_OPTIONS)
     items = containers.items_of(sequence)
     if not 0 < len(items) <= _MOST_OPTIONS:
         raise Unsupported

@@ -183,7 +183,7 @@ def iterate(value: Any) -> Any:
         ]
         value = Choice(mapping.tag, views)
     if type(value) is Choice:
-        restart_knowing([value.tag.value])
+        restart_knowing([value.tag.value], is_optional=True)
         is_first = one_of(value, frozenset([min(possible_options(value))]))
         return calls.apply(prelude.iterate_either, is_first, value)
     if cursor := as_cursor(value):

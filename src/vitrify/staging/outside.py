@@ -266,6 +266,8 @@ def _is_open_text(source: Source) -> bool:
 def _admit_abstract(source: Source, spec: Abstract) -> Staged:
     trace = current()
     for axis, size in enumerate(spec.shape):
+        if not isinstance(size, int):
+            trace.left_open.add((source.label, axis))
         if not isinstance(size, int) and (source.label, axis) in trace.facts.specialised:
             refuse(
                 f"The function needs size {axis} of `{source.label}`, which is left open.",

@@ -137,6 +137,7 @@ class Trace:
     list_sites: dict[Value, frozenset[Site]] = field(default_factory=dict)
     escaped_lists: dict[Site, set[Value]] = field(default_factory=dict)
     labels: dict[Value, str] = field(default_factory=dict)  # of values read from outside
+    left_open: set[Hashable] = field(default_factory=set)  # sizes that no `InputSpec` gives
     texts: set[Value] = field(default_factory=set)  # strings made by pure host calls
     caught: set[Value] = field(default_factory=set)  # the exceptions that handlers receive
     handling: list[Any] = field(default_factory=list)  # the exceptions of the open handlers

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vitrify.ir import OBJECT
-from vitrify.staging import attributes, branches, calls, containers, host, iteration, kinds, prelude
+from vitrify.staging import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    heap,
+    host,
+    iteration,
+    kinds,
+    lists,
+    prelude,
+)
 from vitrify.staging.choices import narrow
-from vitrify.staging.demands import concrete
+from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.library import Forecast, Unsupported
-from vitrify.staging.trace import check, refuse, throw
-from vitrify.staging.values import DEAD, Choice, StagedList, is_opaque
+from vitrify.staging.trace import check, check_or_refuse, current, refuse, throw
+from vitrify.staging.values import DEAD, Choice, StagedList, is_opaque, is_tensor
 
 
 def spread(iterable: Any) -> list[Any]:
@@ -23,6 +36,74 @@ def spread(iterable: Any) -> list[Any]:
             "`*` needs to know how many items there are, and that is decided at run time.",
             "Pass them as one list or array.",
         )
+
+
+@dataclass
+class _Run:
+    """Items of a list or tuple display, whose number is decided at run time."""
+
+    items: Any
+
+
+def members(iterable: Any) -> list[Any]:
+    """`*iterable` in a list or tuple display."""
+    iterable = narrow(iterable)
+    if isinstance(iterable, iteration.Generator):
+        iterable = calls.apply(prelude.make_list, iterable)
+    if type(iterable) is StagedList:
+        return [_Run(iterable)]
+    if is_tensor(iterable) and iterable.type.shape[:1] == (None,):
+        return [_Run(calls.apply(prelude.make_list, iterable))]
+    try:
+        return iteration.materialise(iterable)
+    except Unsupported:
+        return [_Run(calls.apply(prelude.make_list, iterable))]
+
+
+def joined(listed: tuple[Any, ...]) -> Any:
+    """A new list of these members, if there is a run among them. Otherwise None."""
+    if not any(type(member) is _Run for member in listed):
+        return None
+    groups = tuple(member.items if type(member) is _Run else (member,) for member in listed)
+    return calls.apply(prelude.make_list, calls.apply(prelude.chain_from, groups))
+
+
+def new_tuple(listed: tuple[Any, ...]) -> Any:
+    """Only a tuple of tensors can have an open length, so any other is spelled out if it can be."""
+    runs = [member.items for member in listed if type(member) is _Run]
+    if not runs:
+        return listed
+    if not all(map(lists.holds_tensors, runs)):
+        with contextlib.suppress(Unsupported):
+            groups = (iteration.materialise(m.items) if type(m) is _Run else [m] for m in listed)
+            return tuple(itertools.chain.from_iterable(groups))
+    return containers.tuple_from(joined(listed))
+
+
+def call_spreading(function: Any, iterable: Any) -> Any:
+    """`function(*iterable)`. For `zip` of a staged list of tuples, those are its columns."""
+    iterable = narrow(iterable)
+    if type(iterable) is Choice and all(heap.is_tuple(o) or o is DEAD for o in iterable.options):
+        restart_knowing([iterable.tag.value], is_optional=True)
+        return branches.for_each_option(iterable, lambda option: call_spreading(function, option))
+    if function is zip and type(iterable) is StagedList and iterable.item_class is tuple:
+        columns = [heap.born(StagedList([c], None, iterable.sites)) for c in iterable.columns]
+        if all(map(lists.holds_tensors, columns)):
+            check_or_refuse(
+                calls.apply(bool, iterable),
+                "This list is empty, so zip() of its items has no results.",
+                "Test for that first.",
+            )
+            return iteration.iterate(tuple(map(_as_tuple, columns, itertools.count())))
+    return call(function, tuple(spread(iterable)), {})
+
+
+def _as_tuple(column: StagedList, number: int) -> Any:
+    trace, place = current(), current().place
+    trace.place = replace(place, site=(place.site, number))  # Each column has its own type.
+    copied = calls.apply(tuple, column)
+    trace.place = place
+    return copied
 
 
 def keywords(mapping: Any) -> dict[Any, Any]:

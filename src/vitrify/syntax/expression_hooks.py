@@ -61,6 +61,12 @@ class ExpressionHooks:
     def each(self, nodes: list[ast.expr]) -> list[ast.expr]:
         return [self.expression(node) for node in nodes]
 
+    def member(self, node: ast.expr) -> ast.expr:
+        """An item of a list or tuple, where `*` may stand for any number of items."""
+        if not isinstance(node, ast.Starred):
+            return self.expression(node)
+        return ast.Starred(self.hook("members", self.expression(node.value)), ast.Load())
+
     def expression(self, node: ast.expr) -> ast.expr:
         match node:
             case ast.Constant():
@@ -85,10 +91,12 @@ class ExpressionHooks:
                 return self.call(node)
             case ast.Starred(value):
                 return ast.Starred(self.hook("spread", self.expression(value)), ast.Load())
+            case ast.Tuple(items) if any(isinstance(item, ast.Starred) for item in items):
+                return self.hook("new_tuple", *map(self.member, items), node=node)
             case ast.Tuple(items):
                 return ast.Tuple(self.each(items), ast.Load())
             case ast.List(items):
-                return self.hook("new_list", *self.each(items), node=node)
+                return self.hook("new_list", *map(self.member, items), node=node)
             case ast.Set(items):
                 return self.hook("new_set", *self.each(items), node=node)
             case ast.Dict(keys, values):
@@ -118,6 +126,10 @@ class ExpressionHooks:
         if is_frame_call(node):
             assert isinstance(node.func, ast.Attribute)
             return self.hook(node.func.attr, *self.each(node.args), node=node)
+        if len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
+            return self.hook(
+                "call_spreading", *self.each([node.func, node.args[0].value]), node=node
+            )
         call = self.hook("call", self.expression(node.func), *self.each(node.args), node=node)
         for keyword in node.keywords:
             value = self.expression(keyword.value)

@@ -15,7 +15,7 @@ tensor, and what is handed on is their positions in it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,15 @@ def written_operands(node: Node) -> list[Value]:
         return [node.operands[index] for index in node.attributes["call"].outcome.writes]
     is_impure = node.op is ops.HOST and not node.attributes["pure"]
     return node.operands[:1] if Effect.WRITES in node.op.effects or is_impure else []
+
+
+def _as_bound(region: Region) -> Iterator[Value]:
+    """Its values in the order in which they get their contents."""
+    yield from region.parameters
+    for node in region.nodes:
+        for inner in node.regions:
+            yield from _as_bound(inner)
+        yield from node.results
 
 
 @dataclass
@@ -257,4 +266,10 @@ class Sharing:
 
     def _may_be_same_list(self, root: Value, other: Value) -> bool:
         made_apart = all(v.producer and v.producer.op is ops.LIST_NEW for v in (root, other))
-        return other.type == root.type and not made_apart
+        is_new = root.producer is not None and root.producer.op is ops.LIST_NEW
+        is_younger = is_new and self._order[root] > self._order.get(other, -1)
+        return other.type == root.type and not (made_apart or is_younger)
+
+    @functools.cached_property
+    def _order(self) -> dict[Value, int]:
+        return {value: number for number, value in enumerate(_as_bound(self._body))}

@@ -7,6 +7,7 @@ torch.LongTensor([1, n])      ->    torch.tensor([1, n], dtype=torch.int64, devi
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -74,7 +75,17 @@ def _by_class(cls: Any) -> Callable[..., Any]:
     return construct
 
 
-RULES: dict[Any, Callable[..., Any]] = {f: _from_data(f) for f in (torch.tensor, torch.as_tensor)}
+def _one_hot(tensor: Any, num_classes: Any = -1) -> Any:
+    if type(num_classes) is int and num_classes == -1:
+        largest = tensors.item(stage_call(torch.Tensor.max, (tensor,), {}))
+        num_classes = calls.apply(operator.add, largest, 1)
+    return stage_call(torch.nn.functional.one_hot, (tensor, num_classes), {})
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    **{function: _from_data(function) for function in (torch.tensor, torch.as_tensor)},
+    torch.nn.functional.one_hot: _one_hot,
+}
 CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     cls: _by_class(cls)
     for cls in (getattr(torch, f"{name}Tensor") for name in ("", *_NAMED_AFTER_DTYPES))

@@ -19,7 +19,6 @@ from vitrify.staging import (
     attributes,
     branch,
     calls,
-    concrete,
     containers,
     functions,
     kinds,
@@ -28,6 +27,7 @@ from vitrify.staging import (
     prelude_collections,
 )
 from vitrify.staging.containers import key_of
+from vitrify.staging.demands import restart_knowing
 from vitrify.staging.iteration import Generator, materialise
 from vitrify.staging.trace import current
 from vitrify.staging.values import is_numeric, is_tensor
@@ -152,13 +152,11 @@ def _subscript(method: Any) -> Callable[..., Any]:
             given = [*parts[:position], known, *parts[position + 1 :]]
             return calls.apply(method, sequence, slice(*given) if is_slice else known)
 
-        try:
-            known = concrete(index)
-        except Unsupported:
-            if type(count) is not int or not count or (is_slice and key.step is not None):
-                raise
-        else:
-            return at(known)
+        if type(index) is int:
+            return at(index)
+        restart_knowing([index.value], is_optional=True)
+        if type(count) is not int or not count or (is_slice and key.step is not None):
+            raise Unsupported
         if is_slice:
             bound = calls.apply(prelude_collections.slice_bound, index, count)
             return _for_each_value(bound, range(count + 1), at)

@@ -24,7 +24,7 @@ from vitrify.ops.tensors import Form, Outcome, Result, Sketch
 
 # Sizes that divide by most numbers of heads and groups, and survive a few rounds of pooling.
 EXAMPLES = (Example(96, 0.25), Example(192, 0.75))
-_UNUSUAL_EXAMPLES = (Example(1, 0.5), Example(96, 0.5, step=96))
+_UNUSUAL_EXAMPLES = (Example(1, 0.5), Example(96, 0.5, step=96), Example(192, 0.5, step=-96))
 
 _SYMBOLIC = {torch.SymInt: INT, torch.SymFloat: FLOAT, torch.SymBool: BOOL}
 _BOOKKEEPING = ("detach", "lift_fresh", "_local_scalar_dense", "scalar_tensor", "device")
