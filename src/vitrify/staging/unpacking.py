@@ -8,7 +8,7 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vitrify.ir import OBJECT
+from vitrify.ir import OBJECT, ScalarType
 from vitrify.staging import (
     attributes,
     branches,
@@ -23,6 +23,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import narrow
 from vitrify.staging.demands import concrete, restart_knowing
+from vitrify.staging.item_shapes import item_shape, shape_of
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.trace import check, check_or_refuse, current, refuse, throw
 from vitrify.staging.values import DEAD, Choice, StagedList, is_opaque, is_tensor
@@ -65,7 +66,20 @@ def joined(listed: tuple[Any, ...]) -> Any:
     if not any(type(member) is _Run for member in listed):
         return None
     groups = tuple(member.items if type(member) is _Run else (member,) for member in listed)
-    return calls.apply(prelude.make_list, calls.apply(prelude.chain_from, groups))
+    made = calls.apply(prelude.make_list, calls.apply(prelude.chain_from, groups))
+    if type(made) is StagedList and any(_would_be_converted(each, made) for each in listed):
+        lists.keep_at_run_time(made)
+    return made
+
+
+def _would_be_converted(member: Any, made: StagedList) -> bool:
+    """Whether this number, or those of this run, have another type than the list's."""
+    if type(member) is not _Run:
+        own = item_shape([member])
+    else:
+        own = shape_of(member.items) if type(member.items) is StagedList else None
+    pairs = zip(own.types if own else (), shape_of(made).types, strict=False)
+    return any(isinstance(mine, ScalarType) and mine != common for mine, common in pairs)
 
 
 def new_tuple(listed: tuple[Any, ...]) -> Any:
