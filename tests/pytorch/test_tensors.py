@@ -140,9 +140,14 @@ def test_random_draws_follow_eager(x):
 
 @case()
 def test_distributions(x):
-    normal = torch.distributions.Normal(x, 1.0)
-    sample = normal.rsample()
-    return normal.log_prob(sample), torch.distributions.Categorical(logits=x).sample()
+    normal = torch.distributions.Normal(x, 1.0, validate_args=False)
+    choice = torch.distributions.Categorical(logits=x, validate_args=False)
+    return normal.log_prob(normal.rsample()), choice.sample()
+
+
+@case(*SAMPLES[:2], host=True)
+def test_distributions_check_their_arguments(x):
+    return torch.distributions.Normal(0.0, x, validate_args=True).sample()
 
 
 @case()

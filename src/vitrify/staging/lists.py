@@ -248,7 +248,8 @@ def holds_tensors(value: Any) -> bool:
 
 def as_tuple(new_list: StagedList) -> StagedList:
     """A tuple in place of a list of tensors that nothing else holds."""
-    return heap.born(StagedList(new_list.columns, None, new_list.sites, is_tuple=True))
+    heap.born(frozen := StagedList(new_list.columns, None, new_list.sites, is_tuple=True))
+    return frozen
 
 
 def _widen(staged: StagedList, wider: ItemShape | None) -> NoReturn:

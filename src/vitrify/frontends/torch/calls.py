@@ -187,7 +187,7 @@ def stage_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             host.call(function, args, kwargs, Forecast(always_raises=True))
         if function in _RESIZING:
             refuse(*_RESIZED)
-        if error.needs_sizes:
+        if isinstance(error, inference.Untyped) and error.needs_sizes:
             restart_knowing([x.value for x in call.operands if x.type == INT])
             restart_knowing([x.value for x in call.operands if isinstance(x.type, ShapedType)])
         raise Unsupported from None

@@ -104,7 +104,9 @@ def _nest_by_mask(*args: Any, **kwargs: Any) -> NoReturn:
 RULES: dict[Any, Callable[..., Any]] = {
     internals.pack_padded: _pack_padded,
     internals.nest_by_mask: _nest_by_mask,
-    **dict.fromkeys([Tensor.unbind, torch.unbind], _unbind),
-    **dict.fromkeys([Tensor.chunk, torch.chunk], _chunk),
+    Tensor.unbind: _unbind,
+    torch.unbind: _unbind,
+    Tensor.chunk: _chunk,
+    torch.chunk: _chunk,
     **dict.fromkeys([internals.split, Tensor.split_with_sizes, torch.split_with_sizes], _split),
 }
