@@ -30,7 +30,8 @@ class InheritedEntries:
         return dict.__len__(self.owner)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.keys())
+        keys: Iterator[Any] = self.base.__iter__(self.owner)
+        return keys
 
     def get(self, key: Any, default: Any = None) -> Any:
         return dict.get(self.owner, key, default)

@@ -100,7 +100,8 @@ def source_of(thing: Any) -> Source:
 
 
 def is_library_module(name: str) -> bool:
-    return kinds.is_standard_module(name) or name.partition(".")[0] in ("numpy", "scipy", "vitrify")
+    is_known = name.partition(".")[0] in ("numpy", "scipy", "vitrify")
+    return is_known or kinds.is_standard_module(name) or current().library.hides(name)
 
 
 def follow(source: Source, access: Access, key: Any, label: str | None = None) -> Source:
@@ -205,9 +206,9 @@ def _admit_array(source: Source, kind: ShapedType) -> Staged:
     """A captured tensor is one input, however many ways lead to it, as with tied weights."""
     guards, key = current().guards, (id(source.value), TensorType)
     is_shared = isinstance(kind, TensorType) and not source.from_arguments
-    staged: Staged
     if is_shared and key in guards.reads:
-        first, staged = guards.reads[key]
+        first: Source = guards.reads[key][0]
+        staged: Staged = guards.reads[key][1]
         guards.require(source, f"{source.variable} is {first.variable}", ())
         return staged
     widened = guards.history.widened(guards.role_of(source), kind)

@@ -76,7 +76,9 @@ def inline_text(node: Node, operands: list[str]) -> str | None:
     if node.op in _ON_LISTS:
         return _ON_LISTS[node.op].format(*operands)
     kinds = [value.type for value in (*node.operands, *node.results)]
-    if not node.results or not all(isinstance(k, ScalarType) and k.python for k in kinds):
+    if node.op is not ops.CAST and node.op.name not in ops.ELEMENTWISE:
+        return None
+    if not all(isinstance(kind, ScalarType) and kind.python for kind in kinds):
         return None
     last, name = node.operands[-1], node.op.name
     if node.op is ops.CAST and (node.result.type != INT or last.type == BOOL):
