@@ -432,7 +432,7 @@ def test_ops_that_the_exporter_lacks(x):
 
 def test_an_op_that_holds_for_some_sizes_warns_and_fails_for_others():
     def halves(x):
-        return x.chunk(2)
+        return torch.ops.aten.chunk(x, 2)
 
     with pytest.warns(UserWarning, match="aten.chunk only for some"):
         run = runner(check(halves, SAMPLES[:3]))

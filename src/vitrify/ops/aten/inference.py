@@ -55,11 +55,12 @@ def infer(form: Form, sketches: Sequence[Sketch]) -> Outcome:
             is_doomed = type(error) in _ORDINARY_ERRORS and not _works_for_real(form, sketches)
             raise (Doomed if is_doomed else Untyped)() from None
     try:
-        trials = [_trial(form, sketches, Fakes(e, 2 + n)) for n, e in enumerate(EXAMPLES)]
+        usual = [_trial(form, sketches, Fakes(e, 2 + n)) for n, e in enumerate(EXAMPLES)]
+        outcome = _agreed(usual)
         for example in _UNUSUAL_EXAMPLES:
-            with contextlib.suppress(*_ORDINARY_ERRORS):
-                trials.append(_trial(form, sketches, Fakes(example)))
-        return replace(_agreed(trials), is_proven=False)
+            with contextlib.suppress(Exception):  # They only open sizes that seemed fixed.
+                outcome = _joined(outcome, _trial(form, sketches, Fakes(example)))
+        return replace(outcome, is_proven=False)
     except ChangesShape:
         raise
     except Exception:
