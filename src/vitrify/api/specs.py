@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.ir import ArrayType, Shape, ShapedType, TensorType, is_supported
-from vitrify.staging.outside import Abstract
+from vitrify.staging.admission import Abstract
 
 
 @dataclass(frozen=True, init=False)

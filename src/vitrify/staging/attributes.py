@@ -15,6 +15,7 @@ from collections import defaultdict, deque
 from typing import Any, NoReturn
 
 from vitrify.staging import (
+    admission,
     branches,
     calls,
     classes,
@@ -260,7 +261,7 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         classes.change_exception()
     if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
         return owner.default_factory
-    if name == "get" and cls is type(os.environ) and outside.is_object(owner, os.environ):
+    if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
         return os.getenv
     if isinstance(owner, Staged) and owner.is_opaque:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)

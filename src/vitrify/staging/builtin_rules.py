@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from vitrify.ir import INT, ArrayType
 from vitrify.staging import (
+    admission,
     attributes,
     calls,
     classes,
@@ -136,7 +137,7 @@ def _id(thing: Any, /) -> Any:
     if is_function or (
         kinds.is_outside(thing) and current().place.is_in_library and callable(thing)
     ):
-        outside.require_same(outside.source_of(thing))  # Libraries key tables by it.
+        admission.require_same(outside.source_of(thing))  # Libraries key tables by it.
         return id(thing)
     is_given = is_numeric(thing) and isinstance(thing.type, ArrayType) and not thing.born
     if is_given or is_opaque(thing) or is_tensor(thing) or kinds.is_outside(thing):
@@ -157,7 +158,7 @@ def _repr(thing: Any, /) -> Any:
 def _getenv(key: Any, default: Any = None) -> Any:
     if current().ever_disturbed:
         raise Unsupported
-    value = outside.answer(os.getenv, (key_of(key),))
+    value = admission.answer(os.getenv, (key_of(key),))
     return default if value is None else value
 
 

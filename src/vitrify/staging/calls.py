@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify.staging import (
+    admission,
     attributes,
     branches,
     classes,
@@ -60,7 +61,7 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return call(attributes.get_attribute(function, "__wrapped__"), args, kwargs)
     if is_opaque(function) and function.known_class is weakref.ref and not args:
         with contextlib.suppress(Unsupported):
-            return outside.referent(function)
+            return admission.referent(function)
     if isinstance(function, kinds.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     if rule := current().library.rule_for(function):

@@ -12,7 +12,7 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.staging import calls, heap, host, limits, outside, regions, templates
+from vitrify.staging import admission, calls, heap, host, limits, outside, regions, templates
 from vitrify.staging.guards import Guards, History, Source
 from vitrify.staging.library import Library
 from vitrify.staging.probes import Probe, Slot
@@ -74,16 +74,18 @@ def _attempt(
     positional = Source("args", "the number of arguments", args, from_arguments=True)
     keywords = Source("kwargs", "the keyword arguments", kwargs, from_arguments=True)
     guards.require(positional, f"len(args) == {len(args)}", ())
-    outside.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs", ())
+    admission.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs", ())
     staged_args = []
     for position, label in enumerate(_argument_labels(function, args)):
         read = Slot.ITEM, positional, position
         source = guards.bind(f"args[{position}]", label, args[position], positional, read)
         guards.positions[source] = position
-        staged_args.append(outside.admit(source))
-    staged_kwargs = {k: outside.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs}
+        staged_args.append(admission.admit(source))
+    staged_kwargs = {
+        k: admission.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs
+    }
     label = "self" if not hasattr(function, "__name__") else function.__name__
-    callee = outside.admit(guards.constant(function, label))
+    callee = admission.admit(guards.constant(function, label))
     _guard_settings(trace)
     builder = templates.TemplateBuilder(templates.Use.LOOKED_AT)
     template: templates.Template = templates.Fixed(None)
@@ -142,7 +144,7 @@ def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
         names[index] if index < len(names) else f"args[{index}]" for index in range(len(args))
     ]
     given = (
-        getattr(arg, "name", None) if isinstance(arg, outside.Abstract) else None for arg in args
+        getattr(arg, "name", None) if isinstance(arg, admission.Abstract) else None for arg in args
     )
     return [name or label for name, label in zip(given, labels, strict=True)]
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from vitrify.location import Location
 from vitrify.staging import (
+    admission,
     attributes,
     branches,
     calls,
@@ -46,7 +47,7 @@ def staged_manager(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if name == "contextmanager.<locals>.helper":
         generator = attributes.field(function, "__wrapped__")
     elif name == "_GeneratorContextManagerBase._recreate_cm" and (
-        source := outside.source_of_opaque(args[0])
+        source := admission.source_of_opaque(args[0])
     ):
         generator, args, given = (_admitted(source, part) for part in ("func", "args", "kwds"))
         kwargs = containers.entries_of(given)
@@ -67,7 +68,7 @@ def _admitted(source: Source, name: str) -> Any:
     reads, key = current().guards.reads, (id(source.value), "manager", name)
     if key not in reads:
         part = outside.follow(source, outside.FIELD, name)
-        reads[key] = part, outside.admit(part)
+        reads[key] = part, admission.admit(part)
     return reads[key][1]
 
 
@@ -152,7 +153,7 @@ def leave(manager: Any, error: Any) -> Any:
 def warn_of_decorator(manager: Any, decorated: Any) -> None:
     """A context manager that decorates a function has just made host calls."""
     trace = current()
-    source = outside.source_of_opaque(manager)
+    source = admission.source_of_opaque(manager)
     real = source.value if source else manager
     generator = (
         getattr(real, "func", None) if hasattr(real, "gen") or hasattr(real, "leave") else None

@@ -11,6 +11,7 @@ from vitrify import ir
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.staging import (
+    admission,
     calls,
     classes,
     forms,
@@ -146,11 +147,11 @@ def defaults_for(
     def admitted(field: str, access: outside.Access, key: Any, name: str) -> Any:
         if (id(function), field, key) not in guards.reads:
             holder = outside.follow(source, outside.FIELD, field)
-            outside.require_length(holder)
+            admission.require_length(holder)
             if current().library.hides(module := function.__module__ or ""):
                 name = f"{module}.{function.__qualname__}({name})"
             default = outside.follow(holder, access, key, name)
-            guards.reads[id(function), field, key] = default, outside.admit(default)
+            guards.reads[id(function), field, key] = default, admission.admit(default)
         return guards.reads[id(function), field, key][1]
 
     positional = list(function.__defaults__ or ())
@@ -174,7 +175,7 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     """
     if _is_question_of_library(wrapper) and not kwargs and kinds.is_plain_key(args):
         with contextlib.suppress(Unsupported):
-            return outside.answer(wrapper, args)
+            return admission.answer(wrapper, args)
 
     def body() -> Any:
         return calls.call(outside.read(wrapper, outside.FIELD, "__wrapped__"), args, kwargs)

@@ -7,8 +7,8 @@ from typing import Any
 
 from vitrify.ir import ScalarType, ShapedType, TensorType
 from vitrify.location import Location
+from vitrify.staging.admission import Abstract
 from vitrify.staging.capture import Capture
-from vitrify.staging.outside import Abstract
 from vitrify.staging.templates import Template
 
 

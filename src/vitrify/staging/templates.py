@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vitrify.ir import BOOL, Constant, Value
-from vitrify.staging import heap, host, kinds, lists, outside
+from vitrify.staging import admission, heap, host, kinds, lists, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Namespace
 from vitrify.staging.inherited_entries import InheritedEntries
@@ -116,7 +116,7 @@ class TemplateBuilder:
                 "Turn it into a list first.",
             )
         if kinds.is_outside(value):
-            return self.hole(outside.as_object(outside.source_of(value)).value)
+            return self.hole(admission.as_object(outside.source_of(value)).value)
         if birth := heap.birth_of(value):
             return self.born(value, birth)
         return self.structure(value)

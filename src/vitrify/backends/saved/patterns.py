@@ -16,8 +16,8 @@ from typing import Any, TypeAlias
 
 from vitrify.backends.saved import limits, records
 from vitrify.ir import OBJECT
+from vitrify.staging.admission import Abstract
 from vitrify.staging.guards import Guards, Source
-from vitrify.staging.outside import Abstract
 from vitrify.staging.values import UNBOUND
 
 

@@ -15,7 +15,7 @@ import torch
 
 from vitrify.ir import BOOL, Mode
 from vitrify.ops.aten import internals
-from vitrify.staging import attributes, heap, host, outside
+from vitrify.staging import admission, attributes, heap, host
 from vitrify.staging.containers import key_of
 from vitrify.staging.guards import Source
 from vitrify.staging.library import Forecast, Unsupported
@@ -109,7 +109,7 @@ def _is_grad_enabled() -> Any:
 
 def answer(question: Any, args: tuple[Any, ...]) -> Any:
     """What a setting is here. The guard is on what it is when the function is called."""
-    outside.answer(question, args)
+    admission.answer(question, args)
     with as_at_run_time():
         return question(*args)
 

@@ -16,7 +16,17 @@ from vitrify.frontends.torch.calls import Call, ask, is_integer, size_of, source
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
-from vitrify.staging import Staged, Unsupported, branch, calls, concrete, containers, host, outside
+from vitrify.staging import (
+    Staged,
+    Unsupported,
+    admission,
+    branch,
+    calls,
+    concrete,
+    containers,
+    host,
+    outside,
+)
 from vitrify.staging.guards import Source
 from vitrify.staging.library import Forecast
 from vitrify.staging.rebinding import is_only_stand_in
@@ -80,7 +90,7 @@ def attribute(tensor: Staged, name: str, /) -> Any:
     source, trace = source_of(tensor.value), current()
     may_have_changed = trace.effect_count or _set_requires_grad in trace.notes
     if name == "requires_grad" and source and not source.from_arguments and not may_have_changed:
-        return outside.admit(outside.follow(source, outside.FIELD, name))
+        return admission.admit(outside.follow(source, outside.FIELD, name))
     return stage_call(getattr, (tensor, name), {})
 
 
@@ -90,9 +100,9 @@ def _own_attribute(tensor: Staged, name: str) -> Any:
     if (_set_attribute, name) in current().notes or None in sources:
         raise Unsupported
     for source in filter(None, sources):
-        is_set = not isinstance(source.value, outside.Abstract) and hasattr(source.value, name)
+        is_set = not isinstance(source.value, admission.Abstract) and hasattr(source.value, name)
         if is_set and source is source_of(tensor.value):
-            return outside.admit(outside.follow(source, outside.FIELD, name))
+            return admission.admit(outside.follow(source, outside.FIELD, name))
         if _guarded(hasattr, source, (name,), False):
             raise Unsupported
     throw(AttributeError(f"'Tensor' object has no attribute '{name}'"))
@@ -276,7 +286,9 @@ def _is_special_tensor_class(cls: Any) -> bool:
 
 def _guarded(question: Any, source: Source, args: tuple[Any, ...], plain: Any) -> Any:
     guards = current().guards
-    answer = plain if isinstance(source.value, outside.Abstract) else question(source.value, *args)
+    answer = (
+        plain if isinstance(source.value, admission.Abstract) else question(source.value, *args)
+    )
     name = guards.namespace.name_of
     arguments = ", ".join([source.variable, *map(name, args)])
     guards.require(source, f"{name(question)}({arguments}) is {name(answer)}")
