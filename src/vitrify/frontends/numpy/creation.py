@@ -31,7 +31,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
 )
 from vitrify.frontends.numpy.indexing import permuted, within_rank
-from vitrify.frontends.numpy.operand import branch, check_or_refuse, emit, equal
+from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, emit, equal
 from vitrify.frontends.numpy.provenance import is_in_c_order, is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import methods, need, rule, xp
 from vitrify.frontends.numpy.shapes import with_rank
@@ -283,7 +283,7 @@ def _copy_unless_same_view(dst: Any, src: Any, mask: Any) -> None:
     if dst.value is src.value:
         staging.emit_all(ops.ASSIGN, dst, dst)
         return
-    fits = True
+    fits = mask.ndim <= dst.ndim
     for own, wanted in zip(mask.shape[::-1], dst.shape[::-1], strict=False):
         fits = fits & (equal(own, wanted) | equal(own, 1))
 
@@ -295,4 +295,6 @@ def _copy_unless_same_view(dst: Any, src: Any, mask: Any) -> None:
         )
 
     branch(fits, lambda: None, require_other_elements)
-    write_result(dst, src, mask)
+    check(mask.ndim <= dst.ndim, ValueError, "the where mask has too many axes")
+    if mask.ndim <= dst.ndim:
+        write_result(dst, src, mask)
