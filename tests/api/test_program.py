@@ -114,3 +114,14 @@ def test_text_shows_regions_and_is_independent_of_trip_count():
     short, long = (str(vitrify.to_static(decay).program(MIXED, n)) for n in (10, 10**9))
     assert "for(" in short and "if(" in short
     assert long == short.replace("for(0, 10,", f"for(0, {10**9},")
+
+
+def test_a_program_takes_longlong_arrays_as_int64():
+    def bump(x):
+        x += 1
+        return x.sum()
+
+    for dtype in (np.int64, np.longlong):
+        program = vitrify.to_static(bump).program(vitrify.InputSpec([None], dtype))
+        x = np.arange(3, dtype=np.longlong)
+        assert (program(x), program(x=x), x.tolist()) == (6, 9, [2, 3, 4])

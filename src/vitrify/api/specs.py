@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.ir import ArrayType, Shape, ShapedType, TensorType, is_supported
+from vitrify.ir import ArrayType, Shape, ShapedType, TensorType, is_supported, usual_dtype
 from vitrify.staging.admission import Abstract
 
 
@@ -36,7 +36,7 @@ class InputSpec(Abstract):
         sizes = tuple(s if s is None or isinstance(s, str) else operator.index(s) for s in shape)
         if any(isinstance(size, int) and size < 0 for size in sizes):
             raise ValueError(f"the shape {sizes} has a negative size; None leaves a size open")
-        if type(dtype).__module__ != "torch" and not is_supported(dtype := np.dtype(dtype)):
+        if type(dtype).__module__ != "torch" and not is_supported(dtype := usual_dtype(dtype)):
             raise TypeError(f"programs do not compute on the dtype {dtype.type.__name__}")
         vars(self).update(shape=sizes, dtype=dtype, name=name)
 

@@ -40,6 +40,7 @@ from vitrify.ir.types import (
     join,
     numeric_type,
     type_of,
+    usual_dtype,
     with_open_sizes,
 )
 from vitrify.ir.verifier import InvalidProgram, always_raises, verify
@@ -85,6 +86,7 @@ __all__ = [
     "make_node",
     "numeric_type",
     "type_of",
+    "usual_dtype",
     "verify",
     "with_open_sizes",
 ]

@@ -34,6 +34,12 @@ def is_supported(dtype: DType) -> bool:
     return dtype in _SHORT_NAMES and dtype.type in _SCALAR_TYPES and dtype.metadata is None
 
 
+def usual_dtype(dtype: Any) -> DType:
+    """The supported dtype that this one equals, if there is one."""
+    given: DType = np.dtype(dtype)
+    return next((own for own in DTYPES if own == given and given.metadata is None), given)
+
+
 @dataclass(frozen=True, slots=True)
 class ScalarType:
     """A NumPy scalar, or with `python` a bool, 64-bit int, float or complex of Python's."""
