@@ -1,6 +1,8 @@
 """Tests are repeatable, and touch no cache of the user's."""
 
+import gc
 import importlib.util
+import sys
 
 import hypothesis
 import pytest
@@ -18,3 +20,9 @@ def _own_environment(tmp_path_factory):
 
 
 collect_ignore = [] if importlib.util.find_spec("torch") else ["pytorch"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks all that PyTorch has imported.
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)

@@ -335,3 +335,28 @@ def test_each_kind_of_call_is_staged_once():
         for x in (1.0, noise(2), noise(3), noise(2).numpy(), noise(2, 2), noise(4)):
             assert_same(static(x), x + 1)
     assert static._dispatcher.count == 5
+
+
+def test_a_loop_differentiates_in_every_way_after_a_run_without_gradients():
+    def shrink(x):
+        while x.norm() > 1:
+            x = x.sin() / 2
+        return x.add_(1)
+
+    def derivatives(function):
+        x = SAMPLES[0]
+        plain = function(x)
+        with torch.autograd.forward_ad.dual_level():
+            dual = function(torch.autograd.forward_ad.make_dual(x, torch.ones_like(x)))
+            tangent = torch.autograd.forward_ad.unpack_dual(dual).tangent
+        leaf = x.clone().requires_grad_()
+        backward = torch.autograd.grad(function(leaf).sum(), leaf)
+        return (
+            plain,
+            plain._version,
+            tangent,
+            backward,
+            torch.func.grad(lambda x: function(x).sum())(x),
+        )
+
+    assert_same(derivatives(vitrify.to_static(shrink)), derivatives(shrink))

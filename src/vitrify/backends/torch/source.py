@@ -20,6 +20,7 @@ from vitrify.backends import reference
 from vitrify.backends.torch.expressions import call_text, evaluator, inline_text
 from vitrify.backends.torch.inputs import TensorCheck
 from vitrify.backends.torch.numbers import find_tests, with_number_converted
+from vitrify.backends.torch.recording import dispatch_for, may_skip_autograd
 from vitrify.errors import StagingError
 from vitrify.ir import (
     BOOL,
@@ -126,7 +127,11 @@ class _Writer:
         with self.block(f"def run({inputs})", counts=0):
             for condition in self.conditions(body.parameters):
                 self.line(f"if not ({condition}): return NotImplemented")
-            with self.block("try"):
+            with self.block("try"), contextlib.ExitStack() as blocks:
+                if may_skip_autograd(body):
+                    tensors = (v for v in body.parameters if isinstance(v.type, TensorType))
+                    manager = f"{self.names.name_of(dispatch_for)}({self.listed(tensors)})"
+                    blocks.enter_context(self.block(f"with {manager}"))
                 self.region(body, lambda results: self.line(f"return ({self.listed(results)})"))
             with self.block("except BaseException as error"):
                 self.line(f"{self.locate}(error); raise")

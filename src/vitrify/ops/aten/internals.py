@@ -24,6 +24,8 @@ split: Any = C._VariableFunctions.split
 pack_padded: Any = torch._pack_padded_sequence
 nest_by_mask: Any = torch._nested_tensor_from_mask
 log_use = C._log_api_usage_once
+below_autograd = C._AutoDispatchBelowAutograd
+are_transforms_active = C._are_functorch_transforms_active
 set_grad_enabled = C._set_grad_enabled
 is_any_autocast_enabled = C._is_any_autocast_enabled
 count_function_modes = C._len_torch_function_stack
@@ -87,6 +89,10 @@ def open_sizes_may_be_0_or_1() -> Any:
     """A block in which tracing does not take the sizes of its inputs to be at least 2."""
     config = importlib.import_module("torch.fx.experimental._config")
     return config.patch(backed_size_oblivious=True)
+
+
+def is_forward_mode_open() -> bool:
+    return bool(torch.autograd.forward_ad._current_level >= 0)
 
 
 def schema_of(op: Any) -> Any:
