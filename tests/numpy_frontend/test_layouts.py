@@ -82,6 +82,25 @@ def test_a_broadcast_operand_that_is_cast_has_no_say_in_the_order(backend):
         assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
 
 
+@pytest.mark.parametrize("backend", ["reference", None])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return u.cumsum(1), u.sum(2), u.mean(1), u.any(1, keepdims=True), u.sum((1, 2))",
+        "return np.broadcast_to(t[0] + 0j, t.shape).real * 1j,",
+        "v = u.copy()\nfor _ in range(2):\n    w = v * 0.5\n    v = u\nreturn w,",
+        "items = []\nfor n in range(len(t)):\n    if t[n, 0, 0] < 9:\n        items.append(u)\n"
+        "return items[-1] * 0.5,",
+    ],
+    ids=["reduced", "real part", "carried", "listed"],
+)
+def test_a_cast_of_a_broadcast_view_is_found(code, backend):
+    function = define("u = np.broadcast_to((t[0] > 0).astype(np.int8), t.shape)\n" + code, ("t",))
+    compiled = vitrify.to_static(function, backend=backend)
+    for layout in LAYOUTS[:2]:
+        assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
+
+
 def test_a_write_through_a_reshape_lands_where_it_does_eagerly():
     code = CARRIED.removesuffix("return ") + (
         "padded, (rows, _) = np.pad(t, 1), np.nonzero(t[0])\n"

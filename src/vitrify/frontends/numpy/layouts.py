@@ -11,7 +11,13 @@ from typing import Any
 from vitrify import ops, staging
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.operand import Operand, emit
-from vitrify.frontends.numpy.provenance import is_in_c_order, is_known_to_repeat
+from vitrify.frontends.numpy.provenance import (
+    is_in_c_order,
+    is_known_to_repeat,
+    is_new_memory,
+    viewed_array,
+)
+from vitrify.frontends.numpy.reviews import CastOperands
 from vitrify.ir import Value
 from vitrify.ops.creation import MOST_ORDERED_AXES
 from vitrify.ops.rules import numeric
@@ -67,9 +73,31 @@ def as_without_casts(computed: Any, operands: Sequence[Any], dtypes: Sequence[An
     if not 2 <= computed.ndim <= MOST_ORDERED_AXES:
         return computed
     pairs = [pair for pair in zip(operands, dtypes, strict=False) if _has_axes(pair[0])]
-    if not any(a.dtype != dtype and is_known_to_repeat(a.value) for a, dtype in pairs):
+    if not any(a.dtype != dtype and _may_repeat(a) for a, dtype in pairs):
         return computed
     return following(computed, [a[(None,) * (computed.ndim - a.ndim)] for a, _ in pairs], "K")
+
+
+def reduced_without_cast(computed: Any, source: Any, axes: Sequence[int]) -> Any:
+    """The same for a reduction over these axes, whose source was cast to the result's dtype."""
+    if computed.ndim < 2 or source.ndim > MOST_ORDERED_AXES or computed.dtype == source.dtype:
+        return computed
+    if not _may_repeat(source):
+        return computed
+    if computed.ndim == source.ndim:
+        return following(computed, [source], "K")
+    spread = computed[tuple(None if n in axes else slice(None) for n in range(source.ndim))]
+    kept = tuple(0 if n in axes else slice(None) for n in range(source.ndim))
+    return emit(ops.COPY, following(spread, [source], "K")[kept], order="K")
+
+
+def _may_repeat(a: Any) -> bool:
+    if is_in_c_order(a.value) or is_new_memory(viewed_array(a.value)):
+        return False
+    if CastOperands.wants_other_form() or is_known_to_repeat(a.value, {}):
+        return True
+    CastOperands.note(a)
+    return False
 
 
 def _has_axes(value: Any) -> bool:

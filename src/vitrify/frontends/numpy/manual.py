@@ -69,8 +69,8 @@ _DIFFERENCES = """\
 If a ufunc or `np.where` converts a broadcast view (one with a stride of 0) to another dtype, the
 result may have another memory layout than NumPy's. The values are the same. It shows in `strides`
 and `flags`, and in whether a later `reshape` is a view. This happens only where staging cannot see
-that the array is such a view: it comes from a list, from an earlier iteration or from a host call
-other than `np.broadcast_*`, or it is an argument of a `Program` whose example was not one.
+that the array is such a view: it comes from a host call other than `np.broadcast_*`, or it is an
+argument of a `Program` whose example was not one. It also happens in a reduction with `where`.
 
 A write to a stretched view from `np.broadcast_arrays` is made without NumPy's `DeprecationWarning`.
 """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,8 +53,11 @@ def is_new_memory(value: Value) -> bool:
     return bool(node and not node.regions and not node.op.effects & (Effect.ALIASES | Effect.HOST))
 
 
-def is_known_to_repeat(array: Value) -> bool:
-    """Whether the array is found to be a broadcast view, on some path."""
+def is_known_to_repeat(array: Value, copied_from: Mapping[Value, list[Value]]) -> bool:
+    """Whether the array is found to be a broadcast view, on some path.
+
+    `copied_from` says what values can be, where that shows only once all is staged.
+    """
     pending, seen = [array], set()
     while pending:
         value = viewed_array(pending.pop())
@@ -62,7 +65,11 @@ def is_known_to_repeat(array: Value) -> bool:
             continue
         seen.add(value)
         node = value.producer
-        if value in current().loop_values:
+        if value in copied_from:
+            pending += copied_from[value]
+        elif node and node.op in (ops.DIAGONAL, ops.COMPLEX_PART):
+            pending.append(node.operands[0])
+        elif value in current().loop_values:
             pending += current().loop_values[value][1]
         elif node and node.regions:
             index = node.results.index(value)

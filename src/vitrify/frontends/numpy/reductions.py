@@ -29,7 +29,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     supported,
 )
-from vitrify.frontends.numpy.layouts import runs_as_c
+from vitrify.frontends.numpy.layouts import as_without_casts, reduced_without_cast, runs_as_c
 from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, emit, product
 from vitrify.frontends.numpy.provenance import is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
@@ -79,6 +79,7 @@ def reduce(
     def combined() -> Any:
         if axes:
             result = emit(ops.REDUCE, values, ufunc=name, axes=axes, keepdims=keepdims)
+            result = reduced_without_cast(result, a, axes) if mask is None else result
         elif ufunc is np.add:
             result = elementwise(name, working.type(0), values)
         else:
@@ -146,7 +147,8 @@ def _position(
 def accumulate(ufunc: Any, array: Any, /, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a = operand(array)
     index, working = axis_index(axis, a.ndim), _working_dtype(ufunc, a.dtype, dtype)
-    return deliver(emit(ops.ACCUMULATE, cast(a, working), ufunc=ufunc.__name__, axis=index), out)
+    result = emit(ops.ACCUMULATE, cast(a, working), ufunc=ufunc.__name__, axis=index)
+    return deliver(as_without_casts(result, [a], [working]), out)
 
 
 def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
