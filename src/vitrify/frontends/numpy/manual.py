@@ -70,7 +70,8 @@ If a ufunc or `np.where` converts a broadcast view (one with a stride of 0) to a
 result may have another memory layout than NumPy's. The values are the same. It shows in `strides`
 and `flags`, and in whether a later `reshape` is a view. This happens only where staging cannot see
 that the array is such a view: it comes from a host call other than `np.broadcast_*`, or it is an
-argument of a `Program` whose example was not one. It also happens in a reduction with `where`.
+argument of a `Program` whose example was not one. It also happens in a reduction with `where`,
+and where such a view is an index array that is not of int64.
 
 A write to a stretched view from `np.broadcast_arrays` is made without NumPy's `DeprecationWarning`.
 """
