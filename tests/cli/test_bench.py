@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -129,6 +130,7 @@ def test_files_as_editors_save_them(folder, bench, content):
     "draw", ["np.random.normal()", "np.random.rand(3)", "random.random()", "unseeded.normal()"]
 )
 def test_both_runs_get_the_same_draws(write, bench, draw):
+    gc.unfreeze()  # The collector lists no frozen object, and the global generators are among them.
     write(f"""
         import random
         import numpy as np
