@@ -48,8 +48,8 @@ _READ_EVERY_OPERAND = ELEMENTWISE | {
 _STORES = ELEMENTWISE | {ops.ASSIGN, ops.COPY, ops.CONCATENATE}
 _READ_ALL_BUT_THE_FIRST = frozenset([ops.ASSIGN, ops.ASSIGN_MASKED, ops.GATHER, ops.SCATTER])
 
-# Bounds the time LLVM spends on one loop, and the depth of recursion over an expression.
-_MOST_NODES_IN_A_SINK = 96
+# One bounds the time LLVM spends on a loop, and the other our recursion over an expression.
+_MOST_NODES_IN_A_SINK, _LONGEST_CHAIN = 640, 96
 _MOST_SITES = 9
 # In additions for each element: about what storing and loading it again would cost. A mask is only
 # a byte wide. A stencil finds what it loads again in the cache, unlike a large temporary.
@@ -97,13 +97,17 @@ class Plan:
 
 @dataclass(slots=True)
 class _Demand:
-    """What the uses of an array ask of it. `is_counted`: its only use has allowed for its work."""
+    """What the uses of an array ask of it. `is_counted`: its only use has allowed for its work.
+
+    `depth` counts the deferred nodes on the longest way to a sink.
+    """
 
     sites: set[Site] = field(default_factory=set)
     needs_memory: bool = False
     is_broadcast: bool = False
     repeated_work: int = 0
     is_counted: bool = False
+    depth: int = 0
 
     def add(self, other: _Demand) -> None:
         self.is_counted = other.is_counted and not self.sites
@@ -111,6 +115,7 @@ class _Demand:
         self.needs_memory |= other.needs_memory
         self.is_broadcast |= other.is_broadcast
         self.repeated_work = max(self.repeated_work, other.repeated_work)
+        self.depth = max(self.depth, other.depth)
 
 
 def plan_fusion(graph: Graph, memory: Memory, cost: Callable[[Node], int]) -> Plan:
@@ -235,7 +240,8 @@ class _Planner:
             next_write.update(dict.fromkeys(self.memory.written_by(node), positions[node]))
 
     def has_room(self, demand: _Demand) -> bool:
-        return all(self.nodes_in_sink[sink] < _MOST_NODES_IN_A_SINK for sink, _ in demand.sites)
+        fullest = max((self.nodes_in_sink[sink] for sink, _ in demand.sites), default=0)
+        return fullest < _MOST_NODES_IN_A_SINK and demand.depth < _LONGEST_CHAIN
 
     def repeated_work(self, node: Node) -> int:
         demand = self.demands[node.result]
@@ -278,8 +284,8 @@ class _Planner:
         sites = self.demands[node.result].sites
         self.plan.sinks[node] = {sink for sink, _ in sites}
         self.nodes_in_sink.update(sink for sink, _ in sites)
-        work = self.repeated_work(node)
-        self.ask_operands(node, _Demand(sites, repeated_work=work, is_counted=True))
+        work, depth = self.repeated_work(node), self.demands[node.result].depth + 1
+        self.ask_operands(node, _Demand(sites, repeated_work=work, is_counted=True, depth=depth))
 
     def through(self, view: Node, path: Path) -> Path:
         shift = _shift_of(view)
@@ -293,8 +299,9 @@ class _Planner:
         sites = {(sink, self.through(node, path)) for sink, path in demand.sites}
         needs_memory = demand.needs_memory or not self.has_room(demand)
         is_broadcast = demand.is_broadcast or _is_broadcast_by(node, source)
-        work, is_counted = demand.repeated_work, demand.is_counted
-        self.demands[source].add(_Demand(sites, needs_memory, is_broadcast, work, is_counted))
+        work, is_counted, depth = demand.repeated_work, demand.is_counted, demand.depth + 1
+        asked = _Demand(sites, needs_memory, is_broadcast, work, is_counted, depth)
+        self.demands[source].add(asked)
         if source.producer and source.producer.op in _PRODUCERS | STRIDED_VIEWS:
             self.nodes_in_sink.update(sink for sink, _ in sites)
 
