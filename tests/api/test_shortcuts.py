@@ -1,5 +1,6 @@
 """Calls that run no Python still see every change."""
 
+import enum
 import subprocess
 import sys
 
@@ -149,3 +150,23 @@ def test_decorating_loads_none_of_the_compiler():
     script = "import sys, vitrify; vitrify.to_static(abs); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"vitrify.ir", "vitrify.syntax", "vitrify.staging", "llvmlite"} & set(loaded)
+
+
+def test_an_interrupt_while_a_guard_runs_is_not_lost():
+    interrupts = []
+
+    class Key(enum.Enum):
+        SCALE = 1
+
+        def __hash__(self):
+            if interrupts:
+                raise interrupts.pop()
+            return 1
+
+    settings = {Key.SCALE: 2}
+    static = vitrify.to_static(lambda x, key: x * settings[key])
+    assert_same(static(MIXED, Key.SCALE), MIXED * 2)
+    interrupts.append(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        static(MIXED, Key.SCALE)
+    assert_same(static(MIXED, Key.SCALE), MIXED * 2)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.backends.native import cpython, llvm
-from vitrify.backends.native.llvm import I64, NULL, PTR, VOID, Function, Value
+from vitrify.backends.native.llvm import I32, I64, NULL, PTR, VOID, Function, Value
 from vitrify.backends.native.probing import KEEP, REGISTERS, Probing
 from vitrify.backends.native.runtime import QUICKLY_COMPILED
 from vitrify.staging.guards import Guards
@@ -119,8 +119,7 @@ class _Call:
         f = self.f
         found = self.read(slot, self.operand(owner), self.operand(key))
         with f.if_(found == NULL, likely=False):
-            f.call_external("PyErr_Clear", VOID)
-            f.jump(self.declined)
+            self.give_up()
         kept, tested = f.if_else(expected == KEEP)
         with kept:
             with f.if_(slot < _FIRST_OWNING):
@@ -132,6 +131,17 @@ class _Call:
             with f.if_(slot >= _FIRST_OWNING):
                 cpython.drop(f, found)
             self.decline_if(differs)
+
+    def give_up(self) -> None:
+        """A probe found nothing. An interrupt, which a key's `__hash__` may meet, is passed on."""
+        f = self.f
+        ordinary = f.load(PTR, f.module.external("PyExc_Exception"))
+        is_ordinary = f.call_external("PyErr_ExceptionMatches", I32, ordinary) != 0
+        with f.if_((f.call_external("PyErr_Occurred", PTR) != NULL) & ~is_ordinary):
+            self.release()
+            f.ret(NULL)
+        f.call_external("PyErr_Clear", VOID)
+        f.jump(self.declined)
 
     def read(self, slot: Value, owner: Value, key: Value) -> Value:
         """An object, or null. From `_FIRST_OWNING` on it is a new reference."""
