@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from eager_runs import assert_like_eager, kernel_count
 from graphs import numbers, sketch
 
 from vitrify.backends import native
@@ -97,3 +98,22 @@ def test_long_chains_need_no_deep_recursion():
 
     x = np.arange(20.0)
     np.testing.assert_array_equal(native.compile_graph(sketch(body, x))(x)[0], x + 1200)
+
+
+def wide_expression(x, y):
+    shared = [np.sqrt(abs(x) + k) * y for k in (1, 2, 3, 4, 5, 6)]
+    rows = [sum([a * b + 1 for b in shared]) for a in shared]
+    return sum([row * term for row, term in zip(rows, shared, strict=True)])
+
+
+def deep_expression(x, y):
+    for k in [0.5] * 300:
+        x = x * k + y
+    return x
+
+
+def test_a_wide_expression_is_one_loop_and_a_deep_one_is_cut():
+    x, y = numbers((40, 50)), numbers((40, 50))
+    assert_like_eager(wide_expression, (x, y))
+    assert kernel_count(wide_expression, x, y) == 1
+    assert_like_eager(deep_expression, (x, y))
