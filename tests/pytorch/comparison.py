@@ -1,10 +1,7 @@
 """Compares static PyTorch code with its eager self."""
 
-import contextlib
-import copy
-import io
-
 import pytest
+import support
 import torch
 from support import BACKENDS, host_calls
 
@@ -48,16 +45,9 @@ def assert_same(got, want):
 
 def observe(function, arguments):
     """The outcome of a call, its arguments afterwards, its output, and the next random draw."""
-    arguments = copy.deepcopy(arguments)
-    with contextlib.redirect_stdout(io.StringIO()) as printed, torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(7)
-        try:
-            outcome = function(*arguments)
-        except vitrify.StagingError:
-            raise
-        except Exception as error:
-            outcome = type(error)
-        return outcome, arguments, printed.getvalue(), torch.rand(1)
+        return *support.observe(function, arguments), torch.rand(1)
 
 
 def check(function, calls, backend=None, host=False):

@@ -108,17 +108,21 @@ class Dispatcher:
         with _collector_paused():
             guarded, call, goes_first = self._compile(args, kwargs)
         self.count += 1
-        if self.last_guarded is not None and goes_first:
+        if self.last_guarded is None:
+            self.last, self.last_guarded = call, guarded
+            self._start_with(call)
+        elif goes_first:
             redirect(guarded, self.first)
             redirect(self.last_guarded, functools.partial(self.after, self.count))
-        elif self.last_guarded is not None:
+            self._start_with(call)
+        else:
             redirect(self.last_guarded, call)
             link(self.last, call)
-        if self.last_guarded is None or goes_first:
-            self.first = call
-            self.on_first_program(call)
-        if self.last_guarded is None or not goes_first:
             self.last, self.last_guarded = call, guarded
+
+    def _start_with(self, call: Call) -> None:
+        self.first = call
+        self.on_first_program(call)
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Call, bool]:
         """The function that tests the guards, the quickest way to call it, and if it goes first."""

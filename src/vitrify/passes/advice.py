@@ -6,7 +6,6 @@ its user cannot move it out of the function. Messages of the user's own are stil
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from vitrify import ops
@@ -15,17 +14,15 @@ from vitrify.passes.rewriter import Rewriter
 
 
 def without_advice(graph: Graph) -> Graph:
-    nodes = list(graph.body.walk())
+    nodes = graph.body.walk()
     pending = [n for n in nodes if getattr(n.attributes.get("function"), "is_advice", False)]
     if not pending:
         return graph
-    uses = Counter(value for node in nodes for value in node.operands)
-    for region in (graph.body, *(region for node in nodes for region in node.regions)):
-        uses.update(region.results or ())
+    uses = graph.body.uses()
     dropped = set()
     while pending:
         dropped.add(node := pending.pop())
-        uses.subtract(node.operands)
+        uses.subtract(set(node.operands))
         makers = {value.producer for value in node.operands if value.producer}
         pending += [
             maker

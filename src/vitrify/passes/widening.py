@@ -12,7 +12,6 @@ Loops inside the body stay loops, and work on all trips at once.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -121,10 +120,9 @@ class _WideBody:
         self.values: dict[Value, _Wide] = {}
         self.footprints: list[tuple[Value, Footprint]] = []
         self.inside = {value for node in self.body.walk() for value in node.results}
-        self.uses = Counter(value for node in self.body.walk() for value in set(node.operands))
+        self.uses = self.body.uses()
         for region in [self.body, *(r for node in self.body.walk() for r in node.regions)]:
             self.inside.update(region.parameters)
-            self.uses.update(region.results or ())
         self.sweeps: dict[Value, Sweep] = {}  # Indices that follow the counter of an inner loop.
         self.region = self.body
         self.sums: dict[Value, Value] = {}  # Each running sum, and what it was before the trip.

@@ -9,7 +9,6 @@ PyTorch makes a tensor of the number and converts it on each call, which takes a
 from __future__ import annotations
 
 import operator
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -56,12 +55,8 @@ def with_number_converted(node: Node) -> Form:
 
 def find_tests(body: Region) -> dict[Node, Any]:
     """The comparisons of one element that only `bool` reads, each with its number."""
-    nodes = list(body.walk())
-    uses = Counter(value for node in nodes for value in node.operands)
-    for region in (body, *(region for node in nodes for region in node.regions)):
-        uses.update(region.results or ())
-    tests = {}
-    for node in nodes:
+    uses, tests = body.uses(), {}
+    for node in body.walk():
         if _function_of(node) is not bool or uses[tested := node.operands[0]] > 1:
             continue
         comparison = tested.producer

@@ -203,12 +203,12 @@ class _Writer:
 
     def call(self, node: Node, operands: list[str]) -> None:
         call = node.attributes["call"]
-        form, outcome = with_number_converted(node), call.outcome
+        outcome = call.outcome
         if node in self.tests:
-            form, operands = (
-                replace(form, args=(Slot(0), self.tests[node])),
-                [f"{operands[0]}.item()"],
-            )
+            form = replace(call.form, args=(Slot(0), self.tests[node]))
+            operands = [f"{operands[0]}.item()"]
+        else:
+            form = with_number_converted(node)
         text = call_text(form, operands, self.names)
         if form.function is bool and node.operands[0].producer in self.tests:
             text = operands[0]
