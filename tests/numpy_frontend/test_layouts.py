@@ -42,8 +42,8 @@ def cube(*shape):
     return np.random.default_rng(0).normal(size=shape)
 
 
-def assert_same_layouts(compiled, function, t):
-    actual, expected = compiled(t), function(t)
+def assert_same_layouts(compiled, function, t, *others):
+    actual, expected = compiled(t, *others), function(t, *others)
     assert_same(actual, expected)
     assert list(map(strides_of, actual)) == list(map(strides_of, expected))
     assert [part is t for part in actual] == [part is t for part in expected]
@@ -99,6 +99,51 @@ def test_a_cast_of_a_broadcast_view_is_found(code, backend):
     compiled = vitrify.to_static(function, backend=backend)
     for layout in LAYOUTS[:2]:
         assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
+
+
+def repeating(a, axis, order):
+    return np.broadcast_to(np.take(a, [0], axis).copy(order), a.shape)
+
+
+CONVERTING = [
+    "t * 0.5, t + u, np.where(t, u, 1), np.logical_or(t, u), np.ldexp(u, t), *np.divmod(t, u)",
+    "u**t, t**u, np.float_power(t, u), t.astype(np.uint64) < t, t < u.astype(np.uint64)",
+    "t.astype(float) * u, np.asarray(t, float), np.isclose(u, t), np.linspace(t, u, 3)",
+    "t.sum(1), t.cumsum(2), t.any(3, keepdims=True), t.prod(()), t.max((), initial=1)",
+    "t.sum(1, where=u > 1), t.mean(2, where=u[0] > 0), t.std(3, where=u[0] > 0)",
+    "u[0, 0, 0][t], u[0, 0][t, t], np.take_along_axis(u, t, 1), np.kron(t, 0.5)",
+    "t @ u[0, 0].T, np.matvec(t, u[0, 0, 0]), np.vecdot(t, u), np.dot(t, u[0, 0].T)",
+    "np.nansum(u, 1), np.nancumsum(u, 2), np.nanmean(u, 3), np.nanvar(u, 0)",
+]
+
+
+@pytest.mark.parametrize("code", CONVERTING)
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_a_program_is_given_broadcast_views(code, backend):
+    function = define(code, ("t", "u"))
+    t, u = (cube(2, 2, 4, 3) > 0).astype(np.int32), abs(cube(2, 2, 4, 3)) + 0.5
+    program = vitrify.to_static(function, backend=backend).program(t, u)
+    assert not host_calls(program._graph)
+    for pair in (
+        (repeating(t, 0, "C"), repeating(u, 0, "C")),
+        (repeating(t, 1, "F"), u.copy("F")),
+        (repeating(t, 3, "C"), u.copy("F")),
+        (t.copy("F"), repeating(u, 2, "C")),
+    ):
+        assert_same_layouts(program, function, *pair)
+
+
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_a_host_call_gives_a_broadcast_view(backend):
+    code = (
+        "rows, columns = np.meshgrid(t, t[1:], copy=False)\n"
+        "strided = np.lib.stride_tricks.as_strided(t, (3, 4), (0, t.itemsize))\n"
+        "halves = rows * 0.5\n"
+        "halves.reshape(-1)[0] = 7\n"
+        "return halves, columns / 2, np.sqrt(strided), np.where(strided, 1.0, 2.0)"
+    )
+    function = define(code, ("t",))
+    assert_same_layouts(vitrify.to_static(function, backend=backend), function, np.arange(4))
 
 
 def test_a_write_through_a_reshape_lands_where_it_does_eagerly():

@@ -169,15 +169,29 @@ _register("erf", partial(_of_kind, "f"), partial(_each, math.erf))
 _register("erfc", partial(_of_kind, "f"), partial(_each, math.erfc))
 
 
-def _cast(operand: Any, dtype: DType, python: bool = False) -> Any:
+def _cast(operand: Any, dtype: DType, python: bool = False, implicit: bool = False) -> Any:
     source = np.asarray(operand)
     if source.dtype.kind == "c" and dtype.kind not in "cb":
         source = source.real
+    if implicit and 0 in source.strides:
+        once = source[tuple(slice(None if stride else 1) for stride in source.strides)]
+        return np.broadcast_to(once.astype(dtype), source.shape)
     return source.astype(dtype)[()]
 
 
 @primitive("cast", _cast, Effect.READS)
-def CAST(operand: Value, dtype: DType, python: bool = False) -> NumericType:
-    """`astype`, which never raises. With `python`, the result is a Python scalar."""
+def CAST(operand: Value, dtype: DType, python: bool = False, implicit: bool = False) -> NumericType:
+    """`astype`, which never raises. With `python`, the result is a Python scalar.
+
+    An `implicit` cast is one that NumPy makes inside a call, and its result is only for an op to
+    read. That op lays out its own result by the array that was cast. The difference shows for a
+    broadcast view, whose repeated axes have no say in a layout while those of its copy do.
+    """
     result = _result(dtype, (operand,))
     return result if isinstance(result, ArrayType) else ScalarType(dtype, python)
+
+
+def before_implicit_casts(value: Value) -> Value:
+    while value.producer and value.producer.attributes.get("implicit"):
+        value = value.producer.operands[0]
+    return value

@@ -61,7 +61,7 @@ def _elementwise(t: Translator, node: Node) -> Tensor:
 
 
 @rule(ops.CAST)
-def _cast(t: Translator, node: Node, dtype: DType, python: bool = False) -> Tensor:
+def _cast(t: Translator, node: Node, dtype: DType, **flags: bool) -> Tensor:
     (source,) = _operands(t, node)
     return elementwise.truth(source) if dtype == BOOL else source.cast(dtype)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from vitrify import ops
-from vitrify.ir import Graph, Op
+from vitrify.ir import Graph, Node, Op
 
 AttributeKind: TypeAlias = str | tuple[str | None, ...]  # a name, or the values that it may have
 
@@ -41,7 +41,9 @@ class Schema:
 
 SCHEMAS = {
     **{name: Schema(ops.ELEMENTWISE[name]) for name in _ELEMENTWISE.split()},
-    "cast": Schema(ops.CAST, {"dtype": "dtype", "python": "optional flag"}),
+    "cast": Schema(
+        ops.CAST, {"dtype": "dtype", "python": "optional flag", "implicit": "optional flag"}
+    ),
     # Views
     "index": Schema(ops.INDEX, {"pattern": "pattern"}),
     "size": Schema(ops.SIZE, {"axis": "axis"}),
@@ -98,6 +100,10 @@ SCHEMAS = {
 NAMES = {schema.op: name for name, schema in SCHEMAS.items()}
 
 
+def _first_version(node: Node) -> int:
+    return 3 if "implicit" in node.attributes else SCHEMAS[NAMES[node.op]].version
+
+
 def version_for(graph: Graph) -> int:
-    """The oldest version that has every op of this program."""
-    return max((SCHEMAS[NAMES[node.op]].version for node in graph.body.walk()), default=1)
+    """The oldest version that has every op and attribute of this program."""
+    return max(map(_first_version, graph.body.walk()), default=1)

@@ -22,6 +22,7 @@ from vitrify.frontends.numpy.operand import (
     emit,
     known,
 )
+from vitrify.frontends.numpy.provenance import may_repeat
 from vitrify.frontends.numpy.registry import need
 from vitrify.frontends.numpy.reviews import ArraysOfLists
 from vitrify.ir import (
@@ -141,14 +142,23 @@ def literal(contents: np.ndarray[Any, Any]) -> Any:
     return emit(ops.LITERAL, contents=np.array(contents, supported(contents.dtype), order="C"))
 
 
-def cast(value: Any, dtype: DType) -> Any:
-    """The value in this dtype, and the value itself if it has it already."""
+def cast(value: Any, dtype: DType, *, implicit: bool = False) -> Any:
+    """The value in this dtype, and the value itself if it has it already.
+
+    An `implicit` cast is for an op to read, and leaves the layout of that op's result as it is.
+    """
     value = operand(value)
     if value.dtype == dtype:
         return value
     need(value.kind != "c" or dtype.kind in "cb")  # NumPy warns that it drops the imaginary part.
-    result = emit(ops.CAST, element(value), dtype=supported(dtype))
+    flags = {"implicit": True} if implicit and may_repeat(value.value) else {}
+    result = emit(ops.CAST, element(value), dtype=supported(dtype), **flags)
     return array(result) if value.is_array else result
+
+
+def loop_operand(value: Any, dtype: DType) -> Any:
+    """An element in the dtype that a ufunc's loop takes."""
+    return cast(value, dtype, implicit=True) if is_array(value) else stored(value, dtype)
 
 
 def python_scalar(value: Any, kind: ScalarType) -> Any:

@@ -27,14 +27,13 @@ from vitrify.frontends.numpy.conversion import (
     is_big_int,
     is_python_number,
     is_scalar,
+    loop_operand,
     operand,
     result_dtype,
-    stored,
     strong,
     weak_element,
 )
 from vitrify.frontends.numpy.layouts import (
-    as_without_casts,
     in_c_order,
     ordered_by_flags,
     runs_as_c,
@@ -68,7 +67,7 @@ def _wraps_python_ints() -> bool:
 
 def _chosen(value: Any, dtype: DType) -> Any:
     wraps = dtype.kind in "iu" and not is_big_int(value) and _wraps_python_ints()
-    return cast(value, dtype) if wraps else stored(value, dtype)
+    return cast(value, dtype, implicit=True) if wraps else loop_operand(value, dtype)
 
 
 @rule(np.where)
@@ -77,9 +76,8 @@ def where(condition: Any, x: Any = ABSENT, y: Any = ABSENT, /) -> Any:
         return xp.nonzero(condition)
     x, y = weak_element(x), weak_element(y)
     dtype = result_dtype(x, y)
-    mask = element(condition)
-    chosen = emit(ops.WHERE, cast(mask, BOOLEAN), _chosen(x, dtype), _chosen(y, dtype))
-    return array(as_without_casts(chosen, (mask, x, y), (BOOLEAN, dtype, dtype)))
+    mask = cast(element(condition), BOOLEAN, implicit=True)
+    return array(emit(ops.WHERE, mask, _chosen(x, dtype), _chosen(y, dtype)))
 
 
 @rule(np.select)
@@ -230,7 +228,7 @@ def nan_to_num(
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b, rtol, atol = map(element, (a, b, rtol, atol))
     if b.kind not in "fc":
-        b = b * 1.0
+        b = cast(b, np.dtype(float)) if b.ndim else b * 1.0
     close = (xp.less_equal(abs(a - b), atol + rtol * abs(b)) & xp.isfinite(b)) | equal(a, b)
     return close | (xp.isnan(a) & xp.isnan(b)) if flag(equal_nan) else close
 

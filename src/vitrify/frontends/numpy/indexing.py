@@ -160,8 +160,10 @@ def integer_indices(view: Any, key: Key) -> list[Any]:
     check_masks(view, key)
     indices: list[Any] = []
     for _, index in key.arrays:
-        is_mask = index.kind == "b"
-        indices += staging.emit_all(ops.NONZERO, index) if is_mask else [cast(index, INT64)]
+        if index.kind == "b":
+            indices += staging.emit_all(ops.NONZERO, index)
+        else:
+            indices.append(cast(index, INT64, implicit=True))
     return indices
 
 

@@ -11,15 +11,10 @@ from typing import Any
 from vitrify import ops, staging
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.operand import Operand, emit
-from vitrify.frontends.numpy.provenance import (
-    is_in_c_order,
-    is_known_to_repeat,
-    is_new_memory,
-    viewed_array,
-)
-from vitrify.frontends.numpy.reviews import CastOperands
+from vitrify.frontends.numpy.provenance import is_in_c_order, may_repeat
 from vitrify.ir import Value
 from vitrify.ops.creation import MOST_ORDERED_AXES
+from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import numeric
 
 _KEEP_ORDER = (
@@ -65,43 +60,31 @@ def following(computed: Any, models: Sequence[Any], order: str) -> Any:
     return result
 
 
-def as_without_casts(computed: Any, operands: Sequence[Any], dtypes: Sequence[Any]) -> Any:
-    """The result of a ufunc, whose operands were cast to these dtypes beforehand.
+def as_one_ufunc(computed: Any, operands: Sequence[Any]) -> Any:
+    """A result that took several ops, laid out as by one ufunc of these operands.
 
-    A cast keeps the order of an array's axes, unless it is a broadcast view.
+    What is computed from a broadcast view alone has a say in the order, where the view has none.
     """
-    if not 2 <= computed.ndim <= MOST_ORDERED_AXES:
+    models = [Operand(before_implicit_casts(a.value)) for a in operands if a.ndim > 1]
+    if len(models) < 2 or computed.ndim > MOST_ORDERED_AXES or all(map(runs_as_c, models)):
         return computed
-    pairs = [pair for pair in zip(operands, dtypes, strict=False) if _has_axes(pair[0])]
-    if not any(a.dtype != dtype and _may_repeat(a) for a, dtype in pairs):
+    if not any(may_repeat(a.value) for a in models):
         return computed
-    return following(computed, [a[(None,) * (computed.ndim - a.ndim)] for a, _ in pairs], "K")
+    return following(computed, [a[(None,) * (computed.ndim - a.ndim)] for a in models], "K")
 
 
-def reduced_without_cast(computed: Any, source: Any, axes: Sequence[int]) -> Any:
-    """The same for a reduction over these axes, whose source was cast to the result's dtype."""
-    if computed.ndim < 2 or source.ndim > MOST_ORDERED_AXES or computed.dtype == source.dtype:
+def without_repeats(a: Any) -> Any:
+    """For code that NumPy runs on a copy of the array, to lay out its results as NumPy does."""
+    return emit(ops.COPY, a, order="K") if may_repeat(a.value) else a
+
+
+def as_if_in_place(computed: Any, target: Any) -> Any:
+    """A result that NumPy writes over a new array of the same shape."""
+    if runs_as_c(target):
         return computed
-    if not _may_repeat(source):
-        return computed
-    if computed.ndim == source.ndim:
-        return following(computed, [source], "K")
-    spread = computed[tuple(None if n in axes else slice(None) for n in range(source.ndim))]
-    kept = tuple(0 if n in axes else slice(None) for n in range(source.ndim))
-    return emit(ops.COPY, following(spread, [source], "K")[kept], order="K")
-
-
-def _may_repeat(a: Any) -> bool:
-    if is_in_c_order(a.value) or is_new_memory(viewed_array(a.value)):
-        return False
-    if CastOperands.wants_other_form() or is_known_to_repeat(a.value, {}):
-        return True
-    CastOperands.note(a)
-    return False
-
-
-def _has_axes(value: Any) -> bool:
-    return isinstance(value, Operand) and value.ndim > 1
+    result = emit(ops.EMPTY_LIKE, target, dtype=computed.dtype)
+    staging.emit_all(ops.ASSIGN, result, computed)
+    return result
 
 
 def empty_by_flags(sizes: Sequence[Any], model: Any) -> Any:

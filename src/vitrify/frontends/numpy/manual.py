@@ -66,13 +66,6 @@ Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.
 _DIFFERENCES = """\
 ## Known differences
 
-If a ufunc or `np.where` converts a broadcast view (one with a stride of 0) to another dtype, the
-result may have another memory layout than NumPy's. The values are the same. It shows in `strides`
-and `flags`, and in whether a later `reshape` is a view. This happens only where staging cannot see
-that the array is such a view: it comes from a host call other than `np.broadcast_*`, or it is an
-argument of a `Program` whose example was not one. It also happens in a reduction with `where`,
-and where such a view is an index array that is not of int64.
-
 A write to a stretched view from `np.broadcast_arrays` is made without NumPy's `DeprecationWarning`.
 """
 _AREAS = {

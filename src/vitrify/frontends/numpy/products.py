@@ -20,17 +20,21 @@ from vitrify.frontends.numpy.arguments import (
 )
 from vitrify.frontends.numpy.conversion import (
     array,
+    cast,
     is_array,
     operand,
     promoted,
+    result_dtype,
+    strong,
 )
 from vitrify.frontends.numpy.indexing import permuted
-from vitrify.frontends.numpy.layouts import runs_as_c
+from vitrify.frontends.numpy.layouts import following, in_c_order, runs_as_c
 from vitrify.frontends.numpy.operand import emit, equal, product
 from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import flat, moved, with_rank
 from vitrify.frontends.numpy.statistics import inexact, squared_magnitude
+from vitrify.ops.creation import MOST_ORDERED_AXES
 
 
 def conjugated(x: Any) -> Any:
@@ -39,7 +43,9 @@ def conjugated(x: Any) -> Any:
 
 @rule(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
-    left, right = promoted(x1, x2)
+    factors = strong(x1), strong(x2)
+    working = result_dtype(*factors)
+    left, right = (cast(x, working, implicit=x.ndim > 3) for x in factors)  # Stacks have an order.
     need(left.ndim and right.ndim and dtype_argument(dtype, left.dtype) == left.dtype)
     stacked = max(left.ndim, right.ndim, 2) - 2
     return deliver(emit(ops.MATMUL, left, right), out, stacked)
@@ -59,7 +65,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         need(out is None)
         return _scaled(a, b)
     result = matmul(a, b) if b.ndim <= 2 or a.ndim == 1 else _contract(a, b, [-1], [-2])
-    return deliver(result, out)
+    return deliver(in_c_order(result) if a.ndim > 3 or b.ndim > 3 else result, out)
 
 
 @rule(np.vdot)
@@ -87,21 +93,25 @@ def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
 
 @rule(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    left, right = (moved(x, axis_index(axis, x.ndim), -1) for x in promoted(x1, x2))
+    left, right = (moved(x, axis_index(axis, x.ndim), -1) for x in map(strong, (x1, x2)))
     check_same_size(left.length(-1), right.length(-1), "vecdot")
-    return xp.sum(conjugated(left) * right, -1, left.dtype)
+    result = xp.sum(conjugated(left) * right, -1, result_dtype(left, right))
+    if result.ndim < 2 or (runs_as_c(left) and runs_as_c(right)):
+        return result
+    need(result.ndim < MOST_ORDERED_AXES)
+    return following(result, [with_rank(x[..., :1], result.ndim + 1) for x in (left, right)], "K")
 
 
 @rule(np.matvec)
 def matvec(x1: Any, x2: Any, /) -> Any:
-    matrix, vector = promoted(x1, x2)
+    matrix, vector = strong(x1), strong(x2)
     need(matrix.ndim >= 2 and vector.ndim)
     return matmul(matrix, vector[..., None])[..., 0]
 
 
 @rule(np.vecmat)
 def vecmat(x1: Any, x2: Any, /) -> Any:
-    vector, matrix = promoted(x1, x2)
+    vector, matrix = strong(x1), strong(x2)
     need(matrix.ndim >= 2 and vector.ndim)
     return matmul(conjugated(vector)[..., None, :], matrix)[..., 0, :]
 
@@ -159,7 +169,7 @@ def matrix_power(a: Any, n: Any) -> Any:
 
 @rule(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    a, b = promoted(a, b)
+    a, b = strong(a), strong(b)
     if not (a.ndim and b.ndim):
         return a * b
     rank = max(a.ndim, b.ndim)

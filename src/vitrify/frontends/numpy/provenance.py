@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from vitrify import ops, staging
 from vitrify.frontends.numpy.operand import Operand
 from vitrify.ir import ArrayType, Effect, Node, Value
+from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import numeric
 from vitrify.staging.trace import current
 
@@ -53,46 +54,12 @@ def is_new_memory(value: Value) -> bool:
     return bool(node and not node.regions and not node.op.effects & (Effect.ALIASES | Effect.HOST))
 
 
-def is_known_to_repeat(array: Value, copied_from: Mapping[Value, list[Value]]) -> bool:
-    """Whether the array is found to be a broadcast view, on some path.
-
-    `copied_from` says what values can be, where that shows only once all is staged.
-    """
-    pending, seen = [array], set()
-    while pending:
-        value = viewed_array(pending.pop())
-        if value in seen or is_in_c_order(value):
-            continue
-        seen.add(value)
-        node = value.producer
-        if value in copied_from:
-            pending += copied_from[value]
-        elif node and node.op in (ops.DIAGONAL, ops.COMPLEX_PART):
-            pending.append(node.operands[0])
-        elif value in current().loop_values:
-            pending += current().loop_values[value][1]
-        elif node and node.regions:
-            index = node.results.index(value)
-            pending += [arm.results[index] for arm in node.regions if arm.results]
-        elif _makes_repeats(node) if node else _is_repeating_input(value):
-            return True
-    return False
-
-
-def _makes_repeats(node: Node) -> bool:
-    is_broadcasting_call = node.op is ops.HOST and node.origin.name.startswith("broadcast")
-    return node.op is ops.BROADCAST_TO or is_broadcasting_call
-
-
-def _is_repeating_input(value: Value) -> bool:
-    guards = current().guards
-    source = next((given.source for given in guards.inputs if given.value is value), None)
-    if source is None or not isinstance(source.value, np.ndarray):
+def may_repeat(value: Value) -> bool:
+    """Whether the array may have a stride of 0, and another axis to be ordered against that one."""
+    if sum(size != 1 for size in numeric(value).shape) < 2:
         return False
-    repeats = 0 in source.value.strides
-    if not repeats and not guards.history.any_layout:
-        guards.require(source, f"0 not in {source.variable}.strides")
-    return repeats
+    memory = viewed_array(before_implicit_casts(value))
+    return not (is_in_c_order(memory) or is_new_memory(memory))
 
 
 def _rank(value: Value) -> int:

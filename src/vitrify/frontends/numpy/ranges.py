@@ -27,6 +27,7 @@ from vitrify.frontends.numpy.conversion import (
     fits,
     is_array,
     is_scalar,
+    loop_operand,
     operand,
     result_dtype,
     stored,
@@ -35,6 +36,7 @@ from vitrify.frontends.numpy.conversion import (
     to_int,
 )
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
+from vitrify.frontends.numpy.layouts import as_if_in_place
 from vitrify.frontends.numpy.operand import (
     check,
     elementwise,
@@ -130,17 +132,19 @@ def linspace(
     working = result_dtype(start, stop, operand(0.0))
     dtype = dtype_argument(dtype, working)
     check(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
-    start, stop = strong(stored(start, working)), strong(stored(stop, working))
+    start, stop = strong(loop_operand(start, working)), strong(loop_operand(stop, working))
     gaps = num - 1 if has_end else num
     step = (stop - start) / larger(gaps, 1)
     positions = on_axis(iota(num), 0, step.ndim + 1)
-    steps = cast(positions, working) * step
+    steps = first_product = cast(positions, working) * step
     if working.kind == "f" and not known(step):  # A step may underflow where its multiples do not.
         fractions = cast(positions, working) / larger(gaps, 1)
         steps = xp.where(equal(step, 0), fractions * (stop - start), steps)
     values = _offset(steps, start)
     if has_end:
         values = xp.where(equal(positions, larger(gaps, 1)), stop, values)
+    if step.ndim > 1:
+        values = as_if_in_place(values, first_product)
     values = cast(xp.floor(values) if dtype.kind in "iu" else values, dtype)
     if known(axis) != 0:
         values = xp.moveaxis(values, 0, axis)

@@ -29,7 +29,7 @@ from vitrify.frontends.numpy.conversion import (
     strong,
     supported,
 )
-from vitrify.frontends.numpy.layouts import as_without_casts, reduced_without_cast, runs_as_c
+from vitrify.frontends.numpy.layouts import runs_as_c
 from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, emit, product
 from vitrify.frontends.numpy.provenance import is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
@@ -66,7 +66,8 @@ def reduce(
     a = operand(array)
     axes, keepdims = tuple(sorted(axis_indices(axis, a.ndim, lists=False))), flag(keepdims)
     working, name = _working_dtype(ufunc, a.dtype, dtype), ufunc.__name__
-    values = strong(cast(element(a), working))
+    has_order = a.ndim - len(axes) > 1
+    values = strong(cast(element(a), working, implicit=has_order))
     start = None
     if initial is not ABSENT:
         need(is_scalar(initial))
@@ -79,11 +80,10 @@ def reduce(
     def combined() -> Any:
         if axes:
             result = emit(ops.REDUCE, values, ufunc=name, axes=axes, keepdims=keepdims)
-            result = reduced_without_cast(result, a, axes) if mask is None else result
         elif ufunc is np.add:
             result = elementwise(name, working.type(0), values)
         else:
-            result = emit(ops.COPY, values, order="K") if values.ndim else values
+            result = emit(ops.WHERE, True, values, values)  # A copy, laid out as by a ufunc.
         return result if start is None else elementwise(name, start, result)
 
     if start is None or ufunc.identity is not None:
@@ -147,8 +147,8 @@ def _position(
 def accumulate(ufunc: Any, array: Any, /, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a = operand(array)
     index, working = axis_index(axis, a.ndim), _working_dtype(ufunc, a.dtype, dtype)
-    result = emit(ops.ACCUMULATE, cast(a, working), ufunc=ufunc.__name__, axis=index)
-    return deliver(as_without_casts(result, [a], [working]), out)
+    values = cast(a, working, implicit=True)
+    return deliver(emit(ops.ACCUMULATE, values, ufunc=ufunc.__name__, axis=index), out)
 
 
 def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:

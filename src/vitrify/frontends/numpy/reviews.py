@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
-from vitrify.frontends.numpy.provenance import is_known_to_repeat
 from vitrify.ir import ArrayType, Effect, Node, Region, Value
 from vitrify.staging.trace import Site, current
 from vitrify.staging.values import Staged
@@ -35,17 +34,10 @@ class _Uses:
 
         self.nodes: defaultdict[Value, list[Node]] = defaultdict(list)
         self.merged: defaultdict[Value, list[Value]] = defaultdict(list)
-        self.copied_from: dict[Value, list[Value]] = {}
-        listed: list[Value] = []  # Any list may be any other, for all that is known here.
         for node in body.walk():
             for value in node.operands:
                 self.nodes[value].append(node)
-            if node.op in (ops.LIST_APPEND, ops.LIST_SET):
-                listed.append(node.operands[-1])
-            elif node.op in (ops.LIST_GET, ops.LIST_POP):
-                self.copied_from[node.result] = listed
             for merged, sources in merges(node) if node.regions else ():
-                self.copied_from[merged] = sources
                 for source in sources:
                     self.merged[source].append(merged)
 
@@ -105,16 +97,6 @@ class StretchedViews(_Review):
             for view in views
             for node in uses.nodes[view]
         )
-
-
-class CastOperands(_Review):
-    """A cast of a broadcast view has another layout than the view, which takes work to undo.
-
-    One that comes from a list or an earlier iteration is not seen to be such a view until the end.
-    """
-
-    def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
-        return any(is_known_to_repeat(array, uses.copied_from) for array in results)
 
 
 class ArraysOfLists(_Review):

@@ -30,6 +30,7 @@ from vitrify.frontends.numpy.conversion import (
     supported,
     to_int,
 )
+from vitrify.frontends.numpy.layouts import as_if_in_place, without_repeats
 from vitrify.frontends.numpy.operand import branch, check, check_or_refuse, equal, known, unequal
 from vitrify.frontends.numpy.provenance import exceeds_one
 from vitrify.frontends.numpy.ranges import evenly_spaced
@@ -61,6 +62,11 @@ def _count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:
     return xp.sum(stretched(where, a.shape), axis, keepdims=keepdims)
 
 
+def _divided(total: Any, count: Any) -> Any:
+    count = cast(count, total.dtype)
+    return as_if_in_place(total / count, total) if count.ndim > 1 else total / count
+
+
 @rule(*spellings("mean"))
 def mean(
     a: Any,
@@ -73,7 +79,7 @@ def mean(
 ) -> Any:
     a = operand(a)
     total = xp.sum(a, axis, _averaging_dtype(a, dtype), keepdims=keepdims, where=where)
-    return deliver(total / cast(_count(a, axis, keepdims, where), total.dtype), out)
+    return deliver(_divided(total, _count(a, axis, keepdims, where)), out)
 
 
 @rule(*spellings("var"))
@@ -97,7 +103,7 @@ def var(
     total = xp.sum(squares, axis, dtype, keepdims=keepdims, where=where)
     count = _count(a, axis, keepdims, where)
     freedom = count if known(ddof) == 0 else xp.maximum(count - ddof, 0)
-    return deliver(total / cast(freedom, total.dtype), out)
+    return deliver(_divided(total, freedom), out)
 
 
 @rule(*spellings("std"))
@@ -116,8 +122,13 @@ def std(
     return deliver(xp.sqrt(variance), out)
 
 
+def _scratch(a: Any) -> Any:
+    """NumPy's functions that skip NaN work on a copy of an array that may have any."""
+    return without_repeats(a) if a.kind in "fc" else a
+
+
 def _without_nan(a: Any, replacement: float) -> Any:
-    a = array(a)
+    a = _scratch(array(a))
     return xp.where(xp.isnan(a), a.dtype.type(replacement), a) if a.kind in "fc" else a
 
 
@@ -135,13 +146,13 @@ RULES[np.nancumprod] = partial(_skipping_nan, np.cumprod, 1)
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
 ) -> Any:
-    a = operand(a)
+    a = _scratch(operand(a))
     return mean(a, axis, dtype, out, keepdims, where=~xp.isnan(a))
 
 
 @rule(np.nanvar)
 def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    a = operand(a)
+    a = _scratch(operand(a))
     if a.kind not in "fc":
         return var(a, axis, ddof=ddof, keepdims=keepdims)
     present = ~xp.isnan(a)

@@ -26,12 +26,13 @@ from vitrify.frontends.numpy.conversion import (
     is_big_int,
     is_python_number,
     is_scalar,
+    loop_operand,
     stored,
     strong,
     supported,
     weak_element,
 )
-from vitrify.frontends.numpy.layouts import as_without_casts
+from vitrify.frontends.numpy.layouts import as_one_ufunc
 from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, emit, equal, known
 from vitrify.frontends.numpy.provenance import is_in_c_order, is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import RULES, Rule, need, xp
@@ -50,6 +51,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 # Each further product can add an ulp of error, and 4 are allowed.
 _FLOAT_POWERS = (1, 2, 3, 4)
 _INTEGER_POWERS = range(1, 17)
+
+_as = partial(cast, implicit=True)
 
 
 def loop_entry(value: Any) -> Any:
@@ -115,7 +118,8 @@ def _power(base: Any, exponent: Any) -> Any:
         return result
     # One exponent for all elements takes NumPy's shortcut, which differs at -inf and at -0.0.
     is_shared = not exponent.ndim or equal(exponent.size, 1) & (base.size > 1)
-    return select(equal(exponent, 0.5) & is_shared, elementwise("sqrt", strong(base)), result)
+    result = select(equal(exponent, 0.5) & is_shared, elementwise("sqrt", strong(base)), result)
+    return as_one_ufunc(result, [base, exponent])
 
 
 def _refuse_unsettled_roots(base: Any, exponent: Any, result: Any) -> None:
@@ -160,7 +164,8 @@ def real_power(base: Any, exponent: Any) -> Any:
     root = abs(elementwise("sqrt", select(equal(base, -infinity), infinity, base)))
     if count is not None:
         return root
-    return select(equal(exponent, 0.5), root, elementwise("power", base, exponent))
+    result = select(equal(exponent, 0.5), root, elementwise("power", base, exponent))
+    return as_one_ufunc(result, [base, exponent])
 
 
 def _float_power(base: Any, exponent: Any) -> Any:
@@ -184,15 +189,16 @@ def _compare_integers(name: str, left: Any, right: Any) -> Any:
     need(not is_big_int(left) and not is_big_int(right))
     dtype = np.promote_types(left.dtype, right.dtype)
     if dtype.kind != "f":
-        return elementwise(name, strong(cast(left, dtype)), cast(right, dtype))
+        return elementwise(name, strong(_as(left, dtype)), _as(right, dtype))
     unsigned = np.dtype(np.uint64)
-    magnitudes = elementwise(name, cast(left, unsigned), cast(right, unsigned))
+    magnitudes = elementwise(name, _as(left, unsigned), _as(right, unsigned))
     signed, values = (left, (-1, 0)) if left.kind == "i" else (right, (0, -1))
-    return emit(ops.WHERE, strong(signed) < 0, COMPARISONS[name](*values), magnitudes)
+    result = emit(ops.WHERE, strong(signed) < 0, COMPARISONS[name](*values), magnitudes)
+    return as_one_ufunc(result, [left, right])
 
 
 def _logical(name: str, *operands: Any) -> Any:
-    return elementwise(name, *(cast(value, BOOLEAN) for value in operands))
+    return elementwise(name, *(_as(value, BOOLEAN) for value in operands))
 
 
 def _modf(x: Any) -> tuple[Any, Any]:
@@ -209,7 +215,7 @@ KERNELS: dict[Any, Rule] = {
     np.float_power: _float_power,
     np.radians: partial(elementwise, "deg2rad"),
     np.degrees: partial(elementwise, "rad2deg"),
-    np.ldexp: lambda x, exponent: elementwise("ldexp", x, cast(exponent, INT64)),
+    np.ldexp: lambda x, exponent: elementwise("ldexp", x, _as(exponent, INT64)),
     np.divmod: lambda a, b: (elementwise("floor_divide", a, b), elementwise("remainder", a, b)),
     np.modf: _modf,
 }
@@ -276,8 +282,6 @@ def call_ufunc(
     inputs = [weak_element(value) for value in args[: ufunc.nin]]
     if ufunc.__name__ in COMPARISONS and dtype is None and all(map(_is_integer, inputs)):
         result = _compare_integers(ufunc.__name__, *inputs)
-        if not any(map(is_big_int, inputs)):
-            result = as_without_casts(result, inputs, [value.dtype for value in inputs[::-1]])
     else:
         outputs = [None if target is None else target.dtype for target in targets]
         result = _run_loop(ufunc, inputs, outputs, dtype_argument(dtype), casting)
@@ -298,16 +302,11 @@ def _run_loop(ufunc: Any, inputs: list[Any], outputs: list[Any], dtype: Any, cas
     for value, wanted in zip(inputs, loop, strict=False):
         if casting == "unsafe" and is_python_number(value):
             need(np.result_type(wanted, 0 if is_big_int(value) else value.python_class()) == wanted)
-        converted.append(stored(value, wanted))
+        converted.append(loop_operand(value, wanted))
     if all(is_scalar(value) and value.is_python for value in converted):
         converted[0] = strong(converted[0])
     kernel = KERNELS.get(ufunc) or SCIPY_KERNELS[ufunc.__name__]
-    if outputs[0] is not None:
-        return kernel(*converted)
-    working = [BOOLEAN] * ufunc.nin if "logical" in ufunc.__name__ else loop
-    if ufunc.nout > 1:
-        return tuple(as_without_casts(part, inputs, working) for part in kernel(*converted))
-    return as_without_casts(kernel(*converted), inputs, working)
+    return kernel(*converted)
 
 
 RULES.update({ufunc: partial(call_ufunc, ufunc) for ufunc in KERNELS})

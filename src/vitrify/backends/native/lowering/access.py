@@ -125,7 +125,8 @@ def _select(
         else:
             checks.position(frame, parts(index)[0], size, checks.out_of_bounds(axis))
     picks_elements = all(size.constant == 1 for size in shape[len(outer) :])
-    layout = _rows_layout(frame, source, len(indices), outer, arrays if picks_elements else [])
+    models = lowering.models(node.operands[-len(indices) :]) if picks_elements else []
+    layout = _rows_layout(frame, source, len(indices), outer, models)
     return Gathered(source.dtype, shape, layout, source, indices)
 
 

@@ -57,7 +57,7 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         _require_natural(frame, operands[1], shape)
     if tensors:
         arrange = layouts.like_copy if name in _COPIES else layouts.like_ufunc
-        layout = arrange(frame, shape, result.itemsize, tensors)
+        layout = arrange(frame, shape, result.itemsize, lowering.models(node.operands))
         if name in _BLIND_TO_CONSTANTS and dtype.kind == "f":
             operands = tuple(map(_as_argument, operands))
         recipe = Computed(result, shape, layout, compute, operands, cost_of(node), name)

@@ -70,7 +70,7 @@ def matmul(lowering: Lowering, node: Node, left: Tensor, right: Tensor) -> Nativ
     batch = checks.broadcast(frame, [left.shape[:-2], right.shape[:-2]])
     shape = (*batch, left.shape[-2], right.shape[-1])
     dropped = tuple(len(batch) + side for side in (0, 1) if ranks[side] == 1)
-    layout = _result_layout(frame, shape, left, right)
+    layout = _result_layout(frame, shape, left.dtype.itemsize, lowering.models(node.operands))
     result, target = allocate_collapsed(lowering, node, shape, layout, dropped)
     _multiply(frame, left, right, target)
     return result
@@ -109,14 +109,16 @@ def _multiply_vector(
     frame.choose(matrix_vector.suits_bands(frame, matrix), in_bands, whole)
 
 
-def _result_layout(frame: Frame, shape: Sizes, left: Tensor, right: Tensor) -> Layout:
+def _result_layout(frame: Frame, shape: Sizes, itemsize: int, models: list[Tensor]) -> Layout:
     """Each matrix is in C order, and the stack follows the operands' stacks."""
-    matrix, stacks = layouts.dense(shape[-2:], left.dtype.itemsize), []
-    for operand in (left, right):
+    matrix, stacks = layouts.dense(shape[-2:], itemsize), []
+    for operand in models:
         order = operand.layout.order and tuple(
             a for a in operand.layout.order if a < operand.rank - 2
         )
-        stacks.append(Tensor(left.dtype, operand.shape[:-2], Layout(operand.strides[:-2], order)))
+        stacks.append(
+            Tensor(operand.dtype, operand.shape[:-2], Layout(operand.strides[:-2], order))
+        )
     stack = layouts.like_ufunc(frame, shape[:-2], matrix.strides[0] * shape[-2], stacks)
     order = None if stack.order is None else (*stack.order, len(shape) - 2, len(shape) - 1)
     return Layout(stack.strides + matrix.strides, order, dense=True)

@@ -52,7 +52,7 @@ def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
             return masks.count(frame, mask)
         return reductions.reduce_all(frame, ufunc, source)
     shape = _collapsed(source.shape, axes)
-    layout = layouts.like_ufunc(frame, shape, source.dtype.itemsize, [source])
+    layout = layouts.like_ufunc(frame, shape, source.dtype.itemsize, lowering.models(node.operands))
     if node in lowering.fusion.by_rows:
         folded = Folded(source.dtype, shape, layout, source, ufunc)
         if node.attributes["keepdims"]:
@@ -81,7 +81,8 @@ def arg_reduce(lowering: Lowering, node: Node, source: Tensor) -> Native | None:
 @lowers(ops.ACCUMULATE)
 def accumulate(lowering: Lowering, node: Node, source: Tensor) -> Array:
     frame, attributes = lowering.frame, node.attributes
-    layout = layouts.like_ufunc(frame, source.shape, source.dtype.itemsize, [source])
+    models = lowering.models(node.operands)
+    layout = layouts.like_ufunc(frame, source.shape, source.dtype.itemsize, models)
     result = lowering.allocate(node.result, source.shape, layout)
     scans.accumulate(frame, attributes["ufunc"], source, attributes["axis"], result)
     return result

@@ -19,6 +19,7 @@ from vitrify.backends.native.merging import placeholder
 from vitrify.backends.native.tensors import Array, Layout, Sizes, Tensor
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.ops import CAST, COMPLEX_PART, FOR, RESHAPE, WHILE
+from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import array, numeric
 from vitrify.passes.contiguity import find_contiguity
 from vitrify.passes.fusion import plan_fusion
@@ -105,6 +106,11 @@ class Lowering:
     def allocate(self, result: Value, shape: Sizes, layout: Layout) -> Array:
         escapes = self.memory.escapes(result)
         return allocate(self.frame, array(result).dtype, shape, layout, escapes=escapes)
+
+    def models(self, operands: Iterable[Value]) -> list[Tensor]:
+        """The arrays whose strides decide the layout of what is computed from these operands."""
+        natives = (self._read(before_implicit_casts(operand)) for operand in operands)
+        return [native for native in natives if isinstance(native, Tensor)]
 
     def _apply(self, node: Node) -> list[Native]:
         outcome = RULES[node.op](self, node, *map(self._read, node.operands))
