@@ -170,3 +170,17 @@ def test_an_interrupt_while_a_guard_runs_is_not_lost():
     with pytest.raises(KeyboardInterrupt):
         static(MIXED, Key.SCALE)
     assert_same(static(MIXED, Key.SCALE), MIXED * 2)
+
+
+def test_a_host_call_in_a_loop_runs_none_of_our_python():
+    def walk(x):
+        draws = np.random.default_rng(0)
+        for _ in range(100):
+            x = x + draws.random()
+        return x
+
+    static = vitrify.to_static(walk)
+    static(MIXED)
+    count, result = python_calls(static, MIXED)
+    assert_same(result, walk(MIXED))
+    assert count < python_calls(walk, MIXED)[0] + 110  # one frame a call stands for the user's line

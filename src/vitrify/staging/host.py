@@ -97,9 +97,16 @@ class Invocation:
                 outcome = self.function(*operands)
         except BaseException as error:
             # The back end adds the user's frames; ours and the stand-in's would repeat them.
-            own = error.__traceback__ and error.__traceback__.tb_next
-            error.__traceback__ = own and own.tb_next
+            without_first_frame(without_first_frame(error))
             raise
+        return self.results_of(outcome)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether calling `function` is enough, if what it gives has the op's one type, if any."""
+        return not self.is_quiet and (self.result is None or isinstance(self.result, _IR_TYPES))
+
+    def results_of(self, outcome: Any) -> tuple[Any, ...]:
         if self.result is None:
             return ()
         if self.result is OBJECT:
@@ -125,6 +132,10 @@ class Invocation:
 
     def __str__(self) -> str:
         return self.name
+
+
+def without_first_frame(error: BaseException) -> BaseException:
+    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
 
 
 def _lines_only(function: types.FunctionType) -> bytes:
@@ -232,7 +243,7 @@ def _prepared(where: Location | None, handled: Any, error: Any, *cause: Any) -> 
             raise error from cause[0]
         raise error
     except BaseException as raised:
-        raised.__traceback__ = raised.__traceback__ and raised.__traceback__.tb_next
+        without_first_frame(raised)
         if handled is not None and handled is not raised:
             raised.__context__ = handled
         return add_user_frames(raised, where)

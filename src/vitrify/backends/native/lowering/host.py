@@ -12,26 +12,33 @@ from vitrify.backends.native import cpython, runtime
 from vitrify.backends.native.boxing import Native, box, fits, unbox
 from vitrify.backends.native.elements import Element, parts
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.llvm import I32, I64, PTR, Value, const
+from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Value, const
 from vitrify.backends.native.lowering import linear_algebra
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.ir import Node
+from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
 from vitrify.ops.rules import scalar
+from vitrify.staging.host import Invocation, without_first_frame
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
 
 
+def _box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:
+    """A value that is there twice is one object."""
+    distinct = dict(zip(values, natives, strict=True))
+    boxed = {value: box(frame, native, value.type) for value, native in distinct.items()}
+    return [boxed[value] for value in values]
+
+
 def box_tuple(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> Value:
-    """A value that is there twice is one object. The tuple lasts until the scope ends."""
-    f, boxed = frame.f, {}
+    """The tuple lasts until the scope ends."""
+    f = frame.f
     items = frame.own(f.call_external("PyTuple_New", PTR, const(I64, len(values))))
-    for position, (value, native) in enumerate(zip(values, natives, strict=True)):
-        if value not in boxed:
-            boxed[value] = box(frame, native, value.type)
-        item = cpython.retain(f, boxed[value])
-        f.call_external("PyTuple_SetItem", I32, items, const(I64, position), item)
+    for position, item in enumerate(_box_each(frame, values, natives)):
+        f.call_external(
+            "PyTuple_SetItem", I32, items, const(I64, position), cpython.retain(f, item)
+        )
     return items
 
 
@@ -51,6 +58,8 @@ def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> 
     frame, f = lowering.frame, lowering.f
     function, types = node.attributes["function"], node.attributes["types"]
     frame.charge(_WORK_IN_A_CALL)
+    if isinstance(function, Invocation) and function.is_direct:
+        return _call_directly(frame, node, function, operands)
     kept = frame.slot_address(frame.new_slot())
     with frame.scope():
         arguments = box_tuple(frame, node.operands, operands)
@@ -60,9 +69,7 @@ def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> 
         frame.propagate_if(items == 0)
         f.store(items, kept)
 
-    def mismatch() -> Exception:
-        return TypeError(f"{function} did not return {', '.join(map(str, types))}")
-
+    mismatch = partial(_mismatch, function, types)
     frame.require(cpython.list_length(f, items) == len(types), mismatch)
     results: list[Native] = []
     for position, type in enumerate(types):
@@ -70,6 +77,34 @@ def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> 
         frame.require(fits(frame, item, type), mismatch)
         results.append(unbox(frame, item, type))
     return results
+
+
+def _call_directly(
+    frame: Frame, node: Node, invocation: Invocation, operands: Sequence[Native]
+) -> list[Native]:
+    """None of our Python runs around the call, which in a scalar loop would cost ten times more."""
+    f, types = frame.f, node.attributes["types"]
+    kept = frame.slot_address(frame.new_slot())
+    with frame.scope():
+        arguments = frame.spill(_box_each(frame, node.operands, operands))
+        called, count = frame.constant(invocation.function), const(I64, len(operands))
+        outcome = f.call_external("PyObject_Vectorcall", PTR, called, arguments, count, NULL)
+        with f.if_(outcome == NULL, likely=False):
+            runtime.amend_error(f, frame.constant(without_first_frame))
+        frame.propagate_if(outcome == NULL)
+        f.store(outcome, kept)
+    if not types:
+        return []
+    if (is_right := fits(frame, outcome, types[0])).constant != 1:
+        with f.if_(~is_right, likely=False), frame.scope():
+            explain = frame.constant(invocation.results_of)
+            frame.own(f.call_external("PyObject_CallOneArg", PTR, explain, outcome))
+        frame.require(is_right, partial(_mismatch, invocation.name, types))
+    return [unbox(frame, outcome, types[0])]
+
+
+def _mismatch(function: object, types: Sequence[Type]) -> Exception:
+    return TypeError(f"{function} did not return {', '.join(map(str, types))}")
 
 
 @lowers(ops.RAISE)
