@@ -125,3 +125,44 @@ def test_a_program_takes_longlong_arrays_as_int64():
         program = vitrify.to_static(bump).program(vitrify.InputSpec([None], dtype))
         x = np.arange(3, dtype=np.longlong)
         assert (program(x), program(x=x), x.tolist()) == (6, 9, [2, 3, 4])
+
+
+@pytest.mark.parametrize("dtype", [np.longlong, np.ulonglong])
+def test_captured_and_nested_longlong_arrays_ship(dtype, tmp_path):
+    table, offset = np.arange(6, dtype=dtype).reshape(2, 3), dtype(2)
+
+    def combine(x, parts):
+        return (x * table + parts["rows"][0] + offset) * parts["scale"]
+
+    x, usual = np.arange(3, dtype=dtype), np.dtype(dtype).name
+    parts = {"rows": [x + 4], "scale": dtype(3)}
+    program = vitrify.to_static(combine).program(x, parts)
+    table[0, 1] = 9
+    assert program.parameters["table"][0, 1] == 9
+    program.save(path := tmp_path / "program.vit")
+    expected = combine(x, parts)
+    for run in (program, vitrify.load(path)):
+        np.testing.assert_array_equal(run(x, parts), expected, strict=True)
+    others = {"rows": [np.repeat(x + 4, 2)[::2]], "scale": np.dtype(usual).type(3)}
+    np.testing.assert_array_equal(program(x.astype(usual), others), expected, strict=True)
+
+    session = pytest.importorskip("onnxruntime").InferenceSession
+    model = session(program.to_onnx().SerializeToString())
+    given = zip(model.get_inputs(), (x, x + 4, np.array(parts["scale"])), strict=True)
+    (exported,) = model.run(None, {port.name: value for port, value in given})
+    np.testing.assert_array_equal(exported, expected)
+
+
+def test_a_program_reads_a_longlong_array_again_after_a_host_call():
+    state = {"counts": np.arange(3, dtype=np.longlong)}
+
+    @vitrify.not_to_static
+    def renew():
+        state["counts"] = np.full(3, 4, np.longlong)
+
+    def total(x):
+        before = x + state["counts"]
+        renew()
+        return before + state["counts"]
+
+    assert vitrify.to_static(total).program(np.ones(3))(np.ones(3)).tolist() == [5, 6, 7]

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.api.tracebacks import hide_our_frames
-from vitrify.ir import Graph, Type, type_of
+from vitrify.ir import OBJECT, Graph, Type, type_of, with_usual_dtype
 from vitrify.ops.tensors import uses_tensors
 from vitrify.staging import Capture
 from vitrify.staging.guards import Condition
@@ -52,6 +52,10 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
     return native.compile_graph(graph)
 
 
+def _converted(value: Any, kind: Type) -> Any:
+    return value if kind == OBJECT else with_usual_dtype(value)
+
+
 @dataclass(frozen=True)
 class Entry:
     """All that is kept of a capture. It holds none of the arguments it was made for."""
@@ -71,6 +75,10 @@ class Entry:
         conditions: Sequence[Condition] = guards.conditions
         if snapshot:
             namespace |= {s.variable: s.value for s in guards.sources if not s.from_arguments}
+            typed = (i.source for i in guards.inputs if i.value.type != OBJECT)
+            namespace |= {
+                s.variable: with_usual_dtype(s.value) for s in typed if not s.from_arguments
+            }
             conditions = [c for c in conditions if c.source.from_arguments]
         return cls(
             namespace,
@@ -113,7 +121,14 @@ class Entry:
 
         return self.bind(function_if_fitting, otherwise, finish="return results(*args, **kwargs)")
 
-    def mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, str] | None:
+    def converting(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """The same `run`, which also takes `np.longlong` for an input of `np.int64`."""
+        kinds = [kind for _, _, kind in self.inputs]
+        return lambda *values: run(*map(_converted, values, kinds))
+
+    def mismatch(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], converting: bool = False
+    ) -> tuple[str, str] | None:
         """The label of the first thing that does not fit, and what is wrong with it."""
         namespace = self.namespace | {"args": args, "kwargs": kwargs}
         for code, label in self.conditions:
@@ -124,7 +139,8 @@ class Entry:
             if not holds:
                 return label, "is not what the program was staged for"
         for variable, label, kind in self.inputs:
-            if not kind.accepts(value := namespace[variable]):
+            value = _converted(namespace[variable], kind) if converting else namespace[variable]
+            if not kind.accepts(value):
                 found = type_of(value)
                 shown = type(value).__name__ if found.accepts(None) else found
                 if type(value) is np.ndarray and found.accepts(None):

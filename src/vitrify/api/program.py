@@ -12,13 +12,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from vitrify.api.entries import Entry, compile_graph
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
-from vitrify.ir import Graph, ShapedType, format_graph, usual_dtype
+from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
 from vitrify.ops.tensors import uses_tensors
 from vitrify.staging.ports import Ports
@@ -48,15 +46,6 @@ class Arguments:
             return args, kwargs
         arranged = self.signature.bind(*args, **kwargs)
         return arranged.args, arranged.kwargs
-
-
-def _is_of_twin_dtype(value: Any) -> bool:
-    """Whether it is an array of `np.longlong`, say, which a program takes as one of `np.int64`."""
-    return type(value) is np.ndarray and usual_dtype(value.dtype).type is not value.dtype.type
-
-
-def _as_usual(value: Any) -> Any:
-    return value.view(usual_dtype(value.dtype)) if _is_of_twin_dtype(value) else value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,29 +93,29 @@ class Program:
 
     @functools.cached_property
     def _call(self) -> Callable[..., Any]:
-        return self._compiled(self._usual_graph, self._call_otherwise)
+        run, entry = self._compiled(self._usual_graph), self._entry
+        return entry.bind(run, entry.bind(entry.converting(run), self._call_otherwise))
 
     @functools.cached_property
     def _call_with_any_layout(self) -> Callable[..., Any]:
-        return self._compiled(self._graph, self._reject)
+        return self._entry.bind(self._entry.converting(self._compiled(self._graph)), self._reject)
 
-    def _compiled(self, graph: Graph, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    def _compiled(self, graph: Graph) -> Callable[..., Any]:
         if self._is_loaded:
             from vitrify.backends.saved.hardening import harden
 
             graph = harden(graph)
-        return self._entry.bind(compile_graph(graph, self._backend), otherwise)
+        return compile_graph(graph, self._backend)
 
     def _call_otherwise(self, /, *args: Any, **kwargs: Any) -> Any:
-        if any(map(_is_of_twin_dtype, (*args, *kwargs.values()))):
-            return self._call(*map(_as_usual, args), **{k: _as_usual(v) for k, v in kwargs.items()})
         is_compiled = "_call_with_any_layout" in vars(self)
-        if not is_compiled and self._entry.mismatch(args, kwargs):
+        if not is_compiled and self._entry.mismatch(args, kwargs, converting=True):
             self._reject(*args, **kwargs)
         return self._call_with_any_layout(*args, **kwargs)
 
     def _reject(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        label, problem = self._entry.mismatch(args, kwargs) or ("an argument", "has changed")
+        mismatch = self._entry.mismatch(args, kwargs, converting=True)
+        label, problem = mismatch or ("an argument", "has changed")
         raise TypeError(f"{self._graph.name}: {label} {problem}")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

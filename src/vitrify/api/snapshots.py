@@ -22,7 +22,7 @@ def take_snapshot(
     arguments = Arguments.of(front_of(function))
     keywords = tuple(kwargs)
     args, kwargs = arguments.arrange(args, kwargs)
-    captured = dispatch.stage(function, args, kwargs, History(any_layout=True))
+    captured = dispatch.stage(function, args, kwargs, History(is_snapshot=True))
     if captured.refusal:
         raise captured.refusal
     dispatcher.warn_of(captured)

@@ -42,6 +42,7 @@ from vitrify.ir.types import (
     type_of,
     usual_dtype,
     with_open_sizes,
+    with_usual_dtype,
 )
 from vitrify.ir.verifier import InvalidProgram, always_raises, verify
 
@@ -89,4 +90,5 @@ __all__ = [
     "usual_dtype",
     "verify",
     "with_open_sizes",
+    "with_usual_dtype",
 ]

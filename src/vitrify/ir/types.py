@@ -23,6 +23,7 @@ _SHORT_NAMES: dict[DType, str] = {
     ]
 }
 DTYPES = tuple(_SHORT_NAMES)
+_TWIN_CLASSES = {np.dtype(code).type for code in "iIlLqQ"} - {dtype.type for dtype in DTYPES}
 _PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -38,6 +39,14 @@ def usual_dtype(dtype: Any) -> DType:
     """The supported dtype that this one equals, if there is one."""
     given: DType = np.dtype(dtype)
     return next((own for own in DTYPES if own == given and given.metadata is None), given)
+
+
+def with_usual_dtype(value: Any) -> Any:
+    """An array or scalar of `np.longlong`, say, as one of `np.int64`. Anything else is itself."""
+    own = value.dtype.type if type(value) is np.ndarray else type(value)
+    if own not in _TWIN_CLASSES or not is_supported(usual := usual_dtype(value.dtype)):
+        return value
+    return value.view(usual)
 
 
 @dataclass(frozen=True, slots=True)

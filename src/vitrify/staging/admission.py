@@ -40,6 +40,8 @@ def admit(source: Source) -> Any:
     value = source.value
     if isinstance(value, Abstract):
         return _admit_abstract(source, value)
+    if current().guards.history.is_snapshot:
+        value = ir.with_usual_dtype(value)
     kind = ir.type_of(value)
     if isinstance(kind, ShapedType):
         return _admit_array(source, kind)

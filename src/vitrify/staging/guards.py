@@ -45,7 +45,7 @@ class History:
 
     values: dict[str, set[Hashable]] = field(default_factory=dict)
     arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
-    any_layout: bool = False
+    is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
 
     def distinct_values(self, label: str, value: Hashable) -> int:
         seen = self.values.setdefault(label, set())
@@ -59,7 +59,7 @@ class History:
         assert isinstance(joined, ShapedType)
         if isinstance(joined, ArrayType):
             were_contiguous = all(getattr(kind, "contiguous", False) for kind in (before, seen))
-            joined = replace(joined, contiguous=were_contiguous and not self.any_layout)
+            joined = replace(joined, contiguous=were_contiguous and not self.is_snapshot)
         self.arrays[key] = joined
         return joined
 

@@ -217,6 +217,8 @@ def _read_live(
 ) -> Any:
     trace = current()
     kind = admitted.type if isinstance(admitted, Staged) else ir.type_of(admitted)
+    if ir.with_usual_dtype(source.value) is not source.value:
+        kind = OBJECT  # It is read as it is, with no conversion.
     is_number = kind != OBJECT and source.label not in trace.facts.specialised
     is_steady = (
         not was_written and trace.place.is_in_library and trace.library.is_steady(source.value)

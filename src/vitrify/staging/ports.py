@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import ScalarType, ShapedType, TensorType
+from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, with_usual_dtype
 from vitrify.location import Location
 from vitrify.staging.admission import Abstract
 from vitrify.staging.capture import Capture
@@ -46,8 +46,9 @@ class Ports:
                 name += "'"
             shape = kind.shape if isinstance(kind, ShapedType) else ()
             named = source.value.shape if isinstance(source.value, Abstract) else shape
-            value = None if source.from_arguments else source.value
-            number = source.value if isinstance(kind, ScalarType) else None
+            given = source.value if kind == OBJECT else with_usual_dtype(source.value)
+            value = None if source.from_arguments else given
+            number = given if isinstance(kind, ScalarType) else None
             inputs[name] = Port(name, source.from_arguments, named, value, number)
         return cls(
             tuple(inputs.values()), captured.result, defined_at, captured.returned_at or defined_at
