@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
+from vitrify.errors import StagingError
 from vitrify.ir import BOOL, INT, OBJECT, Effect, ObjectType, Region, Type, Value, covers, join
 from vitrify.ops.rules import known_integer, primitive, require, scalar
 
@@ -92,12 +93,19 @@ def _try(regions: Bodies) -> tuple[Any, ...]:
     try:
         return tuple(regions[0]())
     except BaseException as error:
-        return tuple(regions[1](error))
+        try:
+            return tuple(regions[1](error))
+        finally:
+            if isinstance(error, StagingError):
+                raise error
 
 
 @primitive("try", _try)
 def TRY(regions: list[Region]) -> tuple[Type, ...]:
-    """Runs the first region. If that raises anything, the second runs with the exception."""
+    """Runs the first region. If that raises anything, the second runs with the exception.
+
+    A refusal is raised again however that region ends, as eager code has none to handle.
+    """
     body, handler = regions
     require(not body.parameters, "the body takes nothing")
     require([value.type for value in handler.parameters] == [OBJECT], "the handler takes an object")

@@ -229,6 +229,9 @@ class _Writer:
                 for error in region.parameters:
                     self.line(f"{self.locate}({self.name(error)} := error)")
                 self.region(region, lambda results: self.assign(node.results, results))
+                for caught in map(self.name, region.parameters):
+                    refusal = self.names.name_of(StagingError)
+                    self.line(f"if isinstance({caught}, {refusal}): raise {caught}")
 
     def loop(self, node: Node, operands: list[str]) -> None:
         (body,) = node.regions

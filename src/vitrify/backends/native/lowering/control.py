@@ -14,9 +14,10 @@ from vitrify import ops
 from vitrify.backends.native import runtime
 from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.llvm import BOOL, PTR, VOID, Block, Value
+from vitrify.backends.native.llvm import BOOL, I32, PTR, VOID, Block, Value
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.merging import Carrier, hand_over
+from vitrify.errors import StagingError
 from vitrify.ir import INT_MAX, Node, Region
 from vitrify.ir import Value as Named
 from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
@@ -173,15 +174,23 @@ def attempt(lowering: Lowering, node: Node) -> list[Native]:
     runtime.release(f, frame.slot_address(first_slot), frame.slot_count - first_slot)
     with frame.scope():
         frame.keep(error)
-        with _handling(frame, error):
-            lowering.region(handler, [error], finish)
+        kind = frame.constant(StagingError)
+        is_refusal = f.call_external("PyErr_GivenExceptionMatches", I32, error, kind) != 0
+
+        def finish_unless_refused(results: list[Native]) -> None:
+            with f.if_(is_refusal, likely=False):
+                f.jump(frame.handler)
+            finish(results)
+
+        with _handling(frame, error, is_refusal):
+            lowering.region(handler, [error], finish_unless_refused)
     f.jump(end)
     f.block = end
     return [carrier.get() for carrier in carriers]
 
 
 @contextmanager
-def _handling(frame: Frame, error: Value) -> Iterator[None]:
+def _handling(frame: Frame, error: Value, is_refusal: Value) -> Iterator[None]:
     """As in an `except` block, `sys.exception()` is `error`, and new errors have it as context."""
     f, outer = frame.f, frame.handler
     previous = frame.keep(f.call_external("PyErr_GetHandledException", PTR))
@@ -189,6 +198,8 @@ def _handling(frame: Frame, error: Value) -> Iterator[None]:
     frame.handler = f.new_block("failed")
     with f.at(frame.handler):
         f.call_external("PyErr_SetHandledException", VOID, previous)
+        with f.if_(is_refusal):
+            runtime.throw(f, error)
         f.jump(outer)
     yield
     frame.handler = outer
