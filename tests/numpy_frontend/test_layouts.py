@@ -1,5 +1,7 @@
 """Results have the strides that eager NumPy gives them, whatever the order of the input."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy_frontend.comparison import assert_same, define, host_calls, strides_of
@@ -144,6 +146,22 @@ def test_a_host_call_gives_a_broadcast_view(backend):
     )
     function = define(code, ("t",))
     assert_same_layouts(vitrify.to_static(function, backend=backend), function, np.arange(4))
+
+
+@pytest.mark.parametrize("start", ["t.T * 2", "np.zeros(t.shape).T", "t.sum(1, keepdims=True).T"])
+def test_strides_that_are_arbitrary_leave_later_layouts_alone(start):
+    code = (
+        f"a = {start}\n"
+        "other = np.ones((*a.shape[:2], 3), order='F')\n"
+        "return a, a.sum(2), np.concatenate([a, other], 2), a[..., None, :] @ a[..., None]"
+    )
+    function = define(code, ("t",))
+    program = vitrify.to_static(function).program(vitrify.InputSpec((None,) * 3, float))
+    for shape in itertools.product((0, 1, 2), (0, 1, 3), (0, 1, 4)):
+        t = cube(*shape)
+        assert_same_layouts(program, function, t)
+        for actual, expected in zip(program(t), function(t), strict=True):
+            assert actual.flags.fnc == expected.flags.fnc
 
 
 def test_a_write_through_a_reshape_lands_where_it_does_eagerly():

@@ -3,6 +3,7 @@
 Every index is bounds-checked and may count from the end. A write to a read-only array raises
 ValueError, and a write that raises has changed nothing. A written value has the destination's
 dtype, and is read in full before the first element is written, however the two overlap.
+A write that NumPy would warn of is refused.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Effect, Node, NumericType, ScalarType, Shape, Value, numeric_type
 from vitrify.ops.rules import (
     INDEX,
@@ -27,6 +29,21 @@ from vitrify.ops.views import may_be_out_of_bounds
 
 _UPDATES = Effect.READS | Effect.WRITES
 COMBINERS = ("add", "subtract", "multiply", "maximum", "minimum")
+
+
+# Two of the bits in `flags.num`. `np.broadcast_arrays` sets the second on a view that it stretches.
+WRITEABLE, WARNS_ON_WRITE = 0x400, 1 << 31
+
+
+def warns_on_write(flags: int) -> bool:
+    return bool(flags & WRITEABLE and flags & WARNS_ON_WRITE)
+
+
+def deprecated_write() -> StagingError:
+    return StagingError(
+        "This writes to a view that np.broadcast_arrays has stretched, which NumPy deprecates.",
+        "Write to a copy of it, or set its flags.writeable to True outside the function.",
+    )
 
 
 def _load_may_raise(node: Node) -> bool:

@@ -29,6 +29,7 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.runtime import helper, new_ndarray
 from vitrify.backends.native.tensors import IS_OWNER, Array, Layout, Sizes, constants, product
 from vitrify.ir import DType
+from vitrify.ops.access import WRITEABLE
 
 _LARGEST_ON_STACK = 1024
 _LARGEST_SPARE = 1 << 16
@@ -80,7 +81,7 @@ def _allocate(
     else:
         owner = frame.own(new_ndarray(f, *describe(), NULL, 0))
     data = cpython.field(f, PTR, owner, cpython.ARRAY_DATA)
-    flags = const(I64, cpython.WRITEABLE | IS_OWNER)
+    flags = const(I64, WRITEABLE | IS_OWNER)
     return Array(dtype, shape, layout, data, owner=owner, flags=flags)
 
 

@@ -28,7 +28,7 @@ from vitrify.backends.native.llvm import (
     const,
 )
 from vitrify.backends.native.runtime import helper, new_ndarray
-from vitrify.backends.native.tensors import IS_OWNER, ZERO, Array, Layout, Tensor
+from vitrify.backends.native.tensors import ACCESS, IS_OWNER, ZERO, Array, Layout, Tensor
 from vitrify.ir import INT, INT_MAX, ArrayType, ListType, ScalarType, Type
 
 Native: TypeAlias = Tensor | Element
@@ -115,7 +115,7 @@ def unbox_array(frame: Frame, item: Value, type: ArrayType) -> Array:
         table = field(f, PTR, item, cpython.ARRAY_STRIDES)
         strides = [field(f, I64, table, 8 * axis) for axis in range(len(shape))]
         layout = Layout(tuple(strides), None)
-    flags = f.cast(cpython.array_flags(f, item), I64) & cpython.WRITEABLE | IS_OWNER
+    flags = f.cast(cpython.array_flags(f, item), I64) & ACCESS | IS_OWNER
     data = field(f, PTR, item, cpython.ARRAY_DATA)
     return Array(type.dtype, shape, layout, data, 0, item, flags, distinct=type.contiguous)
 

@@ -27,6 +27,7 @@ from vitrify.backends.native.llvm import (
     coerce,
 )
 from vitrify.backends.native.ranges import Ranges
+from vitrify.errors import StagingError
 from vitrify.location import Location, add_user_frames
 
 T = TypeVar("T")
@@ -41,6 +42,8 @@ def _make_error(
     make: Callable[..., BaseException | None], codes: str, location: Location | None, details: bytes
 ) -> BaseException | None:
     error = make(*struct.unpack(codes, details))
+    if isinstance(error, StagingError):
+        error.location = error.location or location
     return error if error is None else add_user_frames(error, location)
 
 

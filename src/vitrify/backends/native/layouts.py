@@ -42,7 +42,7 @@ def dense(shape: Sizes, itemsize: Operand, order: Order | None = None) -> Layout
         strides[axis] = stride
         if axis != order[0]:
             stride *= shape[axis]
-    return Layout(tuple(strides), order, dense=True)
+    return Layout(tuple(strides), order, dense=True, allocated=shape)
 
 
 def is_contiguous(tensor: Tensor, *, fortran: bool = False) -> Value:
@@ -63,7 +63,7 @@ def by_flags(f: Function, shape: Sizes, itemsize: Operand, model: Tensor) -> Lay
     if is_fortran.constant is not None:
         return as_fortran if is_fortran.constant else as_c
     pairs = zip(as_fortran.strides, as_c.strides, strict=True)
-    return Layout(tuple(f.select(is_fortran, *pair) for pair in pairs), None, dense=True)
+    return Layout(tuple(f.select(is_fortran, *pair) for pair in pairs), None, True, shape)
 
 
 def like_ufunc(frame: Frame, shape: Sizes, itemsize: Operand, models: Sequence[Tensor]) -> Layout:
@@ -84,6 +84,7 @@ def _following(
     voters = [model for model in voters if model.long_axes != []]
     if all(m.is_c_ordered for m in voters) or sum(size.constant != 1 for size in shape) < 2:
         return dense(shape, itemsize)
+    voters = [m if same(m.shape, shape) else as_numpy_has_it(f, m) for m in voters]
     first = voters[0]
     if first.long_axes is not None and all(
         same(model.shape, shape if len(models) > 1 else first.shape)
@@ -99,7 +100,17 @@ def _following(
         return dense(shape, itemsize, tuple(order[::-1] if inner_first else order))
     sizes = frame.spill([*(shape[axis] for axis in axes), *keys], room=rank)
     sort_axes(f, sizes, rank, len(voters), itemsize, inner_first)
-    return Layout(tuple(f.load(I64, sizes + 8 * axes.index(a)) for a in range(rank)), None, True)
+    strides = tuple(f.load(I64, sizes + 8 * axes.index(a)) for a in range(rank))
+    return Layout(strides, None, dense=True, allocated=shape)
+
+
+def as_numpy_has_it(f: Function, model: Tensor) -> Tensor:
+    """NumPy gives an empty array strides of 0. They can order a sum or a join that is not."""
+    is_empty = product(model.layout.allocated) == 0
+    if is_empty.constant == 0:
+        return model
+    strides = tuple(f.select(is_empty, 0, stride) for stride in model.strides)
+    return Tensor(model.dtype, model.shape, Layout(strides, None))
 
 
 def _sort_key(f: Function, model: Tensor, axis: int, inner_first: bool) -> Value:

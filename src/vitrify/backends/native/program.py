@@ -20,6 +20,7 @@ from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.lowering.host import box_tuple
 from vitrify.backends.native.tensors import IS_OWNER, Array
 from vitrify.ir import Graph
+from vitrify.ops.access import WRITEABLE
 from vitrify.passes import restructure_loops
 from vitrify.passes.memory import Memory
 
@@ -63,7 +64,7 @@ def emit_program(
             with f.if_(unusual, likely=False):
                 callee = frame.constant(cautious)
                 f.ret(f.call_external("PyObject_Vectorcall", PTR, callee, arguments, count, NULL))
-        writable = const(I64, cpython.WRITEABLE | IS_OWNER)
+        writable = const(I64, WRITEABLE | IS_OWNER)
         inputs = [
             replace(value, flags=writable) if isinstance(value, Array) and is_written else value
             for value, is_written in zip(inputs, written, strict=True)
@@ -102,7 +103,7 @@ def _are_unusual(
     writers = [value for value, _, writes in arrays if writes]
     unusual = FALSE
     for value in writers:
-        unusual |= value.flags & cpython.WRITEABLE == 0
+        unusual |= ~value.is_writable
     numbers = {group: number for number, (_, group, _) in enumerate(arrays)}
     if not writers or len(numbers) < 2:
         return unusual

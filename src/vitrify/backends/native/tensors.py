@@ -11,29 +11,33 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from vitrify.backends.native.cpython import WRITEABLE
 from vitrify.backends.native.elements import Element
 from vitrify.backends.native.llvm import I64, NULL, Function, Value, const
 from vitrify.ir import DType
+from vitrify.ops.access import WARNS_ON_WRITE, WRITEABLE
 
 Sizes: TypeAlias = tuple[Value, ...]
 Order: TypeAlias = tuple[int, ...]
 
 ZERO, ONE = const(I64, 0), const(I64, 1)
 
-# In an array's flags, beside NumPy's WRITEABLE: the owner is this very array, not just its base.
+# The flags of NumPy's that an array keeps, and passes on to its views.
+ACCESS = WRITEABLE | WARNS_ON_WRITE
+# Beside those: the owner is this very array, not just its base.
 IS_OWNER = 1
 
 
 class Layout(NamedTuple):
     """`order` lists the axes from the largest stride to the smallest, where that is known.
 
-    `dense` says that the elements lie side by side in that order.
+    `dense` says that the elements lie side by side in that order. `allocated` has the sizes of the
+    new array that this is, or is a view of, where that is known.
     """
 
     strides: Sizes
     order: Order | None
     dense: bool = False
+    allocated: Sizes = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +86,10 @@ class Array(Tensor):
     flags: Value = const(I64, WRITEABLE)  # noqa: RUF009
     memory: object = None
     distinct: bool = True
+
+    @property
+    def is_writable(self) -> Value:
+        return self.flags & ACCESS == WRITEABLE
 
     def data(self, f: Function) -> Value:
         return f.offset(self.base, self.offset)
@@ -226,21 +234,22 @@ def follow(strides: Sizes, axes: Sequence[Axis], rank: int) -> tuple[Value, Size
 
 def _view_layout(source: Tensor, shape: Sizes, strides: Sizes, axes: Sequence[Axis]) -> Layout:
     outermost_first = source.long_axes
+    unordered = Layout(strides, None, allocated=source.layout.allocated)
     if outermost_first is None:
-        return Layout(strides, None)
+        return unordered
     targets = [axes[a].follows for a in outermost_first]
     order = [axis for axis in targets if axis is not None]
     added = [axis for axis in range(len(shape)) if axis not in order]
     steps = [axis.step.constant for axis in axes if axis.follows is not None]
     if len(set(order)) < len(order) or any(shape[axis].constant != 1 for axis in added):
-        return Layout(strides, None)
+        return unordered
     # It stays dense if, below its outermost axis, it takes all that the source has.
     inner = outermost_first[targets.index(order[0]) + 1 :] if order else []
     whole = all(
         (to := axes[a].follows) is not None and shape[to].same(source.shape[a]) for a in inner
     )
     dense = source.layout.dense and whole and all(step == 1 for step in steps)
-    return Layout(strides, (*added, *order), dense)
+    return unordered._replace(order=(*added, *order), dense=dense)
 
 
 def view(f: Function, source: Tensor, shape: Sequence[Value], axes: Sequence[Axis]) -> Tensor:
@@ -254,7 +263,7 @@ def view(f: Function, source: Tensor, shape: Sequence[Value], axes: Sequence[Axi
 def array_view(f: Function, source: Array, shape: Sequence[Value], axes: Sequence[Axis]) -> Array:
     distance, strides = follow(source.strides, axes, len(shape))
     layout = _view_layout(source, tuple(shape), strides, axes)
-    flags = source.flags & WRITEABLE
+    flags = source.flags & ACCESS
     return replace(source.moved(f, distance), shape=tuple(shape), layout=layout, flags=flags)
 
 

@@ -53,6 +53,7 @@ the result unspecified, the run stops with a `StagingError` that names the line.
 | `np.array` of such a list | The same, if it gives numbers or goes to other functions. |
 | `np.copyto` | `where` does not broadcast, and the two arrays may be the same view. |
 | `ufunc.at` | The array is read-only. |
+| A write to a view from `np.broadcast_arrays` | The view is stretched, and NumPy would warn. |
 | `np.cov`, `np.corrcoef` | Data or an `InputSpec` leaves open how many variables, and it is 1. |
 | `np.histogram` | The number of edges is open and is less than two, or an edge is NaN. |
 | `np.digitize` | A bin is NaN. |
@@ -66,7 +67,17 @@ Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.
 _DIFFERENCES = """\
 ## Known differences
 
-A write to a stretched view from `np.broadcast_arrays` is made without NumPy's `DeprecationWarning`.
+These concern memory layout, where NumPy itself promises none. Values are the same. A layout shows
+in `strides` and `flags`, and in whether a later `reshape` or `ravel` is a view.
+
+- The stride of an axis of length 1, and the strides of an empty array, may differ. NumPy's
+  documentation of `ndarray.flags` calls them arbitrary. They have no part in the flags or in
+  whether a reshape is a view, and the first kind has none in any later layout. The second orders a
+  sum, product or join that is not empty itself. That order may differ if the empty array is a
+  slice of one that is not in C order, or is not in C order and leaves a branch or loop.
+- On some platforms, NumPy writes the result of an operator over an unnamed operand of 256 KiB or
+  more, whose layout the result then keeps. Compiled code always gives the layout that the ufunc
+  gives. The two differ only if the operands have different orders, as in `a.T * 2 + b`.
 """
 _AREAS = {
     "ufuncs": "Ufuncs",

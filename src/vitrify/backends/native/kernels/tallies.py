@@ -17,7 +17,6 @@ import numpy as np
 
 from vitrify.backends.native import layouts
 from vitrify.backends.native.allocation import allocate
-from vitrify.backends.native.cpython import WRITEABLE
 from vitrify.backends.native.elements import constant, emit_element, part_type, parts, store_element
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.folds import identity
@@ -56,7 +55,7 @@ def suits(f: Function, bins: Array, places: Tensor, amounts: Operand) -> Value:
     fits = (count >= FEWEST_TALLIED) & (size > 0) & (size <= count // (2 * _VALUES_FOR_A_BIN))
     for length in shape_of(amounts):
         fits &= length == count
-    return fits & (bins.flags & WRITEABLE != 0) & ~overlaps_itself(f, bins)
+    return fits & bins.is_writable & ~overlaps_itself(f, bins)
 
 
 def tally(

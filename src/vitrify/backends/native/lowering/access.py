@@ -104,8 +104,9 @@ def _rows_layout(
     across = layouts.like_ufunc(frame, outer, product(inner) * itemsize, models)
     strides = across.strides + within.strides
     if across.order is None or within.order is None:
-        return Layout(strides, None, dense=True)
-    return Layout(strides, across.order + tuple(len(outer) + a for a in within.order), dense=True)
+        return Layout(strides, None, True, outer + inner)
+    order = across.order + tuple(len(outer) + a for a in within.order)
+    return Layout(strides, order, True, outer + inner)
 
 
 def _select(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from vitrify.backends.native.cpython import WRITEABLE
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import TRUE, Value
 from vitrify.backends.native.tensors import ONE, Array, Sizes
+from vitrify.ops.access import deprecated_write, warns_on_write
 
 
 def require_shapes(
@@ -67,9 +67,14 @@ def require_stretches(frame: Frame, shape: Sizes, wanted: Sizes) -> None:
     require_shapes(frame, fits, ValueError, message, shape, wanted)
 
 
+def _cannot_write(flags: int) -> Exception:
+    if warns_on_write(flags):
+        return deprecated_write()
+    return ValueError("assignment destination is read-only")
+
+
 def require_writable(frame: Frame, array: Array) -> None:
-    error = with_message(ValueError, "assignment destination is read-only")
-    frame.require(array.flags & WRITEABLE != 0, error)
+    frame.require(array.is_writable, _cannot_write, array.flags)
 
 
 def out_of_bounds(axis: int) -> Callable[..., Exception]:

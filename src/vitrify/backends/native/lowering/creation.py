@@ -86,8 +86,8 @@ def empty_as(lowering: Lowering, node: Node, *operands: Tensor | Value) -> Array
         layout = layouts.by_flags(frame.f, shape, dtype.itemsize, models[0])
     else:
         rank, padded = len(shape), shape + (ONE,) * (models[0].rank - len(shape))
-        strides, order, _ = layouts.like_ufunc(frame, padded, dtype.itemsize, models)
-        layout = Layout(strides[:rank], order and tuple(a for a in order if a < rank), dense=True)
+        strides, order, *_ = layouts.like_ufunc(frame, padded, dtype.itemsize, models)
+        layout = Layout(strides[:rank], order and tuple(a for a in order if a < rank), True, shape)
     return lowering.allocate(node.result, shape, layout)
 
 

@@ -116,12 +116,13 @@ def _result_layout(frame: Frame, shape: Sizes, itemsize: int, models: list[Tenso
         order = operand.layout.order and tuple(
             a for a in operand.layout.order if a < operand.rank - 2
         )
-        stacks.append(
-            Tensor(operand.dtype, operand.shape[:-2], Layout(operand.strides[:-2], order))
-        )
+        layout = Layout(operand.strides[:-2], order, allocated=operand.layout.allocated)
+        stacks.append(Tensor(operand.dtype, operand.shape[:-2], layout))
+    if not all(stack.is_c_ordered for stack in stacks):
+        stacks = [layouts.as_numpy_has_it(frame.f, stack) for stack in stacks]
     stack = layouts.like_ufunc(frame, shape[:-2], matrix.strides[0] * shape[-2], stacks)
     order = None if stack.order is None else (*stack.order, len(shape) - 2, len(shape) - 1)
-    return Layout(stack.strides + matrix.strides, order, dense=True)
+    return Layout(stack.strides + matrix.strides, order, True, shape)
 
 
 def _products(left: Tensor, right: Tensor, shape: Sizes, layout: Layout) -> Computed:

@@ -35,7 +35,7 @@ def allocate_collapsed(
     """A result without the `dropped` axes of size 1, and a view of it that still has them."""
     kept = [axis for axis in range(len(shape)) if axis not in dropped]
     order = layout.order and tuple(kept.index(axis) for axis in layout.order if axis in kept)
-    smaller = Layout(tuple(layout.strides[axis] for axis in kept), order, dense=True)
+    smaller = Layout(tuple(layout.strides[axis] for axis in kept), order, True, shape)
     result = lowering.allocate(node.result, tuple(shape[axis] for axis in kept), smaller)
     return result, Array(result.dtype, shape, layout, result.base)
 

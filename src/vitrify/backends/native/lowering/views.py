@@ -10,7 +10,6 @@ import numpy as np
 from vitrify import ops
 from vitrify.backends.native import layouts
 from vitrify.backends.native.allocation import require_possible
-from vitrify.backends.native.cpython import WRITEABLE
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import c_copy, stored
 from vitrify.backends.native.llvm import BOOL, FALSE, I64, PTR, TRUE, Function, Value, const
@@ -19,6 +18,7 @@ from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.merging import either
 from vitrify.backends.native.runtime import helper
 from vitrify.backends.native.tensors import (
+    ACCESS,
     ONE,
     ZERO,
     Array,
@@ -35,6 +35,7 @@ from vitrify.backends.native.tensors import (
     view,
 )
 from vitrify.ir import INT_MAX, Node
+from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import array
 from vitrify.ops.views import index_key
 
@@ -164,7 +165,7 @@ def diagonal(lowering: Lowering, node: Node, source: Tensor) -> Tensor:
 def complex_part(lowering: Lowering, node: Node, source: Array) -> Array:
     dtype = array(node.result).dtype
     offset = source.offset + (dtype.itemsize if node.attributes["part"] == "imag" else 0)
-    layout, flags = source.layout._replace(dense=False), source.flags & WRITEABLE
+    layout, flags = source.layout._replace(dense=False), source.flags & ACCESS
     return replace(source, dtype=dtype, layout=layout, offset=offset, flags=flags)
 
 
@@ -191,7 +192,7 @@ def reshape(lowering: Lowering, node: Node, source: Tensor, *sizes: Value) -> Te
         source = stored(frame, source, source.layout, escapes=escapes)
 
     def reshaped(array: Array, layout: Layout) -> Array:
-        return replace(array, shape=shape, layout=layout, flags=array.flags & WRITEABLE)
+        return replace(array, shape=shape, layout=layout, flags=array.flags & ACCESS)
 
     if source.is_c_contiguous:
         return reshaped(source, dense)
