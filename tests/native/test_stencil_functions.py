@@ -21,6 +21,14 @@ def test_short_filters_on_signals_of_any_length(taps, dtype):
     assert_like_eager(filtered, *cases, is_open=True)
 
 
+@pytest.mark.parametrize("taps", [19, 70])
+def test_long_filters(taps):
+    def filtered(a):
+        return np.convolve(a, np.arange(taps) % 5 - 1.0, "same")
+
+    assert_like_eager(filtered, *([np.arange(n) % 7.0] for n in (200, 3, taps)), is_open=True)
+
+
 def test_a_short_filter_runs_along_the_signal_in_vectors():
     text = llvm_ir(lambda a, v: np.convolve(a, v, "valid"), np.ones(999), np.ones(3))
     assert re.search(r"store <\d+ x double>", text)

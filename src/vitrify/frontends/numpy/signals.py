@@ -16,7 +16,16 @@ from vitrify.frontends.numpy.scalars import float_
 from vitrify.frontends.numpy.searching import is_settled, search
 from vitrify.frontends.numpy.shapes import with_rank
 
-_LONGEST_WRITTEN_OUT = 16
+_LONGEST_WRITTEN_OUT = 64
+_MOST_ADDED_IN_A_ROW = 8
+
+
+def _added_up(terms: list[Any], zero: Any) -> Any:
+    """By halves, so that a long filter is as accurate as the dot product that NumPy takes."""
+    if len(terms) <= _MOST_ADDED_IN_A_ROW:
+        return sum(terms, zero)
+    half = len(terms) // 2
+    return _added_up(terms[:half], zero) + _added_up(terms[half:], zero)
 
 
 def _sliding_products(a: Any, v: Any, mode: Any, leans_right: Any = False) -> Any:
@@ -33,8 +42,10 @@ def _sliding_products(a: Any, v: Any, mode: Any, leans_right: Any = False) -> An
     start, overlaps = smaller(m - 1 - skipped, count), 0
     if (length := known(m)) and length <= _LONGEST_WRITTEN_OUT:
         overlaps = larger(n - m + 1, 0)  # Where all of `v` is used, it is a stencil.
-        terms = (a[tap : tap + overlaps] * v[tap] for tap in range(length))
-        result[start : start + overlaps] = sum(terms, a.dtype.type(0))
+        terms = [a[tap : tap + overlaps] * v[tap] for tap in range(length)]
+        result[start : start + overlaps] = _added_up(terms, a.dtype.type(0))
+    else:
+        v = xp.ascontiguousarray(v)  # Reversed, it would be shuffled anew at each shift.
 
     def one_shift(trip: Any, nothing: None) -> None:
         position = trip if known(overlaps) == 0 else select(trip < start, trip, trip + overlaps)
