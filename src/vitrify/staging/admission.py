@@ -58,7 +58,7 @@ def admit(source: Source) -> Any:
         return _admit_record(source, heap.Record(heap.make_tuple, (stand_in,), ()))
     if (record := heap.as_record(value)) and type(value) is not types.FunctionType:
         return _admit_record(source, record)
-    if _can_look_into(value):
+    if _can_look_into(value) and not _keeps_changing(source):
         _require_class(source)
         return outside.track(source)
     return _opaque(source)
@@ -89,6 +89,19 @@ def _can_look_into(value: Any) -> bool:
     return type(value) in plain or kinds.is_user_class(type(value))
 
 
+def _keeps_changing(source: Source) -> bool:
+    """Whether this container has had so many lengths or sets of keys that it is best opaque."""
+    trace, value = current(), source.value
+    if type(value) not in heap.CONTAINERS or id(value) in trace.guards.objects:
+        return False
+    role = trace.guards.role_of(source), "layout"
+    if role in trace.facts.worn_out:
+        trace.facts.run_time.add(id(value))  # by whatever way it is reached
+        return True
+    trace.guards.specialised[role] = len(value) if type(value) is list else hash(tuple(value))
+    return False
+
+
 def _admit_record(source: Source, record: heap.Record) -> Any:
     _require_class(source)
     value = source.value
@@ -110,7 +123,24 @@ def _admit_record(source: Source, record: heap.Record) -> Any:
             outside.follow(source, outside.FIELD, "__func__"),
             outside.follow(source, outside.FIELD, "__self__", "self"),
         ]
-    return record.rebuild(*record.layout, *map(admit, parts))
+    rebuilt = record.rebuild(*record.layout, *map(admit, parts))
+    current().records[id(rebuilt)] = rebuilt, source
+    return rebuilt
+
+
+def source_of_record(rebuilt: Any) -> Source | None:
+    """The outside tuple, method or partial function that this one stands for."""
+    return current().records.get(id(rebuilt), (None, None))[1]
+
+
+def are_one_object(left: Source, right: Source) -> bool:
+    """Whether two outside values are the same object, under a guard that this stays so."""
+    same = left.value is right.value
+    owner = max(left, right, key=lambda source: source.from_arguments)
+    current().guards.require(
+        owner, f"{left.variable} {'is' if same else 'is not'} {right.variable}"
+    )
+    return same
 
 
 def _values_seen(source: Source) -> int:
@@ -119,17 +149,21 @@ def _values_seen(source: Source) -> int:
 
 
 def _is_open(source: Source, kind: ScalarType) -> bool:
-    trace = current()
-    if kind == ir.BOOL or source.stable or source.label in trace.facts.specialised:
+    if kind == ir.BOOL or source.stable or _is_specialised(source):
         return False
     has_changed = _values_seen(source) > 1
     return has_changed or (source.from_arguments and kind != ir.INT)
 
 
 def _is_open_text(source: Source) -> bool:
+    return _values_seen(source) > _STRINGS_SPECIALISED and not _is_specialised(source)
+
+
+def _is_specialised(source: Source) -> bool:
     trace = current()
-    seen = _values_seen(source)
-    return seen > _STRINGS_SPECIALISED and source.label not in trace.facts.specialised
+    if is_wanted := source.label in trace.facts.specialised:
+        trace.guards.specialised.setdefault(source.label, source.value)
+    return is_wanted
 
 
 def _admit_abstract(source: Source, spec: Abstract) -> Staged:
@@ -154,6 +188,9 @@ def _specialised(source: Source, kind: ShapedType) -> ShapedType:
     wanted = current().facts.specialised
     sizes = enumerate(zip(kind.shape, source.value.shape, strict=True))
     shape = tuple(real if (source.label, axis) in wanted else size for axis, (size, real) in sizes)
+    for axis, size in enumerate(shape):
+        if (source.label, axis) in wanted:
+            current().guards.specialised.setdefault((source.label, axis), size)
     return dataclasses.replace(kind, shape=shape)
 
 

@@ -15,12 +15,12 @@ from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import INT, OBJECT, Type, Value
-from vitrify.staging import branches, calls, forms, heap, host, kinds, lists, regions
+from vitrify.staging import branches, calls, forms, heap, host, iteration, kinds, lists, regions
 from vitrify.staging.choices import narrow
 from vitrify.staging.trace import Scope, compute, current, emit, emit_all, refuse, stage, throw
 from vitrify.staging.values import DEAD, UNREAD, Choice, Conflict, Jump, Staged
@@ -106,7 +106,8 @@ class Attempt:
         self.changed: dict[int, Any] = {}  # those of them that are not variables
         self.caught: Any = None
         wanted = self.trace.facts.saved_variables
-        cells = (cell for cell in variables if self._remedy_for(cell) in wanted) if wanted else ()
+        candidates = _with_positions(variables) if wanted else ()
+        cells = (cell for cell in candidates if self._remedy_for(cell) in wanted)
         self.saved = {id(cell): _SavedVariable(cell, self) for cell in cells}
 
     def _remedy_for(self, cell: types.CellType) -> Hashable:
@@ -220,6 +221,14 @@ class Attempt:
                 "Take the item from the iterator before the block.",
             )
         regions.merge(ops.TRY, [], self.outcomes)
+
+
+def _with_positions(variables: Iterable[types.CellType]) -> Iterator[types.CellType]:
+    """These variables, and the positions of the iterators in them."""
+    for cell in variables:
+        yield cell
+        if isinstance(value := heap.cell_value(cell), iteration.Cursor | iteration.Endless):
+            yield value.position
 
 
 def _holds(thing: Any, saved: heap.Contents) -> bool:

@@ -10,6 +10,7 @@ import enum
 import functools
 import inspect
 import os
+import random
 import types
 from collections import defaultdict, deque
 from typing import Any, NoReturn
@@ -27,13 +28,14 @@ from vitrify.staging import (
     items,
     kinds,
     outside,
+    regions,
 )
 from vitrify.staging.choices import narrow
 from vitrify.staging.containers import adopt
 from vitrify.staging.library import Unsupported
 from vitrify.staging.prelude import GeneratedManager
 from vitrify.staging.trace import Restart, current, eagerly, refuse, throw
-from vitrify.staging.values import UNBOUND, Choice, Staged, Super, is_numeric, is_tensor
+from vitrify.staging.values import UNBOUND, Choice, Span, Staged, Super, is_numeric, is_tensor
 
 _IMMUTABLE_TYPE = 1 << 8
 _CALLABLES = (types.FunctionType, kinds.CompiledFunction, kinds.HostFunction)
@@ -74,6 +76,8 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
         function = field(found, "__func__")
         return function if kind is staticmethod else types.MethodType(function, cls)
     if owner is None and not kinds.is_instance(found):
+        if isinstance(found, Staged) and hasattr(found.known_class, "__get__"):
+            return calls.call_unknown(getattr, (cls, name), {})
         return found.__get__(None, cls) if kind is types.ClassMethodDescriptorType else found
     if kind is property:
         getter = field(found, "fget")
@@ -216,7 +220,7 @@ def instance_attribute(owner: Any, name: str) -> Any:
     cls = type(owner)
     found = class_attribute(cls, name)
     if _is_data_descriptor(found):
-        return _bound(found, owner, cls, name)
+        return _bound_or_fallback(found, owner, name)
 
     if found is UNBOUND and _may_have_been_added(owner, name):
         return calls.call_unknown(getattr, (owner, name), {})
@@ -228,6 +232,24 @@ def instance_attribute(owner: Any, name: str) -> Any:
         return calls.apply(fallback, name) if fallback else _missing(owner, name)
 
     return items.unless_missing(_own_attribute(owner, name), inherited)
+
+
+def _bound_or_fallback(found: Any, owner: Any, name: str) -> Any:
+    """An `AttributeError` from a property or an empty slot leads to `__getattr__` too."""
+    cls = type(owner)
+    if not hasattr(cls, "__getattr__"):
+        return _bound(found, owner, cls, name)
+    fallback = special_method(owner, "__getattr__")
+    if type(found) is types.MemberDescriptorType:
+        return items.unless_missing(_slot(found, owner), lambda: calls.apply(fallback, name))
+    place = current().place
+    try:
+        return _bound(found, owner, cls, name)
+    except AttributeError as error:
+        if not regions.is_users(error):
+            raise
+    current().place = place
+    return calls.apply(fallback, name)
 
 
 def _may_have_been_added(owner: Any, name: str) -> bool:
@@ -257,12 +279,16 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     cls = kinds.class_of(owner)
     bases = cls.__mro__ if cls else ()
     found: Any = next((vars(base)[name] for base in bases if name in vars(base)), UNBOUND)
+    if type(owner) is Span and name in ("start", "stop", "step"):
+        return getattr(owner, name)
     if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
         classes.change_exception()
     if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
         return owner.default_factory
     if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
         return os.getenv
+    if found is random.Random.choice and cls is random.Random:
+        return types.MethodType(found, owner)
     if isinstance(owner, Staged) and owner.is_opaque:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
         if isinstance(found, methods) or _is_library_method(found):

@@ -32,6 +32,7 @@ class Branch:
         self.arms: dict[bool, regions.Outcome] = {}
         self.taken = True
         self.test: Value | None = None
+        assert type(condition) is not Choice, "a condition is one bool, staged or not"
         self.known = unwrap(condition) if isinstance(condition, Staged) else condition
         if isinstance(self.known, Staged):
             self.test = converted(condition, BOOL)

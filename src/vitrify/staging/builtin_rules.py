@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import inspect
 import operator
 import os
@@ -10,7 +11,7 @@ import typing
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from vitrify.ir import INT, ArrayType
+from vitrify.ir import BOOL, INT, ArrayType
 from vitrify.staging import (
     admission,
     attributes,
@@ -78,9 +79,42 @@ def _isinstance(thing: Any, classes: Any, /) -> Any:
     cls, known = kinds.class_of(thing), key_of(classes)
     if cls is None:
         raise Unsupported
-    if cls is type(thing):
-        return eagerly(isinstance, thing, known)
-    return eagerly(issubclass, cls, known)
+    members = typing.get_args(known) if type(known) is types.UnionType else known
+    if type(members) is tuple and any(map(_judges_instances, members)):
+        return calls.apply(prelude.is_instance_of_any, thing, members)
+    if _judges_instances(known):
+        return _judged(thing, known)
+    found = (
+        eagerly(isinstance, thing, known) if cls is type(thing) else eagerly(issubclass, cls, known)
+    )
+    if not found and isinstance(known, abc.ABCMeta) and _is_users(known):
+        return admission.answer(issubclass, (cls, known))  # It may be registered later.
+    return found
+
+
+def _is_users(cls: type) -> bool:
+    return not (current().place.is_in_library or outside.is_library_module(cls.__module__))
+
+
+def _judges_instances(cls: Any) -> bool:
+    """Whether `isinstance` with this class looks at more than the object's class."""
+    if not isinstance(cls, type) or not _is_users(cls):
+        return False
+    if isinstance(cls, type(typing.Protocol)):
+        return bool(getattr(cls, "_is_protocol", 0) and getattr(cls, "_is_runtime_protocol", 0))
+    return type(cls).__instancecheck__ not in (
+        type.__instancecheck__,
+        abc.ABCMeta.__instancecheck__,
+    )
+
+
+def _judged(thing: Any, cls: type) -> Any:
+    if not isinstance(cls, type(typing.Protocol)):
+        method = attributes.special_method(cls, "__instancecheck__")
+        return kinds.class_of(thing) is cls or _bool(calls.apply(method, thing))
+    if kinds.is_instance(thing) or isinstance(thing, Staged):
+        return host.call(isinstance, (thing, cls), {}, Forecast(BOOL, pure=False))
+    return eagerly(isinstance, thing, cls)
 
 
 def _type(thing: Any, /) -> Any:
@@ -139,7 +173,8 @@ def _id(thing: Any, /) -> Any:
     ):
         admission.require_same(outside.source_of(thing))  # Libraries key tables by it.
         return id(thing)
-    is_given = is_numeric(thing) and isinstance(thing.type, ArrayType) and not thing.born
+    is_array = is_numeric(thing) and isinstance(thing.type, ArrayType)
+    is_given = is_array and (not thing.born or thing.value in current().read_again)
     if is_given or is_opaque(thing) or is_tensor(thing) or kinds.is_outside(thing):
         return host.call(id, (thing,), {}, Forecast(INT))
     if isinstance(thing, Staged) or heap.birth_of(thing):

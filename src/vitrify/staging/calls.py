@@ -93,9 +93,13 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
         if choice := next((arg for arg in args[: rule.splits] if type(arg) is Choice), None):
             return branches.for_each_option(choice, lambda _: call(function, args, kwargs))
         try:
-            return rule.function(*args, **kwargs)
+            result = rule.function(*args, **kwargs)
         except Unsupported:
             pass
+        else:
+            if isinstance(result, iteration.StagingIterator) and isinstance(function, type):
+                result.python_class = function
+            return result
     if (manager := contexts.staged_manager(function, args, kwargs)) is not None:
         return manager
     if type(function) is kinds.CACHE_WRAPPER:

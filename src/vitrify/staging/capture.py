@@ -39,7 +39,25 @@ class Capture:
 def capture(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], library: Library, history: History
 ) -> Capture:
-    facts, entry = Facts(), definition_of(function)
+    """What keeps changing is left open even at the cost of host calls, unless that is refused."""
+    worn_out = history.worn_out()
+    captured = _settle(function, args, kwargs, library, history, Facts(worn_out=worn_out))
+    if worn_out and captured.refusal:
+        captured = _settle(function, args, kwargs, library, history, Facts())
+    for what, value in captured.guards.specialised.items():
+        history.note_specialised(what, value)
+    return captured
+
+
+def _settle(
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    library: Library,
+    history: History,
+    facts: Facts,
+) -> Capture:
+    entry = definition_of(function)
     name = host.name_of(function)
     with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL):
         for _ in range(limits.RESTARTS):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import inspect
+import operator
 import types
 from typing import Any, NoReturn
 
@@ -19,9 +20,12 @@ from vitrify.staging import (
     kinds,
     templates,
 )
+from vitrify.staging.item_shapes import flattened
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.trace import Restart, current, eagerly, refuse
-from vitrify.staging.values import UNBOUND
+from vitrify.staging.values import UNBOUND, is_scalar
+
+_COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
 def is_staged_class(cls: type) -> bool:
@@ -139,13 +143,15 @@ def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: s
 
 
 def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function.__name__ == "__eq__" and kinds.class_of(args[-1]) not in (None, type(args[0])):
+    name = function.__name__
+    if name in _COMPARISONS and kinds.class_of(args[-1]) not in (None, kinds.class_of(args[0])):
         return NotImplemented
-    if function.__name__ == "__eq__" and kinds.is_instance(args[-1]):
-        names = [field.name for field in dataclasses.fields(args[0]) if field.compare]
+    if name in _COMPARISONS and all(map(kinds.is_instance, args)) and len(args) == 2:
+        owner = next(c for c in type(args[0]).__mro__ if vars(c).get(name) is function)
+        names = [field.name for field in dataclasses.fields(owner) if field.compare]
         left, right = (tuple(attributes.get_attribute(side, n) for n in names) for side in args)
-        if kinds.is_plain_key((left, right)) and vars(type(args[0])).get("__eq__") is function:
-            return left == right
+        if all(is_scalar(value) or kinds.is_plain_key(value) for value in flattened(left + right)):
+            return calls.apply(getattr(operator, name), left, right)
     return host.call(function, args, kwargs, Forecast(pure=False))
 
 

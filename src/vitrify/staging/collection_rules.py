@@ -6,6 +6,7 @@ import bisect
 import functools
 import heapq
 import math
+import random
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
@@ -67,6 +68,10 @@ def _dict(source: Any = (), /, **keywords: Any) -> Any:
 def _set(iterable: Any = (), /) -> Any:
     if is_opaque(iterable):
         raise Unsupported
+    if type(iterable) in (set, frozenset, dict):  # Their size decides the copy's order.
+        is_dict = type(iterable) is dict
+        known = dict.fromkeys(containers.keys_of(iterable)) if is_dict else iterable
+        return adopt(set(containers.shallow(known)))
     return calls.apply(prelude.make_set, iterable)
 
 
@@ -182,13 +187,24 @@ def _on_own_list(function: Callable[..., Any]) -> Rule:
     return Rule(staged)
 
 
-def _bisection(to_the_right: bool) -> Rule:
-    def staged(items: Any, item: Any, /) -> Any:
-        if is_opaque(items) or is_opaque(item):
+def _bisection(to_the_right: bool, inserts: bool = False) -> Rule:
+    def staged(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+        if is_opaque(a) or is_opaque(x) or (inserts and not heap.birth_of(a)):
             raise Unsupported
-        return calls.apply(prelude_collections.insertion_point, to_the_right, items, item)
+        search = (
+            prelude_collections.insert_sorted if inserts else prelude_collections.insertion_point
+        )
+        return calls.apply(search, to_the_right, a, x, lo, hi, key)
 
     return Rule(staged)
+
+
+def _choice(stream: Any, sequence: Any, /) -> Any:
+    """Only the index is drawn on the host, so that the item keeps its type."""
+    is_plain = containers.is_sequence(sequence) or type(sequence) in (StagedList, range, Span)
+    if kinds.class_of(stream) is not random.Random or not is_plain:
+        raise Unsupported
+    return calls.apply(prelude_collections.random_item, stream, sequence)
 
 
 def rules() -> dict[Any, Rule]:
@@ -205,6 +221,9 @@ def rules() -> dict[Any, Rule]:
         },
         bisect.bisect_left: _bisection(to_the_right=False),
         bisect.bisect_right: _bisection(to_the_right=True),
+        bisect.insort_left: _bisection(to_the_right=False, inserts=True),
+        bisect.insort_right: _bisection(to_the_right=True, inserts=True),
+        random.Random.choice: Rule(_choice, splits=2),
         min: _extreme(min),
         max: _extreme(max),
         any: in_python(prelude.any_true),

@@ -128,7 +128,10 @@ def shallow(container: Any) -> Any:
         return container
     if is_mapping(container):
         return entries_of(container)
-    return set(outside.keys_of(container)) if type(container) is set else items_of(container)
+    if type(container) is not set:
+        return items_of(container)
+    outside.keys_of(container)  # for its guard
+    return container.copy()
 
 
 def as_staged_list(sequence: Any) -> StagedList | None:
@@ -189,7 +192,7 @@ def data(value: Any, depth: int = 0) -> Any:
         return {key: data(item, depth + 1) for key, item in entries_of(value).items()}
     if kind is slice:
         return slice(*data((value.start, value.stop, value.step), depth + 1))
-    return set(shallow(value)) if kind is set else value
+    return shallow(value) if kind is set else value
 
 
 def leaves(value: Any) -> Iterator[Any]:

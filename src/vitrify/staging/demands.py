@@ -6,7 +6,8 @@ specialising on those inputs and unrolling those loops. One that array data deci
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from vitrify import ops
@@ -140,12 +141,28 @@ def restart_knowing(
     facts = current().facts
     if search.inputs <= facts.specialised and search.loops <= facts.unrolled and not search.lists:
         return
+    if not facts.worn_out.isdisjoint(search.inputs):
+        return
+    if (served := current().served) is not None:
+        new = (search.inputs - facts.specialised) | (search.loops - facts.unrolled)
+        facts.asked_for.setdefault(served, set()).update(new)
     facts.specialised |= search.inputs
     facts.unrolled |= search.loops
     for site in search.lists:
         facts.plain_lists[site] = True
         facts.staged_lists.pop(site, None)
     raise Restart
+
+
+@contextmanager
+def on_behalf_of(thing: Any) -> Iterator[None]:
+    """Facts asked for meanwhile are dropped if this object has to be opaque after all."""
+    trace, birth = current(), heap.birth_of(thing)
+    outer, trace.served = trace.served, birth and birth.site
+    try:
+        yield
+    finally:
+        trace.served = outer
 
 
 def concrete(value: Any) -> Any:

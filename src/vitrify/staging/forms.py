@@ -393,6 +393,8 @@ class Arrival:
             return self.objects[alternative]
         if isinstance(alternative, Parts):
             thing = alternative.rebuild(*alternative.layout, *self.lift_each(alternative.forms))
+            if type(thing) is not types.FunctionType:
+                current().records[id(thing)] = thing, None
             if type(thing) is StagedList:
                 thing.sites = alternative.sites
             return _merged(thing) if type(thing) in (types.FunctionType, StagedList) else thing

@@ -194,6 +194,10 @@ class Frame:
         return containers.new_set(members)
 
     @hook
+    def literal_set(self, made: set[Any]) -> Any:
+        return containers.adopt(made)
+
+    @hook
     def new_dict(self, *entries: tuple[Any, Any]) -> Any:
         return containers.new_dict(entries)
 

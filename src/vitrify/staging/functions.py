@@ -32,6 +32,8 @@ from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
 from vitrify.syntax.rewrite import is_rewritten, rewrite
 
+_SUSPECT_DEPTH = 8
+
 
 def is_ours(function: types.FunctionType) -> bool:
     return kinds.is_prelude(function.__globals__) or is_rewritten(function.__code__)
@@ -65,6 +67,8 @@ def invoke(
         return classes.call_generated(function, args, kwargs)
     if place.depth > limits.CALL_DEPTH:
         _too_deep()
+    _settle_recursion(code)
+    trace.open_calls.append((code, len(trace.scopes)))
     try:
         result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
     except Refusal as refusal:
@@ -77,8 +81,20 @@ def invoke(
             trace.facts.host_functions.add(code)
             raise Restart from None
         raise
+    finally:
+        trace.open_calls.pop()
     trace.place = place
     return iteration.Generator(result) if type(result) is types.GeneratorType else result
+
+
+def _settle_recursion(code: types.CodeType) -> None:
+    """If each level of a recursion opens a branch, ask early for what would end it."""
+    trace = current()
+    depths = [depth for each, depth in trace.open_calls if each is code]
+    if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
+        return
+    conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
+    restart_knowing(conditions[:1], is_optional=True)
 
 
 def _too_deep() -> None:

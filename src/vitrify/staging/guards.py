@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vitrify.ir import ArrayType, ShapedType, Value, join, with_open_sizes
+from vitrify.staging import limits
 from vitrify.staging.probes import Probe, Probes, Read
 
 
@@ -46,6 +47,15 @@ class History:
     values: dict[str, set[Hashable]] = field(default_factory=dict)
     arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
     is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
+    specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
+
+    def note_specialised(self, what: Hashable, value: Hashable) -> None:
+        self.specialised.setdefault(what, set()).add(value)
+
+    def worn_out(self) -> frozenset[Hashable]:
+        """What has had programs of its own for so many values that more are likely to come."""
+        counts = self.specialised.items()
+        return frozenset(what for what, seen in counts if len(seen) >= limits.SPECIALISATIONS)
 
     def distinct_values(self, label: str, value: Hashable) -> int:
         seen = self.values.setdefault(label, set())
@@ -90,6 +100,7 @@ class Guards:
         self.passed: dict[Source, Any] = {}  # staged objects, for sources given to host code
         self.enumerated: set[int] = set()  # containers whose keys or contents were taken whole
         self.reshaped: set[int] = set()  # containers that gained or lost a key
+        self.specialised: dict[Hashable, Hashable] = {}  # the first value under each label
         self.named_sizes: dict[str, str] = {}
         self.identity_matters = False
         self.probes: list[Probe] | None = []

@@ -249,6 +249,9 @@ def keep_at_run_time(birth: Birth) -> None:
         give_up_nesting(birth.sites)
     else:
         trace.facts.run_time |= birth.sites
+        in_vain = trace.facts.asked_for.pop(birth.site, set())  # Other needs will ask again.
+        trace.facts.specialised -= in_vain
+        trace.facts.unrolled -= in_vain
     trace.stale = True
 
 

@@ -5,6 +5,7 @@ A function that is in none of these tables is taken to do anything at all.
 
 from __future__ import annotations
 
+import cmath
 import dataclasses
 import logging
 import operator
@@ -12,10 +13,10 @@ import random
 import time
 import types
 import warnings
-from collections import Counter, deque
+from collections import ChainMap, Counter, deque
 from typing import Any
 
-from vitrify.ir import BOOL, FLOAT, INT, OBJECT
+from vitrify.ir import BOOL, FLOAT, INT, OBJECT, type_of
 from vitrify.staging import containers, heap, items, kinds, templates
 from vitrify.staging.item_shapes import shape_of
 from vitrify.staging.library import Forecast
@@ -34,6 +35,7 @@ _IMMUTABLE = (str, bytes, int, float, complex, tuple, frozenset, range, slice)
 _MUTABLE = (list, dict, set, deque, types.MappingProxyType)
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
+_COMPLEX = type_of(0j)
 _TEXT = Forecast(result_class=str)
 _MESSAGE = Forecast(None, pure=False, is_message=True)
 _RESULTS: dict[Any, Forecast] = {
@@ -43,10 +45,13 @@ _RESULTS: dict[Any, Forecast] = {
     **dict.fromkeys([tuple.index, tuple.count], Forecast(INT)),
     **dict.fromkeys([bool, *_QUESTIONS], Forecast(BOOL)),
     **dict.fromkeys([operator.truth, operator.is_, operator.contains], Forecast(BOOL)),
-    float: Forecast(FLOAT),
+    **dict.fromkeys([float, cmath.phase], Forecast(FLOAT)),
+    **dict.fromkeys([cmath.exp, cmath.log, cmath.sqrt, cmath.rect], Forecast(_COMPLEX)),
+    **dict.fromkeys([cmath.sin, cmath.cos, cmath.sinh, cmath.cosh], Forecast(_COMPLEX)),
     **{cls: Forecast(result_class=cls) for cls in _COLLECTIONS},
     sorted: Forecast(result_class=list),
     **dict.fromkeys([print, time.sleep], Forecast(None, pure=False)),
+    random.Random: Forecast(pure=False, result_class=random.Random),
     warnings.warn: _MESSAGE,
     **dict.fromkeys(
         [time.time, time.perf_counter, time.monotonic, time.process_time, time.thread_time],
@@ -70,9 +75,14 @@ _UPDATING_OPERATORS = {
 _UPDATING_OPERATORS |= {"ifloordiv", "imod", "ipow", "ilshift", "irshift", "ior", "ixor", "iand"}
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
 _RANDOM_FLOATS = {"random", "uniform", "gauss", "normalvariate", "expovariate", "triangular"}
+_RANDOM_FLOATS |= {"betavariate", "gammavariate", "lognormvariate", "paretovariate"}
+_RANDOM_FLOATS |= {"vonmisesvariate", "weibullvariate"}
+_MOST_SAMPLED = 8
 _RANDOM_INTS = {"randint", "randrange"}
 _READ_WHOLE = {"join", "sorted", "set", "frozenset", "dict", "fromiter", "fsum", "Counter", "bytes"}
 _READ_WHOLE |= {"update", "extend", "deque", "mean", "fmean", "median", "list", "tuple", "stack"}
+_READ_WHOLE |= {"nlargest", "nsmallest", "stdev", "pstdev", "variance", "pvariance", "mode"}
+_READ_WHOLE |= {"geometric_mean", "harmonic_mean", "quantiles", "writelines", "bytearray"}
 
 
 def _owner(function: Any) -> Any:
@@ -159,9 +169,9 @@ def _is_update(function: Any) -> bool:
 
 def _is_known_harmless(cls: type | None) -> bool:
     """Whether updating an object of this class changes nothing that staging looks into."""
-    return cls is not None and (
-        cls.__module__ in ("builtins", "collections") or cls.__module__.startswith("numpy")
-    )
+    if cls is None or cls is ChainMap:  # That one writes to the dicts it was given.
+        return False
+    return cls.__module__ in ("builtins", "collections") or cls.__module__.startswith("numpy")
 
 
 def _by_identity(function: Any) -> Forecast | None:
@@ -188,6 +198,10 @@ def _by_name(function: Any, name: str, args: tuple[Any, ...], receiver: Any) -> 
         return Forecast(FLOAT, pure=False)
     if name in _RANDOM_INTS and classes <= {int}:
         return Forecast(INT, pure=False)
+    if name == "sample" and len(args) == 2 + (not is_bound) and kinds.class_of(args[-2]) is range:
+        count = args[-1]
+        is_short = type(count) is int and 0 <= count <= _MOST_SAMPLED
+        return Forecast([INT] * count, pure=False) if is_short else None
     return Forecast(None, pure=False) if name == "seed" else None
 
 

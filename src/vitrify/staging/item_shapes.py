@@ -63,7 +63,7 @@ def item_shape(
     items: Sequence[Any], known: ItemShape | None = None, nested: bool = False
 ) -> ItemShape | None:
     """A shape that fits all these items and those that `known` fits."""
-    items = _flattened(items)
+    items = flattened(items)
     return _uniform_shape(items, known, nested) or (
         _optional_shape(items, known) if nested else None
     )
@@ -95,8 +95,8 @@ def _uniform_shape(items: list[Any], known: ItemShape | None, nested: bool) -> I
     return ItemShape(described[0][0], tuple(filter(None, types)))
 
 
-def _flattened(items: Sequence[Any]) -> list[Any]:
-    nested = (_flattened(item.options) if type(item) is Choice else [item] for item in items)
+def flattened(items: Sequence[Any]) -> list[Any]:
+    nested = (flattened(item.options) if type(item) is Choice else [item] for item in items)
     return [item for group in nested for item in group if item is not DEAD]
 
 

@@ -25,7 +25,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import holds
 from vitrify.staging.containers import adopt, as_index, key_of
-from vitrify.staging.demands import concrete, restart_knowing
+from vitrify.staging.demands import concrete, on_behalf_of, restart_knowing
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import check, compute, current, eagerly, throw
 from vitrify.staging.values import UNBOUND, Choice, MappingView, Staged, StagedList, is_scalar
@@ -97,8 +97,12 @@ def _search(mapping: Any, key: Any) -> Any:
     return calls.apply(prelude_collections.look_up, tuple(entries.items()), key)
 
 
+def _bounds_of(key: slice) -> list[Any]:
+    return [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
+
+
 def _slice(sequence: Any, key: slice) -> Any:
-    bounds = [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
+    bounds = _bounds_of(key)
     if type(sequence) is StagedList or containers.is_vector(sequence):
         chosen = calls.call(prelude_collections.list_slice, (sequence, *bounds), {})
         return containers.tuple_from(chosen) if kinds.class_of(sequence) is tuple else chosen
@@ -133,10 +137,11 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     if issubclass(cls := kinds.class_of(container), tuple | set):
         throw(TypeError(f"'{cls.__name__}' object does not support item assignment"))
     try:
-        if containers.is_mapping(container):
-            _set_entry(container, key_of(key), value)
-        else:
-            _set_list_item(container, key, value)
+        with on_behalf_of(container):
+            if containers.is_mapping(container):
+                _set_entry(container, key_of(key), value)
+            else:
+                _set_list_item(container, key, value)
     except Unsupported:
         containers.keep_at_run_time(container)
 
@@ -156,9 +161,18 @@ def _set_entry(mapping: Any, key: Any, value: Any) -> None:
     outside.ITEM.put(mapping, key, value)
 
 
+def _set_slice(items: StagedList, key: slice, value: Any) -> None:
+    if value is UNBOUND:
+        calls.apply(prelude_collections.list_delete_slice, items, *_bounds_of(key))
+    else:
+        calls.apply(prelude_collections.list_set_slice, items, *_bounds_of(key), value)
+
+
 def _set_list_item(items: Any, key: Any, value: Any) -> None:
     if type(items) is StagedList:
-        if value is UNBOUND:
+        if type(key) is slice:
+            _set_slice(items, key, value)
+        elif value is UNBOUND:
             lists.pop(items, as_index(key))
         else:
             lists.put(items, as_index(key), value)
@@ -301,6 +315,7 @@ def _set_method(members: Any, name: str, args: tuple[Any, ...]) -> Any:
             return None  # It changes nothing.
     if kinds.is_outside(members) or name not in _CHANGING[set]:
         raise Unsupported
-    known = key_of(containers.data(args))
+    with on_behalf_of(members):
+        known = key_of(containers.data(args))
     heap.touch(members)
     return eagerly(getattr(members, name), *known)

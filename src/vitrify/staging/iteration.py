@@ -16,12 +16,22 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from vitrify.ir import ShapedType
-from vitrify.staging import attributes, branches, calls, containers, heap, items, kinds, prelude
+from vitrify.staging import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    heap,
+    items,
+    kinds,
+    prelude,
+    variables,
+)
 from vitrify.staging.choices import narrow, one_of, possible_options
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.forms import are_identical
 from vitrify.staging.library import Unsupported
-from vitrify.staging.trace import Restart, Scope, current, eagerly, refuse, throw
+from vitrify.staging.trace import Restart, Scope, Site, current, eagerly, refuse, throw
 from vitrify.staging.values import (
     DEAD,
     UNBOUND,
@@ -44,10 +54,18 @@ class StagingIterator:
 
     def __init__(self) -> None:
         self.spent_by: str | None = None
+        self.remedy: Site = None  # where to go item by item instead, if it turns out to be reused
         heap.born(self)
+
+    def try_remedy(self) -> None:
+        stepped = current().facts.stepped
+        if self.remedy is not None and self.remedy not in stepped:
+            stepped.add(self.remedy)
+            raise Restart
 
     def require_usable(self) -> None:
         if self.spent_by:
+            self.try_remedy()
             refuse(f"This iterator is used again after {self.spent_by}.", _WAY_OUT)
 
     def advance(self, exhausted: Callable[[], Any]) -> Any:
@@ -61,11 +79,18 @@ class Cursor(StagingIterator):
     ) -> None:
         super().__init__()
         self.count, self.item, self.at_end = count, item, at_end
-        self.position = heap.new_cell(0)
+        self.position, self.remedy = heap.new_cell(0), current().place.site
+
+    @property
+    def is_stepped(self) -> bool:
+        return self.remedy in current().facts.stepped
+
+    def current_position(self) -> Any:
+        return variables.load(self.position, StopIteration)
 
     def advance(self, exhausted: Callable[[], Any]) -> Any:
         self.require_usable()
-        position = self.position.cell_contents
+        position = self.current_position()
 
         def step() -> Any:
             heap.write_cell(self.position, calls.apply(operator.add, position, 1))
@@ -81,12 +106,28 @@ class Cursor(StagingIterator):
     def take_over(self, taker: str) -> tuple[Any, Callable[[Any], Any]]:
         """The count and items of what is left, for something that will use it all up."""
         self.require_usable()
-        _require_own_region(current().births[id(self)].time)
-        self.spent_by, start = taker, self.position.cell_contents
+        born_at = current().births[id(self)].time
+        if any(scope.is_conditional for scope in current().scopes_since(born_at)):
+            self.try_remedy()
+        _require_own_region(born_at)
+        self.spent_by, start = taker, self.current_position()
         if type(start) is int and not start:
             return self.count, self.item
         count = calls.apply(operator.sub, self.count, start)
         return count, lambda index: self.item(calls.apply(operator.add, index, start))
+
+
+class Endless(StagingIterator):
+    """`step` gives an item and the next position. Like a cursor, any region may advance it."""
+
+    def __init__(self, first: Any, step: Callable[[Any], tuple[Any, Any]]) -> None:
+        super().__init__()
+        self.position, self.step = heap.new_cell(first), step
+
+    def advance(self, exhausted: Callable[[], Any]) -> Any:
+        item, following = self.step(variables.load(self.position, StopIteration))
+        heap.write_cell(self.position, following)
+        return item
 
 
 class Pull(StagingIterator):
@@ -96,12 +137,34 @@ class Pull(StagingIterator):
         self.source, self.parts, self.time = source, parts, now()
 
     def spend(self, how: str) -> None:
-        self.spent_by = how
+        for pull in self.with_parts():
+            pull.spent_by = how
+
+    def with_parts(self) -> Iterator[Pull]:
+        yield self
         for part in self.parts:
-            part.spend(how)
+            yield from part.with_parts()
+
+    def claim_for_loop(self) -> None:
+        """A loop in a branch may use this up, as long as no other path needs it."""
+        trace, pulls = current(), list(self.with_parts())
+        opened = trace.scopes_since(min(pull.time for pull in pulls))
+        remedy = self.remedy or trace.place.site
+        is_in_branch = any(s.is_conditional for s in opened) and all(s.loop is None for s in opened)
+        if not is_in_branch or remedy in trace.facts.stepped:
+            self.claim()
+            return
+        for pull in pulls:
+            pull.require_usable()
+        for pull in pulls:
+            pull.spent_by, pull.remedy = "a loop over it in a branch", remedy
+        for scope in opened:
+            scope.advanced_iterator = True
 
     def claim(self) -> None:
         self.require_usable()
+        if any(scope.is_conditional for scope in current().scopes_since(self.time)):
+            self.try_remedy()
         _require_own_region(self.time)
         for part in self.parts:
             part.claim()
@@ -113,6 +176,7 @@ class Pull(StagingIterator):
         item = next(self.source, UNBOUND)
         trace.place = place
         if opened := trace.scopes_since(started):
+            self.try_remedy()
             restart_knowing(scopes=opened)
             if place.site not in trace.facts.first_items:
                 trace.facts.first_items.add(place.site)  # That will do if no second is taken.
@@ -160,7 +224,7 @@ def subscripts(sequence: Any) -> Cursor:
 def as_cursor(value: Any) -> Cursor | None:
     """A cursor over something whose length cannot change meanwhile."""
     if type(value) is Cursor:
-        return value
+        return None if value.is_stepped else value
     if type(value) is range or type(value) is Span:
         return Cursor(span_length(value), lambda index: span_item(value, index))
     if isinstance(value, Staged) and isinstance(value.type, ShapedType) and value.type.shape:
@@ -177,6 +241,11 @@ def iterate(value: Any) -> Any:
         return value
     if type(value) is Conflict:
         refuse(value.reason, value.way_out)
+    holder, part = (
+        (narrow(value.mapping), value.part) if type(value) is MappingView else (value, "")
+    )
+    if type(holder) is Choice and (keys := common_keys(holder)) is not None:
+        return Pull(_items_of_either(holder, keys, part))
     if type(value) is MappingView and type(mapping := narrow(value.mapping)) is Choice:
         views = [
             each if each is DEAD else MappingView(each, value.part) for each in mapping.options
@@ -202,7 +271,33 @@ def iterate(value: Any) -> Any:
         throw(TypeError(f"'{value.python_class.__name__}' object is not iterable"))
     if type(value) is list and kinds.is_outside(value):
         return Pull(_outside_items(value))
+    if type(value) is set:
+        value = containers.keys_of(value)  # A copy may have another order.
     return Pull(eager_items(eagerly(iter, containers.shallow(value))))
+
+
+def common_keys(choice: Choice) -> Sequence[Any] | None:
+    """The keys or indices of dicts or lists that are alike, as in a loop that rebuilds one."""
+    options = list(possible_options(choice).values())
+    if all(type(option) is dict for option in options):
+        layouts = {tuple((type(k), k) for k in containers.keys_of(each)) for each in options}
+        return [key for _, key in layouts.pop()] if len(layouts) == 1 else None
+    if not all(type(option) is list and not containers.is_vector(option) for option in options):
+        return None
+    try:
+        lengths = {concrete(containers.length(option)) for option in options}
+    except Unsupported:
+        return None
+    return range(lengths.pop()) if len(lengths) == 1 else None
+
+
+def _items_of_either(choice: Choice, keys: Sequence[Any], part: str) -> Iterator[Any]:
+    part = part or ("values" if type(keys) is range else "keys")
+    for key in keys:
+        value = key if part == "keys" else calls.apply(operator.getitem, choice, key)
+        yield (key, value) if part == "items" else value
+        if common_keys(choice) != keys:
+            refuse("This list or dict changes size in a loop over it.", "Loop over a copy.")
 
 
 def eager_items(source: Iterator[Any]) -> Iterator[Any]:
@@ -239,18 +334,18 @@ def _iterate_instance(instance: Any) -> Any:
 def materialise(value: Any) -> list[Any]:
     """All the items of an iterable. Raises `Unsupported` if data decides how many there are."""
     value = narrow(value)
-    if type(value) is Choice:
+    if type(value) is Choice and common_keys(value) is None:
         concrete(value)
     if containers.is_sequence(value) or type(value) is StagedList:
         return containers.items_of(value)
     if is_opaque(value):
         raise Unsupported
     iterator = iterate(value)
-    if type(iterator) is Generator:
+    if type(iterator) in (Generator, Endless):
         listed = calls.apply(prelude.make_list, iterator)
         return materialise(listed)
     if type(iterator) is Cursor:
-        concrete(calls.apply(operator.sub, iterator.count, iterator.position.cell_contents))
+        concrete(calls.apply(operator.sub, iterator.count, iterator.current_position()))
     found = []
     while (item := iterator.advance(lambda: UNBOUND)) is not UNBOUND:
         found.append(item)

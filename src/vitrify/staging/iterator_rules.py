@@ -6,18 +6,43 @@ are generators of the prelude.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from vitrify.staging import attributes, branches, calls, containers, heap, iteration, kinds, prelude
+from vitrify.staging import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    heap,
+    iteration,
+    kinds,
+    lists,
+    prelude,
+    prelude_iterators,
+)
+from vitrify.staging.choices import narrow
 from vitrify.staging.demands import concrete
-from vitrify.staging.iteration import Cursor, Pull, StagingIterator, as_cursor, iterate
+from vitrify.staging.iteration import Cursor, Endless, Pull, StagingIterator, as_cursor, iterate
 from vitrify.staging.library import Unsupported
 from vitrify.staging.rules import Rule, in_python
 from vitrify.staging.trace import check_or_refuse, current, eagerly, throw
-from vitrify.staging.values import DEAD, UNBOUND, Choice, MappingView, StagedList, is_opaque
+from vitrify.staging.values import (
+    DEAD,
+    UNBOUND,
+    Choice,
+    MappingView,
+    Span,
+    StagedList,
+    is_numeric,
+    is_opaque,
+)
+
+_DEEPEST_NEST = 4
 
 
 def _is_collection(thing: Any) -> bool:
@@ -113,14 +138,33 @@ def _zip_in_steps(iterators: list[Any], strict: Any) -> Any:
     """Over iterators of known length it is a `Pull`, so a staged jump may end a loop over it."""
     cursors = [iterator for iterator in iterators if type(iterator) is Cursor]
     is_known = all(type(iterator) in (Pull, Cursor) for iterator in iterators) and all(
-        type(cursor.count) is int and type(cursor.position.cell_contents) is int
+        type(cursor.count) is int
+        and type(cursor.position.cell_contents) is int
+        and not cursor.is_stepped
         for cursor in cursors
     )
+    if not is_known and strict is False and (led := _led_by_generator(iterators)):
+        return led
     if not is_known or type(strict) is not bool or len(set(cursors)) < len(cursors):
         return calls.apply(prelude.zipped, iterators[0], tuple(iterators[1:]), strict)
     pulls = [_as_pull(iterator) for iterator in iterators]
     rows = zip(*(pull.source for pull in pulls), strict=strict)
     return Pull(iteration.eager_items(rows), pulls)
+
+
+def _led_by_generator(iterators: list[Any]) -> Any:
+    """A generator that is not first can still be the loop, if any region may advance the others."""
+    site = current().place.site
+    leaders = [i for i, each in enumerate(iterators) if type(each) not in (Cursor, Endless)]
+    if len(leaders) != 1 or not leaders[0] or site in current().facts.stepped:
+        return None
+    (at,) = leaders
+    if type(leader := iterators[at]) is not iteration.Generator:
+        return None
+    before, after = tuple(iterators[:at]), tuple(iterators[at + 1 :])
+    rows = calls.apply(prelude_iterators.zipped_around, before, leader, after)
+    leader.remedy = rows.remedy = site
+    return rows
 
 
 def _as_pull(iterator: Pull | Cursor) -> Pull:
@@ -132,6 +176,11 @@ def _as_pull(iterator: Pull | Cursor) -> Pull:
 
 def _reversed(sequence: Any, /) -> Any:
     sequence = containers.without_deque(sequence)
+    if type(sequence) is Choice and iteration.common_keys(sequence) is not None:
+        return Pull(reversed(iteration.materialise(iterate(sequence))))
+    if type(sequence) is Choice:
+        listed = sequence if _has_subscripts(sequence) else calls.apply(list, sequence)
+        return calls.apply(prelude.iterate_backwards, listed)
     is_instance = kinds.is_instance(sequence)
     if is_instance and (method := attributes.special_method(sequence, "__reversed__")):
         return calls.apply(method)
@@ -174,6 +223,102 @@ def _over_known_items(function: Any) -> Rule:
     return Rule(combine)
 
 
+def _index_tuples(function: Any, loops: Any) -> Rule:
+    """`combinations` and the like. Of a range, an array or a staged list, they are nested loops."""
+    unrolled = _over_known_items(function).function
+
+    def combine(iterable: Any, r: Any = None) -> Any:
+        is_counted = type(iterable) in (range, Span, StagedList) or is_numeric(iterable)
+        is_led = current().place.site not in current().facts.stepped
+        if not (is_counted and is_led and type(r) is int and 0 < r <= _DEEPEST_NEST):
+            return unrolled(iterable, r)
+        site = current().place.site
+        rows = calls.apply(loops, _pool(iterable), r)
+        rows.remedy = site
+        return rows
+
+    return Rule(combine)
+
+
+def _pool(iterable: Any) -> Any:
+    """The items as they are now, to be gone through many times."""
+    if type(iterable) in (range, Span):
+        return iterable
+    is_long = is_numeric(iterable) or type(iterable) is StagedList
+    return calls.apply(list if is_long else tuple, iterable)
+
+
+def _product(*iterables: Any, repeat: Any = 1) -> Any:
+    trace, pools = current(), []
+    place, times = trace.place, concrete(repeat)
+    if times < 0:
+        throw(ValueError("repeat argument cannot be negative"))
+    for number, iterable in enumerate(iterables):
+        trace.place = replace(place, site=(place.site, number))  # Each has its own type.
+        pools.append(_pool(iterable))
+    trace.place = place
+    return calls.apply(prelude_iterators.rows_after, (), tuple(pools) * times)
+
+
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    return Endless(start, lambda value: (value, calls.apply(operator.add, value, step)))
+
+
+def _repeat(object: Any, times: Any = UNBOUND) -> Any:
+    if times is UNBOUND:
+        return Endless(None, lambda _: (object, None))
+    return Cursor(calls.apply(len, calls.apply(range, times)), lambda _: object)
+
+
+def _cycle(iterable: Any, /) -> Any:
+    if type(iterable) not in (list, tuple, str) or not (items := iteration.materialise(iterable)):
+        return calls.apply(prelude_iterators.cycle, iterate(iterable))
+    fixed = tuple(items)
+
+    def step(position: Any) -> tuple[Any, Any]:
+        following = calls.apply(operator.mod, calls.apply(operator.add, position, 1), len(fixed))
+        return calls.apply(operator.getitem, fixed, position), following
+
+    return Endless(0, step)
+
+
+def _has_subscripts(thing: Any) -> bool:
+    if type(thing) is Choice:
+        return all(option is DEAD or _has_subscripts(option) for option in thing.options)
+    is_counted = type(thing) in (range, Span, StagedList) or is_numeric(thing)
+    return is_counted or containers.is_sequence(thing)
+
+
+def _may_have_effects(iterable: Any) -> bool:
+    """Whether taking an item from this could be seen."""
+    is_foreign = is_opaque(iterable) or kinds.is_instance(iterable)
+    return isinstance(iterable, StagingIterator) or (is_foreign and not heap.is_tuple(iterable))
+
+
+def _zip_longest(*given: Any, fillvalue: Any = None) -> Any:
+    if not any(map(_may_have_effects, given)):
+        columns = tuple(
+            each if _has_subscripts(each) else calls.apply(tuple, each) for each in given
+        )
+        return calls.apply(prelude_iterators.padded_rows, columns, fillvalue)
+    iterators = tuple(_as_zipped_cursor(each) or _stepped(each) for each in given)
+    return calls.apply(prelude_iterators.zip_longest, iterators, fillvalue)
+
+
+def _over_either(rule: Callable[..., Any]) -> Rule:
+    """For what makes an iterator, which cannot come out of a branch over a `Choice`."""
+
+    @functools.wraps(rule)
+    def staged(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(narrow, args))
+        unlike = (a for a in args if type(a) is Choice and iteration.common_keys(a) is None)
+        options = (option for choice in unlike for option in choice.options)
+        lists.make_all_staged((option, option) for option in options if type(option) is list)
+        return rule(*args, **kwargs)
+
+    return Rule(staged, splits=0)
+
+
 def _sequence_items(sequence: Any, /) -> Any:
     """`Sequence.__iter__`, whose own code yields inside a `try`."""
     count = concrete(calls.apply(len, sequence))
@@ -183,36 +328,41 @@ def _sequence_items(sequence: Any, /) -> Any:
 def rules() -> dict[Any, Rule]:
     direct: dict[Any, Any] = {
         next: _next,
-        enumerate: _enumerate,
-        zip: _zip,
-        reversed: _reversed,
+        itertools.count: _count,
+        itertools.repeat: _repeat,
         Sequence.__iter__: _sequence_items,
     }
     generators: dict[Any, Any] = {
         map: prelude.mapped,
         filter: prelude.filtered,
         itertools.chain: prelude.chain,
-        itertools.count: prelude.count,
-        itertools.repeat: prelude.repeat,
         itertools.starmap: prelude.starmap,
         itertools.accumulate: prelude.accumulate,
         itertools.pairwise: prelude.pairwise,
-        itertools.product: prelude.cartesian_product,
         itertools.takewhile: prelude.take_while,
-        itertools.zip_longest: prelude.zip_longest,
         itertools.dropwhile: prelude.drop_while,
         "chain.from_iterable": prelude.chain_from,
-        itertools.cycle: prelude.cycle,
+        itertools.compress: prelude_iterators.compress,
+        itertools.filterfalse: prelude_iterators.filter_false,
     }
-    known = (
-        itertools.combinations,
-        itertools.permutations,
-        itertools.combinations_with_replacement,
-    )
+    nests = {
+        itertools.combinations: prelude_iterators.combinations,
+        itertools.permutations: prelude_iterators.permutations,
+        itertools.combinations_with_replacement: prelude_iterators.combinations_with_replacement,
+    }
+    over_choices: dict[Any, Any] = {
+        enumerate: _enumerate,
+        zip: _zip,
+        itertools.cycle: _cycle,
+        reversed: _reversed,
+        itertools.islice: _islice,
+        itertools.product: _product,
+        itertools.zip_longest: _zip_longest,
+    }
     return {
         iter: Rule(_iter, splits=0),
-        itertools.islice: Rule(_islice),
         **{function: Rule(rule) for function, rule in direct.items()},
         **{function: in_python(rule) for function, rule in generators.items()},
-        **{function: _over_known_items(function) for function in known},
+        **{function: _over_either(rule) for function, rule in over_choices.items()},
+        **{function: _index_tuples(function, loops) for function, loops in nests.items()},
     }

@@ -179,7 +179,8 @@ def class_of(thing: Any) -> Any:
     if isinstance(thing, Staged) or hasattr(type(thing), "is_staging_iterator"):
         return thing.python_class
     if type(thing) is MappingView:
-        return type(getattr({}, thing.part)())
+        mapping: Any = OrderedDict() if type(thing.mapping) is OrderedDict else {}
+        return type(getattr(mapping, thing.part)())
     if isinstance(thing, StandIn):
         return thing.stands_for
     if type(thing) is StagedList:

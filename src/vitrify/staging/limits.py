@@ -3,5 +3,6 @@
 OPERATIONS = 100_000  # in one program, counting each unrolled copy
 CALL_DEPTH = 200
 UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs its values
+SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle
 RESTARTS = 500

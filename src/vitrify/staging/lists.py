@@ -22,7 +22,7 @@ import numpy as np
 from vitrify import ops
 from vitrify.ir import ScalarType, TensorType, Value
 from vitrify.staging import branches, heap, loops, rebinding
-from vitrify.staging.demands import restart_knowing
+from vitrify.staging.demands import on_behalf_of, restart_knowing
 from vitrify.staging.item_shapes import (
     OPTIONAL,
     ItemShape,
@@ -151,7 +151,8 @@ def outgrown(thing: Any, items: Sequence[Any], scopes: Sequence[Scope] = ()) -> 
     if counted and type(thing) in heap.DICTS:  # The first iteration may add all the keys.
         trace.facts.peeled |= counted
         raise Restart
-    restart_knowing(scopes=enclosing)
+    with on_behalf_of(thing):
+        restart_knowing(scopes=enclosing)
     if birth.site in trace.facts.plain_lists:
         trace.facts.plain_lists[birth.site] = False
         make_staged(thing, items)

@@ -148,8 +148,8 @@ class StagedLoop:
         new_objects = [thing for key, thing in departure.objects.items() if key not in self.fresh]
         self.fresh = fresh
 
-        if self.passes == 1 and not self.bounds and self._is_plain_python():
-            restart_knowing(scopes=[outcome.scope])
+        if self.passes == 1 and not self.bounds:
+            self._unroll_if_plain_python(outcome.scope)
         if not grew:
             self._emit(outcome, departure, exits)
             lists.put_stand_ins()
@@ -189,10 +189,15 @@ class StagedLoop:
         carried = (form for _, known in self.carried.values() for form in known)
         return any(sum(map(_is_tuple_of_tensors, form)) >= self.passes for form in carried)
 
-    def _is_plain_python(self) -> bool:
-        """Whether a `while` ends at once, or walks Python objects under a test that is known."""
-        if self.go_on is not True:
-            return self.go_on is False
+    def _unroll_if_plain_python(self, scope: Scope) -> None:
+        """One that ends at once may not do so once a list is staged, so that is only a trial."""
+        on_trial = self.trace.facts.on_trial
+        if self.go_on is False and on_trial.setdefault(self.place.site, True):
+            restart_knowing(scopes=[scope])
+        if self.go_on is True and self._walks_objects():
+            restart_knowing(scopes=[scope])
+
+    def _walks_objects(self) -> bool:
         return any(
             sum(not isinstance(a, forms.Leaf) and not _is_placeholder(a) for a in form) > 1
             for _, known in self.carried.values()

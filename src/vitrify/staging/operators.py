@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import BOOL, ArrayType, ScalarType
 from vitrify.staging import (
+    admission,
     attributes,
     branches,
     calls,
@@ -15,6 +17,7 @@ from vitrify.staging import (
     forms,
     heap,
     host,
+    item_shapes,
     items,
     iteration,
     kinds,
@@ -25,7 +28,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import holds, narrow, negate
 from vitrify.staging.containers import adopt
-from vitrify.staging.demands import concrete
+from vitrify.staging.demands import concrete, on_behalf_of
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import converted, current, eagerly, refuse, stage, throw
@@ -111,6 +114,8 @@ def identical(left: Any, right: Any) -> Any:
     if type(left) is type(right):
         heap.require_unheld(heap.birth_of(left))
         heap.require_unheld(heap.birth_of(right))
+        if left is not right and heap.as_record(left):
+            return _records_identical(left, right)
     if kinds.is_outside(left) and kinds.is_outside(right):
         current().guards.identity_matters = True
     return left is right
@@ -139,17 +144,29 @@ def _references_identical(left: Staged, right: Staged) -> bool:
     guards = current().guards
     sources = [i.source for i in guards.inputs if i.value in (left.value, right.value)]
     if len(sources) == 2:
-        same = sources[0].value is sources[1].value
-        relation = "is" if same else "is not"
-        owner = max(sources, key=lambda source: source.from_arguments)
-        guards.require(owner, f"{sources[0].variable} {relation} {sources[1].variable}")
-        return same
+        return admission.are_one_object(*sources)
     if not is_newly_made(max(left, right, key=lambda staged: staged.born)):
-        refuse(
-            "Whether these two are the same object is known only at run time.",
-            "Keep a flag that says so, or compare their contents.",
-        )
+        _refuse_identity()
     return False
+
+
+def _records_identical(left: Any, right: Any) -> bool:
+    """For two tuples or the like, of which staging may have rebuilt either."""
+    first, second = map(admission.source_of_record, (left, right))
+    if first and second:
+        return admission.are_one_object(first, second)
+    records = current().records
+    is_merged = (id(left) in records and not first) or (id(right) in records and not second)
+    if is_merged and not (heap.is_tuple(left) and len(left) != len(right)):
+        _refuse_identity()
+    return False
+
+
+def _refuse_identity() -> NoReturn:
+    refuse(
+        "Whether these two are the same object is known only at run time.",
+        "Keep a flag that says so, or compare their contents.",
+    )
 
 
 def is_newly_made(reference: Staged) -> bool:
@@ -178,12 +195,23 @@ def arithmetic(name: str, *operands: Any) -> Any:
     has_instance = any(map(kinds.is_instance, operands))
     if has_instance and (result := _overloaded(name, *operands)) is not NotImplemented:
         return result
+    if name in _COMPARISONS.values() and any(map(_is_array_code, operands)):
+        operands = tuple(map(_as_small_int, operands))
     if len(operands) == 2 and not any(map(is_opaque, operands)):
         try:
             return _on_containers(name, *operands)
         except Unsupported:
             pass
     return calls.call_pure(function, operands, {})
+
+
+def _is_array_code(value: Any) -> bool:
+    return is_numeric(value) and not is_tensor(value)
+
+
+def _as_small_int(value: Any) -> Any:
+    """An `IntEnum` member that fits every dtype compares, indexes and is stored as its int is."""
+    return int(value) if isinstance(value, enum.IntEnum) and 0 <= int(value) < 128 else value
 
 
 def _overloaded(name: str, left: Any, *others: Any) -> Any:
@@ -253,6 +281,12 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     if name in ("eq", "ne") and (both_lists or both_tuples) and _holds_numbers(left, right):
         equal = calls.apply(prelude_collections.sequences_equal, left, right)
         return equal if name == "eq" else negate(equal)
+    if name in ("eq", "ne") and both_tuples and _are_staged_numbers(left + right):
+        pairs = (pair for pair in zip(left, right, strict=False) if not forms.are_identical(*pair))
+        equal = len(left) == len(right) and calls.apply(
+            prelude_collections.pairs_equal, tuple(pairs)
+        )
+        return equal if name == "eq" else negate(equal)
     if name in ("lt", "le", "gt", "ge") and both_tuples and _are_staged_numbers(left + right):
         compare = getattr(operator, name)
         return calls.apply(prelude_collections.sequence_order, compare, left, right)
@@ -270,7 +304,7 @@ def _has_open_length(sequence: Any) -> bool:
 
 
 def _are_staged_numbers(values: tuple[Any, ...]) -> bool:
-    leaves = list(containers.leaves(values))
+    leaves = item_shapes.flattened(list(containers.leaves(values)))
     return any(map(is_scalar, leaves)) and all(is_scalar(v) or kinds.is_value(v) for v in leaves)
 
 
@@ -305,7 +339,9 @@ def contains(container: Any, wanted: Any) -> Any:
     if type(container) is MappingView and container.part == "keys":
         container = container.mapping
     if containers.is_mapping(container):
-        found = items.entry(container, containers.key_of(wanted))
+        with on_behalf_of(container):
+            key = containers.key_of(wanted)
+        found = items.entry(container, key)
         return holds(found, lambda value: value is not UNBOUND)
     container = containers.without_deque(container)
     if containers.is_sequence(container) or type(container) in (StagedList, frozenset, set):
@@ -356,6 +392,8 @@ def get_item(owner: Any, key: Any) -> Any:
         return iteration.span_item(owner, calls.apply(prelude.range_position, index, count))
     if type(owner) is str:
         return eagerly(operator.getitem, owner, concrete(key))
+    if _is_array_code(owner) and _as_small_int(key) is not key:
+        return calls.apply(operator.getitem, owner, int(key))
     raise Unsupported
 
 
@@ -370,5 +408,7 @@ def set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
         calls.apply(method, *args)
     elif containers.is_container(owner):
         items.set_item(owner, key, value)
+    elif _is_array_code(owner) and any(_as_small_int(arg) is not arg for arg in args):
+        calls.apply(getattr(operator, name), owner, *map(_as_small_int, args))
     else:
         raise Unsupported

@@ -220,6 +220,7 @@ def _read_live(
     if ir.with_usual_dtype(source.value) is not source.value:
         kind = OBJECT  # It is read as it is, with no conversion.
     is_number = kind != OBJECT and source.label not in trace.facts.specialised
+    is_descriptor = isinstance(admitted, Staged) and hasattr(admitted.known_class, "__get__")
     is_steady = (
         not was_written and trace.place.is_in_library and trace.library.is_steady(source.value)
     )
@@ -227,13 +228,18 @@ def _read_live(
         kind
     ):
         kind = OBJECT
-    elif is_steady or not (is_number or admitted is None or isinstance(admitted, Staged)):
+    elif (
+        is_steady
+        or is_descriptor
+        or not (is_number or admitted is None or isinstance(admitted, Staged))
+    ):
         _expect(source, functools.partial(_get, access, key), owner)
         return admitted
     forecast = Forecast(with_open_sizes(kind))
     live: Staged = host.call(access.get, (owner, key), {}, forecast, f"reading {source.label}")
     if isinstance(kind, ScalarType) and not was_written:
         trace.labels[live.value] = source.label
+    trace.read_again.add(live.value)
     live.born = trace.scope.start  # of the scope that the read goes into
     return live
 

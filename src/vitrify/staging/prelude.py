@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator
+from itertools import count
 from typing import Any
 
 IS_PRELUDE = True
@@ -70,6 +71,10 @@ def attribute_or(owner: Any, name: str, default: Any) -> Any:
         return getattr(owner, name)
     except AttributeError:
         return default
+
+
+def is_instance_of_any(thing: Any, classes: tuple[Any, ...]) -> bool:
+    return any(isinstance(thing, cls) for cls in classes)
 
 
 def get_items(keys: tuple[Any, ...], owner: Any) -> Any:
@@ -247,17 +252,6 @@ def chain_from(iterables: Any, /) -> Iterator[Any]:
         yield from iterable
 
 
-def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
-    while True:
-        yield start
-        start = start + step
-
-
-def repeat(object: Any, times: int | None = None) -> Iterator[Any]:
-    for _ in count() if times is None else range(times):
-        yield object
-
-
 def sliced(iterator: Any, start: Any, stop: Any, step: Any) -> Iterator[Any]:
     start, step = 0 if start is None else start, 1 if step is None else step
     if start < 0 or step < 1 or (stop is not None and stop < 0):
@@ -287,18 +281,6 @@ def drop_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
             yield item
 
 
-def cycle(iterable: Any, /) -> Iterator[Any]:
-    items = tuple(iterable)
-    for index in count() if items else ():
-        yield items[index % len(items)]
-
-
-def zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
-    columns = [tuple(iterable) for iterable in iterables]
-    for index in range(max([len(column) for column in columns], default=0)):
-        yield tuple([column[index] if index < len(column) else fillvalue for column in columns])
-
-
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
     running = END if initial is None else initial
     if initial is not None:
@@ -317,16 +299,3 @@ def pairwise(iterable: Any, /) -> Iterator[Any]:
         if previous is not END:
             yield previous, item
         previous = item
-
-
-def cartesian_product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
-    pools = [pool if isinstance(pool, range) else tuple(pool) for pool in iterables]
-    return rows_after((), tuple(pools) * repeat)
-
-
-def rows_after(row: tuple[Any, ...], pools: tuple[Any, ...]) -> Iterator[Any]:
-    if not pools:
-        yield row
-        return
-    for item in pools[0]:
-        yield from rows_after((*row, item), pools[1:])

@@ -29,7 +29,10 @@ def list_repeat(items: list[Any], count: int) -> list[Any]:
 
 
 def list_slice(items: list[Any], start: Any, stop: Any, step: Any) -> list[Any]:
-    count = len(items)
+    return [items[index] for index in slice_indices(len(items), start, stop, step)]
+
+
+def slice_indices(count: int, start: Any, stop: Any, step: Any) -> range:
     step = 1 if step is None else step
     if step == 0:
         raise ValueError("slice step cannot be zero")
@@ -39,11 +42,38 @@ def list_slice(items: list[Any], start: Any, stop: Any, step: Any) -> list[Any]:
         first = max(low, min(high, start + count if start < 0 else start))
     if stop is not None:
         last = max(low, min(high, stop + count if stop < 0 else stop))
-    return [items[index] for index in range(first, last, step)]
+    return range(first, last, step)
 
 
 def slice_bound(bound: int, count: int) -> int:
     return max(0, min(count, bound + count if bound < 0 else bound))
+
+
+def list_delete_slice(items: list[Any], start: Any, stop: Any, step: Any) -> None:
+    doomed = slice_indices(len(items), start, stop, step)
+    for number in range(len(doomed)):  # from the back, so that the others keep their places
+        items.pop(doomed[number if doomed.step < 0 else -1 - number])
+
+
+def list_set_slice(items: list[Any], start: Any, stop: Any, step: Any, given: Any) -> None:
+    new = make_list(given)
+    indices = slice_indices(len(items), start, stop, step)
+    if len(new) == len(indices):
+        for position, item in enumerate(new):
+            items[indices.start + position * indices.step] = item
+        return
+    if indices.step != 1:
+        raise ValueError("attempt to assign a sequence to an extended slice of another size")
+    new.extend(items[indices.start + len(indices) :])
+    for _ in range(indices.start, len(items)):
+        items.pop()
+    items.extend(new)
+
+
+def random_item(stream: Any, sequence: Any) -> Any:
+    if not len(sequence):
+        raise IndexError("Cannot choose from an empty sequence")
+    return sequence[stream.randrange(len(sequence))]
 
 
 def list_reverse(items: list[Any]) -> None:
@@ -69,6 +99,10 @@ def sequences_equal(left: Any, right: Any) -> bool:
     if len(left) != len(right):
         return False
     return all(a == b for a, b in zip(left, right))  # noqa: B905
+
+
+def pairs_equal(pairs: Any) -> bool:
+    return all(a == b for a, b in pairs)
 
 
 def sequence_contains(sequence: Any, wanted: Any) -> bool:
@@ -187,15 +221,27 @@ def heapify(heap: list[Any]) -> None:
         _refill(heap, top, heap[top])
 
 
-def insertion_point(to_the_right: bool, items: Any, item: Any) -> int:
-    low, high = 0, len(items)
+def insertion_point(
+    to_the_right: bool, items: Any, item: Any, low: int, high: Any, key: Any
+) -> int:
+    low, high = as_index(low), -1 if high is None else as_index(high)
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    if high == -1:
+        high = len(items)
     while low < high:
         middle = (low + high) // 2
-        if not item < items[middle] if to_the_right else items[middle] < item:
+        found = items[middle] if key is None else key(items[middle])
+        if not item < found if to_the_right else found < item:
             low = middle + 1
         else:
             high = middle
     return low
+
+
+def insert_sorted(to_the_right: bool, items: Any, item: Any, low: int, high: Any, key: Any) -> None:
+    wanted = item if key is None else key(item)
+    items.insert(insertion_point(to_the_right, items, wanted, low, high, key), item)
 
 
 class Deque:
@@ -228,6 +274,21 @@ class Deque:
     def extend(self, iterable: Any, /) -> None:
         for item in make_list(self) if iterable is self else iterable:
             self.append(item)
+
+    def extendleft(self, iterable: Any, /) -> None:
+        for item in make_list(self) if iterable is self else iterable:
+            self.appendleft(item)
+
+    def reverse(self) -> None:
+        self._changes += 1
+        self._items.reverse()
+
+    def rotate(self, steps: int = 1, /) -> None:
+        steps, count = as_index(steps), len(self._items)
+        if count > 1:
+            self._changes += 1
+            for _ in range(-steps % count):
+                self._items.append(self._items.pop(0))
 
     def pop(self) -> Any:
         self._changes += 1

@@ -8,13 +8,13 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from vitrify.staging import calls, heap, iteration, limits, regions
+from vitrify.staging import calls, heap, iteration, limits, prelude, regions
 from vitrify.staging.branches import Branch
 from vitrify.staging.choices import narrow, negate
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.library import Unsupported
 from vitrify.staging.loops import StagedLoop, Variables, give_up_unrolling
-from vitrify.staging.trace import Diverged, current, stage
+from vitrify.staging.trace import Diverged, Restart, current, stage
 from vitrify.staging.values import UNBOUND, Jump, Span, Staged
 
 _STAGED_STOP = "a loop over it that array values may have ended"
@@ -75,7 +75,7 @@ class GeneratorLoop:
     """
 
     def __init__(self, variables: Variables, generator: iteration.Generator) -> None:
-        generator.claim()
+        generator.claim_for_loop()
         self.variables, self.generator = variables, generator
         self.trace = current()
         self.place, self.depth = self.trace.place, len(self.trace.scopes)
@@ -206,6 +206,10 @@ def while_loop(variables: Variables, guard: Callable[[Any], Branch]) -> Loop:
         return PeeledLoop(first, lambda: StagedLoop(variables, None))
 
     def needs_known_test(running: Staged) -> None:
+        if trace.facts.on_trial.get(trace.place.site):
+            trace.facts.on_trial[trace.place.site] = False
+            trace.facts.unrolled.discard(trace.place.site)
+            raise Restart
         restart_knowing([running.value])
         give_up_unrolling()
 
@@ -221,12 +225,15 @@ def for_loop(
         span = Span(iterable.start, iterable.stop, iterable.step)
         return _counted(variables, span, lambda counter: counter, guard), None
     iterator = iteration.iterate(iterable)
+    is_stepped = iterator is iterable and getattr(iterator, "is_stepped", False)
+    if is_stepped or isinstance(iterator, iteration.Endless):
+        iterator = calls.apply(prelude.iterate_by_next, iterator)
     if isinstance(iterator, iteration.Cursor):
         count, item = iterator.take_over("a loop over it")
         return _counted(variables, Span(0, count, 1), item, guard), iterator.at_end
     if isinstance(iterator, iteration.Generator):
         return GeneratorLoop(variables, iterator), None
-    iterator.claim()
+    iterator.claim_for_loop()
 
     def spoil(running: Staged) -> None:
         iterator.spend(_STAGED_STOP)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
 import itertools
 import operator
 import types
@@ -117,6 +118,8 @@ class TemplateBuilder:
             )
         if kinds.is_outside(value):
             return self.hole(admission.as_object(outside.source_of(value)).value)
+        if type(value) is functools.partial and (source := admission.source_of_record(value)):
+            return self.hole(admission.as_object(source).value)
         if birth := heap.birth_of(value):
             return self.born(value, birth)
         return self.structure(value)

@@ -36,7 +36,7 @@ from vitrify.staging.library import Library
 from vitrify.staging.values import Staged, now
 
 if TYPE_CHECKING:
-    from vitrify.staging.guards import Guards
+    from vitrify.staging.guards import Guards, Source
     from vitrify.staging.heap import Birth, Contents
     from vitrify.staging.item_shapes import ItemShape
 
@@ -66,12 +66,16 @@ class Facts:
     peeled: set[Site] = field(default_factory=set)  # loops whose first iteration stands alone
     peeled_if_run: set[Site] = field(default_factory=set)  # the same, whatever their bounds
     growing_tuples: set[Site] = field(default_factory=set)  # loops that add to a tuple each time
+    on_trial: dict[Site, bool] = field(default_factory=dict)  # unrolled by a guess; False: wrongly
     never_unrolled: set[Site] = field(default_factory=set)
     specialised: set[Hashable] = field(default_factory=set)  # an input's label, or (label, axis)
+    asked_for: dict[Site, set[Hashable]] = field(default_factory=dict)  # to keep an object plain
+    worn_out: frozenset[Hashable] = frozenset()  # inputs that were specialised too often
     staged_lists: dict[Site, ItemShape] = field(default_factory=dict)
     plain_lists: dict[Site, bool] = field(default_factory=dict)  # wanted plain; False: cannot be
     flat_lists: set[Site] = field(default_factory=set)  # cannot be staged with mutable items
     late_attributes: dict[Site, tuple[str, ...]] = field(default_factory=dict)  # set in a region
+    stepped: set[Site] = field(default_factory=set)  # iterators that no loop may take over
     first_items: set[Site] = field(default_factory=set)  # calls of `next` that end a generator
     saved_variables: set[Hashable] = field(default_factory=set)  # read after a `try` failed
     run_time: set[Hashable] = field(default_factory=set)  # sites, and ids of outside containers
@@ -126,10 +130,12 @@ class Trace:
     origin: Origin | None = None
     module: str = ""
     modes: CellType | None = None  # holds the open `Mode`s, once there has been one
+    open_calls: list[tuple[Any, int]] = field(default_factory=list)  # code, and scopes before it
     notes: dict[Any, Any] = field(default_factory=dict)  # what rules remember
     on_read: list[Callable[[Any], None]] = field(default_factory=list)  # told of each value read
     watchers: list[Callable[[Node | None], None]] = field(default_factory=list)  # None: the end
     births: dict[int, Birth] = field(default_factory=dict)
+    records: dict[int, tuple[Any, Source | None]] = field(default_factory=dict)  # rebuilt ones
     overlay: dict[Hashable, Any] = field(default_factory=dict)  # cells, for writes to outside
     written_types: dict[Hashable, Type] = field(default_factory=dict)  # by key of the overlay
     tests: dict[Value, tuple[Value, frozenset[int], frozenset[int]]] = field(default_factory=dict)
@@ -137,6 +143,7 @@ class Trace:
     list_sites: dict[Value, frozenset[Site]] = field(default_factory=dict)
     escaped_lists: dict[Site, set[Value]] = field(default_factory=dict)
     labels: dict[Value, str] = field(default_factory=dict)  # of values read from outside
+    read_again: set[Value] = field(default_factory=set)  # from outside, after host code
     left_open: set[Hashable] = field(default_factory=set)  # sizes that no `InputSpec` gives
     texts: set[Value] = field(default_factory=set)  # strings made by pure host calls
     caught: set[Value] = field(default_factory=set)  # the exceptions that handlers receive
@@ -148,6 +155,7 @@ class Trace:
     kept_facts: Facts | None = None  # while looking ahead, when `facts` is a copy that is dropped
     awaiting_stand_ins: dict[int, Any] = field(default_factory=dict)  # lists, when looking ahead
     returned_at: Location | None = None  # the outermost function's latest `return`
+    served: Site = None  # the object whose keys or length staging is trying to know
     node_count: int = 0
     host_call_count: int = 0
     effect_count: int = 0  # of host calls that are not pure

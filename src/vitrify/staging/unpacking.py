@@ -109,7 +109,13 @@ def call_spreading(function: Any, iterable: Any) -> Any:
                 "Test for that first.",
             )
             return iteration.iterate(tuple(map(_as_tuple, columns, itertools.count())))
+    if is_opaque(iterable):
+        return calls.call_unknown(_call_with_each, (function, iterable), {})
     return call(function, tuple(spread(iterable)), {})
+
+
+def _call_with_each(function: Any, iterable: Any) -> Any:
+    return function(*iterable)
 
 
 def _as_tuple(column: StagedList, number: int) -> Any:

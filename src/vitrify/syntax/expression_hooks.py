@@ -97,6 +97,8 @@ class ExpressionHooks:
                 return ast.Tuple(self.each(items), ast.Load())
             case ast.List(items):
                 return self.hook("new_list", *map(self.member, items), node=node)
+            case ast.Set(items) if all(isinstance(item, ast.Constant) for item in items):
+                return self.hook("literal_set", node, node=node)  # in the order CPython gives it
             case ast.Set(items):
                 return self.hook("new_set", *self.each(items), node=node)
             case ast.Dict(keys, values):

@@ -1,0 +1,131 @@
+"""Identity, the order of sets, and the ways in which classes take part in lookups."""
+
+import abc
+import enum
+import functools
+import itertools
+import typing
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from support import MIXED, SIGNS, check, scenario
+
+import vitrify
+
+Options = namedtuple("Options", "scale")
+DEFAULTS = Options(2.0)
+SPARSE = set(range(100))
+SPARSE -= set(range(100)) - {3, 17, 40, 64, 99}
+
+
+@scenario
+def test_identity_of_tuples_and_partial_functions(static):
+    shift = functools.partial(np.add, 1)
+
+    @static
+    def compare(options, function):
+        return options is DEFAULTS, function is shift, shift
+
+    others = Options(2.0), functools.partial(np.add, 1)
+    results = [compare(DEFAULTS, shift), compare(*others), compare(DEFAULTS, shift)]
+    return [(*flags, returned is shift) for *flags, returned in results]
+
+
+def test_identity_of_a_tuple_that_a_branch_chose_is_refused():
+    def is_default(x):
+        return (DEFAULTS if x[0] > 0 else Options(x[1])) is DEFAULTS
+
+    with pytest.raises(vitrify.StagingError, match="same object"):
+        vitrify.to_static(is_default)(MIXED)
+
+
+def orders_of_sets(x):
+    members = {64, 8, 16, 24, 32, 40, 1}
+    return list(SPARSE), list(members), list(set(members)), list(members | {3}), members.pop()
+
+
+class Forgiving:
+    __slots__ = ("empty",)
+
+    @property
+    def broken(self):
+        raise AttributeError("broken")
+
+    def __getattr__(self, name):
+        return len(name)
+
+
+def fallbacks(x):
+    return x * Forgiving().broken + Forgiving().empty
+
+
+class State(enum.IntEnum):
+    HEALTHY = 0
+    ILL = 1
+
+
+def members_in_arrays(x):
+    states = (x > 0).astype(np.int8)
+    for index in range(len(states)):
+        if states[index] == State.HEALTHY:
+            states[index] = State.ILL
+    return states, x[State.ILL]
+
+
+def classes_of_iterators(x):
+    made = enumerate(x), map(abs, x), itertools.count()
+    return [type(iterator).__name__ for iterator in made]
+
+
+@pytest.mark.parametrize(
+    "function", [orders_of_sets, fallbacks, members_in_arrays, classes_of_iterators]
+)
+def test_like_eager(function):
+    check(function, [(x,) for x in SIGNS], "reference")
+
+
+@typing.runtime_checkable
+class Weighted(typing.Protocol):
+    weight: float
+
+
+class ByFlag(type):
+    def __instancecheck__(cls, instance):
+        return instance.flag
+
+
+@scenario
+def test_classes_that_judge_their_instances(static):
+    class Registry(abc.ABC):  # noqa: B024
+        pass
+
+    class Flagged(metaclass=ByFlag):
+        pass
+
+    class Thing:
+        flag = False
+
+    thing = Thing()
+
+    @static
+    def kinds():
+        return [isinstance(thing, cls) for cls in (Weighted, (int, Flagged), Registry)]
+
+    results = [kinds()]
+    thing.weight, thing.flag = 1.0, True
+    results.append(kinds())
+    Registry.register(Thing)
+    return [*results, kinds()]
+
+
+@scenario
+def test_a_descriptor_is_bound_after_host_code(static):
+    class Scaler:
+        def scale(self, factor, x):
+            return factor * x
+
+        double = functools.partialmethod(scale, 2)
+
+    scaler, anything = Scaler(), vitrify.not_to_static(lambda: None)
+    return static(lambda x: (anything(), scaler.double(x), Scaler.double(scaler, x)))(MIXED)
