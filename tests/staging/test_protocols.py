@@ -4,6 +4,7 @@ import abc
 import enum
 import functools
 import itertools
+import operator
 import typing
 from collections import namedtuple
 
@@ -73,13 +74,37 @@ def members_in_arrays(x):
     return states, x[State.ILL]
 
 
+def concatenated_in_place(x):
+    items = [1.0]
+    operator.iconcat(items, [x[0]])
+    return items
+
+
+def unusual_errors(x):
+    caught = []
+    for cls in (MemoryError, GeneratorExit, RecursionError):
+        try:
+            raise cls("raised by hand")
+        except cls as error:
+            caught.append(error.args)
+    return caught
+
+
 def classes_of_iterators(x):
     made = enumerate(x), map(abs, x), itertools.count()
     return [type(iterator).__name__ for iterator in made]
 
 
 @pytest.mark.parametrize(
-    "function", [orders_of_sets, fallbacks, members_in_arrays, classes_of_iterators]
+    "function",
+    [
+        orders_of_sets,
+        fallbacks,
+        members_in_arrays,
+        classes_of_iterators,
+        concatenated_in_place,
+        unusual_errors,
+    ],
 )
 def test_like_eager(function):
     check(function, [(x,) for x in SIGNS], "reference")

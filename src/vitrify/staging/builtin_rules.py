@@ -213,6 +213,12 @@ def _operator(name: str, arity: int) -> Rule:
     return Rule(apply, splits=0)
 
 
+def _concatenate_in_place(left: Any, right: Any, /) -> Any:
+    if containers.is_container(left) and kinds.class_of(left) in (list, tuple):
+        return operators.arithmetic("iadd", left, right)
+    return calls.call_unknown(operator.iconcat, (left, right), {})
+
+
 def _bool(thing: Any = False, /) -> Any:
     return operators.as_bool(operators.truth(thing))
 
@@ -230,6 +236,7 @@ def rules() -> dict[Any, Rule]:
         object.__new__: _object_new,
         object.__init__: lambda instance, /: None,
         operator.not_: lambda thing, /: negate(operators.truth(thing)),
+        operator.iconcat: _concatenate_in_place,
         operator.is_: operators.identical,
         operator.setitem: operators.set_item,
         operator.delitem: operators.set_item,

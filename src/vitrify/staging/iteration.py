@@ -27,7 +27,7 @@ from vitrify.staging import (
     prelude,
     variables,
 )
-from vitrify.staging.choices import narrow, one_of, possible_options
+from vitrify.staging.choices import map_options, narrow, one_of, possible_options
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.forms import are_identical
 from vitrify.staging.library import Unsupported
@@ -241,9 +241,7 @@ def iterate(value: Any) -> Any:
         return value
     if type(value) is Conflict:
         refuse(value.reason, value.way_out)
-    holder, part = (
-        (narrow(value.mapping), value.part) if type(value) is MappingView else (value, "")
-    )
+    holder, part = _viewed(value)
     if type(holder) is Choice and (keys := common_keys(holder)) is not None:
         return Pull(_items_of_either(holder, keys, part))
     if type(value) is MappingView and type(mapping := narrow(value.mapping)) is Choice:
@@ -274,6 +272,17 @@ def iterate(value: Any) -> Any:
     if type(value) is set:
         value = containers.keys_of(value)  # A copy may have another order.
     return Pull(eager_items(eagerly(iter, containers.shallow(value))))
+
+
+def _viewed(value: Any) -> tuple[Any, str]:
+    """The dict, or choice of dicts, behind a view, and its part. Anything else has no part."""
+    if type(value) is MappingView:
+        return narrow(value.mapping), value.part
+    views = possible_options(value) if type(value) is Choice else {}
+    parts = {view.part if type(view) is MappingView else "" for view in views.values()}
+    if len(parts) != 1 or "" in parts:
+        return value, ""
+    return map_options(value, lambda view: view.mapping), parts.pop()
 
 
 def common_keys(choice: Choice) -> Sequence[Any] | None:

@@ -46,15 +46,18 @@ def open_scope(scope: Scope) -> Scope:
 
 def is_users(error: BaseException) -> bool:
     """Whether eager code raises this too. The compiler's own faults are never staged."""
-    if isinstance(error, Signal | GeneratorExit | RecursionError | MemoryError):
+    if isinstance(error, Signal):
         return False
+    is_ordinary = isinstance(error, Exception) and not isinstance(
+        error, RecursionError | MemoryError
+    )
     users, entry = False, error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
         if code is throw.__code__:
             return True
         if code is eagerly.__code__ or is_rewritten(code):
-            users = isinstance(error, Exception)
+            users = is_ordinary
         elif code.co_filename.startswith(_PACKAGE):
             users = False
         entry = entry.tb_next
