@@ -152,6 +152,31 @@ def effects_of_generators(x):
         print(pair)
 
 
+def return_from_nested_generator(x):
+    for i, j in ((i, j) for i in range(len(x)) for j in range(i)):
+        if x[i] + x[j] > 1:
+            return i, j
+    return None
+
+
+def entry_that_keeps_its_options(x):
+    state = {"sign": "plus" if x[0] > 0 else "minus"}
+    for value in x:
+        state["sign"] = "plus" if value > 0 else "minus"
+    return state
+
+
+def ints_or_floats(x):
+    ints, floats = [0, 2], [0.5, 1.5]
+    return [str(value) for value in (ints if x[0] > 0 else floats)]
+
+
+def items_shared_by_a_method(x):
+    inner = [1.0]
+    [inner].__mul__(2)[0].append(iter(x).__next__())
+    return inner
+
+
 def combinations_taken_by_hand(x):
     pairs = itertools.combinations(range(3), 2)
     return next(pairs), x[list(next(pairs))], list(pairs)
@@ -180,7 +205,8 @@ def draws(x):
     "function",
     [
         *(next_in_try, effects_of_generators, combinations_taken_by_hand, either_list),
-        *(generators_read_by_the_host, transposed_lists, draws),
+        *(generators_read_by_the_host, transposed_lists, draws, ints_or_floats),
+        *(return_from_nested_generator, entry_that_keeps_its_options, items_shared_by_a_method),
     ],
 )
 def test_like_eager(function):
@@ -219,6 +245,17 @@ def descend(layers, table, steps):
 def test_a_loop_that_rebuilds_its_containers_stays_a_loop():
     layers, table = [rand(2, 3), rand(3)], {"weight": rand(2, 2), "bias": rand(2)}
     check(descend, [(layers, table, steps) for steps in (50, 0, 3)], "reference", loops=1)
+
+
+def test_a_heap_from_outside_is_read_after_a_push():
+    heap = []
+
+    @vitrify.to_static(backend="reference")
+    def push(x):
+        heapq.heappush(heap, x[0])
+        return heap[0], len(heap)
+
+    assert [push(np.array([value])) for value in (2.0, 1.0, 3.0)] == [(2, 1), (1, 2), (1, 3)]
 
 
 def test_a_chain_map_writes_to_its_dict():

@@ -279,6 +279,8 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     cls = kinds.class_of(owner)
     bases = cls.__mro__ if cls else ()
     found: Any = next((vars(base)[name] for base in bases if name in vars(base)), UNBOUND)
+    if name == "__next__" and hasattr(type(owner), "is_staging_iterator"):
+        return functools.partial(next, owner)
     if type(owner) is Span and name in ("start", "stop", "step"):
         return getattr(owner, name)
     if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):

@@ -147,7 +147,9 @@ def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
         if is_array_code or not all(map(kinds.is_constant, leaves)):
             return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
         result = eagerly(function, *plain_args, **plain_kwargs)
-        if all(map(containers.can_adopt, containers.leaves(result))):
+        copies = set(map(id, containers.mutable_parts((plain_args, plain_kwargs))))
+        holds_copy = not copies.isdisjoint(map(id, containers.mutable_parts(result)))
+        if not holds_copy and all(map(containers.can_adopt, containers.leaves(result))):
             return containers.adopt(result)
         return call_on_host(function, args, kwargs)
 
@@ -208,6 +210,9 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call, with as much known about its effects and result as can be."""
     args = _with_lists_for_iterators(function, args)
     real = function.unbound if isinstance(function, host.ByName) else function
+    if host_effects.may_change_arguments(real):
+        for changed in (arg for arg in args if type(arg) is list and kinds.is_outside(arg)):
+            containers.keep_at_run_time(changed)
     forecast, use = host_effects.describe(real, args, kwargs)
     if current().handling and host_effects.may_see_exception(real, kwargs):
         handled = (current().handling[-1], function, *args)

@@ -209,6 +209,15 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+def mutable_parts(value: Any) -> Iterator[Any]:
+    """The lists and dicts in plain data, which for `data` are copies."""
+    if type(value) in (list, dict):
+        yield value
+    if is_sequence(value) or type(value) is dict:
+        for item in value.values() if type(value) is dict else value:
+            yield from mutable_parts(item)
+
+
 def key_of(value: Any) -> Any:
     """A value as a key that is known now. Raises `Unsupported` if it is not."""
     key = concrete(value)

@@ -77,6 +77,8 @@ _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
 _RANDOM_FLOATS = {"random", "uniform", "gauss", "normalvariate", "expovariate", "triangular"}
 _RANDOM_FLOATS |= {"betavariate", "gammavariate", "lognormvariate", "paretovariate"}
 _RANDOM_FLOATS |= {"vonmisesvariate", "weibullvariate"}
+_REORDERING = {"shuffle", "insort_left", "insort_right", "heapify", "heappush", "heappop"}
+_REORDERING |= {"heappushpop", "heapreplace"}
 _MOST_SAMPLED = 8
 _RANDOM_INTS = {"randint", "randrange"}
 _READ_WHOLE = {"join", "sorted", "set", "frozenset", "dict", "fromiter", "fsum", "Counter", "bytes"}
@@ -110,7 +112,7 @@ def reads_iterables(function: Any) -> bool:
 
 
 def may_change_arguments(function: Any) -> bool:
-    return getattr(function, "__name__", "") == "shuffle"
+    return getattr(function, "__name__", "") in _REORDERING
 
 
 def may_see_exception(function: Any, kwargs: dict[str, Any]) -> bool:

@@ -15,7 +15,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from vitrify.ir import ShapedType
+from vitrify.ir import ScalarType, ShapedType
 from vitrify.staging import (
     attributes,
     branches,
@@ -29,7 +29,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import map_options, narrow, one_of, possible_options
 from vitrify.staging.demands import concrete, restart_knowing
-from vitrify.staging.forms import are_identical
+from vitrify.staging.forms import are_identical, leaf_of
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import Restart, Scope, Site, current, eagerly, refuse, throw
 from vitrify.staging.values import (
@@ -288,6 +288,20 @@ def _viewed(value: Any) -> tuple[Any, str]:
 def common_keys(choice: Choice) -> Sequence[Any] | None:
     """The keys or indices of dicts or lists that are alike, as in a loop that rebuilds one."""
     options = list(possible_options(choice).values())
+    keys = _same_keys(options)
+    for key in keys or ():
+        kinds_of_number = {_number_kind(items.get_item(option, key)) for option in options}
+        if len(kinds_of_number - {None}) > 1:
+            return None  # Taken together, they would get a common type.
+    return keys
+
+
+def _number_kind(value: Any) -> Any:
+    leaf = leaf_of(value, 0)
+    return leaf.type.dtype if leaf and isinstance(leaf.type, ScalarType) else None
+
+
+def _same_keys(options: list[Any]) -> Sequence[Any] | None:
     if all(type(option) is dict for option in options):
         layouts = {tuple((type(k), k) for k in containers.keys_of(each)) for each in options}
         return [key for _, key in layouts.pop()] if len(layouts) == 1 else None
@@ -305,7 +319,7 @@ def _items_of_either(choice: Choice, keys: Sequence[Any], part: str) -> Iterator
     for key in keys:
         value = key if part == "keys" else calls.apply(operator.getitem, choice, key)
         yield (key, value) if part == "items" else value
-        if common_keys(choice) != keys:
+        if _same_keys(list(possible_options(choice).values())) != keys:
             refuse("This list or dict changes size in a loop over it.", "Loop over a copy.")
 
 

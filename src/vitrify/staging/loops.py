@@ -134,7 +134,8 @@ class StagedLoop:
             joined = forms.join_each(known, departure.describe_each(ending.values, (key,)))
             joined = tuple(map(forms.with_open_text, joined))
             # A dead variable is assigned before it is read, so it need not be carried.
-            if joined != known and known != ((),):
+            is_new = key not in self.carried and _changes_tag(thing, ending, joined)
+            if (joined != known or is_new) and known != ((),):
                 self.carried[key], grew = (thing, joined), True
             elif joined != known:
                 self.outgoing[key] = thing
@@ -251,6 +252,14 @@ class StagedLoop:
             heap.write_cell(cell, arrival.lift(form))
         if outcome.diverged:
             heap.write_cell(self.variables.jump, Jump.NONE)
+
+
+def _changes_tag(thing: Any, ending: Contents, joined: tuple[Form, ...]) -> bool:
+    """Whether a pass may pick another of the options that there were already."""
+    changes = zip(heap.contents(thing).values, ending.values, joined, strict=True)
+    return any(
+        new is not old and new is not DEAD and forms.flat_types(f) for old, new, f in changes
+    )
 
 
 def _is_state(value: Any) -> bool:

@@ -158,13 +158,15 @@ def entries(mapping: Any) -> dict[Any, Any]:
     mapping = narrow(mapping)
     try:
         if type(mapping) is Choice:
+            if type(keys := iteration.common_keys(mapping)) is list:
+                return {key: calls.apply(operator.getitem, mapping, key) for key in keys}
             concrete(mapping)
         if containers.is_mapping(mapping):
             return containers.entries_of(mapping)
         if kinds.is_instance(mapping):
-            keys = iteration.materialise(calls.apply(attributes.get_attribute(mapping, "keys")))
+            names = iteration.materialise(calls.apply(attributes.get_attribute(mapping, "keys")))
             return {
-                key: calls.apply(operator.getitem, mapping, key) for key in containers.key_of(keys)
+                key: calls.apply(operator.getitem, mapping, key) for key in containers.key_of(names)
             }
     except Unsupported:
         pass
