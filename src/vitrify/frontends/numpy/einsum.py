@@ -6,19 +6,21 @@
 from __future__ import annotations
 
 import math
+import operator
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from vitrify import ops
-from vitrify.frontends.numpy.arguments import broadcast_sizes, check_same_size, deliver
+from vitrify.frontends.numpy.arguments import MAX_RANK, broadcast_sizes, check_same_size, deliver
 from vitrify.frontends.numpy.conversion import array, attempt, element, operand, promoted
 from vitrify.frontends.numpy.indexing import permuted
 from vitrify.frontends.numpy.layouts import following, in_order, runs_as_c
-from vitrify.frontends.numpy.operand import emit, known
+from vitrify.frontends.numpy.operand import branch, emit, known
 from vitrify.frontends.numpy.products import grouped
 from vitrify.frontends.numpy.provenance import exceeds_one, is_in_c_order
 from vitrify.frontends.numpy.registry import need, rule, xp
@@ -115,6 +117,34 @@ def _contract(left: Term, right: Term, wanted: set[Any]) -> Term:
     return Term(result, labels)
 
 
+def _chained(factors: list[Term], final: set[Any]) -> Term:
+    result, *others = factors
+    for position, term in enumerate(others):
+        later = {label for other in others[position + 1 :] for label in other.labels}
+        result = _contract(result, term, later | final)
+    return result.keeping(final)
+
+
+def _sums_early(factors: list[Term], final: set[Any]) -> bool:
+    """Whether the chain multiplies a sum. With two operands, NumPy's loops may do so too."""
+    earlier = {label for term in factors[:-1] for label in term.labels}
+    return len(factors) > 2 and not (earlier ^ set(factors[-1].labels)) <= final
+
+
+def _with_every_nan(result: Term, factors: list[Term]) -> Term:
+    """`(0 + 1) * inf` hides the NaN of `0 * inf + 1 * inf`, so an infinity is summed again."""
+    summed = [label for term in factors for label in term.labels if label not in result.labels]
+    every = result.labels + list(dict.fromkeys(summed))
+    need(len(every) <= MAX_RANK)
+
+    def term_by_term() -> Any:
+        products = reduce(operator.mul, (term.spread(every) for term in factors))
+        return Term(products, every).keeping(set(result.labels)).value
+
+    value = branch(xp.any(xp.isinf(result.value)), term_by_term, lambda: result.value)
+    return Term(value, result.labels)
+
+
 def _has_settled_layout(value: Any) -> bool:
     """Whether it is in C order, and it is known which of its sizes are one."""
     open_axes = [axis for axis, size in enumerate(value.known_shape) if size is None]
@@ -175,11 +205,10 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
         # NumPy gives a writable view here, which the diagonal primitive is not.
         need(len(final) == len(terms[0].labels))
         return deliver(xp.transpose(array(values[0]), terms[0].axes(final)), out)
-    result, *others = _broadcast([_without_repeats(term) for term in terms])
-    for position, term in enumerate(others):
-        later = {label for other in others[position + 1 :] for label in other.labels}
-        result = _contract(result, term, later | set(final))
-    result = result.keeping(set(final))
+    factors = _broadcast([_without_repeats(term) for term in terms])
+    result = _chained(factors, set(final))
+    if optimize is False and result.value.kind in "fc" and _sums_early(factors, set(final)):
+        result = _with_every_nan(result, factors)
     if len(final) < 2 or out is not None:
         return deliver(element(result.spread(final)), out, len(final))
     need(len(counts) <= MOST_ORDERED_AXES)
