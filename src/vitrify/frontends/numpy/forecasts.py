@@ -18,7 +18,7 @@ from vitrify.frontends.numpy.conversion import is_array, is_python_number, is_sc
 from vitrify.frontends.numpy.operand import known
 from vitrify.frontends.numpy.operators import IN_PLACE
 from vitrify.frontends.numpy.registry import RULES, bind, signature_of
-from vitrify.frontends.numpy.trials import opaque_leaves, trial
+from vitrify.frontends.numpy.trials import KEPT_SIZE, opaque_leaves, trial
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, OBJECT, ArrayType, ListType, Value
 from vitrify.ops.rules import broadcast_shape
 from vitrify.staging.library import Forecast, Unsupported
@@ -32,6 +32,7 @@ _CONVERSIONS: dict[Any, Any] = {
     complex: COMPLEX,
 }
 _UNBOUNDED_INTS = (math.factorial, math.comb, math.perm, math.prod, math.lcm, math.gcd)
+_SPLITS = (np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit)
 
 # Functions whose result is real or complex, or of another dtype, as the values happen to fall.
 _VARYING_DTYPE = """
@@ -164,17 +165,34 @@ def _result(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> For
     picks_an_item = args and function in (max, min, operator.getitem)
     if picks_an_item and not (is_array(args[0]) and (is_operator or len(args) == 1)):
         return Forecast()
+    if function in _SPLITS and not _has_known_piece_count(args, kwargs):
+        return Forecast(result_class=list)
     outcome, is_type_error = trial(function, args, kwargs)
     if is_type_error and (is_elementwise or is_operator):
         return Forecast(always_raises=True)
     name = getattr(function, "__name__", "")
-    if name in _VARYING_DTYPE.split():
+    if name in _VARYING_DTYPE.split() or _widens_unless_all_nan(function, arguments):
         return Forecast(opaque_leaves(outcome.result))
     if getattr(function, "__module__", "") == "numpy.lib.scimath":
         return Forecast()
     if outcome.result == INT and is_operator and all(map(is_python_number, args)):
         return Forecast()  # Only an int beyond 64 bits brings Python's arithmetic here.
     return replace(outcome, result=_with_sizes(outcome.result, function, args, kwargs))
+
+
+def _widens_unless_all_nan(function: Any, arguments: list[Any]) -> bool:
+    """Quantiles of float32 data may be float64, but a slice of NaN alone keeps its own dtype."""
+    if function not in (np.nanpercentile, np.nanquantile):
+        return False
+    return any(is_array(item) and item.dtype == np.float32 for item in arguments)
+
+
+def _has_known_piece_count(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Trials cannot tell: most counts do not divide a stand-in, and long vectors are cut short."""
+    cuts: Any = args[1] if len(args) > 1 else kwargs.get("indices_or_sections")
+    if is_array(cuts) and cuts.ndim:
+        return cuts.known_shape[0] in range(KEPT_SIZE + 1)
+    return not isinstance(cuts, Staged | StagedList)
 
 
 def _is_safe_to_try(function: Any) -> bool:

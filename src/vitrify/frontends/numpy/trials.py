@@ -20,7 +20,7 @@ from vitrify.ir import OBJECT, ArrayType, NumericType, ScalarType, type_of
 from vitrify.staging.library import Forecast
 from vitrify.staging.values import Staged, StagedList
 
-_SMALL = 8
+KEPT_SIZE = 8  # A known size up to this is the same in every stand-in.
 _MOST_ELEMENTS = 2**18
 _LONGEST_RESULT = 32
 
@@ -40,7 +40,7 @@ class Setting:
     def size(self, size: int | None) -> int:
         if size is None:
             return self.open_size
-        return size if size <= _SMALL or self.large_size is None else self.large_size
+        return size if size <= KEPT_SIZE or self.large_size is None else self.large_size
 
     def scalar(self, kind: ScalarType) -> Any:
         if kind.dtype.kind == "b":
@@ -53,6 +53,8 @@ class Setting:
 
     def array(self, kind: ArrayType) -> Any:
         """Vectors rise and sum to one; matrices are symmetric and close to the identity."""
+        if not kind.shape:  # It may be a count or a flag, as a scalar may.
+            return np.array(self.scalar(ScalarType(kind.dtype)))
         shape = tuple(map(self.size, kind.shape))
         if math.prod(shape) > _MOST_ELEMENTS:
             shape = tuple(min(size, 2) for size in shape)
