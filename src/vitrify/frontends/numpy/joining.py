@@ -296,11 +296,11 @@ def _padded(a: Any, widths: list[list[Any]], filler: Callable[[Any, int, int], A
 def _pad_constant(a: Any, widths: list[list[Any]], constant_values: Any) -> Any:
     pairs = _pairs(constant_values, a.ndim)
     dtype = operand([value for pair in pairs for value in pair]).dtype
-
-    def constant(filled: Any, axis: int, side: int) -> Any:
-        return assigned(element(xp.asarray(pairs[axis][side], dtype)), a.dtype)
-
-    return _padded(a, widths, constant)
+    # A constant that does not fit raises even on a side of width 0.
+    constants = [
+        [assigned(element(xp.asarray(value, dtype)), a.dtype) for value in pair] for pair in pairs
+    ]
+    return _padded(a, widths, lambda _, axis, side: constants[axis][side])
 
 
 @rule(np.pad)

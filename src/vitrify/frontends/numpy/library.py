@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from vitrify.frontends.numpy import constants
-from vitrify.frontends.numpy.conversion import attempt, common_type, is_plain, leaves, literal
+from vitrify.frontends.numpy.conversion import (
+    attempt,
+    common_type,
+    is_array,
+    is_plain,
+    is_scalar,
+    leaves,
+    literal,
+)
 from vitrify.frontends.numpy.forecasts import forecast
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.operand import Operand
@@ -98,7 +106,7 @@ class NumpyLibrary:
             raise Unsupported
         if constants.owns(function):
             bind(function, args, kwargs)
-        bind(rule, args, kwargs)
+        need(not _scalar_fills_out(function, bind(rule, args, kwargs)))
         return rule(*args, **kwargs)
 
     def forecast(
@@ -108,6 +116,14 @@ class NumpyLibrary:
 
     def common_type(self, left: ScalarType, right: ScalarType) -> ScalarType:
         return common_type(left, right)
+
+
+def _scalar_fills_out(function: Any, named: dict[str, Any]) -> bool:
+    """A scalar's method gives a scalar in place of its 0-d `out`. Functions call such methods."""
+    out = named.get("out", named.get("kwargs", {}).get("out"))
+    if isinstance(function, np.ufunc) or not is_array(out) or out.ndim:
+        return False
+    return is_scalar(next(iter(named.values())))
 
 
 def _makes_array(function: Any, args: tuple[Any, ...]) -> bool:

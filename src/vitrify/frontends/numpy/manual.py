@@ -78,6 +78,15 @@ in `strides` and `flags`, and in whether a later `reshape` or `ravel` is a view.
 - On some platforms, NumPy writes the result of an operator over an unnamed operand of 256 KiB or
   more, whose layout the result then keeps. Compiled code always gives the layout that the ufunc
   gives. The two differ only if the operands have different orders, as in `a.T * 2 + b`.
+
+These concern values in corner cases.
+
+- NumPy leaves products of floats to its BLAS, which may skip a factor of zero. So where `np.dot`,
+  `np.inner` or `np.tensordot` has an operand of one element that is 0, NumPy may give 0 for an
+  infinity or NaN in the other. Compiled code gives NaN. The sign of a zero product may differ
+  too, and so may which part of a complex product with an infinite factor is NaN.
+- Where the count of `np.linspace(..., retstep=True)` is open and leaves no gap, the step is a NaN
+  of the type that other steps have. NumPy gives a Python float.
 """
 _AREAS = {
     "ufuncs": "Ufuncs",

@@ -22,6 +22,7 @@ from vitrify.frontends.numpy.conversion import (
     array,
     cast,
     is_array,
+    is_plain,
     operand,
     promoted,
     result_dtype,
@@ -57,10 +58,16 @@ def _scaled(a: Any, b: Any) -> Any:
     return a * b
 
 
+def _factors(a: Any, b: Any) -> list[Any]:
+    """Unlike a ufunc, `np.dot` and its kin take no dtype from a sequence without numbers."""
+    need(all(operand(factor).size for factor in (a, b) if is_plain(factor)))
+    return promoted(a, b)
+
+
 @rule(*spellings("dot"))
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     need(out is None or (is_array(out) and out.ndim and is_in_c_order(out.value)))
-    a, b = promoted(a, b)
+    a, b = _factors(a, b)
     if not (a.ndim and b.ndim):
         need(out is None)
         return _scaled(a, b)
@@ -70,12 +77,13 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @rule(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
+    a, b = _factors(a, b)
     return matmul(conjugated(flat(a)), flat(b))
 
 
 @rule(np.inner)
 def inner(a: Any, b: Any, /) -> Any:
-    a, b = promoted(a, b)
+    a, b = _factors(a, b)
     return _contract(a, b, [-1], [-1]) if a.ndim and b.ndim else _scaled(a, b)
 
 

@@ -307,7 +307,7 @@ def ix_(*args: Any) -> Any:
     need(all(known(operand(v).size) or not isinstance(v, list | tuple) for v in args))
     vectors = [operand(vector) for vector in args]
     need(all(vector.ndim == 1 for vector in vectors))
-    return tuple(_spread([xp.nonzero(v)[0] if v.kind == "b" else v for v in vectors]))
+    return tuple(_spread([xp.nonzero(v)[0] if v.kind == "b" else v[...] for v in vectors]))
 
 
 def _grid_vector(item: Any, dtype: Any, is_sparse: bool = True) -> Any:

@@ -184,7 +184,10 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
     a = operand(a)
     axes = axis_indices(axis, a.ndim)
     if weights is None:
-        return mean(a, axes, keepdims=keepdims)
+        means = mean(a, axes, keepdims=keepdims)
+        # NumPy divides by this size to find the sum of the weights, wanted or not.
+        check(means.size > 0, ZeroDivisionError, "division by zero")
+        return means
     weights = operand(weights)
     dtype = supported(np.result_type(inexact(a).dtype, weights.dtype))
     if weights.ndim == a.ndim:
