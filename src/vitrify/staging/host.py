@@ -8,7 +8,7 @@ import functools
 import types
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class ByName:
         return getattr(owner, self.__name__)(*args, **kwargs)
 
 
+class MethodCall(NamedTuple):
+    """What a call is, if the operand at `receiver` has not overridden the method."""
+
+    method: Any
+    receiver: int
+    arguments: tuple[templates.Template, ...]
+
+
 class Invocation:
     """The Python side of one host op."""
 
@@ -54,6 +62,7 @@ class Invocation:
         self.is_quiet = is_quiet
         self.is_advice = False  # a package's own warning or log line, which exports leave out
         self.overwrites: Hashable = None  # what a later call like this one replaces without a trace
+        self.method_call: MethodCall | None = None
 
     @property
     def plain_callee(self) -> Any:
@@ -182,6 +191,10 @@ def call(
     )
     keywords = tuple(zip(kwargs, builder.each(kwargs.values()), strict=True))
     callee, arguments = builder.build(function), builder.each(args)
+    method_call = None
+    if arguments and isinstance(arguments[0], templates.Hole):
+        method = function.unbound if type(function) is ByName else function
+        method_call = MethodCall(method, arguments[0].index, arguments[1:])
     if type(function) is ByName:  # Called directly, the method sees the user's line as its caller.
         lookup = (arguments[0], templates.Fixed(function.__name__))
         callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
@@ -189,6 +202,7 @@ def call(
     known = forecast or Forecast(pure=False)
     is_quiet, where = known.result is not None and trace.silences_warnings, trace.place.location
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet)
+    invocation.method_call = method_call
     invocation.is_advice = known.is_message and trace.place.is_in_library
     outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from vitrify.backends.native import blas, cpython, lapack, llvm, recycling, threads
+from vitrify.backends.native import blas, cpython, generators, lapack, llvm, recycling, threads
 from vitrify.backends.native.program import ENTRY, Emitted, emit_program
 from vitrify.ir import Graph
 from vitrify.passes import optimize
@@ -46,7 +46,7 @@ def _usual_module(graph: Graph) -> llvm.Module:
 def load_module(name: str, emitted: Emitted) -> Callable[..., Any]:
     found = blas.find()
     symbols = cpython.numpy_symbols() | (found.symbols if found else {}) | lapack.symbols()
-    symbols |= threads.symbols_for(emitted.module)
+    symbols |= threads.symbols_for(emitted.module) | generators.symbols_for(emitted.module)
     if recycling.is_used_by(emitted.module):
         symbols |= recycling.symbols()
     library = llvm.compile_module(emitted.module, symbols)

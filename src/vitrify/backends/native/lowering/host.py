@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from types import BuiltinMethodType
 from typing import Any
 
 from vitrify import ops
@@ -13,7 +14,7 @@ from vitrify.backends.native.boxing import Native, box, fits, unbox
 from vitrify.backends.native.elements import Element, parts
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Value, const
-from vitrify.backends.native.lowering import linear_algebra
+from vitrify.backends.native.lowering import draws, linear_algebra
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
@@ -50,6 +51,8 @@ def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
 @lowers(ops.HOST)
 def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
     call = partial(_call_python, lowering, node, operands)
+    if (drawn := draws.try_draw(lowering.frame, node, operands, call)) is not None:
+        return [drawn]
     result = linear_algebra.try_shortcut(lowering, node, list(operands), call)
     return call() if result is None else [result]
 
@@ -87,7 +90,7 @@ def _call_directly(
     kept = frame.slot_address(frame.new_slot())
     with frame.scope():
         arguments = frame.spill(_box_each(frame, node.operands, operands))
-        called, count = frame.constant(invocation.function), const(I64, len(operands))
+        called, count = frame.constant(_quickest(invocation)), const(I64, len(operands))
         outcome = f.call_external("PyObject_Vectorcall", PTR, called, arguments, count, NULL)
         with f.if_(outcome == NULL, likely=False):
             runtime.amend_error(f, frame.constant(without_first_frame))
@@ -101,6 +104,13 @@ def _call_directly(
             frame.own(f.call_external("PyObject_CallOneArg", PTR, explain, outcome))
         frame.require(is_right, partial(_mismatch, invocation.name, types))
     return [unbox(frame, outcome, types[0])]
+
+
+def _quickest(invocation: Invocation) -> Callable[..., Any]:
+    """`random.random` neither warns nor raises, so it needs no frame on the user's line."""
+    callee = invocation.plain_callee
+    is_random = getattr(callee, "__qualname__", None) == "Random.random" and not invocation.arity
+    return callee if is_random and isinstance(callee, BuiltinMethodType) else invocation.function
 
 
 def _mismatch(function: object, types: Sequence[Type]) -> Exception:
