@@ -154,3 +154,16 @@ def test_a_descriptor_is_bound_after_host_code(static):
 
     scaler, anything = Scaler(), vitrify.not_to_static(lambda: None)
     return static(lambda x: (anything(), scaler.double(x), Scaler.double(scaler, x)))(MIXED)
+
+
+@scenario
+def test_a_string_that_was_written_is_read_after_host_code(static):
+    state, anything = {"mode": "idle"}, vitrify.not_to_static(lambda: None)
+
+    @static
+    def run(x):
+        state["mode"] = "busy"
+        anything()
+        return x if state["mode"] == "busy" else -x
+
+    return run(MIXED)

@@ -166,6 +166,18 @@ def entry_that_keeps_its_options(x):
     return state
 
 
+def handler_after_an_early_return(x):
+    total = 0
+    if x[0] < 0:
+        return "early"
+    try:
+        for value in (x[0], x[1]):
+            total += 6 // int(value)
+    except ZeroDivisionError:
+        total = -1
+    return total
+
+
 def ints_or_floats(x):
     ints, floats = [0, 2], [0.5, 1.5]
     return [str(value) for value in (ints if x[0] > 0 else floats)]
@@ -206,6 +218,7 @@ def draws(x):
     [
         *(next_in_try, effects_of_generators, combinations_taken_by_hand, either_list),
         *(generators_read_by_the_host, transposed_lists, draws, ints_or_floats),
+        handler_after_an_early_return,
         *(return_from_nested_generator, entry_that_keeps_its_options, items_shared_by_a_method),
     ],
 )

@@ -22,6 +22,7 @@ from vitrify import ops
 from vitrify.ir import INT, OBJECT, Type, Value
 from vitrify.staging import branches, calls, forms, heap, host, iteration, kinds, lists, regions
 from vitrify.staging.choices import narrow
+from vitrify.staging.item_shapes import flattened
 from vitrify.staging.trace import Scope, compute, current, emit, emit_all, refuse, stage, throw
 from vitrify.staging.values import DEAD, UNREAD, Choice, Conflict, Jump, Staged
 
@@ -175,7 +176,7 @@ class Attempt:
     def _value_after_error(self, cell: types.CellType) -> Any:
         if id(cell) in self.saved:
             return self.saved[id(cell)].load()
-        if isinstance(heap.cell_value(cell), Jump):
+        if any(isinstance(option, Jump) for option in flattened([heap.cell_value(cell)])):
             return Jump.NONE
         return dataclasses.replace(_UNKNOWN, remedy=self._remedy_for(cell))
 

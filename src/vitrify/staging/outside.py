@@ -224,9 +224,7 @@ def _read_live(
     is_steady = (
         not was_written and trace.place.is_in_library and trace.library.is_steady(source.value)
     )
-    if was_written and trace.written_types.get(_overlay_key(owner, access, key)) != with_open_sizes(
-        kind
-    ):
+    if was_written and _may_differ_in_kind(_overlay_key(owner, access, key), kind, admitted):
         kind = OBJECT
     elif (
         is_steady
@@ -242,6 +240,15 @@ def _read_live(
     trace.read_again.add(live.value)
     live.born = trace.scope.start  # of the scope that the read goes into
     return live
+
+
+def _may_differ_in_kind(overlay_key: Any, kind: ir.Type, admitted: Any) -> bool:
+    """Whether the program has written something that what was there before cannot stand for."""
+    trace = current()
+    if trace.written_types.get(overlay_key) != with_open_sizes(kind):
+        return True
+    written = trace.written_values[overlay_key]
+    return kind == OBJECT and not all(forms.are_identical(each, admitted) for each in written)
 
 
 def _get(access: Access, key: Any, owner: Any) -> Any:
@@ -313,6 +320,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     if overlay_key not in trace.overlay:
         trace.overlay[overlay_key] = heap.lasting_cell(UNREAD)
     heap.write_cell(trace.overlay[overlay_key], value)
+    trace.written_values.setdefault(overlay_key, []).append(value)
     leaf = forms.leaf_of(value, math.inf)
     kind = with_open_sizes(leaf.type) if leaf else OBJECT
     if trace.written_types.setdefault(overlay_key, kind) != kind:

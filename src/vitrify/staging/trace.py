@@ -138,6 +138,7 @@ class Trace:
     records: dict[int, tuple[Any, Source | None]] = field(default_factory=dict)  # rebuilt ones
     overlay: dict[Hashable, Any] = field(default_factory=dict)  # cells, for writes to outside
     written_types: dict[Hashable, Type] = field(default_factory=dict)  # by key of the overlay
+    written_values: dict[Hashable, list[Any]] = field(default_factory=dict)  # likewise
     tests: dict[Value, tuple[Value, frozenset[int], frozenset[int]]] = field(default_factory=dict)
     loop_values: dict[Value, tuple[Scope, tuple[Value, ...]]] = field(default_factory=dict)
     list_sites: dict[Value, frozenset[Site]] = field(default_factory=dict)
