@@ -144,17 +144,35 @@ def opaque_leaves(result: Any) -> Any:
     return OBJECT
 
 
+def _extent(result: Any) -> int | None:
+    """How many axes or items a result has."""
+    if isinstance(result, ArrayType):
+        return len(result.shape)
+    return len(result) if isinstance(result, tuple | list) else None
+
+
+def _may_be_open_shape(data: Any) -> bool:
+    """Whether this is a list or vector of integers whose length is not known."""
+    if isinstance(data, StagedList):
+        kinds = [getattr(column.type, "item", None) for column in data.columns]
+        return any(isinstance(kind, ScalarType) and kind.dtype.kind in "iu" for kind in kinds)
+    kind = data.type if isinstance(data, Staged) else None
+    return isinstance(kind, ArrayType) and kind.shape == (None,) and kind.dtype.kind in "iu"
+
+
 def trial(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Forecast, bool]:
     """The forecast of a call, and whether every attempt ended in a TypeError."""
     outcomes: list[Any] = []
     errors: list[Exception] = []
+    arguments, accepted_sizes = list(leaves((args, kwargs))), set()
     with warnings.catch_warnings(record=True), np.errstate(all="ignore"):
-        for settings in _settings(list(leaves((args, kwargs)))):
+        for settings in _settings(arguments):
             for setting in settings:
                 try:
                     outcomes.append(function(*setting.stand_in(args), **setting.stand_in(kwargs)))
+                    accepted_sizes.add(setting.open_size)
                 except Exception as error:
                     errors.append(error)
             if outcomes:
@@ -162,6 +180,8 @@ def trial(
     if not outcomes:
         return Forecast(), all(isinstance(error, TypeError) for error in errors)
     result = _agreed([_describe(outcome) for outcome in outcomes])
+    if accepted_sizes in ({1}, {_extent(result)}) and any(map(_may_be_open_shape, arguments)):
+        result = OBJECT  # Only one length was seen, and the result may have followed it.
     classes = {type(outcome) for outcome in outcomes}
     is_known = result == OBJECT and len(classes) == 1
     return Forecast(result, result_class=classes.pop() if is_known else None), False
