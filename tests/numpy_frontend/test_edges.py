@@ -61,6 +61,10 @@ RULES = [
     "np.split(w, counts.sum() + 2), np.array_split(waves, np.arange(12) + counts[0])",
     "a, b = np.vsplit(x, counts[0]); return a + b",
     "np.nanpercentile(np.float32(v * math.nan), [10, 50]), np.nanquantile(np.float32(v), [h])",
+    "np.round(small, -1, out=small)",
+    "np.indices((2, k), sparse=True)",
+    "np.broadcast_to(v, counts[counts > 0], subok=None), np.zeros(counts[counts > 0], 'f2')",
+    "np.unravel_index(np.uint64(counts), counts[counts > 0])",
     "list(np.ndindex(2, n, 2)), list(np.ndindex()), list(np.ndindex(2, n - 5))",
 ]
 

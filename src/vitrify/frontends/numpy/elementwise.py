@@ -151,6 +151,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return deliver(_laid_out_like(emit(ops.MAKE_COMPLEX, *parts), a), out)
     if a.kind != "f" and digits >= 0:
         return deliver(_laid_out_like(xp.positive(a), a), out)
+    need(a.kind == "f" or out is None)  # NumPy would divide into `out`, which integers reject.
     scale = 10.0 ** abs(digits)
     if digits == 0:
         return deliver(xp.rint(a), out)

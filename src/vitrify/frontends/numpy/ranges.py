@@ -287,8 +287,10 @@ def _stacked_grid(vectors: list[Any]) -> Any:
 @rule(np.indices, creates=True)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     need(isinstance(dimensions, tuple | list) and dimensions and dtype is not None)
-    vectors = [cast(iota(size), dtype_argument(dtype)) for size in integers(dimensions)]
-    return tuple(_spread(vectors)) if flag(sparse) else _stacked_grid(vectors)
+    is_sparse = flag(sparse)
+    sizes = [larger(size, 0) if is_sparse else size for size in integers(dimensions)]
+    vectors = [cast(iota(size), dtype_argument(dtype)) for size in sizes]
+    return tuple(_spread(vectors)) if is_sparse else _stacked_grid(vectors)
 
 
 @rule(np.meshgrid)
