@@ -413,3 +413,28 @@ def test_complex_exp_overflows_only_where_its_parts_do(dtype):
     angles = np.array([info.smallest_subnormal, info.tiny, 1e-9, 1, np.pi / 2, 1e22])
     values = OTHER_OPS["complex"](*grid([sizes, angles])).astype(dtype)
     check_op(every_op(dtype), "exp", dtype, [values])
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_constant_whole_powers_need_no_call_and_round_once(dtype):
+    counts = [5, 6, 7, 12, 31, 63, 64, -2, -3, -6, -63, -64]
+    kernels, info, rng = Kernels(vectorise=False), np.finfo(dtype), np.random.default_rng(0)
+    for count in counts:
+        kernels.add_op("power", dtype, count)
+    assert not llvm.host().has_fma or '@"pow' not in str(kernels.module)
+    for count in counts:
+        limits = np.array([info.smallest_subnormal, info.tiny, info.max], np.longdouble)
+        edges = limits ** (1 / np.longdouble(count))
+        near_edges = np.outer(edges, 1 + info.eps * np.arange(-8, 9)).ravel()
+        spread = np.exp(rng.uniform(*np.sort(np.log(edges[::2])), 4000))
+        with np.errstate(all="ignore"):
+            values = np.concatenate([near_edges, -near_edges, spread, -spread]).astype(dtype)
+            values = np.concatenate([values, special_values(dtype), sweep(dtype, rng)])
+            expected = values.astype(np.longdouble) ** count
+            overflows = np.isinf(expected.astype(dtype))
+        actual = kernels.run(("power", count), dtype, values)
+        check(actual, expected, [values], 2)
+        is_ordinary = (abs(expected) > info.tiny / info.eps) & ~overflows
+        check(actual[is_ordinary], expected[is_ordinary], [values[is_ordinary]], 0.6)
+        assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(values)].all()
+        assert values[np.isinf(actual) != overflows].tolist() == [], count

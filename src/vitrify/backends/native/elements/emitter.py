@@ -53,9 +53,13 @@ class Emitter:
             otherwise = self.select(condition, value, otherwise)
         return otherwise
 
+    @property
+    def has_fma(self) -> bool:
+        return host().has_fma
+
     def fma(self, a: Value, b: Operand, c: Operand) -> Value:
         """`a * b + c`, rounded once on a CPU that can."""
-        return self.f.intrinsic("fma" if host().has_fma else "fmuladd", a, b, c)
+        return self.f.intrinsic("fma" if self.has_fma else "fmuladd", a, b, c)
 
     def abs(self, x: Value) -> Value:
         return self.f.intrinsic("fabs", x)

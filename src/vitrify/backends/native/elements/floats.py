@@ -77,11 +77,45 @@ _CONSTANT_POWERS: dict[float | None, FloatRule] = {
     -0.5: lambda e, x: e.select(x == -inf, 0, 1 / e.sqrt(x + 0)),
     1.5: lambda e, x: e.select(x == -inf, inf, x * e.sqrt(x)),
 }
+_LARGEST_WHOLE_POWER = 64
+
+
+def _whole_power(e: Emitter, x: Value, count: int) -> Value:
+    """By squaring, for a count beyond 1 or -1. Plain products could each add an ulp of error.
+
+    So a power is kept as a float and what that lacks, and only the last product is rounded.
+    """
+    if count > 0:
+        base = x, const(x.type, 0)
+    else:
+        base = (inverse := 1 / x), e.fma(-inverse, x, 1) * inverse
+
+    def factors(count: int) -> tuple[Value, Value, Value]:
+        """`a`, `b` and a small `rest`, with `a * b + rest` as the power."""
+        high, low = raised(count - 1 if count % 2 else count // 2)
+        other, other_low = base if count % 2 else (high, low)
+        if other_low.constant == 0:
+            return high, other, low if low.constant == 0 else low * other
+        return high, other, e.fma(high, other_low, low * other)
+
+    def raised(count: int) -> tuple[Value, Value]:
+        if count == 1:
+            return base
+        a, b, rest = factors(count)
+        product, error = e.exact_product(a, b)
+        return product, error if rest.constant == 0 else error + rest
+
+    a, b, rest = factors(abs(count))
+    # Adding -0.0 changes nothing, not even the sign of a zero.
+    return e.fma(a, b, e.select(e.is_finite(rest) & (rest != 0), rest, -0.0))
 
 
 def power(e: Emitter, x: Value, y: Value) -> Value:
     if y.constant in _CONSTANT_POWERS:
         return _CONSTANT_POWERS[y.constant](e, x)
+    count = y.constant
+    if e.has_fma and count is not None and abs(count) <= _LARGEST_WHOLE_POWER and count % 1 == 0:
+        return _whole_power(e, x, int(count))
     return logarithms.power(e, x, y) if e.inline else e.libm("pow", x, y)
 
 
