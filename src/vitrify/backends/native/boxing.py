@@ -1,7 +1,7 @@
 """Between Python objects and native values.
 
-A scalar is an `Element`, an array a `Tensor`, and an object or a list a borrowed pointer. A list is
-a Python list of boxed items that Python code never sees.
+A scalar is an `Element`, an array a `Tensor`, and an object or a list a borrowed pointer. Python
+code sees a list only as a copy, and the items of a list of scalars are boxed only then.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ from vitrify.backends.native.llvm import (
     Value,
     const,
 )
+from vitrify.backends.native.number_lists import Numbers, number_type
 from vitrify.backends.native.runtime import helper, new_ndarray
 from vitrify.backends.native.tensors import ACCESS, IS_OWNER, ZERO, Array, Layout, Tensor
 from vitrify.ir import INT, INT_MAX, ArrayType, ListType, ScalarType, Type
@@ -152,6 +153,8 @@ def box(frame: Frame, value: Native, type: Type) -> Value:
     assert isinstance(value, Value)
     if not isinstance(type, ListType):
         return f.select(value == NULL, cpython.singleton(f, "None"), value)
+    if item_type := number_type(type):
+        return _box_numbers(frame, value, item_type)
     items = f.select(value == NULL, frame.constant(()), value)
     return frame.own(f.call_external("PySequence_List", PTR, items))
 
@@ -168,8 +171,41 @@ def _box_scalar(frame: Frame, value: Element, type: ScalarType) -> Value:
         store_element(f, value, address)
         dtype = frame.constant(type.dtype)
         return frame.own(f.call_external("PyArray_Scalar", PTR, address, dtype, NULL))
+    boxed = _python_number(f, value, type)
+    return boxed if type.dtype.kind == "b" else frame.own(boxed)
+
+
+def _python_number(f: Function, value: Element, type: ScalarType) -> Value:
+    """A bool is borrowed. Any other is a new reference, or null."""
     if type.dtype.kind == "b":
         return f.select(
             parts(value)[0], *(cpython.singleton(f, name) for name in ("True", "False"))
         )
-    return frame.own(f.call_external(_FROM_NUMBER[type.dtype.kind], PTR, *parts(value)))
+    return f.call_external(_FROM_NUMBER[type.dtype.kind], PTR, *parts(value))
+
+
+def _box_numbers(frame: Frame, owner: Value, type: ScalarType) -> Value:
+    def define(f: Function) -> None:
+        owner, dtype = f.arguments
+        numbers, count = Numbers(f, owner, type.dtype, None), f.variable(I64, 0)
+        with f.if_(owner != NULL):  # Otherwise it is undefined.
+            count.set(numbers.length())
+        items = f.call_external("PyList_New", PTR, count.get())
+        with f.if_(items == NULL):
+            f.ret(NULL)
+        with f.loop(count.get()) as place:
+            if not type.python:
+                item = f.call_external("PyArray_Scalar", PTR, numbers.address(place), dtype, NULL)
+            else:
+                item = _python_number(f, numbers.get(place), type)
+                if type.dtype.kind == "b":
+                    cpython.retain(f, item)
+            with f.if_(item == NULL):
+                cpython.drop(f, items)
+                f.ret(NULL)
+            f.store(item, f.element(PTR, field(f, PTR, items, cpython.LIST_ITEMS), place))
+        f.ret(items)
+
+    name = f"box_list.{'python' if type.python else 'numpy'}.{type.dtype.name}"
+    callee = frame.f.module.helper(name, PTR, [PTR, PTR], define, attributes="noinline optsize")
+    return frame.own(frame.f.call(callee, owner, frame.constant(type.dtype)))

@@ -14,10 +14,11 @@ import numpy as np
 
 from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Function, Type, Value
 
-# Byte offsets in PyObject, lists, bytes, NumPy's scalars, PyArrayObject and PyArray_Descr.
+# Byte offsets in PyObject, lists, bytes, bytearrays, and NumPy's scalars, arrays and dtypes.
 OBJECT_TYPE = 8
 LIST_LENGTH, LIST_ITEMS = 16, 24
 BYTES_LENGTH, BYTES_DATA = 16, bytes.__basicsize__ - 1
+BYTEARRAY_SIZE, BYTEARRAY_ALLOCATED, BYTEARRAY_DATA = 16, 24, 40
 SCALAR_VALUE = 16
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = (
     16,

@@ -17,6 +17,7 @@ from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import BOOL, I32, PTR, VOID, Block, Value
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.merging import Carrier, hand_over
+from vitrify.backends.native.number_lists import number_type
 from vitrify.errors import StagingError
 from vitrify.ir import INT_MAX, Node, Region
 from vitrify.ir import Value as Named
@@ -25,6 +26,7 @@ from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 _CHUNK = 4096
 _WORK_IN_AN_ALLOCATION = 100
 _BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.RAISE}
+_ON_ONE_ITEM = (ops.LIST_APPEND, ops.LIST_GET, ops.LIST_SET, ops.LIST_LENGTH)
 
 
 def _carriers(lowering: Lowering, values: Sequence[Named]) -> list[Carrier]:
@@ -74,6 +76,8 @@ def _iterate(
 
 
 def _is_scalar_work(node: Node) -> bool:
+    if node.op in _ON_ONE_ITEM:
+        return number_type(node.operands[0].type) is not None
     return node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))
 
 

@@ -1,24 +1,34 @@
-"""Lists. Each is a Python list of boxed items, all of which are known to fit its type."""
+"""Lists. One of scalars is a `Numbers`. Any other is a Python list of items that fit its type."""
 
 from __future__ import annotations
 
 from vitrify import ops
 from vitrify.backends.native import cpython, layouts
 from vitrify.backends.native.boxing import Native, box, unbox, unbox_array
-from vitrify.backends.native.elements import store_element
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import I32, NULL, PTR, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.number_lists import Numbers, new_numbers, number_type
 from vitrify.backends.native.tensors import ONE, ZERO, Array, Tensor, array_view, placed, product
-from vitrify.ir import ArrayType, ListType, Node, ScalarType
+from vitrify.ir import ArrayType, ListType, Node
 from vitrify.ops.rules import array
 
 _WORK_IN_AN_ITEM = 100
 
 
+def _numbers(lowering: Lowering, node: Node, items: Value) -> Numbers | None:
+    """The list that a node works on, if it is one of scalars."""
+    listed = node.operands[0]
+    if (type := number_type(listed.type)) is None:
+        return None
+    return Numbers(lowering.f, items, type.dtype, lowering.memory.of(listed))
+
+
 @lowers(ops.LIST_NEW)
 def list_new(lowering: Lowering, node: Node) -> Value:
+    if number_type(node.result.type):
+        return new_numbers(lowering.frame)
     return lowering.frame.own(lowering.f.call_external("PyList_New", PTR, ZERO))
 
 
@@ -28,26 +38,35 @@ def _append(frame: Frame, items: Value, item: Value) -> None:
 
 @lowers(ops.LIST_APPEND)
 def list_append(lowering: Lowering, node: Node, items: Value, item: Native) -> None:
-    _append(lowering.frame, items, box(lowering.frame, item, node.operands[1].type))
+    if numbers := _numbers(lowering, node, items):
+        assert not isinstance(item, Tensor)
+        numbers.append(lowering.frame, item)
+    else:
+        _append(lowering.frame, items, box(lowering.frame, item, node.operands[1].type))
 
 
 @lowers(ops.LIST_LENGTH)
 def list_length(lowering: Lowering, node: Node, items: Value) -> Value:
-    return lowering.frame.ranges.note(cpython.list_length(lowering.f, items), 0, 2**60)
+    numbers = _numbers(lowering, node, items)
+    length = numbers.length() if numbers else cpython.list_length(lowering.f, items)
+    return lowering.frame.ranges.note(length, 0, 2**60)
 
 
-def _position(frame: Frame, items: Value, index: Value, subject: str) -> Value:
+def _position(lowering: Lowering, node: Node, items: Value, index: Value, subject: str) -> Value:
     error = checks.with_message(IndexError, f"{subject} index out of range")
-    return checks.position(frame, index, cpython.list_length(frame.f, items), error)
+    return checks.position(lowering.frame, index, list_length(lowering, node, items), error)
 
 
 @lowers(ops.LIST_GET, ops.LIST_POP)
 def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Native:
     frame, f, pops = lowering.frame, lowering.f, node.op is ops.LIST_POP
-    place = _position(frame, items, index, "pop" if pops else "list")
-    item = cpython.list_item(f, items, place)
-    if pops or not isinstance(node.result.type, ScalarType):
-        frame.keep(cpython.retain(f, item))
+    place = _position(lowering, node, items, index, "pop" if pops else "list")
+    if numbers := _numbers(lowering, node, items):
+        number = numbers.get(place)
+        if pops:
+            numbers.remove(frame, place)
+        return number
+    item = frame.keep(cpython.retain(f, cpython.list_item(f, items, place)))
     if pops:
         status = f.call_external("PyList_SetSlice", I32, items, place, place + 1, NULL)
         frame.propagate_if(status < 0)
@@ -57,21 +76,25 @@ def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Nati
 @lowers(ops.LIST_SET)
 def list_set(lowering: Lowering, node: Node, items: Value, index: Value, item: Native) -> None:
     frame, f = lowering.frame, lowering.f
-    place = _position(frame, items, index, "list assignment")
-    boxed = box(frame, item, node.operands[2].type)
-    f.call_external("PyList_SetItem", I32, items, place, cpython.retain(f, boxed))
+    place = _position(lowering, node, items, index, "list assignment")
+    if numbers := _numbers(lowering, node, items):
+        assert not isinstance(item, Tensor)
+        numbers.set(place, item)
+    else:
+        boxed = box(frame, item, node.operands[2].type)
+        f.call_external("PyList_SetItem", I32, items, place, cpython.retain(f, boxed))
 
 
 @lowers(ops.LIST_JOIN)
 def list_join(lowering: Lowering, node: Node, items: Value) -> Array:
     frame, f, axis = lowering.frame, lowering.f, node.attributes["axis"]
     assert isinstance(node.operands[0].type, ListType)
-    item_type, count = node.operands[0].type.item, cpython.list_length(f, items)
+    item_type, count = node.operands[0].type.item, list_length(lowering, node, items)
     verb = "stack" if node.attributes["stack"] else "concatenate"
     frame.require(count > 0, checks.with_message(ValueError, f"need at least one array to {verb}"))
+    if numbers := _numbers(lowering, node, items):
+        return _copy_numbers(lowering, node, numbers, count)
     frame.charge(count * _WORK_IN_AN_ITEM)
-    if isinstance(item_type, ScalarType):
-        return _stack_scalars(lowering, node, items, item_type)
     assert isinstance(item_type, ArrayType)
     if node.attributes["stack"]:
         pieces = frame.own(f.call_external("PyList_New", PTR, ZERO))
@@ -87,12 +110,9 @@ def list_join(lowering: Lowering, node: Node, items: Value) -> Array:
     return result
 
 
-def _stack_scalars(lowering: Lowering, node: Node, items: Value, type: ScalarType) -> Array:
-    f, itemsize = lowering.f, type.dtype.itemsize
-    shape = (cpython.list_length(f, items),)
-    result = lowering.allocate(node.result, shape, layouts.dense(shape, itemsize))
-    with f.loop(shape[0]) as position:
-        element = unbox(lowering.frame, cpython.list_item(f, items, position), type)
-        assert not isinstance(element, Tensor)
-        store_element(f, element, result.data(f) + position * itemsize)
+def _copy_numbers(lowering: Lowering, node: Node, numbers: Numbers, count: Value) -> Array:
+    f, itemsize = lowering.f, numbers.dtype.itemsize
+    result = lowering.allocate(node.result, (count,), layouts.dense((count,), itemsize))
+    f.memmove(result.data(f), numbers.address(ZERO), count * itemsize)
+    lowering.frame.charge(count)
     return result
