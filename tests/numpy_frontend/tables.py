@@ -221,7 +221,7 @@ OTHER_HOST_CALLS = _lines("""
     x.astype(np.float16) * 2, np.sqrt(mask), np.zeros(3, "f2"), float(x.astype(">f8")[0, 0])
     np.apply_along_axis(lambda row: row[0], 1, x), np.vectorize(lambda e: e + 1)(v)
     stats.rankdata(holes[0], "min"), stats.rankdata(v, "min")
-    x.flat[n] = 1; return x.flat[2]
+    x.flat[:n] = 1; return x.flat[1:3]
     index += 0.5
     u = x.T * 2; u.shape = -1
     u = x[::2] * 2; u.shape = -1; return u

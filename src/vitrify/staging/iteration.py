@@ -229,6 +229,8 @@ def as_cursor(value: Any) -> Cursor | None:
         return Cursor(span_length(value), lambda index: span_item(value, index))
     if isinstance(value, Staged) and isinstance(value.type, ShapedType) and value.type.shape:
         return subscripts(value)
+    if is_opaque(value) and (counted := value.counted_items()):
+        return Cursor(*counted)
     if containers.is_vector(value):
         return subscripts(containers.as_staged_list(value))
     return None

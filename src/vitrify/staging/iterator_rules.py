@@ -186,7 +186,7 @@ def _reversed(sequence: Any, /) -> Any:
         return calls.apply(method)
     if isinstance(sequence, StagingIterator):
         throw(TypeError(f"'{sequence.python_class.__name__}' object is not reversible"))
-    if cursor := _as_zipped_cursor(sequence):
+    if not is_opaque(sequence) and (cursor := _as_zipped_cursor(sequence)):
         last = calls.apply(operator.sub, cursor.count, 1)
         return Cursor(cursor.count, lambda i: cursor.item(calls.apply(operator.sub, last, i)))
     if type(sequence) is list:  # An item may be replaced before its turn.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,10 @@ class Staged:
         if isinstance(kind, ScalarType | ArrayType | TensorType):
             return kind.python_class
         return list if isinstance(kind, ListType) else self.known_class
+
+    def counted_items(self) -> tuple[Any, Callable[[Any], Any]] | None:
+        """For an opaque iterator that its library can follow: use it up, as a count and items."""
+        return None
 
     def __repr__(self) -> str:
         return f"<staged {self.type}>"

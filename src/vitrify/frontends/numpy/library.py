@@ -19,6 +19,7 @@ from vitrify.frontends.numpy.conversion import (
 )
 from vitrify.frontends.numpy.forecasts import forecast
 from vitrify.frontends.numpy.indexing import SUBSCRIPTED
+from vitrify.frontends.numpy.iterators import FLAT_RULES
 from vitrify.frontends.numpy.operand import Operand
 from vitrify.frontends.numpy.registry import CREATORS, RULES, Rule, bind, need
 from vitrify.frontends.numpy.reviews import ArraysOfLists
@@ -88,7 +89,7 @@ class NumpyLibrary:
         return path
 
     def rule_for(self, function: Any) -> Rule | None:
-        return None
+        return FLAT_RULES.get(id(function))
 
     def is_transparent(self, thing: Any) -> bool:
         return constants.is_transparent(thing)

@@ -99,6 +99,18 @@ class StretchedViews(_Review):
         )
 
 
+class FlatIterators(_Review):
+    """`x.flat` is no value of the program while only loops, subscripts and `len` use it.
+
+    So it is left to NumPy if anything else does.
+    """
+
+    def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
+        regions = [body, *(region for node in body.walk() for region in node.regions)]
+        given = {value for region in regions for value in region.results or ()}
+        return any(value in given or uses.nodes[value] for value in results)
+
+
 class ArraysOfLists(_Review):
     """An empty list gives a float64 array, whatever its items would have been.
 

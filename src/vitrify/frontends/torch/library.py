@@ -85,7 +85,7 @@ class TorchLibrary(NumpyLibrary):
     def rule_for(self, function: Any) -> Callable[..., Any] | None:
         if modules.stays_python(function):
             return lambda *args, **kwargs: staged_calls.call_unknown(function, args, kwargs)
-        return _EARLY_RULES.get(id(function))
+        return _EARLY_RULES.get(id(function)) or super().rule_for(function)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = list(containers.leaves((args, kwargs)))
