@@ -267,3 +267,12 @@ def test_lists_that_grow_together_are_zipped(x):
 def test_rows_that_are_needed_as_shapes(x):
     shapes = [[size, -1] for size in range(1, 3)]
     return [x.reshape(shape) for shape in shapes], [list(row) for row in zip(*shapes, strict=True)]
+
+
+@case(MIXED, rand(6), host=True)
+def test_adding_an_array_to_a_list_in_place_gives_an_array(x):
+    whole = alias = [1.0, 2.0]
+    whole += x[:2]
+    shifted = [1.0, 2.0]
+    shifted += x[0]
+    return whole, alias, shifted

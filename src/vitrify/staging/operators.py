@@ -256,6 +256,8 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     are_tuples = [
         containers.is_container(x) and issubclass(kinds.class_of(x), tuple) for x in (left, right)
     ]
+    if (classes[0], name) == (list, "iadd") and _is_numpy(right) and not is_tensor(right):
+        return arithmetic("add", left, right)  # NumPy's addition comes before a list's `+=`.
     if name in _IN_PLACE and containers.is_container(left) and not are_tuples[0]:
         if (classes[0], name) in ((list, "iadd"), (dict, "ior"), (set, "ior")):
             items.call_method(left, "extend" if name == "iadd" else "update", (right,), {})
