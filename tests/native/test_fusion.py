@@ -117,3 +117,12 @@ def test_a_wide_expression_is_one_loop_and_a_deep_one_is_cut():
     assert_like_eager(wide_expression, (x, y))
     assert kernel_count(wide_expression, x, y) == 1
     assert_like_eager(deep_expression, (x, y))
+
+
+@pytest.mark.parametrize("kinds", [(np.uint8, np.int8), (np.int64, np.uint64)])
+def test_kernels_that_differ_only_in_sign_are_not_confused(kinds):
+    def compared(x, y):
+        totals = x.sum(dtype=x.dtype), y.sum(dtype=y.dtype)
+        return [total > 3 for total in totals], [total / 2 for total in totals]
+
+    assert_like_eager(compared, [np.full(301, -9).astype(kind) for kind in kinds])

@@ -72,7 +72,9 @@ class Module:
 
     def outline(self, stem: str, function: Function) -> Callee:
         """Add a function that was written apart, unless the module already has one just like it."""
-        text = str(function)
+        # LLVM's text has no signs, but callers go by those of the parameters and the result.
+        result, parameters = function.callee.result, function.callee.parameters
+        text = f"{[result, *result.members, *parameters]!r} {function}"
         if text not in self._outlined:
             name = f"{stem}.{len(self._outlined)}"
             function.callee.ref = _symbol(name)
