@@ -216,3 +216,26 @@ def test_text_argument_that_keeps_changing(static):
         return x * 2
 
     return [labelled(MIXED, f"step {i}") for i in range(80)]
+
+
+@scenario
+def test_new_bases_are_seen(static):
+    class Doubling:
+        def apply(self, x):
+            return 2 * x
+
+    class Negating:
+        def apply(self, x):
+            return -x
+
+    class Middle(Doubling):
+        pass
+
+    class Layer(Middle):
+        pass
+
+    layer = Layer()
+    run = static(lambda x: layer.apply(x))
+    before = [run(MIXED), run(MIXED)]
+    Middle.__bases__ = (Negating,)
+    return before, run(MIXED)

@@ -34,6 +34,7 @@ from vitrify.staging.choices import narrow
 from vitrify.staging.containers import adopt
 from vitrify.staging.library import Unsupported
 from vitrify.staging.prelude import GeneratedManager
+from vitrify.staging.probes import Probe, Slot
 from vitrify.staging.trace import Restart, current, eagerly, refuse, throw
 from vitrify.staging.values import UNBOUND, Choice, Span, Staged, Super, is_numeric, is_tensor
 
@@ -46,6 +47,8 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     """The first definition along the method resolution order, unbound, or UNBOUND."""
     order = cls.__mro__
     for base in order[order.index(after) + 1 :] if after else order:
+        if base is not cls:
+            _guard_bases(cls)
         if base.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(base) or _is_library_class(base):
             found = vars(base).get(name, UNBOUND)
         else:
@@ -53,6 +56,20 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
         if found is not UNBOUND:
             return found
     return UNBOUND
+
+
+def _guard_bases(cls: type) -> None:
+    """Assigning to `__bases__`, here or further up, gives the class a new `__mro__`."""
+    guards, key = current().guards, (id(cls), "__mro__")
+    is_fixed = cls.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(cls) or _is_library_class(cls)
+    # Python lets no class that derives from `object` alone take a base with attributes of its own.
+    if is_fixed or cls.__bases__ == (object,) or key in guards.reads:
+        return
+    source, order = guards.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__
+    guards.reads[key] = source, None
+    probe = Probe(Slot.APPLY, cls, vars(type)["__mro__"].__get__, order)
+    code = f"{source.variable}.__mro__ is {guards.namespace.name_of(order)}"
+    guards.require(source, code, (probe,))
 
 
 def _is_library_class(cls: type) -> bool:
