@@ -126,3 +126,18 @@ def test_kernels_that_differ_only_in_sign_are_not_confused(kinds):
         return [total > 3 for total in totals], [total / 2 for total in totals]
 
     assert_like_eager(compared, [np.full(301, -9).astype(kind) for kind in kinds])
+
+
+@pytest.mark.parametrize(
+    "view",
+    [np.real_if_close, lambda a: a.data, lambda a: a.view(np.recarray), lambda a: a.view(">f8")],
+)
+def test_a_write_through_an_opaque_view_is_seen_in_order(view):
+    def write_through(x):
+        a = x + 1
+        seen = view(a)
+        doubled, before = a * 2, a.sum()
+        seen[0] = 5.0
+        return doubled + 1, before, a.sum()
+
+    assert_like_eager(write_through, (numbers(12),))

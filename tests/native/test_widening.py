@@ -228,3 +228,17 @@ def test_random_loops(tmp_path):
                     outcome(run, arrays, *map(np.int64, (*bounds, i))) for run in runs
                 )
                 assert found == expected, path.read_text()
+
+
+def test_dots_of_long_float32_columns_stay_accurate():
+    def dots(a, v):
+        out = np.zeros((2, a.shape[1]), a.dtype)
+        for j in range(a.shape[1]):
+            out[0, j] = a[:, j] @ a[:, j]
+        for j in range(a.shape[1]):
+            out[1, j] = v @ a[:, j]
+        return out
+
+    a = np.full((300_000, 10), 0.1, np.float32)
+    found = vitrify.to_static(dots)(a, a[:, 0].copy())
+    np.testing.assert_allclose(found, np.full((2, 10), 3000, np.float32), rtol=1e-6, strict=True)

@@ -76,7 +76,9 @@ class Memory:
             gives_arrays = any(map(is_array, node.results))
             if gives_arrays:
                 self._unite(self._outside, node.results + self._inputs)
-            if gives_arrays or not node.attributes.get("pure"):
+            # An object may be a view that our types do not show, such as a record array.
+            gives_objects = any(result.type == OBJECT for result in node.results)
+            if gives_arrays or gives_objects or not node.attributes.get("pure"):
                 self._unite(self._outside, node.operands)
         elif node.op in (ops.LIST_APPEND, ops.LIST_SET):
             self._unite(node.operands[0], node.operands[-1:])

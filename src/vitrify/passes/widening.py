@@ -15,6 +15,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from vitrify import ops
 from vitrify.ir import INT, Constant, Graph, Node, Region, ScalarType, Undefined, Value
 from vitrify.ops.elementwise import is_checked, may_see_negative_power
@@ -461,11 +463,15 @@ class _WideBody:
         left, right = sorted(map(self.read, node.operands), key=lambda o: not o.varies)
         need(len(left.shape) == len(right.shape) == 1)
         self.guard.require("equal", left.shape[0], right.shape[0])
-        if not right.varies:
-            return _Wide(self.builder.value(ops.MATMUL, left.value, right.value), (), left.varies)
-        terms = self.builder.value(ops.ELEMENTWISE["multiply"], left.value, right.value)
-        sums = self.builder.value(ops.REDUCE, terms, ufunc="add", axes=(1,), keepdims=False)
-        return _Wide(sums, varies=True)
+        build, dtype = self.builder.value, numeric(node.result).dtype
+        # BLAS may add up a strided dot in double precision, which sums by rows must match.
+        wider = np.promote_types(dtype, float) if dtype.kind in "fc" and left.varies else dtype
+        if not right.varies and wider == dtype:
+            return _Wide(build(ops.MATMUL, left.value, right.value), (), left.varies)
+        terms = build(ops.ELEMENTWISE["multiply"], left.value, right.value)
+        terms = terms if wider == dtype else build(ops.CAST, terms, dtype=wider)
+        sums = build(ops.REDUCE, terms, ufunc="add", axes=(1,), keepdims=False)
+        return _Wide(sums if wider == dtype else build(ops.CAST, sums, dtype=dtype), varies=True)
 
     def reduce(self, node: Node) -> _Wide:
         source, ufunc = self.read(node.operands[0]), node.attributes["ufunc"]
