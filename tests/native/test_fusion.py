@@ -141,3 +141,18 @@ def test_a_write_through_an_opaque_view_is_seen_in_order(view):
         return doubled + 1, before, a.sum()
 
     assert_like_eager(write_through, (numbers(12),))
+
+
+@pytest.mark.parametrize("size", [40, 200_000])
+def test_one_constant_in_two_precisions(size):
+    def mixed(x, y):
+        return x * 0.5 + y * 0.5, np.histogram(x, 3, (0, 0.2))
+
+    assert_like_eager(mixed, (numbers(size).astype(np.float32), numbers(size)))
+
+
+def test_a_fused_sum_goes_by_rows_only_if_numpy_would_store_rows():
+    def total(a):
+        return (a + np.zeros(a.shape, a.dtype)).sum(1)
+
+    assert_like_eager(total, (np.full((100_000, 10), 0.1, np.float32).T,), is_open=True)

@@ -181,3 +181,13 @@ def test_dots_of_every_length(dtype):
             wrong = at.copy()
             wrong[position] = len(y)
             assert_eager(static, x, y, wrong, np.full_like(lengths, position + 1))
+
+
+def test_long_strided_dots_of_float32_stay_accurate():
+    def dots(a):
+        stacked = a.T[:, None, :] @ a.T[:, :, None]
+        return np.vecdot(a, a, axis=0), a[:, :1].T @ a[:, 1:2], stacked
+
+    for found in vitrify.to_static(dots)(np.full((300_000, 10), 0.1, np.float32)):
+        assert found.dtype == np.float32
+        np.testing.assert_allclose(found, 3000, rtol=1e-6)

@@ -103,8 +103,13 @@ def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     left, right = (moved(x, axis_index(axis, x.ndim), -1) for x in map(strong, (x1, x2)))
     check_same_size(left.length(-1), right.length(-1), "vecdot")
-    result = xp.sum(conjugated(left) * right, -1, result_dtype(left, right))
-    if result.ndim < 2 or (runs_as_c(left) and runs_as_c(right)):
+    terms, dtype = conjugated(left) * right, result_dtype(left, right)
+    if terms.ndim < 2 or (runs_as_c(left) and runs_as_c(right)):
+        return xp.sum(terms, -1, dtype)
+    # This sum may go row by row, where BLAS may add up each strided dot in double precision.
+    wider = np.promote_types(dtype, float) if dtype.kind in "fc" else dtype
+    result = cast(xp.sum(terms, -1, wider), dtype)
+    if result.ndim < 2:
         return result
     need(result.ndim < MOST_ORDERED_AXES)
     return following(result, [with_rank(x[..., :1], result.ndim + 1) for x in (left, right)], "K")

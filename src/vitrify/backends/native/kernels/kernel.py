@@ -58,7 +58,7 @@ class Kernel:
         self.arguments: list[Value] = []
         self.interrupted: Block | None = None
         self._known = known
-        self._parameters: dict[tuple[str, bool], Value] = {}
+        self._parameters: dict[tuple[str, str, bool], Value] = {}
 
     def take(self, value: Value, *, written: bool = False) -> Value:
         """A value of the caller's, as this function sees it."""
@@ -66,11 +66,12 @@ class Kernel:
             return self.f.own(value)
         if value.ref in self._known:
             return self.f.own(self._known[value.ref])
-        if (value.ref, written) not in self._parameters:
+        key = value.type.text, value.ref, written  # A constant reads alike in both float widths.
+        if key not in self._parameters:
             attributes = ["noalias"] if value.type is PTR else []
-            self._parameters[value.ref, written] = self.f.add_parameter(value.type, *attributes)
+            self._parameters[key] = self.f.add_parameter(value.type, *attributes)
             self.arguments.append(value)
-        return Value(value.type, self._parameters[value.ref, written].ref, self.f)
+        return Value(value.type, self._parameters[key].ref, self.f)
 
     def extent(self, level: int) -> Value:
         return self.take(self.loops[level].extent)

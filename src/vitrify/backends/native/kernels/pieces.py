@@ -184,9 +184,11 @@ class Pieces:
         f = self._small_function(3)
         passed, box, result = f.arguments
         addresses = {word.ref: box + 8 * position for position, word in enumerate(self._box)}
-        others = [argument for argument in arguments if argument.ref not in addresses]
-        addresses |= {other.ref: passed + 8 * position for position, other in enumerate(others)}
-        values = [f.load(argument.type, addresses[argument.ref]) for argument in arguments]
+        others = (passed + 8 * position for position in range(len(arguments)))
+        values = [
+            f.load(a.type, addresses[a.ref] if a.ref in addresses else next(others))
+            for a in arguments
+        ]
         _store_words(f, _members(f, f.call(kernel, *values)), result)
         f.ret()
         return f.module.outline("task", f)

@@ -29,10 +29,16 @@ def with_innermost(order: Order, axes: Collection[int]) -> Order:
     return tuple(sorted(order, key=lambda axis: axis in axes))
 
 
-def _numpy_adds_rows(loops: list[Loop]) -> Value:
+def _numpy_adds_rows(source: Tensor, axes: Collection[int], loops: list[Loop]) -> Value:
     """Row by row is less accurate than pairwise, and NumPy does it only for real rows."""
     kept = loops[first_of_inner_run(loops, marked=False) :]
-    return product([loop.extent for loop in kept]) != 1 if kept else TRUE
+    if not kept:
+        return TRUE
+    has_rows = product([loop.extent for loop in kept]) != 1
+    # What a recipe reads may lie in another order than the array that NumPy would store.
+    for axis in axes if source.long_axes is None and not isinstance(source, Array) else ():
+        has_rows &= (source.shape[axis] == 1) | (source.strides[axis] != source.dtype.itemsize)
+    return has_rows
 
 
 def _combiner(ufunc: str, dtype: DType) -> Combine | None:
@@ -83,7 +89,7 @@ def reduce(
     if not (pairwise and ufunc == "add" and dtype.kind in "fc"):
         return run()
     fallback = with_innermost(orders[0], axes)
-    return run(allowed=_numpy_adds_rows, fallback=fallback)
+    return run(allowed=partial(_numpy_adds_rows, source, axes), fallback=fallback)
 
 
 def reduce_all(frame: Frame, ufunc: str, source: Tensor) -> Element:

@@ -138,7 +138,9 @@ def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
         return small_products.multiply(frame, left, right, target)
     if isinstance(left, Array) and isinstance(right, Array) and thin_products.suits(left, right):
         return thin_products.multiply(frame, left, right, target)
-    library = blas.for_dtype(target.dtype)
+    # NumPy takes a row times a column as a dot product, which is more accurate than its `gemv`.
+    is_dot = left.shape[-2].constant == right.shape[-1].constant == 1
+    library = None if is_dot else blas.for_dtype(target.dtype)
     is_large = FALSE
     if library and isinstance(left, Array) and isinstance(right, Array):
         left, target = _stacked_rows(left, right, target)
