@@ -12,7 +12,7 @@ import numpy as np
 
 from vitrify import ir, ops
 from vitrify.ir import FLOAT, INT
-from vitrify.staging import heap, host, kinds, lists, outside, regions, templates
+from vitrify.staging import heap, host, kinds, list_births, lists, outside, regions, templates
 from vitrify.staging.choices import narrow
 from vitrify.staging.demands import concrete
 from vitrify.staging.item_shapes import item_shape
@@ -52,6 +52,7 @@ def can_adopt(leaf: Any) -> bool:
 
 def _as_facts_say(container: Any, site: Any) -> Any:
     facts, kind = current().facts, type(container)
+    site = list_births.own_site(site) if kind is list else site
     if site in facts.run_time:
         items = tuple(container.items() if kind in heap.DICTS else container)
         factory = [container.default_factory] if kind is defaultdict else []

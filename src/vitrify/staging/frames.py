@@ -85,7 +85,11 @@ class Frame:
                 self.file, self.lines[site], self.name, None if is_outermost else location
             )
         is_in_library = caller.is_in_library if self.is_prelude else kinds.is_installed(self.file)
-        return Place((self.identity, site, caller.site), location, caller.depth + 1, is_in_library)
+        trips = caller.trips
+        for groups, _ in self.open_loops.values():
+            trips += () if groups.trip is None else (groups.trip,)
+        whole_site = self.identity, site, caller.site
+        return Place(whole_site, location, caller.depth + 1, is_in_library, trips)
 
     def _site_of(self, variable: str) -> Site:
         return self.identity, variable, self.caller.site

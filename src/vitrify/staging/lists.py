@@ -21,7 +21,7 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.ir import ScalarType, TensorType, Value
-from vitrify.staging import branches, heap, loops, rebinding
+from vitrify.staging import branches, heap, list_births, loops, rebinding
 from vitrify.staging.demands import on_behalf_of, restart_knowing
 from vitrify.staging.item_shapes import (
     OPTIONAL,
@@ -197,6 +197,7 @@ def require_unescaped(staged: StagedList) -> None:
 def _fields(staged: StagedList, item: Any) -> list[Any]:
     """An item's values, one for each column. If it does not fit, the list is made wider."""
     require_unescaped(staged)
+    list_births.note_stored(staged.sites, item)
     shape = shape_of(staged)
     wider = item_shape([item], shape, nested=staged.sites.isdisjoint(current().facts.flat_lists))
     if wider and wider != shape and wider.item_class == shape.item_class and not staged.number:

@@ -11,8 +11,8 @@ earlier ones changed; when a pass changes no form, it is the loop's region.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from types import CellType
 from typing import Any, NoReturn
 
@@ -35,6 +35,7 @@ class Variables:
     carried: Sequence[CellType] = ()  # a later iteration may
     outgoing: Sequence[CellType] = ()  # only code after the loop
     dead: Sequence[CellType] = ()  # nothing, once an iteration is over
+    trip: Hashable = field(default=None, init=False)  # tells real iterations apart
 
     def end_iteration(self) -> None:
         for cell in self.dead:

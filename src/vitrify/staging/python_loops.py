@@ -32,6 +32,7 @@ class UnrolledLoop:
     ) -> None:
         self.variables, self.step, self.make_guard = variables, step, guard
         self.on_staged_stop, self.place = on_staged_stop, current().place
+        self.trips = itertools.count()
 
     def again(self) -> bool:
         current().place = self.place
@@ -39,6 +40,7 @@ class UnrolledLoop:
         if isinstance(self.running, Staged):
             self.on_staged_stop(self.running)
         self.current = UNBOUND if self.running is False else self.step()
+        self.variables.trip = next(self.trips)
         return self.current is not UNBOUND
 
     def item(self) -> Any:
@@ -109,6 +111,7 @@ class GeneratorLoop:
         return self.current
 
     def __enter__(self) -> None:
+        self.variables.trip = self.trace.place.site, self.trace.place.trips  # those of the `yield`
         heap.write_cell(self.variables.jump, Jump.NONE)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:

@@ -73,6 +73,7 @@ class Facts:
     worn_out: frozenset[Hashable] = frozenset()  # inputs that were specialised too often
     staged_lists: dict[Site, ItemShape] = field(default_factory=dict)
     plain_lists: dict[Site, bool] = field(default_factory=dict)  # wanted plain; False: cannot be
+    lists_by_trip: set[Site] = field(default_factory=set)  # of another type in each unrolled trip
     flat_lists: set[Site] = field(default_factory=set)  # cannot be staged with mutable items
     late_attributes: dict[Site, tuple[str, ...]] = field(default_factory=dict)  # set in a region
     stepped: set[Site] = field(default_factory=set)  # iterators that no loop may take over
@@ -90,6 +91,7 @@ class Place:
     location: Location | None
     depth: int = 0
     is_in_library: bool = False  # in the code of an installed package
+    trips: tuple[Hashable, ...] = ()  # how far each unrolled loop around it has come
 
 
 @dataclass(eq=False)
