@@ -156,3 +156,17 @@ def test_a_fused_sum_goes_by_rows_only_if_numpy_would_store_rows():
         return (a + np.zeros(a.shape, a.dtype)).sum(1)
 
     assert_like_eager(total, (np.full((100_000, 10), 0.1, np.float32).T,), is_open=True)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_reshaping_views_of_what_would_be_fused(is_open):
+    def reshaped(a):
+        return (
+            (a + 1)[::-1].reshape(-1) * 2,
+            (a + 2)[1:, ::3].reshape(-1).sum(),
+            (a + 3).reshape(-1)[::-1].reshape(a.shape) + a,
+            np.broadcast_to(a[0] + 4, a.shape).reshape(-1) * 2,
+            (a + 5).diagonal().reshape(-1, 1) * 2,
+        )
+
+    assert_like_eager(reshaped, (numbers((90, 90)),), is_open=is_open)

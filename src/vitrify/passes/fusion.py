@@ -297,7 +297,11 @@ class _Planner:
     def pass_through_view(self, node: Node) -> None:
         demand, source = self.demands[node.result], node.operands[0]
         sites = {(sink, self.through(node, path)) for sink, path in demand.sites}
-        needs_memory = demand.needs_memory or not self.has_room(demand)
+        # A reshape may store a recipe with its own strides, and those of a view do not fit.
+        reshapes_view = (
+            node.op is ops.RESHAPE and source.producer and source.producer.op in STRIDED_VIEWS
+        )
+        needs_memory = demand.needs_memory or bool(reshapes_view) or not self.has_room(demand)
         is_broadcast = demand.is_broadcast or _is_broadcast_by(node, source)
         work, is_counted, depth = demand.repeated_work, demand.is_counted, demand.depth + 1
         asked = _Demand(sites, needs_memory, is_broadcast, work, is_counted, depth)
