@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from graphs import numbers, opened, sketch
 
+import vitrify
 from vitrify import ir
 from vitrify.backends import native
 
@@ -254,3 +255,25 @@ def test_a_handler_is_an_except_block():
             function(first, second)
         assert seen.pop() is first and raised.value.__context__ is first
         assert sys.exception() is None
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda y: y.resize(100_000, refcheck=False),
+        lambda y: setattr(y, "shape", (3, 2)),
+        lambda y: setattr(y, "dtype", np.int64),
+    ],
+)
+def test_a_host_call_that_changes_the_form_of_its_argument_is_refused(change):
+    on_the_host = vitrify.not_to_static(change)
+
+    def function(x):
+        y = x + 1
+        on_the_host(y)
+        return y * 2
+
+    with pytest.raises(vitrify.StagingError, match="changed the shape or dtype") as caught:
+        vitrify.to_static(function)(np.ones((2, 3)))
+    assert "on_the_host(y)" in str(caught.value)

@@ -13,9 +13,11 @@ from vitrify.backends.native import cpython, runtime
 from vitrify.backends.native.boxing import Native, box, fits, unbox
 from vitrify.backends.native.elements import Element, parts
 from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Value, const
+from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Function, Value, const
 from vitrify.backends.native.lowering import draws, linear_algebra
 from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.tensors import Array
+from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
 from vitrify.ops.rules import scalar
@@ -23,6 +25,7 @@ from vitrify.staging.host import Invocation, without_first_frame
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
+_MIXER = 0x5851F42D4C957F2D  # Any large odd number.
 
 
 def _box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:
@@ -54,7 +57,47 @@ def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
     if (drawn := draws.try_draw(lowering.frame, node, operands, call)) is not None:
         return [drawn]
     result = linear_algebra.try_shortcut(lowering, node, list(operands), call)
-    return call() if result is None else [result]
+    if result is not None:
+        return [result]
+    return call() if node.attributes["pure"] else _call_watching(lowering.frame, operands, call)
+
+
+def _call_watching(
+    frame: Frame, operands: Sequence[Native], call: Callable[[], list[Native]]
+) -> list[Native]:
+    """Native code keeps an array's sizes and address, which `resize` and the like would outdate."""
+    owners = [operand.owner for operand in operands if isinstance(operand, Array)]
+    before = [_fingerprint(frame.f, owner) for owner in owners]
+    results = call()
+    for owner, old in zip(owners, before, strict=True):
+        frame.require(_fingerprint(frame.f, owner) == old, _changed_in_place)
+    return results
+
+
+@runtime.helper(I64, PTR, attributes="noinline optsize")
+def _fingerprint(f: Function, array: Value) -> Value:
+    """A hash of an ndarray's address, dtype and shape."""
+    with f.if_(array == NULL):
+        f.ret(0)
+    dtype, sizes = (
+        cpython.field(f, PTR, array, at) for at in (cpython.ARRAY_DTYPE, cpython.ARRAY_SHAPE)
+    )
+    mixed = f.variable(I64, cpython.field(f, I64, array, cpython.ARRAY_DATA))
+
+    def mix(word: Value) -> None:
+        mixed.set(mixed.get() * _MIXER + f.cast(word, I64))
+
+    mix(cpython.field(f, I32, dtype, cpython.DTYPE_NUMBER))
+    with f.loop(f.cast(cpython.field(f, I32, array, cpython.ARRAY_RANK), I64)) as axis:
+        mix(f.load(I64, sizes + 8 * axis))
+    return mixed.get()
+
+
+def _changed_in_place() -> Exception:
+    return StagingError(
+        "This call changed the shape or dtype of an array that it was given.",
+        "Have it return a new array, as np.resize, reshape and view do.",
+    )
 
 
 def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> list[Native]:
