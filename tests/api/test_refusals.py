@@ -1,10 +1,12 @@
 """Refusals and errors show the user's line, and none of the compiler's."""
 
+import inspect
+import sys
 import traceback
 
 import numpy as np
 import pytest
-from support import BACKENDS, MIXED
+from support import BACKENDS, MIXED, check, host_calls
 
 import vitrify
 from vitrify.staging import limits
@@ -77,6 +79,69 @@ def test_run_time_error_has_the_users_lines(backend, index):
     with pytest.raises(eager.type) as compiled:
         vitrify.to_static(outer, backend=backend)(MIXED, np.array(index))
     assert frames_of(compiled.value)[:2] == frames_of(eager.value)[:2]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: sorted(vars()),
+        lambda x: sys._getframe().f_code.co_name,
+        lambda x: inspect.stack()[0].function,
+        lambda x: np.bmat("x, x"),
+        lambda x: np.r_["x, x"],
+        lambda x: np.c_["x; x"],
+    ],
+)
+def test_looking_at_the_frame(function):
+    assert "Python frame" in refusal(function, MIXED).reason
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_strings_that_name_no_variables():
+    def join(x):
+        return np.r_["0,2", x, x], np.asarray(np.bmat("a, b", {"a": x}, {"b": x}))
+
+    check(join, [(MIXED,)], "reference", host=True)
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def with_outer_helper(x, n):
+    return x * fibonacci(n)
+
+
+def with_inner_helper(x, n):
+    seen = [0]
+
+    def count(k):
+        seen[0] += 1
+        return 1 if k < 2 else count(k - 1) + count(k - 2)
+
+    return x * count(n), seen
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("function", [with_outer_helper, with_inner_helper])
+def test_long_recursion_on_known_values_is_a_host_call(monkeypatch, function, backend):
+    monkeypatch.setattr(limits, "IDLE_RECURSIVE_CALLS", 50)
+    check(function, [(MIXED, 22), (MIXED, 23), (MIXED, 3)], backend, host=True)
+    assert not host_calls(vitrify.to_static(function).program(MIXED, 5))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("collect", [list, dict.fromkeys])
+def test_loop_over_a_long_outside_collection_is_not_unrolled(monkeypatch, collect, backend):
+    monkeypatch.setattr(limits, "UNROLLED_ITEMS", 50)
+    words = collect(map(str, range(500)))
+
+    def weigh(x):
+        for word in words:
+            x = x + len(word)
+        return x
+
+    check(weigh, [(MIXED,)], backend, host=True, loops=1)
 
 
 def test_limit_on_operations(monkeypatch):

@@ -323,3 +323,38 @@ def test_attribute_that_a_host_call_creates(static):
         return x + layer.table, hasattr(layer, "other")
 
     return forward(MIXED), forward(-MIXED)
+
+
+@vitrify.not_to_static
+def call_in_python(function, *arguments):
+    return function(*arguments)
+
+
+@case(host=True)
+def test_recursive_closure_given_to_host_code(x):
+    def total(depth):
+        return x.sum() if depth < 2 else total(depth - 1) + total(depth - 2)
+
+    before = call_in_python(total, 5)
+    x = x + 1
+    return before, call_in_python(total, 5), total(3)
+
+
+@case(host=True)
+def test_mutually_recursive_closures_given_to_host_code(x):
+    def is_even(n):
+        return n == 0 or is_odd(n - 1)
+
+    def is_odd(n):
+        return n != 0 and is_even(n - 1)
+
+    return x * call_in_python(is_even, len(x))
+
+
+@case(host=True)
+def test_cached_recursive_closure(x):
+    @functools.cache
+    def best(i):
+        return 0.0 if i >= len(x) else max(best(i + 1), x[i] + best(i + 2))
+
+    return best(0)

@@ -6,6 +6,7 @@ import abc
 import inspect
 import operator
 import os
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -156,7 +157,9 @@ def _on_instance(action: Callable[..., Any]) -> Rule:
     return Rule(method)
 
 
-def _vars(owner: Any, /) -> Any:
+def _vars(owner: Any = UNBOUND, /) -> Any:
+    if owner is UNBOUND:
+        _looks_at_frame()
     return attributes.get_attribute(owner, "__dict__")
 
 
@@ -227,7 +230,8 @@ def rules() -> dict[Any, Rule]:
     simple: dict[Any, Callable[..., Any]] = {
         **{len: _len, isinstance: _isinstance, type: _type, callable: _callable, id: _id},
         **{getattr: _getattr, hasattr: _hasattr, setattr: _setattr, delattr: _setattr, vars: _vars},
-        **dict.fromkeys([locals, globals, eval, exec, dir, inspect.currentframe], _looks_at_frame),
+        **dict.fromkeys([locals, globals, eval, exec, dir], _looks_at_frame),
+        **dict.fromkeys([inspect.currentframe, inspect.stack, sys._getframe], _looks_at_frame),
         **dict.fromkeys([bool, operator.truth], _bool),
         os.getenv: _getenv,
         repr: _repr,

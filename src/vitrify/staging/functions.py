@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import types
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -69,6 +70,7 @@ def invoke(
         _too_deep()
     _settle_recursion(code)
     trace.open_calls.append((code, len(trace.scopes)))
+    node_count = trace.node_count
     try:
         result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
     except Refusal as refusal:
@@ -84,6 +86,8 @@ def invoke(
     finally:
         trace.open_calls.pop()
     trace.place = place
+    if trace.node_count == node_count and not kinds.is_prelude(function.__globals__):
+        _count_idle_call(code)
     return iteration.Generator(result) if type(result) is types.GeneratorType else result
 
 
@@ -95,6 +99,17 @@ def _settle_recursion(code: types.CodeType) -> None:
         return
     conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
     restart_knowing(conditions[:1], is_optional=True)
+
+
+def _count_idle_call(code: types.CodeType) -> None:
+    """A long recursion that makes no operations, like `fib(30)`, is far quicker as a host call."""
+    trace = current()
+    if any(each is code for each, _ in trace.open_calls):
+        counts = trace.notes.setdefault(_count_idle_call, Counter())
+        counts[code] += 1
+        if counts[code] > limits.IDLE_RECURSIVE_CALLS:
+            trace.facts.host_functions.add(code)
+            raise Restart
 
 
 def _too_deep() -> None:

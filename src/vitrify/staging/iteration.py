@@ -24,6 +24,7 @@ from vitrify.staging import (
     heap,
     items,
     kinds,
+    limits,
     prelude,
     variables,
 )
@@ -330,7 +331,13 @@ def eager_items(source: Iterator[Any]) -> Iterator[Any]:
         yield item
 
 
+def _require_short(container: Any) -> None:
+    if kinds.is_outside(container) and len(container) > limits.UNROLLED_ITEMS:
+        containers.keep_at_run_time(container)
+
+
 def _outside_items(sequence: list[Any]) -> Iterator[Any]:
+    _require_short(sequence)
     try:
         count = concrete(containers.length(sequence))
     except Unsupported:
@@ -340,6 +347,7 @@ def _outside_items(sequence: list[Any]) -> Iterator[Any]:
 
 
 def _mapping_items(mapping: Any, part: str) -> Iterator[Any]:
+    _require_short(mapping)
     for key in eager_items(iter(containers.keys_of(mapping))):
         value = key if part == "keys" else items.get_item(mapping, key)
         yield (key, value) if part == "items" else value

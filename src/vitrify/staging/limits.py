@@ -2,6 +2,8 @@
 
 OPERATIONS = 100_000  # in one program, counting each unrolled copy
 CALL_DEPTH = 200
+IDLE_RECURSIVE_CALLS = 10_000  # of one function, that make no operations
+UNROLLED_ITEMS = 100_000  # of an outside list or dict that a loop goes through
 UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs its values
 SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle

@@ -135,9 +135,17 @@ class TemplateBuilder:
             self.note_use(birth)
             self.built[id(value)] = self.structure(value)
         if (template := self.built[id(value)]) is None:
-            heap.keep_at_run_time(birth)  # It holds itself.
+            heap.keep_at_run_time(self.link_in_cycle(birth))  # It holds itself.
             return Fixed(None)
         return template
+
+    def link_in_cycle(self, birth: heap.Birth) -> heap.Birth:
+        """What to make empty and fill later. For a recursive closure, that is one of its cells."""
+        if type(birth.thing) is not types.FunctionType:
+            return birth
+        unfinished = {key for key, template in self.built.items() if template is None}
+        cells = birth.thing.__closure__ or ()
+        return next((current().births[id(c)] for c in cells if id(c) in unfinished), birth)
 
     def note_use(self, birth: heap.Birth) -> None:
         thing, trace = birth.thing, current()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from vitrify import staging
 from vitrify.frontends.numpy import constants
 from vitrify.frontends.numpy.conversion import (
     attempt,
@@ -95,6 +97,11 @@ class NumpyLibrary:
         return constants.is_transparent(thing)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if _names_variables(function, args, kwargs):
+            staging.refuse(
+                "NumPy looks these names up in a Python frame, and compiled code has none.",
+                "Pass the arrays themselves, as in np.bmat([[A, B], [C, D]]).",
+            )
         ArraysOfLists.note_call(function, leaves((args, kwargs)))
         rule = _rule_for(function)
         if is_plain((args, kwargs)) and not (rule and _makes_array(function, args)):
@@ -117,6 +124,15 @@ class NumpyLibrary:
 
     def common_type(self, left: ScalarType, right: ScalarType) -> ScalarType:
         return common_type(left, right)
+
+
+def _names_variables(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """`np.bmat("A, B")` and `np.r_["A, B"]` look the names up in their caller's frame."""
+    if function is np.bmat:
+        named = bind(function, args, kwargs)
+        return isinstance(named["obj"], str) and named.get("gdict") is None
+    is_subscript = function is operator.getitem and len(args) == 2
+    return is_subscript and id(args[0]) in (id(np.r_), id(np.c_)) and isinstance(args[1], str)
 
 
 def _scalar_fills_out(function: Any, named: dict[str, Any]) -> bool:
