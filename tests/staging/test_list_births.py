@@ -1,4 +1,7 @@
-"""Lists that one line makes in different trips of an unrolled loop keep their own types."""
+"""Lists that one line makes at different times keep their own types."""
+
+import copy
+import dataclasses
 
 import numpy as np
 from support import MIXED, case, rand
@@ -56,3 +59,79 @@ def test_rows(*arrays):
 @case(MIXED)
 def test_one_list_for_each_dtype(x):
     return [[kind(v) for v in abs(x)] for kind in (float, np.uint8, int, np.float32)]
+
+
+@case(*CALLS)
+def test_a_wrong_type_would_hide_the_later_trips(*arrays):
+    found = []
+    for x in arrays:
+        found.append(np.array(positives(x)))
+        if found[-1].dtype.kind == "f":
+            break
+    return found
+
+
+@case(*CALLS, host=True)
+def test_lists_that_fill_each_other(*arrays):
+    def descending(x):
+        items = list(x)
+        items.sort(reverse=True)
+        return items
+
+    return [descending(x) for x in arrays]
+
+
+@case(*CALLS)
+def test_calls_of_a_sorting_key(*arrays):
+    return sorted(arrays, key=lambda x: np.array(positives(x)).itemsize)
+
+
+@dataclasses.dataclass
+class Found:
+    places: list = dataclasses.field(default_factory=list)
+    values: list = dataclasses.field(default_factory=list)
+
+
+def find_all(x):
+    found = Found()
+    for i, v in enumerate(x):
+        found.places.append(i)
+        found.values.append(v)
+    return found
+
+
+@case(MIXED)
+def test_fields_of_a_dataclass(x):
+    found = find_all(x)
+    return found, x[found.places[-1]]
+
+
+@case(*CALLS)
+def test_fields_of_dataclasses_in_a_sorting_key(*arrays):
+    seen = []
+    sorted(arrays, key=lambda x: seen.append(find_all(x)) or 0)
+    return seen
+
+
+@case(*CALLS)
+def test_a_deep_copy(*arrays):
+    return copy.deepcopy([positives(x) for x in arrays])
+
+
+@case(*CALLS)
+def test_a_loop_that_is_unrolled_after_its_list_was_typed(*arrays):
+    pending, sums = list(arrays), []
+    while pending:
+        sums.append(pending.pop().sum())
+    return sums
+
+
+@case(*CALLS, host=True)
+def test_lists_of_two_types_joined(a, b, c):
+    return positives(a) + positives(b), positives(a) + [0.5]  # noqa: RUF005
+
+
+@case(MIXED, host=True)
+def test_reading_a_list_leaves_its_items_alone(x):
+    settings, count = [1, 2.5, 3], int(x[2])
+    return x[0] * settings[count % 2], x[settings[0]], settings[:count], settings

@@ -348,3 +348,33 @@ def test_cached_property_and_ordered_dict(static):
     model = Model()
     through_argument = static(lambda method, x: method(x))
     return [through_argument(model.forward, MIXED) for _ in range(3)]
+
+
+class Roomy:
+    pass
+
+
+class Slotted:
+    __slots__ = ("peak",)
+
+
+@case(host=True)
+def test_one_line_makes_objects_with_and_without_slots(x):
+    peaks = []
+    for cls in (Roomy, Slotted):
+        made = cls()
+        if x[0] > 0:
+            made.peak = x.max()
+        peaks.append(getattr(made, "peak", None))
+    return peaks
+
+
+@case((np.arange(4), np.ones(3, np.float32)))
+def test_an_attribute_keeps_the_type_that_the_last_loop_gave_it(*arrays):
+    tracker, seen = Roomy(), []
+    tracker.last = 0.5
+    for x in arrays:
+        for v in x:
+            tracker.last = v
+        seen.append(tracker.last)
+    return seen

@@ -12,7 +12,17 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.staging import admission, calls, heap, host, limits, outside, regions, templates
+from vitrify.staging import (
+    admission,
+    calls,
+    heap,
+    host,
+    limits,
+    list_births,
+    outside,
+    regions,
+    templates,
+)
 from vitrify.staging.guards import Guards, History, Source
 from vitrify.staging.library import Library
 from vitrify.staging.probes import Probe, Slot
@@ -68,14 +78,15 @@ def _settle(
                 with tracing(trace):
                     captured.result = _attempt(trace, function, args, kwargs)
             except Restart:
-                continue
+                trace.stale = True
             except Refusal as refusal:
                 captured.refusal = refusal.error
             except Exception:
                 if trace.kept_facts is None:  # Otherwise it met a state that no run has.
                     raise
             captured.returned_at = trace.returned_at
-            if not trace.stale:
+            is_revised = list_births.revise(facts, is_finished=not trace.stale)
+            if not (trace.stale or is_revised):
                 return captured
     captured.refusal = StagingError(
         f"Staging started over {limits.RESTARTS} times, to unroll loops and to type lists.",

@@ -62,7 +62,8 @@ def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         instance = dict_subclasses.allocate(cls)
     elif allocate is object.__new__:
         instance = heap.born(eagerly(allocate, cls))
-        for name in trace.facts.late_attributes.get(site, ()):
+        has_room = heap.namespace(instance) is not None  # The site may make several classes.
+        for name in trace.facts.late_attributes.get(site, ()) if has_room else ():
             vars(instance)[name] = UNBOUND
     else:
         instance = calls.call(allocate, (cls, *args), kwargs)

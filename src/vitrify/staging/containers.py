@@ -15,7 +15,7 @@ from vitrify.ir import FLOAT, INT
 from vitrify.staging import heap, host, kinds, list_births, lists, outside, regions, templates
 from vitrify.staging.choices import narrow
 from vitrify.staging.demands import concrete
-from vitrify.staging.item_shapes import item_shape
+from vitrify.staging.item_shapes import ItemShape, item_shape
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import Site, current, eagerly, emit
@@ -149,6 +149,10 @@ def as_staged_list(sequence: Any) -> StagedList | None:
     shape = item_shape(items)
     if shape is None or len({kinds.class_of(leaf) for leaf in items}) > 1:
         return None
+    return staged_copy(items, shape)
+
+
+def staged_copy(items: Sequence[Any], shape: ItemShape) -> StagedList:
     if all(map(_is_known_from_the_start, leaves(items))):
         with regions.at_top_level():
             return lists.make(items, shape)

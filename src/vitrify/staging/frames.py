@@ -60,6 +60,7 @@ class Frame:
         self.identity, self.receiver = id(description), receiver
         self.trace = current()
         self.caller = self.trace.place
+        self.trips = self.caller.next_trip(self.identity)
         self.file, self.globals = closure.__code__.co_filename, closure.__globals__
         self.builtins = closure.__builtins__
         self.is_prelude = kinds.is_prelude(self.globals)
@@ -85,7 +86,7 @@ class Frame:
                 self.file, self.lines[site], self.name, None if is_outermost else location
             )
         is_in_library = caller.is_in_library if self.is_prelude else kinds.is_installed(self.file)
-        trips = caller.trips
+        trips = self.trips
         for groups, _ in self.open_loops.values():
             trips += () if groups.trip is None else (groups.trip,)
         whole_site = self.identity, site, caller.site

@@ -43,6 +43,10 @@ class ItemShape:
         """Whether the items are mutable."""
         return self.item_class is list or type(self.item_class) is RecordClass
 
+    @property
+    def numbers(self) -> tuple[ScalarType, ...]:
+        return tuple(kind for kind in self.types if isinstance(kind, ScalarType))
+
 
 def shape_of(staged: StagedList) -> ItemShape:
     if staged.number is not None:
@@ -93,6 +97,13 @@ def _uniform_shape(items: list[Any], known: ItemShape | None, nested: bool) -> I
     if not types or None in types:
         return None
     return ItemShape(described[0][0], tuple(filter(None, types)))
+
+
+def number_types(items: Sequence[Any]) -> set[tuple[ScalarType, ...]]:
+    """The types of each item's numbers. If they differ, a staged list converts some."""
+    distinct = {id(item): item for item in flattened(items)}.values()
+    shapes = filter(None, (item_shape([item], nested=True) for item in distinct))
+    return {shape.numbers for shape in shapes} - {()}
 
 
 def flattened(items: Sequence[Any]) -> list[Any]:

@@ -26,6 +26,7 @@ from vitrify.staging import (
 from vitrify.staging.choices import holds
 from vitrify.staging.containers import adopt, as_index, key_of
 from vitrify.staging.demands import concrete, on_behalf_of, restart_knowing
+from vitrify.staging.item_shapes import item_shape, number_types
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import check, compute, current, eagerly, throw
 from vitrify.staging.values import UNBOUND, Choice, MappingView, Staged, StagedList, is_scalar
@@ -107,7 +108,8 @@ def _slice(sequence: Any, key: slice) -> Any:
         chosen = calls.call(prelude_collections.list_slice, (sequence, *bounds), {})
         return containers.tuple_from(chosen) if kinds.class_of(sequence) is tuple else chosen
     items = containers.items_of(sequence)
-    if type(sequence) is list and any(isinstance(bound, Staged) for bound in bounds):
+    is_open = any(isinstance(bound, Staged) for bound in bounds)
+    if type(sequence) is list and is_open and len(number_types(items)) <= 1:
         lists.make_staged(sequence, items)
     chosen = eagerly(items.__getitem__, slice(*concrete(tuple(bounds))))
     return adopt(chosen) if type(sequence) is list else stand_ins.tuple_like(chosen, sequence)
@@ -115,6 +117,10 @@ def _slice(sequence: Any, key: slice) -> Any:
 
 def _select(sequence: Any, index: Staged) -> Any:
     """An item of a Python sequence, at an index that is staged."""
+    is_mixed = heap.birth_of(sequence) and len(number_types(sequence)) > 1
+    if is_mixed and (shape := item_shape(sequence)):
+        # The item that is read gets the common type. Those in the list keep their own.
+        return lists.get(containers.staged_copy(sequence, shape), index)
     lists.make_staged(sequence, sequence)
     if not heap.birth_of(sequence) and (staged := containers.as_staged_list(sequence)):
         return lists.get(staged, index)

@@ -92,6 +92,7 @@ def _learn_shape(thing: Any, items: Sequence[Any]) -> ItemShape | None:
         return None
     if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
         _set_shape([birth.site], shape)
+        list_births.note_stored([birth.site], items)
     return shape
 
 
@@ -197,7 +198,7 @@ def require_unescaped(staged: StagedList) -> None:
 def _fields(staged: StagedList, item: Any) -> list[Any]:
     """An item's values, one for each column. If it does not fit, the list is made wider."""
     require_unescaped(staged)
-    list_births.note_stored(staged.sites, item)
+    list_births.note_stored(staged.sites, [item])
     shape = shape_of(staged)
     wider = item_shape([item], shape, nested=staged.sites.isdisjoint(current().facts.flat_lists))
     if wider and wider != shape and wider.item_class == shape.item_class and not staged.number:

@@ -17,7 +17,7 @@ from types import CellType
 from typing import Any, NoReturn
 
 from vitrify import ops
-from vitrify.ir import BOOL, INT, TensorType, Type, Value
+from vitrify.ir import BOOL, INT, ScalarType, TensorType, Type, Undefined, Value
 from vitrify.staging import forms, heap, limits, lists, regions, twins
 from vitrify.staging.choices import holds, map_options, narrow
 from vitrify.staging.demands import restart_knowing
@@ -232,9 +232,14 @@ class StagedLoop:
             return (DEAD,) if overwritten else self._initial_contents(thing).values
 
         initial = lowered(forms.Departure(math.inf), initial_values)
+        replaced = self._replaced_numbers(outcome)
+        for _, _, number in replaced:
+            region.parameters.append(Value(number.type))
+            initial.append(Undefined(number.type))
         if not outcome.diverged:
             with regions.appending_to(region):
                 updated = lowered(departure, lambda thing: outcome.contents(thing).values)
+                updated += [number for _, _, number in replaced]
                 region.results = [converted(self.go_on, BOOL), *updated]
         op = ops.FOR if self.bounds else ops.WHILE
         node = self.trace.make(op, [*self.bounds, *initial], region)
@@ -251,8 +256,24 @@ class StagedLoop:
         arrival.lift_fresh()
         for cell, (form,) in leaving:
             heap.write_cell(cell, arrival.lift(form))
+        for thing, index, _ in replaced:
+            layout, values = heap.contents(thing)
+            last = stage(next(results))
+            regions.write(thing, Contents(layout, (*values[:index], last, *values[index + 1 :])))
         if outcome.diverged:
             heap.write_cell(self.variables.jump, Jump.NONE)
+
+    def _replaced_numbers(self, outcome: regions.Outcome) -> list[tuple[Any, int, Value]]:
+        """Those that the loop carries in a wider type than its last iteration leaves them in."""
+        if outcome.diverged or not self.runs_once:
+            return []
+        return [
+            (thing, index, operand(value))
+            for thing, known in self.carried.values()
+            for index, value in enumerate(outcome.contents(thing).values)
+            if (leaf := forms.leaf_of(value, 0)) and isinstance(leaf.type, ScalarType)
+            if all(getattr(alternative, "type", None) != leaf.type for alternative in known[index])
+        ]
 
 
 def _changes_tag(thing: Any, ending: Contents, joined: tuple[Form, ...]) -> bool:

@@ -273,7 +273,7 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
         return containers.tuple_from(joined)
     if name == "add" and (both_lists or both_tuples):
         if _has_open_length(left) or _has_open_length(right):
-            return calls.apply(prelude_collections.list_concatenate, left, right)
+            return _concatenated(left, right)
         joined = containers.items_of(left) + containers.items_of(right)
         return adopt(joined) if both_lists else stand_ins.tuple_like(joined, left, right)
     if name == "mul" and int in classes:
@@ -293,6 +293,25 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
         compare = getattr(operator, name)
         return calls.apply(prelude_collections.sequence_order, compare, left, right)
     raise Unsupported
+
+
+def _concatenated(left: Any, right: Any) -> Any:
+    """Only Python numbers, as in `[0] + sums`, may take the type of the other items."""
+    made = calls.apply(prelude_collections.list_concatenate, left, right)
+    if type(made) is StagedList and len(given := _number_types(left) | _number_types(right)) > 1:
+        (common,) = _number_types(made)
+        pairs = (pair for types in given for pair in zip(types[::-1], common[::-1], strict=False))
+        if any(own != kept and not own.python for own, kept in pairs):
+            lists.keep_at_run_time(made)
+    return made
+
+
+def _number_types(sequence: Any) -> set[tuple[ScalarType, ...]]:
+    if containers.is_vector(sequence):
+        sequence = containers.as_staged_list(sequence)
+    if type(sequence) is StagedList:
+        return {item_shapes.shape_of(sequence).numbers}
+    return item_shapes.number_types(containers.items_of(sequence))
 
 
 def _grows_in_loop(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:

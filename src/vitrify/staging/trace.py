@@ -61,6 +61,14 @@ class Refusal(Signal):
 
 
 @dataclass
+class ListUses:
+    """What the attempts so far have done with the lists from one site."""
+
+    stored: dict[Hashable, set[Any]] = field(default_factory=dict)  # types of numbers, by trip
+    unrolled_before: int | None = None  # how many loops were, when the first item was stored
+
+
+@dataclass
 class Facts:
     unrolled: set[Site] = field(default_factory=set)
     peeled: set[Site] = field(default_factory=set)  # loops whose first iteration stands alone
@@ -74,6 +82,7 @@ class Facts:
     staged_lists: dict[Site, ItemShape] = field(default_factory=dict)
     plain_lists: dict[Site, bool] = field(default_factory=dict)  # wanted plain; False: cannot be
     lists_by_trip: set[Site] = field(default_factory=set)  # of another type in each unrolled trip
+    list_uses: dict[Site, ListUses] = field(default_factory=dict)
     flat_lists: set[Site] = field(default_factory=set)  # cannot be staged with mutable items
     late_attributes: dict[Site, tuple[str, ...]] = field(default_factory=dict)  # set in a region
     stepped: set[Site] = field(default_factory=set)  # iterators that no loop may take over
@@ -92,6 +101,12 @@ class Place:
     depth: int = 0
     is_in_library: bool = False  # in the code of an installed package
     trips: tuple[Hashable, ...] = ()  # how far each unrolled loop around it has come
+    uses: dict[Hashable, int] = field(default_factory=dict, compare=False)
+
+    def next_trip(self, user: Hashable) -> tuple[Hashable, ...]:
+        """`trips`, for what one operation may do repeatedly, as `sorted` calls its key."""
+        count = self.uses[user] = self.uses.get(user, -1) + 1
+        return (*self.trips, (self.depth, count)) if count else self.trips
 
 
 @dataclass(eq=False)
