@@ -191,3 +191,16 @@ def test_long_strided_dots_of_float32_stay_accurate():
     for found in vitrify.to_static(dots)(np.full((300_000, 10), 0.1, np.float32)):
         assert found.dtype == np.float32
         np.testing.assert_allclose(found, 3000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [3, 16])
+def test_a_vector_times_a_recipe_in_fortran_order_stays_accurate(columns):
+    def weighted(w, a):
+        return w @ (a * 2)
+
+    w, a = np.ones(300_000, np.float32), np.full((300_000, columns), 0.1, np.float32, order="F")
+    static = vitrify.to_static(weighted)
+    np.testing.assert_allclose(static(w, a), 60_000, rtol=1e-6)
+    strided = np.arange(200 * columns, dtype=np.float32).reshape(200, columns)[::2] % 7
+    for other in (strided, np.asfortranarray(strided)):
+        np.testing.assert_array_equal(static(w[:100], other[::-1]), weighted(w[:100], other[::-1]))

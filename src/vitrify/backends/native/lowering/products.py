@@ -30,6 +30,7 @@ from vitrify.backends.native.tensors import (
     Sizes,
     Tensor,
     array_view,
+    magnitude,
     placed,
     product,
     view,
@@ -39,7 +40,7 @@ from vitrify.passes.product_pairs import BOTH_WAYS
 
 # Multiplications in one product, up to which calling BLAS costs more than it saves.
 _INLINE_MATRIX, _INLINE_VECTOR = 512, 4096
-_SHORTEST_LINE = 8
+_SHORTEST_LINE, _SHORTEST_DOT = 8, 32
 
 
 @lowers(ops.MATMUL)
@@ -189,14 +190,27 @@ def _multiply_inline(frame: Frame, left: Tensor, right: Tensor, target: Array) -
         order = (columns, depth, rows) if _is_by_columns(left) else (columns, rows, depth)
     else:
         order = (rows, columns, depth) if _is_by_columns(right) else (rows, depth, columns)
+    is_dotted = FALSE if order[-1] == depth else _turns_out_by_columns(f, left, right)
     left = view(f, left, (*left.shape, ONE), placed(range(left.rank)))
     axes = [*range(right.rank - 2), right.rank - 1, right.rank]
     right = view(f, right, (*right.shape[:-2], ONE, *right.shape[-2:]), placed(axes))
     spread = placed([*range(depth), columns])
     target = array_view(f, target, (*target.shape[:-1], ONE, target.shape[-1]), spread)
-    layout = layouts.dense(shape, target.dtype.itemsize, (*range(batch), *order))
-    terms = _products(left, right, shape, layout)
-    reductions.reduce(frame, "add", terms, [depth], target, pairwise=False)
+
+    def add_up(*order: int) -> None:
+        layout = layouts.dense(shape, target.dtype.itemsize, (*range(batch), *order))
+        terms = _products(left, right, shape, layout)
+        reductions.reduce(frame, "add", terms, [depth], target, pairwise=False)
+
+    frame.choose(is_dotted, partial(add_up, rows, columns, depth), partial(add_up, *order))
+
+
+def _turns_out_by_columns(f: Function, left: Tensor, right: Tensor) -> Value:
+    """For a row times a matrix of open layout. BLAS sums along columns much more accurately."""
+    if left.dtype.kind not in "fc" or left.shape[-2].constant != 1 or right.long_axes is not None:
+        return FALSE
+    down, across = (magnitude(f, stride) for stride in right.strides[-2:])
+    return (down < across) & (right.shape[-2] >= _SHORTEST_DOT)
 
 
 def _is_by_columns(matrices: Tensor) -> bool:
