@@ -12,13 +12,20 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.ir import INT, Constant, ListType, Node, ShapedType, Undefined, Value
-from vitrify.staging import heap
+from vitrify.staging import heap, limits
 from vitrify.staging.choices import narrow
 from vitrify.staging.library import Unsupported
 from vitrify.staging.trace import Restart, Scope, Site, current
 from vitrify.staging.values import Choice, Span, Staged, StagedList, unwrap
 
 _LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
+
+
+class Unroll(Restart):
+    """All that is new is that some open loops must be unrolled."""
+
+    def __init__(self, outermost: Scope) -> None:
+        self.outermost = outermost
 
 
 class _DecidedByData(Exception):
@@ -146,8 +153,13 @@ def restart_knowing(
     if (served := current().served) is not None:
         new = (search.inputs - facts.specialised) | (search.loops - facts.unrolled)
         facts.asked_for.setdefault(served, set()).update(new)
+    only_loops = search.inputs <= facts.specialised and not search.lists
+    opened = [scope for scope in current().scopes if scope.loop in search.loops]
     facts.specialised |= search.inputs
     facts.unrolled |= search.loops
+    is_many = len(facts.unrolled) > limits.RESTARTS_FOR_ONE_CAUSE
+    if is_many and only_loops and search.loops == {scope.loop for scope in opened}:
+        raise Unroll(opened[0])
     for site in search.lists:
         facts.plain_lists[site] = True
         facts.staged_lists.pop(site, None)

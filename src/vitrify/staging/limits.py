@@ -8,3 +8,4 @@ UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs i
 SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle
 RESTARTS = 500
+RESTARTS_FOR_ONE_CAUSE = 4  # after which an attempt goes on, to find the other places that have it

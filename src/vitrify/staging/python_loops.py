@@ -15,6 +15,7 @@ from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.library import Unsupported
 from vitrify.staging.loops import StagedLoop, Variables, give_up_unrolling
 from vitrify.staging.trace import Diverged, Restart, current, stage
+from vitrify.staging.unrolling import UnrollableLoop
 from vitrify.staging.values import UNBOUND, Jump, Span, Staged
 
 _STAGED_STOP = "a loop over it that array values may have ended"
@@ -186,7 +187,7 @@ class PeeledLoop:
         return self.current.__exit__(kind, error, traceback)
 
 
-Loop = StagedLoop | UnrolledLoop | GeneratorLoop | GuardedLoop | PeeledLoop
+Loop = StagedLoop | UnrolledLoop | GeneratorLoop | GuardedLoop | PeeledLoop | UnrollableLoop
 
 
 def _limited(source: Iterator[Any]) -> Callable[[], Any]:
@@ -204,7 +205,7 @@ def while_loop(variables: Variables, guard: Callable[[Any], Branch]) -> Loop:
     trace = current()
     if trace.place.site not in trace.facts.unrolled:
         if trace.place.site not in trace.facts.peeled_if_run:
-            return StagedLoop(variables, None)
+            return UnrollableLoop(StagedLoop(variables, None), lambda: while_loop(variables, guard))
         first = _unrolled(variables, [None], lambda _: None, guard)
         return PeeledLoop(first, lambda: StagedLoop(variables, None))
 
@@ -262,7 +263,8 @@ def _counted(
     if site in facts.peeled_if_run and site not in facts.unrolled and not is_empty:
         return _peeled_if_run(variables, span, item, guard)
     if not is_empty and site not in facts.unrolled:
-        return StagedLoop(variables, span, item)
+        staged = StagedLoop(variables, span, item)
+        return UnrollableLoop(staged, lambda: _counted(variables, span, item, guard))
     try:
         counters = concrete(span)
     except Unsupported:

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from vitrify.staging import branches, heap, host, outside
+from vitrify.staging import branches, heap, host, limits, outside
 from vitrify.staging.choices import holds, narrow
 from vitrify.staging.library import Forecast
 from vitrify.staging.trace import Restart, Site, current, refuse, throw
@@ -73,7 +73,9 @@ def _try_remedy(conflict: Conflict) -> None:
     saved = current().facts.saved_variables
     if conflict.remedy is not None and conflict.remedy not in saved:
         saved.add(conflict.remedy)
-        raise Restart
+        if len(saved) <= limits.RESTARTS_FOR_ONE_CAUSE:
+            raise Restart
+        current().stale = True  # Only this path ends here.
 
 
 def _is_unreadable(option: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The number of times that a function is staged does not grow with the number of its lists."""
+"""The number of times that a function is staged does not grow with the number of its parts."""
 
 from unittest import mock
 
@@ -19,15 +19,35 @@ GROWTHS = {
 }
 
 
-def attempts(growth, count):
+LATE_NEEDS = {
+    "unrolled loops": "a{n} = x\nfor k in range(2): a{n} = a{n} + {{'w0': 1, 'w1': 2}}[f'w{{k}}']",
+    "nested unrolled loops": (
+        "a{n} = [x]\nfor k in range(2):\n    for j in range(k + 1):\n"
+        "        a{n}.append([np.sin, np.cos][{{'0': 0, '1': 1}}[str(j)]](a{n}[-1]))"
+    ),
+    "saved variables": (
+        "a{n} = 0.5\ntry:\n    a{n} = x[0]\n    a{n} = x[int(a{n}) * {n}]\n"
+        "except IndexError:\n    a{n} = -a{n}"
+    ),
+}
+
+
+def attempts(growth, count, host=False):
     steps = [growth.format(n=n, previous=n - 1) for n in range(1, count + 1)]
     results = ", ".join(f"a{n}" for n in range(1, count + 1))
     code = "\n".join(["a0 = [e for e in x]", *steps, f"return {results}"])
     with mock.patch.object(Guards, "__init__", autospec=True, side_effect=Guards.__init__) as made:
-        assert not host_calls(compare(code, {"x": np.array([1.0, -2.0, 3.0])}, is_open=True))
+        graph = compare(code, {"x": np.array([1.0, -2.0, 3.0])}, is_open=True)
+    assert host or not host_calls(graph)
     return made.call_count
 
 
 @pytest.mark.parametrize("growth", GROWTHS.values(), ids=GROWTHS)
 def test_more_lists_take_no_more_attempts(growth):
     assert attempts(growth, 12) == attempts(growth, 3)
+
+
+@pytest.mark.parametrize("need", LATE_NEEDS.values(), ids=LATE_NEEDS)
+def test_more_loops_and_handlers_take_no_more_attempts(need):
+    matches_errors = "except" in need
+    assert attempts(need, 20, host=matches_errors) == attempts(need, 8, host=matches_errors)
