@@ -378,3 +378,11 @@ def test_an_attribute_keeps_the_type_that_the_last_loop_gave_it(*arrays):
             tracker.last = v
         seen.append(tracker.last)
     return seen
+
+
+@case(host=True)
+def test_a_loop_keeps_the_previous_state_too(x):
+    previous, state = {"value": 0.0}, {"value": x[0]}
+    while abs(state["value"] - previous["value"]) > 0.01:
+        previous, state = state, {"value": state["value"] / 2}
+    return previous, state

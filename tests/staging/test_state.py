@@ -239,3 +239,55 @@ def test_new_bases_are_seen(static):
     before = [run(MIXED), run(MIXED)]
     Middle.__bases__ = (Negating,)
     return before, run(MIXED)
+
+
+@scenario
+def test_what_may_be_missing_after_a_host_call(static):
+    table, box = {"stale": None}, Box()
+    pause = vitrify.not_to_static(lambda: None)
+
+    @static
+    def note(x):
+        table["stale"] = 1
+        del table["stale"]
+        if x[0] < 0:
+            table["low"] = box.low = x[0]
+        pause()
+        return table.get("low"), "stale" in table, getattr(box, "low", "unset")
+
+    return [note(x) for x in (MIXED, -MIXED, MIXED)]
+
+
+@scenario
+def test_a_handler_reads_a_key_that_the_block_may_add(static):
+    table = {}
+
+    @static
+    def look(x, places):
+        try:
+            table["first"] = x[places[0]]
+            return x[places[1]]
+        except IndexError:
+            return table.get("first", "nothing")
+
+    return [look(MIXED, np.array(places)) for places in ([9, 0], [1, 9], [0, 1])]
+
+
+@scenario
+def test_a_generator_sees_the_container_that_it_fills(static):
+    log, seen = [], set()
+
+    @static
+    def fill(places):
+        nonlocal log
+        log += (len(log) for _ in places)
+        seen.update(len(seen) for _ in places)
+        numbers = {}
+        numbers.update((word, len(numbers)) for word in "abac" if word not in numbers)
+        try:
+            log.extend(MIXED[i] for i in places)
+        except IndexError:
+            log.append("failed")
+        return numbers
+
+    return fill(np.array([0, 1, 9])), fill(np.array([2, 3, 4])), log, sorted(seen)

@@ -11,6 +11,7 @@ import functools
 import types
 import typing
 import weakref
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,7 @@ from vitrify.staging import (
     lists,
     outside,
     prelude,
+    prelude_collections,
     rules,
 )
 from vitrify.staging.choices import narrow
@@ -42,6 +44,12 @@ from vitrify.staging.values import Choice, Span, Staged, StagedList, is_numeric,
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+_FILLERS: dict[type, tuple[str, Any]] = {
+    **dict.fromkeys((list, deque), ("extend", prelude_collections.list_extend)),
+    **dict.fromkeys((dict, OrderedDict, defaultdict), ("update", prelude_collections.dict_update)),
+    set: ("update", prelude_collections.set_update),
+}
 
 
 def apply(function: Any, /, *args: Any) -> Any:
@@ -89,6 +97,8 @@ def _not_callable(thing: Any) -> Any:
 
 def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call code that is not rewritten."""
+    if not kwargs and (filler := _filler_for(function, args)):
+        return call(filler, args, kwargs)
     if rule := rules.find(function, args, kwargs):
         if choice := next((arg for arg in args[: rule.splits] if type(arg) is Choice), None):
             return branches.for_each_option(choice, lambda _: call(function, args, kwargs))
@@ -128,6 +138,15 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if host_effects.is_pure(function):
         return call_pure(function, args, kwargs)
     return call_on_host(function, args, kwargs)
+
+
+def _filler_for(function: Any, args: Args) -> Any:
+    """A generator may read the container that it fills, or raise, so each item goes in at once."""
+    if len(args) != 2 or type(args[1]) is not iteration.Generator:
+        return None
+    method = function.unbound if type(function) is host.ByName else function
+    name, filler = _FILLERS.get(cls := kinds.class_of(args[0]), ("", None))
+    return filler if filler and method is getattr(cls, name) else None
 
 
 def _with_data(args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]) -> Any:

@@ -164,6 +164,9 @@ class StagedLoop:
                 raise Restart
         if self.passes >= limits.LOOP_PASSES:
             restart_knowing(scopes=[outcome.scope])
+            for thing in new_objects:  # as in `previous, state = state, State(...)`
+                if type(thing) is not CellType:
+                    lists.keep_at_run_time(thing)
             refuse(
                 "A variable of this loop has a new type or structure in every iteration.",
                 "Keep its type the same: collect values in a list or an array.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
+from collections import deque
 from typing import Any, NoReturn
 
 from vitrify import ops
@@ -197,6 +198,10 @@ def arithmetic(name: str, *operands: Any) -> Any:
         return result
     if name in _COMPARISONS.values() and any(map(_is_array_code, operands)):
         operands = tuple(map(_as_small_int, operands))
+    is_generated = name == "iadd" and isinstance(operands[1], iteration.StagingIterator)
+    if is_generated and kinds.class_of(operands[0]) in (list, deque):
+        calls.apply(prelude_collections.list_extend, *operands)
+        return operands[0]
     if len(operands) == 2 and not any(map(is_opaque, operands)):
         try:
             return _on_containers(name, *operands)

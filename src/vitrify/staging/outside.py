@@ -234,12 +234,37 @@ def _read_live(
         _expect(source, functools.partial(_get, access, key), owner)
         return admitted
     forecast = Forecast(with_open_sizes(kind))
-    live: Staged = host.call(access.get, (owner, key), {}, forecast, f"reading {source.label}")
+    written = trace.written_values.get(_overlay_key(owner, access, key), ())
+    may_be_missing = any(value is UNBOUND for value in (admitted, *written))
+    get = access.get if may_be_missing or kind != OBJECT else _requiring(source, access)
+    live: Staged = host.call(get, (owner, key), {}, forecast, f"reading {source.label}")
     if isinstance(kind, ScalarType) and not was_written:
         trace.labels[live.value] = source.label
     trace.read_again.add(live.value)
     live.born = trace.scope.start  # of the scope that the read goes into
-    return live
+    if not may_be_missing:
+        return live
+    is_missing = host.call(_is_missing, (live,), {}, Forecast(ir.BOOL), f"reading {source.label}")
+    is_missing.born = live.born
+    return Choice(is_missing, [UNBOUND, live])
+
+
+def _requiring(source: Source, access: Access) -> Callable[[Any, Any], Any]:
+    refusal = host.run_time_refusal(
+        f"`{source.label}` was removed by a host call, and compiled code reads it afterwards.",
+        "Set it to None instead, or read it in a function marked not_to_static.",
+    )
+
+    def get(owner: Any, key: Any) -> Any:
+        if (value := access.get(owner, key)) is UNBOUND:
+            raise refusal()
+        return value
+
+    return get
+
+
+def _is_missing(value: Any) -> bool:
+    return value is UNBOUND
 
 
 def _may_differ_in_kind(overlay_key: Any, kind: ir.Type, admitted: Any) -> bool:

@@ -20,6 +20,16 @@ def list_extend(items: list[Any], iterable: Any) -> None:
         items.append(item)
 
 
+def dict_update(entries: dict[Any, Any], pairs: Any) -> None:
+    for key, value in pairs:
+        entries[key] = value
+
+
+def set_update(members: set[Any], iterable: Any) -> None:
+    for item in iterable:
+        members.add(item)
+
+
 def list_concatenate(left: list[Any], right: list[Any]) -> list[Any]:
     return make_list(chain(left, right))
 
