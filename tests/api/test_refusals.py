@@ -162,3 +162,57 @@ def test_limit_on_call_depth():
     within = limits.CALL_DEPTH - 5
     np.testing.assert_allclose(vitrify.to_static(count_down)(MIXED, within), MIXED + within)
     assert f"more than {limits.CALL_DEPTH} deep" in str(refusal(count_down, MIXED, 900))
+
+
+def test_changing_a_local_class():
+    def counts(x):
+        class Counter:
+            calls = 0
+
+        Counter.calls += 1
+        return x * Counter.calls
+
+    def registers(x):
+        class Registry:
+            names = {}  # noqa: RUF012
+
+        Registry.names["x"] = x
+        return Registry.names
+
+    assert "Counter.calls += 1" in str(refusal(counts, MIXED))
+    assert 'Registry.names["x"] = x' in str(refusal(registers, MIXED))
+
+
+@pytest.mark.parametrize("items", [[1.0, 2.0], [1.0] * 40, {1.0: 0, 2.0: 0}])
+def test_a_host_call_shrinks_what_a_loop_goes_through(items):
+    clear = vitrify.not_to_static(lambda: items.clear())
+
+    def drain(x):
+        for item in items:
+            x = x + item
+            clear()
+        return x
+
+    assert "a host call" in refusal(drain, MIXED).reason.lower()
+
+
+def test_an_item_that_a_host_call_removed_raises_no_early_error():
+    items = [1.0]
+    clear = vitrify.not_to_static(lambda: items.clear())
+
+    def first(x):
+        clear()
+        return items[0] if x[0] < 0 else x[0]
+
+    assert "was removed by a host call" in refusal(first, MIXED).reason
+
+
+def test_a_list_shrinks_ahead_of_reversed():
+    def last(x):
+        items = list(x)
+        for item in reversed(items):
+            x = x + item
+            items.clear()
+        return x
+
+    assert "reversed()" in refusal(last, MIXED).reason

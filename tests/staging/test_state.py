@@ -291,3 +291,48 @@ def test_a_generator_sees_the_container_that_it_fills(static):
         return numbers
 
     return fill(np.array([0, 1, 9])), fill(np.array([2, 3, 4])), log, sorted(seen)
+
+
+@scenario
+def test_a_host_call_writes_ahead_of_a_loop_over_a_long_list(static):
+    weights = [float(i) for i in range(40)]
+    spoil = vitrify.not_to_static(lambda: weights.reverse())
+
+    @static
+    def weigh(x):
+        for weight in weights:
+            x = x + weight
+            spoil()
+        return x
+
+    return weigh(MIXED), weights
+
+
+@scenario
+def test_the_last_item_of_a_list_that_a_host_call_grew(static):
+    log = [1.0, 2.0]
+    grow = vitrify.not_to_static(lambda: log.append(0.0))
+
+    @static
+    def note(x):
+        grow()
+        log[-1] = float(x[0])
+        return log[1]
+
+    return note(MIXED), note(-MIXED), log
+
+
+@scenario
+def test_a_loop_puts_back_removed_keys_in_its_own_order(static):
+    latest = {"low": 0.0, "any": 0.0}
+
+    @static
+    def scan(x):
+        del latest["low"], latest["any"]
+        for v in x:
+            if v < 0:
+                latest["low"] = v
+            latest["any"] = v
+
+    scan(MIXED)
+    return latest

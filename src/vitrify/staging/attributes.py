@@ -355,6 +355,11 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         eagerly(function, owner, *args)
     elif type(owner) is types.FunctionType and value is not UNBOUND and not name.startswith("__"):
         outside.write(owner, outside.FIELD, name, value)
+    elif isinstance(owner, type) and heap.birth_of(owner):
+        refuse(
+            "This sets an attribute of a class that the compiled function defines.",
+            "Keep the value in a variable or an instance.",
+        )
     elif isinstance(owner, BaseException):
         classes.change_exception()
     elif isinstance(owner, Staged) and current().library.owns(owner.python_class):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from vitrify.staging import prelude
-from vitrify.staging.trace import Restart, Site, current, eagerly
+from vitrify.staging.trace import Restart, Site, current, eagerly, refuse
 from vitrify.staging.values import (
     DEAD,
     UNBOUND,
@@ -227,7 +227,11 @@ def filled(kind: type, layout: Any, *values: Any) -> Any:
 def touch(thing: Any) -> None:
     """Call this before each write to an object that was born during staging."""
     trace = current()
-    birth = trace.births[id(thing)]
+    if (birth := birth_of(thing)) is None:
+        refuse(
+            "This changes an object that the body of a local class made.",
+            "Make it in `__init__`, or define the class outside the compiled function.",
+        )
     if birth.owner is not None:
         return touch(birth.owner)
     require_unheld(birth)

@@ -118,7 +118,7 @@ def _slice(sequence: Any, key: slice) -> Any:
 def _select(sequence: Any, index: Staged) -> Any:
     """An item of a Python sequence, at an index that is staged."""
     is_mixed = heap.birth_of(sequence) and len(number_types(sequence)) > 1
-    if is_mixed and (shape := item_shape(sequence)):
+    if is_mixed and (shape := item_shape(sequence, nested=True)) and not shape.is_nested:
         # The item that is read gets the common type. Those in the list keep their own.
         return lists.get(containers.staged_copy(sequence, shape), index)
     lists.make_staged(sequence, sequence)

@@ -15,23 +15,25 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from vitrify.ir import ScalarType, ShapedType
+from vitrify.ir import ScalarType, ShapedType, type_of
 from vitrify.staging import (
     attributes,
     branches,
     calls,
     containers,
     heap,
+    host,
     items,
     kinds,
     limits,
+    outside,
     prelude,
     variables,
 )
 from vitrify.staging.choices import map_options, narrow, one_of, possible_options
 from vitrify.staging.demands import concrete, restart_knowing
 from vitrify.staging.forms import are_identical, leaf_of
-from vitrify.staging.library import Unsupported
+from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.trace import Restart, Scope, Site, current, eagerly, refuse, throw
 from vitrify.staging.values import (
     DEAD,
@@ -233,8 +235,25 @@ def as_cursor(value: Any) -> Cursor | None:
     if is_opaque(value) and (counted := value.counted_items()):
         return Cursor(*counted)
     if containers.is_vector(value):
-        return subscripts(containers.as_staged_list(value))
+        return _over_vector(value)
     return None
+
+
+def _over_vector(sequence: list[Any]) -> Cursor:
+    """Over a copy of an outside list, or the list itself once host code may have changed it."""
+    copied = subscripts(containers.as_staged_list(sequence))
+
+    def at_end() -> None:
+        outside.require_length(sequence, copied.count)
+
+    def item(index: Any) -> Any:
+        if not outside.is_disturbed():
+            return copied.item(index)
+        at_end()
+        forecast = Forecast(type_of(sequence[0]), pure=False)
+        return host.call(operator.getitem, (sequence, index), {}, forecast, "reading a list")
+
+    return Cursor(copied.count, item, at_end)
 
 
 def iterate(value: Any) -> Any:
@@ -344,6 +363,7 @@ def _outside_items(sequence: list[Any]) -> Iterator[Any]:
         containers.keep_at_run_time(sequence)
     for index in range(count):
         yield items.get_item(sequence, index)
+        outside.require_length(sequence, count)
 
 
 def _mapping_items(mapping: Any, part: str) -> Iterator[Any]:
@@ -351,6 +371,8 @@ def _mapping_items(mapping: Any, part: str) -> Iterator[Any]:
     for key in eager_items(iter(containers.keys_of(mapping))):
         value = key if part == "keys" else items.get_item(mapping, key)
         yield (key, value) if part == "items" else value
+        if type(mapping) in heap.DICTS and kinds.is_outside(mapping):
+            outside.require_length(mapping, len(mapping))
 
 
 def _iterate_instance(instance: Any) -> Any:

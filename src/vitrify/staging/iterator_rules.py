@@ -187,8 +187,7 @@ def _reversed(sequence: Any, /) -> Any:
     if isinstance(sequence, StagingIterator):
         throw(TypeError(f"'{sequence.python_class.__name__}' object is not reversible"))
     if not is_opaque(sequence) and (cursor := _as_zipped_cursor(sequence)):
-        last = calls.apply(operator.sub, cursor.count, 1)
-        return Cursor(cursor.count, lambda i: cursor.item(calls.apply(operator.sub, last, i)))
+        return _backwards(cursor, sequence)
     if type(sequence) is list:  # An item may be replaced before its turn.
         if not kinds.is_outside(sequence):
             return Pull(reversed(sequence))
@@ -203,6 +202,22 @@ def _reversed(sequence: Any, /) -> Any:
     if is_instance:
         return calls.apply(prelude.iterate_backwards, sequence)
     raise Unsupported
+
+
+def _backwards(cursor: Cursor, sequence: Any) -> Cursor:
+    last = calls.apply(operator.sub, cursor.count, 1)
+
+    def item(steps: Any) -> Any:
+        index = calls.apply(operator.sub, last, steps)
+        if type(sequence) is StagedList:
+            check_or_refuse(
+                calls.apply(operator.lt, index, lists.length(sequence)),
+                "This list lost items that a loop over reversed() of it had yet to reach.",
+                "Loop over a copy, or leave the loop with `break`.",
+            )
+        return cursor.item(index)
+
+    return Cursor(cursor.count, item)
 
 
 def _islice(iterable: Any, /, *bounds: Any) -> Any:

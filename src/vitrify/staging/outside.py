@@ -28,7 +28,7 @@ from vitrify.staging.guards import Source
 from vitrify.staging.inherited_entries import InheritedEntries
 from vitrify.staging.library import Forecast
 from vitrify.staging.probes import Probe, Read, Slot
-from vitrify.staging.trace import Restart, Scope, current, refuse
+from vitrify.staging.trace import Restart, Scope, check_or_refuse, compute, current, refuse
 from vitrify.staging.values import UNBOUND, UNREAD, Choice, Staged, is_numeric
 
 _HAVE_PLAIN_FIELDS = (types.MethodType, types.FunctionType, staticmethod, classmethod, property)
@@ -166,6 +166,8 @@ def namespace_of(owner: Any, label: str | None = None) -> Any:
 
 def _overlay_key(owner: Any, access: Access, key: Any) -> Any:
     if access is INDEX and key < 0:
+        if is_disturbed() and id(owner) in current().guards.reshaped:
+            keep_at_run_time(owner)  # Which item this is depends on what host code has added.
         key += len(owner)
     return id(owner), access.get, key
 
@@ -206,6 +208,23 @@ def _latest_disturbed() -> Scope | None:
     return next((scope for scope in reversed(current().scopes) if scope.is_disturbed), None)
 
 
+def is_disturbed() -> bool:
+    return _latest_disturbed() is not None
+
+
+def require_length(items: Any, count: Any) -> None:
+    """For a loop over an outside list or dict, which host code in its body might grow or shrink."""
+    source = source_of(items)
+    if not is_disturbed() or source.stable:
+        return
+    length = host.call(len, (items,), {}, Forecast(ir.INT, pure=False), f"reading {source.label}")
+    check_or_refuse(
+        compute("equal", length, count),
+        f"A host call changed the length of `{source.label}` during a loop over it.",
+        "Loop over a copy, or do the whole loop in a function marked not_to_static.",
+    )
+
+
 def is_left_to_host_code(owner: Any, access: Access, key: Any) -> bool:
     """Whether host code may have changed this part, and the program itself has not."""
     is_written = _overlay_key(owner, access, key) in current().overlay
@@ -236,7 +255,8 @@ def _read_live(
     forecast = Forecast(with_open_sizes(kind))
     written = trace.written_values.get(_overlay_key(owner, access, key), ())
     may_be_missing = any(value is UNBOUND for value in (admitted, *written))
-    get = access.get if may_be_missing or kind != OBJECT else _requiring(source, access)
+    is_checked = may_be_missing or (kind != OBJECT and access is not INDEX)
+    get = access.get if is_checked else _requiring(source, access)
     live: Staged = host.call(get, (owner, key), {}, forecast, f"reading {source.label}")
     if isinstance(kind, ScalarType) and not was_written:
         trace.labels[live.value] = source.label
@@ -256,7 +276,7 @@ def _requiring(source: Source, access: Access) -> Callable[[Any, Any], Any]:
     )
 
     def get(owner: Any, key: Any) -> Any:
-        if (value := access.get(owner, key)) is UNBOUND:
+        if (value := _get(access, key, owner)) is UNBOUND:
             raise refusal()
         return value
 
@@ -277,6 +297,9 @@ def _may_differ_in_kind(overlay_key: Any, kind: ir.Type, admitted: Any) -> bool:
 
 
 def _get(access: Access, key: Any, owner: Any) -> Any:
+    """This runs ahead of the user's own read, so it must not raise what that would."""
+    if access is INDEX and not -len(owner) <= key < len(owner):
+        return UNBOUND
     return access.get(owner, key)
 
 
@@ -332,6 +355,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     label = access.label.format(source_of(owner).label, key)
     overlay_key = _overlay_key(owner, access, key)
     replaces = is_writable and is_numeric(narrow(value)) and access.get(owner, key) is not UNBOUND
+    replaces &= all(each is not UNBOUND for each in trace.written_values.get(overlay_key, ()))
     if (
         replaces
         and access.get is _entry
