@@ -111,3 +111,21 @@ def test_llvm_prints_nothing_about_a_short_strided_row(capfd, monkeypatch, tmp_p
 
     np.testing.assert_array_equal(vitrify.to_static(spread)(x), spread(x))
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.cbrt(x).sum(),
+        lambda x: np.sqrt(x + 0j).sum(),
+        lambda x: np.arcsinh(x)[:, :19] + 1,
+        lambda x: np.ldexp(x, 2) @ x[0],
+        lambda x: ((x + 1j) ** x).sum(),
+        lambda x: x - np.zeros_like(x).max(1, keepdims=True),
+    ],
+)
+def test_llvm_prints_nothing_about_a_loop_that_stays_scalar(function, capfd, monkeypatch, tmp_path):
+    monkeypatch.setenv("VITRIFY_CACHE_DIR", str(tmp_path))
+    x = np.linspace(1, 2, 10_000).reshape(100, 100)
+    np.testing.assert_allclose(vitrify.to_static(function)(x), function(x), rtol=1e-12)
+    assert capfd.readouterr().err == ""

@@ -139,6 +139,7 @@ def libm(name: str) -> ComplexRule:
             pair = vector(type, 2)
             arguments = [_pack(e, operand, pair) for operand in operands]
         symbol = name + "f" * (type is F32)
+        e.f.mark_scalar()
         return _unpack(e, e.f.call_external(symbol, pair, *arguments, attributes=PURE))
 
     return rule

@@ -128,6 +128,7 @@ class Emitter:
         symbol = name + "f" * (type.bits == 32)
         # LLVM would turn pow(8, x) into exp2(3 * x), which is hundreds of ulps out.
         attributes = f"{PURE} nobuiltin" if name == "pow" else PURE
+        self.f.mark_scalar()
         return self.f.call_external(symbol, type, *arguments, attributes=attributes)
 
     def outlined(
@@ -137,4 +138,5 @@ class Emitter:
         types = [argument.type for argument in arguments]
         symbol = f"vitrify.{name}.{types[0].kind}{types[0].bits}"
         callee = self.f.module.helper(symbol, result, types, lambda g: body(Emitter(g, False)))
+        self.f.mark_scalar()
         return self.f.call(callee, *arguments)

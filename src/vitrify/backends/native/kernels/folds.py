@@ -162,6 +162,8 @@ def _extreme(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> 
     hints = k.hints(width=lanes, interleave=copies)
     with k.over(levels[:-1]), k.along(levels[-1], 0, k.extent(levels[-1]), hints):
         (x,) = parts(k.evaluate(step))
+        if x.constant is not None:
+            f.mark_scalar()
         # Unlike flags, a sum stays in the lanes of `x`. One of squares is NaN only if a term is.
         with f.fast_math("reassoc nsz contract"):
             seen.set(seen.get() + (f.select(x == x, const(type, 1), 0) if skips_nan else x * x))

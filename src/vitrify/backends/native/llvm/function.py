@@ -52,6 +52,7 @@ class Function(Instructions):
         self.parameter_attributes: list[list[str]] = [[] for _ in self.arguments]
         self._allocas: list[str] = []
         self._loops: list[tuple[Block, Block]] = []
+        self._scalar_marks = 0
 
     def add_parameter(self, type: Type, *attributes: str) -> Value:
         self.callee.parameters += (type,)
@@ -161,8 +162,11 @@ class Function(Instructions):
         index = self.phi(I64, (start, before))
         descending = step.constant is not None and step.constant < 0
         self.branch(index > stop if descending else index < stop, body, after)
+        marks = self._scalar_marks
         with self._loop_body(body, latch, after):
             yield index
+        if self._scalar_marks != marks:
+            hints = self.module.without_width(hints)
         index.add(binary("+", index, step, "nsw"), latch)
         self.jump(header, self.module.loop_metadata(hints))
         self.block = after
@@ -184,6 +188,13 @@ class Function(Instructions):
         with self._arm(body, again):
             yield
         self._loops.pop()
+
+    def mark_scalar(self) -> None:
+        """The loops around this point may not vectorise, so they must ask for no width.
+
+        LLVM would say on the user's stderr that it could not oblige.
+        """
+        self._scalar_marks += 1
 
     def continue_(self) -> None:
         self.jump(self._loops[-1][0])

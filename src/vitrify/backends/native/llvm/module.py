@@ -30,6 +30,7 @@ class Module:
         self._kept: dict[str, None] = {}
         self._outlined: dict[str, Callee] = {}
         self._loop_names: dict[tuple[str, ...], str] = {}
+        self._width_hints: set[str] = set()
         self._families: dict[object, int] = {}
         self._metadata: list[str] = []
         self._metadata_names: dict[str, str] = {}
@@ -155,7 +156,13 @@ class Module:
         key = f'!"llvm.loop.{name}"'
         if value is None:
             return self.metadata(key)
-        return self.metadata(key, f"{'i1' if isinstance(value, bool) else 'i32'} {int(value)}")
+        hint = self.metadata(key, f"{'i1' if isinstance(value, bool) else 'i32'} {int(value)}")
+        if name == "vectorize.width" and value > 1:
+            self._width_hints.add(hint)
+        return hint
+
+    def without_width(self, hints: Sequence[str]) -> list[str]:
+        return [hint for hint in hints if hint not in self._width_hints]
 
     def as_written(self) -> list[str]:
         """Hints for a loop that is neither to be unrolled nor vectorised."""
