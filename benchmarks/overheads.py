@@ -55,12 +55,24 @@ def weighted_sum(x):
     return (x * WEIGHTS).sum()
 
 
-def warm_call(function, title):
+class Affine:
+    def __init__(self):
+        self.scale, self.shift = 2.0, 1.0
+
+    @vitrify.to_static
+    def apply(self, x):
+        return self.scale * x + self.shift
+
+
+def warm_call(function, title, statement="static(x)"):
+    """Numba has no methods of ordinary objects, so it always gets the plain function."""
     x, calls = np.arange(4.0), 20_000
-    versions = [vitrify.to_static(function), import_numba().njit(function)]
-    for version in versions:
-        checked(version, function, x)
-    timers = [timeit.Timer("f(x)", globals={"f": version, "x": x}) for version in versions]
+    names = {"x": x, "affine": Affine(), "static": vitrify.to_static(function)}
+    names["jitted"] = import_numba().njit(function)
+    statements = statement, "jitted(x)"
+    for each in statements:
+        checked(eval(f"lambda x: {each}", names), function, x)
+    timers = [timeit.Timer(each, globals=names) for each in statements]
     best = best_times([timer.timeit for timer in timers], lambda: [calls], seconds=1.0)
     ours, numba = (seconds / calls for seconds in best)
     return [
@@ -152,6 +164,7 @@ def bandwidth(size=2**25):
 MEASURES = {
     "call": lambda: warm_call(scale_and_shift, "Warm call on 4 values"),
     "captured": lambda: warm_call(weighted_sum, "Warm call that reads a global array"),
+    "method": lambda: warm_call(scale_and_shift, "Warm call of a method", "affine.apply(x)"),
     "import": lambda: import_time("import vitrify"),
     # The package loads its parts on first use, so this is what a module with a decorator pays.
     "decorator": lambda: import_time("from vitrify import to_static; to_static(lambda x: x)"),
@@ -168,7 +181,9 @@ def main():
         parser.error(f"there is no measure {unknown[0]!r}")
     with empty_caches():
         rows = [MEASURES[name]() for name in names]
-    print_setting("vitrify", "numpy", *(["numba"] if {"call", "captured"} & set(names) else []))
+    print_setting(
+        "vitrify", "numpy", *(["numba"] if {"call", "captured", "method"} & set(names) else [])
+    )
     print_table(["Measure", "vitrify", "Compared with", "Ratio", "Target"], rows)
 
 

@@ -169,3 +169,7 @@ def test_numbers_from_a_list_keep_their_type_and_an_empty_one_is_refused(use):
     compare(code, EDGES | {"n": 0})
     with pytest.raises(vitrify.StagingError, match="list is empty"):
         compare(code, EDGES | {"n": 9})
+
+
+def test_overlapping_pieces_of_a_constant_list_share_memory():
+    compare("parts = np.split([1., 2, 3, 4], [3, 1]); parts[0][2] = half; return parts", EDGES)

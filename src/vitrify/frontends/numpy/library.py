@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,11 @@ def _work_out(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     arguments = list(leaves((args, kwargs)))
     need(constants.is_pure(function) or not constants.owns(function))
     need(all(map(constants.is_value, arguments)) and constants.is_cheap(function, arguments))
-    return _frozen(attempt(function, *args, **kwargs))
+    result = attempt(function, *args, **kwargs)
+    arrays = (leaf for leaf in leaves(result) if isinstance(leaf, np.ndarray) and leaf.size)
+    neighbours = pairwise(sorted(arrays, key=lambda array: array.ctypes.data))
+    need(not any(starmap(np.may_share_memory, neighbours)))  # Literals share nothing.
+    return _frozen(result)
 
 
 class NumpyLibrary:
