@@ -243,3 +243,15 @@ def test_itertools(x):
 @case(([1.5] * 40, rand(40)), ([2.5] * 50, rand(50)), ([1.0, 2.0], rand(2)))
 def test_long_list_argument(weights, x):
     return np.array(weights) @ x, sum(w * v for w, v in zip(weights, x)), weights[-1], weights[1:]
+
+
+@case((MIXED, 3), (MIXED, 0), (MIXED, 9), host=True)
+def test_fromiter_takes_no_more_than_its_count(x, count):
+    def powers():
+        value = x[0]
+        while True:
+            print("next")
+            yield value
+            value = value * x[0]
+
+    return np.fromiter(powers(), float, count=count), np.fromiter((v for v in x), float, -1)

@@ -1,5 +1,6 @@
 """State outside the function is never stale, and no effect is dropped or reordered."""
 
+import collections
 import logging
 import random
 import sys
@@ -336,3 +337,17 @@ def test_a_loop_puts_back_removed_keys_in_its_own_order(static):
 
     scan(MIXED)
     return latest
+
+
+@scenario
+def test_a_generator_extends_a_list_of_unknown_class(static):
+    groups = collections.defaultdict(list)
+
+    @static
+    def sort_out(x):
+        groups["low"].extend(v for v in x if v < 0)
+        places = {}
+        places |= ((name, len(places)) for name in "ab")
+        return places
+
+    return sort_out(MIXED), sort_out(-MIXED), dict(groups)

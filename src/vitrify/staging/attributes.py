@@ -312,7 +312,10 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
         if isinstance(found, methods) or _is_library_method(found):
             return types.MethodType(host.ByName(found, name), owner)
-        return calls.call_on_host(getattr, (owner, name), {})
+        attribute = calls.call_on_host(getattr, (owner, name), {})
+        if name == "extend" and isinstance(attribute, Staged):
+            current().notes[owner_of_extend, attribute.value] = owner
+        return attribute
     if isinstance(found, _C_METHODS) or _is_library_method(found):
         return types.MethodType(found, owner)
     if is_numeric(owner):
@@ -324,6 +327,11 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     if found is UNBOUND:
         _missing(owner, name)
     return calls.call_on_host(getattr, (owner, name), {})
+
+
+def owner_of_extend(method: Any) -> Any:
+    """The opaque object whose `extend` this is, or None."""
+    return current().notes.get((owner_of_extend, isinstance(method, Staged) and method.value))
 
 
 def _is_library_method(found: Any) -> bool:

@@ -15,6 +15,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
+from vitrify.ir import BOOL
 from vitrify.staging import (
     admission,
     attributes,
@@ -38,8 +39,8 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import narrow
 from vitrify.staging.demands import restart_knowing
-from vitrify.staging.library import Unsupported
-from vitrify.staging.trace import current, eagerly, throw
+from vitrify.staging.library import Forecast, Unsupported
+from vitrify.staging.trace import check_or_refuse, current, eagerly, throw
 from vitrify.staging.values import Choice, Span, Staged, StagedList, is_numeric, is_opaque
 
 Args = tuple[Any, ...]
@@ -70,6 +71,9 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if is_opaque(function) and function.known_class is weakref.ref and not args:
         with contextlib.suppress(Unsupported):
             return admission.referent(function)
+    is_generated = len(args) == 1 and not kwargs and type(args[0]) is iteration.Generator
+    if is_generated and (owner := attributes.owner_of_extend(function)) is not None:
+        return _extend_opaque(owner, args[0])
     if isinstance(function, kinds.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     if rule := current().library.rule_for(function):
@@ -149,6 +153,20 @@ def _filler_for(function: Any, args: Args) -> Any:
     return filler if filler and method is getattr(cls, name) else None
 
 
+def _extend_opaque(owner: Staged, generator: iteration.Generator) -> None:
+    """As in `groups[key].extend(...)`, where nothing says what class the object has."""
+    check_or_refuse(
+        host.call(_is_list_or_deque, (owner,), {}, Forecast(BOOL), "extend"),
+        "A generator made in compiled code cannot leave it, and this is not a list.",
+        "Turn it into a list first.",
+    )
+    apply(prelude_collections.list_extend, owner, generator)
+
+
+def _is_list_or_deque(thing: Any) -> bool:
+    return type(thing) in (list, deque)
+
+
 def _with_data(args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]) -> Any:
     """Act on the arguments as plain data, once for each thing that a `Choice` in them may be."""
     plain = containers.data((args, kwargs))
@@ -179,16 +197,19 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
 
-    args = _with_lists_for_iterators(
-        function, tuple(lists.without_gaps(containers.without_deque(arg)) for arg in args)
-    )
+    args = tuple(lists.without_gaps(containers.without_deque(arg)) for arg in args)
+    args = _with_lists_for_iterators(function, args, kwargs)
     args = tuple(apply(prelude.make_list, arg) if type(arg) is Span else arg for arg in args)
     return _with_data(args, kwargs, action)
 
 
-def _with_lists_for_iterators(function: Any, args: Args) -> Args:
+def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args:
     if not host_effects.reads_iterables(function):
         return args
+    count = args[2] if len(args) > 2 else kwargs.get("count")
+    is_counted = function.__name__ == "fromiter" and count is not None
+    if is_counted and args and isinstance(args[0], iteration.StagingIterator):
+        args = (apply(prelude_collections.up_to, args[0], count), *args[1:])
     is_iterator = (hasattr(type(arg), "is_staging_iterator") for arg in args)
     return tuple(
         apply(prelude.make_list, a) if listed else a
@@ -227,7 +248,7 @@ def stage_natively(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call, with as much known about its effects and result as can be."""
-    args = _with_lists_for_iterators(function, args)
+    args = _with_lists_for_iterators(function, args, kwargs)
     real = function.unbound if isinstance(function, host.ByName) else function
     if host_effects.may_change_arguments(real):
         for changed in (arg for arg in args if type(arg) is list and kinds.is_outside(arg)):

@@ -56,6 +56,11 @@ _UNARY = {"USub": "neg", "UAdd": "pos", "Invert": "invert"}
 _REFLECTED = {name: f"r{name}" for name in _ARITHMETIC.values()}
 _REFLECTED |= {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _IN_PLACE = {f"i{name}": name for name in _ARITHMETIC.values()}
+_FILLERS = {
+    (list, "iadd"): prelude_collections.list_extend,
+    (deque, "iadd"): prelude_collections.list_extend,
+    (dict, "ior"): prelude_collections.dict_update,
+}
 
 # The special method's name, by the name of the syntax node.
 METHOD_NAMES = _ARITHMETIC | _COMPARISONS | _UNARY
@@ -198,9 +203,9 @@ def arithmetic(name: str, *operands: Any) -> Any:
         return result
     if name in _COMPARISONS.values() and any(map(_is_array_code, operands)):
         operands = tuple(map(_as_small_int, operands))
-    is_generated = name == "iadd" and isinstance(operands[1], iteration.StagingIterator)
-    if is_generated and kinds.class_of(operands[0]) in (list, deque):
-        calls.apply(prelude_collections.list_extend, *operands)
+    is_generated = name in _IN_PLACE and isinstance(operands[1], iteration.StagingIterator)
+    if is_generated and (filler := _FILLERS.get((kinds.class_of(operands[0]), name))):
+        calls.apply(filler, *operands)
         return operands[0]
     if len(operands) == 2 and not any(map(is_opaque, operands)):
         try:

@@ -30,6 +30,17 @@ def set_update(members: set[Any], iterable: Any) -> None:
         members.add(item)
 
 
+def up_to(iterator: Any, count: int) -> list[Any]:
+    """The items that `np.fromiter` takes. The iterator may be endless."""
+    items = []
+    if count != 0:
+        for item in iterator:
+            items.append(item)
+            if len(items) == count:
+                break
+    return items
+
+
 def list_concatenate(left: list[Any], right: list[Any]) -> list[Any]:
     return make_list(chain(left, right))
 
