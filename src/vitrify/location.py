@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import linecache
 import types
 from collections.abc import Iterator
@@ -37,16 +36,26 @@ class Location:
 def add_user_frames(error: BaseException, location: Location | None) -> BaseException:
     """Put the user's lines on top of `error`'s traceback, as if their code had raised it."""
     for place in location.outwards() if location else ():
-        frame = _stand_in(place.file, place.function, place.line).gi_frame
+        frame = _frame_at(place.file, place.function, place.line)
         # A negative instruction offset makes Python use the given line and draw no carets.
         error.__traceback__ = types.TracebackType(error.__traceback__, frame, -1, place.line)
     return error
 
 
-@functools.cache
-def _stand_in(file: str, function: str, line: int) -> Any:
-    """A generator with a frame at that place. It is kept, as closing it would run that frame."""
+# Generators that own the frames. They are kept, as closing one would run its frame.
+_STAND_INS: dict[tuple[str, str, int], Any] = {}
 
+
+def _frame_at(file: str, function: str, line: int) -> types.FrameType:
+    key = file, function, line
+    # `traceback.clear_frames`, which `assertRaises` calls, closes the generator.
+    while (frame := getattr(_STAND_INS.get(key), "gi_frame", None)) is None:
+        _STAND_INS[key] = _stand_in(*key)
+    assert isinstance(frame, types.FrameType)
+    return frame
+
+
+def _stand_in(file: str, function: str, line: int) -> Any:
     def never_started() -> Iterator[None]:
         yield
 

@@ -144,6 +144,16 @@ def test_loop_over_a_long_outside_collection_is_not_unrolled(monkeypatch, collec
     check(weigh, [(MIXED,)], backend, host=True, loops=1)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_line_raises_again_after_its_frames_were_cleared(backend):
+    pick = vitrify.to_static(lambda x, i: x[i], backend=backend)
+    for _ in range(3):
+        with pytest.raises(IndexError) as caught:
+            pick(MIXED, np.array(9))
+        assert "x[i]" in frames_of(caught.value)[0][1]
+        traceback.clear_frames(caught.value.__traceback__)
+
+
 def test_limit_on_operations(monkeypatch):
     monkeypatch.setattr(limits, "OPERATIONS", 50)
 

@@ -87,6 +87,8 @@ These concern values in corner cases.
   too, and so may which part of a complex product with an infinite factor is NaN.
 - Where the count of `np.linspace(..., retstep=True)` is open and leaves no gap, the step is a NaN
   of the type that other steps have. NumPy gives a Python float.
+- Reducing complex numbers that are all NaN with `np.fmax` or `np.fmin` gives NaN in both parts.
+  NumPy gives the first of them.
 - In `x[mask] = values`, where the mask is a shifted or reversed view of the Boolean array `x`
   itself, NumPy reads the mask while it writes. Compiled code reads the whole mask first.
 - NumPy calls writes unpredictable where elements of an array share memory, as `as_strided` can
