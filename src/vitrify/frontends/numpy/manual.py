@@ -91,6 +91,9 @@ These concern values in corner cases.
   NumPy gives the first of them.
 - In `x[mask] = values`, where the mask is a shifted or reversed view of the Boolean array `x`
   itself, NumPy reads the mask while it writes. Compiled code reads the whole mask first.
+- Native code does not notice if a function that stays Python makes its argument read-only, or
+  writable, until the next call.
+- A Boolean array that views bytes other than 0 and 1 has 1 for each of them once it is copied.
 - NumPy calls writes unpredictable where elements of an array share memory, as `as_strided` can
   arrange. There, a write under a mask or `where=` may be undone by an element that is left out.
 """
