@@ -8,6 +8,7 @@ import pytest
 from eager_runs import assert_like_eager, kernel_count
 from graphs import numbers, sketch
 
+import vitrify
 from vitrify.backends import native
 
 ALL, INNER = slice(None), slice(1, -1)
@@ -170,3 +171,25 @@ def test_reshaping_views_of_what_would_be_fused(is_open):
         )
 
     assert_like_eager(reshaped, (numbers((90, 90)),), is_open=is_open)
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        lambda t: t.max() - t,
+        lambda t: t - t.min(0),
+        lambda t: t.max(1, keepdims=True) - t,
+        lambda t: t[1:] - t[:-1],
+    ],
+)
+@pytest.mark.parametrize(
+    "product", [lambda x: x * 0.1, np.square, lambda x: x * x * x * x * x / 3 * x]
+)
+def test_a_product_that_is_computed_twice_has_one_value(gap, product):
+    def function(x):
+        return np.sqrt(gap(product(x)))
+
+    static = vitrify.to_static(function)
+    for level in np.linspace(1.1, 1.9, 12):
+        x = np.full((40, 50), level)
+        np.testing.assert_array_equal(static(x), function(x))

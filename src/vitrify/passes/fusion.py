@@ -80,7 +80,8 @@ class Plan:
     """For each deferred node the sinks that compute it, and for the others what stopped that.
 
     The reductions in `by_rows` are recipes too. A sink that was `merged` runs inside another.
-    `siblings` are stored together, at the last of them.
+    `siblings` are stored together, at the last of them. `recomputed` nodes may have one element
+    computed in several places.
     """
 
     sinks: dict[Node, set[Node]] = field(default_factory=dict)
@@ -88,6 +89,7 @@ class Plan:
     by_rows: set[Node] = field(default_factory=set)
     merged: dict[Node, Node] = field(default_factory=dict)
     siblings: dict[Node, Node] = field(default_factory=dict)
+    recomputed: set[Node] = field(default_factory=set)
     safe_lookups: set[Lookup] = field(default_factory=set)
 
     def kernels_of(self, node: Node) -> set[Node]:
@@ -283,6 +285,8 @@ class _Planner:
     def defer(self, node: Node) -> None:
         sites = self.demands[node.result].sites
         self.plan.sinks[node] = {sink for sink, _ in sites}
+        if len(sites) > 1:
+            self.plan.recomputed.add(node)
         self.nodes_in_sink.update(sink for sink, _ in sites)
         work, depth = self.repeated_work(node), self.demands[node.result].depth + 1
         self.ask_operands(node, _Demand(sites, repeated_work=work, is_counted=True, depth=depth))

@@ -157,6 +157,7 @@ class _Group:
         plan.by_rows |= {node for node in self.members if node.op is ops.REDUCE}
         plan.merged.update(dict.fromkeys(inner, self.sink))
         for node in inner:
-            plan.obstacles.pop(node, None)
+            if plan.obstacles.pop(node, None) is Obstacle.REPEATED:
+                plan.recomputed.add(node)
             if node.op is not ops.INDEX:
                 plan.sinks[node] = {self.sink}

@@ -35,6 +35,7 @@ from vitrify.passes.kinds import ELEMENTWISE
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
 _COPIES = ("cast", "real", "imag")
 _BLIND_TO_CONSTANTS = ("add", "subtract", "multiply")
+_PRODUCTS = ("multiply", "square")
 _MANY = 256
 
 
@@ -45,8 +46,12 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     shape = checks.broadcast(frame, [tensor.shape for tensor in tensors] or [()])
     vectorised = bool(tensors) and not _divides_by_many(name, dtype, operands[-1])
+    # Rounded in one place and fused into an addition in another, `t.max() - t` could be negative.
+    is_rounded = name in _PRODUCTS and dtype.kind == "f" and node in lowering.fusion.recomputed
 
     def compute(f: Function, elements: list[Element]) -> Element:
+        if is_rounded:
+            return _rounded_product(f, elements)
         if node.op is ops.CAST:
             return emit_cast(f, elements[0], dtype, result)
         return emit_element(f, name, dtype, elements, vectorised=vectorised)
@@ -75,6 +80,12 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     return compute(frame.f, elements)
 
 
+def _rounded_product(f: Function, factors: list[Element]) -> Element:
+    """Of two real factors, or the square of one. LLVM may not fuse it with an addition."""
+    with f.fast_math(""):
+        return parts(factors[0])[0] * parts(factors[-1])[0]
+
+
 def _divides_by_many(name: str, dtype: DType, divisor: Operand) -> bool:
     """Wide integers are divided by an inverse only if the divisor may stay the same for a while."""
     is_wide = name in ("floor_divide", "remainder", "fmod") and dtype in (np.int64, np.uint64)
@@ -94,7 +105,8 @@ def _with_quick_powers(power: Computed) -> Computed:
 
         return replace(power, compute=compute, operands=operands, cost=1, name=name)
 
-    for number, quick in ((1, base), (2, named("square", base))):
+    square = replace(named("square", base), compute=_rounded_product)
+    for number, quick in ((1, base), (2, square)):
         recipe = named("where", exponent == number, quick, recipe)
     return recipe
 
