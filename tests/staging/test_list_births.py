@@ -4,7 +4,10 @@ import copy
 import dataclasses
 
 import numpy as np
-from support import MIXED, case, rand
+from support import MIXED, case, check, rand
+
+import vitrify
+from vitrify import ops
 
 KINDS = (np.arange(5, dtype=np.int8) * 30, rand(4, dtype=np.float32), MIXED)
 CALLS = KINDS, KINDS[::-1]
@@ -135,3 +138,19 @@ def test_lists_of_two_types_joined(a, b, c):
 def test_reading_a_list_leaves_its_items_alone(x):
     settings, count = [1, 2.5, 3], int(x[2])
     return x[0] * settings[count % 2], x[settings[0]], settings[:count], settings
+
+
+def test_a_loop_does_not_copy_the_mixed_list_that_it_reads():
+    def weigh(x, places):
+        total = 0.0
+        for v in x:
+            weights = [0, v, v * 2]
+            for place in places:
+                total += weights[place]
+        return total
+
+    arguments = MIXED, np.array([2, 0, 1])
+    check(weigh, [arguments], None)
+    body = vitrify.to_static(weigh).program(*arguments)._graph.body
+    _, inner = (node for node in body.walk() if node.op.name == "for")
+    assert ops.LIST_NEW not in [node.op for node in inner.regions[0].walk()]

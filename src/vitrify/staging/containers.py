@@ -19,7 +19,7 @@ from vitrify.staging.item_shapes import ItemShape, item_shape
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import Site, current, eagerly, emit
-from vitrify.staging.values import Staged, StagedList, unwrap
+from vitrify.staging.values import Staged, StagedList, is_scalar, unwrap
 
 
 def adopt(made: Any, place: Site = None) -> Any:
@@ -156,6 +156,9 @@ def staged_copy(items: Sequence[Any], shape: ItemShape) -> StagedList:
     if all(map(_is_known_from_the_start, leaves(items))):
         with regions.at_top_level():
             return lists.make(items, shape)
+    if all(is_scalar(leaf) or kinds.is_constant(leaf) for leaf in leaves(items)):
+        with regions.at_top_level(max(leaf.born for leaf in leaves(items) if is_scalar(leaf))):
+            return lists.make(items, shape)  # not once for each trip of a loop that reads it
     return lists.make(items, shape)
 
 

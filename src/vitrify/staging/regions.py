@@ -115,10 +115,11 @@ def appending_to(region: Region) -> Iterator[None]:
 
 
 @contextmanager
-def at_top_level() -> Iterator[None]:
-    """Add nodes before every region that is open. They must not raise."""
+def at_top_level(since: int = 0) -> Iterator[None]:
+    """Add nodes before every region that was opened after this time. They must not raise."""
     trace = current()
-    scopes, trace.scopes = trace.scopes, trace.scopes[:1]
+    depth = max(1, len(trace.scopes) - len(trace.scopes_since(since)))
+    scopes, trace.scopes = trace.scopes, trace.scopes[:depth]
     try:
         yield
     finally:
