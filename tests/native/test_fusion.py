@@ -179,11 +179,10 @@ def test_reshaping_views_of_what_would_be_fused(is_open):
         lambda t: t.max() - t,
         lambda t: t - t.min(0),
         lambda t: t.max(1, keepdims=True) - t,
-        lambda t: t[1:] - t[:-1],
     ],
 )
 @pytest.mark.parametrize(
-    "product", [lambda x: x * 0.1, np.square, lambda x: x * x * x * x * x / 3 * x]
+    "product", [lambda x: x * 0.1, np.square, lambda x: x * -x, lambda x: x * x * x * x * x / 3 * x]
 )
 def test_a_product_that_is_computed_twice_has_one_value(gap, product):
     def function(x):

@@ -80,8 +80,8 @@ class Plan:
     """For each deferred node the sinks that compute it, and for the others what stopped that.
 
     The reductions in `by_rows` are recipes too. A sink that was `merged` runs inside another.
-    `siblings` are stored together, at the last of them. `recomputed` nodes may have one element
-    computed in several places.
+    `siblings` are stored together, at the last of them. `recomputed` nodes are computed in several
+    passes over their elements.
     """
 
     sinks: dict[Node, set[Node]] = field(default_factory=dict)
@@ -285,7 +285,7 @@ class _Planner:
     def defer(self, node: Node) -> None:
         sites = self.demands[node.result].sites
         self.plan.sinks[node] = {sink for sink, _ in sites}
-        if len(sites) > 1:
+        if len(self.plan.sinks[node]) > 1:
             self.plan.recomputed.add(node)
         self.nodes_in_sink.update(sink for sink, _ in sites)
         work, depth = self.repeated_work(node), self.demands[node.result].depth + 1

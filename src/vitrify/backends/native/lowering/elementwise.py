@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from vitrify.backends.native.allocation import require_possible
 from vitrify.backends.native.elements import Element, emit_cast, emit_element, parts
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.reductions import reduce_all
-from vitrify.backends.native.llvm import Function, Value
+from vitrify.backends.native.llvm import Function, Value, binary
 from vitrify.backends.native.lowering import checks, integers
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.tensors import (
@@ -30,12 +31,12 @@ from vitrify.backends.native.tensors import (
 from vitrify.ir import DType, Node
 from vitrify.ops.elementwise import NEGATIVE_POWER, is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
-from vitrify.passes.kinds import ELEMENTWISE
+from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS
 
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
 _COPIES = ("cast", "real", "imag")
 _BLIND_TO_CONSTANTS = ("add", "subtract", "multiply")
-_PRODUCTS = ("multiply", "square")
+_FUSIBLE = {"add": "+", "subtract": "-", "multiply": "*", "square": "*"}
 _MANY = 256
 
 
@@ -46,12 +47,11 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     shape = checks.broadcast(frame, [tensor.shape for tensor in tensors] or [()])
     vectorised = bool(tensors) and not _divides_by_many(name, dtype, operands[-1])
-    # Rounded in one place and fused into an addition in another, `t.max() - t` could be negative.
-    is_rounded = name in _PRODUCTS and dtype.kind == "f" and node in lowering.fusion.recomputed
+    is_rounded = dtype.kind == "f" and _must_round(node, lowering.fusion.recomputed)
 
     def compute(f: Function, elements: list[Element]) -> Element:
         if is_rounded:
-            return _rounded_product(f, elements)
+            return _rounded(name, f, elements)
         if node.op is ops.CAST:
             return emit_cast(f, elements[0], dtype, result)
         return emit_element(f, name, dtype, elements, vectorised=vectorised)
@@ -80,10 +80,25 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     return compute(frame.f, elements)
 
 
-def _rounded_product(f: Function, factors: list[Element]) -> Element:
-    """Of two real factors, or the square of one. LLVM may not fuse it with an addition."""
+def _must_round(node: Node, recomputed: set[Node]) -> bool:
+    """Rounded in one place and fused in another, `t` could make `t.max() - t` negative.
+
+    A sum that takes such a value counts too, since LLVM can pass its leave to fuse on to a product.
+    """
+    is_sum = node.op.name in ("add", "subtract")
+    takes_one = is_sum and any(_behind_views(x.producer) in recomputed for x in node.operands)
+    return node.op.name in _FUSIBLE and (node in recomputed or takes_one)
+
+
+def _behind_views(node: Node | None) -> Node | None:
+    while node and node.op in STRIDED_VIEWS:
+        node = node.operands[0].producer
+    return node
+
+
+def _rounded(name: str, f: Function, elements: list[Element]) -> Element:
     with f.fast_math(""):
-        return parts(factors[0])[0] * parts(factors[-1])[0]
+        return binary(_FUSIBLE[name], parts(elements[0])[0], parts(elements[-1])[0])
 
 
 def _divides_by_many(name: str, dtype: DType, divisor: Operand) -> bool:
@@ -105,7 +120,7 @@ def _with_quick_powers(power: Computed) -> Computed:
 
         return replace(power, compute=compute, operands=operands, cost=1, name=name)
 
-    square = replace(named("square", base), compute=_rounded_product)
+    square = replace(named("square", base), compute=partial(_rounded, "square"))
     for number, quick in ((1, base), (2, square)):
         recipe = named("where", exponent == number, quick, recipe)
     return recipe
