@@ -96,6 +96,24 @@ def test_looking_at_the_frame(function):
     assert "Python frame" in refusal(function, MIXED).reason
 
 
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: x[::2].ravel().flags.owndata, "owns"),
+        (lambda x: np.arange(3).flags["OWNDATA"], "owns"),
+        (lambda x: setattr(np.dtype([("a", float)]), "names", ["b"]), "renames"),
+        (lambda x: np.stack(part for part in (x, x)), "generator"),
+        (lambda x: np.mean(item for item in x), "generator"),
+    ],
+)
+def test_numpy_would_answer_otherwise(function, reason):
+    assert reason in refusal(function, MIXED).reason
+
+
+def test_an_argument_knows_if_it_owns_its_memory():
+    check(lambda x: x.flags.owndata, [(MIXED,)], None, host=True)
+
+
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_strings_that_name_no_variables():
     def join(x):

@@ -10,7 +10,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from support import MIXED, SIGNS, check, scenario
+from support import MIXED, SIGNS, case, check, scenario
 
 import vitrify
 
@@ -167,3 +167,35 @@ def test_a_string_that_was_written_is_read_after_host_code(static):
         return x if state["mode"] == "busy" else -x
 
     return run(MIXED)
+
+
+class Operand:
+    def __add__(self, other):
+        return "left"
+
+    def __radd__(self, other):
+        return "right"
+
+    def __rmod__(self, other):
+        return "right"
+
+    def __str__(self):
+        return "text"
+
+
+class Overriding(Operand):
+    def __radd__(self, other):
+        return "subclass"
+
+
+make_in_python = vitrify.not_to_static(lambda cls: cls())
+
+
+@case(MIXED, host=True)
+def test_operands_are_asked_in_pythons_order(x):
+    return (
+        make_in_python(Operand) + Operand(),
+        Operand() + make_in_python(Overriding),
+        (x.astype(np.float16) + Operand()).tolist(),
+        "%s" % Operand(),  # noqa: UP031
+    )

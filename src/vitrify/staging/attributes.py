@@ -15,6 +15,8 @@ import types
 from collections import defaultdict, deque
 from typing import Any, NoReturn
 
+import numpy as np
+
 from vitrify.staging import (
     admission,
     branches,
@@ -370,6 +372,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         )
     elif isinstance(owner, BaseException):
         classes.change_exception()
+    elif isinstance(owner, np.dtype) and name == "names" and owner.names:
+        refuse("This renames the fields of a dtype.", "Make a new dtype with those names.")
     elif isinstance(owner, Staged) and current().library.owns(owner.python_class):
         calls.call_on_host(function, (owner, *args), {})  # The library may refuse it.
     else:

@@ -18,6 +18,7 @@ from vitrify.staging import (
     heap,
     host,
     kinds,
+    local_classes,
     templates,
 )
 from vitrify.staging.item_shapes import flattened
@@ -171,9 +172,8 @@ def replace(instance: Any, /, **changes: Any) -> Any:
 def new_class(cls: type) -> type:
     """Take in a class whose `class` statement has just run."""
     for member in vars(cls).values():
-        parts = [getattr(member, name, None) for name in ("__func__", "fget", "fset", "fdel")]
-        for function in (member, *parts):
-            if type(function) is types.FunctionType and not kinds.is_outside(function):
+        for function in local_classes.functions_in(member):
+            if not kinds.is_outside(function):
                 heap.born(function)
                 for cell in function.__closure__ or ():
                     if not kinds.is_outside(cell):

@@ -20,6 +20,7 @@ from vitrify.ir import BOOL, FLOAT, INT, OBJECT, type_of
 from vitrify.staging import containers, heap, items, kinds, templates
 from vitrify.staging.item_shapes import shape_of
 from vitrify.staging.library import Forecast
+from vitrify.staging.trace import current
 from vitrify.staging.values import StagedList, is_numeric, is_opaque
 
 UNKNOWN = object()  # as a result: the array library may know it
@@ -82,7 +83,7 @@ _REORDERING |= {"heappushpop", "heapreplace"}
 _MOST_SAMPLED = 8
 _RANDOM_INTS = {"randint", "randrange"}
 _READ_WHOLE = {"join", "sorted", "set", "frozenset", "dict", "fromiter", "fsum", "Counter", "bytes"}
-_READ_WHOLE |= {"update", "extend", "deque", "mean", "fmean", "median", "list", "tuple", "stack"}
+_READ_WHOLE |= {"update", "extend", "deque", "mean", "fmean", "median", "list", "tuple"}
 _READ_WHOLE |= {"nlargest", "nsmallest", "stdev", "pstdev", "variance", "pvariance", "mode"}
 _READ_WHOLE |= {"geometric_mean", "harmonic_mean", "quantiles", "writelines", "bytearray"}
 
@@ -108,7 +109,8 @@ def is_pure(function: Any) -> bool:
 
 def reads_iterables(function: Any) -> bool:
     """Whether it takes all the items of an iterable argument, so a list of them does as well."""
-    return getattr(function, "__name__", "") in _READ_WHOLE
+    name = getattr(function, "__name__", "")
+    return name in _READ_WHOLE and (name == "fromiter" or not current().library.owns(function))
 
 
 def may_change_arguments(function: Any) -> bool:

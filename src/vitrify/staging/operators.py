@@ -227,6 +227,8 @@ def _as_small_int(value: Any) -> Any:
 def _overloaded(name: str, left: Any, *others: Any) -> Any:
     """What the operands' own special methods give, or NotImplemented."""
     plain = _IN_PLACE.get(name, name)
+    if others and _may_go_first(plain, left, others[0]):
+        return NotImplemented
     candidates = [(left, method, others) for method in dict.fromkeys([name, plain])]
     if others and (not _is_numpy(left) or _outranks_arrays(others[0])):
         reflected = (others[0], _REFLECTED[plain], (left,))
@@ -241,6 +243,20 @@ def _overloaded(name: str, left: Any, *others: Any) -> Any:
     if name in ("eq", "ne") and all(map(_equals_only_itself, (left, *others))):
         return operate("Is" if name == "eq" else "IsNot", left, *others)
     return NotImplemented
+
+
+def _may_go_first(name: str, left: Any, right: Any) -> bool:
+    """Whether Python may try a method that staging cannot see, before any that it can."""
+    if is_opaque(left) or (name == "mod" and type(left) in (str, bytes)):
+        return True
+    if not (is_opaque(right) and kinds.is_instance(left)):
+        return False
+    return any(f"__{_REFLECTED[name]}__" in vars(cls) for cls in _descendants(type(left)))
+
+
+def _descendants(cls: type) -> list[type]:
+    children: list[type] = type.__subclasses__(cls)
+    return [each for child in children for each in (child, *_descendants(child))]
 
 
 def _equals_only_itself(value: Any) -> bool:

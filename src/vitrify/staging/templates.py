@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vitrify.ir import BOOL, Constant, Value
-from vitrify.staging import admission, heap, host, kinds, lists, outside
+from vitrify.staging import admission, heap, host, kinds, lists, local_classes, outside
 from vitrify.staging.choices import narrow
 from vitrify.staging.guards import Namespace
 from vitrify.staging.inherited_entries import InheritedEntries
@@ -125,6 +125,7 @@ class TemplateBuilder:
         return self.structure(value)
 
     def born(self, value: Any, birth: heap.Birth) -> Template:
+        local_classes.note_escape(value if isinstance(value, type) else type(value))
         if isinstance(value, type):
             return Fixed(value)
         if birth.twin is not None:
@@ -201,10 +202,13 @@ class TemplateBuilder:
             if value.number is not None:
                 listed = _listed_row if value.is_row else _listed_rows
                 return _make(listed, columns[0], Fixed(value.number.python))
+            if isinstance(cls := getattr(value.item_class, "kind", value.item_class), type):
+                local_classes.note_escape(cls)
             if value.item_class is None:
                 return _make(tuple, columns[0]) if value.is_tuple else columns[0]
             return _make(_zip_columns, Fixed(value.item_class), *columns)
         if record := heap.as_record(value):
+            local_classes.note_escape(kind)
             return _make(record.rebuild, *map(Fixed, record.layout), *self.each(record.parts))
         if type(value) is not types.FunctionType and current().library.is_transparent(value):
             return _make(copy.copy, Fixed(value))  # A context manager may serve only once.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -37,15 +37,19 @@ ATTRIBUTES.update(
 )
 
 
+def refuse_ownership() -> NoReturn:
+    staging.refuse(
+        "Compiled code does not keep track of which array owns a view's memory.",
+        "Use np.shares_memory, or ask outside the function.",
+    )
+
+
 @rule(getattr)
 def get_attribute(value: Any, name: Any, /, *default: Any) -> Any:
     need(isinstance(value, Operand) and type(name) is str and len(default) <= 1)
     need(value.numeric and hasattr(value.python_class, name))
     if name == "base" and value.is_array:
-        staging.refuse(
-            "Compiled code does not keep track of which array owns a view's memory.",
-            "Use np.shares_memory, or read .base outside the function.",
-        )
+        refuse_ownership()
     need(name in ATTRIBUTES)
     return ATTRIBUTES[name](value)
 

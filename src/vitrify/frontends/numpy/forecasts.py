@@ -14,6 +14,7 @@ import numpy as np
 
 from vitrify import staging
 from vitrify.frontends.numpy import constants
+from vitrify.frontends.numpy.attributes import refuse_ownership
 from vitrify.frontends.numpy.conversion import is_array, is_python_number, is_scalar, leaves
 from vitrify.frontends.numpy.operand import known
 from vitrify.frontends.numpy.operators import IN_PLACE
@@ -73,10 +74,13 @@ def _is_data(item: Any) -> bool:
     return isinstance(item, Staged | StagedList) or constants.is_value(item)
 
 
+def _are_flags(item: Any) -> bool:
+    return getattr(item, "known_class", None) is type(np.empty(0).flags)
+
+
 def _refuse_reinterpretation(function: Any, args: tuple[Any, ...]) -> None:
     receiver = args[0] if args else None
-    is_flags = getattr(receiver, "known_class", None) is type(np.empty(0).flags)
-    changes_flags = is_flags and function in (setattr, operator.setitem)
+    changes_flags = _are_flags(receiver) and function in (setattr, operator.setitem)
     changes_array = function in (np.ndarray.resize, np.ndarray.setflags) or (
         function is setattr and args[1] in ("dtype", "strides", "shape")
     )
@@ -87,10 +91,21 @@ def _refuse_reinterpretation(function: Any, args: tuple[Any, ...]) -> None:
         )
 
 
+def _check_ownership_question(function: Any, args: tuple[Any, ...]) -> None:
+    """`flags.owndata` is right only for an array that the program was given."""
+    if function not in (getattr, operator.getitem) or not _are_flags(args[0]):
+        return
+    asks = isinstance(args[1], str) and args[1] in ("owndata", "OWNDATA", "O")
+    read = args[0].value.producer
+    if asks and read is not None and read.operands[0].producer is not None:
+        refuse_ownership()
+
+
 def forecast(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Forecast | None:
     if type(function).__hash__ is None:
         return None
     _refuse_reinterpretation(function, args)
+    _check_ownership_question(function, args)
     arguments = list(leaves((args, kwargs)))
     if constants.module_of(function).startswith("numpy.random"):
         return _random(function, args, kwargs)

@@ -60,9 +60,10 @@ the result unspecified, the run stops with a `StagingError` that names the line.
 | `np.searchsorted` of an array, `np.interp` | The table is out of order where a key falls. |
 | A host call | Its result has another type than it had on ordinary values. |
 
-Reading `x.base`, calling `x.resize` or `x.setflags`, and setting `x.dtype`, `x.strides` or one of
-`x.flags` are refused when the function is compiled. So is a call while `np.seterr` or
-`np.errstate` asks for anything but "ignore" or "warn".
+Reading `x.base`, or `x.flags.owndata` of a new array, calling `x.resize` or `x.setflags`, and
+setting `x.dtype`, `x.strides`, one of `x.flags` or a dtype's `names` are refused when the function
+is compiled. So is a call while `np.seterr` or `np.errstate` asks for anything but "ignore" or
+"warn".
 """
 _DIFFERENCES = """\
 ## Known differences
@@ -94,6 +95,8 @@ These concern values in corner cases.
 - Native code does not notice if a function that stays Python makes its argument read-only, or
   writable, until the next call.
 - A Boolean array that views bytes other than 0 and 1 has 1 for each of them once it is copied.
+- Reference counts, `sys.getsizeof`, and the moment at which an object is freed may differ. So may
+  the wording of an error, though not its type.
 - NumPy calls writes unpredictable where elements of an array share memory, as `as_strided` can
   arrange. There, a write under a mask or `where=` may be undone by an element that is left out.
 """
