@@ -244,3 +244,16 @@ def test_a_list_shrinks_ahead_of_reversed():
         return x
 
     assert "reversed()" in refusal(last, MIXED).reason
+
+
+def test_attribute_of_a_function_that_host_code_already_has():
+    run = vitrify.not_to_static(lambda function: function())
+
+    def tagged(x):
+        def tag():
+            return tag.value
+
+        tag.value = 3
+        return run(tag)
+
+    assert "attribute of a local function" in refusal(tagged, MIXED).reason

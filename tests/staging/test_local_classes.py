@@ -45,6 +45,22 @@ def reads_through_a_property(x):
     return ask(Source())
 
 
+@vitrify.not_to_static
+def ask_carelessly(thing):
+    try:
+        return thing.get()
+    except Exception:
+        return None
+
+
+def has_its_refusal_swallowed(x):
+    class Source:
+        def get(self):
+            return x
+
+    return ask_carelessly(Source())
+
+
 def reads_a_rebound_variable(x):
     level = 1
 
@@ -96,6 +112,7 @@ def sets_an_attribute_of_the_class(x):
     [
         reads_an_array,
         reads_through_a_property,
+        has_its_refusal_swallowed,
         reads_a_rebound_variable,
         rebinds_a_variable,
         fills_a_list_of_the_class,

@@ -199,3 +199,90 @@ def test_operands_are_asked_in_pythons_order(x):
         (x.astype(np.float16) + Operand()).tolist(),
         "%s" % Operand(),  # noqa: UP031
     )
+
+
+class Plain(Operand):
+    pass
+
+
+class Unwilling:
+    def __add__(self, other):
+        return NotImplemented
+
+    def __radd__(self, other):
+        return "right"
+
+
+class Blocked(Operand):
+    __iadd__ = None
+
+
+class AlwaysEqual:
+    __hash__ = None
+
+    def __eq__(self, other):
+        return True
+
+
+class AlwaysUnequal:
+    def __ne__(self, other):
+        return "unequal"
+
+
+@case(MIXED)
+def test_a_subclass_goes_first_only_with_its_own_method(x):
+    return Operand() + Plain(), Operand() + Overriding()
+
+
+@case(MIXED, host=True)
+def test_operands_of_one_class_have_no_reflected_operator(x):
+    return Unwilling() + Unwilling()
+
+
+@case(MIXED)
+def test_a_method_set_to_none_blocks_its_operator(x):
+    total = Blocked()
+    total += 1
+
+
+@case(MIXED)
+def test_not_equal_asks_the_left_operands_equality_first(x):
+    return AlwaysEqual() != AlwaysUnequal(), AlwaysUnequal() != AlwaysEqual()
+
+
+class Position:
+    at = 0
+
+    def __index__(self):
+        return self.at
+
+
+@scenario
+def test_an_index_object_is_asked_on_every_call(static):
+    position = Position()
+
+    @static
+    def step():
+        position.at += 1
+        items = [1, 2, 3, 4, 5]
+        del items[position]
+        return "abcde"[position], "abcde"[position:], items, [0] * position
+
+    return [step() for _ in range(3)]
+
+
+@case(MIXED, host=True)
+def test_a_list_that_holds_itself_can_be_shown(x):
+    items = []
+    items.append(items)
+    return repr(items)
+
+
+@case(MIXED, host=True)
+def test_a_caught_exception_is_the_one_that_was_raised(x):
+    made = ValueError("mine")
+    try:
+        x[int(x[0])]
+        raise made
+    except Exception as caught:
+        return caught is made

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import io
 import operator
 import random
 import sys
@@ -358,3 +359,12 @@ def test_cached_recursive_closure(x):
         return 0.0 if i >= len(x) else max(best(i + 1), x[i] + best(i + 2))
 
     return best(0)
+
+
+@case(host=True)
+def test_redirected_streams_are_seen(x):
+    with contextlib.redirect_stdout(io.StringIO()) as kept:
+        sys.stdout.write("first")
+        print(x, file=sys.stdout)
+    print("after", file=sys.stdout)
+    return kept.getvalue()

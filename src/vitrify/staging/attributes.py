@@ -360,7 +360,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     elif is_numeric(owner):
         _set_on_array(owner, function, args)
     elif type(owner) is types.FunctionType and (birth := heap.birth_of(owner)):
-        if current().scopes_since(birth.time):
+        if birth.escaped or current().scopes_since(birth.time):
             refuse("This sets an attribute of a local function.", "Keep the value in a variable.")
         eagerly(function, owner, *args)
     elif type(owner) is types.FunctionType and value is not UNBOUND and not name.startswith("__"):

@@ -167,12 +167,19 @@ def _is_list_or_deque(thing: Any) -> bool:
     return type(thing) in (list, deque)
 
 
-def _with_data(args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]) -> Any:
+def _with_data(
+    function: Any, args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]
+) -> Any:
     """Act on the arguments as plain data, once for each thing that a `Choice` in them may be."""
-    plain = containers.data((args, kwargs))
+    try:
+        plain = containers.data((args, kwargs))
+    except Unsupported:
+        return call_unknown(function, args, kwargs)
     leaves = list(containers.leaves(plain))
     if choice := next((leaf for leaf in leaves if type(leaf) is Choice), None):
-        return branches.for_each_option(choice, lambda _: _with_data(args, kwargs, action))
+        return branches.for_each_option(
+            choice, lambda _: _with_data(function, args, kwargs, action)
+        )
     return action(plain[0], plain[1], leaves)
 
 
@@ -190,7 +197,7 @@ def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
             return containers.adopt(result)
         return call_on_host(function, args, kwargs)
 
-    return _with_data(args, kwargs, action)
+    return _with_data(function, args, kwargs, action)
 
 
 def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -200,7 +207,7 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
     args = tuple(lists.without_gaps(containers.without_deque(arg)) for arg in args)
     args = _with_lists_for_iterators(function, args, kwargs)
     args = tuple(apply(prelude.make_list, arg) if type(arg) is Span else arg for arg in args)
-    return _with_data(args, kwargs, action)
+    return _with_data(function, args, kwargs, action)
 
 
 def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args:
@@ -273,7 +280,7 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return host.call(function, args, kwargs, typed, use=use)
 
     if current().library.owns(real) or (forecast and all(map(_is_cheap_data, args))):
-        return _with_data(args, kwargs, action)
+        return _with_data(function, args, kwargs, action)
     return host.call(function, args, kwargs, host_effects.as_opaque(forecast), use=use)
 
 

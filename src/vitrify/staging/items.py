@@ -191,7 +191,7 @@ def _set_list_item(items: Any, key: Any, value: Any) -> None:
         return
     if isinstance(key, Staged) and value is not UNBOUND:
         lists.make_staged(items, [*items, value])
-    key = concrete(key)
+    key = key_of(key)
     if type(key) is slice and value is not UNBOUND:
         value = iteration.materialise(value)
     heap.touch(items)

@@ -19,6 +19,7 @@ from vitrify.staging.library import Forecast
 from vitrify.staging.trace import current
 
 _WAY_OUT = "Define the class outside the compiled function, and keep the value in its instances."
+_USES_VARIABLE = "Python calls this method, which uses a variable of the compiled function."
 _CACHES = ("__slotnames__", "__annotations__")  # Python adds these by itself.
 
 
@@ -65,19 +66,20 @@ class _Review:
 
     def __call__(self, body: Region) -> None:
         self.note_variables()
+        refused: list[Location] = []
         for name, location in self.unusable.items():
-            refusing = _refusing(location)
+            refusing = _refusing(location, refused)
             is_property = isinstance(vars(self.cls)[name], property)
             setattr(self.cls, name, property(refusing, refusing) if is_property else refusing)
         if current().ever_disturbed and not any(map(always_raises, body.nodes[-1:])):
-            check = _unchanged(self.cls, self.location)
+            check = _final_check(self.cls, self.location, refused)
             host.call(check, (), {}, Forecast(None, pure=False), "class check")
 
 
-def _refusing(location: Location) -> Callable[..., NoReturn]:
+def _refusing(location: Location, refused: list[Location]) -> Callable[..., NoReturn]:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        reason = "Python calls this method, which uses a variable of the compiled function."
-        raise StagingError(reason, _WAY_OUT, location)
+        refused[:] = [location]  # Its caller may swallow the error.
+        raise StagingError(_USES_VARIABLE, _WAY_OUT, location)
 
     return refuse
 
@@ -93,10 +95,14 @@ def _items(container: Any) -> list[Any]:
     return [*container, *container.values()] if type(container) is dict else list(container)
 
 
-def _unchanged(cls: type, location: Location | None) -> Callable[[], None]:
+def _final_check(
+    cls: type, location: Location | None, refused: list[Location]
+) -> Callable[[], None]:
     before = _state(cls)
 
     def check() -> None:
+        if refused:
+            raise StagingError(_USES_VARIABLE, _WAY_OUT, refused.pop())
         now = _state(cls)
         if len(now) != len(before) or not all(map(operator.is_, now, before)):
             reason = (

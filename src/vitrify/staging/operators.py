@@ -14,6 +14,7 @@ from vitrify.staging import (
     attributes,
     branches,
     calls,
+    classes,
     containers,
     forms,
     heap,
@@ -29,7 +30,7 @@ from vitrify.staging import (
 )
 from vitrify.staging.choices import holds, narrow, negate
 from vitrify.staging.containers import adopt
-from vitrify.staging.demands import concrete, on_behalf_of
+from vitrify.staging.demands import on_behalf_of
 from vitrify.staging.library import Forecast, Unsupported
 from vitrify.staging.prelude_collections import Deque
 from vitrify.staging.trace import converted, current, eagerly, refuse, stage, throw
@@ -130,9 +131,11 @@ def identical(left: Any, right: Any) -> Any:
 def _staged_identical(left: Staged, right: Any) -> Any:
     if isinstance(right, Staged) and left.value is right.value:
         return True
-    classes = kinds.class_of(left), kinds.class_of(right)
-    if None not in classes and classes[0] is not classes[1]:
+    known = kinds.class_of(left), kinds.class_of(right)
+    if None not in known and known[0] is not known[1]:
         return False
+    if isinstance(right, BaseException) and BaseException not in current().facts.run_time:
+        classes.change_exception()  # Each run raises a copy of one that staging made.
     if left.is_opaque or is_opaque(right):
         return calls.call_on_host(operator.is_, (left, right), {})
     if is_tensor(left):
@@ -231,18 +234,37 @@ def _overloaded(name: str, left: Any, *others: Any) -> Any:
         return NotImplemented
     candidates = [(left, method, others) for method in dict.fromkeys([name, plain])]
     if others and (not _is_numpy(left) or _outranks_arrays(others[0])):
-        reflected = (others[0], _REFLECTED[plain], (left,))
-        is_subclass = type(others[0]) is not type(left) and isinstance(others[0], type(left))
-        candidates.insert(-1 if is_subclass else len(candidates), reflected)
-    for owner, method_name, args in candidates:
-        method = kinds.is_instance(owner) and attributes.special_method(owner, f"__{method_name}__")
-        if method and (result := calls.apply(method, *args)) is not NotImplemented:
+        right, reflected = others[0], _REFLECTED[plain]
+        if type(right) is not type(left) or name in _COMPARISONS.values():
+            place = -1 if _has_priority(right, left, reflected) else len(candidates)
+            candidates.insert(place, (right, reflected, (left,)))
+    for owner, method, args in candidates:
+        if kinds.is_instance(owner) and (result := _ask(owner, method, args)) is not NotImplemented:
             return result
-    if name == "ne" and (equal := _overloaded("eq", left, *others)) is not NotImplemented:
-        return negate(truth(equal))
     if name in ("eq", "ne") and all(map(_equals_only_itself, (left, *others))):
         return operate("Is" if name == "eq" else "IsNot", left, *others)
     return NotImplemented
+
+
+def _ask(owner: Any, name: str, args: tuple[Any, ...]) -> Any:
+    found = attributes.class_attribute(type(owner), f"__{name}__")
+    if found is None:
+        throw(TypeError(f"'{type(owner).__name__}' object has set __{name}__ to None"))
+    if found is object.__ne__:
+        equal = _ask(owner, "eq", args)
+        return equal if equal is NotImplemented else negate(truth(equal))
+    method = attributes.special_method(owner, f"__{name}__")
+    return NotImplemented if method is None else calls.apply(method, *args)
+
+
+def _has_priority(right: Any, left: Any, reflected: str) -> bool:
+    """A subclass is asked first. For arithmetic, only if it has a reflected method of its own."""
+    if not kinds.is_instance(right) or type(left) not in type(right).__mro__[1:]:
+        return False
+    own, inherited = (
+        attributes.class_attribute(type(x), f"__{reflected}__") for x in (right, left)
+    )
+    return reflected in _COMPARISONS.values() or own is not inherited
 
 
 def _may_go_first(name: str, left: Any, right: Any) -> bool:
@@ -374,7 +396,7 @@ def _repeated(sequence: Any, count: Any) -> Any:
         return calls.apply(prelude_collections.list_repeat, sequence, count)
     if not containers.is_sequence(sequence):
         raise Unsupported
-    repeated = eagerly(operator.mul, containers.items_of(sequence), concrete(count))
+    repeated = eagerly(operator.mul, containers.items_of(sequence), containers.key_of(count))
     return adopt(repeated) if type(sequence) is list else stand_ins.tuple_like(repeated, sequence)
 
 
@@ -438,7 +460,7 @@ def get_item(owner: Any, key: Any) -> Any:
         index, count = containers.as_index(key), iteration.span_length(owner)
         return iteration.span_item(owner, calls.apply(prelude.range_position, index, count))
     if type(owner) is str:
-        return eagerly(operator.getitem, owner, concrete(key))
+        return eagerly(operator.getitem, owner, containers.key_of(key))
     if _is_array_code(owner) and _as_small_int(key) is not key:
         return calls.apply(operator.getitem, owner, int(key))
     raise Unsupported

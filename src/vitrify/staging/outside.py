@@ -12,6 +12,7 @@ import functools
 import gc
 import math
 import operator
+import sys
 import types
 from collections import defaultdict
 from collections.abc import Callable
@@ -185,6 +186,9 @@ def read(owner: Any, access: Access, key: Any = None) -> Any:
     return resolved(written)
 
 
+_STREAMS = ("stdin", "stdout", "stderr")  # Unlike the rest of a library, host code replaces these.
+
+
 def _read_unwritten(owner: Any, access: Access, key: Any) -> Any:
     trace = current()
     identity = id(owner), access.get, type(key), key
@@ -193,7 +197,8 @@ def _read_unwritten(owner: Any, access: Access, key: Any) -> Any:
         trace.guards.reads[identity] = source, admission.admit(source)
     source, admitted = trace.guards.reads[identity]
     scope = _latest_disturbed()
-    if scope is None or source.stable:
+    is_stream = owner is vars(sys) and key in _STREAMS
+    if scope is None or (source.stable and not is_stream):
         return admitted
     if identity not in scope.live_reads:
         was_written = _overlay_key(owner, access, key) in trace.overlay

@@ -125,7 +125,7 @@ def iterate_by_subscript(sequence: Any) -> Iterator[Any]:
     for index in count():
         try:
             item = sequence[index]
-        except IndexError:
+        except (IndexError, StopIteration):
             return
         yield item
 

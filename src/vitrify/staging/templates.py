@@ -154,6 +154,7 @@ class TemplateBuilder:
         if type(thing) is types.FunctionType:
             if self.use is not Use.LOOKED_AT:
                 _share_rebound_cells(thing)
+            birth.escaped |= self.use is Use.STORED
             return
         if type(thing) is types.CellType:
             birth.escaped |= self.use is not Use.LOOKED_AT
