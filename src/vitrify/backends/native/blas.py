@@ -117,18 +117,30 @@ def multiply(frame: Frame, blas: Blas, left: Array, right: Array, target: Array)
     with ExitStack() as loops:
         index = [loops.enter_context(f.loop(size)) for size in batch]
         x, y, z = (_matrix_at(frame, array, tuple(index)) for array in (a.array, b.array, target))
-        if n.constant == 1:
-            one = const(blas.integer, 1)
+        one = const(blas.integer, 1)
+
+        def call(name: str, *arguments: Value) -> None:
+            f.call_external(f"blas_{_LETTERS[dtype.char]}{name}", VOID, _ROW_MAJOR, *arguments)
+
+        def times_column() -> None:
             rows, columns = f.select(a.by_rows, m, k), f.select(a.by_rows, k, m)
             step = f.select(b.by_rows, ldb, one)
-            name, arguments = "gemv", [form_a, rows, columns, alpha, x, lda, y, step, beta, z, one]
-        elif is_symmetric:
-            name, arguments = "syrk", [_UPPER, form_a, n, k, alpha, x, lda, beta, z, n]
-        else:
-            name, arguments = "gemm", [form_a, form_b, m, n, k, alpha, x, lda, y, ldb, beta, z, n]
-        f.call_external(f"blas_{_LETTERS[dtype.char]}{name}", VOID, _ROW_MAJOR, *arguments)
-        if name == "syrk":
-            _mirror(f, dtype, z, target.shape[-1])
+            call("gemv", form_a, rows, columns, alpha, x, lda, y, step, beta, z, one)
+
+        def row_times() -> None:
+            rows, columns = f.select(b.by_rows, k, n), f.select(b.by_rows, n, k)
+            form, step = f.select(b.by_rows, _TRANSPOSED, _AS_IS), f.select(a.by_rows, one, lda)
+            call("gemv", form, rows, columns, alpha, y, ldb, x, step, beta, z, one)
+
+        def matrices() -> None:
+            if is_symmetric:
+                call("syrk", _UPPER, form_a, n, k, alpha, x, lda, beta, z, n)
+                _mirror(f, dtype, z, target.shape[-1])
+            else:
+                call("gemm", form_a, form_b, m, n, k, alpha, x, lda, y, ldb, beta, z, n)
+
+        # As in NumPy, a side that turns out to be 1 makes a vector, which is summed in more lanes.
+        frame.choose(n == 1, times_column, partial(frame.choose, m == 1, row_times, matrices))
     f.call_external("PyEval_RestoreThread", VOID, thread)
 
 

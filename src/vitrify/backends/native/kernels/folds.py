@@ -137,15 +137,19 @@ def _sum(k: Kernel, levels: range, step: Step, dtype: DType) -> Element:
         with k.narrowed(start, f.minimum(extent - start, block)):
             subtotal = sum_block(k.extent(innermost))
         columns = zip(parts(total.get()), parts(error.get()), parts(subtotal), strict=True)
-        totals, errors = zip(*(_add_exactly(*column) for column in columns), strict=True)
+        totals, errors = zip(*(add_exactly(*column) for column in columns), strict=True)
         total.set(from_parts(totals))
         error.set(from_parts(errors))
-    # Once the total is infinite, the error is NaN and means nothing.
     pairs = zip(parts(total.get()), parts(error.get()), strict=True)
-    return from_parts([f.select(lost == lost, rounded + lost, rounded) for rounded, lost in pairs])
+    return from_parts([corrected(f, *pair) for pair in pairs])
 
 
-def _add_exactly(total: Value, error: Value, term: Value) -> tuple[Value, Value]:
+def corrected(f: Function, total: Value, error: Value) -> Value:
+    """Once the total is infinite, the error is NaN and means nothing."""
+    return f.select(error == error, total + error, total)
+
+
+def add_exactly(total: Value, error: Value, term: Value) -> tuple[Value, Value]:
     """Knuth's two-sum: the rounded sum, and the error with what this rounding lost."""
     rounded = total + term
     taken = rounded - total

@@ -14,6 +14,7 @@ from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import part_type, parts
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import reductions
+from vitrify.backends.native.kernels.folds import add_exactly, corrected
 from vitrify.backends.native.kernels.kernel import Kernel, launch
 from vitrify.backends.native.kernels.nest import Nest, Step, Stream
 from vitrify.backends.native.llvm import FALSE, Type, Value, host
@@ -29,8 +30,8 @@ from vitrify.backends.native.tensors import (
 )
 
 _LINES = 4
-# A long sum is made of blocks this long, as in BLAS.
-_BLOCK = 2048
+# A long sum is made of blocks this long, as in BLAS. Without vectors it has fewer lanes.
+_BLOCK, _STRIDED_BLOCK = 2048, 64
 _MOST_BANDS, _LEAST_LINES_IN_A_BAND = 16, 64
 _LEAST_ELEMENTS_IN_BANDS = 1 << 17
 
@@ -158,9 +159,12 @@ class _Lines:
         f, extent = self.f, self.k.extent(self.inner)
         totals = [f.variable(self.type, 0.0) for _ in group]
         is_short = extent.constant is not None and extent.constant < 16 * self.lanes
-        with f.loop(extent, step=_BLOCK, hints=self.k.rolled()) as start:
+        block = _STRIDED_BLOCK if self.k.is_strided else _BLOCK
+        keeps_errors = self.k.is_strided and (extent.constant is None or extent.constant > block)
+        errors = [f.variable(self.type, 0.0) for _ in group]
+        with f.loop(extent, step=block, hints=self.k.rolled()) as start:
             sums = [f.variable(self.type, 0.0) for _ in group]
-            with self.along(start, f.minimum(start + _BLOCK, extent), 1 if is_short else 2):
+            with self.along(start, f.minimum(start + block, extent), 1 if is_short else 2):
                 factor = self.at(group[0], factors)
                 for line, partial in zip(group, sums, strict=True):
                     entry = self.at(line, self.entries)
@@ -168,7 +172,10 @@ class _Lines:
                         term = entry * factor
                     with f.fast_math("reassoc contract"):
                         partial.set(partial.get() + term)
-            for total, partial in zip(totals, sums, strict=True):
-                total.set(total.get() + partial.get())
-        for line, total in zip(group, totals, strict=True):
-            f.store(total.get(), self.place(line, out))
+            for total, error, partial in zip(totals, errors, sums, strict=True):
+                rounded, lost = add_exactly(total.get(), error.get(), partial.get())
+                total.set(rounded)
+                error.set(lost)
+        for line, total, error in zip(group, totals, errors, strict=True):
+            result = corrected(f, total.get(), error.get()) if keeps_errors else total.get()
+            f.store(result, self.place(line, out))

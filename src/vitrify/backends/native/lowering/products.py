@@ -12,6 +12,7 @@ from vitrify.backends.native.elements import Element, element_cost, emit_element
 from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import (
     few_rows,
+    long_products,
     matrix_vector,
     reductions,
     short_folds,
@@ -41,6 +42,8 @@ from vitrify.passes.product_pairs import BOTH_WAYS
 # Multiplications in one product, up to which calling BLAS costs more than it saves.
 _INLINE_MATRIX, _INLINE_VECTOR = 512, 4096
 _SHORTEST_LINE, _SHORTEST_DOT = 8, 32
+# From this many lines on, adding them to the result four at a time is less accurate than BLAS.
+_MANY_LINES = 128
 
 
 @lowers(ops.MATMUL)
@@ -103,11 +106,29 @@ def _multiply_vector(
 ) -> None:
     if _is_by_columns(matrix):
         matrix, axis = view(frame.f, matrix, matrix.shape[::-1], placed([1, 0])), 1 - axis
-    whole = partial(matrix_vector.multiply, frame, matrix, vector, target, axis)
-    if axis == 1 or not (isinstance(matrix, Array) and isinstance(vector, Array)):
-        return whole()
-    in_bands = partial(matrix_vector.multiply_in_bands, frame, vector, matrix, target)
-    frame.choose(matrix_vector.suits_bands(frame, matrix), in_bands, whole)
+    f, shape, depth = frame.f, matrix.shape, matrix.shape[axis]
+    weights = view(f, vector, (ONE, depth) if axis else (depth, ONE), placed([axis]))
+    kept = (shape[0], ONE) if axis else (ONE, shape[1])
+    sums = array_view(f, target, kept, placed([1 - axis]))
+
+    def as_dot() -> None:
+        layout = layouts.dense(shape, target.dtype.itemsize, (1 - axis, axis))
+        terms = _products(matrix, weights, shape, layout)
+        reductions.reduce(frame, "add", terms, [axis], sums, pairwise=False)
+
+    by_lines = partial(matrix_vector.multiply, frame, matrix, vector, target, axis)
+    if axis == 0:
+        in_blocks = partial(long_products.multiply, frame, weights, matrix, sums, shape, (0, 1))
+        by_lines = partial(frame.choose, _reaches(frame, depth, _MANY_LINES), in_blocks, by_lines)
+    if axis == 0 and isinstance(matrix, Array) and isinstance(vector, Array):
+        in_bands = partial(matrix_vector.multiply_in_bands, frame, vector, matrix, target)
+        suits_bands = matrix_vector.suits_bands(frame, matrix)
+        by_lines = partial(frame.choose, suits_bands, in_bands, by_lines)
+    frame.choose((shape[1 - axis] == 1) & _reaches(frame, depth, _SHORTEST_DOT), as_dot, by_lines)
+
+
+def _reaches(frame: Frame, size: Value, least: int) -> Value:
+    return frame.ranges.less(least - 1, size)
 
 
 def _result_layout(frame: Frame, shape: Sizes, itemsize: int, models: list[Tensor]) -> Layout:
@@ -140,12 +161,12 @@ def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
     if isinstance(left, Array) and isinstance(right, Array) and thin_products.suits(left, right):
         return thin_products.multiply(frame, left, right, target)
     # NumPy takes a row times a column as a dot product, which is more accurate than its `gemv`.
-    is_dot = left.shape[-2].constant == right.shape[-1].constant == 1
-    library = None if is_dot else blas.for_dtype(target.dtype)
+    is_dot = (left.shape[-2] == 1) & (right.shape[-1] == 1)
+    library = None if is_dot.constant else blas.for_dtype(target.dtype)
     is_large = FALSE
     if library and isinstance(left, Array) and isinstance(right, Array):
         left, target = _stacked_rows(left, right, target)
-        is_large = _is_large(frame, library, (*left.shape[-2:], right.shape[-1]))
+        is_large = _is_large(frame, library, (*left.shape[-2:], right.shape[-1])) & ~is_dot
     inline = partial(_multiply_inline, frame, left, right, target)
     if library is None or not (isinstance(left, Array) and isinstance(right, Array)):
         return inline()
@@ -190,7 +211,10 @@ def _multiply_inline(frame: Frame, left: Tensor, right: Tensor, target: Array) -
         order = (columns, depth, rows) if _is_by_columns(left) else (columns, rows, depth)
     else:
         order = (rows, columns, depth) if _is_by_columns(right) else (rows, depth, columns)
-    is_dotted = FALSE if order[-1] == depth else _turns_out_by_columns(f, left, right)
+    is_long = is_dotted = FALSE
+    if order[-1] != depth and target.dtype.kind in "fc":
+        is_long = _reaches(frame, shape[depth], _SHORTEST_DOT)
+        is_dotted = is_long & ((shape[order[-1]] == 1) | _turns_out_by_columns(f, left, right))
     left = view(f, left, (*left.shape, ONE), placed(range(left.rank)))
     axes = [*range(right.rank - 2), right.rank - 1, right.rank]
     right = view(f, right, (*right.shape[:-2], ONE, *right.shape[-2:]), placed(axes))
@@ -202,15 +226,19 @@ def _multiply_inline(frame: Frame, left: Tensor, right: Tensor, target: Array) -
         terms = _products(left, right, shape, layout)
         reductions.reduce(frame, "add", terms, [depth], target, pairwise=False)
 
-    frame.choose(is_dotted, partial(add_up, rows, columns, depth), partial(add_up, *order))
+    factors = (left, right) if order[-1] == columns else (right, left)
+    loops = (*range(batch), *order)
+    in_blocks = partial(long_products.multiply, frame, *factors, target, shape, loops)
+    by_lines = partial(frame.choose, is_long, in_blocks, partial(add_up, *order))
+    frame.choose(is_dotted, partial(add_up, rows, columns, depth), by_lines)
 
 
 def _turns_out_by_columns(f: Function, left: Tensor, right: Tensor) -> Value:
     """For a row times a matrix of open layout. BLAS sums along columns much more accurately."""
-    if left.dtype.kind not in "fc" or left.shape[-2].constant != 1 or right.long_axes is not None:
+    if left.shape[-2].constant != 1 or right.long_axes is not None:
         return FALSE
     down, across = (magnitude(f, stride) for stride in right.strides[-2:])
-    return (down < across) & (right.shape[-2] >= _SHORTEST_DOT)
+    return down < across
 
 
 def _is_by_columns(matrices: Tensor) -> bool:
