@@ -122,6 +122,8 @@ def test_llvm_prints_nothing_about_a_short_strided_row(capfd, monkeypatch, tmp_p
         lambda x: np.ldexp(x, 2) @ x[0],
         lambda x: ((x + 1j) ** x).sum(),
         lambda x: x - np.zeros_like(x).max(1, keepdims=True),
+        lambda x: (np.tanh(np.zeros_like(x)) * 1.0).max(1, keepdims=True),
+        lambda x: (np.tanh(np.zeros_like(x)) + x[:, :1]).min(1),
     ],
 )
 def test_llvm_prints_nothing_about_a_loop_that_stays_scalar(function, capfd, monkeypatch, tmp_path):

@@ -166,7 +166,7 @@ def _extreme(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> 
     hints = k.hints(width=lanes, interleave=copies)
     with k.over(levels[:-1]), k.along(levels[-1], 0, k.extent(levels[-1]), hints):
         (x,) = parts(k.evaluate(step))
-        if x.constant is not None:
+        if x.constant is not None or _is_repeated(k, step):
             f.mark_scalar()
         # Unlike flags, a sum stays in the lanes of `x`. One of squares is NaN only if a term is.
         with f.fast_math("reassoc nsz contract"):
@@ -178,3 +178,15 @@ def _extreme(k: Kernel, levels: range, step: Step, ufunc: str, dtype: DType) -> 
         best.set(f.emit(type, f"call nnan nsz {type} {callee.ref}({best.get()}, {number})"))
     total = seen.get()
     return f.select(total == 0 if skips_nan else total != total, math.nan, best.get())
+
+
+def _is_repeated(k: Kernel, step: Step) -> bool:
+    """Whether the step is known to give one element all along the innermost loop."""
+    steps = [step]
+    for each in steps:
+        stride = each.stream and k.loops[-1].strides.get(each.stream)
+        stands_still = stride is not None and stride.constant == 0
+        if each.tensor is None and each.scalar is None and not stands_still:
+            return False
+        steps += [source for source in each.inputs if source not in steps]
+    return True
