@@ -184,7 +184,7 @@ def _is_repeated(k: Kernel, step: Step) -> bool:
     """Whether the step is known to give one element all along the innermost loop."""
     steps = [step]
     for each in steps:
-        stride = each.stream and k.loops[-1].strides.get(each.stream)
+        stride = k.loops[-1].strides.get(each.stream) if each.stream else None
         stands_still = stride is not None and stride.constant == 0
         if each.tensor is None and each.scalar is None and not stands_still:
             return False
