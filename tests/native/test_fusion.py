@@ -192,3 +192,15 @@ def test_a_product_that_is_computed_twice_has_one_value(gap, product):
     for level in np.linspace(1.1, 1.9, 12):
         x = np.full((40, 50), level)
         np.testing.assert_array_equal(static(x), function(x))
+
+
+@pytest.mark.parametrize("shapes", [[(3, 3), (3,)], [(3,), (3, 3)], [(3, 1), (3,)]])
+def test_a_tiny_array_that_is_read_twice_has_one_value(shapes):
+    def gaps(x, y, z):
+        t = x * (z * y - 0.3 * x[::-1]) + x * 0.3
+        return t.max(0, keepdims=True) - t
+
+    static, rng = vitrify.to_static(gaps), np.random.default_rng(0)
+    for _ in range(100):
+        arguments = [rng.normal(size=shape) for shape in [(3, 3), *shapes]]
+        assert static(*arguments).min() == gaps(*arguments).min() == 0

@@ -50,6 +50,7 @@ _READ_ALL_BUT_THE_FIRST = frozenset([ops.ASSIGN, ops.ASSIGN_MASKED, ops.GATHER, 
 
 # One bounds the time LLVM spends on a loop, and the other our recursion over an expression.
 _MOST_NODES_IN_A_SINK, _LONGEST_CHAIN = 640, 96
+_MOST_IN_REGISTERS = 32  # elements
 _MOST_SITES = 9
 # In additions for each element: about what storing and loading it again would cost. A mask is only
 # a byte wide. A stencil finds what it loads again in the cache, unlike a large temporary.
@@ -81,7 +82,7 @@ class Plan:
 
     The reductions in `by_rows` are recipes too. A sink that was `merged` runs inside another.
     `siblings` are stored together, at the last of them. `recomputed` nodes are computed in several
-    passes over their elements.
+    passes over their elements, or may be.
     """
 
     sinks: dict[Node, set[Node]] = field(default_factory=dict)
@@ -178,6 +179,11 @@ def _is_read_beforehand(node: Node, position: int, safe: set[Lookup]) -> bool:
     return (node, position - first) not in safe and not is_tally(node)
 
 
+def _is_tiny(value: Value) -> bool:
+    """Such an array may live in registers, and LLVM may compute it both in and out of vectors."""
+    return math.prod(size or math.inf for size in array(value).shape) <= _MOST_IN_REGISTERS
+
+
 def _stretches(shape: Shape, wider: Shape) -> bool:
     pairs = zip_longest(reversed(shape), reversed(wider), fillvalue=1)
     return any(size == 1 and other != 1 for size, other in pairs)
@@ -236,6 +242,8 @@ class _Planner:
                 self.make_sink(node)
             elif obstacle := self.obstacle(node, positions, next_write):
                 self.plan.obstacles[node] = obstacle
+                if obstacle is Obstacle.REPEATED and _is_tiny(node.result):
+                    self.plan.recomputed.add(node)
                 self.make_sink(node)
             else:
                 self.defer(node)
@@ -285,7 +293,7 @@ class _Planner:
     def defer(self, node: Node) -> None:
         sites = self.demands[node.result].sites
         self.plan.sinks[node] = {sink for sink, _ in sites}
-        if len(self.plan.sinks[node]) > 1:
+        if len(self.plan.sinks[node]) > 1 or self.plan.sinks[node] & self.plan.recomputed:
             self.plan.recomputed.add(node)
         self.nodes_in_sink.update(sink for sink, _ in sites)
         work, depth = self.repeated_work(node), self.demands[node.result].depth + 1
