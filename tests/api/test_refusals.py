@@ -1,5 +1,6 @@
 """Refusals and errors show the user's line, and none of the compiler's."""
 
+import collections
 import inspect
 import sys
 import traceback
@@ -257,3 +258,15 @@ def test_attribute_of_a_function_that_host_code_already_has():
         return run(tag)
 
     assert "attribute of a local function" in refusal(tagged, MIXED).reason
+
+
+def test_attribute_of_a_named_tuple():
+    class Point(collections.namedtuple("Point", "x")):
+        weight = 0
+
+    def weigh(x):
+        point = Point(x)
+        point.weight = 5
+        return point.weight
+
+    assert "attribute of a named tuple" in refusal(weigh, MIXED).reason

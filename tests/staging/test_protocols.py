@@ -1,6 +1,7 @@
 """Identity, the order of sets, and the ways in which classes take part in lookups."""
 
 import abc
+import copy
 import enum
 import functools
 import itertools
@@ -286,3 +287,36 @@ def test_a_caught_exception_is_the_one_that_was_raised(x):
         raise made
     except Exception as caught:
         return caught is made
+
+
+def nothing():
+    return
+    yield
+
+
+def failing():
+    raise KeyError
+    yield
+
+
+@case(MIXED)
+def test_a_yield_that_is_never_reached_makes_a_generator(x):
+    unused = failing()  # noqa: F841
+    return list(nothing())
+
+
+@case(MIXED)
+def test_a_list_index_of_the_wrong_type_can_be_caught(x):
+    items = [1]
+    try:
+        items["a"] = 2
+    except TypeError:
+        return items
+
+
+@case(MIXED, host=True)
+def test_a_list_that_holds_itself_can_be_copied(x):
+    items = []
+    items.append(items)
+    copied = copy.deepcopy(items)
+    return copied[0] is copied

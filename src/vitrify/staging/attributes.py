@@ -355,6 +355,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
             throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
         else:
             calls.apply(custom, *args)
+    elif heap.is_tuple(owner) and heap.namespace(owner) is not None and name not in owner._fields:
+        refuse("This sets an attribute of a named tuple.", "Make it a field, and use `_replace`.")
     elif isinstance(owner, types.ModuleType):
         outside.write(outside.namespace_of(owner), outside.NAME, name, value)
     elif is_numeric(owner):

@@ -203,14 +203,14 @@ def data(value: Any, depth: int = 0) -> Any:
     return shallow(value) if kind is set else value
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """What `data` did not look into."""
+def leaves(value: Any, holders: tuple[int, ...] = ()) -> Iterator[Any]:
+    """What `data` did not look into. A container that holds itself is a leaf of itself."""
     kind = type(value)
-    if kinds.is_outside(value):
+    if kinds.is_outside(value) or id(value) in holders:
         yield value
     elif is_sequence(value) or kind is dict or kind is set:
         for item in value.values() if kind is dict else value:
-            yield from leaves(item)
+            yield from leaves(item, (*holders, id(value)))
     elif kind is slice:
         yield from leaves((value.start, value.stop, value.step))
     else:

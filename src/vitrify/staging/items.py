@@ -7,6 +7,7 @@ copy; a write makes the container an opaque object.
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -195,7 +196,10 @@ def _set_list_item(items: Any, key: Any, value: Any) -> None:
     if type(key) is slice and value is not UNBOUND:
         value = iteration.materialise(value)
     heap.touch(items)
-    eagerly(outside.ITEM.put, items, key, value)
+    if value is UNBOUND:
+        eagerly(operator.delitem, items, key)
+    else:
+        eagerly(operator.setitem, items, key, value)
 
 
 _CHANGING = {

@@ -101,6 +101,8 @@ class _Rewriter:
         """Rewrite in place. `enclosing` are the (mangled) variables of the functions around it."""
         node.body = Desugarer(self.scratch, self.where).block(node.body)
         node.body.append(at(node.body[-1] if node.body else node, ast.Return(None)))
+        # A `yield` that is never reached still makes a generator, and such code is dropped below.
+        marker = [ast.Expr(ast.Yield())] if scopes.yields(node.body) else []
         scope = scopes.analyse_scope(node)
         mangled = ExpressionHooks(self.class_name, (), ()).mangled
         free = {name for name in scope.free | {"__class__"} if mangled(name) in enclosing}
@@ -133,6 +135,7 @@ class _Rewriter:
             *start,
             *body,
             ast.Return(method_call(FRAME, "result")),
+            *marker,
         ]
 
     def parameter_stores(

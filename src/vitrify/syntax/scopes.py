@@ -155,3 +155,7 @@ def rebound_from_afar(root: ast.AST) -> set[str]:
         elif isinstance(node, ast.NamedExpr):
             names.add(node.target.id)
     return names
+
+
+def yields(statements: list[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Yield) for node in own_nodes(statements))

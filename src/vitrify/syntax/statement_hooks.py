@@ -85,7 +85,7 @@ class StatementHooks:
     def within(self, manager: str, statements: Block, first: Block, blocks: int = 1) -> ast.stmt:
         """`with manager:` around hooked statements."""
         outer = self.depth
-        outlined = outer >= _DEEPEST_BLOCK and not _yields(statements)
+        outlined = outer >= _DEEPEST_BLOCK and not scopes.yields(statements)
         self.depth = 0 if outlined else outer + blocks
         body = [*first, *self.block(statements)] or [ast.Pass()]
         self.depth = outer
@@ -273,7 +273,3 @@ def strip_annotations(node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     for child in ast.iter_child_nodes(node.args):
         if isinstance(child, ast.arg):
             child.annotation = None
-
-
-def _yields(statements: Block) -> bool:
-    return any(isinstance(node, ast.Yield) for node in scopes.own_nodes(statements))
