@@ -173,3 +173,20 @@ def test_numbers_from_a_list_keep_their_type_and_an_empty_one_is_refused(use):
 
 def test_overlapping_pieces_of_a_constant_list_share_memory():
     compare("parts = np.split([1., 2, 3, 4], [3, 1]); parts[0][2] = half; return parts", EDGES)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "np.linspace(odd, odd, 3), np.linspace(odd[0], odd[0], 3, retstep=True)",
+        "np.add.outer(small, 2), np.multiply.outer(half, waves.astype(np.float32))",
+        "np.add.outer(small, big)",
+        "np.add.outer(big, half)",
+        "np.repeat(nothing, -big, 0)",
+        "+(odd > 0)",
+        "np.reciprocal(waves[:1] * 1j), (waves[:1] * 1j) ** -1",
+    ],
+)
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_rules_that_differ_between_releases_of_numpy(code, backend):
+    compare(code, EDGES, backend=backend)

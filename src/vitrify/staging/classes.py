@@ -6,11 +6,13 @@ import dataclasses
 import enum
 import inspect
 import operator
+import sys
 import types
 from typing import Any, NoReturn
 
 from vitrify.staging import (
     attributes,
+    branches,
     calls,
     containers,
     dict_subclasses,
@@ -19,6 +21,7 @@ from vitrify.staging import (
     host,
     kinds,
     local_classes,
+    operators,
     templates,
 )
 from vitrify.staging.item_shapes import flattened
@@ -153,8 +156,20 @@ def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         names = [field.name for field in dataclasses.fields(owner) if field.compare]
         left, right = (tuple(attributes.get_attribute(side, n) for n in names) for side in args)
         if all(is_scalar(value) or kinds.is_plain_key(value) for value in flattened(left + right)):
+            if name == "__eq__" and sys.version_info >= (3, 13):
+                return operators.identical(*args) is True or _fields_equal(left, right)
             return calls.apply(getattr(operator, name), left, right)
     return host.call(function, args, kwargs, Forecast(pure=False))
+
+
+def _fields_equal(left: tuple[Any, ...], right: tuple[Any, ...]) -> Any:
+    """`a == b and c == d and ...`, as dataclasses compare from Python 3.13 on."""
+    first = calls.apply(operator.eq, left[0], right[0]) if left else True
+    if len(left) < 2:
+        return first
+    return branches.branch(
+        operators.truth(first), lambda: _fields_equal(left[1:], right[1:]), lambda: first
+    )
 
 
 def replace(instance: Any, /, **changes: Any) -> Any:

@@ -55,6 +55,7 @@ from vitrify.frontends.numpy.shapes import (
     stretched,
     with_rank,
 )
+from vitrify.ops.releases import numpy_since
 from vitrify.staging.values import StagedList
 
 _MOST_PIECES = 256
@@ -220,7 +221,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, index = flat_unless_axis(a, axis)
     before, size, after = a.shape[:index], a.length(index), a.shape[index + 1 :]
     if not operand(repeats).ndim:
-        count = _copies(integer(repeats), size)
+        count = integer(repeats) if numpy_since("2.6") else _copies(integer(repeats), size)
         spread = stretched(xp.expand_dims(a, index + 1), (*before, size, count, *after))
         return emit(ops.RESHAPE, emit(ops.COPY, spread, order="C"), *before, size * count, *after)
     counts = operand(repeats)

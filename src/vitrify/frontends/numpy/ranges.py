@@ -49,6 +49,7 @@ from vitrify.frontends.numpy.registry import RULES, need, rule, xp
 from vitrify.frontends.numpy.scalars import float_, scalar
 from vitrify.frontends.numpy.shapes import ALL, flat, stretched
 from vitrify.ir import INT
+from vitrify.ops.releases import numpy_since
 
 
 def iota(count: Any) -> Any:
@@ -115,6 +116,15 @@ def evenly_spaced(positions: Any, step: Any, start: Any) -> Any:
     return _offset(cast(positions, step.dtype) * step, start)
 
 
+def _span(start: Any, stop: Any) -> Any:
+    """Newer NumPy has it in C order, and 0 between equal infinities."""
+    span = stop - start
+    if not numpy_since("2.6"):
+        return span
+    span = element(xp.where(equal(start, stop), span.dtype.type(0), span))
+    return emit(ops.CONTIGUOUS, span) if span.ndim > 1 else span
+
+
 @rule(np.linspace, creates=True)
 def linspace(
     start: Any,
@@ -134,12 +144,13 @@ def linspace(
     check(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
     start, stop = strong(loop_operand(start, working)), strong(loop_operand(stop, working))
     gaps = num - 1 if has_end else num
-    step = (stop - start) / larger(gaps, 1)
+    span = _span(start, stop)
+    step = span / larger(gaps, 1)
     positions = on_axis(iota(num), 0, step.ndim + 1)
     steps = first_product = cast(positions, working) * step
     if working.kind == "f" and not known(step):  # A step may underflow where its multiples do not.
         fractions = cast(positions, working) / larger(gaps, 1)
-        steps = xp.where(equal(step, 0), fractions * (stop - start), steps)
+        steps = xp.where(equal(step, 0), fractions * span, steps)
     values = _offset(steps, start)
     if has_end:
         values = xp.where(equal(positions, larger(gaps, 1)), stop, values)

@@ -36,6 +36,7 @@ from vitrify.frontends.numpy.registry import RULES, need, rule, spellings, xp
 from vitrify.frontends.numpy.shapes import along, flat_unless_axis, stretched, with_rank
 from vitrify.frontends.numpy.ufuncs import KERNELS, call_ufunc, mask_argument, resolve
 from vitrify.ir import DType
+from vitrify.ops.releases import numpy_since
 
 
 def _working_dtype(ufunc: Any, own: DType, dtype: Any) -> DType:
@@ -206,7 +207,7 @@ for _functions, _rule in (
 def outer(ufunc: Any, A: Any, B: Any, /, **options: Any) -> Any:
     need(isinstance(ufunc, np.ufunc) and ufunc in KERNELS and ufunc.nin == 2)
     need(options.keys() <= {"out", "where", "dtype", "casting"})
-    left, right = strong(A), strong(B)
+    left, right = map(element if numpy_since("2.6") else strong, (A, B))
     left = left[(..., *(None,) * right.ndim)] if left.ndim and right.ndim else left
     return call_ufunc(ufunc, left, right, **options)
 

@@ -18,8 +18,9 @@ from vitrify.frontends.numpy.conversion import INT64, element, operand, promoted
 from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise, equal
 from vitrify.frontends.numpy.registry import need, rule, spellings, xp
 from vitrify.frontends.numpy.scalars import float_
+from vitrify.ops.releases import numpy_since
 
-_HALVES_A_LENGTH = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+_HALVES_A_LENGTH = numpy_since("2.5")
 # The few steps through such a table are written out, so that they fuse into one pass over the keys.
 _LONGEST_UNROLLED = 256
 

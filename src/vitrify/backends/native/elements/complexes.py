@@ -20,6 +20,7 @@ from vitrify.backends.native.llvm import (
     struct,
     vector,
 )
+from vitrify.ops.releases import numpy_since
 
 ComplexRule = Callable[..., Complex]
 
@@ -109,7 +110,10 @@ def divide(e: Emitter, a: Complex, b: Complex) -> Complex:
 
 def reciprocal(e: Emitter, z: Complex) -> Complex:
     wide, ratio, size = _slope(e, z)
-    return Complex(e.select(wide, 1, ratio) / size, -e.select(wide, ratio, 1) / size)
+    real, imag = e.select(wide, 1, ratio) / size, -e.select(wide, ratio, 1) / size
+    if numpy_since("2.6"):
+        real = e.select((z.real == 0) & (z.imag == 0), inf, real)
+    return Complex(real, imag)
 
 
 def absolute(e: Emitter, z: Complex) -> Value:

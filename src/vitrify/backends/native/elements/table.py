@@ -138,7 +138,7 @@ ROWS: dict[str, Row] = {
     "fmod": Row(20, None, integers.fmod, floats.fmod),
     "power": Row(70, None, integers.power, floats.power, complexes.power),
     "negative": Row(1, None, _negative, _negative, _negative),
-    "positive": Row(0, None, _same, _same, _same),
+    "positive": Row(0, _same, _same, _same, _same),
     "absolute": Row(1, _same, integers.absolute, Emitter.abs, complexes.absolute),
     "fabs": Row(1, real=Emitter.abs),
     "sign": Row(3, None, integers.sign, floats.sign, complexes.sign),
