@@ -15,7 +15,7 @@ from harness import best_times, print_table
 
 import vitrify
 
-MODELS = Path(__file__).parents[1] / "tests" / "pytorch" / "models.py"
+MODELS = Path(__file__).parents[1] / "tests" / "support" / "models.py"
 PEERS = {"TorchScript": torch.jit.script, "torch.compile": torch.compile}
 
 

@@ -19,7 +19,7 @@ def _own_environment(tmp_path_factory):
         yield
 
 
-collect_ignore = [] if importlib.util.find_spec("torch") else ["pytorch"]
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*torch*"]
 
 
 def pytest_collection_finish():

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from graphs import numbers, opened, sketch
+from support.graphs import numbers, opened, sketch
 
 import vitrify
 from vitrify import ir

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, llvm_ir
+from support.eager_runs import assert_like_eager, llvm_ir
 
 
 def laplacian(a, b):

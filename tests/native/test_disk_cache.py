@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from graphs import sketch
+from support.graphs import sketch
 
 from vitrify.backends import native
 from vitrify.backends.native.llvm import disk_cache, jit

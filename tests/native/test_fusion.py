@@ -5,8 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, kernel_count
-from graphs import numbers, sketch
+from support.eager_runs import assert_like_eager, kernel_count
+from support.graphs import numbers, sketch
 
 import vitrify
 from vitrify.backends import native

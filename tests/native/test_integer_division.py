@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, llvm_ir
+from support.eager_runs import assert_like_eager, llvm_ir
 
 from vitrify.backends.native.llvm import host
 

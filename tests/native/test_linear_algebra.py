@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import staged
+from support.graphs import staged
 
 import vitrify
 from vitrify.backends import native

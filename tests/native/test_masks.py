@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, op_names
+from support.eager_runs import assert_like_eager, op_names
 
 SIZES = [(0,), (1,), (63,), (64,), (65,), (1000,), (7, 150), (3, 4, 5)]
 

@@ -7,7 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from graphs import numbers, sketch
+from support.graphs import numbers, sketch
 
 import vitrify
 from vitrify.backends import native, reference

@@ -6,10 +6,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, llvm_ir
-from graphs import numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.eager_runs import assert_like_eager, llvm_ir
+from support.graphs import numbers
 
 import vitrify
 from vitrify import ir

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from graphs import numbers, sketch
+from support.graphs import numbers, sketch
 
 from vitrify import ir, ops
 from vitrify.backends import native, reference

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import numbers, op_names, sketch, staged
+from support.graphs import numbers, op_names, sketch, staged
 
 import vitrify
 from vitrify.backends import native

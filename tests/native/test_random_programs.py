@@ -6,7 +6,7 @@ For a long run, set VITRIFY_TEST_PROGRAMS to a number of programs.
 import os
 
 import pytest
-from random_graphs import assert_same_run, random_graph
+from support.random_graphs import assert_same_run, random_graph
 
 from vitrify.backends import native
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, c_ordered_graph, llvm_ir, op_names
+from support.eager_runs import assert_like_eager, c_ordered_graph, llvm_ir, op_names
 
 import vitrify
 from vitrify.backends import native

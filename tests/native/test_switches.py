@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, llvm_ir
+from support.eager_runs import assert_like_eager, llvm_ir
 
 VALUES = np.concatenate([np.linspace(-3, 3, 900), [np.inf, -np.inf, np.nan, -0.0]])
 

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager
+from support.eager_runs import assert_like_eager
 
 import vitrify
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from graphs import numbers, sketch
-from random_graphs import assert_same_run, random_graph
+from support.graphs import numbers, sketch
+from support.random_graphs import assert_same_run, random_graph
 
 from vitrify.backends import native, reference
 from vitrify.backends.native.kernels import pieces

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from graphs import numbers, op_names, staged
+from support.graphs import numbers, op_names, staged
 
 import vitrify
 from vitrify import ir

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, kernel_count, program_for
+from support.eager_runs import assert_like_eager, kernel_count, program_for
 
 from vitrify.passes.bounds import find_safe_lookups
 from vitrify.passes.memory import Memory

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from graphs import op_names, sketch
-from random_graphs import assert_same_run, random_graph
+from support.graphs import op_names, sketch
+from support.random_graphs import assert_same_run, random_graph
 
 from vitrify import ir
 from vitrify.backends import reference

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from eager_runs import assert_like_eager, c_ordered_graph
+from support.eager_runs import assert_like_eager, c_ordered_graph
 
 from vitrify.passes import optimize, restructure_loops
 

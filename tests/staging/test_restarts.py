@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from numpy_frontend.comparison import compare, host_calls
+from support.snippets import compare, host_calls
 
 from vitrify.staging.guards import Guards
 

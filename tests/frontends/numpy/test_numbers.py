@@ -1,0 +1,158 @@
+"""Promotion, and arithmetic on Python's numbers, at the values where rules differ."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.snippets import compare, compare_on, host_calls
+
+import vitrify
+from vitrify.frontends.numpy.ufuncs import KERNELS
+from vitrify.ir import DTYPES
+
+BOOLS = [False, True]
+INTS = [0, 1, -1, 2, -3, 7, 64, 300, 2**53 + 1, 2**63 - 1, -(2**63)]
+FLOATS = [
+    0.0,
+    -0.0,
+    0.5,
+    -1.0,
+    2.5,
+    -7.25,
+    710.0,
+    2.0**53,
+    2.0**63,
+    1e300,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
+COMPLEXES = [0j, 1 + 2j, -0.5j]
+NUMBERS = {bool: BOOLS, int: INTS, float: FLOATS, complex: COMPLEXES}
+
+ARITHMETIC = ["+", "-", "*", "/", "//", "%", "&", "|", "^", ">>", "<", "<=", "==", "!=", ">"]
+UNARY = """
+    -a +a abs(a) bool(a) int(a) float(a) complex(a) round(a) a**2 a**3 a**0 a**-1 a.real
+    a.conjugate()
+    operator.index(a) operator.not_(a) a<2**64 a/2**64 np.int8(a) np.uint32(a) np.float32(a)
+"""
+MATH = """
+    exp exp2 expm1 sinh cosh tanh cbrt erf erfc fabs isnan isinf isfinite sin cos tan log log2 log10
+    log1p sqrt asin acos atan asinh acosh atanh degrees radians floor ceil trunc isqrt
+"""
+MATH_OF_TWO = "atan2 copysign nextafter log pow fmod hypot gcd lcm isclose"
+
+
+def pairs(left, right):
+    return [{"a": a, "b": b} for a in left for b in right]
+
+
+@pytest.mark.parametrize("code", [*UNARY.split(), *(f"math.{name}(a)" for name in MATH.split())])
+def test_function_of_one_python_number(code):
+    for values in NUMBERS.values():
+        compare_on(code, [{"a": a} for a in values])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *(f"a {symbol} b" for symbol in ARITHMETIC),
+        *(f"math.{name}(a, b)" for name in MATH_OF_TWO.split()),
+        "divmod(a, b)",
+    ],
+)
+def test_function_of_two_python_numbers(code):
+    for left, right in [(bool, bool), (int, int), (int, float), (float, int), (float, float)]:
+        compare_on(code, pairs(NUMBERS[left], NUMBERS[right]))
+    compare_on(code, pairs(COMPLEXES, [0.0, 2.5]))
+
+
+def test_powers_and_shifts():
+    assert not host_calls(compare_on("a ** b", pairs(INTS, [0, 1, 2, 5, 63, 64])))
+    compare_on("a << b", pairs(INTS, [-1, 0, 1, 62, 64]))
+    compare_on("a ** b", pairs(FLOATS, [0, -1, 2, 3, -4]))
+    compare_on("a ** b", pairs([a for a in FLOATS if not -math.inf < a < 0], FLOATS))
+    compare_on("a ** -b", pairs([0, 2, -3], [1, 2, 0, -3]))
+    compare_on("a ** 0.5", [{"a": a} for a in (0.0, -0.0, 4.0, -math.inf, math.nan)])
+    compare_on("a ** b", pairs(map(np.float64, FLOATS), FLOATS))
+
+
+@pytest.mark.parametrize("arguments", [{"a": 2, "b": -1}, {"a": -8.0, "b": 0.5}])
+def test_a_power_of_another_type_is_refused(arguments):
+    with pytest.raises(vitrify.StagingError, match="this power was compiled to give"):
+        compare("a ** b", arguments, is_open=True)
+
+
+def test_min_and_max_keep_the_first_of_ties_and_nan():
+    compare_on("min(a, b), max(a, b), max(a, b, 1.0)", pairs(FLOATS, FLOATS))
+    compare_on("min(a, b)", pairs([np.uint8(3)], [300, 2**40, -1]))
+    compare_on("max(a, b, 2), min(a, b)", pairs([True, np.uint64(2**63 + 1)], [-1, 5]))
+
+
+def test_a_python_complex_takes_a_float64_as_a_float():
+    compare_on("a * b, b * a, a == b, a / b", pairs(COMPLEXES, [np.float64(2), np.float64(0)]))
+
+
+def sample(dtype):
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return np.array([0, 1, 5, limits.max, limits.min, limits.max - 2], dtype)
+    return np.array([0, 1, -2.5, 0.25, np.inf if dtype.kind == "f" else 3, 7]).astype(dtype)
+
+
+@pytest.mark.parametrize("name", sorted({u.__name__ for u in KERNELS} - {"clip"}))
+def test_ufunc(name):
+    code = f"np.{name}({', '.join('ab'[: getattr(np, name).nin])})"
+    for dtype in map(np.dtype, "?Blfd" + "D"):
+        compare(code, {"a": sample(dtype), "b": sample(dtype)[::-1].copy()})
+
+
+dtypes = st.sampled_from(DTYPES)
+scalars = st.one_of(
+    st.sampled_from([True, 0, 2, -1, 300, 2**40, 2**63, 2**70, 0.5, -3.0, math.nan, 1e30, 1j]),
+    st.builds(lambda dtype, n: sample(dtype)[n], dtypes, st.integers(0, 5)),
+)
+operands = st.one_of(scalars, dtypes.map(sample), dtypes.map(lambda d: np.array(2).astype(d)))
+numpy_operands = operands.filter(lambda value: isinstance(value, np.ndarray | np.generic))
+FORMS = [
+    *(f"a {symbol} b" for symbol in ARITHMETIC),
+    *(f"b {symbol} a" for symbol in ("-", "<", "==", "//")),
+    *(f"a {symbol}= b; return a" for symbol in "+*/&"),
+    "np.maximum(b, a)",
+    "np.logical_or(a, b)",
+    "np.clip(a, b, 100)",
+    "np.array([b, b]), np.append(a, b)",
+    "np.isclose(a, b)",
+    "np.add(a, b, dtype=np.float32)",
+]
+STORES = [
+    "a[0] = b",
+    "a[1:] = b",
+    "a[[0, 1]] = b",
+    "a[a > 1] = b",
+    "a[:2] = [b, b]",
+    "a[[0, 1]] = [b, b]",
+    "a.fill(b)",
+    "np.copyto(a, b)",
+    "np.full(2, b, a.dtype), np.full_like(a, b)",
+    "np.asarray(b, a.dtype)",
+    "np.array([b], a.dtype)",
+    "a.dtype.type(b)",
+    "np.add.at(a, [0, 0], b)",
+    "np.sum(a, initial=b)",
+    "np.pad(a, 1, constant_values=b)",
+]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.sampled_from(FORMS), numpy_operands, operands, st.booleans())
+def test_promotion(code, a, b, is_open):
+    compare(code, {"a": a, "b": b}, is_open)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.sampled_from(STORES), dtypes.map(sample), scalars, st.booleans())
+def test_storing_a_scalar(code, a, b, is_open):
+    compare(code, {"a": a, "b": b}, is_open)
