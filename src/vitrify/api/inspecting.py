@@ -23,7 +23,7 @@ from vitrify.ir import ShapedType, Value
 from vitrify.ops.tensors import uses_tensors
 
 if TYPE_CHECKING:
-    from vitrify.backends.native.observation import Clocks, Observation
+    from vitrify.backends.native.entry.observation import Clocks, Observation
 
 
 Repeat = Callable[[Callable[..., Any]], object]
@@ -45,7 +45,7 @@ def op_frequency(program: Program) -> OpFrequency:
 
 
 def observe(program: Program) -> Observation:
-    from vitrify.backends.native.observation import Observation  # It loads LLVM.
+    from vitrify.backends.native.entry.observation import Observation  # It loads LLVM.
 
     return Observation(program._usual_graph)
 

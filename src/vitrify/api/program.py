@@ -79,7 +79,7 @@ class Program:
     @functools.cached_property
     def _usual_graph(self) -> Graph:
         """The program for arrays in C order, which most are, and which allows faster code."""
-        from vitrify.passes.contiguity import promising_c_order
+        from vitrify.passes.c_order import promising_c_order
 
         if uses_tensors(self._graph):
             return self._graph

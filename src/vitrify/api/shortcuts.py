@@ -18,7 +18,7 @@ def with_shortcut(
     captured: Capture, run: Callable[..., Any], call: Callable[..., Any], switch: list[bool]
 ) -> Callable[..., Any]:
     """Something that does what `call` does: a native shortcut to `run`, or `call` itself."""
-    from vitrify.backends.native.shortcut import Gives, make_shortcut
+    from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
 
     guards, body = captured.guards, captured.graph.body
     if guards.probes is None:
@@ -40,7 +40,7 @@ def with_shortcut(
 def link(shortcut: Callable[..., Any], following: Callable[..., Any]) -> None:
     """Let calls with arrays of other types go straight to the next program."""
     if isinstance(shortcut, types.BuiltinFunctionType):
-        from vitrify.backends.native.shortcut import send_unfit_calls
+        from vitrify.backends.native.entry.shortcut import send_unfit_calls
 
         send_unfit_calls(shortcut, following)
 

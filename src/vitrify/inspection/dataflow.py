@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from vitrify import ops
+from vitrify.analysis.kinds import LOOPS, carried
 from vitrify.inspection.names import operation_name
 from vitrify.ir import Constant, Effect, Graph, ListType, Node, Origin, Region, ShapedType, Value
-from vitrify.passes.kinds import LOOPS, carried
 
 # Their last node with several operands has one for each of the user's.
 _JOINS_AND_PRODUCTS = frozenset(

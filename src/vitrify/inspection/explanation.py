@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from vitrify import ops
+from vitrify.analysis.kinds import LOOPS
 from vitrify.inspection.dataflow import trace_dataflow
 from vitrify.inspection.machine_code import MachineCode
 from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Line, find_excerpts, lines_of, unrolled_loops
 from vitrify.ir import ArrayType, Effect, Graph, Node
-from vitrify.passes.kinds import LOOPS
 
 _NUMBERS_LISTED = 4
 

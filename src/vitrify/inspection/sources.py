@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from vitrify.analysis.kinds import LOOPS
 from vitrify.ir import Graph, Node
 from vitrify.location import Location
-from vitrify.passes.kinds import LOOPS
 from vitrify.syntax.flatten import flatten_module
 from vitrify.syntax.scopes import rebound_from_afar
 from vitrify.syntax.source import SourceFile, source_versions

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from vitrify import ops
+from vitrify.analysis.kinds import LOOPS
 from vitrify.inspection.explanation import Explanation, by_line, counted
 from vitrify.inspection.machine_code import OpByOp
 from vitrify.inspection.module_paths import condensed, listed, names_one_layer
@@ -16,7 +17,6 @@ from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Excerpt, Line, lines_of, unrolled_loops
 from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, TensorType, Value
 from vitrify.ops.tensors import Outcome
-from vitrify.passes.kinds import LOOPS
 
 _PARAMETERS_LISTED = 4
 _SETTINGS_LISTED = 20

@@ -11,9 +11,9 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from vitrify import ops
+from vitrify.analysis.aliasing import Memory
+from vitrify.analysis.kinds import ELEMENTWISE, is_array
 from vitrify.ir import Graph, Node, Value
-from vitrify.passes.kinds import ELEMENTWISE, is_array
-from vitrify.passes.memory import Memory
 from vitrify.passes.rewriter import Rewriter, node_key
 
 _SHARED = ELEMENTWISE | {ops.REDUCE, ops.ARG_REDUCE, ops.MATMUL, ops.GATHER, ops.COMPRESS, ops.LOAD}

@@ -13,8 +13,8 @@ import math
 from collections.abc import Sequence
 
 from vitrify import ops
+from vitrify.analysis.kinds import LOOPS, carried, merges
 from vitrify.ir import ArrayType, Effect, Graph, Node, Undefined, Value
-from vitrify.passes.kinds import LOOPS, carried, merges
 from vitrify.passes.rewriter import Rewriter
 
 # Making an array of more elements than this may well fail, which is observable too.

@@ -12,9 +12,9 @@ from typing import TypeAlias
 import numpy as np
 
 from vitrify import ops
+from vitrify.analysis.kinds import ELEMENTWISE
 from vitrify.ir import Builder, Constant, Node, ScalarType, ShapedType, Value
 from vitrify.ops.rules import numeric
-from vitrify.passes.kinds import ELEMENTWISE
 from vitrify.passes.rewriter import value_key
 
 Rule: TypeAlias = Callable[[Builder, Node, list[Value]], Value | None]

@@ -14,9 +14,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from vitrify import ops
+from vitrify.analysis.identity import find_visible_arrays
+from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
 from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value, make_node
-from vitrify.passes.identity import find_visible_arrays
-from vitrify.passes.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
 from vitrify.passes.rewriter import Rewriter, node_key, value_key
 from vitrify.passes.rules import RULES, with_type
 

@@ -18,6 +18,7 @@ import sympy
 import torch
 
 from vitrify import ops
+from vitrify.analysis.kinds import carried
 from vitrify.backends.exported.bounds import Bounds, Changing, Expr, evaluate
 from vitrify.backends.exported.branches import require_no_raise
 from vitrify.backends.exported.numbers import is_known, range_length
@@ -38,7 +39,6 @@ from vitrify.backends.exported.regions import Captures, Inside, all_from_parts, 
 from vitrify.backends.exported.tracer import Tracer
 from vitrify.ir import Node, Undefined
 from vitrify.ops.aten import internals
-from vitrify.passes.kinds import carried
 
 Place: TypeAlias = tuple[int, int | None]  # a part and one of its axes, or None for an int
 

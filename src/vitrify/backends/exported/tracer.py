@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import torch
 
 from vitrify import ops
+from vitrify.analysis.kinds import ELEMENTWISE
 from vitrify.backends.exported import calls, lists, numbers
 from vitrify.backends.exported.assumptions import answering
 from vitrify.backends.exported.bounds import Facts
@@ -25,7 +26,6 @@ from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.location import Location
 from vitrify.ops.aten import internals
-from vitrify.passes.kinds import ELEMENTWISE
 
 # Each gives no more items than its mask, or else its first operand, has elements.
 _SELECTIONS = ("index", "masked_select", "nonzero", "argwhere", "where", "unique")

@@ -20,7 +20,7 @@ from vitrify.backends.onnx.writer import IR_VERSION, OPSET, Tensor, Writer, valu
 from vitrify.ir import Graph, ListType, Node, ObjectType, Region, ShapedType, TensorType, Value
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
-from vitrify.passes.contiguity import promising_c_order
+from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.simplify import simplify
 from vitrify.staging.ports import Port, Ports

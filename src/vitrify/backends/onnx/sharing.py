@@ -20,6 +20,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from vitrify import ops
+from vitrify.analysis.kinds import LOOPS, STRIDED_VIEWS, carried
+from vitrify.analysis.layout import Contiguity, find_contiguity
 from vitrify.errors import StagingError
 from vitrify.ir import (
     ArrayType,
@@ -33,8 +35,6 @@ from vitrify.ir import (
     Undefined,
     Value,
 )
-from vitrify.passes.contiguity import Contiguity, find_contiguity
-from vitrify.passes.kinds import LOOPS, STRIDED_VIEWS, carried
 
 if TYPE_CHECKING:
     from vitrify.ops.aten.layouts import Layouts

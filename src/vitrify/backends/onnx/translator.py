@@ -14,6 +14,7 @@ import numpy as np
 from onnx import helper
 
 from vitrify import ops
+from vitrify.analysis.kinds import carried
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
 from vitrify.backends.onnx.sharing import Sharing, is_reference, written_operands
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer, dtype_named
@@ -29,7 +30,6 @@ from vitrify.ir import (
     Undefined,
     Value,
 )
-from vitrify.passes.kinds import carried
 
 Rule = Callable[..., Any]
 

@@ -30,7 +30,7 @@ _TAKE_ANY_DTYPE = (
 
 class _Uses:
     def __init__(self, body: Region) -> None:
-        from vitrify.passes.kinds import merges  # Most programs have nothing to review.
+        from vitrify.analysis.kinds import merges  # Most programs have nothing to review.
 
         self.nodes: defaultdict[Value, list[Node]] = defaultdict(list)
         self.merged: defaultdict[Value, list[Value]] = defaultdict(list)

@@ -12,8 +12,7 @@ itself. A loop that holds several runs faster with the hint `interleave.count` s
 """
 
 from vitrify.backends.native.elements.casts import emit_cast
-from vitrify.backends.native.elements.table import element_cost, emit_element
-from vitrify.backends.native.elements.values import (
+from vitrify.backends.native.elements.registers import (
     Complex,
     Element,
     constant,
@@ -23,6 +22,7 @@ from vitrify.backends.native.elements.values import (
     parts,
     store_element,
 )
+from vitrify.backends.native.elements.table import element_cost, emit_element
 
 __all__ = [
     "Complex",

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
-from vitrify.backends.native.elements.values import Complex, DType, Element, part_type
-from vitrify.backends.native.llvm import BOOL, I32, I64, U32, Function, Type, Value, const, host
+from vitrify.backends.native.elements.registers import Complex, DType, Element, part_type
+from vitrify.backends.native.llvm import (
+    BOOL,
+    I32,
+    I64,
+    U32,
+    Function,
+    Type,
+    Value,
+    const,
+    target_cpu,
+)
 
 
 def emit_cast(f: Function, value: Element, source: DType, target: DType) -> Element:
@@ -28,7 +38,7 @@ def float_to_integer(f: Function, x: Value, target: Type) -> Value:
     """C leaves a float that does not fit undefined, so NumPy gives what the CPU gives."""
     if target.bits < 32:
         return f.cast(float_to_integer(f, x, I32), target)
-    if not host().is_x86:
+    if not target_cpu().is_x86:
         name = "fptosi.sat" if target.is_signed else "fptoui.sat"
         return f.intrinsic(name, x, result=target, overloads=(target, x.type))
     top_bit = 1 << (target.bits - 1)

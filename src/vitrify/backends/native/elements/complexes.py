@@ -7,7 +7,7 @@ from math import inf, nan
 
 from vitrify.backends.native.elements import exponentials, trigonometry
 from vitrify.backends.native.elements.emitter import LN2, LN10, PURE, Emitter
-from vitrify.backends.native.elements.values import Complex
+from vitrify.backends.native.elements.registers import Complex
 from vitrify.backends.native.llvm import (
     F32,
     I32,
@@ -15,9 +15,9 @@ from vitrify.backends.native.llvm import (
     Type,
     Value,
     const,
-    host,
     poison,
     struct,
+    target_cpu,
     vector,
 )
 from vitrify.ops.releases import numpy_since
@@ -138,7 +138,7 @@ def libm(name: str) -> ComplexRule:
         type = operands[0].real.type
         arguments = [part for operand in operands for part in operand]
         pair = struct(type, type)
-        if type is F32 and host().is_x86:
+        if type is F32 and target_cpu().is_x86:
             # Here both halves share one register. Elsewhere each has its own.
             pair = vector(type, 2)
             arguments = [_pack(e, operand, pair) for operand in operands]

@@ -10,7 +10,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from vitrify.backends.native.llvm import Function, Operand, Type, Value, const, host, integer
+from vitrify.backends.native.llvm import (
+    Function,
+    Operand,
+    Type,
+    Value,
+    const,
+    define_helper,
+    integer,
+    target_cpu,
+)
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
@@ -55,7 +64,7 @@ class Emitter:
 
     @property
     def has_fma(self) -> bool:
-        return host().has_fma
+        return target_cpu().has_fma
 
     def fma(self, a: Value, b: Operand, c: Operand) -> Value:
         """`a * b + c`, rounded once on a CPU that can."""
@@ -137,6 +146,8 @@ class Emitter:
         """Call a helper function, which is where an op keeps its loops and branches."""
         types = [argument.type for argument in arguments]
         symbol = f"vitrify.{name}.{types[0].kind}{types[0].bits}"
-        callee = self.f.module.helper(symbol, result, types, lambda g: body(Emitter(g, False)))
+        callee = define_helper(
+            self.f.module, symbol, result, types, lambda g: body(Emitter(g, False))
+        )
         self.f.mark_scalar()
         return self.f.call(callee, *arguments)

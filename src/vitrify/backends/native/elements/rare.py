@@ -14,7 +14,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vitrify.backends.native.elements.emitter import PURE, Emitter
-from vitrify.backends.native.llvm import BOOL, Callee, Function, Type, Value, host, vector
+from vitrify.backends.native.llvm import (
+    BOOL,
+    Callee,
+    Function,
+    Type,
+    Value,
+    define_helper,
+    target_cpu,
+    vector,
+)
 
 # Takes an emitter and the arguments; gives the result, and whether it is not to be trusted.
 Formula = Callable[..., tuple[Value, Value]]
@@ -34,7 +43,7 @@ def with_rare_libm(e: Emitter, name: str, formula: Formula, *arguments: Value) -
 
     def define(type: Type, body: Callable[[Function], None]) -> Callee:
         parameters = [type] * len(arguments)
-        return module.helper(symbol(type), type, parameters, body, attributes=_ATTRIBUTES)
+        return define_helper(module, symbol(type), type, parameters, body, attributes=_ATTRIBUTES)
 
     def symbol(type: Type) -> str:
         return f"vitrify.{name}.{type.suffix}"
@@ -52,7 +61,7 @@ def with_rare_libm(e: Emitter, name: str, formula: Formula, *arguments: Value) -
 def _lane_counts(type: Type) -> list[int]:
     """The widths the vectoriser picks: a loop's widest type, at most 8 bytes, fills a register."""
     # LLVM often prefers half of a 64-byte register.
-    registers = {host().vector_bytes, min(host().vector_bytes, 32)}
+    registers = {target_cpu().vector_bytes, min(target_cpu().vector_bytes, 32)}
     return sorted({size // widest for size in registers for widest in (type.size, 8)})
 
 

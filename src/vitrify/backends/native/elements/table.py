@@ -16,8 +16,8 @@ from vitrify.backends.native.elements import (
 )
 from vitrify.backends.native.elements.emitter import Emitter
 from vitrify.backends.native.elements.floats import contracted, elementary
-from vitrify.backends.native.elements.values import Complex, DType, Element, from_parts, parts
-from vitrify.backends.native.llvm import FALSE, TRUE, Function, Value, const, host
+from vitrify.backends.native.elements.registers import Complex, DType, Element, from_parts, parts
+from vitrify.backends.native.llvm import FALSE, TRUE, Function, Value, const, target_cpu
 
 # Takes an emitter and the operands.
 Rule = Callable[..., Element]
@@ -235,7 +235,7 @@ def emit_element(
     if rule is None:
         raise NotImplementedError(f"native code has no {name} for {dtype}")
     with f.fast_math(""):
-        return rule(Emitter(f, inline=vectorised and host().has_fma), *operands)
+        return rule(Emitter(f, inline=vectorised and target_cpu().has_fma), *operands)
 
 
 def element_cost(name: str, dtype: DType) -> int:

@@ -1,1 +1,1 @@
-"""Loop nests over arrays. Each is a function of its own, which equal nests share."""
+"""The kinds of loop nest: stores, reductions, scans and selections."""

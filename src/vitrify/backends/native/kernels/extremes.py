@@ -18,9 +18,10 @@ from vitrify.backends.native.llvm import (
     Type,
     Value,
     const,
-    host,
+    define_helper,
     integer,
     poison,
+    target_cpu,
     vector,
 )
 from vitrify.ir import DType
@@ -32,7 +33,7 @@ LONGEST_RUN = 256
 def place(f: Function, relation: str, dtype: DType, run: Value, count: Value) -> Value:
     """`relation` is "less" or "greater". The run is not empty."""
     define = _Search(relation, dtype).define
-    callee = f.module.helper(f"place.{relation}.{dtype.name}", I64, [PTR, I64], define)
+    callee = define_helper(f.module, f"place.{relation}.{dtype.name}", I64, [PTR, I64], define)
     return f.call(callee, run, count)
 
 
@@ -41,7 +42,7 @@ class _Search:
         self.beats = operator.lt if relation == "less" else operator.gt
         self.is_mask = dtype.kind == "b"
         self.type = U8 if self.is_mask else part_type(dtype)
-        self.lanes = min(host().vector_bytes, 32) // self.type.size
+        self.lanes = min(target_cpu().vector_bytes, 32) // self.type.size
 
     def define(self, f: Function) -> None:
         run, count = f.arguments

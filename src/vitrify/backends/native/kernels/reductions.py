@@ -6,15 +6,15 @@ from collections.abc import Collection
 from functools import partial
 
 from vitrify.backends.native.elements import Element, emit_element, store_element
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.folds import fold, identity
-from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
-from vitrify.backends.native.kernels.nest import Nest
-from vitrify.backends.native.kernels.pieces import Combine
-from vitrify.backends.native.kernels.schedule import Loop
-from vitrify.backends.native.kernels.sweeps import CHOICES, replace_element
 from vitrify.backends.native.llvm import TRUE, Value
-from vitrify.backends.native.tensors import Array, Order, Tensor, product
+from vitrify.backends.native.nests.folds import fold, identity
+from vitrify.backends.native.nests.kernel import Kernel, launch, orders_for
+from vitrify.backends.native.nests.nest import Nest
+from vitrify.backends.native.nests.pieces import Combine
+from vitrify.backends.native.nests.schedule import Loop
+from vitrify.backends.native.nests.sweeps import CHOICES, replace_element
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import Array, Order, Tensor, product
 from vitrify.ir import DType
 
 

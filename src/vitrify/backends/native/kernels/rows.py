@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import Element, store_element
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.folds import fold
-from vitrify.backends.native.kernels.kernel import Kernel, launch
-from vitrify.backends.native.kernels.nest import Nest, Step, Stream
 from vitrify.backends.native.kernels.reductions import reduce
 from vitrify.backends.native.llvm import FALSE, TRUE, Value
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.nests.folds import fold
+from vitrify.backends.native.nests.kernel import Kernel, launch
+from vitrify.backends.native.nests.nest import Nest, Point, Step, Stream
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.allocation import allocate
+from vitrify.backends.native.values.arrays import (
     ONE,
     Array,
     Computed,
@@ -159,6 +159,6 @@ class _Passes:
         total = fold(k, range(len(k.loops) - 1, len(k.loops)), term, folded.ufunc, folded.dtype)
         self.ready[step] = Step(lambda k, _: total)
 
-    def keep(self, k: Kernel, elements: list[Element]) -> Element:
+    def keep(self, k: Point, elements: list[Element]) -> Element:
         store_element(k.f, elements[0], k.address(self.spare))
         return elements[0]

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import (
     Element,
     emit_element,
@@ -17,17 +16,17 @@ from vitrify.backends.native.elements import (
     parts,
     store_element,
 )
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels import extremes
-from vitrify.backends.native.kernels.folds import Register, fold, identity
-from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
-from vitrify.backends.native.kernels.nest import Nest, Step
 from vitrify.backends.native.kernels.reductions import first_of_inner_run, with_innermost
 from vitrify.backends.native.kernels.stores import fill
-from vitrify.backends.native.kernels.sweeps import replace_element
-from vitrify.backends.native.layouts import dense
 from vitrify.backends.native.llvm import I8, I64, TRUE, Function, Value, const
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.nests.folds import Register, fold, identity
+from vitrify.backends.native.nests.kernel import Kernel, launch, orders_for
+from vitrify.backends.native.nests.nest import Nest, Step
+from vitrify.backends.native.nests.sweeps import replace_element
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.allocation import allocate
+from vitrify.backends.native.values.arrays import (
     ZERO,
     Array,
     Axis,
@@ -39,6 +38,7 @@ from vitrify.backends.native.tensors import (
     product,
     view,
 )
+from vitrify.backends.native.values.layouts import dense
 from vitrify.ir import DType
 
 _BLOCK = 128

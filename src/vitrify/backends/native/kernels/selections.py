@@ -14,12 +14,12 @@ from vitrify.backends.native.elements import (
     parts,
     store_element,
 )
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import masks
-from vitrify.backends.native.kernels.kernel import Kernel, launch
-from vitrify.backends.native.kernels.nest import Nest
 from vitrify.backends.native.llvm import Function, Value
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.nests import bitmasks
+from vitrify.backends.native.nests.kernel import Kernel, launch
+from vitrify.backends.native.nests.nest import Nest
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import (
     ZERO,
     Array,
     Gathered,
@@ -97,7 +97,7 @@ def _for_chosen_rows(
             with k.over(levels[len(covered) :]):
                 visit(k, row)
 
-        masks.each_chosen(k, covered, flags, k.take(count), whole_row)
+        bitmasks.each_chosen(k, covered, flags, k.take(count), whole_row)
 
     launch(nest, body, [tuple(range(len(nest.shape)))], trailing)
 

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from functools import partial
 
 from vitrify.backends.native.elements import emit_element, part_type, parts
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels.folds import identity
-from vitrify.backends.native.kernels.kernel import Kernel, launch
-from vitrify.backends.native.kernels.nest import Nest, Step, Stream
 from vitrify.backends.native.kernels.reductions import reduce_all
-from vitrify.backends.native.llvm import Type, Value, Variable, host, integer, vector
-from vitrify.backends.native.tensors import Array, Computed, Tensor
+from vitrify.backends.native.llvm import Type, Value, Variable, integer, target_cpu, vector
+from vitrify.backends.native.nests.folds import identity
+from vitrify.backends.native.nests.kernel import Kernel, launch
+from vitrify.backends.native.nests.nest import Nest, Step, Stream
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import Array, Computed, Tensor
 
 _GROUP = 4
 _DEAREST = 16
@@ -99,7 +99,7 @@ def _unless_beyond(k: Kernel, is_beyond: Value, term: Value, ufunc: str) -> Valu
 
 def _dot_in_vectors(k: Kernel, type: Type, streams: list[Stream]) -> Value:
     f, extent, hints = k.f, k.extent(0), k.f.module.as_written()
-    wide = vector(type, host().vector_bytes // type.size)
+    wide = vector(type, target_cpu().vector_bytes // type.size)
     lanes = wide.lanes
 
     def load(stream: Stream, kind: Type, first: Value) -> Value:

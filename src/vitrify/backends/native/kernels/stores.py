@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from vitrify.backends.native import layouts
-from vitrify.backends.native.allocation import allocate
 from vitrify.backends.native.elements import store_element
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import cells, masks, rows
-from vitrify.backends.native.kernels.kernel import Kernel, launch, orders_for
-from vitrify.backends.native.kernels.nest import Nest
-from vitrify.backends.native.kernels.overlap import may_share, reads_what_it_writes
-from vitrify.backends.native.kernels.sweeps import CHOICES, replace_element, sweep
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.kernels import concatenations, rows
+from vitrify.backends.native.nests import bitmasks
+from vitrify.backends.native.nests.kernel import Kernel, launch, orders_for
+from vitrify.backends.native.nests.nest import Nest
+from vitrify.backends.native.nests.overlap import may_share, reads_what_it_writes
+from vitrify.backends.native.nests.sweeps import CHOICES, replace_element, sweep
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.allocation import allocate
+from vitrify.backends.native.values.arrays import (
     ZERO,
     Array,
     Computed,
@@ -37,7 +38,7 @@ def fill(frame: Frame, target: Array, value: Operand) -> None:
     joins = _joins_in(value)
     if not joins or not isinstance(value, Tensor):
         return rows.either_way(frame, target, value, _fill)
-    if not rows.folds_in(value) and (parts := cells.split(frame.f, target, value)):
+    if not rows.folds_in(value) and (parts := concatenations.split(frame.f, target, value)):
         for part in parts:
             _fill(frame, *part)
         return
@@ -101,8 +102,8 @@ def _fill(frame: Frame, target: Array, value: Operand) -> None:
             else:
                 store_element(k.f, k.evaluate(step), k.address(stream))
 
-        if flags := masks.guard(k, step, lambda otherwise: otherwise.stream is stream):
-            with masks.busy_stretches(k, flags):
+        if flags := bitmasks.guard(k, step, lambda otherwise: otherwise.stream is stream):
+            with bitmasks.busy_stretches(k, flags):
                 store()
         else:
             sweep(k, store, target, reads_target=nest.is_read(stream))

@@ -1,7 +1,7 @@
 """A thin typed builder of LLVM IR text, and the JIT that runs it.
 
 module = Module()
-f = module.function("total", F64, [PTR, I64])
+f = define_function(module, "total", F64, [PTR, I64])
 data, count = f.arguments
 total = f.variable(F64, 0.0)
 with f.loop(count) as i:
@@ -10,9 +10,9 @@ f.ret(total.get())
 library = compile_module(module)  # library["total"] is the function's address
 """
 
-from vitrify.backends.native.llvm.function import Function, Variable
-from vitrify.backends.native.llvm.host import Host, host
-from vitrify.backends.native.llvm.instructions import Block, Callee, Phi
+from vitrify.backends.native.llvm.cpu import Cpu, target_cpu
+from vitrify.backends.native.llvm.function import Function, Variable, define_function, define_helper
+from vitrify.backends.native.llvm.instructions import Block, Phi
 from vitrify.backends.native.llvm.jit import (
     Library,
     assembly,
@@ -45,6 +45,7 @@ from vitrify.backends.native.llvm.values import (
     FALSE,
     NULL,
     TRUE,
+    Callee,
     Operand,
     Value,
     binary,
@@ -72,8 +73,8 @@ __all__ = [
     "VOID",
     "Block",
     "Callee",
+    "Cpu",
     "Function",
-    "Host",
     "Library",
     "Module",
     "Operand",
@@ -87,11 +88,13 @@ __all__ = [
     "compile_module",
     "compile_object",
     "const",
-    "host",
+    "define_function",
+    "define_helper",
     "integer",
     "link",
     "optimised_ir",
     "poison",
     "struct",
+    "target_cpu",
     "vector",
 ]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from vitrify.backends.native.llvm.cpu import target_cpu
 from vitrify.backends.native.llvm.function import Function
-from vitrify.backends.native.llvm.host import host
 from vitrify.backends.native.llvm.types import BOOL, I64, VOID, struct
 from vitrify.backends.native.llvm.values import Operand, Value, coerce
 
@@ -29,5 +29,5 @@ def replace(f: Function, address: Value, expected: Operand, new: Operand) -> Val
 
 def relax(f: Function) -> None:
     """Tells the CPU that this loop only waits."""
-    if host().is_x86:
+    if target_cpu().is_x86:
         f.call_external("llvm.x86.sse2.pause", VOID)

@@ -15,14 +15,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from vitrify.backends.native.llvm.instructions import Block, Callee, Instructions, Phi
+from vitrify.backends.native.llvm.instructions import Block, Instructions, Phi
+from vitrify.backends.native.llvm.module import Module
 from vitrify.backends.native.llvm.types import BOOL, I64, PTR, Type
-from vitrify.backends.native.llvm.values import Operand, Value, binary, coerce, const
-
-if TYPE_CHECKING:
-    from vitrify.backends.native.llvm.module import Module
+from vitrify.backends.native.llvm.values import Callee, Operand, Value, binary, coerce, const
 
 Arm = AbstractContextManager[None]
 
@@ -41,7 +38,7 @@ class Variable:
 
 
 class Function(Instructions):
-    """Made by `Module.function`. Append to `parameter_attributes[i]` to add, say, "noalias"."""
+    """Made by `define_function`. Append to `parameter_attributes[i]` to add, say, "noalias"."""
 
     def __init__(self, module: Module, callee: Callee, linkage: str, attributes: str) -> None:
         super().__init__(module)
@@ -226,3 +223,36 @@ class Function(Instructions):
                 if block.label in reached:
                     raise ValueError(f"block {block.label} of {self.callee.ref} has no terminator")
                 block.terminator = "unreachable"
+
+
+def define_function(
+    module: Module,
+    name: str,
+    result: Type,
+    parameters: Sequence[Type],
+    *,
+    internal: bool = False,
+    attributes: str = "",
+) -> Function:
+    """Start a definition. Call it through its `callee`."""
+    linkage = "internal" if internal else ""
+    function = Function(module, Callee("", result, parameters), linkage, f"nounwind {attributes}")
+    module.add(name, function)
+    return function
+
+
+def define_helper(
+    module: Module,
+    name: str,
+    result: Type,
+    parameters: Sequence[Type],
+    body: Callable[[Function], None],
+    *,
+    attributes: str = "",
+) -> Callee:
+    """An internal function, which `body` writes the first time it is asked for."""
+    if name not in module.functions:
+        body(
+            define_function(module, name, result, parameters, internal=True, attributes=attributes)
+        )
+    return module.functions[name].callee

@@ -6,13 +6,19 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from vitrify.backends.native.llvm.module import Module
 from vitrify.backends.native.llvm.types import BOOL, I8, I32, I64, PTR, VOID, Type, struct, vector
-from vitrify.backends.native.llvm.values import FALSE, Operand, Value, coerce, const, poison, unify
-
-if TYPE_CHECKING:
-    from vitrify.backends.native.llvm.module import Module
+from vitrify.backends.native.llvm.values import (
+    FALSE,
+    Callee,
+    Operand,
+    Value,
+    coerce,
+    const,
+    poison,
+    unify,
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -31,24 +37,6 @@ class Phi(Value):
 
     def add(self, value: Operand, source: Block) -> None:
         self.incoming.append(f"[{coerce(value, self.type).ref}, %{source.label}]")
-
-
-class Callee(Value):
-    """The address of a function, with its signature."""
-
-    __slots__ = ("parameters", "result", "variadic")
-
-    def __init__(
-        self, ref: str, result: Type, parameters: Sequence[Type], variadic: bool = False
-    ) -> None:
-        super().__init__(PTR, ref)
-        self.result = result
-        self.parameters = tuple(parameters)
-        self.variadic = variadic
-
-    @property
-    def parameter_text(self) -> str:
-        return ", ".join([*map(str, self.parameters), *["..."] * self.variadic])
 
 
 class Instructions:

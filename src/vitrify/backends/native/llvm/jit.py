@@ -17,8 +17,8 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from vitrify.backends.native.llvm.cpu import target_cpu
 from vitrify.backends.native.llvm.disk_cache import cached
-from vitrify.backends.native.llvm.host import host
 from vitrify.backends.native.llvm.module import Module
 
 # Part of the cache's key. It goes up when this file would make other code of the same text.
@@ -48,8 +48,12 @@ def _target_machine(level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # The small code model reaches each constant in one instruction; JITLink keeps them near.
-    return llvm.Target.from_triple(host().triple).create_target_machine(
-        cpu=host().cpu, features=host().features, opt=level, reloc="pic", codemodel="small"
+    return llvm.Target.from_triple(target_cpu().triple).create_target_machine(
+        cpu=target_cpu().name,
+        features=target_cpu().features,
+        opt=level,
+        reloc="pic",
+        codemodel="small",
     )
 
 
@@ -108,6 +112,7 @@ def compile_module(
 ) -> Library:
     """Compiles, unless the disk cache has the code, and links."""
     text = str(module)
-    key = f"{_PIPELINE_VERSION} {llvmlite.__version__} {llvm.llvm_version_info} {host()} {level}"
+    versions = f"{_PIPELINE_VERSION} {llvmlite.__version__} {llvm.llvm_version_info}"
+    key = f"{versions} {target_cpu()} {level}"
     image = cached(f"{key}\n{text}", lambda: compile_object(text, level=level))
     return link(image, module.exports, symbols)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
-from vitrify.backends.native.llvm.function import Function
-from vitrify.backends.native.llvm.instructions import Callee
 from vitrify.backends.native.llvm.types import PTR, Type
-from vitrify.backends.native.llvm.values import Value, coerce
+from vitrify.backends.native.llvm.values import Callee, Value, coerce
 
 _ESCAPES = [
     chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in range(256)
@@ -22,9 +21,16 @@ def _symbol(name: str) -> str:
     return "@" + _quoted(name.encode())
 
 
+class Definition(Protocol):
+    """A function with a body, whose `str` is its text."""
+
+    callee: Callee
+    linkage: str
+
+
 class Module:
     def __init__(self) -> None:
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, Definition] = {}
         self._globals: dict[str, str] = {}
         self._data: dict[tuple[bytes, int], Value] = {}
         self._kept: dict[str, None] = {}
@@ -40,46 +46,19 @@ class Module:
         """The functions that can be called from outside."""
         return [name for name, function in self.functions.items() if not function.linkage]
 
-    def function(
-        self,
-        name: str,
-        result: Type,
-        parameters: Sequence[Type],
-        *,
-        internal: bool = False,
-        attributes: str = "",
-    ) -> Function:
-        """Start a definition. Call it through its `callee`."""
+    def add(self, name: str, function: Definition) -> None:
         if name in self.functions or name in self._globals:
             raise ValueError(f"{name} is already in the module")
-        callee = Callee(_symbol(name), result, parameters)
-        linkage = "internal" if internal else ""
-        self.functions[name] = Function(self, callee, linkage, f"nounwind {attributes}")
-        return self.functions[name]
+        function.callee.ref = _symbol(name)
+        self.functions[name] = function
 
-    def helper(
-        self,
-        name: str,
-        result: Type,
-        parameters: Sequence[Type],
-        body: Callable[[Function], None],
-        *,
-        attributes: str = "",
-    ) -> Callee:
-        """An internal function, which `body` writes the first time it is asked for."""
-        if name not in self.functions:
-            body(self.function(name, result, parameters, internal=True, attributes=attributes))
-        return self.functions[name].callee
-
-    def outline(self, stem: str, function: Function) -> Callee:
+    def outline(self, stem: str, function: Definition) -> Callee:
         """Add a function that was written apart, unless the module already has one just like it."""
         # LLVM's text has no signs, but callers go by those of the parameters and the result.
         result, parameters = function.callee.result, function.callee.parameters
         text = f"{[result, *result.members, *parameters]!r} {function}"
         if text not in self._outlined:
-            name = f"{stem}.{len(self._outlined)}"
-            function.callee.ref = _symbol(name)
-            self.functions[name] = function
+            self.add(f"{stem}.{len(self._outlined)}", function)
             self._outlined[text] = function.callee
         return self._outlined[text]
 

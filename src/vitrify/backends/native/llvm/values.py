@@ -9,18 +9,25 @@ from __future__ import annotations
 
 import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from vitrify.backends.native.llvm.types import BOOL, PTR, Type, integer
 
-if TYPE_CHECKING:
-    from vitrify.backends.native.llvm.instructions import Instructions
-
 Operand: TypeAlias = "Value | int | float"
+
+
+class Builder(Protocol):
+    """Where the operators of a value write their instructions."""
+
+    math_flags: str
+
+    def emit(self, type: Type, instruction: str) -> Value: ...
+
+    def offset(self, pointer: Value, count: Operand) -> Value: ...
 
 
 class Value:
@@ -32,7 +39,7 @@ class Value:
         self,
         type: Type,
         ref: str,
-        owner: Instructions | None = None,
+        owner: Builder | None = None,
         constant: int | float | None = None,
     ) -> None:
         self.type = type
@@ -152,6 +159,24 @@ class Value:
         return compare("ne", self, other)
 
 
+class Callee(Value):
+    """The address of a function, with its signature."""
+
+    __slots__ = ("parameters", "result", "variadic")
+
+    def __init__(
+        self, ref: str, result: Type, parameters: Sequence[Type], variadic: bool = False
+    ) -> None:
+        super().__init__(PTR, ref)
+        self.result = result
+        self.parameters = tuple(parameters)
+        self.variadic = variadic
+
+    @property
+    def parameter_text(self) -> str:
+        return ", ".join([*map(str, self.parameters), *["..."] * self.variadic])
+
+
 def const(type: Type, number: int | float) -> Value:
     """`number` in `type`: wrapped, rounded, taken as an address, or put in every lane."""
     if type.lanes:
@@ -199,7 +224,7 @@ def unify(left: Operand, right: Operand) -> tuple[Value, Value]:
     raise TypeError(f"neither {left} nor {right} has a type; wrap one in const")
 
 
-def _owner(*values: Value) -> Instructions:
+def _owner(*values: Value) -> Builder:
     for value in values:
         if value.owner is not None:
             return value.owner

@@ -5,7 +5,7 @@ from vitrify.backends.native.lowering import (  # noqa: F401
     control,
     creation,
     elementwise,
-    host,
+    host_calls,
     lists,
     products,
     reductions,

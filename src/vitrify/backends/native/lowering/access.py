@@ -8,9 +8,7 @@ from functools import partial
 import numpy as np
 
 from vitrify import ops
-from vitrify.backends.native import layouts
-from vitrify.backends.native.allocation import require_possible
-from vitrify.backends.native.boxing import Native
+from vitrify.analysis.kinds import is_tally
 from vitrify.backends.native.elements import (
     Element,
     emit_element,
@@ -18,13 +16,22 @@ from vitrify.backends.native.elements import (
     parts,
     store_element,
 )
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import lines, masks, selections, short_folds, stores, tallies
+from vitrify.backends.native.kernels import (
+    histograms,
+    overlapping_vectors,
+    selections,
+    short_folds,
+    stores,
+)
 from vitrify.backends.native.llvm import FALSE, TRUE, Function, Value, integer
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.nests import bitmasks
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.allocation import require_possible
+from vitrify.backends.native.values.arrays import (
     Array,
     Computed,
     Counting,
@@ -40,9 +47,9 @@ from vitrify.backends.native.tensors import (
     view,
     with_trailing_axes,
 )
+from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import Node
 from vitrify.ops.rules import INDEX
-from vitrify.passes.kinds import is_tally
 
 
 def _address(frame: Frame, array: Array, indices: Sizes) -> Value:
@@ -75,7 +82,7 @@ def store(lowering: Lowering, node: Node, target: Array, value: Element, *indice
 def assign(lowering: Lowering, node: Node, target: Array, value: Operand) -> None:
     checks.require_writable(lowering.frame, target)
     checks.require_stretches(lowering.frame, shape_of(value), target.shape)
-    lines.assign(lowering.frame, target, value)
+    overlapping_vectors.assign(lowering.frame, target, value)
 
 
 def _require_in_bounds(frame: Frame, index: Tensor, size: Value, axis: int, unused: Value) -> None:
@@ -143,8 +150,8 @@ def scatter(lowering: Lowering, node: Node, target: Array, value: Operand, *at: 
         return _scatter_in_order(lowering, node, target, value, at)
     check = partial(_require_inside, frame, target.shape[0], 0, FALSE)
     frame.choose(
-        tallies.suits(frame.f, target, places, value),
-        partial(tallies.tally, frame, combine, target, places, value, check),
+        histograms.suits(frame.f, target, places, value),
+        partial(histograms.tally, frame, combine, target, places, value, check),
         lambda: _scatter_in_order(lowering, node, target, value, [stores.in_memory(frame, places)]),
     )
 
@@ -174,7 +181,9 @@ def _covered(frame: Frame, mask: Tensor, source: Tensor) -> Tensor:
 
 
 def _count(frame: Frame, mask: Array) -> Value:
-    return frame.ranges.note(masks.count(frame, mask), 0, frame.ranges.of(product(mask.shape))[1])
+    return frame.ranges.note(
+        bitmasks.count(frame, mask), 0, frame.ranges.of(product(mask.shape))[1]
+    )
 
 
 def _packed(frame: Frame, mask: Tensor) -> Array:

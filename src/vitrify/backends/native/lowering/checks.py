@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import TRUE, Value
-from vitrify.backends.native.tensors import ONE, Array, Sizes
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import ONE, Array, Sizes
 from vitrify.ops.access import deprecated_write, warns_on_write
 
 

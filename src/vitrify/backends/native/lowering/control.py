@@ -11,17 +11,17 @@ from contextlib import contextmanager
 from functools import partial
 
 from vitrify import ops
-from vitrify.backends.native import runtime
-from vitrify.backends.native.boxing import Native
-from vitrify.backends.native.frame import Frame
+from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 from vitrify.backends.native.llvm import BOOL, I32, PTR, VOID, Block, Value
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
-from vitrify.backends.native.merging import Carrier, hand_over
-from vitrify.backends.native.number_lists import number_type
+from vitrify.backends.native.runtime import helpers
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.boxing import Native
+from vitrify.backends.native.values.merging import Carrier, hand_over
+from vitrify.backends.native.values.number_lists import number_type
 from vitrify.errors import StagingError
 from vitrify.ir import INT_MAX, Node, Region
 from vitrify.ir import Value as Named
-from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 
 _CHUNK = 4096
 _WORK_IN_AN_ALLOCATION = 100
@@ -174,8 +174,8 @@ def attempt(lowering: Lowering, node: Node) -> list[Native]:
     lowering.region(body, [], finish)
     f.jump(end)
     frame.handler, f.block = outer, caught
-    error = runtime.catch(f)
-    runtime.release(f, frame.slot_address(first_slot), frame.slot_count - first_slot)
+    error = helpers.catch(f)
+    helpers.release(f, frame.slot_address(first_slot), frame.slot_count - first_slot)
     with frame.scope():
         frame.keep(error)
         kind = frame.constant(StagingError)
@@ -203,7 +203,7 @@ def _handling(frame: Frame, error: Value, is_refusal: Value) -> Iterator[None]:
     with f.at(frame.handler):
         f.call_external("PyErr_SetHandledException", VOID, previous)
         with f.if_(is_refusal):
-            runtime.throw(f, error)
+            helpers.throw(f, error)
         f.jump(outer)
     yield
     frame.handler = outer

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 
 from vitrify import ops
-from vitrify.backends.native import layouts
-from vitrify.backends.native.allocation import allocate_zeros, require_possible
-from vitrify.backends.native.cpython import ARRAY_DATA, field
 from vitrify.backends.native.elements import Element, parts, store_element
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import join
 from vitrify.backends.native.llvm import FALSE, I64, PTR, TRUE, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.runtime.cpython import ARRAY_DATA, field
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.allocation import allocate_zeros, require_possible
+from vitrify.backends.native.values.arrays import (
     ONE,
     ZERO,
     Array,

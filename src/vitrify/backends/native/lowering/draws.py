@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.backends.native import cpython, generators
-from vitrify.backends.native.boxing import Native, box
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import F64, I32, I64, PTR, TRUE, VOID, Function, Value, const
-from vitrify.backends.native.runtime import helper
+from vitrify.backends.native.runtime import cpython, generators
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.runtime.helpers import helper
+from vitrify.backends.native.values.boxing import Native, box
 from vitrify.ir import OBJECT, Node, ScalarType
 from vitrify.staging.host import Invocation
 from vitrify.staging.templates import Fixed, Hole, Template

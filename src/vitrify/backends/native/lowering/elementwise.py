@@ -8,15 +8,16 @@ from functools import partial
 import numpy as np
 
 from vitrify import ops
-from vitrify.backends.native import layouts
-from vitrify.backends.native.allocation import require_possible
+from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS
 from vitrify.backends.native.elements import Element, emit_cast, emit_element, parts
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.reductions import reduce_all
 from vitrify.backends.native.llvm import Function, Value, binary
 from vitrify.backends.native.lowering import checks, integers
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.allocation import require_possible
+from vitrify.backends.native.values.arrays import (
     Array,
     Computed,
     Operand,
@@ -31,7 +32,6 @@ from vitrify.backends.native.tensors import (
 from vitrify.ir import DType, Node
 from vitrify.ops.elementwise import NEGATIVE_POWER, is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
-from vitrify.passes.kinds import ELEMENTWISE, STRIDED_VIEWS
 
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
 _COPIES = ("cast", "real", "imag")

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitrify.backends.native.elements import emit_element, parts
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import BOOL, I64, PTR, TRUE, Function, Value, binary
 from vitrify.backends.native.lowering.checks import with_message
-from vitrify.backends.native.runtime import helper
-from vitrify.backends.native.tensors import ZERO
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.runtime.helpers import helper
+from vitrify.backends.native.values.arrays import ZERO
 from vitrify.ir import INT_MAX, INT_MIN
 from vitrify.ops.elementwise import INT_OVERFLOW
 

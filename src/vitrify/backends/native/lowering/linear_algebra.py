@@ -10,14 +10,14 @@ from collections.abc import Callable
 
 from numpy.linalg import cholesky, solve
 
-from vitrify.backends.native import lapack, layouts
-from vitrify.backends.native.allocation import allocate
-from vitrify.backends.native.boxing import Native
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import substitution
+from vitrify.backends.native.linalg import lapack, substitution
 from vitrify.backends.native.llvm import BOOL, Value
 from vitrify.backends.native.lowering.walker import Lowering
-from vitrify.backends.native.tensors import ONE, Array, array_view, placed, product
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.allocation import allocate
+from vitrify.backends.native.values.arrays import ONE, Array, array_view, placed, product
+from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import ArrayType, Node
 
 

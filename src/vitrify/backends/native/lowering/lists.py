@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from vitrify import ops
-from vitrify.backends.native import cpython, layouts
-from vitrify.backends.native.boxing import Native, box, unbox, unbox_array
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.llvm import I32, NULL, PTR, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.number_lists import Numbers, new_numbers, number_type
-from vitrify.backends.native.tensors import ONE, ZERO, Array, Tensor, array_view, placed, product
+from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.arrays import (
+    ONE,
+    ZERO,
+    Array,
+    Tensor,
+    array_view,
+    placed,
+    product,
+)
+from vitrify.backends.native.values.boxing import Native, box, unbox, unbox_array
+from vitrify.backends.native.values.number_lists import Numbers, new_numbers, number_type
 from vitrify.ir import ArrayType, ListType, Node
 from vitrify.ops.rules import array
 

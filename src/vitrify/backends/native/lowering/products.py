@@ -6,16 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from vitrify import ops
-from vitrify.backends.native import blas, layouts
-from vitrify.backends.native.boxing import Native
 from vitrify.backends.native.elements import Element, element_cost, emit_element
-from vitrify.backends.native.frame import Frame
-from vitrify.backends.native.kernels import (
+from vitrify.backends.native.kernels import reductions, short_folds
+from vitrify.backends.native.linalg import (
+    blas,
     few_rows,
     long_products,
     matrix_vector,
-    reductions,
-    short_folds,
     small_products,
     thin_products,
 )
@@ -23,7 +20,10 @@ from vitrify.backends.native.llvm import F64, FALSE, Function, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.reductions import allocate_collapsed
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.passes.product_pairs import BOTH_WAYS
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.arrays import (
     ONE,
     Array,
     Computed,
@@ -36,8 +36,8 @@ from vitrify.backends.native.tensors import (
     product,
     view,
 )
+from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import Node
-from vitrify.passes.product_pairs import BOTH_WAYS
 
 # Multiplications in one product, up to which calling BLAS costs more than it saves.
 _INLINE_MATRIX, _INLINE_VECTOR = 512, 4096

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from vitrify import ops
-from vitrify.backends.native import layouts
-from vitrify.backends.native.boxing import Native
-from vitrify.backends.native.kernels import masks, reductions, scans
+from vitrify.analysis.kinds import is_array
+from vitrify.backends.native.kernels import reductions, scans
 from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.nests import bitmasks
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.arrays import (
     ONE,
     Array,
     Axis,
@@ -20,9 +21,9 @@ from vitrify.backends.native.tensors import (
     product,
     view,
 )
+from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import Node
 from vitrify.ops.rules import INDEX
-from vitrify.passes.kinds import is_array
 
 
 def _collapsed(shape: Sizes, axes: tuple[int, ...]) -> Sizes:
@@ -48,8 +49,8 @@ def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
         count = product([source.shape[axis] for axis in axes])
         frame.require(count != 0, with_message(ValueError, message))
     if not is_array(node.result):
-        if ufunc == "add" and (mask := masks.counted_by(source)) is not None:
-            return masks.count(frame, mask)
+        if ufunc == "add" and (mask := bitmasks.counted_by(source)) is not None:
+            return bitmasks.count(frame, mask)
         return reductions.reduce_all(frame, ufunc, source)
     shape = _collapsed(source.shape, axes)
     layout = layouts.like_ufunc(frame, shape, source.dtype.itemsize, lowering.models(node.operands))

@@ -8,16 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from vitrify import ops
-from vitrify.backends.native import layouts
-from vitrify.backends.native.allocation import require_possible
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import c_copy, stored
 from vitrify.backends.native.llvm import BOOL, FALSE, I64, PTR, TRUE, Function, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.merging import either
-from vitrify.backends.native.runtime import helper
-from vitrify.backends.native.tensors import (
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.runtime.helpers import helper
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.allocation import require_possible
+from vitrify.backends.native.values.arrays import (
     ACCESS,
     ONE,
     ZERO,
@@ -34,6 +33,7 @@ from vitrify.backends.native.tensors import (
     upstream,
     view,
 )
+from vitrify.backends.native.values.merging import either
 from vitrify.ir import INT_MAX, Node
 from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import array

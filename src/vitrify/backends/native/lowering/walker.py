@@ -10,25 +10,25 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
-from vitrify.backends.native.allocation import allocate
-from vitrify.backends.native.boxing import Native, as_object
+from vitrify.analysis.aliasing import Memory
+from vitrify.analysis.identity import find_visible_arrays
+from vitrify.analysis.kinds import STRIDED_VIEWS
+from vitrify.analysis.layout import find_contiguity
 from vitrify.backends.native.elements import constant, element_cost
-from vitrify.backends.native.frame import Frame
 from vitrify.backends.native.kernels.stores import fill_together, stored
-from vitrify.backends.native.merging import placeholder
-from vitrify.backends.native.tensors import Array, Layout, Sizes, Tensor
+from vitrify.backends.native.plan.fusion import plan_fusion
+from vitrify.backends.native.plan.horizontal_fusion import join_siblings
+from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
+from vitrify.backends.native.plan.row_fusion import fuse_rows
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.allocation import allocate
+from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
+from vitrify.backends.native.values.boxing import Native, as_object
+from vitrify.backends.native.values.merging import placeholder
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.ops import CAST, COMPLEX_PART, FOR, RESHAPE, WHILE
 from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import array, numeric
-from vitrify.passes.contiguity import find_contiguity
-from vitrify.passes.fusion import plan_fusion
-from vitrify.passes.identity import find_visible_arrays
-from vitrify.passes.kinds import STRIDED_VIEWS
-from vitrify.passes.lifetimes import Holder, Lifetimes
-from vitrify.passes.memory import Memory
-from vitrify.passes.rows import fuse_rows
-from vitrify.passes.siblings import join_siblings
 
 Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)

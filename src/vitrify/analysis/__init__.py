@@ -1,0 +1,1 @@
+"""Facts about a program, each computed in one place. Nothing here changes a program."""

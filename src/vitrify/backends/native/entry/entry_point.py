@@ -1,0 +1,158 @@
+"""A whole program as one module, with an entry point that Python calls as a builtin.
+
+The usual version of a program assumes that the inputs it writes are writable and overlap no other
+input, and checks that on entry. A call that breaks the assumption goes to a cautious version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vitrify import ops
+from vitrify.analysis.aliasing import Memory
+from vitrify.backends.native.llvm import (
+    BOOL,
+    FALSE,
+    I64,
+    NULL,
+    PTR,
+    Function,
+    Module,
+    Value,
+    const,
+    define_function,
+)
+from vitrify.backends.native.lowering import Lowering
+from vitrify.backends.native.lowering.host_calls import box_tuple
+from vitrify.backends.native.nests.overlap import span
+from vitrify.backends.native.passes import restructure_loops
+from vitrify.backends.native.runtime import cpython, helpers, recycling
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import IS_OWNER, Array
+from vitrify.backends.native.values.boxing import Native, fits, unbox
+from vitrify.ir import Graph
+from vitrify.ops.access import WRITEABLE
+
+ENTRY = "call"
+
+# For small arrays. A program that calls Python may be entered again and again, and takes less.
+_STACK_BYTES, _STACK_BYTES_IF_REENTRANT = 16384, 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Emitted:
+    """The entry point takes `constants` as its `self`."""
+
+    module: Module
+    constants: list[Any]
+
+
+def emit_program(
+    graph: Graph,
+    cautious: Callable[..., Any] | None,
+    lowering: Callable[[Frame, Graph, Memory], Lowering] = Lowering,
+) -> Emitted:
+    """Without a `cautious` version to turn to, this one assumes nothing of its inputs."""
+    if cautious is not None:
+        graph = restructure_loops(graph)
+    module = Module()
+    f = define_function(
+        module, "run", PTR, [PTR, PTR, I64, PTR, PTR], internal=True, attributes="noinline"
+    )
+    table, arguments, count, slots, scratch = f.arguments
+    for position in (0, 3, 4):
+        f.parameter_attributes[position].append("noalias")
+    frame = Frame(f, table, slots, scratch)
+    is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())
+    frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
+    memory = Memory(graph, separate_inputs=cautious is not None)
+    inputs = _take_inputs(frame, graph, arguments, count)
+    if cautious is not None:
+        classes = [memory.of(value) for value in graph.body.parameters]
+        written = [memory.is_stored_to(value) for value in graph.body.parameters]
+        unusual = _are_unusual(frame, inputs, classes, written)
+        if unusual.constant != 0:
+            with f.if_(unusual, likely=False):
+                callee = frame.constant(cautious)
+                f.ret(f.call_external("PyObject_Vectorcall", PTR, callee, arguments, count, NULL))
+        writable = const(I64, WRITEABLE | IS_OWNER)
+        inputs = [
+            replace(value, flags=writable) if isinstance(value, Array) and is_written else value
+            for value, is_written in zip(inputs, written, strict=True)
+        ]
+
+    def finish(results: list[Native]) -> None:
+        f.ret(cpython.retain(f, box_tuple(frame, graph.body.results or (), results)))
+
+    lowering(frame, graph, memory).region(graph.body, inputs, finish)
+    _emit_entry(module, frame, is_reentrant)
+    return Emitted(module, frame.constants)
+
+
+def _take_inputs(frame: Frame, graph: Graph, arguments: Value, count: Value) -> list[Native]:
+    f, inputs = frame.f, []
+    misfit = f.new_block("misfit")
+    with f.at(misfit):
+        f.ret(cpython.retain(f, cpython.singleton(f, "NotImplemented")))
+    with f.if_(count != len(graph.body.parameters), likely=False):
+        f.jump(misfit)
+    for position, parameter in enumerate(graph.body.parameters):
+        item = f.load(PTR, arguments + 8 * position)
+        with f.if_(~fits(frame, item, parameter.type), likely=False):
+            f.jump(misfit)
+        inputs.append(unbox(frame, item, parameter.type))
+    return inputs
+
+
+def _are_unusual(
+    frame: Frame, inputs: Sequence[Native], classes: Sequence[object], written: Sequence[bool]
+) -> Value:
+    """Whether an input that is written is read-only, or overlaps one of another class."""
+    f = frame.f
+    rows = zip(inputs, classes, written, strict=True)
+    arrays = [(value, group, writes) for value, group, writes in rows if isinstance(value, Array)]
+    writers = [value for value, _, writes in arrays if writes]
+    unusual = FALSE
+    for value in writers:
+        unusual |= ~value.is_writable
+    numbers = {group: number for number, (_, group, _) in enumerate(arrays)}
+    if not writers or len(numbers) < 2:
+        return unusual
+    words = []
+    for value, group, _ in sorted(arrays, key=lambda row: not row[2]):
+        start = f.cast(value.data(f), I64)
+        low, high = span(f, value.shape, value.strides, value.dtype.itemsize)
+        words += [start + low, start + high, const(I64, numbers[group])]
+    return unusual | _any_overlap(f, frame.spill(words), len(writers), len(arrays))
+
+
+@helpers.helper(BOOL, PTR, I64, I64, attributes="noinline optsize")
+def _any_overlap(f: Function, spans: Value, writers: Value, count: Value) -> Value:
+    """Each row of the table has a start, an end and a class. The written arrays come first."""
+
+    def row(position: Value) -> list[Value]:
+        return [f.load(I64, spans + (24 * position + offset)) for offset in (0, 8, 16)]
+
+    with f.loop(writers) as first, f.loop(count, start=first + 1) as second:
+        (low, high, group), (other_low, other_high, other_group) = row(first), row(second)
+        with f.if_((low < other_high) & (other_low < high) & (group != other_group)):
+            f.ret(1)
+    return FALSE
+
+
+def _emit_entry(module: Module, frame: Frame, calls_python: bool) -> None:
+    """Provides the slots, and empties them however the run ends."""
+    f = define_function(module, ENTRY, PTR, [PTR, PTR, I64])
+    constants, arguments, count = f.arguments
+    slots, scratch = f.alloca(PTR, frame.slot_count), f.alloca(I64, frame.scratch_words)
+    f.memset(slots, 0, 8 * frame.slot_count)
+    table = cpython.field(f, PTR, constants, cpython.LIST_ITEMS)
+    if keeps_all_blocks := recycling.is_used_by(module) and not calls_python:
+        recycling.begin_run(f)
+    result = f.call(frame.f.callee, table, arguments, count, slots, scratch)
+    helpers.release(f, slots, frame.slot_count)
+    if keeps_all_blocks:
+        recycling.end_run(f)
+    f.ret(result)

@@ -1,0 +1,192 @@
+"""Calls back into Python, and the errors that a program raises itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from types import BuiltinMethodType
+from typing import Any
+
+from vitrify import ops
+from vitrify.backends.native.elements import Element, parts
+from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Function, Value, const
+from vitrify.backends.native.lowering import draws, linear_algebra
+from vitrify.backends.native.lowering.walker import Lowering, lowers
+from vitrify.backends.native.runtime import cpython, helpers
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import Array
+from vitrify.backends.native.values.boxing import Native, box, fits, unbox
+from vitrify.errors import StagingError
+from vitrify.ir import Node, Type
+from vitrify.ir import Value as Named
+from vitrify.ops.rules import scalar
+from vitrify.staging.host import Invocation, without_first_frame
+
+# What a call counts for, towards the next look at signals.
+_WORK_IN_A_CALL = 1 << 14
+_MIXER = 0x5851F42D4C957F2D  # Any large odd number.
+
+
+def _box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:
+    """A value that is there twice is one object."""
+    distinct = dict(zip(values, natives, strict=True))
+    boxed = {value: box(frame, native, value.type) for value, native in distinct.items()}
+    return [boxed[value] for value in values]
+
+
+def box_tuple(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> Value:
+    """The tuple lasts until the scope ends."""
+    f = frame.f
+    items = frame.own(f.call_external("PyTuple_New", PTR, const(I64, len(values))))
+    for position, item in enumerate(_box_each(frame, values, natives)):
+        f.call_external(
+            "PyTuple_SetItem", I32, items, const(I64, position), cpython.retain(f, item)
+        )
+    return items
+
+
+@lowers(ops.BOX)
+def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
+    return box(lowering.frame, value, node.operands[0].type)
+
+
+@lowers(ops.HOST)
+def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
+    call = partial(_call_python, lowering, node, operands)
+    if (drawn := draws.try_draw(lowering.frame, node, operands, call)) is not None:
+        return [drawn]
+    result = linear_algebra.try_shortcut(lowering, node, list(operands), call)
+    if result is not None:
+        return [result]
+    return call() if node.attributes["pure"] else _call_watching(lowering.frame, operands, call)
+
+
+def _call_watching(
+    frame: Frame, operands: Sequence[Native], call: Callable[[], list[Native]]
+) -> list[Native]:
+    """Native code keeps an array's sizes and address, which `resize` and the like would outdate."""
+    owners = [operand.owner for operand in operands if isinstance(operand, Array)]
+    before = [_fingerprint(frame.f, owner) for owner in owners]
+    results = call()
+    for owner, old in zip(owners, before, strict=True):
+        frame.require(_fingerprint(frame.f, owner) == old, _changed_in_place)
+    return results
+
+
+@helpers.helper(I64, PTR, attributes="noinline optsize")
+def _fingerprint(f: Function, array: Value) -> Value:
+    """A hash of an ndarray's address, dtype and shape."""
+    with f.if_(array == NULL):
+        f.ret(0)
+    dtype, sizes = (
+        cpython.field(f, PTR, array, at) for at in (cpython.ARRAY_DTYPE, cpython.ARRAY_SHAPE)
+    )
+    mixed = f.variable(I64, cpython.field(f, I64, array, cpython.ARRAY_DATA))
+
+    def mix(word: Value) -> None:
+        mixed.set(mixed.get() * _MIXER + f.cast(word, I64))
+
+    mix(cpython.field(f, I32, dtype, cpython.DTYPE_NUMBER))
+    with f.loop(f.cast(cpython.field(f, I32, array, cpython.ARRAY_RANK), I64)) as axis:
+        mix(f.load(I64, sizes + 8 * axis))
+    return mixed.get()
+
+
+def _changed_in_place() -> Exception:
+    return StagingError(
+        "This call changed the shape or dtype of an array that it was given.",
+        "Have it return a new array, as np.resize, reshape and view do.",
+    )
+
+
+def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> list[Native]:
+    frame, f = lowering.frame, lowering.f
+    function, types = node.attributes["function"], node.attributes["types"]
+    frame.charge(_WORK_IN_A_CALL)
+    if isinstance(function, Invocation) and function.is_direct:
+        return _call_directly(frame, node, function, operands)
+    kept = frame.slot_address(frame.new_slot())
+    with frame.scope():
+        arguments = box_tuple(frame, node.operands, operands)
+        called = frame.constant(function)
+        outcome = frame.own(f.call_external("PyObject_CallObject", PTR, called, arguments))
+        items = f.call_external("PySequence_List", PTR, outcome)
+        frame.propagate_if(items == 0)
+        f.store(items, kept)
+
+    mismatch = partial(_mismatch, function, types)
+    frame.require(cpython.list_length(f, items) == len(types), mismatch)
+    results: list[Native] = []
+    for position, type in enumerate(types):
+        item = cpython.list_item(f, items, const(I64, position))
+        frame.require(fits(frame, item, type), mismatch)
+        results.append(unbox(frame, item, type))
+    return results
+
+
+def _call_directly(
+    frame: Frame, node: Node, invocation: Invocation, operands: Sequence[Native]
+) -> list[Native]:
+    """None of our Python runs around the call, which in a scalar loop would cost ten times more."""
+    f, types = frame.f, node.attributes["types"]
+    kept = frame.slot_address(frame.new_slot())
+    with frame.scope():
+        arguments = frame.spill(_box_each(frame, node.operands, operands))
+        called, count = frame.constant(_quickest(invocation)), const(I64, len(operands))
+        outcome = f.call_external("PyObject_Vectorcall", PTR, called, arguments, count, NULL)
+        with f.if_(outcome == NULL, likely=False):
+            helpers.amend_error(f, frame.constant(without_first_frame))
+        frame.propagate_if(outcome == NULL)
+        f.store(outcome, kept)
+    if not types:
+        return []
+    if (is_right := fits(frame, outcome, types[0])).constant != 1:
+        with f.if_(~is_right, likely=False), frame.scope():
+            explain = frame.constant(invocation.results_of)
+            frame.own(f.call_external("PyObject_CallOneArg", PTR, explain, outcome))
+        frame.require(is_right, partial(_mismatch, invocation.name, types))
+    return [unbox(frame, outcome, types[0])]
+
+
+def _quickest(invocation: Invocation) -> Callable[..., Any]:
+    """`random.random` neither warns nor raises, so it needs no frame on the user's line."""
+    callee = invocation.plain_callee
+    is_random = getattr(callee, "__qualname__", None) == "Random.random" and not invocation.arity
+    return callee if is_random and isinstance(callee, BuiltinMethodType) else invocation.function
+
+
+def _mismatch(function: object, types: Sequence[Type]) -> Exception:
+    return TypeError(f"{function} did not return {', '.join(map(str, types))}")
+
+
+@lowers(ops.RAISE)
+def raise_error(lowering: Lowering, node: Node, error: Value) -> None:
+    frame, f = lowering.frame, lowering.f
+    kind = cpython.field(f, PTR, error, cpython.OBJECT_TYPE)
+    is_exception = f.call_external("PyType_IsSubtype", I32, kind, frame.constant(BaseException))
+    instance, other = f.if_else(is_exception != 0)
+    with instance:
+        helpers.throw(f, error)
+    with other:  # Python knows what raising a class, or anything else, means.
+        f.call_external("PyObject_CallOneArg", PTR, frame.constant(ops.RAISE.reference), error)
+    f.jump(frame.handler)
+
+
+@lowers(ops.CHECK)
+def check(lowering: Lowering, node: Node, condition: Value, *shown: Element) -> None:
+    types = [scalar(value) for value in node.operands[1:]]
+    error, message = node.attributes["error"], node.attributes["message"]
+
+    def make(*words: Any) -> BaseException:
+        remaining = iter(words)
+        values = [
+            type.python_class(
+                complex(*islice(remaining, 2)) if type.dtype.kind == "c" else next(remaining)
+            )
+            for type in types
+        ]
+        raised: BaseException = error(message.format(*values))
+        return raised
+
+    lowering.frame.require(condition, make, *(part for value in shown for part in parts(value)))

@@ -1,0 +1,29 @@
+"""Rewrites of loops, for programs whose written inputs are writable and overlap no other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from vitrify.analysis.aliasing import Memory
+from vitrify.backends.native.passes.loop_vectorization import widen_loops
+from vitrify.backends.native.passes.product_batches import batch_products
+from vitrify.backends.native.passes.product_pairs import pair_products
+from vitrify.backends.native.passes.slabs import run_by_slabs
+from vitrify.ir import Graph
+from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.simplify import simplify
+
+LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (
+    widen_loops,
+    batch_products,
+    pair_products,
+    run_by_slabs,
+)
+
+
+def restructure_loops(graph: Graph) -> Graph:
+    for run in LOOP_PASSES:
+        changed = run(graph, Memory(graph, separate_inputs=True))
+        if changed is not graph:
+            graph = remove_dead_code(simplify(changed))
+    return graph

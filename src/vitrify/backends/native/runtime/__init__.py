@@ -1,0 +1,1 @@
+"""What running code needs around it: errors, references, memory, threads and CPython."""

@@ -1,0 +1,1 @@
+"""What arrays, lists and objects are while code is being emitted."""

@@ -1,0 +1,215 @@
+"""Between Python objects and native values.
+
+A scalar is an `Element`, an array a `Tensor`, and an object or a list a borrowed pointer. Python
+code sees a list only as a copy, and the items of a list of scalars are boxed only then.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from typing import TypeAlias
+
+from vitrify.backends.native.elements import Complex, Element, load_element, parts, store_element
+from vitrify.backends.native.llvm import (
+    BOOL,
+    F64,
+    I8,
+    I32,
+    I64,
+    NULL,
+    PTR,
+    TRUE,
+    Function,
+    Value,
+    const,
+    define_helper,
+)
+from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.runtime.cpython import field
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.runtime.helpers import helper, new_ndarray
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.arrays import ACCESS, IS_OWNER, ZERO, Array, Layout, Tensor
+from vitrify.backends.native.values.number_lists import Numbers, number_type
+from vitrify.ir import INT, INT_MAX, ArrayType, ListType, ScalarType, Type
+
+Native: TypeAlias = Tensor | Element
+
+_SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+_FROM_NUMBER = {"i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble", "c": "PyComplex_FromDoubles"}
+
+
+@helper(BOOL, PTR, I32, I32, I32)
+def is_array(f: Function, item: Value, number: Value, rank: Value, flags: Value) -> Value:
+    with f.if_(field(f, PTR, item, cpython.OBJECT_TYPE) != f.module.external("PyArray_Type")):
+        f.ret(0)
+    dtype = field(f, PTR, item, cpython.ARRAY_DTYPE)
+    with f.if_(field(f, I32, dtype, cpython.DTYPE_NUMBER) != number):
+        f.ret(0)
+    return (
+        (field(f, I8, dtype, cpython.DTYPE_BYTE_ORDER) != _SWAPPED)
+        & (field(f, PTR, dtype, cpython.DTYPE_METADATA) == NULL)
+        & (field(f, I32, item, cpython.ARRAY_RANK) == rank)
+        & (cpython.array_flags(f, item) & flags == flags)
+    )
+
+
+@helper(BOOL, PTR)
+def is_small_int(f: Function, item: Value) -> Value:
+    with f.if_(field(f, PTR, item, cpython.OBJECT_TYPE) != f.module.external("PyLong_Type")):
+        f.ret(0)
+    overflow = f.variable(I32)
+    f.call_external("PyLong_AsLongLongAndOverflow", I64, item, overflow.address)
+    return overflow.get() == 0
+
+
+def fits(frame: Frame, item: Value, type: Type) -> Value:
+    """`type.accepts(item)`."""
+    f = frame.f
+    if type == INT:
+        return is_small_int(f, item)
+    if isinstance(type, ScalarType):
+        return field(f, PTR, item, cpython.OBJECT_TYPE) == frame.constant(type.python_class)
+    if not isinstance(type, ArrayType):
+        return ~TRUE if isinstance(type, ListType) else TRUE
+    flags = cpython.ALIGNED | (cpython.C_CONTIGUOUS if type.contiguous else 0)
+    result = f.variable(BOOL, is_array(f, item, type.dtype.num, len(type.shape), flags))
+    if any(size is not None for size in type.shape):
+        with f.if_(result.get(), likely=True):
+            sizes = field(f, PTR, item, cpython.ARRAY_SHAPE)
+            for axis, size in enumerate(type.shape):
+                if size is not None:
+                    result.set(result.get() & (field(f, I64, sizes, 8 * axis) == size))
+    return result.get()
+
+
+def unbox(frame: Frame, item: Value, type: Type) -> Native:
+    """The value of an object that fits the type. It borrows the object."""
+    f = frame.f
+    if isinstance(type, ArrayType):
+        return unbox_array(frame, item, type)
+    if not isinstance(type, ScalarType):
+        return item
+    if not type.python:
+        return load_element(f, f.offset(item, cpython.SCALAR_VALUE), type.dtype)
+    if type.dtype.kind == "b":
+        return item == cpython.singleton(f, "True")
+    if type.dtype.kind == "i":
+        return f.call_external("PyLong_AsLongLong", I64, item)
+    if type.dtype.kind == "f":
+        return f.call_external("PyFloat_AsDouble", F64, item)
+    real, imaginary = (f"PyComplex_{part}AsDouble" for part in ("Real", "Imag"))
+    return Complex(f.call_external(real, F64, item), f.call_external(imaginary, F64, item))
+
+
+def unbox_array(frame: Frame, item: Value, type: ArrayType) -> Array:
+    f, itemsize = frame.f, type.dtype.itemsize
+    sizes = field(f, PTR, item, cpython.ARRAY_SHAPE)
+    shape = tuple(
+        frame.ranges.note(field(f, I64, sizes, 8 * axis), 0, INT_MAX // itemsize)
+        if size is None
+        else const(I64, size)
+        for axis, size in enumerate(type.shape)
+    )
+    if type.contiguous:
+        layout = layouts.dense(shape, itemsize)
+    else:
+        table = field(f, PTR, item, cpython.ARRAY_STRIDES)
+        strides = [field(f, I64, table, 8 * axis) for axis in range(len(shape))]
+        layout = Layout(tuple(strides), None)
+    flags = f.cast(cpython.array_flags(f, item), I64) & ACCESS | IS_OWNER
+    data = field(f, PTR, item, cpython.ARRAY_DATA)
+    return Array(type.dtype, shape, layout, data, 0, item, flags, distinct=type.contiguous)
+
+
+@helper(PTR, PTR, I32, PTR, PTR, PTR, I64)
+def box_array(
+    f: Function, dtype: Value, rank: Value, sizes: Value, data: Value, owner: Value, flags: Value
+) -> Value:
+    with f.if_(owner == NULL):
+        f.ret(cpython.retain(f, cpython.singleton(f, "None")))  # It is undefined.
+    with f.if_(flags & IS_OWNER != 0):
+        f.ret(cpython.retain(f, owner))
+    view = new_ndarray(f, dtype, rank, sizes, data, f.cast(flags, I32))
+    with f.if_(view != NULL):
+        status = f.call_external("PyArray_SetBaseObject", I32, view, cpython.retain(f, owner))
+        with f.if_(status < 0):
+            cpython.drop(f, view)
+            f.ret(NULL)
+    return view
+
+
+def box(frame: Frame, value: Native, type: Type) -> Value:
+    """A borrowed reference to the object for a value, good until the current scope ends."""
+    f = frame.f
+    if isinstance(value, Tensor):
+        assert isinstance(value, Array)
+        if value.flags.constant is not None and int(value.flags.constant) & IS_OWNER:
+            return value.owner
+        sizes, dtype = frame.spill([*value.shape, *value.strides]), frame.constant(value.dtype)
+        boxed = box_array(f, dtype, value.rank, sizes, value.data(f), value.owner, value.flags)
+        return frame.own(boxed)
+    if isinstance(type, ScalarType):
+        return _box_scalar(frame, value, type)
+    assert isinstance(value, Value)
+    if not isinstance(type, ListType):
+        return f.select(value == NULL, cpython.singleton(f, "None"), value)
+    if item_type := number_type(type):
+        return _box_numbers(frame, value, item_type)
+    items = f.select(value == NULL, frame.constant(()), value)
+    return frame.own(f.call_external("PySequence_List", PTR, items))
+
+
+def as_object(frame: Frame, view: Array, type: Type) -> Array:
+    """The view with an ndarray of its own, which every later boxing gives."""
+    return replace(view, owner=box(frame, view, type), flags=view.flags | IS_OWNER)
+
+
+def _box_scalar(frame: Frame, value: Element, type: ScalarType) -> Value:
+    f = frame.f
+    if not type.python:
+        address = frame.spill([ZERO], room=1)
+        store_element(f, value, address)
+        dtype = frame.constant(type.dtype)
+        return frame.own(f.call_external("PyArray_Scalar", PTR, address, dtype, NULL))
+    boxed = _python_number(f, value, type)
+    return boxed if type.dtype.kind == "b" else frame.own(boxed)
+
+
+def _python_number(f: Function, value: Element, type: ScalarType) -> Value:
+    """A bool is borrowed. Any other is a new reference, or null."""
+    if type.dtype.kind == "b":
+        return f.select(
+            parts(value)[0], *(cpython.singleton(f, name) for name in ("True", "False"))
+        )
+    return f.call_external(_FROM_NUMBER[type.dtype.kind], PTR, *parts(value))
+
+
+def _box_numbers(frame: Frame, owner: Value, type: ScalarType) -> Value:
+    def define(f: Function) -> None:
+        owner, dtype = f.arguments
+        numbers, count = Numbers(f, owner, type.dtype, None), f.variable(I64, 0)
+        with f.if_(owner != NULL):  # Otherwise it is undefined.
+            count.set(numbers.length())
+        items = f.call_external("PyList_New", PTR, count.get())
+        with f.if_(items == NULL):
+            f.ret(NULL)
+        with f.loop(count.get()) as place:
+            if not type.python:
+                item = f.call_external("PyArray_Scalar", PTR, numbers.address(place), dtype, NULL)
+            else:
+                item = _python_number(f, numbers.get(place), type)
+                if type.dtype.kind == "b":
+                    cpython.retain(f, item)
+            with f.if_(item == NULL):
+                cpython.drop(f, items)
+                f.ret(NULL)
+            f.store(item, f.element(PTR, field(f, PTR, items, cpython.LIST_ITEMS), place))
+        f.ret(items)
+
+    name = f"box_list.{'python' if type.python else 'numpy'}.{type.dtype.name}"
+    callee = define_helper(
+        frame.f.module, name, PTR, [PTR, PTR], define, attributes="noinline optsize"
+    )
+    return frame.own(frame.f.call(callee, owner, frame.constant(type.dtype)))

@@ -1,0 +1,105 @@
+"""Values that depend on which way control came."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from vitrify.analysis.layout import Contiguity
+from vitrify.backends.native.elements import constant, from_parts, parts
+from vitrify.backends.native.llvm import I64, NULL, PTR, Value, Variable, const
+from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.arrays import ZERO, Array, Layout, Tensor
+from vitrify.backends.native.values.boxing import Native
+from vitrify.ir import INT_MAX, ArrayType, ScalarType, Type
+
+
+def placeholder(type: Type) -> Native:
+    """What stands for an undefined value. It owns nothing."""
+    if isinstance(type, ScalarType):
+        return constant(0, type.dtype)
+    if not isinstance(type, ArrayType):
+        return NULL
+    shape = tuple(const(I64, size or 0) for size in type.shape)
+    return Array(type.dtype, shape, layouts.dense(shape, type.dtype.itemsize), NULL, flags=ZERO)
+
+
+class Carrier:
+    """A variable for a region's result or a loop's carried value. It owns what it holds."""
+
+    def __init__(self, frame: Frame, type: Type, contiguity: Contiguity) -> None:
+        self.frame = frame
+        self.type = type
+        self.contiguity = contiguity
+        self.slot = None if isinstance(type, ScalarType) else frame.new_slot()
+        self.variables = [frame.f.variable(word.type) for word in self.words(placeholder(type))]
+
+    def words(self, value: Native) -> Sequence[Value]:
+        """The registers of a value, the reference first."""
+        if not isinstance(value, Tensor):
+            return parts(value)
+        assert isinstance(value, Array)
+        strides = () if self.contiguity is Contiguity.DENSE else value.strides
+        return [value.owner, value.data(self.frame.f), value.flags, *value.shape, *strides]
+
+    def get(self) -> Native:
+        words = [variable.get() for variable in self.variables]
+        if not isinstance(self.type, ArrayType):
+            return from_parts(words)
+        owner, data, flags, *sizes = words
+        dtype, rank = self.type.dtype, len(self.type.shape)
+        shape = tuple(
+            self.frame.ranges.note(size, 0, INT_MAX // dtype.itemsize)
+            if known is None
+            else const(I64, known)
+            for size, known in zip(sizes, self.type.shape, strict=False)
+        )
+        if self.contiguity is Contiguity.DENSE:
+            return Array(dtype, shape, layouts.dense(shape, dtype.itemsize), data, 0, owner, flags)
+        order = tuple(range(rank)) if self.contiguity is Contiguity.ORDERED else None
+        layout = Layout(tuple(sizes[rank:]), order)
+        return Array(dtype, shape, layout, data, 0, owner, flags, distinct=False)
+
+
+def hand_over(frame: Frame, carriers: Sequence[Carrier], values: Sequence[Native]) -> None:
+    """Sets all the carriers at once: one may be about to get what only another still owns."""
+    owned = []
+    for carrier, value in zip(carriers, values, strict=True):
+        words = carrier.words(value)
+        for variable, word in zip(carrier.variables, words, strict=True):
+            variable.set(word)
+        if carrier.slot is not None:
+            owned.append((carrier.slot, cpython.retain(frame.f, words[0])))
+    for slot, reference in owned:
+        frame.release([slot])
+        frame.f.store(reference, frame.slot_address(slot))
+
+
+def either(
+    frame: Frame, condition: Value, then: Callable[[], Array], otherwise: Callable[[], Array]
+) -> Array:
+    """One of two arrays of the same shape. Whatever owns them must outlive the result."""
+    if condition.constant is not None:
+        return then() if condition.constant else otherwise()
+    f = frame.f
+    data, owner, flags = f.variable(PTR), f.variable(PTR), f.variable(I64)
+    strides: list[Variable] = []
+    arrays = []
+    for arm, make in zip(f.if_else(condition), (then, otherwise), strict=True):
+        with arm:
+            arrays.append(array := make())
+            strides = strides or [f.variable(I64) for _ in array.shape]
+            words = [array.data(f), array.owner, array.flags, *array.strides]
+            for variable, word in zip([data, owner, flags, *strides], words, strict=True):
+                variable.set(word)
+    return replace(
+        arrays[0],
+        layout=Layout(tuple(stride.get() for stride in strides), None),
+        base=data.get(),
+        offset=0,
+        owner=owner.get(),
+        flags=flags.get(),
+        distinct=all(array.distinct for array in arrays),
+    )
