@@ -10,7 +10,7 @@ import pytest
 from support import BACKENDS, MIXED, check, host_calls
 
 import vitrify
-from vitrify.staging import limits
+from vitrify.staging.core import limits
 
 
 def frames_of(error):

@@ -9,20 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vitrify
-from vitrify.inspection.drawing import draw_within, width_of
-from vitrify.tree import (
-    Block,
-    Call,
+from vitrify.inspection.drawing import draw, draw_within, width_of
+from vitrify.inspection.expressions import (
     Compiled,
     Data,
     Intrinsic,
     Lambda,
     Placement,
-    Reference,
     Selection,
     Struct,
-    draw,
 )
+from vitrify.tree import Block, Call, Reference
 
 WEIGHTS = np.ones((3, 3))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.snippets import compare, host_calls
 
-from vitrify.staging.guards import Guards
+from vitrify.signature.guards import Guards
 
 GROWTHS = {
     "loops": "a{n} = []\nfor e in x: a{n}.append(e * {n})",

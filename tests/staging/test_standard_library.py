@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from support import MIXED, SIGNS, assert_same, check, observe, rand
 
 import vitrify
-from vitrify.staging import limits
+from vitrify.staging.core import limits
 
 
 def pair_energy(x):

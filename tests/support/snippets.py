@@ -18,7 +18,7 @@ import vitrify
 from vitrify import ops
 from vitrify.api import dispatch, entries
 from vitrify.ir import INT_MAX, INT_MIN, ArrayType, verify
-from vitrify.staging.guards import History
+from vitrify.signature.guards import History
 
 MODULES = {
     "np": np,

@@ -24,9 +24,9 @@ from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
+from vitrify.signature.guards import History
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
-from vitrify.staging.guards import History
 
 RECOMPILATIONS = 64
 

@@ -20,9 +20,9 @@ import numpy as np
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.ir import OBJECT, Graph, Type, type_of, with_usual_dtype
 from vitrify.ops.tensors import uses_tensors
+from vitrify.signature.guards import Condition
+from vitrify.signature.templates import render
 from vitrify.staging import Capture
-from vitrify.staging.guards import Condition
-from vitrify.staging.templates import render
 
 _SOURCE = """\
 def call(*args, **kwargs):

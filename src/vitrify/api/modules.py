@@ -14,7 +14,7 @@ import torch
 
 from vitrify.api.program import Program
 from vitrify.api.static import StaticFunction
-from vitrify.staging.kinds import CompiledFunction
+from vitrify.wrappers import CompiledFunction
 
 
 class StaticModule(CompiledFunction):

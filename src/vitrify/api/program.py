@@ -19,7 +19,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
 from vitrify.ops.tensors import uses_tensors
-from vitrify.staging.ports import Ports
+from vitrify.signature.ports import Ports
 
 if TYPE_CHECKING:
     import onnx

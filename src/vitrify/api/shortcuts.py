@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify import ops
-from vitrify.staging import Capture, templates
+from vitrify.signature import templates
+from vitrify.staging import Capture
 
 
 def with_shortcut(

@@ -11,9 +11,9 @@ from vitrify.api.entries import Entry
 from vitrify.api.program import Arguments, Program
 from vitrify.backends.saved.patterns import describe
 from vitrify.ir import ScalarType, type_of
+from vitrify.signature.guards import History
+from vitrify.signature.ports import Ports
 from vitrify.staging.capture import Capture, definition_of, front_of
-from vitrify.staging.guards import History
-from vitrify.staging.ports import Ports
 
 
 def take_snapshot(

@@ -23,7 +23,7 @@ from vitrify.cli import tensors
 from vitrify.cli.arguments import Call, reject_option
 from vitrify.cli.failures import InputError, users_code
 from vitrify.staging.capture import front_of
-from vitrify.staging.kinds import CompiledFunction
+from vitrify.wrappers import CompiledFunction
 
 TargetWord = Annotated[
     str,

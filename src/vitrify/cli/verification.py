@@ -23,7 +23,7 @@ from vitrify.cli.failures import CommandError, users_code
 from vitrify.cli.programs import Staged
 from vitrify.cli.runs import eagerly, quietly
 from vitrify.cli.tensors import as_array, state_restorer
-from vitrify.staging import templates
+from vitrify.signature import templates
 
 Values: TypeAlias = dict[str, Any]
 

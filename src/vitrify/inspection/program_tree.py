@@ -14,9 +14,10 @@ from typing import Any
 from vitrify import ops
 from vitrify.inspection import expressions as tree
 from vitrify.inspection.expressions import Element, Expression
-from vitrify.inspection.listing import Listing, format_attribute
+from vitrify.inspection.listing import Listing
 from vitrify.inspection.names import host_name
 from vitrify.ir import Constant, Effect, Graph, Node, Region, Undefined, Value
+from vitrify.ir.printer import format_attribute
 from vitrify.ops.tensors import Form, Slot, subscript_text
 from vitrify.ops.views import index_key
 

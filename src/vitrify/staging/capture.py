@@ -12,22 +12,26 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.staging import (
-    admission,
-    calls,
-    heap,
-    host,
-    limits,
-    list_births,
-    outside,
-    regions,
-    templates,
+from vitrify.signature import templates
+from vitrify.signature.guards import Guards, History, Source
+from vitrify.signature.probes import Probe, Slot
+from vitrify.staging.containers import growth
+from vitrify.staging.core import heap, limits
+from vitrify.staging.core.library import Library
+from vitrify.staging.core.trace import (
+    Diverged,
+    Facts,
+    Place,
+    Refusal,
+    Restart,
+    Trace,
+    refuse,
+    tracing,
 )
-from vitrify.staging.guards import Guards, History, Source
-from vitrify.staging.library import Library
-from vitrify.staging.probes import Probe, Slot
-from vitrify.staging.trace import Diverged, Facts, Place, Refusal, Restart, Trace, refuse, tracing
-from vitrify.staging.write_back import write_back_after_loops
+from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.outside.write_back import write_back_after_loops
+from vitrify.staging.python import calls
+from vitrify.staging.regions import scopes
 from vitrify.syntax.trees import deep_recursion
 
 _FRAMES_FOR_EACH_CALL = 40
@@ -68,7 +72,7 @@ def _settle(
     facts: Facts,
 ) -> Capture:
     entry = definition_of(function)
-    name = host.name_of(function)
+    name = host_calls.name_of(function)
     with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL):
         for _ in range(limits.RESTARTS):
             trace = Trace(library, facts, Guards(history), Place(None, entry), entry)
@@ -85,7 +89,7 @@ def _settle(
                 if trace.kept_facts is None:  # Otherwise it met a state that no run has.
                     raise
             captured.returned_at = trace.returned_at
-            is_revised = list_births.revise(facts, is_finished=not trace.stale)
+            is_revised = growth.revise(facts, is_finished=not trace.stale)
             if not (trace.stale or is_revised):
                 return captured
     captured.refusal = StagingError(
@@ -110,9 +114,7 @@ def _attempt(
         source = guards.bind(f"args[{position}]", label, args[position], positional, read)
         guards.positions[source] = position
         staged_args.append(admission.admit(source))
-    staged_kwargs = {
-        k: admission.admit(outside.follow(keywords, outside.ITEM, k, k)) for k in kwargs
-    }
+    staged_kwargs = {k: admission.admit(reads.follow(keywords, reads.ITEM, k, k)) for k in kwargs}
     label = "self" if not hasattr(function, "__name__") else function.__name__
     callee = admission.admit(guards.constant(function, label))
     _guard_settings(trace)
@@ -125,10 +127,10 @@ def _attempt(
         template = builder.build(result)
         root.results = list(builder.holes)
     except BaseException as error:
-        if not regions.ends_region(error):
+        if not scopes.ends_region(error):
             raise
         if not isinstance(error, Diverged):
-            host.stage_raise(error)
+            host_calls.stage_raise(error)
     for watch in trace.watchers:
         watch(None)
     if trace.ever_disturbed:

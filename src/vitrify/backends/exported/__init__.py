@@ -35,7 +35,7 @@ from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
 from vitrify.passes.advice import without_advice
 from vitrify.passes.dead_code import remove_dead_code
-from vitrify.staging.ports import Port, Ports
+from vitrify.signature.ports import Port, Ports
 
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
 

@@ -14,9 +14,9 @@ from vitrify.backends.saved import patterns
 from vitrify.errors import StagingError
 from vitrify.ir import ScalarType, TensorType, Value
 from vitrify.ops.aten import internals
-from vitrify.staging import templates
-from vitrify.staging.guards import Namespace
-from vitrify.staging.ports import Port
+from vitrify.signature import templates
+from vitrify.signature.guards import Namespace
+from vitrify.signature.ports import Port
 
 _CONSTANTS = (bool, int, float, type(None))
 _RESULTS = (torch.Tensor, torch.SymInt, torch.SymFloat, *_CONSTANTS)

@@ -23,7 +23,7 @@ from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.simplify import simplify
-from vitrify.staging.ports import Port, Ports
+from vitrify.signature.ports import Port, Ports
 
 
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:

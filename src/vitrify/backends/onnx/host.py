@@ -16,7 +16,7 @@ from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor
 from vitrify.ir import INT_MAX, ArrayType, Node, ScalarType
 from vitrify.ops.rules import numeric
-from vitrify.staging import templates
+from vitrify.signature import templates
 
 
 class _Inexpressible(Exception):

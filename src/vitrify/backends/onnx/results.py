@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from vitrify import ir
 from vitrify.backends.onnx.translator import Translator
 from vitrify.ir import Constant, ShapedType, Value
-from vitrify.staging import templates
+from vitrify.signature import templates
 
 
 def output_values(

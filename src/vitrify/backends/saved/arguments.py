@@ -37,9 +37,9 @@ from vitrify.backends.saved.patterns import (
     Vector,
 )
 from vitrify.ir import FLOAT, INT, OBJECT, ArrayType, Value
-from vitrify.staging import guards
-from vitrify.staging.guards import Guards, History, Source
-from vitrify.staging.ports import Port
+from vitrify.signature import guards
+from vitrify.signature.guards import Guards, History, Source
+from vitrify.signature.ports import Port
 
 _CONTAINER_NAMES = {cls: name for name, cls in CONTAINERS.items()}
 _PARAMETER_KINDS = {

@@ -34,9 +34,11 @@ from vitrify.backends.saved.fields import (
 )
 from vitrify.backends.saved.locations import LocationReader, LocationWriter
 from vitrify.errors import StagingError
-from vitrify.staging import heap, host, outside, templates
-from vitrify.staging.item_shapes import OPTIONAL, RecordClass
-from vitrify.staging.templates import Fixed, Hole, Make, Pick, Sequence, Template
+from vitrify.signature import templates
+from vitrify.signature.templates import Fixed, Hole, Make, Pick, Sequence, Template
+from vitrify.staging.containers.item_shapes import OPTIONAL, RecordClass
+from vitrify.staging.core import heap
+from vitrify.staging.outside import host_calls, reads
 
 
 class UnknownCallee(Exception):
@@ -114,7 +116,7 @@ class TemplateWriter:
         match args:
             case (owner, Fixed(str(name))) if function is getattr and name in names.ATTRIBUTES:
                 return ["attribute", self.add(owner), name]
-            case (_, _) if function is outside.ITEM.get:  # An argument's pattern has the key.
+            case (_, _) if function is reads.ITEM.get:  # An argument's pattern has the key.
                 return self.entry(_call(operator.getitem, *args))
             case (Fixed(cls), *parts) if function is heap.make_tuple:
                 return ["build", self.constants.add(cls), self.each(parts)]
@@ -130,9 +132,9 @@ class TemplateWriter:
                 if cls is OPTIONAL:
                     return ["optional_items", self.each(columns)]
                 return ["build_each", self.constants.add(cls), self.each(columns)]
-            case (error, Fixed(where)) if function is host._anew:
+            case (error, Fixed(where)) if function is host_calls._anew:
                 return ["raised_anew", self.locations.add(where), self.add(error)]
-            case (Fixed(where), *errors) if function is host._prepared:
+            case (Fixed(where), *errors) if function is host_calls._prepared:
                 return ["raised", self.locations.add(where), self.each(errors)]
             case (Fixed(refusal),) if function is templates._raise and is_refusal(refusal):
                 return ["refuse", *self.refusal(*refusal.args)]
@@ -222,9 +224,11 @@ class TemplateReader:
             case ["optional_items", [_, _] as columns]:
                 return _call(templates._zip_columns, Fixed(OPTIONAL), *self.parts(columns))
             case ["raised_anew", where, error]:
-                return _call(host._anew, self.part(error), Fixed(self.locations.get(where)))
+                return _call(host_calls._anew, self.part(error), Fixed(self.locations.get(where)))
             case ["raised", where, [_, _] | [_, _, _] as errors]:
-                return _call(host._prepared, Fixed(self.locations.get(where)), *self.parts(errors))
+                return _call(
+                    host_calls._prepared, Fixed(self.locations.get(where)), *self.parts(errors)
+                )
             case ["refusal" | "refuse" as kind, str(reason), str(way_out), where]:
                 make = functools.partial(StagingError, reason, way_out, self.locations.get(where))
                 return _call(make) if kind == "refusal" else _call(templates._raise, Fixed(make))

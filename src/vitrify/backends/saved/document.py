@@ -31,8 +31,8 @@ from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Value
 from vitrify.location import Location
-from vitrify.staging.guards import Guards
-from vitrify.staging.ports import Port, Ports
+from vitrify.signature.guards import Guards
+from vitrify.signature.ports import Port, Ports
 from vitrify.syntax.trees import deep_recursion
 
 _KEYS = (

@@ -24,10 +24,11 @@ from vitrify.backends.saved.calls import is_refusal
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Undefined, Value, make_node
-from vitrify.staging import host, text
-from vitrify.staging.templates import Fixed, Hole, Sequence, Template
+from vitrify.signature.templates import Fixed, Hole, Sequence, Template
+from vitrify.staging.outside import host_calls
+from vitrify.staging.python import text
 
-_ERROR_HELPERS = (text._formatted, names.format_text, host._anew, host._prepared)
+_ERROR_HELPERS = (text._formatted, names.format_text, host_calls._anew, host_calls._prepared)
 
 
 def harden(graph: Graph) -> Graph:

@@ -18,7 +18,11 @@ from typing import Any
 import numpy as np
 
 from vitrify.backends.saved.fields import Unreadable, unexpected
-from vitrify.staging import collection_rules, containers, prelude, templates, text, unpacking
+from vitrify.signature import templates
+from vitrify.staging.containers import plain
+from vitrify.staging.prelude import builtin_loops
+from vitrify.staging.python import text, unpacking
+from vitrify.staging.stdlib import collection_rules
 
 _ERRORS = """
     BaseException Exception ArithmeticError AssertionError AttributeError BufferError EOFError
@@ -187,12 +191,12 @@ def format_text(message: str, /, *args: Any, **kwargs: Any) -> str:
 
 _HELPERS: dict[str, Any] = {
     "builtins.str.format": format_text,
-    "vitrify.end": prelude.END,
+    "vitrify.end": builtin_loops.END,
     "vitrify.f_string": text._formatted,
     "vitrify.listed_row": templates._listed_row,
     "vitrify.listed_rows": templates._listed_rows,
     "vitrify.order": collection_rules._order,
-    "vitrify.sorted_by": containers._sorted_by,
+    "vitrify.sorted_by": plain._sorted_by,
     "vitrify.unpack": unpacking._unpack_on_host,
 }
 

@@ -18,11 +18,11 @@ from vitrify.backends.saved import names
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Effect, Graph, ListType, Node, Value
-from vitrify.staging import outside
-from vitrify.staging.ports import Port
-from vitrify.staging.templates import Fixed, Hole, Make
+from vitrify.signature.ports import Port
+from vitrify.signature.templates import Fixed, Hole, Make
+from vitrify.staging.outside import reads
 
-_READERS = [access.get for access in vars(outside).values() if isinstance(access, outside.Access)]
+_READERS = [access.get for access in vars(reads).values() if isinstance(access, reads.Access)]
 _GIVE_PARTS = ("getitem", "get", "unpack", "iter", "next", "reversed", "values", "items")
 
 
@@ -62,7 +62,7 @@ class _Rereads(GraphCopy):
 
 
 def _is_expectation(function: object) -> bool:
-    is_ours = getattr(function, "__module__", None) == outside.__name__
+    is_ours = getattr(function, "__module__", None) == reads.__name__
     return is_ours and getattr(function, "__name__", None) == "expect_unchanged"
 
 

@@ -37,7 +37,7 @@ from vitrify.ir import (
 )
 from vitrify.location import Location, add_user_frames
 from vitrify.ops.tensors import Slot
-from vitrify.staging.guards import Namespace
+from vitrify.signature.guards import Namespace
 
 # CPython compiles no more than 20 nested loops and blocks, and 100 levels of indentation.
 _MOST_BLOCKS, _MOST_LEVELS = 18, 95

@@ -25,7 +25,7 @@ from vitrify.frontends.numpy import (  # noqa: F401
     statistics,
 )
 from vitrify.frontends.numpy.library import NumpyLibrary
-from vitrify.staging.library import Library
+from vitrify.staging.core.library import Library
 
 LIBRARY: Library = NumpyLibrary()
 

@@ -37,7 +37,7 @@ from vitrify.frontends.numpy.registry import methods, need, rule, xp
 from vitrify.frontends.numpy.shapes import with_rank
 from vitrify.frontends.numpy.ufuncs import mask_argument, write_result
 from vitrify.ir import DType
-from vitrify.staging.values import StagedList
+from vitrify.staging.core.values import StagedList
 
 
 def _allocate(shape: Any, dtype: DType, order: Any, fill: Any = None) -> Any:

@@ -17,10 +17,10 @@ from vitrify.frontends.numpy.operand import Operand, check, elementwise, product
 from vitrify.frontends.numpy.registry import Rule, attribute, need, rule
 from vitrify.frontends.numpy.reviews import FlatIterators
 from vitrify.ir import INT, OBJECT, DType, Value
-from vitrify.staging import calls
-from vitrify.staging.containers import adopt
-from vitrify.staging.iteration import Cursor
-from vitrify.staging.trace import current
+from vitrify.staging.containers.plain import adopt
+from vitrify.staging.core.trace import current
+from vitrify.staging.python import calls
+from vitrify.staging.python.iteration import Cursor
 
 
 def _position(count: Any, sizes: Any) -> tuple[Any, ...]:

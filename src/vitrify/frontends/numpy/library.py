@@ -28,7 +28,7 @@ from vitrify.frontends.numpy.registry import CREATORS, RULES, Rule, bind, need
 from vitrify.frontends.numpy.reviews import ArraysOfLists
 from vitrify.frontends.numpy.ufuncs import scipy_rule
 from vitrify.ir import ScalarType, Value
-from vitrify.staging.library import Forecast, Unsupported
+from vitrify.staging.core.library import Forecast, Unsupported
 
 _LARGEST_LITERAL = 4096
 

@@ -31,7 +31,7 @@ from vitrify.frontends.numpy.operand import (
 from vitrify.frontends.numpy.registry import need
 from vitrify.frontends.numpy.ufuncs import COMPARISONS, real_power, repeated_product
 from vitrify.ir import COMPLEX, FLOAT, INT, ScalarType
-from vitrify.staging.values import Choice
+from vitrify.staging.core.values import Choice
 
 _EXACT_IN_FLOAT = 2**53
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 from vitrify import ops, staging
 from vitrify.frontends.numpy.registry import ATTRIBUTES, apply
 from vitrify.ir import ArrayType, Constant, DType, NumericType, Op, ScalarType, Shape
-from vitrify.staging.library import Unsupported
-from vitrify.staging.values import Staged
+from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.values import Staged
 
 
 def _forward(function: Any) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from vitrify.frontends.numpy.operand import Operand
 from vitrify.ir import ArrayType, Effect, Node, Value
 from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import numeric
-from vitrify.staging.trace import current
+from vitrify.staging.core.trace import current
 
 _MADE_IN_C_ORDER = (ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS)
 _FOLLOW_OPERANDS = (ops.CAST, ops.GATHER, ops.COPY, ops.EMPTY_LIKE, ops.FULL_LIKE)

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from vitrify.staging.library import Unsupported
+from vitrify.staging.core.library import Unsupported
 
 Rule: TypeAlias = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)

@@ -15,8 +15,8 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.ir import ArrayType, Effect, Node, Region, Value
-from vitrify.staging.trace import Site, current
-from vitrify.staging.values import Staged
+from vitrify.staging.core.trace import Site, current
+from vitrify.staging.core.values import Staged
 
 _HAND_OUT = (ops.HOST, ops.BOX, ops.LIST_APPEND, ops.LIST_SET, ops.HAS_FLAG)
 

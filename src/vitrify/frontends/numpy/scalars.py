@@ -34,8 +34,8 @@ from vitrify.frontends.numpy.operand import (
 )
 from vitrify.frontends.numpy.registry import RULES, methods, need, rule, xp
 from vitrify.ir import BOOL, COMPLEX, DTYPES, FLOAT, DType, ScalarType
-from vitrify.staging.branches import for_each_option
-from vitrify.staging.values import Choice
+from vitrify.staging.core.values import Choice
+from vitrify.staging.regions.branches import for_each_option
 
 
 def scalar(value: Any) -> Any:

@@ -37,7 +37,7 @@ from vitrify.frontends.numpy.operand import branch, check_or_refuse, elementwise
 from vitrify.frontends.numpy.provenance import is_in_c_order, is_new_memory, viewed_array
 from vitrify.frontends.numpy.registry import RULES, Rule, need, xp
 from vitrify.ir import DType
-from vitrify.staging.library import Unsupported
+from vitrify.staging.core.library import Unsupported
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "equal": operator.eq,

@@ -4,7 +4,7 @@ Numbers and NumPy's arrays mean here what they mean without PyTorch.
 """
 
 from vitrify.frontends.torch.library import TorchLibrary
-from vitrify.staging.library import Library
+from vitrify.staging.core.library import Library
 
 LIBRARY: Library = TorchLibrary()
 

@@ -18,21 +18,14 @@ from vitrify.frontends.torch import modes, recognition, tuples
 from vitrify.ir import BOOL, INT, ShapedType, TensorType, Undefined, Value
 from vitrify.ops.aten import inference
 from vitrify.ops.tensors import Form, Outcome, Result, Sketch, Slot, TensorCall, substitute
-from vitrify.staging import (
-    Staged,
-    StagedList,
-    Unsupported,
-    branch,
-    containers,
-    emit,
-    emit_all,
-    heap,
-    host,
-)
-from vitrify.staging.demands import restart_knowing
-from vitrify.staging.library import Forecast
-from vitrify.staging.trace import current, refuse
-from vitrify.staging.values import is_scalar, is_tensor, unwrap
+from vitrify.staging import Staged, StagedList, Unsupported, branch, emit, emit_all
+from vitrify.staging.containers import plain
+from vitrify.staging.core import heap
+from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.values import is_scalar, is_tensor, unwrap
+from vitrify.staging.outside import host_calls
 
 _REMEMBERED_OUTCOMES = 4096
 _SAME_FOR_EQUALS = [getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub")]
@@ -184,7 +177,7 @@ def stage_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         if (retried := _with_sizes_read(function, args, kwargs)) is not None:
             return stage_call(function, *retried)
         if isinstance(error, inference.Doomed):
-            host.call(function, args, kwargs, Forecast(always_raises=True))
+            host_calls.call(function, args, kwargs, Forecast(always_raises=True))
         if function in _RESIZING:
             refuse(*_RESIZED)
         if isinstance(error, inference.Untyped) and error.needs_sizes:
@@ -208,7 +201,7 @@ def _with_sizes_read(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     """The arguments with ints for such tensors, if the function then takes them. Otherwise None."""
     own = args[:1] if recognition.is_tensor_method(function) else ()
     others = args[len(own) :], kwargs
-    if not recognition.is_operator(function) or not any(map(is_integer, containers.leaves(others))):
+    if not recognition.is_operator(function) or not any(map(is_integer, plain.leaves(others))):
         return None
 
     def read(value: Any) -> Any:
@@ -216,7 +209,7 @@ def _with_sizes_read(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
             return ask("aten.item", INT, torch.Tensor.item, value)
         if type(value) is dict:
             return {key: read(item) for key, item in value.items()}
-        if not containers.is_sequence(value):
+        if not plain.is_sequence(value):
             return value
         return (list if type(value) is list else tuple)(map(read, value))
 
@@ -234,7 +227,7 @@ def _with(call: Call, flag: Staged, value: bool) -> Any:
         return value if operand is flag else operand
 
     args, kwargs = substitute((call.form.args, call.form.kwargs), replaced)
-    from vitrify.staging.calls import call_library
+    from vitrify.staging.python.calls import call_library
 
     return call_library(call.form.function, args, kwargs)
 

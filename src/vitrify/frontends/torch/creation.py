@@ -16,16 +16,19 @@ import torch
 from vitrify.frontends.torch import modes, tensors, tuples
 from vitrify.frontends.torch.calls import stage_call
 from vitrify.ir import TensorType
-from vitrify.staging import StagedList, Unsupported, calls, containers, kinds, lists
-from vitrify.staging import prelude_collections as prelude
-from vitrify.staging.item_shapes import shape_of
-from vitrify.staging.values import is_tensor
+from vitrify.staging import StagedList, Unsupported
+from vitrify.staging.containers import lists, plain
+from vitrify.staging.containers.item_shapes import shape_of
+from vitrify.staging.core import kinds
+from vitrify.staging.core.values import is_tensor
+from vitrify.staging.prelude import sequences as prelude
+from vitrify.staging.python import calls
 
 _NAMED_AFTER_DTYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")
 
 
 def _dtypes(data: Any) -> Iterator[torch.dtype]:
-    for leaf in containers.leaves(data):
+    for leaf in plain.leaves(data):
         kind = shape_of(leaf).types[0] if lists.holds_tensors(leaf) else getattr(leaf, "type", None)
         if (
             isinstance(kind, TensorType)
@@ -42,14 +45,14 @@ def _dtypes(data: Any) -> Iterator[torch.dtype]:
 def _numbers(data: Any) -> Any:
     if type(data) is StagedList:
         return calls.apply(prelude.each, torch.Tensor.item, data)
-    if containers.is_sequence(data):
+    if plain.is_sequence(data):
         return list(map(_numbers, data))
     return tensors.item(data) if is_tensor(data) else data
 
 
 def _from_data(function: Any) -> Callable[..., Any]:
     def make(data: Any, /, *args: Any, **options: Any) -> Any:
-        leaves = containers.leaves(data)
+        leaves = plain.leaves(data)
         if is_tensor(data) or not any(is_tensor(x) or lists.holds_tensors(x) for x in leaves):
             return stage_call(function, (data, *args), options)
         modes.guard_settings()

@@ -12,11 +12,15 @@ from vitrify import ops
 from vitrify.frontends.torch.calls import Call
 from vitrify.ir import OBJECT, Region
 from vitrify.ops.aten import inference
-from vitrify.staging import Unsupported, attributes, calls, containers, functions, heap, host, kinds
-from vitrify.staging.library import Forecast
-from vitrify.staging.prelude import Recorder
-from vitrify.staging.trace import current
-from vitrify.staging.values import is_numeric, is_tensor
+from vitrify.staging import Unsupported
+from vitrify.staging.containers import plain
+from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import is_numeric, is_tensor
+from vitrify.staging.outside import host_calls
+from vitrify.staging.prelude.builtin_loops import Recorder
+from vitrify.staging.python import attributes, calls, functions
 
 
 def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -34,7 +38,7 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     rehearsal = functions.rehearse(cls, forward)
     if rehearsal is None or not rehearsal.is_harmless:
         return calls.call_unknown(cls.apply, args, kwargs)
-    leaves = containers.leaves((args, kwargs))
+    leaves = plain.leaves((args, kwargs))
     if _is_straight(rehearsal.region) and all(
         is_numeric(x) or kinds.is_constant(x) for x in leaves
     ):
@@ -44,7 +48,7 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         except (inference.Untyped, inference.Doomed, Unsupported):
             pass
     forecast = Forecast(rehearsal.result_type, pure=False)
-    return host.call(cls.apply, args, kwargs, forecast, cls.__name__)
+    return host_calls.call(cls.apply, args, kwargs, forecast, cls.__name__)
 
 
 def _is_straight(region: Region) -> bool:
@@ -52,13 +56,13 @@ def _is_straight(region: Region) -> bool:
 
 
 def _grad(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-    tensors = [inputs] if is_tensor(inputs) else containers.data(inputs)
+    tensors = [inputs] if is_tensor(inputs) else plain.data(inputs)
     is_usual = not args[3:] and not kwargs.keys() & {"allow_unused", "is_grads_batched"}
-    is_typed = is_usual and containers.is_sequence(tensors) and all(map(is_tensor, tensors))
+    is_typed = is_usual and plain.is_sequence(tensors) and all(map(is_tensor, tensors))
     if current().ever_disturbed or not is_typed:  # Hooks may have been added.
         return calls.call_unknown(torch.autograd.grad, (outputs, inputs, *args), kwargs)
     forecast = Forecast(tuple(each.type for each in tensors) or OBJECT, pure=False)
-    return host.call(torch.autograd.grad, (outputs, inputs, *args), kwargs, forecast)
+    return host_calls.call(torch.autograd.grad, (outputs, inputs, *args), kwargs, forecast)
 
 
 RULES: dict[Any, Callable[..., Any]] = {

@@ -25,11 +25,13 @@ from vitrify.frontends.torch import (
     tuples,
 )
 from vitrify.ir import TensorType
-from vitrify.staging import StagedList, Unsupported, containers, kinds
-from vitrify.staging import calls as staged_calls
-from vitrify.staging.library import Forecast
-from vitrify.staging.trace import eagerly
-from vitrify.staging.values import is_tensor
+from vitrify.staging import StagedList, Unsupported
+from vitrify.staging.containers import plain
+from vitrify.staging.core import kinds
+from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.trace import eagerly
+from vitrify.staging.core.values import is_tensor
+from vitrify.staging.python import calls as staged_calls
 
 _EARLY_RULES: dict[int, Callable[..., Any]] = {
     id(function): rule
@@ -88,7 +90,7 @@ class TorchLibrary(NumpyLibrary):
         return _EARLY_RULES.get(id(function)) or super().rule_for(function)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        leaves = list(containers.leaves((args, kwargs)))
+        leaves = list(plain.leaves((args, kwargs)))
         has_tensor, is_ours = any(map(_holds_tensor, leaves)), recognition.owns(function)
         if not (has_tensor or is_ours):
             if any(isinstance(leaf, recognition.CONSTANT_CLASSES) for leaf in leaves):
@@ -111,8 +113,8 @@ class TorchLibrary(NumpyLibrary):
                 return eagerly(function, *args, **kwargs)
             if recognition.is_question(function) and not kwargs:
                 return modes.answer(function, args)
-        if function is torch.Size and len(args) <= 1 and all(map(containers.is_sequence, args)):
-            return tuples.Size(map(containers.as_index, args[0] if args else ()))
+        if function is torch.Size and len(args) <= 1 and all(map(plain.is_sequence, args)):
+            return tuples.Size(map(plain.as_index, args[0] if args else ()))
         if recognition.is_operator(function) or _is_operator_syntax(function):
             return calls.stage_call(function, args, kwargs)
         if getattr(function, "__module__", None) == "math" and any(map(is_tensor, args)):
@@ -127,6 +129,6 @@ class TorchLibrary(NumpyLibrary):
     ) -> Forecast | None:
         if recognition.is_operator(function):
             return calls.forecast(function, args, kwargs)
-        if recognition.owns(function) or any(map(_holds_tensor, containers.leaves((args, kwargs)))):
+        if recognition.owns(function) or any(map(_holds_tensor, plain.leaves((args, kwargs)))):
             return None
         return super().forecast(function, args, kwargs)

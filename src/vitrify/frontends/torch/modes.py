@@ -15,11 +15,13 @@ import torch
 
 from vitrify.ir import BOOL, Mode
 from vitrify.ops.aten import internals
-from vitrify.staging import admission, attributes, heap, host
-from vitrify.staging.containers import key_of
-from vitrify.staging.guards import Source
-from vitrify.staging.library import Forecast, Unsupported
-from vitrify.staging.trace import current, refuse
+from vitrify.signature.guards import Source
+from vitrify.staging.containers.plain import key_of
+from vitrify.staging.core import heap
+from vitrify.staging.core.library import Forecast, Unsupported
+from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.outside import admission, host_calls
+from vitrify.staging.python import attributes
 
 _AUTOCAST_DEVICES = ("cpu", "cuda", "xpu", "mps")
 _ARGUMENT_FIELDS: dict[Any, tuple[str, ...]] = {
@@ -81,7 +83,7 @@ def _leave(manager: Any, *error: Any) -> None:
 def _switch_grad_mode(flag: Any, /) -> None:
     """`set_grad_enabled` acts when it is made, whether or not a `with` follows."""
     trace, known = current(), _grad_mode_is_known()
-    host.call(internals.set_grad_enabled, (flag,), {}, Forecast(None, pure=False))
+    host_calls.call(internals.set_grad_enabled, (flag,), {}, Forecast(None, pure=False))
     trace.notes[_switch_grad_mode] = trace.scope.region.nodes[-1], known.cell_contents
     heap.write_cell(known, False)
 
@@ -103,7 +105,7 @@ def _take_back_switch() -> None:
 def _is_grad_enabled() -> Any:
     trace = current()
     if _grad_mode_is_known().cell_contents is not True or trace.ever_disturbed:
-        return host.call(torch.is_grad_enabled, (), {}, Forecast(BOOL, pure=False))
+        return host_calls.call(torch.is_grad_enabled, (), {}, Forecast(BOOL, pure=False))
     return answer(torch.is_grad_enabled, ())
 
 

@@ -14,23 +14,17 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from vitrify.frontends.torch.tensors import source_of
 from vitrify.ops.aten import internals
-from vitrify.staging import (
-    Unsupported,
-    attributes,
-    branch,
-    calls,
-    containers,
-    functions,
-    kinds,
-    outside,
-    prelude,
-    prelude_collections,
-)
-from vitrify.staging.containers import key_of
-from vitrify.staging.demands import restart_knowing
-from vitrify.staging.iteration import Generator, materialise
-from vitrify.staging.trace import current
-from vitrify.staging.values import is_numeric, is_tensor
+from vitrify.staging import Unsupported, branch
+from vitrify.staging.containers import plain
+from vitrify.staging.containers.plain import key_of
+from vitrify.staging.core import kinds
+from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import is_numeric, is_tensor
+from vitrify.staging.outside import reads
+from vitrify.staging.prelude import builtin_loops, sequences
+from vitrify.staging.python import attributes, calls, functions
+from vitrify.staging.python.iteration import Generator, materialise
 
 _TABLE_ENTRY = re.compile(rf"\.(?:{'|'.join(internals.MODULE_TABLES)})\['([^']*)'\]$")
 _MACHINERY = tuple(
@@ -61,7 +55,7 @@ def _is_lazy(module: Any) -> bool:
 
 def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     trace = current()
-    path = outside.source_of(module).label if kinds.is_outside(module) else type(module).__name__
+    path = reads.source_of(module).label if kinds.is_outside(module) else type(module).__name__
     if _is_lazy(module):  # It is about to give its parameters their shapes.
         return calls.call_unknown(module, args, kwargs)
     trace.notes[_call_module] = True
@@ -74,7 +68,7 @@ def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _children(module: Any) -> dict[str, Any]:
     """PyTorch keeps what it has listed in a set, which staging cannot. A guard does that here."""
-    table = containers.entries_of(attributes.get_attribute(module, internals.MODULE_TABLES[-1]))
+    table = plain.entries_of(attributes.get_attribute(module, internals.MODULE_TABLES[-1]))
     children = {name: child for name, child in table.items() if child is not None}
     if not all(isinstance(child, torch.nn.Module) for child in children.values()):
         raise Unsupported
@@ -86,7 +80,7 @@ def _listed(pairs: Iterable[tuple[str, Any]], identify: Callable[[Any], Any] | N
     firsts: dict[Any, tuple[str, Any]] = {}
     for number, pair in enumerate(pairs):
         firsts.setdefault(identify(pair[1]) if identify else number, pair)
-    listed: Generator = calls.apply(prelude.chain, tuple(firsts.values()))
+    listed: Generator = calls.apply(builtin_loops.chain, tuple(firsts.values()))
     return listed
 
 
@@ -158,9 +152,11 @@ def _subscript(method: Any) -> Callable[..., Any]:
         if type(count) is not int or not count or (is_slice and key.step is not None):
             raise Unsupported
         if is_slice:
-            bound = calls.apply(prelude_collections.slice_bound, index, count)
+            bound = calls.apply(sequences.slice_bound, index, count)
             return _for_each_value(bound, range(count + 1), at)
-        return _for_each_value(calls.apply(prelude.range_position, index, count), range(count), at)
+        return _for_each_value(
+            calls.apply(builtin_loops.range_position, index, count), range(count), at
+        )
 
     return subscript
 

@@ -17,10 +17,12 @@ from vitrify.frontends.torch.tensors import axis_of, type_of
 from vitrify.ir import TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Outcome, Result
-from vitrify.staging import Staged, StagedList, branch, calls, containers
-from vitrify.staging import prelude_collections as prelude
-from vitrify.staging.trace import check, refuse
-from vitrify.staging.values import is_scalar
+from vitrify.staging import Staged, StagedList, branch
+from vitrify.staging.containers import plain
+from vitrify.staging.core.trace import check, refuse
+from vitrify.staging.core.values import is_scalar
+from vitrify.staging.prelude import sequences as prelude
+from vitrify.staging.python import calls
 
 Tensor: Any = torch.Tensor
 _MOST_BRANCHES = 4  # Up to this many chunks, each possible count gets a plain tuple.
@@ -31,7 +33,7 @@ def _unbind(tensor: Staged, /, dim: Any = 0) -> Any:
     if type(total) is int:
         return stage_call(Tensor.unbind, (tensor, axis), {})
     select = functools.partial(Tensor.select, tensor, axis)
-    return containers.tuple_from(calls.apply(prelude.each, select, calls.apply(range, total)))
+    return plain.tuple_from(calls.apply(prelude.each, select, calls.apply(range, total)))
 
 
 def _ceiling(total: Any, divisor: Any) -> Any:
@@ -41,7 +43,7 @@ def _ceiling(total: Any, divisor: Any) -> Any:
 
 def _runs(tensor: Staged, axis: int, total: Any, length: Any, count: Any) -> Any:
     narrow = functools.partial(Tensor.narrow, tensor, axis)
-    return containers.tuple_from(calls.apply(prelude.runs_of_length, narrow, total, length, count))
+    return plain.tuple_from(calls.apply(prelude.runs_of_length, narrow, total, length, count))
 
 
 def _split(tensor: Staged, /, split_size: Any, dim: Any = 0) -> Any:
@@ -51,8 +53,8 @@ def _split(tensor: Staged, /, split_size: Any, dim: Any = 0) -> Any:
     if type(split_size) is StagedList:
         narrow = functools.partial(Tensor.narrow, tensor, axis)
         runs = calls.apply(prelude.runs_of_lengths, narrow, total, split_size)
-        return containers.tuple_from(runs)
-    length = containers.as_index(split_size)
+        return plain.tuple_from(runs)
+    length = plain.as_index(split_size)
     if type(total) is int and type(length) is int:
         return stage_call(internals.split, (tensor, length, axis), {})
     least = calls.apply(min, total, 1)
@@ -63,7 +65,7 @@ def _split(tensor: Staged, /, split_size: Any, dim: Any = 0) -> Any:
 
 def _chunk(tensor: Staged, /, chunks: Any, dim: Any = 0) -> Any:
     """There are fewer than asked for if the last ones would be empty, unless all are."""
-    total, chunks = size_of(tensor, axis := axis_of(tensor, dim)), containers.as_index(chunks)
+    total, chunks = size_of(tensor, axis := axis_of(tensor, dim)), plain.as_index(chunks)
     if type(total) is int and not is_scalar(chunks):
         return stage_call(Tensor.chunk, (tensor, chunks, axis), {})
     check(calls.apply(operator.gt, chunks, 0), RuntimeError, "chunks must be greater than 0")

@@ -16,22 +16,15 @@ from vitrify.frontends.torch.calls import Call, ask, is_integer, size_of, source
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
-from vitrify.staging import (
-    Staged,
-    Unsupported,
-    admission,
-    branch,
-    calls,
-    concrete,
-    containers,
-    host,
-    outside,
-)
-from vitrify.staging.guards import Source
-from vitrify.staging.library import Forecast
-from vitrify.staging.rebinding import is_only_stand_in
-from vitrify.staging.trace import check_or_refuse, current, refuse, throw
-from vitrify.staging.values import UNBOUND, is_tensor
+from vitrify.signature.guards import Source
+from vitrify.staging import Staged, Unsupported, branch, concrete
+from vitrify.staging.containers import plain as containers
+from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.rebinding import is_only_stand_in
+from vitrify.staging.core.trace import check_or_refuse, current, refuse, throw
+from vitrify.staging.core.values import UNBOUND, is_tensor
+from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.python import calls
 
 Tensor: Any = torch.Tensor
 _LONGEST_PLAIN_LIST = 64
@@ -90,7 +83,7 @@ def attribute(tensor: Staged, name: str, /) -> Any:
     source, trace = source_of(tensor.value), current()
     may_have_changed = trace.effect_count or _set_requires_grad in trace.notes
     if name == "requires_grad" and source and not source.from_arguments and not may_have_changed:
-        return admission.admit(outside.follow(source, outside.FIELD, name))
+        return admission.admit(reads.follow(source, reads.FIELD, name))
     return stage_call(getattr, (tensor, name), {})
 
 
@@ -102,7 +95,7 @@ def _own_attribute(tensor: Staged, name: str) -> Any:
     for source in filter(None, sources):
         is_set = not isinstance(source.value, admission.Abstract) and hasattr(source.value, name)
         if is_set and source is source_of(tensor.value):
-            return admission.admit(outside.follow(source, outside.FIELD, name))
+            return admission.admit(reads.follow(source, reads.FIELD, name))
         if _guarded(hasattr, source, (name,), False):
             raise Unsupported
     throw(AttributeError(f"'Tensor' object has no attribute '{name}'"))
@@ -120,7 +113,7 @@ def _set_attribute(tensor: Staged, name: str, value: Any, /) -> None:
             "Do that before the call, or copy into it with copy_().",
         )
     current().notes[_set_attribute, name] = True
-    host.store(setattr, (tensor, name, value), f"writing .{name}")
+    host_calls.store(setattr, (tensor, name, value), f"writing .{name}")
 
 
 def _set_requires_grad(tensor: Staged, /, *args: Any, **kwargs: Any) -> Any:
@@ -147,9 +140,9 @@ def _to_list(tensor: Staged, /) -> Any:
     if not shape:
         return item(tensor)
     if shape[0] is None or shape[0] > _LONGEST_PLAIN_LIST:
-        from vitrify.staging import prelude
+        from vitrify.staging.prelude import builtin_loops
 
-        return calls.apply(prelude.make_list, calls.apply(map, Tensor.tolist, tensor))
+        return calls.apply(builtin_loops.make_list, calls.apply(map, Tensor.tolist, tensor))
     return [_to_list(stage_call(operator.getitem, (tensor, i), {})) for i in range(shape[0])]
 
 
@@ -159,7 +152,7 @@ def _to_numpy(tensor: Staged, /, **options: Any) -> Any:
     if dtype is None or not ir.is_supported(np.dtype(dtype)):
         raise Unsupported
     forecast = Forecast(ArrayType(np.dtype(dtype), kind.shape))
-    return host.call(Tensor.numpy, (tensor,), options, forecast)
+    return host_calls.call(Tensor.numpy, (tensor,), options, forecast)
 
 
 def _with_plain_indices(key: Any) -> Any:
@@ -269,7 +262,9 @@ def by_exact_class(question: Callable[..., Any]) -> Callable[..., Any]:
             answers.add(source and _guarded(question, source, known, plain))
         if len(answers) == 1:
             return answers.pop()
-        return host.call(question, (tensor, *known), {}, Forecast(BOOL if known else ir.OBJECT))
+        return host_calls.call(
+            question, (tensor, *known), {}, Forecast(BOOL if known else ir.OBJECT)
+        )
 
     return rule
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from vitrify.staging import heap
-from vitrify.staging.stand_ins import StandIn, class_for
+from vitrify.signature.stand_ins import StandIn, class_for
+from vitrify.staging.core import heap
 
 
 class Size(StandIn):
@@ -38,7 +38,7 @@ def rebuilt(container: type, items: Iterable[Any]) -> Any:
 
 
 def element_count(sizes: Iterable[Any]) -> Any:
-    from vitrify.staging import calls
+    from vitrify.staging.python import calls
 
     count = 1
     for size in sizes:

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from vitrify.staging.guards import Guards, Source
-from vitrify.staging.probes import Probe, Slot
+from vitrify.signature.guards import Guards, Source
+from vitrify.signature.probes import Probe, Slot
 
 REGISTERS = 64
 KEEP = -1

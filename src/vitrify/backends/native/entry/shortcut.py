@@ -29,9 +29,9 @@ from vitrify.backends.native.llvm import (
 )
 from vitrify.backends.native.runtime import cpython
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED
-from vitrify.staging.guards import Guards
-from vitrify.staging.probes import Slot
-from vitrify.staging.values import UNBOUND
+from vitrify.signature.guards import Guards
+from vitrify.signature.probes import Slot
+from vitrify.staging.core.values import UNBOUND
 
 _RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _CONSTANTS = range(7)
 _ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)

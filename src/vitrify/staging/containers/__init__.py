@@ -1,0 +1,1 @@
+"""Containers whose length the program decides, and when a plain one becomes such."""

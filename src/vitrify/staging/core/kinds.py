@@ -1,0 +1,189 @@
+"""Sorts Python objects and code by how staging may treat them."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import re
+import sys
+import sysconfig
+import types
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from vitrify.signature.inherited_entries import InheritedEntries
+from vitrify.signature.stand_ins import StandIn
+from vitrify.staging import prelude
+from vitrify.staging.core import heap
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import MappingView, Span, Staged, StagedList
+from vitrify.staging.prelude.sequences import Deque
+from vitrify.wrappers import CompiledFunction as CompiledFunction
+from vitrify.wrappers import HostFunction as HostFunction
+
+MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType, InheritedEntries)
+CACHE_WRAPPER = type(functools.cache(len))
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_VALUES = frozenset({bool, int, float, complex, str, bytes, range})
+_UNIQUE = (
+    *(type, enum.Enum, types.ModuleType, types.NoneType, types.EllipsisType),
+    *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
+    *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, types.MethodWrapperType),
+    *(types.MemberDescriptorType, types.GetSetDescriptorType, types.CodeType),
+    *(property, staticmethod, classmethod, functools.cached_property, CACHE_WRAPPER, ContextVar),
+)
+_HEAP_TYPE = 1 << 9
+_PROTOCOLS = [f"__{name}__" for name in ("str", "repr", "format", "hash", "eq", "lt", "gt", "iter")]
+_ALIASES = (types.UnionType, types.GenericAlias)
+# The classes of the standard library that are staged like the user's, by module.
+_STAGED_CLASSES: dict[Any, tuple[str, ...]] = {
+    "contextlib": ("ContextDecorator", "AbstractContextManager", "suppress", "nullcontext"),
+    "inspect": ("BoundArguments",),
+    "argparse": ("Namespace",),
+    "collections.abc": ("Mapping", "MappingView", "KeysView", "ValuesView", "ItemsView"),
+    "collections": ("UserDict",),
+}
+DESCRIPTIONS = (inspect.Signature, inspect.Parameter, dataclasses.Field)
+
+
+def is_value(thing: Any) -> bool:
+    """Whether this is immutable, and as good as any equal object of its class."""
+    if type(thing) is frozenset:
+        return all(map(is_plain_key, thing))
+    is_scalar = isinstance(thing, np.generic) and not isinstance(thing, np.void)
+    return type(thing) in _VALUES or is_scalar or isinstance(thing, _ALIASES)
+
+
+def is_unique(thing: Any) -> bool:
+    """Whether staging takes this object as a constant, told from others by its identity."""
+    kind = type(thing)
+    if kind is types.FunctionType:
+        return not is_rewritable(thing) and not heap.birth_of(thing)
+    if (
+        issubclass(kind, (*_UNIQUE, *DESCRIPTIONS, HostFunction, CompiledFunction))
+        or kind is object
+    ):
+        return True
+    if kind.__module__ == "typing" or kind.__name__ == "_tuplegetter":
+        return True
+    library = current().library
+    return library.is_constant(thing) or (callable(thing) and _is_library_function(thing))
+
+
+def _is_library_function(thing: Any) -> bool:
+    if isinstance(thing, types.MethodType) or heap.birth_of(thing):
+        return False  # The `__getattr__` of a half-made object must not run.
+    return hasattr(thing, "__name__") and current().library.owns(thing)
+
+
+def is_constant(thing: Any) -> bool:
+    return not isinstance(thing, Staged) and (is_value(thing) or is_unique(thing))
+
+
+def is_plain_key(key: Any) -> bool:
+    return all(map(is_plain_key, key)) if heap.is_tuple(key) else is_constant(key)
+
+
+def is_prelude(module_globals: dict[str, Any]) -> bool:
+    return module_globals.get("__package__") == prelude.__name__
+
+
+def is_installed(filename: str) -> bool:
+    return "site-packages" in filename or "dist-packages" in filename
+
+
+def is_standard(filename: str) -> bool:
+    in_place = filename.startswith(_STANDARD_LIBRARY) and not is_installed(filename)
+    return in_place or filename.startswith("<frozen ")
+
+
+def is_standard_module(name: str) -> bool:
+    if name.partition(".")[0] not in sys.stdlib_module_names:
+        return False
+    return is_standard(getattr(sys.modules.get(name), "__file__", None) or _STANDARD_LIBRARY)
+
+
+def is_rewritable(function: types.FunctionType) -> bool:
+    """Whether a call goes into this function's own code. `functools.wraps` cannot mislead this."""
+    code = function.__code__
+    if is_standard(code.co_filename):
+        if function.__globals__ is vars(functools):  # what `total_ordering` adds to a class
+            return re.fullmatch(r"_[lg][te]_from_[lg][te]", code.co_name) is not None
+        owner = code.co_qualname.partition(".")[0]
+        return owner in _STAGED_CLASSES.get(function.__globals__.get("__name__"), ())
+    return not current().library.owns(function)
+
+
+def is_user_class(cls: type) -> bool:
+    """Whether all that an instance holds is attributes, and Python code makes it."""
+    if cls is types.SimpleNamespace:
+        return True
+    if is_standard_module(cls.__module__):
+        return cls.__name__ in _STAGED_CLASSES.get(cls.__module__, ())
+    return not current().library.owns(cls) and _is_made_by_python(cls.__mro__[:-1])
+
+
+def is_dict_subclass(cls: type) -> bool:
+    """Whether it is like a user's class, but for the entries that `dict_subclasses` stages."""
+    if not issubclass(cls, dict) or hasattr(cls, "__missing__"):
+        return False
+    own = [base for base in cls.__mro__ if base not in (OrderedDict, dict, object)]
+    is_foreign = is_standard_module(cls.__module__) or current().library.owns(cls)
+    return not is_foreign and _is_made_by_python(own)
+
+
+def _is_made_by_python(bases: Iterable[type]) -> bool:
+    native = (types.BuiltinFunctionType, types.WrapperDescriptorType)
+    return not any(
+        "__del__" in vars(base)
+        or isinstance(vars(base).get("__new__"), native)
+        or isinstance(vars(base).get("__init__"), native)
+        or not base.__flags__ & _HEAP_TYPE
+        for base in bases
+    )
+
+
+def is_instance(thing: Any) -> bool:
+    """Whether this is an object whose attributes and methods staging follows."""
+    kind = type(thing)
+    if kind in (*heap.CONTAINERS, *MAPPINGS, types.FunctionType, types.CellType, StagedList):
+        return False
+    if heap.is_tuple(thing) or isinstance(thing, enum.Enum):
+        return kind is not tuple
+    if isinstance(thing, type) or hasattr(kind, "is_staging_iterator"):
+        return False
+    return bool(heap.birth_of(thing)) or (is_outside(thing) and not is_unique(thing))
+
+
+def has_own_protocols(thing: Any) -> bool:
+    """Whether a builtin that shows, compares or measures this object may run the user's code."""
+    if isinstance(thing, Staged) or type(thing) is Deque or not is_instance(thing):
+        return False
+    members = (vars(base).get(name) for base in type(thing).__mro__ for name in _PROTOCOLS)
+    functions = (member for member in members if type(member) is types.FunctionType)
+    return any(is_rewritable(f) and f.__code__.co_filename != "<string>" for f in functions)
+
+
+def is_outside(thing: Any) -> bool:
+    return id(thing) in current().guards.objects
+
+
+def class_of(thing: Any) -> Any:
+    """The class at run time, or None if that is not known."""
+    if isinstance(thing, Staged) or hasattr(type(thing), "is_staging_iterator"):
+        return thing.python_class
+    if type(thing) is MappingView:
+        mapping: Any = OrderedDict() if type(thing.mapping) is OrderedDict else {}
+        return type(getattr(mapping, thing.part)())
+    if isinstance(thing, StandIn):
+        return thing.stands_for
+    if type(thing) is StagedList:
+        return tuple if thing.is_tuple else list
+    return {Span: range, Deque: deque}.get(type(thing), type(thing))

@@ -1,0 +1,309 @@
+"""What stands for an outside value while staging: an input, a constant, or the object itself.
+
+Each choice comes with the guards that make it right on later calls.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vitrify import ir, wrappers
+from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, Type, Value
+from vitrify.signature import stand_ins
+from vitrify.signature.guards import Input, Source
+from vitrify.signature.probes import Probe, Slot
+from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.trace import current, eagerly, refuse
+from vitrify.staging.core.values import Staged
+from vitrify.staging.outside import reads
+from vitrify.staging.regions import unions
+
+_STRINGS_SPECIALISED = 8
+_MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
+
+
+class Abstract:
+    """An array argument of which only the type is given. Sizes with one name are equal."""
+
+    shape: tuple[int | str | None, ...]
+
+    def type_with(self, shape: ir.Shape) -> ShapedType:
+        raise NotImplementedError
+
+
+def admit(source: Source) -> Any:
+    """What staging uses in place of an outside value, with the guards that make that right."""
+    value = source.value
+    if isinstance(value, Abstract):
+        return _admit_abstract(source, value)
+    if current().guards.history.is_snapshot:
+        value = ir.with_usual_dtype(value)
+    kind = ir.type_of(value)
+    if isinstance(kind, ShapedType):
+        return _admit_array(source, kind)
+    if isinstance(kind, ScalarType) and _is_open(source, kind):
+        return _input(source, kind)
+    if type(value) is str and _is_open_text(source):
+        return _opaque(source)
+    if isinstance(value, wrappers.CompiledFunction) and hasattr(value, "__self__"):
+        return _admit_record(source, heap.Record(types.MethodType, (), ()))
+    if kinds.is_constant(value):
+        require_same(source)
+        return value
+    if stand_in := stand_ins.class_for(type(value)):
+        return _admit_record(source, heap.Record(heap.make_tuple, (stand_in,), ()))
+    if (record := heap.as_record(value)) and type(value) is not types.FunctionType:
+        return _admit_record(source, record)
+    if _can_look_into(value) and not _keeps_changing(source):
+        _require_class(source)
+        return reads.track(source)
+    return _opaque(source)
+
+
+def _admit_array(source: Source, kind: ShapedType) -> Staged:
+    """A captured tensor is one input, however many ways lead to it, as with tied weights."""
+    guards, key = current().guards, (id(source.value), TensorType)
+    is_shared = isinstance(kind, TensorType) and not source.from_arguments
+    if is_shared and key in guards.reads:
+        first: Source = guards.reads[key][0]
+        staged: Staged = guards.reads[key][1]
+        guards.require(source, f"{source.variable} is {first.variable}", ())
+        return staged
+    widened = guards.history.widened(guards.role_of(source), kind)
+    staged = _input(source, _specialised(source, widened))
+    if is_shared:
+        guards.reads[key] = source, staged
+    return staged
+
+
+def _can_look_into(value: Any) -> bool:
+    if id(value) in current().facts.run_time:
+        return False
+    plain = (*heap.CONTAINERS, *kinds.MAPPINGS, types.FunctionType, types.CellType)
+    if kinds.is_dict_subclass(type(value)):
+        return heap.namespace(value) is not value  # Otherwise each entry has two ways in.
+    return type(value) in plain or kinds.is_user_class(type(value))
+
+
+def _keeps_changing(source: Source) -> bool:
+    """Whether this container has had so many lengths or sets of keys that it is best opaque."""
+    trace, value = current(), source.value
+    if type(value) not in heap.CONTAINERS or id(value) in trace.guards.objects:
+        return False
+    role = trace.guards.role_of(source), "layout"
+    if role in trace.facts.worn_out:
+        trace.facts.run_time.add(id(value))  # by whatever way it is reached
+        return True
+    trace.guards.specialised[role] = len(value) if type(value) is list else hash(tuple(value))
+    return False
+
+
+def _admit_record(source: Source, record: heap.Record) -> Any:
+    _require_class(source)
+    value = source.value
+    if isinstance(value, tuple):
+        require_length(source)
+        parts = [reads.follow(source, reads.INDEX, index) for index in range(len(value))]
+    elif type(value) is functools.partial:
+        keywords = reads.follow(source, reads.FIELD, "keywords")
+        require_keys(keywords)
+        parts = [
+            reads.follow(source, reads.FIELD, "func"),
+            reads.follow(source, reads.FIELD, "args"),
+        ]
+        parts += [reads.follow(keywords, reads.ITEM, name) for name in value.keywords]
+    elif type(value) is slice:
+        parts = [reads.follow(source, reads.FIELD, name) for name in ("start", "stop", "step")]
+    else:
+        parts = [
+            reads.follow(source, reads.FIELD, "__func__"),
+            reads.follow(source, reads.FIELD, "__self__", "self"),
+        ]
+    rebuilt = record.rebuild(*record.layout, *map(admit, parts))
+    current().records[id(rebuilt)] = rebuilt, source
+    return rebuilt
+
+
+def source_of_record(rebuilt: Any) -> Source | None:
+    """The outside tuple, method or partial function that this one stands for."""
+    return current().records.get(id(rebuilt), (None, None))[1]
+
+
+def are_one_object(left: Source, right: Source) -> bool:
+    """Whether two outside values are the same object, under a guard that this stays so."""
+    same = left.value is right.value
+    owner = max(left, right, key=lambda source: source.from_arguments)
+    current().guards.require(
+        owner, f"{left.variable} {'is' if same else 'is not'} {right.variable}"
+    )
+    return same
+
+
+def _values_seen(source: Source) -> int:
+    guards = current().guards
+    return guards.history.distinct_values(guards.role_of(source), source.value)
+
+
+def _is_open(source: Source, kind: ScalarType) -> bool:
+    if kind == ir.BOOL or source.stable or _is_specialised(source):
+        return False
+    has_changed = _values_seen(source) > 1
+    return has_changed or (source.from_arguments and kind != ir.INT)
+
+
+def _is_open_text(source: Source) -> bool:
+    return _values_seen(source) > _STRINGS_SPECIALISED and not _is_specialised(source)
+
+
+def _is_specialised(source: Source) -> bool:
+    trace = current()
+    if is_wanted := source.label in trace.facts.specialised:
+        trace.guards.specialised.setdefault(source.label, source.value)
+    return is_wanted
+
+
+def _admit_abstract(source: Source, spec: Abstract) -> Staged:
+    trace = current()
+    for axis, size in enumerate(spec.shape):
+        if not isinstance(size, int):
+            trace.left_open.add((source.label, axis))
+        if not isinstance(size, int) and (source.label, axis) in trace.facts.specialised:
+            refuse(
+                f"The function needs size {axis} of `{source.label}`, which is left open.",
+                "Give that size in the InputSpec.",
+            )
+        if isinstance(size, str):
+            code = f"{source.variable}.shape[{axis}]"
+            if (first := trace.guards.named_sizes.setdefault(size, code)) != code:
+                trace.guards.require(source, f"{code} == {first}")
+    shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
+    return _input(source, spec.type_with(shape))
+
+
+def _specialised(source: Source, kind: ShapedType) -> ShapedType:
+    wanted = current().facts.specialised
+    sizes = enumerate(zip(kind.shape, source.value.shape, strict=True))
+    shape = tuple(real if (source.label, axis) in wanted else size for axis, (size, real) in sizes)
+    for axis, size in enumerate(shape):
+        if (source.label, axis) in wanted:
+            current().guards.specialised.setdefault((source.label, axis), size)
+    return dataclasses.replace(kind, shape=shape)
+
+
+def _input(source: Source, kind: Type) -> Staged:
+    trace = current()
+    value = Value(kind, name=source.label)
+    trace.scopes[0].region.parameters.append(value)
+    trace.guards.inputs.append(Input(source, value))
+    if kind != OBJECT or type(source.value) is str:
+        trace.labels[value] = source.label
+    staged = trace.library.wrap(value)
+    staged.born = 0
+    return staged
+
+
+def _opaque(source: Source) -> Staged:
+    guards = current().guards
+    _require_class(source)
+    is_array = type(source.value) is np.ndarray or hasattr(type(source.value), "is_nested")
+    if is_array:  # so that one which programs can compute on is not left opaque too
+        guards.require(source, f"{guards.namespace.name_of(ir.type_of)}({source.variable}) "
+                       f"is {guards.namespace.name_of(OBJECT)}")  # fmt: skip
+    guards.opaque.append(source)
+    staged = as_object(source)
+    staged.known_class = type(source.value)
+    return staged
+
+
+def as_object(source: Source) -> Staged:
+    """The outside value itself, for host code."""
+    passed = current().guards.passed
+    if source not in passed:
+        passed[source] = _input(source, OBJECT)
+    staged: Staged = passed[source]
+    return staged
+
+
+def source_of_opaque(opaque: Any) -> Source | None:
+    passed = current().guards.passed.items()
+    is_staged = isinstance(opaque, Staged)
+    return next((s for s, staged in passed if is_staged and staged.value is opaque.value), None)
+
+
+def referent(reference: Staged) -> Any:
+    """What calling a weak reference gives."""
+    source = source_of_opaque(reference)
+    if source is None or current().ever_disturbed:
+        raise Unsupported
+    return admit(reads.follow(source, reads.REFERENT, None))
+
+
+def is_object(opaque: Any, thing: Any) -> bool:
+    """Whether an opaque value is this very object, under a guard if so."""
+    source = source_of_opaque(opaque)
+    if source is None or source.value is not thing:
+        return False
+    require_same(source)
+    return True
+
+
+def _require_class(source: Source) -> None:
+    guards = current().guards
+    if source.variable in guards.namespace and type(source.value) is types.FunctionType:
+        return  # A constant function cannot become anything else.
+    cls = guards.namespace.name_of(type(source.value))
+    probe = Probe(Slot.CLASS, source, None, type(source.value))
+    guards.require(source, f"type({source.variable}) is {cls}", (probe,))
+
+
+def require_length(source: Source) -> None:
+    probe = Probe(Slot.APPLY, source, len, len(source.value))
+    current().guards.require(source, f"len({source.variable}) == {len(source.value)}", (probe,))
+
+
+def require_same(source: Source) -> None:
+    guards, value = current().guards, source.value
+    name = guards.namespace.name_of
+    if source.variable == name(value):
+        return
+    code = f"{source.variable} is {name(value)}"
+    if isinstance(value, float | complex | np.generic) and not (value and value == value):
+        code = f"({code} or {name(unions.are_identical)}({source.variable}, {name(value)}))"
+    elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
+        same_class = f"type({source.variable}) is {name(type(value))}"
+        code = f"({code} or {same_class} and {source.variable} == {name(value)})"
+    is_constant = source.variable in guards.namespace
+    guards.require(source, code, () if is_constant else (Probe(Slot.ITSELF, source, None, value),))
+
+
+def require_keys(source: Source) -> tuple[Any, ...]:
+    guards, keys = current().guards, tuple(source.value)
+    name = guards.namespace.name_of
+    guards.require(
+        source, f"tuple({source.variable}) == {name(keys)}" if keys else f"not {source.variable}"
+    )
+    if any(type(key) is not str for key in keys):
+        guards.require(
+            source, f"tuple(map(type, {source.variable})) == {name(tuple(map(type, keys)))}"
+        )
+    return keys
+
+
+def answer(question: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """The constant that a function without effects gives now, under a guard that it still does."""
+    guards, value = current().guards, eagerly(question, *args)
+    if not kinds.is_plain_key(value):
+        raise Unsupported
+    if (question, args) not in guards.reads:
+        name = guards.namespace.name_of
+        source = guards.constant(value, f"{question.__name__}()", stable=True)
+        guards.require(source, f"{name(question)}({', '.join(map(name, args))}) == {name(value)}")
+        guards.reads[question, args] = source, value
+    return value

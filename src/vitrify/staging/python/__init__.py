@@ -1,0 +1,1 @@
+"""Python's own semantics: calls, attributes, items, iteration, operators and `try`."""

@@ -1,0 +1,419 @@
+"""Attribute access by Python's own protocol, with each outside read guarded.
+
+Properties, descriptors and `__getattr__` are calls like any other, so they are staged too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import os
+import random
+import types
+from collections import defaultdict, deque
+from typing import Any, NoReturn
+
+import numpy as np
+
+from vitrify import wrappers
+from vitrify.signature.probes import Probe, Slot
+from vitrify.staging.containers import plain
+from vitrify.staging.containers.plain import adopt
+from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.choices import narrow
+from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.trace import Restart, current, eagerly, refuse, throw
+from vitrify.staging.core.values import UNBOUND, Choice, Span, Staged, Super, is_numeric, is_tensor
+from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.prelude.builtin_loops import GeneratedManager
+from vitrify.staging.python import calls, classes, dict_subclasses, functions, items
+from vitrify.staging.regions import branches, scopes
+
+_IMMUTABLE_TYPE = 1 << 8
+_CALLABLES = (types.FunctionType, wrappers.CompiledFunction, wrappers.HostFunction)
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    """The first definition along the method resolution order, unbound, or UNBOUND."""
+    order = cls.__mro__
+    for base in order[order.index(after) + 1 :] if after else order:
+        if base is not cls:
+            _guard_bases(cls)
+        if base.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(base) or _is_library_class(base):
+            found = vars(base).get(name, UNBOUND)
+        else:
+            found = reads.read(reads.namespace_of(base), reads.NAME, name)
+        if found is not UNBOUND:
+            return found
+    return UNBOUND
+
+
+def _guard_bases(cls: type) -> None:
+    """Assigning to `__bases__`, here or further up, gives the class a new `__mro__`."""
+    guards, key = current().guards, (id(cls), "__mro__")
+    is_fixed = cls.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(cls) or _is_library_class(cls)
+    # Python lets no class that derives from `object` alone take a base with attributes of its own.
+    if is_fixed or cls.__bases__ == (object,) or key in guards.reads:
+        return
+    source, order = guards.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__
+    guards.reads[key] = source, None
+    probe = Probe(Slot.APPLY, cls, vars(type)["__mro__"].__get__, order)
+    code = f"{source.variable}.__mro__ is {guards.namespace.name_of(order)}"
+    guards.require(source, code, (probe,))
+
+
+def _is_library_class(cls: type) -> bool:
+    return cls.__module__.startswith(("numpy", "scipy", "enum", "abc", "typing"))
+
+
+def special_method(owner: Any, name: str) -> Any:
+    """A method that Python looks up on the class, bound, if Python code defines it. Else None."""
+    found = class_attribute(type(owner), name)
+    if dict_subclasses.is_inherited(found, owner):
+        return types.MethodType(found, owner)
+    if found is UNBOUND or found is None or isinstance(found, _C_METHODS):
+        return None
+    return _bound(found, owner, type(owner), name)
+
+
+def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
+    """`found.__get__(owner, cls)`. The owner is None for a lookup on the class itself."""
+    kind = type(found)
+    if kind is staticmethod or kind is classmethod:
+        function = field(found, "__func__")
+        return function if kind is staticmethod else types.MethodType(function, cls)
+    if owner is None and not kinds.is_instance(found):
+        if isinstance(found, Staged) and hasattr(found.known_class, "__get__"):
+            return calls.call_unknown(getattr, (cls, name), {})
+        return found.__get__(None, cls) if kind is types.ClassMethodDescriptorType else found
+    if kind is property:
+        getter = field(found, "fget")
+        if getter is None:
+            throw(AttributeError(f"property '{name}' of '{cls.__name__}' object has no getter"))
+        return calls.apply(getter, owner)
+    if (
+        kind is functools.cached_property
+        and kinds.is_instance(owner)
+        and heap.namespace(owner) is not None
+    ):
+        _store(owner, name, None, value := calls.apply(field(found, "func"), owner))
+        return value
+    if kind is types.MemberDescriptorType and kinds.is_instance(owner):
+        return items.unless_missing(_slot(found, owner), lambda: _missing(owner, name))
+    if issubclass(kind, (types.FunctionType, *_C_METHODS, kinds.CACHE_WRAPPER)) or (
+        isinstance(found, wrappers.CompiledFunction | wrappers.HostFunction) and found.binds
+    ):
+        return types.MethodType(found, owner)
+    if kinds.is_instance(found):
+        getter = special_method(found, "__get__")
+        return found if getter is None else calls.apply(getter, owner, cls)
+    if not hasattr(kinds.class_of(found), "__get__"):
+        return found
+    if heap.is_tuple(owner) and not isinstance(found, Staged):
+        return eagerly(found.__get__, owner, cls)
+    if isinstance(owner, enum.Enum) and name in ("name", "value"):
+        return reads.read(owner, reads.FIELD, name)
+    return calls.call_unknown(getattr, (owner, name), {})
+
+
+def field(owner: Any, name: str) -> Any:
+    """An attribute that C code keeps, such as a function's name."""
+    if heap.birth_of(owner) or _made_here(owner):
+        return getattr(owner, name, UNBOUND)
+    return reads.read(owner, reads.FIELD, name)
+
+
+def _made_here(descriptor: Any) -> bool:
+    if type(descriptor) not in (property, staticmethod, classmethod):
+        return False
+    parts = ("__func__", "fget", "fset")
+    return any(heap.birth_of(getattr(descriptor, part, None)) for part in parts)
+
+
+def _slot(slot: Any, owner: Any) -> Any:
+    if kinds.is_outside(owner):
+        return reads.read(owner, reads.SLOT, slot)
+    return heap.slot_value(slot, owner)
+
+
+def _missing(owner: Any, name: str) -> NoReturn:
+    cls = kinds.class_of(owner)
+    if cls is GeneratedManager:
+        heap.run_on_host(owner)
+    if cls is deque and hasattr(deque, name):
+        plain.keep_at_run_time(owner)
+    throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
+
+
+def _own_attribute(owner: Any, name: str) -> Any:
+    if heap.is_tuple(owner) or (own := heap.namespace(owner)) is None:
+        return UNBOUND
+    if heap.birth_of(owner):
+        return own.get(name, UNBOUND)
+    return reads.read(reads.namespace_of(owner), reads.NAME, name)
+
+
+def _is_data_descriptor(found: Any) -> bool:
+    cls = kinds.class_of(found)
+    return hasattr(cls, "__set__") or hasattr(cls, "__delete__")
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    owner = narrow(owner)
+    if type(owner) is Choice:
+        return branches.for_each_option(owner, lambda option: get_attribute(option, name))
+    if name == "__class__" and (cls := kinds.class_of(owner)):
+        return cls
+    if is_tensor(owner):
+        return calls.call_library(getattr, (owner, name), {})
+    if isinstance(owner, types.ModuleType):
+        return _module_attribute(owner, name)
+    if type(owner) is Super:
+        return _super_attribute(owner, name)
+    if isinstance(owner, type):
+        return _attribute_of_class(owner, name)
+    if kinds.is_instance(owner):
+        if custom := special_method(owner, "__getattribute__"):
+            return calls.apply(custom, name)
+        return instance_attribute(owner, name)
+    if type(owner) is types.FunctionType and name == "__get__":
+        return types.MethodType(types.FunctionType.__get__, owner)
+    if type(owner) is types.FunctionType and name == "__dict__" and not heap.birth_of(owner):
+        return calls.call_unknown(getattr, (owner, name), {})  # It must not be a second way in.
+    if type(owner) is inspect.Signature and name == "parameters":  # It never changes.
+        return adopt(dict(owner.parameters))
+    if isinstance(owner, (*_CALLABLES, *kinds.DESCRIPTIONS)):
+        return items.unless_missing(field(owner, name), lambda: _missing(owner, name))
+    return _builtin_attribute(owner, name)
+
+
+def _module_attribute(module: types.ModuleType, name: str) -> Any:
+    found = reads.read(reads.namespace_of(module), reads.NAME, name)
+    if found is UNBOUND:  # A module may load its parts on demand.
+        found = reads.read(module, reads.FIELD, name)
+    return items.unless_missing(found, lambda: eagerly(getattr, module, name))
+
+
+def _super_attribute(proxy: Super, name: str) -> Any:
+    receiver = narrow(proxy.receiver)
+    if type(receiver) is Choice:
+        return branches.for_each_option(
+            receiver, lambda r: _super_attribute(Super(proxy.cls, r), name)
+        )
+    on_class = isinstance(receiver, type) and issubclass(receiver, proxy.cls)
+    cls = receiver if on_class else kinds.class_of(receiver)
+    if cls is None or (isinstance(receiver, Staged) and not is_tensor(receiver)):
+        return calls.apply(getattr, calls.call_on_host(super, (proxy.cls, receiver), {}), name)
+    found = class_attribute(cls, name, after=proxy.cls)
+    if found is UNBOUND:
+        throw(AttributeError(f"'super' object has no attribute '{name}'"))
+    return _bound(found, None if on_class else receiver, cls, name)
+
+
+def _attribute_of_class(cls: type, name: str) -> Any:
+    if issubclass(cls, enum.Enum) or _is_data_descriptor(class_attribute(type(cls), name)):
+        found = field(cls, name)
+    elif (found := class_attribute(cls, name)) is not UNBOUND:
+        return _bound(found, None, cls, name)
+    elif (found := class_attribute(type(cls), name)) is not UNBOUND:
+        return _bound(found, cls, type(cls), name)
+    return eagerly(getattr, cls, name) if found is UNBOUND else found
+
+
+def instance_attribute(owner: Any, name: str) -> Any:
+    """`object.__getattribute__`, and then `__getattr__`."""
+    if name == "__dict__":
+        return attributes_of(owner)
+    cls = type(owner)
+    found = class_attribute(cls, name)
+    if _is_data_descriptor(found):
+        return _bound_or_fallback(found, owner, name)
+
+    if found is UNBOUND and _may_have_been_added(owner, name):
+        return calls.call_unknown(getattr, (owner, name), {})
+
+    def inherited() -> Any:
+        if found is not UNBOUND:
+            return _bound(found, owner, cls, name)
+        fallback = special_method(owner, "__getattr__")
+        return calls.apply(fallback, name) if fallback else _missing(owner, name)
+
+    return items.unless_missing(_own_attribute(owner, name), inherited)
+
+
+def _bound_or_fallback(found: Any, owner: Any, name: str) -> Any:
+    """An `AttributeError` from a property or an empty slot leads to `__getattr__` too."""
+    cls = type(owner)
+    if not hasattr(cls, "__getattr__"):
+        return _bound(found, owner, cls, name)
+    fallback = special_method(owner, "__getattr__")
+    if type(found) is types.MemberDescriptorType:
+        return items.unless_missing(_slot(found, owner), lambda: calls.apply(fallback, name))
+    place = current().place
+    try:
+        return _bound(found, owner, cls, name)
+    except AttributeError as error:
+        if not scopes.is_users(error):
+            raise
+    current().place = place
+    return calls.apply(fallback, name)
+
+
+def _may_have_been_added(owner: Any, name: str) -> bool:
+    """Whether an attribute is missing now, but host code that runs first could have set it."""
+    if not kinds.is_outside(owner) or (own := heap.namespace(owner)) is None or name in own:
+        return False
+    if special_method(owner, "__getattr__") or special_method(owner, "__getattribute__"):
+        return False
+    return reads.is_left_to_host_code(own, reads.NAME, name)
+
+
+def attributes_of(owner: Any) -> Any:
+    """`vars(owner)`."""
+    if heap.namespace(owner) is None:
+        _missing(owner, "__dict__")
+    if birth := heap.birth_of(owner):
+        if current().facts.late_attributes.get(birth.site):
+            current().facts.late_attributes[birth.site] = ()
+            raise Restart
+        own = heap.born(heap.namespace(owner), birth.site)
+        current().births[id(own)].owner = owner
+        return own
+    return reads.namespace_of(owner)
+
+
+def _builtin_attribute(owner: Any, name: str) -> Any:
+    cls = kinds.class_of(owner)
+    bases = cls.__mro__ if cls else ()
+    found: Any = next((vars(base)[name] for base in bases if name in vars(base)), UNBOUND)
+    if name == "__next__" and hasattr(type(owner), "is_staging_iterator"):
+        return functools.partial(next, owner)
+    if type(owner) is Span and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
+        classes.change_exception()
+    if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
+        return owner.default_factory
+    if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
+        return os.getenv
+    if found is random.Random.choice and cls is random.Random:
+        return types.MethodType(found, owner)
+    if isinstance(owner, Staged) and owner.is_opaque:
+        methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
+        if isinstance(found, methods) or _is_library_method(found):
+            return types.MethodType(host_calls.ByName(found, name), owner)
+        attribute = calls.call_on_host(getattr, (owner, name), {})
+        if name == "extend" and isinstance(attribute, Staged):
+            current().notes[owner_of_extend, attribute.value] = owner
+        return attribute
+    if isinstance(found, _C_METHODS) or _is_library_method(found):
+        return types.MethodType(found, owner)
+    if is_numeric(owner):
+        if found is UNBOUND:
+            _missing(owner, name)
+        return calls.call_library(getattr, (owner, name), {})
+    if kinds.is_constant(owner) or heap.as_record(owner) or isinstance(owner, BaseException):
+        return adopt(eagerly(getattr, owner, name))
+    if found is UNBOUND:
+        _missing(owner, name)
+    return calls.call_on_host(getattr, (owner, name), {})
+
+
+def owner_of_extend(method: Any) -> Any:
+    """The opaque object whose `extend` this is, or None."""
+    return current().notes.get((owner_of_extend, isinstance(method, Staged) and method.value))
+
+
+def _is_library_method(found: Any) -> bool:
+    is_method = callable(found) and hasattr(found, "__get__") and not isinstance(found, type)
+    return is_method and not isinstance(found, staticmethod) and current().library.owns(found)
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    """`owner.name = value`, or with UNBOUND `del owner.name`."""
+    owner = narrow(owner)
+    function, args = (delattr, (name,)) if value is UNBOUND else (setattr, (name, value))
+    if type(owner) is Choice:
+        branches.for_each_option(owner, lambda option: set_attribute(option, name, value))
+    elif kinds.is_instance(owner) and not heap.is_tuple(owner):
+        custom = special_method(owner, f"__{function.__name__}__")
+        if custom is None:
+            set_instance_attribute(owner, name, value)
+        elif functions.is_generated(custom.__func__) and dataclasses.is_dataclass(owner):
+            throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+        else:
+            calls.apply(custom, *args)
+    elif heap.is_tuple(owner) and heap.namespace(owner) is not None and name not in owner._fields:
+        refuse("This sets an attribute of a named tuple.", "Make it a field, and use `_replace`.")
+    elif isinstance(owner, types.ModuleType):
+        reads.write(reads.namespace_of(owner), reads.NAME, name, value)
+    elif is_numeric(owner):
+        _set_on_array(owner, function, args)
+    elif type(owner) is types.FunctionType and (birth := heap.birth_of(owner)):
+        if birth.escaped or current().scopes_since(birth.time):
+            refuse("This sets an attribute of a local function.", "Keep the value in a variable.")
+        eagerly(function, owner, *args)
+    elif type(owner) is types.FunctionType and value is not UNBOUND and not name.startswith("__"):
+        reads.write(owner, reads.FIELD, name, value)
+    elif isinstance(owner, type) and heap.birth_of(owner):
+        refuse(
+            "This sets an attribute of a class that the compiled function defines.",
+            "Keep the value in a variable or an instance.",
+        )
+    elif isinstance(owner, BaseException):
+        classes.change_exception()
+    elif isinstance(owner, np.dtype) and name == "names" and owner.names:
+        refuse("This renames the fields of a dtype.", "Make a new dtype with those names.")
+    elif isinstance(owner, Staged) and current().library.owns(owner.python_class):
+        calls.call_on_host(function, (owner, *args), {})  # The library may refuse it.
+    else:
+        calls.call_unknown(function, (owner, *args), {})
+
+
+def _set_on_array(owner: Staged, function: Any, args: tuple[Any, ...]) -> None:
+    try:
+        calls.stage_natively(function, (owner, *args), {})
+    except Unsupported:
+        if args[0] in ("shape", "dtype", "strides"):
+            refuse(
+                f"Assigning to `.{args[0]}` here cannot be compiled.", "Use reshape() or view()."
+            )
+        calls.call_on_host(function, (owner, *args), {})
+
+
+def set_instance_attribute(owner: Any, name: str, value: Any) -> None:
+    """`object.__setattr__`, or with UNBOUND `object.__delattr__`."""
+    found = class_attribute(type(owner), name)
+    args = () if value is UNBOUND else (value,)
+    if type(found) is property:
+        method = field(found, "fset" if args else "fdel")
+        if method is None:
+            throw(
+                AttributeError(
+                    f"property '{name}' of '{type(owner).__name__}' object has no setter"
+                )
+            )
+        calls.apply(method, owner, *args)
+    elif kinds.is_instance(found) and _is_data_descriptor(found):
+        calls.apply(get_attribute(found, "__set__" if args else "__delete__"), owner, *args)
+    elif type(found) is not types.MemberDescriptorType and _is_data_descriptor(found):
+        calls.call_unknown(setattr if args else delattr, (owner, name, *args), {})
+    else:
+        _store(owner, name, found if type(found) is types.MemberDescriptorType else None, value)
+
+
+def _store(owner: Any, name: str, slot: Any, value: Any) -> None:
+    if slot is None and heap.namespace(owner) is None:
+        _missing(owner, name)
+    if value is UNBOUND:
+        present = _slot(slot, owner) if slot else _own_attribute(owner, name)
+        items.unless_missing(present, lambda: _missing(owner, name))
+    access, key = (reads.SLOT, slot) if slot else (reads.NAME, name)
+    if heap.birth_of(owner):
+        heap.touch(owner)
+        access.put(owner if slot else heap.namespace(owner), key, value)
+    else:
+        reads.write(owner if slot else reads.namespace_of(owner), access, key, value)

@@ -1,0 +1,249 @@
+"""Calling Python functions: each is rewritten when it is called, and keeps its own closure."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from vitrify import ir
+from vitrify.errors import StagingError
+from vitrify.location import Location
+from vitrify.signature.probes import Probe, Slot
+from vitrify.staging.core import heap, kinds, limits
+from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.library import Forecast, Unsupported
+from vitrify.staging.core.trace import Refusal, Restart, Scope, current, eagerly, refuse
+from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.python import calls, classes, frames, iteration
+from vitrify.staging.regions import scopes, unions
+from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
+from vitrify.syntax.protocol import OPEN_FRAME
+from vitrify.syntax.rewrite import is_rewritten, rewrite
+
+_SUSPECT_DEPTH = 8
+
+
+def is_ours(function: types.FunctionType) -> bool:
+    return kinds.is_prelude(function.__globals__) or is_rewritten(function.__code__)
+
+
+def is_generated(function: Any) -> bool:
+    """Whether `dataclasses` or `namedtuple` wrote this method."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_filename != "<string>":
+        return False
+    return bool(code.co_qualname.startswith("__create_fn__")) or function.__name__ == "__new__"
+
+
+def is_single_dispatch(function: types.FunctionType) -> bool:
+    return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
+
+
+def invoke(
+    function: types.FunctionType,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    as_manager: bool = False,
+) -> Any:
+    trace, code = current(), function.__code__
+    place = trace.place
+    if not is_ours(function):
+        _guard_definition(function)
+    if code in trace.facts.host_functions:
+        return calls.call_unknown(function, args, kwargs)
+    if is_generated(function):
+        return classes.call_generated(function, args, kwargs)
+    if place.depth > limits.CALL_DEPTH:
+        _too_deep()
+    _settle_recursion(code)
+    trace.open_calls.append((code, len(trace.scopes)))
+    node_count = trace.node_count
+    try:
+        result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
+    except Refusal as refusal:
+        where = refusal.error.location
+        is_inside = where is not None and where.file == code.co_filename
+        is_inside |= where is place.location  # Its own lines are hidden.
+        is_library = kinds.is_installed(code.co_filename) or kinds.is_standard(code.co_filename)
+        if place.depth and is_inside and is_library:
+            # Users cannot act on a refusal inside a library, so its function stays Python.
+            trace.facts.host_functions.add(code)
+            raise Restart from None
+        raise
+    finally:
+        trace.open_calls.pop()
+    trace.place = place
+    if trace.node_count == node_count and not kinds.is_prelude(function.__globals__):
+        _count_idle_call(code)
+    return iteration.Generator(result) if type(result) is types.GeneratorType else result
+
+
+def _settle_recursion(code: types.CodeType) -> None:
+    """If each level of a recursion opens a branch, ask early for what would end it."""
+    trace = current()
+    depths = [depth for each, depth in trace.open_calls if each is code]
+    if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
+        return
+    conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
+    restart_knowing(conditions[:1], is_optional=True)
+
+
+def _count_idle_call(code: types.CodeType) -> None:
+    """A long recursion that makes no operations, like `fib(30)`, is far quicker as a host call."""
+    trace = current()
+    if any(each is code for each, _ in trace.open_calls):
+        counts = trace.notes.setdefault(_count_idle_call, Counter())
+        counts[code] += 1
+        if counts[code] > limits.IDLE_RECURSIVE_CALLS:
+            trace.facts.host_functions.add(code)
+            raise Restart
+
+
+def _too_deep() -> None:
+    conditions = [scope.condition for scope in current().scopes if scope.condition is not None]
+    if conditions:
+        restart_knowing(conditions[-1:])
+        refuse(
+            "This recursion ends on a condition that array values decide.",
+            "Write it as a loop, or mark the function with @vitrify.not_to_static.",
+        )
+    refuse(
+        f"Calls are nested more than {limits.CALL_DEPTH} deep.",
+        "Write the recursion as a loop, or mark the function with @vitrify.not_to_static.",
+    )
+
+
+def _guard_definition(function: types.FunctionType) -> None:
+    guards = current().guards
+    if heap.birth_of(function) or (id(function), "definition") in guards.reads:
+        return
+    source, name = reads.source_of(function), guards.namespace.name_of
+    guards.reads[id(function), "definition"] = source, None
+    same = Probe(Slot.ITSELF, source, None, function)
+    code = Probe(Slot.CODE, function, None, function.__code__)
+    same_code = None if source.from_arguments else (same, code)  # Probes keep no argument alive.
+    guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}", same_code)
+    if source.variable not in guards.namespace:
+        guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}", ())
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    for index, (variable, cell) in enumerate(cells):
+        fetch = f"{source.variable}.__closure__[{index}]"
+        reads.track(guards.bind(fetch, variable, cell, source, (Slot.ITSELF, cell, None)))
+
+
+def _rewritten(
+    function: types.FunctionType, count: int, kwargs: dict[str, Any], as_manager: bool
+) -> Any:
+    original = function.__code__
+    if is_rewritten(original):
+        return function
+    try:
+        code = rewrite(original, function.__globals__, as_manager)
+    except StagingError as error:
+        place = current().place
+        if place.depth and error.location:
+            where = error.location
+            error.location = Location(where.file, where.line, where.function, place.location)
+        raise Refusal(error) from None
+    cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
+    cells[OPEN_FRAME] = types.CellType(frames.Frame)
+    cells[STAGING_BUILTINS_NAME] = types.CellType(STAGING_BUILTINS)
+    closure = tuple(cells[name] for name in code.co_freevars)
+    rewritten = types.FunctionType(code, function.__globals__, function.__name__, None, closure)
+    rewritten.__defaults__, rewritten.__kwdefaults__ = defaults_for(function, count, kwargs)
+    return rewritten
+
+
+def defaults_for(
+    function: types.FunctionType, count: int, kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...] | None, dict[str, Any] | None]:
+    """The function's defaults, with those that this call uses read from outside."""
+    if heap.birth_of(function) or is_ours(function):
+        return function.__defaults__, function.__kwdefaults__
+    code, guards, source = function.__code__, current().guards, reads.source_of(function)
+
+    def admitted(field: str, access: reads.Access, key: Any, name: str) -> Any:
+        if (id(function), field, key) not in guards.reads:
+            holder = reads.follow(source, reads.FIELD, field)
+            admission.require_length(holder)
+            if current().library.hides(module := function.__module__ or ""):
+                name = f"{module}.{function.__qualname__}({name})"
+            default = reads.follow(holder, access, key, name)
+            guards.reads[id(function), field, key] = default, admission.admit(default)
+        return guards.reads[id(function), field, key][1]
+
+    positional = list(function.__defaults__ or ())
+    first = code.co_argcount - len(positional)
+    for index in range(max(count, first), code.co_argcount):
+        name = code.co_varnames[index]
+        if name not in kwargs or index < code.co_posonlyargcount:
+            positional[index - first] = admitted("__defaults__", reads.INDEX, index - first, name)
+    keywords = {
+        name: admitted("__kwdefaults__", reads.ITEM, name, name)
+        for name in function.__kwdefaults__ or ()
+        if name not in kwargs
+    }
+    return tuple(positional) or None, keywords or None
+
+
+def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A `functools.lru_cache` function stays a host call, since its cache is state.
+
+    Its result's type comes from staging its body and throwing that away, which runs nothing.
+    """
+    if _is_question_of_library(wrapper) and not kwargs and kinds.is_plain_key(args):
+        with contextlib.suppress(Unsupported):
+            return admission.answer(wrapper, args)
+
+    def body() -> Any:
+        return calls.call(reads.read(wrapper, reads.FIELD, "__wrapped__"), args, kwargs)
+
+    rehearsal = rehearse(wrapper, body)
+    if rehearsal is None or not rehearsal.is_harmless:
+        return calls.call_unknown(wrapper, args, kwargs)
+    return host_calls.call(wrapper, args, kwargs, Forecast(rehearsal.result_type, pure=False))
+
+
+class Rehearsal(NamedTuple):
+    result_type: Any
+    is_harmless: bool
+    region: ir.Region
+
+
+def rehearse(function: Any, body: Callable[[], Any]) -> Rehearsal | None:
+    """Stage the body of a function that must be called for real, and throw that away."""
+    trace = current()
+    if function in trace.facts.host_functions or function in trace.rehearsing:
+        return None
+    place, effects, disturbed = trace.place, trace.effect_count, trace.ever_disturbed
+    trace.rehearsing.add(function)
+    scopes.open_scope(Scope())
+    try:
+        result = body()
+    except BaseException as error:
+        if isinstance(error, Refusal) or scopes.ends_region(error):
+            trace.facts.host_functions.add(function)
+            raise Restart from None
+        raise
+    region = scopes.close_scope().scope.region
+    trace.rehearsing.remove(function)
+    is_harmless = trace.effect_count == effects
+    trace.place, trace.effect_count, trace.ever_disturbed = place, effects, disturbed
+    return Rehearsal(_result_type(result), is_harmless, region)
+
+
+def _is_question_of_library(wrapper: Any) -> bool:
+    """Such as `is_torch_available`, whose answer decides which code is there to be staged."""
+    code = getattr(wrapper.__wrapped__, "__code__", None)
+    is_installed = code is not None and kinds.is_installed(code.co_filename)
+    return is_installed and wrapper.__name__.lstrip("_").startswith(("is_", "has_"))
+
+
+def _result_type(result: Any) -> Any:
+    if heap.is_tuple(result):
+        return heap.make_tuple(type(result), *map(_result_type, result))
+    leaf = unions.leaf_of(result, 0)
+    return ir.OBJECT if leaf is None else ir.with_open_sizes(leaf.type)

@@ -1,0 +1,331 @@
+"""`for` and `while`, as one loop of the program or as real iterations.
+
+    while loop.again():
+        with loop:
+            BODY
+
+A staged loop runs its body a few times, as *passes*. Each starts from the forms of everything the
+earlier ones changed; when a pass changes no form, it is the loop's region.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from types import CellType
+from typing import Any, NoReturn
+
+from vitrify import ops
+from vitrify.ir import BOOL, INT, ScalarType, TensorType, Type, Undefined, Value
+from vitrify.staging.containers import lists
+from vitrify.staging.core import heap, limits
+from vitrify.staging.core.choices import holds, map_options, narrow
+from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.heap import Contents
+from vitrify.staging.core.trace import Restart, Scope, converted, current, operand, refuse, stage
+from vitrify.staging.core.values import DEAD, Choice, Jump, Marker, Span, Staged, is_tensor, now
+from vitrify.staging.regions import coalescing, scopes, unions
+from vitrify.staging.regions.unions import Form
+
+
+@dataclass
+class Variables:
+    """The variables that a loop assigns, by what reads them."""
+
+    jump: CellType
+    carried: Sequence[CellType] = ()  # a later iteration may
+    outgoing: Sequence[CellType] = ()  # only code after the loop
+    dead: Sequence[CellType] = ()  # nothing, once an iteration is over
+    trip: Hashable = field(default=None, init=False)  # tells real iterations apart
+
+    def end_iteration(self) -> None:
+        for cell in self.dead:
+            heap.write_cell(cell, DEAD)
+        self.consume(Jump.CONTINUE)
+
+    def consume(self, jump: Jump) -> None:
+        state = map_options(self.jump.cell_contents, lambda j: Jump.NONE if j is jump else j)
+        heap.write_cell(self.jump, state)
+
+    def is_running(self) -> Any:
+        return holds(self.jump.cell_contents, lambda jump: jump is Jump.NONE)
+
+
+class StagedLoop:
+    def __init__(
+        self, variables: Variables, span: Span | None, item: Callable[[Any], Any] = lambda i: i
+    ) -> None:
+        """Counts through `span`, or without one goes on until a jump."""
+        self.trace, self.variables, self.make_item = current(), variables, item
+        self.place, self.start = self.trace.place, now()
+        self.bounds = () if span is None else tuple(map(operand, vars(span).values()))
+        self.runs_once = span is None or all(type(bound) is int for bound in vars(span).values())
+        self.passes, self.settled, self.disturbed = 0, False, False
+        self.counter: Any = None
+        self.go_on: Any = True
+        self.fresh: unions.FreshForms = {}
+        self.outgoing = {id(cell): cell for cell in (variables.jump, *variables.outgoing)}
+        self.carried: dict[int, tuple[Any, tuple[Form, ...]]] = {
+            id(cell): (cell, tuple(map(unions.varying, self._initial_forms(cell))))
+            for cell in variables.carried
+        }
+
+    def _initial_contents(self, thing: Any) -> Contents:
+        layout, values = heap.contents(thing)
+        return Contents(layout, tuple(map(narrow, values)))
+
+    def _initial_forms(self, thing: Any) -> tuple[Form, ...]:
+        return unions.Departure(math.inf).describe_each(self._initial_contents(thing).values, ())
+
+    def again(self) -> bool:
+        return not self.settled
+
+    def __enter__(self) -> None:
+        self.trace.place, self.passes = self.place, self.passes + 1
+        self.nodes_before = self.trace.node_count
+        scope = Scope(loop=self.place.site, bounds=self.bounds, disturbed_throughout=self.disturbed)
+        scopes.open_scope(scope)
+        if self.bounds:
+            self.counter = stage(self._parameter(INT, scope))
+        arrival = unions.Arrival(self.fresh, lambda kind: self._parameter(kind, scope))
+        for thing, known in self.carried.values():
+            before = len(scope.region.parameters)
+            initial = heap.contents(thing)
+            scopes.write(thing, Contents(initial.layout, arrival.lift_each(known)))
+            for value in scope.region.parameters[before:]:
+                self.trace.loop_values[value] = (scope, _staged_in(initial.values))
+        arrival.lift_fresh()
+        for cell in self.variables.outgoing:
+            heap.write_cell(cell, DEAD)
+
+    def _parameter(self, kind: Type, scope: Scope) -> Value:
+        scope.region.parameters.append(value := Value(kind))
+        self.trace.loop_values[value] = (scope, ())
+        return value
+
+    def item(self) -> Any:
+        return self.make_item(self.counter)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not scopes.ends_region(error):
+            return False
+        if error is None:
+            self.trace.place = self.place
+            self.variables.end_iteration()
+            self.go_on = self.variables.is_running()
+        outcome = scopes.close_scope(error)
+        self.trace.place = self.place
+        self._end_pass(outcome)
+        return True
+
+    def _end_pass(self, outcome: scopes.Outcome) -> None:
+        coalescing.fold_twins(outcome, self.start)
+        if self.passes == 1 and self._sets_up_tensors(outcome):
+            self.trace.facts.peeled_if_run.add(self.place.site)
+            raise Restart
+        departure = unions.Departure(self.start)
+        grew = outcome.scope.is_disturbed and not self.disturbed
+        self.disturbed |= grew
+        exits: dict[int, tuple[Form, ...]] = {}
+        writes = {} if outcome.diverged else outcome.writes
+        states = [(thing, [heap.contents(thing), ending]) for thing, ending in writes.values()]
+        for thing, (_, ending) in scopes.require_common_layouts(states, [outcome.scope]):
+            if (key := id(thing)) in self.outgoing:
+                continue
+            known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
+            joined = unions.join_each(known, departure.describe_each(ending.values, (key,)))
+            joined = tuple(map(unions.with_open_text, joined))
+            # A dead variable is assigned before it is read, so it need not be carried.
+            is_new = key not in self.carried and _changes_tag(thing, ending, joined)
+            if (joined != known or is_new) and known != ((),):
+                self.carried[key], grew = (thing, joined), True
+            elif joined != known:
+                self.outgoing[key] = thing
+        for key, cell in self.outgoing.items():
+            ending_values = (DEAD,) if outcome.diverged else outcome.contents(cell).values
+            exits[key] = departure.describe_each(ending_values, (key,))
+            if not self.runs_once:
+                exits[key] = unions.join_each(self._initial_forms(cell), exits[key])
+        fresh = unions.join_fresh(self.fresh, departure.fresh)
+        grew |= fresh != self.fresh
+        new_objects = [thing for key, thing in departure.objects.items() if key not in self.fresh]
+        self.fresh = fresh
+
+        if self.passes == 1 and not self.bounds:
+            self._unroll_if_plain_python(outcome.scope)
+        if not grew:
+            self._emit(outcome, departure, exits)
+            lists.put_stand_ins()
+            return
+        self.trace.node_count = self.nodes_before
+        if self.passes >= 3:
+            lists.make_all_staged((thing, thing) for thing in new_objects)
+            if self._grows_tuple() and self.place.site not in self.trace.facts.growing_tuples:
+                self.trace.facts.growing_tuples.add(self.place.site)
+                raise Restart
+        if self.passes >= limits.LOOP_PASSES:
+            restart_knowing(scopes=[outcome.scope])
+            for thing in new_objects:  # as in `previous, state = state, State(...)`
+                if type(thing) is not CellType:
+                    lists.keep_at_run_time(thing)
+            refuse(
+                "A variable of this loop has a new type or structure in every iteration.",
+                "Keep its type the same: collect values in a list or an array.",
+            )
+
+    def _sets_up_tensors(self, outcome: scopes.Outcome) -> bool:
+        """Whether the first iteration replaces None with state for the others, like a KV cache.
+
+        Staged with them, it would make each use of that state a branch, in every layer.
+        """
+        if outcome.diverged or self.place.site in self.trace.facts.peeled_if_run:
+            return False
+        if not any(node.op is ops.ATEN for node in outcome.scope.region.walk()):
+            return False
+        changes = (
+            pair
+            for key, (thing, ending) in outcome.writes.items()
+            if key not in self.outgoing
+            for pair in zip(heap.contents(thing).values, ending.values, strict=False)
+        )
+        return any(old is None and _is_state(new) for old, new in changes)
+
+    def _grows_tuple(self) -> bool:
+        """Whether each pass has left a tuple of tensors of another length in some variable."""
+        carried = (form for _, known in self.carried.values() for form in known)
+        return any(sum(map(_is_tuple_of_tensors, form)) >= self.passes for form in carried)
+
+    def _unroll_if_plain_python(self, scope: Scope) -> None:
+        """One that ends at once may not do so once a list is staged, so that is only a trial."""
+        on_trial = self.trace.facts.on_trial
+        if self.go_on is False and on_trial.setdefault(self.place.site, True):
+            restart_knowing(scopes=[scope])
+        if self.go_on is True and self._walks_objects():
+            restart_knowing(scopes=[scope])
+
+    def _walks_objects(self) -> bool:
+        return any(
+            sum(not isinstance(a, unions.Leaf) and not _is_placeholder(a) for a in form) > 1
+            for _, known in self.carried.values()
+            for form in known
+        )
+
+    def _emit(
+        self,
+        outcome: scopes.Outcome,
+        departure: unions.Departure,
+        exits: dict[int, tuple[Form, ...]],
+    ) -> None:
+        self.settled = True
+        region = outcome.scope.region
+        leaving = [(self.outgoing[key], known) for key, known in exits.items()]
+        for _, (form,) in leaving:
+            region.parameters += map(Value, unions.flat_types(form))
+
+        def lowered(source: unions.Departure, values_of: Callable[[Any], Any]) -> list[Value]:
+            flat: list[Value] = []
+            for thing, known in self.carried.values():
+                flat += source.lower_each(values_of(thing), known)
+            flat += source.lower_fresh(self.fresh)
+            for cell, known in leaving:
+                flat += source.lower_each(values_of(cell), known)
+            return flat
+
+        def initial_values(thing: Any) -> tuple[Any, ...]:
+            overwritten = self.runs_once and id(thing) in exits
+            return (DEAD,) if overwritten else self._initial_contents(thing).values
+
+        initial = lowered(unions.Departure(math.inf), initial_values)
+        replaced = self._replaced_numbers(outcome)
+        for _, _, number in replaced:
+            region.parameters.append(Value(number.type))
+            initial.append(Undefined(number.type))
+        if not outcome.diverged:
+            with scopes.appending_to(region):
+                updated = lowered(departure, lambda thing: outcome.contents(thing).values)
+                updated += [number for _, _, number in replaced]
+                region.results = [converted(self.go_on, BOOL), *updated]
+        op = ops.FOR if self.bounds else ops.WHILE
+        node = self.trace.make(op, [*self.bounds, *initial], region)
+        scopes.append_control(node, [outcome])
+        for index, result in enumerate(node.results):
+            ending = region.results[index + 1 : index + 2] if region.results else []
+            stops = region.results[:1] if region.results else []
+            self.trace.loop_values[result] = (outcome.scope, (initial[index], *ending, *stops))
+
+        results = iter(node.results)
+        arrival = unions.Arrival(self.fresh, lambda _: next(results))
+        for thing, known in self.carried.values():
+            scopes.write(thing, Contents(heap.contents(thing).layout, arrival.lift_each(known)))
+        arrival.lift_fresh()
+        for cell, (form,) in leaving:
+            heap.write_cell(cell, arrival.lift(form))
+        for thing, index, _ in replaced:
+            layout, values = heap.contents(thing)
+            last = stage(next(results))
+            scopes.write(thing, Contents(layout, (*values[:index], last, *values[index + 1 :])))
+        if outcome.diverged:
+            heap.write_cell(self.variables.jump, Jump.NONE)
+
+    def _replaced_numbers(self, outcome: scopes.Outcome) -> list[tuple[Any, int, Value]]:
+        """Those that the loop carries in a wider type than its last iteration leaves them in."""
+        if outcome.diverged or not self.runs_once:
+            return []
+        return [
+            (thing, index, operand(value))
+            for thing, known in self.carried.values()
+            for index, value in enumerate(outcome.contents(thing).values)
+            if (leaf := unions.leaf_of(value, 0)) and isinstance(leaf.type, ScalarType)
+            if all(getattr(alternative, "type", None) != leaf.type for alternative in known[index])
+        ]
+
+
+def _changes_tag(thing: Any, ending: Contents, joined: tuple[Form, ...]) -> bool:
+    """Whether a pass may pick another of the options that there were already."""
+    changes = zip(heap.contents(thing).values, ending.values, joined, strict=True)
+    return any(
+        new is not old and new is not DEAD and unions.flat_types(f) for old, new, f in changes
+    )
+
+
+def _is_state(value: Any) -> bool:
+    if type(value) is Choice:  # on the paths that go on, at least
+        return any(map(_is_state, value.options))
+    return is_tensor(value) or heap.is_tuple(value) or heap.birth_of(value) is not None
+
+
+def _is_tuple_of_tensors(alternative: unions.Alternative) -> bool:
+    if not isinstance(alternative, unions.Parts) or alternative.layout != (tuple,):
+        return False
+    items = (each for form in alternative.forms for each in form)
+    return all(isinstance(getattr(item, "type", None), TensorType) for item in items)
+
+
+def _is_placeholder(alternative: unions.Alternative) -> bool:
+    thing = getattr(alternative, "thing", ...)
+    return thing is None or isinstance(thing, Marker)
+
+
+def _staged_in(values: tuple[Any, ...]) -> tuple[Value, ...]:
+    staged = (value.tag if type(value) is Choice else value for value in values)
+    return tuple(value.value for value in staged if isinstance(value, Staged))
+
+
+def give_up_unrolling() -> NoReturn:
+    """The loop at the current site cannot be unrolled after all."""
+    trace = current()
+    trace.facts.unrolled.discard(trace.place.site)
+    trace.facts.never_unrolled.add(trace.place.site)
+    raise Restart
+
+
+def fold(start: Any, stop: Any, body: Callable[[Any, Any], Any], initial: Any) -> Any:
+    """A loop of the program that computes `carried = body(i, carried)` for i in a range."""
+    carried = heap.new_cell(initial)
+    span = Span(stage(start), stage(stop), 1)
+    loop = StagedLoop(Variables(heap.new_cell(Jump.NONE), [carried]), span)
+    while loop.again():
+        with loop:
+            heap.write_cell(carried, body(loop.item(), carried.cell_contents))
+    return carried.cell_contents

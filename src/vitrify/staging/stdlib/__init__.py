@@ -1,0 +1,1 @@
+"""Rules for the builtins and the standard library."""

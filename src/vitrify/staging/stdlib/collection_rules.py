@@ -1,0 +1,218 @@
+"""Rules for the functions that make, sort, search and reduce collections."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import heapq
+import math
+import random
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vitrify.ir import INT, ArrayType
+from vitrify.staging.containers import lists, plain
+from vitrify.staging.containers.plain import adopt, key_of
+from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.library import Forecast, Unsupported
+from vitrify.staging.core.trace import current, eagerly, refuse
+from vitrify.staging.core.values import Span, Staged, StagedList, is_numeric, is_opaque, is_scalar
+from vitrify.staging.outside import host_calls
+from vitrify.staging.prelude import builtin_loops, sequences
+from vitrify.staging.python import calls, classes, iteration
+from vitrify.staging.stdlib.rules import Rule, in_python
+
+
+def _list(iterable: Any = (), /) -> Any:
+    if is_opaque(iterable):
+        raise Unsupported
+    is_short = type(iterable) is range and not iterable[64:]
+    if is_short or (plain.is_sequence(iterable) and not plain.is_vector(iterable)):
+        return adopt(iteration.materialise(iterable))
+    return calls.apply(builtin_loops.make_list, iterable)
+
+
+def _tuple(iterable: Any = (), /) -> Any:
+    if isinstance(iterable, iteration.StagingIterator) and type(iterable) is not iteration.Pull:
+        return calls.apply(tuple, _list(iterable))
+    if lists.holds_tensors(iterable):
+        return iterable if iterable.is_tuple else plain.tuple_from(_list(iterable))
+    return tuple(iteration.materialise(iterable))
+
+
+def _dict(source: Any = (), /, **keywords: Any) -> Any:
+    if plain.is_mapping(source):
+        return plain.new_dict([*plain.entries_of(source).items(), *keywords.items()])
+    if is_opaque(source) or kinds.is_instance(source):
+        raise Unsupported
+    return calls.apply(builtin_loops.make_dict, source, tuple(keywords.items()))
+
+
+def _set(iterable: Any = (), /) -> Any:
+    if is_opaque(iterable):
+        raise Unsupported
+    if type(iterable) in (set, frozenset, dict):  # Their size decides the copy's order.
+        is_dict = type(iterable) is dict
+        known = dict.fromkeys(plain.keys_of(iterable)) if is_dict else iterable
+        return adopt(set(plain.shallow(known)))
+    return calls.apply(builtin_loops.make_set, iterable)
+
+
+def _has_open_length(iterable: Any) -> bool:
+    is_vector = is_numeric(iterable) and len(iterable.type.shape) == 1
+    return is_vector or type(iterable) in (StagedList, Span) or plain.is_vector(iterable)
+
+
+def _order(keys: Any, reverse: Any) -> Any:
+    """The indices that sort these keys."""
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), INT.dtype)
+
+
+def _order_on_host(keys: Any, reverse: Any) -> Any:
+    forecast = Forecast(ArrayType(INT.dtype, (None,)), pure=False)
+    return host_calls.call(_order, (keys, reverse), {}, forecast, "sorted")
+
+
+def _deciding_parts(keys: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Of tuples that begin with distinct strings, as a dict's items do, only those are compared."""
+    heads = tuple(key[0] for key in keys if type(key) is tuple and key and type(key[0]) is str)
+    return heads if len(set(heads)) == len(keys) else keys
+
+
+def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    if isinstance(iterable, iteration.StagingIterator):
+        return calls.call(sorted, (_list(iterable),), {"key": key, "reverse": reverse})
+    if _has_open_length(iterable):
+        listed = iterable if type(iterable) is StagedList else _list(iterable)
+        if type(listed) is StagedList:
+            keys = listed if key is None else calls.apply(sequences.each, key, listed)
+            return calls.apply(sequences.picked, listed, _order_on_host(keys, reverse))
+        iterable = listed
+    if is_opaque(iterable):
+        raise Unsupported
+    listed = iteration.materialise(iterable)
+    keys = tuple(listed if key is None else (calls.apply(key, item) for item in listed))
+    try:
+        known, backwards = key_of(plain.data(_deciding_parts(keys))), key_of(reverse)
+    except Unsupported:
+        return plain.sorted_on_host(tuple(listed), keys, reverse)
+    order = eagerly(sorted, range(len(listed)), key=known.__getitem__, reverse=backwards)
+    return adopt([listed[index] for index in order])
+
+
+def _extreme(builtin: Callable[..., Any]) -> Rule:
+    def extreme(
+        first: Any, /, *others: Any, key: Any = None, default: Any = builtin_loops.END
+    ) -> Any:
+        if others and default is not builtin_loops.END:
+            raise Unsupported
+        candidates = (first, *others) if others else first
+        is_real = plain.is_sequence(candidates) and not kinds.is_outside(candidates)
+        if key is None and is_real and len(candidates) > 1 and all(map(_is_number, candidates)):
+            return calls.call_pure(builtin, tuple(candidates), {})
+        return calls.apply(builtin_loops.extreme, builtin.__name__, candidates, key, default)
+
+    return Rule(extreme)
+
+
+def _is_number(value: Any) -> bool:
+    return is_scalar(value) or kinds.is_value(value)
+
+
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    is_real = plain.is_sequence(iterable) and not kinds.is_outside(iterable)
+    if is_real and all(map(kinds.is_value, (*iterable, start))):
+        return eagerly(sum, iterable, start)
+    return calls.apply(builtin_loops.total, iterable, start)
+
+
+def _ordered_dict(source: Any = (), /, **keywords: Any) -> Any:
+    return adopt(OrderedDict(_entries(source, keywords)), (current().place.site, OrderedDict))
+
+
+def _default_dict(factory: Any = None, source: Any = (), /, **keywords: Any) -> Any:
+    if isinstance(factory, Staged) or not (factory is None or callable(factory)):
+        raise Unsupported
+    made = defaultdict(factory, _entries(source, keywords))
+    return adopt(made, (current().place.site, defaultdict))
+
+
+def _entries(source: Any, keywords: dict[str, Any]) -> dict[Any, Any]:
+    place = current().place
+    if is_opaque(source) or kinds.is_instance(source):
+        raise Unsupported
+    entries = _dict(source, **keywords)
+    if type(entries) is not dict:
+        refuse("The keys given here are decided at run time.", "Add the entries one by one.")
+    current().place = place
+    return entries
+
+
+def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
+    if current().place.site in current().facts.run_time or is_opaque(iterable):
+        raise Unsupported
+    limit = None if maxlen is None else plain.as_index(maxlen)
+    return classes.instantiate(sequences.Deque, iterable, limit)
+
+
+def _to_list(array: Any, /) -> Any:
+    if not (is_numeric(array) and len(array.type.shape) == 1 and array.type.dtype.kind in "bif"):
+        raise Unsupported
+    return calls.apply(sequences.list_of_elements, array)
+
+
+def _on_own_list(function: Callable[..., Any]) -> Rule:
+    """For a function of `heapq`. On a list from outside, one host call is cheaper than many."""
+
+    def staged(items: Any, /, *args: Any) -> Any:
+        if kinds.class_of(items) is not list or not heap.birth_of(items):
+            raise Unsupported
+        return calls.apply(function, items, *args)
+
+    return Rule(staged)
+
+
+def _bisection(to_the_right: bool, inserts: bool = False) -> Rule:
+    def staged(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+        if is_opaque(a) or is_opaque(x) or (inserts and not heap.birth_of(a)):
+            raise Unsupported
+        search = sequences.insert_sorted if inserts else sequences.insertion_point
+        return calls.apply(search, to_the_right, a, x, lo, hi, key)
+
+    return Rule(staged)
+
+
+def _choice(stream: Any, sequence: Any, /) -> Any:
+    """Only the index is drawn on the host, so that the item keeps its type."""
+    is_plain = plain.is_sequence(sequence) or type(sequence) in (StagedList, range, Span)
+    if kinds.class_of(stream) is not random.Random or not is_plain:
+        raise Unsupported
+    return calls.apply(sequences.random_item, stream, sequence)
+
+
+def rules() -> dict[Any, Rule]:
+    simple: dict[Any, Callable[..., Any]] = {
+        **{list: _list, tuple: _tuple, dict: _dict, set: _set, sorted: _sorted, sum: _sum},
+        **{OrderedDict: _ordered_dict, defaultdict: _default_dict, deque: _deque},
+        np.ndarray.tolist: _to_list,
+    }
+    heap_functions = ("heappush", "heappop", "heapreplace", "heappushpop", "heapify")
+    return {
+        **{function: Rule(rule) for function, rule in simple.items()},
+        **{getattr(heapq, n): _on_own_list(getattr(sequences, n)) for n in heap_functions},
+        bisect.bisect_left: _bisection(to_the_right=False),
+        bisect.bisect_right: _bisection(to_the_right=True),
+        bisect.insort_left: _bisection(to_the_right=False, inserts=True),
+        bisect.insort_right: _bisection(to_the_right=True, inserts=True),
+        random.Random.choice: Rule(_choice, splits=2),
+        min: _extreme(min),
+        max: _extreme(max),
+        any: in_python(builtin_loops.any_true),
+        all: in_python(builtin_loops.all_true),
+        math.prod: in_python(builtin_loops.product_of),
+        functools.reduce: in_python(builtin_loops.reduce),
+        "dict.fromkeys": in_python(builtin_loops.dict_from_keys),
+    }
