@@ -14,7 +14,8 @@ from typing import Any
 
 from vitrify.ir import ArrayType, ShapedType, Value, join, with_open_sizes
 from vitrify.signature.probes import Probe, Probes, Read
-from vitrify.staging.core import limits
+
+SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class History:
     def worn_out(self) -> frozenset[Hashable]:
         """What has had programs of its own for so many values that more are likely to come."""
         counts = self.specialised.items()
-        return frozenset(what for what, seen in counts if len(seen) >= limits.SPECIALISATIONS)
+        return frozenset(what for what, seen in counts if len(seen) >= SPECIALISATIONS)
 
     def distinct_values(self, label: str, value: Hashable) -> int:
         seen = self.values.setdefault(label, set())

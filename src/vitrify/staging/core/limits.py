@@ -5,7 +5,6 @@ CALL_DEPTH = 200
 IDLE_RECURSIVE_CALLS = 10_000  # of one function, that make no operations
 UNROLLED_ITEMS = 100_000  # of an outside list or dict that a loop goes through
 UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs its values
-SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle
 RESTARTS = 500
 RESTARTS_FOR_ONE_CAUSE = 4  # after which an attempt goes on, to find the other places that have it
