@@ -1,21 +1,94 @@
-"""Which arrays may share memory, which are written, and which outlive the region that made them.
+"""Which values may share memory, which are written, and which outlive the region that made them.
 
-Values fall into classes. Arrays of different classes never overlap; arrays of one class may.
+The functions here say what one node does to memory, and nothing else reads that from an op's
+effects. `Memory` sums them up for a whole program, and `sharing.py` follows them step by step.
 """
 
 from __future__ import annotations
 
 from vitrify import ops
-from vitrify.analysis.kinds import is_array, merges, writes_array
-from vitrify.ir import OBJECT, ArrayType, Effect, Graph, ListType, Node, Value
+from vitrify.analysis.kinds import is_array, merges
+from vitrify.ir import (
+    OBJECT,
+    ArrayType,
+    Effect,
+    Graph,
+    ListType,
+    Node,
+    ShapedType,
+    Undefined,
+    Value,
+)
+
+_STORE_AN_ITEM = (ops.LIST_APPEND, ops.LIST_SET)
+_REARRANGE = (ops.INDEX, ops.TRANSPOSE, ops.RESHAPE)
 
 
-def _holds_memory(value: Value) -> bool:
-    return isinstance(value.type, ArrayType | ListType)
+def is_reference(value: Value) -> bool:
+    return isinstance(value.type, ShapedType | ListType) and not isinstance(value, Undefined)
+
+
+def shared_operand(result: Value) -> Value | None:
+    """The operand that this result may be, be a view of, or be an item of."""
+    node = result.producer
+    if node is None or Effect.ALIASES not in node.op.effects:
+        return None
+    if node.op is not ops.ATEN:
+        return node.operands[0]
+    index = shared_position(result)
+    return None if index is None else node.operands[index]
+
+
+def shared_position(result: Value) -> int | None:
+    """For a result of PyTorch's, the operand whose memory it has if all of them are contiguous."""
+    assert result.producer is not None
+    described = [each for each in result.producer.attributes["call"].outcome.results if each.type]
+    index: int | None = described[result.producer.results.index(result)].shares
+    return index
+
+
+def stored_item(node: Node) -> Value | None:
+    """The operand that the node puts into its first, a container."""
+    return node.operands[-1] if node.op in _STORE_AN_ITEM else None
+
+
+def handed_out(node: Node) -> list[Value]:
+    """The operands that become Python objects, for a host call or a container."""
+    if (item := stored_item(node)) is not None:
+        return [item]
+    return node.operands if node.op in (ops.HOST, ops.BOX) else []
+
+
+def written_operands(node: Node) -> list[Value]:
+    """A host call with effects counts as writing its first. It may reach more: see `Memory`."""
+    if node.op is ops.ATEN:
+        return [node.operands[index] for index in node.attributes["call"].outcome.writes]
+    is_impure = node.op is ops.HOST and not node.attributes["pure"]
+    return node.operands[:1] if Effect.WRITES in node.op.effects or is_impure else []
+
+
+def viewed_array(value: Value) -> Value:
+    """The array that this is a part or a rearrangement of, as far back as that can be followed."""
+    while value.producer and value.producer.op in _REARRANGE:
+        value = value.producer.operands[0]
+    return value
+
+
+def is_new_memory(value: Value) -> bool:
+    """Whether the op that gives this array allocates it."""
+    node = value.producer
+    return bool(node and not node.regions and not node.op.effects & (Effect.ALIASES | Effect.HOST))
+
+
+def _written_arrays(node: Node) -> list[Value]:
+    return [] if node.op is ops.HOST else list(filter(is_array, written_operands(node)))
 
 
 class Memory:
-    """With `separate_inputs`, the caller sees to it that no written input overlaps another."""
+    """Values fall into classes. Arrays of different classes never overlap; arrays of one may.
+
+    With `separate_inputs`, the caller sees to it that no written input overlaps another.
+    """
 
     def __init__(self, graph: Graph, *, separate_inputs: bool = False) -> None:
         self._parents: dict[Value, Value] = {}
@@ -30,7 +103,7 @@ class Memory:
             self._follow(node)
         self._escaping = {self.of(value) for value in self._passed_on}
         self._exposed = frozenset(map(self.of, [self._outside, *self._inputs]))
-        self._stored_to = {self.of(node.operands[0]) for node in nodes if writes_array(node)}
+        self._stored_to = {self.of(value) for node in nodes for value in _written_arrays(node)}
 
     def of(self, value: Value) -> Value:
         """The value that stands for the class of this one."""
@@ -49,12 +122,16 @@ class Memory:
         """Whether the array, or a view of it, may go to Python, a list or another region."""
         return self.of(value) in self._escaping
 
+    def may_change(self, value: Value) -> bool:
+        """Whether it is an array whose elements may ever differ from those it was made with."""
+        return is_array(value) and (self.is_stored_to(value) or self.escapes(value))
+
     def written_by(self, node: Node) -> frozenset[Value]:
         """The classes that a node may write, in its regions too."""
         if node.op is ops.HOST and not node.attributes["pure"]:
             return self._exposed
         if not node.regions:
-            return frozenset([self.of(node.operands[0])] if writes_array(node) else [])
+            return frozenset(map(self.of, _written_arrays(node)))
         if node not in self._writes:
             inside = (self.written_by(inner) for region in node.regions for inner in region.nodes)
             self._writes[node] = frozenset().union(*inside)
@@ -62,17 +139,17 @@ class Memory:
 
     def _unite(self, first: Value, others: list[Value]) -> None:
         root = self.of(first)
-        for other in filter(_holds_memory, others):
-            if self.of(other) is not root:
+        for other in others:
+            if isinstance(other.type, ArrayType | ListType) and self.of(other) is not root:
                 self._parents[self.of(other)] = root
 
     def _follow(self, node: Node) -> None:
+        self._passed_on += handed_out(node)
         if node.regions:
             for merged, sources in merges(node):
                 self._unite(merged, sources)
                 self._passed_on.append(merged)
         elif node.op in (ops.HOST, ops.BOX):
-            self._passed_on += node.operands
             gives_arrays = any(map(is_array, node.results))
             if gives_arrays:
                 self._unite(self._outside, node.results + self._inputs)
@@ -80,8 +157,9 @@ class Memory:
             gives_objects = any(result.type == OBJECT for result in node.results)
             if gives_arrays or gives_objects or not node.attributes.get("pure"):
                 self._unite(self._outside, node.operands)
-        elif node.op in (ops.LIST_APPEND, ops.LIST_SET):
-            self._unite(node.operands[0], node.operands[-1:])
-            self._passed_on.append(node.operands[-1])
-        elif Effect.ALIASES in node.op.effects:
-            self._unite(node.operands[0], node.results)
+        elif (item := stored_item(node)) is not None:
+            self._unite(node.operands[0], [item])
+        else:
+            for result in node.results:
+                if (source := shared_operand(result)) is not None:
+                    self._unite(source, [result])

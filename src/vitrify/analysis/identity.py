@@ -9,10 +9,9 @@ Each of these must be one object of its own, however often it is handed out:
 from __future__ import annotations
 
 from vitrify import ops
+from vitrify.analysis.aliasing import handed_out
 from vitrify.analysis.kinds import is_array, merges
 from vitrify.ir import Graph, Value
-
-_MAKE_OBJECTS = (ops.HOST, ops.BOX, ops.LIST_APPEND, ops.LIST_SET)
 
 
 def find_visible_arrays(graph: Graph) -> set[Value]:
@@ -23,8 +22,8 @@ def find_visible_arrays(graph: Graph) -> set[Value]:
             may_be.update(merges(node))
         elif node.op is ops.CONTIGUOUS:
             may_be[node.result] = node.operands
-        elif node.op in _MAKE_OBJECTS:
-            pending += node.operands
+        else:
+            pending += handed_out(node)
     visible: set[Value] = set()
     while pending:
         value = pending.pop()

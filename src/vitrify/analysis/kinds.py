@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from vitrify import ops
-from vitrify.ir import ArrayType, Effect, Node, Op, Value
+from vitrify.ir import ArrayType, Node, Op, Value
 from vitrify.ops.elementwise import may_see_negative_power
-from vitrify.ops.rules import array, numeric
 
 ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
 
@@ -13,8 +12,6 @@ ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
 STRIDED_VIEWS = frozenset([ops.INDEX, ops.TRANSPOSE, ops.BROADCAST_TO, ops.DIAGONAL])
 
 LOOPS = frozenset([ops.FOR, ops.WHILE])
-
-FEWEST_TALLIED = 4096
 
 
 def is_array(value: Value) -> bool:
@@ -24,24 +21,6 @@ def is_array(value: Value) -> bool:
 def is_plain_elementwise(node: Node) -> bool:
     """Whether it makes an array, and has no need to look at an element beforehand."""
     return node.op in ELEMENTWISE and is_array(node.result) and not may_see_negative_power(node)
-
-
-def is_tally(node: Node) -> bool:
-    """Whether it combines what may be many real numbers into a vector, in any grouping."""
-    if node.op is not ops.SCATTER or node.attributes["combine"] not in (
-        "add",
-        "maximum",
-        "minimum",
-    ):
-        return False
-    bins, places = array(node.operands[0]), numeric(node.operands[-1]).shape
-    if bins.dtype.kind not in "iuf" or len(bins.shape) != 1 or len(places) != 1:
-        return False
-    return places[0] is None or places[0] >= FEWEST_TALLIED
-
-
-def writes_array(node: Node) -> bool:
-    return Effect.WRITES in node.op.effects and is_array(node.operands[0])
 
 
 def carried(loop: Node) -> list[tuple[Value, Value, Value | None]]:

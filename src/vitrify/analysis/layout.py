@@ -1,22 +1,25 @@
-"""Which arrays are in C order on every path, so that branches and loops need carry no strides."""
+"""Which arrays are in C order on every path."""
 
 from __future__ import annotations
 
 import enum
 from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
 
 from vitrify import ops
-from vitrify.analysis.kinds import ELEMENTWISE, is_array, merges
-from vitrify.ir import Graph, Node, Undefined, Value
+from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, is_array, merges
+from vitrify.ir import Graph, Node, Region, Value
 from vitrify.ops.rules import array
 
 
 class Contiguity(enum.IntEnum):
     UNKNOWN = 0
-    ORDERED = 1  # strides fall from the first axis to the last
+    ORDERED = 1  # strides fall from axis to axis, so what is computed from it is dense
     DENSE = 2  # C-contiguous
 
 
+_FARTHEST_LOOK = 12
 _ALWAYS_DENSE = frozenset(
     [ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS, ops.ARG_REDUCE]
 )
@@ -27,50 +30,69 @@ _FOLLOW_THEIR_OPERANDS = ELEMENTWISE | {
 
 
 def find_contiguity(graph: Graph) -> dict[Value, Contiguity]:
-    """Starts from the best for every array, and lowers it until nothing changes."""
+    """For a whole program. Each array starts from the best, and is lowered until none changes."""
     found: defaultdict[Value, Contiguity] = defaultdict(lambda: Contiguity.DENSE)
-    users: defaultdict[Value, list[Node]] = defaultdict(list)
-    pending = list(graph.body.walk())[::-1]
-    for node in pending:
-        yielded = [value for region in node.regions for value in region.results or ()]
-        for value in filter(is_array, node.operands + yielded):
-            users[value].append(node)
 
-    def lower(value: Value, level: Contiguity) -> None:
-        if len(array(value).shape) < 2:
-            level = max(level, Contiguity.ORDERED)
-        if level < found[value]:
-            found[value] = level
-            pending.extend(users[value])
+    def visit(region: Region) -> None:
+        for node in region.nodes:
+            if not node.regions:
+                found.update(describe(node.results))
+                continue
+            merge(node)
+            while True:
+                for inner in node.regions:
+                    visit(inner)
+                if not merge(node) or node.op not in LOOPS:
+                    break
 
-    for parameter in filter(is_array, graph.body.parameters):
-        lower(parameter, Contiguity.DENSE if array(parameter).contiguous else Contiguity.UNKNOWN)
-    while pending:
-        node = pending.pop()
-        if node.regions:
-            for merged, sources in merges(node):
-                levels = [found[value] for value in sources if not isinstance(value, Undefined)]
-                if is_array(merged) and levels:
-                    lower(merged, min(levels))
-        else:
-            operands = min(map(found.__getitem__, filter(is_array, node.operands)), default=None)
-            for result in filter(is_array, node.results):
-                lower(result, _of_result(node, operands or Contiguity.UNKNOWN))
+    def describe(values: list[Value]) -> dict[Value, Contiguity]:
+        return {value: _of(value, found.__getitem__) for value in filter(is_array, values)}
+
+    def merge(node: Node) -> bool:
+        """Says whether anything was lowered."""
+        changed = False
+        for merged, sources in merges(node):
+            least = min(map(found.__getitem__, sources), default=Contiguity.DENSE)
+            if is_array(merged) and least < found[merged]:
+                found[merged], changed = least, True
+        return changed
+
+    found.update(describe(graph.body.parameters))
+    visit(graph.body)
     return found
 
 
-def _of_result(node: Node, operands: Contiguity) -> Contiguity:
+def contiguity_of(value: Value) -> Contiguity:
+    """For a program that is still being built: what the last few ops that made an array show."""
+
+    @cache
+    def look(value: Value, depth: int) -> Contiguity:
+        return _of(value, lambda source: look(source, depth - 1) if depth else Contiguity.UNKNOWN)
+
+    return look(value, _FARTHEST_LOOK) if is_array(value) else Contiguity.DENSE
+
+
+def _of(value: Value, of_operand: Callable[[Value], Contiguity]) -> Contiguity:
+    if value.producer:
+        level = _of_result(value.producer, of_operand)
+    else:
+        level = Contiguity.DENSE if array(value).contiguous else Contiguity.UNKNOWN
+    has_one_axis = sum(size != 1 for size in array(value).shape) < 2
+    return max(level, Contiguity.ORDERED) if has_one_axis else level
+
+
+def _of_result(node: Node, of_operand: Callable[[Value], Contiguity]) -> Contiguity:
     if node.op in _ALWAYS_DENSE or node.attributes.get("order") == "C":
         return Contiguity.DENSE
     if node.op in _FOLLOW_THEIR_OPERANDS:
-        rank = len(array(node.result).shape)
-        has_no_choice = rank < (3 if node.op is ops.MATMUL else 2)
-        return Contiguity.DENSE if has_no_choice or operands else Contiguity.UNKNOWN
-    if node.op is ops.RESHAPE and operands is Contiguity.DENSE:
-        return operands
-    if node.op is ops.INDEX:
-        keeps_rows = _takes_whole_rows(node) and operands is Contiguity.DENSE
-        return operands if keeps_rows else min(operands, Contiguity.ORDERED)
+        has_no_choice = len(array(node.result).shape) < (3 if node.op is ops.MATMUL else 2)
+        if has_no_choice or all(map(of_operand, filter(is_array, node.operands))):
+            return Contiguity.DENSE
+    elif node.op is ops.RESHAPE and of_operand(node.operands[0]) is Contiguity.DENSE:
+        return Contiguity.DENSE
+    elif node.op is ops.INDEX:
+        source = of_operand(node.operands[0])
+        return source if _takes_whole_rows(node) else min(source, Contiguity.ORDERED)
     return Contiguity.UNKNOWN
 
 

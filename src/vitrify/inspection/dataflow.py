@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from vitrify import ops
+from vitrify.analysis.aliasing import is_reference, shared_operand, written_operands
 from vitrify.analysis.kinds import LOOPS, carried
 from vitrify.inspection.names import operation_name
-from vitrify.ir import Constant, Effect, Graph, ListType, Node, Origin, Region, ShapedType, Value
+from vitrify.ir import Constant, Graph, ListType, Node, Origin, Region, Value
 
 # Their last node with several operands has one for each of the user's.
 _JOINS_AND_PRODUCTS = frozenset(
@@ -172,8 +173,6 @@ class _Tracer:
                 self.loop(node, flows, operation)
             elif node.regions:
                 self.branch(node, operation)
-            elif node.op is ops.ATEN:
-                self.tensor_op(node, flows, operation)
             else:
                 self.plain(node, flows, operation)
         if region.results is None:
@@ -182,30 +181,21 @@ class _Tracer:
 
     def plain(self, node: Node, flows: list[_Flow], operation: Operation | None) -> None:
         passed_on = frozenset[Operation]().union(*(flow.producers for flow in flows))
-        is_host_write = (
-            operation is not None
-            and operation.name in _HOST_WRITERS
-            and not node.attributes.get("pure", True)
-        )
-        if Effect.WRITES in node.op.effects or is_host_write:
-            target = next((flow for flow in flows if flow.allocations), _Flow())
+        if node.op is not ops.HOST:
+            targets = [flows[node.operands.index(value)] for value in written_operands(node)]
+        elif operation and operation.name in _HOST_WRITERS and written_operands(node):
+            targets = [flow for flow in flows if flow.allocations][:1]
+        else:
+            targets = []
+        for target in targets:
             self.write(target, [operation] if operation else passed_on, node)
         for result in node.results:
             self.memory.pop(result, None)
-            is_view = Effect.ALIASES in node.op.effects
-            allocations = flows[0].allocations if is_view else _own_memory(result)
-            producers = frozenset() if node.op is ops.SIZE else passed_on
+            source, allocations = shared_operand(result), _own_memory(result)
+            if source is not None:
+                allocations = flows[node.operands.index(source)].allocations
+            producers = frozenset() if node.op in (ops.SIZE, ops.ATEN) else passed_on
             self.define(result, _Flow(producers, allocations), operation)
-
-    def tensor_op(self, node: Node, flows: list[_Flow], operation: Operation | None) -> None:
-        outcome = node.attributes["call"].outcome
-        for index in outcome.writes:
-            self.write(flows[index], [operation] if operation else [], node)
-        shared = (each.shares for each in outcome.results if each.type is not None)
-        for result, index in zip(node.results, shared, strict=True):
-            self.memory.pop(result, None)
-            allocations = _own_memory(result) if index is None else flows[index].allocations
-            self.define(result, _Flow(frozenset(), allocations), operation)
 
     def write(self, flow: _Flow, writers: Iterable[Operation], node: Node) -> None:
         writes = frozenset(_Write(writer, node) for writer in writers)
@@ -255,7 +245,7 @@ class _Tracer:
 
 
 def _own_memory(value: Value) -> frozenset[Value]:
-    return frozenset([value] if isinstance(value.type, ShapedType | ListType) else [])
+    return frozenset([value] if is_reference(value) else [])
 
 
 def _surely_runs(loop: Node) -> bool:

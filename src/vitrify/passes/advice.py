@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from vitrify import ops
+from vitrify.analysis.uses import Uses
 from vitrify.ir import Graph, Node, Undefined, Value
 from vitrify.passes.rewriter import Rewriter
 
@@ -18,17 +19,17 @@ def without_advice(graph: Graph) -> Graph:
     pending = [n for n in nodes if getattr(n.attributes.get("function"), "is_advice", False)]
     if not pending:
         return graph
-    uses = graph.body.uses()
-    dropped = set()
+    uses = Uses(graph.body)
+    dropped: set[Node] = set()
     while pending:
         dropped.add(node := pending.pop())
-        uses.subtract(set(node.operands))
         makers = {value.producer for value in node.operands if value.producer}
         pending += [
             maker
             for maker in makers - dropped
             if maker.op is ops.HOST and maker.attributes["pure"]
-            if not any(uses[result] for result in maker.results)
+            if not any(map(uses.is_yielded, maker.results))
+            if all(dropped.issuperset(uses.users(result)) for result in maker.results)
         ]
     return _Dropper(dropped).run(graph)
 

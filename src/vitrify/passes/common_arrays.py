@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
-from vitrify.analysis.kinds import ELEMENTWISE, is_array
+from vitrify.analysis.kinds import ELEMENTWISE
 from vitrify.ir import Graph, Node, Value
 from vitrify.passes.rewriter import Rewriter, node_key
 
@@ -32,15 +32,10 @@ class _Sharer(Rewriter):
 
     def rewrite(self, node: Node) -> Sequence[Value]:
         self.versions.update(self.memory.written_by(node))
-        if node.op not in _SHARED or not self.is_private(node.result):
+        if node.op not in _SHARED or self.memory.may_change(node.result):
             return super().rewrite(node)
         versions = [self.versions[self.memory.of(operand)] for operand in node.operands]
         key = self.builder.region, node_key(node, self.lookup_all(node.operands)), *versions
         if key not in self.computed:
             self.computed[key] = super().rewrite(node)
         return self.computed[key]
-
-    def is_private(self, value: Value) -> bool:
-        return not is_array(value) or not (
-            self.memory.escapes(value) or self.memory.is_stored_to(value)
-        )

@@ -21,6 +21,8 @@ from typing import Any
 import torch
 
 from vitrify import ops
+from vitrify.analysis.aliasing import written_operands
+from vitrify.analysis.sharing import Sharing
 from vitrify.backends.exported import edges, state
 from vitrify.backends.exported.branches import trace_if, trace_try
 from vitrify.backends.exported.loops import trace_loop
@@ -28,7 +30,6 @@ from vitrify.backends.exported.parts import as_size, as_tensor, cropped_from_out
 from vitrify.backends.exported.regions import running_nodes
 from vitrify.backends.exported.repairs import repair
 from vitrify.backends.exported.tracer import Context, Tracer, untraceable
-from vitrify.backends.onnx.sharing import Sharing, written_operands
 from vitrify.backends.saved.patterns import Pattern, Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, TensorType, Value

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from vitrify import ops
+from vitrify.analysis.aliasing import written_operands
 from vitrify.backends.exported.bounds import Expr
 from vitrify.backends.exported.parts import (
     Int,
@@ -30,7 +31,6 @@ from vitrify.backends.exported.parts import (
     parts_of,
 )
 from vitrify.backends.exported.tracer import Tracer
-from vitrify.backends.onnx.sharing import written_operands
 from vitrify.ir import Constant, Node, Region, TensorType, Undefined, Value
 from vitrify.ops.aten import internals
 

@@ -17,11 +17,11 @@ import torch
 
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE
+from vitrify.analysis.sharing import Sharing
 from vitrify.backends.exported import calls, lists, numbers
 from vitrify.backends.exported.assumptions import answering
 from vitrify.backends.exported.bounds import Facts
 from vitrify.backends.exported.parts import as_tensor, dtype_of, empty, expression
-from vitrify.backends.onnx.sharing import Sharing
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.location import Location

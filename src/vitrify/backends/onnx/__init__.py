@@ -12,9 +12,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from vitrify import ops
+from vitrify.analysis.aliasing import written_operands
+from vitrify.analysis.sharing import Sharing
 from vitrify.backends.onnx.results import output_values
 from vitrify.backends.onnx.rules import RULES
-from vitrify.backends.onnx.sharing import Sharing, written_operands
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import IR_VERSION, OPSET, Tensor, Writer, value_info
 from vitrify.ir import Graph, ListType, Node, ObjectType, Region, ShapedType, TensorType, Value

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify import ops
+from vitrify.analysis.aliasing import is_reference
 from vitrify.backends.onnx import elementwise, reductions
 from vitrify.backends.onnx.floats import where
 from vitrify.backends.onnx.host import host_call
 from vitrify.backends.onnx.memory import Reference, Transform
-from vitrify.backends.onnx.sharing import is_reference
 from vitrify.backends.onnx.translator import Rule, Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor
 from vitrify.ir import INT_MAX, Constant, DType, Node, Op, Value
@@ -40,22 +40,12 @@ def _shape(t: Translator, value: Value) -> Tensor:
 # Elementwise
 
 
-def _is_bounded(value: Value, depth: int = 4) -> bool:
-    """Whether an int is a small constant, a size, or a few sums of those."""
-    if isinstance(value, Constant):
-        return bool(abs(value.value) < 2**32)
-    node = value.producer
-    if node is None or node.op.name not in ("add", "subtract"):
-        return node is not None and node.op in (ops.SIZE, ops.LIST_LENGTH)
-    return depth > 0 and all(_is_bounded(operand, depth - 1) for operand in node.operands)
-
-
 @rule(*ops.ELEMENTWISE.values())
 def _elementwise(t: Translator, node: Node) -> Tensor:
     operands = _operands(t, node)
     if may_see_negative_power(node):
         t.fail_if((operands[1] < 0).any(), "ValueError")
-    if is_checked(node) and not _is_bounded(node.result):
+    if is_checked(node) and t.intervals.may_wrap(node):
         t.fail_if(elementwise.overflows(node.op.name, *operands), "OverflowError")
     return elementwise.compute(node.op.name, *operands)
 

@@ -14,9 +14,11 @@ import numpy as np
 from onnx import helper
 
 from vitrify import ops
+from vitrify.analysis.aliasing import is_reference, written_operands
+from vitrify.analysis.intervals import Intervals
 from vitrify.analysis.kinds import carried
+from vitrify.analysis.sharing import Sharing
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
-from vitrify.backends.onnx.sharing import Sharing, is_reference, written_operands
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer, dtype_named
 from vitrify.ir import (
     Constant,
@@ -37,6 +39,7 @@ Rule = Callable[..., Any]
 class Translator:
     def __init__(self, writer: Writer, sharing: Sharing, rules: dict[Op, Rule]) -> None:
         self.writer, self.sharing = writer, sharing
+        self.intervals = Intervals(longest=2**48)  # A model's arrays all lie in memory.
         self.rules: dict[Op, Rule] = rules | {
             ops.IF: _if,
             ops.TRY: _try,

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from vitrify import ops
+from vitrify.analysis.uses import Uses
 from vitrify.ir import Node, Region, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Form, Slot
@@ -55,9 +56,9 @@ def with_number_converted(node: Node) -> Form:
 
 def find_tests(body: Region) -> dict[Node, Any]:
     """The comparisons of one element that only `bool` reads, each with its number."""
-    uses, tests = body.uses(), {}
+    uses, tests = Uses(body), {}
     for node in body.walk():
-        if _function_of(node) is not bool or uses[tested := node.operands[0]] > 1:
+        if _function_of(node) is not bool or uses.count(tested := node.operands[0]) > 1:
             continue
         comparison = tested.producer
         if comparison is None or _function_of(comparison) not in COMPARISONS:

@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import Any
 
 from vitrify import ops
-from vitrify.backends import reference
+from vitrify.analysis.uses import used_by
 from vitrify.backends.torch.expressions import call_text, evaluator, inline_text
 from vitrify.backends.torch.inputs import TensorCheck
 from vitrify.backends.torch.numbers import find_tests, with_number_converted
@@ -36,6 +36,7 @@ from vitrify.ir import (
     by_mode,
 )
 from vitrify.location import Location, add_user_frames
+from vitrify.ops.interpreter import interpret
 from vitrify.ops.tensors import Slot
 from vitrify.signature.guards import Namespace
 
@@ -53,7 +54,7 @@ def compile_graph(graph: Graph) -> Callable[..., Any]:
     try:
         writer.function(graph.body)
     except _TooDeep:
-        return reference.compile_graph(graph)
+        return interpret(graph)
     exec(compile("\n".join(writer.lines), "<vitrify>", "exec"), writer.names)
     run: Callable[..., Any] = writer.names.pop("run")
     return run
@@ -70,13 +71,6 @@ def _locator(locations: Sequence[Location | None]) -> Callable[[BaseException], 
         add_user_frames(error, where)
 
     return locate
-
-
-def _uses(node: Node) -> Iterator[Value]:
-    for each in Region(nodes=[node]).walk():
-        yield from each.operands
-        for region in each.regions:
-            yield from region.results or ()
 
 
 class _Writer:
@@ -151,7 +145,7 @@ class _Writer:
     def region(self, region: Region, finish: Callable[[list[Value]], None]) -> None:
         """`finish` writes the lines that hand on the region's results."""
         made = {value: node for node in region.nodes for value in node.results}
-        last_uses = made | {v: node for node in region.nodes for v in _uses(node) if v in made}
+        last_uses = made | {v: node for node in region.nodes for v in used_by(node) if v in made}
         freed: dict[Node | None, list[Value]] = {}
         for value, node in last_uses.items():
             if not isinstance(value.type, ScalarType):

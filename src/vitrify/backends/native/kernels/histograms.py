@@ -15,7 +15,6 @@ from functools import partial
 
 import numpy as np
 
-from vitrify.analysis.kinds import FEWEST_TALLIED
 from vitrify.backends.native.elements import constant, emit_element, part_type, parts, store_element
 from vitrify.backends.native.kernels.reductions import reduce_all
 from vitrify.backends.native.kernels.selections import in_groups
@@ -41,6 +40,7 @@ from vitrify.backends.native.values.arrays import (
 )
 from vitrify.ir import DType
 
+FEWEST_VALUES = 4096
 _BLOCK = 256
 _MOST_WORK_IN_SCALARS = 8
 _VALUES_FOR_A_BIN = 16
@@ -52,7 +52,7 @@ _GAP = 128
 def suits(f: Function, bins: Array, places: Tensor, amounts: Operand) -> Value:
     """Whether there are values enough, and nothing but a place can be wrong."""
     (size,), (count,) = bins.shape, places.shape
-    fits = (count >= FEWEST_TALLIED) & (size > 0) & (size <= count // (2 * _VALUES_FOR_A_BIN))
+    fits = (count >= FEWEST_VALUES) & (size > 0) & (size <= count // (2 * _VALUES_FOR_A_BIN))
     for length in shape_of(amounts):
         fits &= length == count
     return fits & bins.is_writable & ~overlaps_itself(f, bins)

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from vitrify.analysis.intervals import RULES, Interval
 from vitrify.backends.native.llvm import FALSE, I64, TRUE, Function, Operand, Value, coerce
 from vitrify.ir import INT_MAX, INT_MIN
-
-Interval: TypeAlias = tuple[int, int]
 
 # A value's name, and a constant to add to it.
 _Sum: TypeAlias = tuple[str, int]
@@ -43,14 +42,14 @@ class Ranges:
     def of(self, operand: Operand) -> Interval:
         value = coerce(operand, I64)
         if value.constant is not None:
-            return int(value.constant), int(value.constant)
-        return self._known.get(value.ref, (INT_MIN, INT_MAX))
+            return Interval(int(value.constant), int(value.constant))
+        return self._known.get(value.ref, Interval(INT_MIN, INT_MAX))
 
     def note(self, value: Value, low: int, high: int) -> Value:
         if value.constant is None:
-            old_low, old_high = self.of(value)
-            self._replaced.append((value.ref, (old_low, old_high)))
-            self._known[value.ref] = max(low, old_low), min(high, old_high)
+            old = self.of(value)
+            self._replaced.append((value.ref, old))
+            self._known[value.ref] = Interval(max(low, old.low), min(high, old.high))
         return value
 
     def _as_sum(self, value: Value, plus: int = 0) -> _Sum:
@@ -79,12 +78,9 @@ class Ranges:
             constant += more
         return name == goal and constant <= allowed
 
-    def exact(self, operation: str, left: Value, right: Value) -> Interval:
-        """Where the result of "add", "sub" or "mul" would lie if it never wrapped."""
-        (a, b), (c, d) = self.of(left), self.of(right)
-        if operation == "mul":
-            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
-        return (a + c, b + d) if operation == "add" else (a - d, b - c)
+    def exact(self, name: str, left: Operand, right: Operand) -> Interval:
+        """Where the result of an elementwise op would lie if it never wrapped."""
+        return RULES[name](self.of(left), self.of(right)) or Interval(INT_MIN, INT_MAX)
 
     def less(self, left: Operand, right: Operand) -> Value:
         if self.surely_at_most(left, right, -1):
@@ -95,16 +91,14 @@ class Ranges:
         for one, other in ((left, right), (right, left)):
             if self.surely_at_most(one, other):
                 return coerce(one, I64)
-        (a, b), (c, d) = self.of(left), self.of(right)
-        return self.note(self._f.minimum(left, right), min(a, c), min(b, d))
+        return self.note(self._f.minimum(left, right), *self.exact("minimum", left, right))
 
     def maximum(self, left: Operand, right: Operand) -> Value:
         for one, other in ((left, right), (right, left)):
             if self.surely_at_most(one, other):
                 return coerce(other, I64)
-        (a, b), (c, d) = self.of(left), self.of(right)
-        return self.note(self._f.maximum(left, right), max(a, c), max(b, d))
+        return self.note(self._f.maximum(left, right), *self.exact("maximum", left, right))
 
     def difference(self, left: Value, right: Value) -> Value:
         """For operands whose difference is known not to wrap."""
-        return self.note(left - right, *self.exact("sub", left, right))
+        return self.note(left - right, *self.exact("subtract", left, right))

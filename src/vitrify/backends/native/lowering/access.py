@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from vitrify import ops
-from vitrify.analysis.kinds import is_tally
 from vitrify.backends.native.elements import (
     Element,
     emit_element,
@@ -28,6 +27,7 @@ from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.views import stretched
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.nests import bitmasks
+from vitrify.backends.native.plan.lookups import is_histogram
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.allocation import require_possible
@@ -146,7 +146,7 @@ def gather(lowering: Lowering, node: Node, source: Array, *indices: Operand) -> 
 @lowers(ops.SCATTER)
 def scatter(lowering: Lowering, node: Node, target: Array, value: Operand, *at: Operand) -> None:
     frame, combine, places = lowering.frame, node.attributes["combine"], at[0]
-    if not (is_tally(node) and isinstance(places, Tensor)):
+    if not (is_histogram(node) and isinstance(places, Tensor)):
         return _scatter_in_order(lowering, node, target, value, at)
     check = partial(_require_inside, frame, target.shape[0], 0, FALSE)
     frame.choose(

@@ -41,11 +41,10 @@ def broadcast(
         require_shapes(frame, (a == b) | (a == 1) | (b == 1), error, message, *shapes)
         if a.constant is not None or b.constant is not None:
             return a if a.constant is not None else b
-        (low, high), (other_low, other_high) = frame.ranges.of(a), frame.ranges.of(b)
         size = frame.f.select(a == 1, b, a)
         for part in (a, b):
             frame.remember(frozenset([size.ref, part.ref]), lambda: size)
-        return frame.ranges.note(size, min(low, other_low), max(high, other_high))
+        return frame.ranges.note(size, *frame.ranges.of(a).hull(frame.ranges.of(b)))
 
     result = [ONE] * max(map(len, shapes))
     for shape in shapes:

@@ -109,7 +109,7 @@ def _trip_count(frame: Frame, start: Value, stop: Value, step: Value) -> Value:
     f, ranges = frame.f, frame.ranges
     backwards = ranges.less(step, 0)
     low, high = f.select(backwards, stop, start), f.select(backwards, start, stop)
-    shortest, longest = ranges.exact("sub", high, low)
+    shortest, longest = ranges.exact("subtract", high, low)
     if step.constant in (1, -1) and max(-shortest, longest) < INT_MAX - _CHUNK:
         return ranges.maximum(ranges.difference(high, low), 0)
     pace = f.maximum(f.select(backwards, -step, step).unsigned(), 1)

@@ -50,7 +50,7 @@ def compare(frame: Frame, name: str, left: Value, right: Value) -> Value | None:
 
 def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> Value:
     operation, symbol = _RING[name]
-    low, high = frame.ranges.exact(operation, left, right)
+    low, high = frame.ranges.exact(name, left, right)
     if low >= INT_MIN and high <= INT_MAX:
         result = binary(symbol, left, right, "nsw")
     elif checked:
@@ -67,18 +67,16 @@ def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> 
 
 def _on_naturals(frame: Frame, name: str, left: Value, right: Value) -> Value | None:
     ranges = frame.ranges
-    (low, high), (right_low, right_high) = ranges.of(left), ranges.of(right)
     if name == "bitwise_and":
-        bounds = [top for bottom, top in ((low, high), (right_low, right_high)) if bottom >= 0]
-        return ranges.note(left & right, 0, min(bounds)) if bounds else None
-    if right_low < 1:
+        result = left & right
+    elif ranges.of(right).low < 1 or (name == "floor_divide" and ranges.of(left).low < 0):
         return None
-    if name == "floor_divide":
-        return (
-            ranges.note(left // right, low // right_high, high // right_low) if low >= 0 else None
-        )
-    rest = left % right
-    return ranges.note(frame.f.select(ranges.less(rest, 0), rest + right, rest), 0, right_high - 1)
+    elif name == "floor_divide":
+        result = left // right
+    else:
+        rest = left % right
+        result = frame.f.select(ranges.less(rest, 0), rest + right, rest)
+    return ranges.note(result, *ranges.exact(name, left, right))
 
 
 def _checked(frame: Frame, name: str, operands: Sequence[Value]) -> Value:

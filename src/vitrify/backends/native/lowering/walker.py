@@ -16,10 +16,8 @@ from vitrify.analysis.kinds import STRIDED_VIEWS
 from vitrify.analysis.layout import find_contiguity
 from vitrify.backends.native.elements import constant, element_cost
 from vitrify.backends.native.kernels.stores import fill_together, stored
-from vitrify.backends.native.plan.fusion import plan_fusion
-from vitrify.backends.native.plan.horizontal_fusion import join_siblings
+from vitrify.backends.native.plan import plan_kernels
 from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
-from vitrify.backends.native.plan.row_fusion import fuse_rows
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
@@ -57,9 +55,7 @@ class Lowering:
         self.f = frame.f
         self.memory = memory
         self.contiguity = find_contiguity(graph)
-        self.fusion = plan_fusion(graph, memory, cost_of)
-        fuse_rows(graph, memory, self.fusion)
-        join_siblings(graph, self.fusion)
+        self.fusion = plan_kernels(graph, memory, cost_of)
         self._deferred = set(self.fusion.sinks)
         self._lifetimes = Lifetimes(graph, self._deferred)
         self._visible = find_visible_arrays(graph)

@@ -11,17 +11,11 @@ from dataclasses import dataclass
 from functools import reduce
 
 from vitrify import ops
-from vitrify.analysis.aliasing import Memory
-from vitrify.analysis.kinds import ELEMENTWISE
+from vitrify.analysis.aliasing import Memory, is_new_memory, viewed_array
 from vitrify.ir import Builder, Constant, Graph, Region, Value
 from vitrify.ops.rules import INDEX, array
 from vitrify.passes.rewriter import value_key
 from vitrify.passes.rules import with_type
-
-_FRESH = ELEMENTWISE | {
-    *(ops.EMPTY, ops.EMPTY_LIKE, ops.FULL, ops.FULL_LIKE, ops.IOTA, ops.LITERAL, ops.PACK),
-    *(ops.COPY, ops.CONCATENATE, ops.GATHER, ops.MATMUL, ops.REDUCE, ops.ACCUMULATE),
-}
 
 
 class Unfit(Exception):
@@ -161,9 +155,8 @@ def is_plainly_writable(value: Value, graph: Graph, memory: Memory) -> bool:
 
     The caller of the program must see to it that the inputs it writes are writable.
     """
-    while value.producer and value.producer.op in (ops.INDEX, ops.TRANSPOSE, ops.RESHAPE):
-        value = value.producer.operands[0]
+    value = viewed_array(value)
     if value.producer:
-        return value.producer.op in _FRESH
+        return is_new_memory(value)
     is_input = value in graph.body.parameters
     return is_input and array(value).contiguous and memory.is_stored_to(value)

@@ -20,6 +20,7 @@ import numpy as np
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.kinds import ELEMENTWISE, carried, is_array
+from vitrify.analysis.uses import Uses, regions_in
 from vitrify.backends.native.passes.dependences import (
     Extent,
     Footprint,
@@ -122,8 +123,8 @@ class _WideBody:
         self.values: dict[Value, _Wide] = {}
         self.footprints: list[tuple[Value, Footprint]] = []
         self.inside = {value for node in self.body.walk() for value in node.results}
-        self.uses = self.body.uses()
-        for region in [self.body, *(r for node in self.body.walk() for r in node.regions)]:
+        self.uses = Uses(self.body)
+        for region in regions_in(self.body):
             self.inside.update(region.parameters)
         self.sweeps: dict[Value, Sweep] = {}  # Indices that follow the counter of an inner loop.
         self.region = self.body
@@ -136,7 +137,7 @@ class _WideBody:
     def build(self) -> Region:
         for _, parameter, update in carried(self.loop):
             assert update is not None
-            need(isinstance(parameter.type, ScalarType) and self.uses[parameter] == 1)
+            need(isinstance(parameter.type, ScalarType) and self.uses.count(parameter) == 1)
             need(self.note_sum(update, [parameter]))
         for node in self.body.nodes:
             if node.op in (ops.ASSIGN, ops.STORE):
@@ -171,7 +172,7 @@ class _WideBody:
             return False
         left, right = node.operands
         before = left if left in earlier or node.op.name == "subtract" else right
-        if before not in earlier or left is right or self.uses[total] > 1 or is_checked(node):
+        if before not in earlier or left is right or self.uses.count(total) > 1 or is_checked(node):
             return False
         self.sums[total] = before
         return True
@@ -185,7 +186,7 @@ class _WideBody:
             place = list(map(value_key, [target, *indices]))
             loads = (node for node in self.body.nodes if node.op is ops.LOAD)
             earlier = [n.result for n in loads if list(map(value_key, n.operands)) == place]
-            need(len(earlier) == 1 and self.uses[earlier[0]] == 1)
+            need(len(earlier) == 1 and self.uses.count(earlier[0]) == 1)
         need(self.note_sum(value, earlier))
 
     def follows_counter(self, values: Sequence[Value]) -> bool:
@@ -222,7 +223,7 @@ class _WideBody:
             need(isinstance(parameter.type, ScalarType) and not isinstance(initial, Undefined))
             held = self.read(initial)
             is_handed_on = around is not self.body and initial in around.parameters[1:]
-            if not (is_handed_on and self.uses[initial] == loop.operands.count(initial) == 1):
+            if not (is_handed_on and self.uses.count(initial) == loop.operands.count(initial) == 1):
                 buffer = builder.value(ops.EMPTY, self.trips(), dtype=numeric(parameter).dtype)
                 builder.node(ops.ASSIGN, buffer, held.value)
                 held = _Wide(buffer, varies=True)
@@ -431,7 +432,7 @@ class _WideBody:
         if varies and node.op is ops.CAST:
             attributes["python"] = False
         if varies and shape:
-            need(self.uses[node.result] == 1)
+            need(self.uses.count(node.result) == 1)
             if not any(o.varies and len(o.shape) == len(shape) for o in operands):
                 self.require_modest(shape)
         values = [self.aligned(operand, len(shape)) for operand in operands]

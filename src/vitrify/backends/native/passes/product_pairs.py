@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.layout import Contiguity, find_contiguity
+from vitrify.analysis.uses import regions_in
 from vitrify.backends.native.passes.dependences import Guard
 from vitrify.ir import ArrayType, Effect, Graph, Node, Op, Region, Undefined, Value
 from vitrify.ops.rules import array
@@ -46,8 +47,7 @@ class _Product(NamedTuple):
 
 
 def pair_products(graph: Graph, memory: Memory) -> Graph:
-    regions = [graph.body, *(region for node in graph.body.walk() for region in node.regions)]
-    pairs = [pair for region in regions for pair in _find_pairs(region, memory)]
+    pairs = [pair for region in regions_in(graph.body) for pair in _find_pairs(region, memory)]
     if not pairs:
         return graph
     contiguity = find_contiguity(graph)

@@ -16,13 +16,20 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
-from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array, is_tally
-from vitrify.backends.native.plan.lookups import Lookup, find_safe_lookups, first_index
+from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
+from vitrify.analysis.uses import Uses
+from vitrify.backends.native.plan.lookups import (
+    Lookup,
+    find_safe_lookups,
+    first_index,
+    is_histogram,
+)
 from vitrify.ir import Graph, Node, Region, Shape, Value
 from vitrify.ops.elementwise import may_see_negative_power
 from vitrify.ops.rules import array, known_integer
@@ -58,7 +65,7 @@ _MOST_REPEATED_WORK = 10
 _MOST_REPEATED_WORK_FOR_A_MASK = 2
 _MOST_REPEATED_WORK_IN_A_STENCIL = 64
 # NumPy's histograms work in blocks, so storing the places would raise the peak of memory.
-_MOST_REPEATED_WORK_IN_TALLIES = 128
+_MOST_REPEATED_WORK_IN_HISTOGRAMS = 128
 _MOST_ELEMENTS_IN_CACHE = 1 << 14
 # More work than this is worth a look at a stored mask, to see whether any of it is wanted.
 _MOST_WORK_UNASKED = 20
@@ -121,25 +128,30 @@ class _Demand:
         self.depth = max(self.depth, other.depth)
 
 
-def plan_fusion(graph: Graph, memory: Memory, cost: Callable[[Node], int]) -> Plan:
+def plan_fusion(graph: Graph, memory: Memory, uses: Uses, cost: Callable[[Node], int]) -> Plan:
     """`cost` says how many additions one element of an elementwise node is worth."""
-    planner = _Planner(memory, _measure_work(graph, cost))
+    planner = _Planner(memory, _measure_work(graph, uses, cost))
     planner.plan.safe_lookups = find_safe_lookups(graph, memory)
     planner.region(graph.body)
     return planner.plan
 
 
-def _measure_work(graph: Graph, cost: Callable[[Node], int]) -> dict[Value, int]:
+def _measure_work(graph: Graph, uses: Uses, cost: Callable[[Node], int]) -> dict[Value, int]:
     """For one element of each result: its own work, its loads, and all done for it alone."""
-    nodes = [node for node in graph.body.walk() if node.op not in _READ_ONLY_THE_SHAPE]
-    uses = Counter(operand for node in nodes for operand in set(node.operands))
+
+    @cache
+    def has_one_reader(value: Value) -> bool:
+        return sum(user.op not in _READ_ONLY_THE_SHAPE for user in uses.users(value)) == 1
+
     work: dict[Value, int] = {}
-    for node in nodes:
+    for node in graph.body.walk():
+        if node.op in _READ_ONLY_THE_SHAPE:
+            continue
         if (node.op in _PRODUCERS or node.op in STRIDED_VIEWS) and is_array(node.result):
             own = cost(node) if node.op in ELEMENTWISE else 8 * (node.op is ops.GATHER)
             work[node.result] = own + sum(
                 work.get(operand, 1)
-                if uses[operand] == 1 and not _is_broadcast_by(node, operand)
+                if has_one_reader(operand) and not _is_broadcast_by(node, operand)
                 else 1
                 for operand in set(filter(is_array, node.operands))
             )
@@ -176,7 +188,7 @@ def _is_read_beforehand(node: Node, position: int, safe: set[Lookup]) -> bool:
     first = first_index(node)
     if first is None or position < first:
         return False
-    return (node, position - first) not in safe and not is_tally(node)
+    return (node, position - first) not in safe and not is_histogram(node)
 
 
 def _is_tiny(value: Value) -> bool:
@@ -204,8 +216,8 @@ def _affordable_work(value: Value, sites: set[Site]) -> int:
     )
     if is_large and len({(sink, path.chain) for sink, path in sites}) == 1:
         return _MOST_REPEATED_WORK_IN_A_STENCIL
-    if is_large and all(is_tally(sink) for sink, _ in sites):
-        return _MOST_REPEATED_WORK_IN_TALLIES
+    if is_large and all(is_histogram(sink) for sink, _ in sites):
+        return _MOST_REPEATED_WORK_IN_HISTOGRAMS
     return _MOST_REPEATED_WORK_FOR_A_MASK if array(value).dtype.kind == "b" else _MOST_REPEATED_WORK
 
 

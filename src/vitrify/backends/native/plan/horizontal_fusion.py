@@ -8,10 +8,9 @@ between them writes, makes an array, or reads one of them other than element for
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array, is_plain_elementwise
+from vitrify.analysis.uses import Uses, regions_in
 from vitrify.backends.native.plan.fusion import Obstacle, Plan
 from vitrify.ir import Graph, Node, Region, Value
 from vitrify.ops.rules import array
@@ -21,17 +20,12 @@ _MOST_NODES, _MOST_RESULTS = 128, 4
 _VIEWS = STRIDED_VIEWS | {ops.RESHAPE}
 
 
-def join_siblings(graph: Graph, plan: Plan) -> None:
+def join_siblings(graph: Graph, uses: Uses, plan: Plan) -> None:
     """Adds to a plan whose rows are already fused."""
-    nodes = list(graph.body.walk())
-    users: defaultdict[Value, list[Node]] = defaultdict(list)
-    for node in nodes:
-        for operand in () if node.op is ops.SIZE else node.operands:
-            users[operand].append(node)
     by_rows = set(plan.merged.values())
-    for region in [graph.body, *(region for node in nodes for region in node.regions)]:
+    for region in regions_in(graph.body):
         for group in _groups(region, plan, by_rows):
-            group.commit(users)
+            group.commit(uses)
 
 
 def _groups(region: Region, plan: Plan, by_rows: set[Node]) -> list[_Group]:
@@ -97,12 +91,13 @@ class _Group:
             return True
         return False
 
-    def commit(self, users: dict[Value, list[Node]]) -> None:
+    def commit(self, uses: Uses) -> None:
         plan, last = self.plan, self.members[-1]
         for member in self.members[:-1]:
             plan.merged[member] = last
         for member in self.members[-2::-1]:
-            is_private = all(plan.kernels_of(user) == {last} for user in users[member.result])
+            readers = (user for user in uses.users(member.result) if user.op is not ops.SIZE)
+            is_private = all(plan.kernels_of(reader) == {last} for reader in readers)
             if is_private and plan.obstacles[member] is Obstacle.REPEATED:
                 del plan.obstacles[member]
                 plan.sinks[member] = {last}

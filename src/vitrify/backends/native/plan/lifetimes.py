@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
 from vitrify import ops
-from vitrify.ir import Effect, Graph, Node, Region, ScalarType, Value
+from vitrify.analysis.aliasing import shared_operand
+from vitrify.ir import Graph, Node, Region, ScalarType, Value
 
 Holder: TypeAlias = Node | Value
 
@@ -48,11 +49,11 @@ class Lifetimes:
             self._note(parameter, {parameter: None})
         for node in region.nodes:
             operands = self._kept_by(node.operands)
-            borrows = node in self._deferred or Effect.ALIASES in node.op.effects
             self._uses[node] = dict(operands)
             for inner in node.regions:
                 self._uses[node] |= self._find_uses(inner)
             for result in node.results:
+                borrows = node in self._deferred or shared_operand(result) is not None
                 self._note(result, {node: None} | (operands if borrows else {}))
             used |= self._uses[node]
         used |= self._kept_by(region.results or ())

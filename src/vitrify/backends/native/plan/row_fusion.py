@@ -10,11 +10,11 @@ result. All uses of what is deferred lie within the group, and nothing is writte
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.kinds import ELEMENTWISE, is_array, is_plain_elementwise
+from vitrify.analysis.uses import Uses, regions_in
 from vitrify.backends.native.plan.fusion import Obstacle, Plan
 from vitrify.ir import Graph, Node, Region, Shape, Value
 from vitrify.ops.rules import array
@@ -23,22 +23,12 @@ _MOST_NODES = 64
 _MOST_REDUCTIONS = 4
 
 
-def fuse_rows(graph: Graph, memory: Memory, plan: Plan) -> None:
+def fuse_rows(graph: Graph, memory: Memory, uses: Uses, plan: Plan) -> None:
     """Adds to a plan that has deferred no reduction yet."""
-    nodes = list(graph.body.walk())
-    if not any(map(_reduces_rows, nodes)):
-        return
-    regions = [graph.body, *(region for node in nodes for region in node.regions)]
-    users: defaultdict[Value, set[Node | Region]] = defaultdict(set)
-    for node in nodes:
-        for operand in () if node.op is ops.SIZE else node.operands:
-            users[operand].add(node)
-    for region in regions:
-        for result in region.results or ():
-            users[result].add(region)
-    for region in regions:
-        for stretch in _between_writes(region, memory):
-            _fuse_stretch(stretch, users, plan)
+    if any(map(_reduces_rows, graph.body.walk())):
+        for region in regions_in(graph.body):
+            for stretch in _between_writes(region, memory):
+                _fuse_stretch(stretch, uses, plan)
 
 
 def _between_writes(region: Region, memory: Memory) -> list[dict[Node, int]]:
@@ -66,15 +56,13 @@ def _adds_last_axis(node: Node) -> bool:
     return pattern[-1:] == ("new",) and all(entry == ops.Slice() for entry in pattern[:-1])
 
 
-def _fuse_stretch(
-    positions: dict[Node, int], users: dict[Value, set[Node | Region]], plan: Plan
-) -> None:
+def _fuse_stretch(positions: dict[Node, int], uses: Uses, plan: Plan) -> None:
     for sink in reversed(positions):
         if sink in plan.sinks:
             continue
         for leading, least in _ways_to_end(sink):
             group = _Group(sink, leading, plan)
-            group.grow(positions, users)
+            group.grow(positions, uses)
             if sum(node.op is ops.REDUCE for node in group.members) >= least:
                 group.commit()
                 break
@@ -104,11 +92,11 @@ class _Group:
         # A row of the result can hold one costly value until it is filled.
         self.has_spare_row = bool(self.widths)
 
-    def grow(self, positions: dict[Node, int], users: dict[Value, set[Node | Region]]) -> None:
+    def grow(self, positions: dict[Node, int], uses: Uses) -> None:
         pending, seen = [(0, self.sink)], {self.sink}
         while pending and len(self.members) < _MOST_NODES:
             _, node = heapq.heappop(pending)
-            if node is not self.sink and not self.admits(node, users[node.result]):
+            if node is not self.sink and not self.admits(node, uses):
                 continue
             self.members.add(node)
             for operand in filter(is_array, node.operands):
@@ -117,11 +105,14 @@ class _Group:
                     seen.add(earlier)
                     heapq.heappush(pending, (-positions[earlier], earlier))
 
-    def admits(self, node: Node, users: set[Node | Region]) -> bool:
-        result, rank = array(node.result), len(self.leading)
-        if not users <= self.members or result.shape[:rank] != self.leading:
+    def admits(self, node: Node, uses: Uses) -> bool:
+        users = {user for user in uses.users(node.result) if user.op is not ops.SIZE}
+        if uses.is_yielded(node.result) or not users <= self.members:
             return False
-        if not all(self.lines_up(node.result, user) for user in users if isinstance(user, Node)):
+        result, rank = array(node.result), len(self.leading)
+        if result.shape[:rank] != self.leading:
+            return False
+        if not all(self.lines_up(node.result, user) for user in users):
             return False
         if _reduces_rows(node):
             count = sum(member.op is ops.REDUCE for member in self.members)

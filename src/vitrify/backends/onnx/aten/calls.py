@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from vitrify.analysis.aliasing import is_reference
 from vitrify.backends.onnx.aten import corrections, questions, sizes, torchlib
 from vitrify.backends.onnx.aten.recording import record
 from vitrify.backends.onnx.aten.steps import (
@@ -24,7 +25,6 @@ from vitrify.backends.onnx.aten.steps import (
     map_leaves,
 )
 from vitrify.backends.onnx.memory import Buffer, Reference
-from vitrify.backends.onnx.sharing import is_reference
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, F32, I64, Tensor, dtype_named
 from vitrify.ir import ArrayType, Constant, ListType, Node, Value

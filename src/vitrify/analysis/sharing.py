@@ -1,4 +1,4 @@
-"""Finds the arrays that cannot simply become values.
+"""Which arrays cannot simply become values, for the formats that have no writes in place.
 
 A view made directly from an array is rewritten along with it. But a branch, loop or list hands
 an array on under a new name, a new *root*, and which memory that is may be known only at run time:
@@ -20,19 +20,23 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from vitrify import ops
+from vitrify.analysis.aliasing import (
+    is_reference,
+    shared_operand,
+    shared_position,
+    stored_item,
+    written_operands,
+)
 from vitrify.analysis.kinds import LOOPS, STRIDED_VIEWS, carried
 from vitrify.analysis.layout import Contiguity, find_contiguity
 from vitrify.errors import StagingError
 from vitrify.ir import (
     ArrayType,
-    Effect,
     Graph,
-    ListType,
     Node,
     Region,
     ShapedType,
     TensorType,
-    Undefined,
     Value,
 )
 
@@ -40,17 +44,6 @@ if TYPE_CHECKING:
     from vitrify.ops.aten.layouts import Layouts
 
 _MAY_COPY = (ops.RESHAPE, ops.CONTIGUOUS)
-
-
-def is_reference(value: Value) -> bool:
-    return isinstance(value.type, ShapedType | ListType) and not isinstance(value, Undefined)
-
-
-def written_operands(node: Node) -> list[Value]:
-    if node.op is ops.ATEN:
-        return [node.operands[index] for index in node.attributes["call"].outcome.writes]
-    is_impure = node.op is ops.HOST and not node.attributes["pure"]
-    return node.operands[:1] if Effect.WRITES in node.op.effects or is_impure else []
 
 
 def _as_bound(region: Region) -> Iterator[Value]:
@@ -225,25 +218,25 @@ class Sharing:
         first = self.root(node.operands[0]) if node.operands else None
         if first is not None and is_reference(first) and written_operands(node):
             self._write(first, state)
-        if node.op in (ops.LIST_APPEND, ops.LIST_SET) and is_reference(node.operands[-1]):
+        if (item := stored_item(node)) is not None and is_reference(item):
             assert first is not None
-            item = self.root(node.operands[-1])
+            item = self.root(item)
             self._relate(first, item)
             state.link(first, state.of(item) | {item})
-        elif Effect.ALIASES in node.op.effects and is_reference(node.result):
-            self._hand_on(state, node.results, node.operands[:1], node)
-            if node.op in _MAY_COPY:
-                self.uncertain[node.result] = node
+        for result in filter(is_reference, node.results):
+            if (source := shared_operand(result)) is not None:
+                self._hand_on(state, [result], [source], node)
+                if node.op in _MAY_COPY:
+                    self.uncertain[result] = node
 
     def _call(self, node: Node, state: _State) -> None:
         """A call of PyTorch's may write any operand, and give views of any."""
         self._read(node.operands, state, node)
         for operand in written_operands(node):
             self._write(self.root(operand), state)
-        described = (each for each in node.attributes["call"].outcome.results if each.type)
-        for result, each in zip(node.results, described, strict=True):
+        for result in node.results:
             state.forget(result)
-            index, is_sure = each.shares, True
+            index, is_sure = shared_position(result), True
             if self._writes_tensors and isinstance(result.type, TensorType):
                 index, is_sure = self.layouts.shared_operand(result, index)
             if index is None:

@@ -1,0 +1,128 @@
+"""The least and the greatest that an integer, or any element of an array of them, can be.
+
+`RULES` is the one table of interval arithmetic. `Intervals` applies it to a program's values, and
+the native back end to the sizes and addresses that only its own code has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.analysis.kinds import STRIDED_VIEWS, is_array
+from vitrify.ir import INT_MAX, ArrayType, Constant, Node, ScalarType, Value
+from vitrify.ops.rules import array, numeric
+
+
+class Interval(NamedTuple):
+    """Both ends are included."""
+
+    low: int
+    high: int
+
+    def holds(self, other: Interval) -> bool:
+        return self.low <= other.low and other.high <= self.high
+
+    def hull(self, other: Interval) -> Interval:
+        return Interval(min(self.low, other.low), max(self.high, other.high))
+
+
+def _product(a: Interval, b: Interval) -> Interval:
+    corners = [x * y for x in a for y in b]
+    return Interval(min(corners), max(corners))
+
+
+def _quotient(a: Interval, b: Interval) -> Interval | None:
+    return Interval(a.low // b.high, a.high // b.low) if a.low >= 0 and b.low > 0 else None
+
+
+def _larger(a: Interval, b: Interval) -> Interval:
+    return Interval(max(a.low, b.low), max(a.high, b.high))
+
+
+def _smaller(a: Interval, b: Interval) -> Interval:
+    return Interval(min(a.low, b.low), min(a.high, b.high))
+
+
+def _masked(*operands: Interval) -> Interval | None:
+    highs = [operand.high for operand in operands if operand.low >= 0]
+    return Interval(0, min(highs)) if highs else None
+
+
+# By elementwise op: where its result would lie if it never wrapped, or None if that is not known.
+RULES: dict[str, Callable[..., Interval | None]] = {
+    "add": lambda a, b: Interval(a.low + b.low, a.high + b.high),
+    "subtract": lambda a, b: Interval(a.low - b.high, a.high - b.low),
+    "multiply": _product,
+    "floor_divide": _quotient,
+    "remainder": lambda _, b: Interval(0, b.high - 1) if b.low > 0 else None,
+    "maximum": _larger,
+    "minimum": _smaller,
+    "clip": lambda x, low, high: _smaller(_larger(x, low), high),
+    "where": lambda _, a, b: a.hull(b),
+    "bitwise_and": _masked,
+}
+_KEEP_ELEMENTS = STRIDED_VIEWS | {ops.CAST, ops.COPY, ops.RESHAPE, ops.FULL}
+
+
+class Intervals:
+    """An array that `may_change` has only the interval of its dtype. No size exceeds `longest`."""
+
+    def __init__(
+        self, may_change: Callable[[Value], bool] = is_array, longest: int = INT_MAX
+    ) -> None:
+        self._may_change, self._longest = may_change, longest
+        self._known: dict[Value, Interval] = {}
+
+    def of(self, value: Value) -> Interval:
+        pending = [value]  # Chains of arithmetic can be too long to recurse over.
+        while pending:
+            last = pending[-1]
+            node = last.producer if self._follows_its_op(last) else None
+            if node and (missing := [v for v in _inputs(node) if v not in self._known]):
+                pending += missing
+                continue
+            whole, exact = _of_type(last), node and self._unwrapped(node)
+            self._known[pending.pop()] = exact if exact and whole.holds(exact) else whole
+        return self._known[value]
+
+    def may_wrap(self, node: Node) -> bool:
+        """Whether the exact result of an integer op may not fit its dtype."""
+        exact = self._unwrapped(node)
+        return not (exact and _of_type(node.result).holds(exact))
+
+    def _follows_its_op(self, value: Value) -> bool:
+        return numeric(value).dtype.kind != "b" and not self._may_change(value)
+
+    def _unwrapped(self, node: Node) -> Interval | None:
+        if node.op in (ops.SIZE, ops.LIST_LENGTH):
+            return Interval(0, self._longest)
+        if node.op in (ops.IOTA, ops.ARG_REDUCE):
+            counted = node.result if node.op is ops.IOTA else node.operands[0]
+            size = array(counted).shape[node.attributes.get("axis", 0)]
+            return Interval(0, size - 1) if size else None
+        inputs = [self._known.get(value) or self.of(value) for value in _inputs(node)]
+        if node.op.name in RULES:
+            return RULES[node.op.name](*inputs)
+        return inputs[0] if inputs else None
+
+
+def _inputs(node: Node) -> list[Value]:
+    """The operands from whose intervals that of the result follows."""
+    if node.op in _KEEP_ELEMENTS:
+        kind = node.operands[0].type
+        is_whole = isinstance(kind, ArrayType | ScalarType) and kind.dtype.kind in "biu"
+        return node.operands[:1] if is_whole else []
+    return node.operands if node.op.name in RULES else []
+
+
+def _of_type(value: Value) -> Interval:
+    if isinstance(value, Constant):
+        return Interval(int(value.value), int(value.value))
+    dtype = numeric(value).dtype
+    if dtype.kind == "b":
+        return Interval(0, 1)
+    return Interval(int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
