@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from support import MIXED, SIGNS, assert_same, check, observe, rand
 
 import vitrify
-from vitrify.staging.core import limits
+from vitrify.signature import guards
 
 
 def pair_energy(x):
@@ -284,7 +284,7 @@ def test_a_chain_map_writes_to_its_dict():
 
 
 def test_what_keeps_changing_stops_causing_compilations(monkeypatch):
-    monkeypatch.setattr(limits, "SPECIALISATIONS", 3)
+    monkeypatch.setattr(guards, "SPECIALISATIONS", 3)
     history, log = [], {}
 
     def step(x, number):
@@ -300,7 +300,7 @@ def test_what_keeps_changing_stops_causing_compilations(monkeypatch):
 
 
 def test_what_cannot_be_left_open_is_still_specialised(monkeypatch):
-    monkeypatch.setattr(limits, "SPECIALISATIONS", 2)
+    monkeypatch.setattr(guards, "SPECIALISATIONS", 2)
 
     def count(x):
         return (lambda *items: len(items))(*x)

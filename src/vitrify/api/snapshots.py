@@ -10,9 +10,11 @@ from vitrify.api import dispatch
 from vitrify.api.entries import Entry
 from vitrify.api.program import Arguments, Program
 from vitrify.backends.saved.patterns import describe
-from vitrify.ir import ScalarType, type_of
+from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, type_of, with_usual_dtype
+from vitrify.location import Location
+from vitrify.signature.abstract import Abstract
 from vitrify.signature.guards import History
-from vitrify.signature.ports import Ports
+from vitrify.signature.ports import Port, Ports
 from vitrify.staging.capture import Capture, definition_of, front_of
 
 
@@ -27,7 +29,7 @@ def take_snapshot(
         raise captured.refusal
     dispatcher.warn_of(captured)
     entry, backend = Entry.of(captured, snapshot=True), dispatcher.backend
-    ports = Ports.of(captured, definition_of(function))
+    ports = _ports(captured, definition_of(function))
     constants, patterns = _constants(captured), describe(captured.guards, args, kwargs)
     return Program(
         captured.graph,
@@ -53,3 +55,21 @@ def _constants(captured: Capture) -> tuple[str, ...]:
         or isinstance(type_of(source.value), ScalarType)
     )
     return tuple(dict.fromkeys(shown))
+
+
+def _ports(captured: Capture, defined_at: Location | None) -> Ports:
+    inputs: dict[str, Port] = {}
+    for each in captured.guards.inputs:
+        source, kind = each.source, each.value.type
+        is_tensor = isinstance(kind, TensorType)  # Those are named as in a `state_dict`.
+        name = source.label.removeprefix("self.") if is_tensor else source.label
+        while name in inputs:
+            name += "'"
+        shape = kind.shape if isinstance(kind, ShapedType) else ()
+        named = source.value.shape if isinstance(source.value, Abstract) else shape
+        given = source.value if kind == OBJECT else with_usual_dtype(source.value)
+        value = None if source.from_arguments else given
+        number = given if isinstance(kind, ScalarType) else None
+        inputs[name] = Port(name, source.from_arguments, named, value, number)
+    returned_at = captured.returned_at or defined_at
+    return Ports(tuple(inputs.values()), captured.result, defined_at, returned_at)

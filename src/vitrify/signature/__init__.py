@@ -1,3 +1,1 @@
 """What a program needs of its arguments and surroundings, and how its results are rebuilt."""
-
-import vitrify.staging  # noqa: F401

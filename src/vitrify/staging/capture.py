@@ -12,29 +12,27 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.signature import templates
+from vitrify.signature import abstract, access, templates
 from vitrify.signature.guards import Guards, History, Source
 from vitrify.signature.probes import Probe, Slot
-from vitrify.staging.containers import growth
-from vitrify.staging.core import heap, limits
-from vitrify.staging.core.library import Library
-from vitrify.staging.core.trace import (
-    Diverged,
-    Facts,
-    Place,
-    Refusal,
-    Restart,
-    Trace,
-    refuse,
-    tracing,
-)
-from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.containers import look_ahead
+from vitrify.staging.core import exceptions, heap, kinds, limits, seams
+from vitrify.staging.core.facts import Facts, Rung
+from vitrify.staging.core.ladders import INPUT
+from vitrify.staging.core.library import Forecast, Library
+from vitrify.staging.core.protocols import Use
+from vitrify.staging.core.seams import Seams
+from vitrify.staging.core.signals import Diverged, Refusal, Restart
+from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, state, tracing
+from vitrify.staging.outside import admission, escapes, host_calls, local_classes, sources
+from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.outside.write_back import write_back_after_loops
-from vitrify.staging.python import calls
-from vitrify.staging.regions import scopes
+from vitrify.staging.python import calls, frames
+from vitrify.staging.stdlib import rules
 from vitrify.syntax.trees import deep_recursion
 
-_FRAMES_FOR_EACH_CALL = 40
+_FRAMES_FOR_EACH_CALL = 50
+_SEAMS = Seams(calls.call, rules.find, frames.Frame, host_calls.stage_raise, look_ahead)
 _SETTINGS = Source("", "NumPy's error handling", None, from_arguments=True)
 
 
@@ -54,9 +52,10 @@ def capture(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], library: Library, history: History
 ) -> Capture:
     """What keeps changing is left open even at the cost of host calls, unless that is refused."""
-    worn_out = history.worn_out()
-    captured = _settle(function, args, kwargs, library, history, Facts(worn_out=worn_out))
-    if worn_out and captured.refusal:
+    worn_out = Facts({(INPUT, what): Rung.STAGED for what in history.worn_out()})
+    has_worn_out = bool(worn_out.rungs)
+    captured = _settle(function, args, kwargs, library, history, worn_out)
+    if has_worn_out and captured.refusal:
         captured = _settle(function, args, kwargs, library, history, Facts())
     for what, value in captured.guards.specialised.items():
         history.note_specialised(what, value)
@@ -72,25 +71,25 @@ def _settle(
     facts: Facts,
 ) -> Capture:
     entry = definition_of(function)
-    name = host_calls.name_of(function)
     with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL):
         for _ in range(limits.RESTARTS):
-            trace = Trace(library, facts, Guards(history), Place(None, entry), entry)
-            graph = Graph(name, trace.scope.region)
-            captured = Capture(trace.guards, graph, templates.Fixed(None), trace.warnings)
+            facts.are_new, remarks = False, Remarks(entry)
+            place = Place(None, entry)
+            trace = Trace(library, facts, Guards(history), place, remarks, {Seams: _SEAMS})
+            graph = Graph(kinds.name_of(function), trace.scope.region)
+            captured = Capture(trace.guards, graph, templates.Fixed(None), remarks.warnings)
             try:
                 with tracing(trace):
-                    captured.result = _attempt(trace, function, args, kwargs)
+                    captured.result = _trace(trace, function, args, kwargs)
             except Restart:
-                trace.stale = True
+                continue
             except Refusal as refusal:
                 captured.refusal = refusal.error
             except Exception:
-                if trace.kept_facts is None:  # Otherwise it met a state that no run has.
+                if trace.facts is facts:  # Otherwise it looked ahead, in a state that no run has.
                     raise
-            captured.returned_at = trace.returned_at
-            is_revised = growth.revise(facts, is_finished=not trace.stale)
-            if not (trace.stale or is_revised):
+            captured.returned_at = remarks.returned_at
+            if not facts.are_new:
                 return captured
     captured.refusal = StagingError(
         f"Staging started over {limits.RESTARTS} times, to unroll loops and to type lists.",
@@ -100,7 +99,7 @@ def _settle(
     return captured
 
 
-def _attempt(
+def _trace(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> templates.Template:
     guards, root = trace.guards, trace.scope.region
@@ -114,34 +113,40 @@ def _attempt(
         source = guards.bind(f"args[{position}]", label, args[position], positional, read)
         guards.positions[source] = position
         staged_args.append(admission.admit(source))
-    staged_kwargs = {k: admission.admit(reads.follow(keywords, reads.ITEM, k, k)) for k in kwargs}
+    staged_kwargs = {
+        k: admission.admit(sources.follow(keywords, access.ITEM, k, k)) for k in kwargs
+    }
     label = "self" if not hasattr(function, "__name__") else function.__name__
     callee = admission.admit(guards.constant(function, label))
     _guard_settings(trace)
-    builder = templates.TemplateBuilder(templates.Use.LOOKED_AT)
+    builder = escapes.TemplateBuilder(Use.LOOKED_AT)
     template: templates.Template = templates.Fixed(None)
     try:
         with np.errstate(all="ignore"):
-            result = calls.call(callee, tuple(staged_args), staged_kwargs)
-        trace.place = Place(None, trace.returned_at or trace.entry)
+            result = seams.call(callee, tuple(staged_args), staged_kwargs)
+        trace.place = Place(None, trace.remarks.returned_at or trace.remarks.entry)
         template = builder.build(result)
         root.results = list(builder.holes)
     except BaseException as error:
-        if not scopes.ends_region(error):
+        if not exceptions.ends_region(error):
             raise
         if not isinstance(error, Diverged):
             host_calls.stage_raise(error)
-    for watch in trace.watchers:
-        watch(None)
-    if trace.ever_disturbed:
+    if trace.effects.has_disturbed:
         # Host code may have changed a copy that stands for an object which staging still reads.
-        for birth in trace.births.values():
-            if birth.escaped and type(birth.thing) not in (types.CellType, types.FunctionType):
-                heap.keep_at_run_time(birth)
+        for allocation in trace.allocations.values():
+            if allocation.escaped and type(allocation.thing) not in (
+                types.CellType,
+                types.FunctionType,
+            ):
+                heap.materialize(allocation)
     for review in trace.reviews.values():
         review(root)
+    for check in local_classes.seal_all():
+        if trace.effects.has_disturbed and root.results is not None:
+            host_calls.call(check, (), {}, Forecast(None, pure=False), "class check")
     guards.finish()
-    if trace.overlay:
+    if state(Overlay):
         write_back_after_loops(root)
     return template
 
@@ -175,7 +180,7 @@ def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
         names[index] if index < len(names) else f"args[{index}]" for index in range(len(args))
     ]
     given = (
-        getattr(arg, "name", None) if isinstance(arg, admission.Abstract) else None for arg in args
+        getattr(arg, "name", None) if isinstance(arg, abstract.Abstract) else None for arg in args
     )
     return [name or label for name, label in zip(given, labels, strict=True)]
 

@@ -125,7 +125,7 @@ class StatementHooks:
             case ast.For() | ast.While():
                 return self.loop(node)
             case ast.Try():
-                return self.attempt(node)
+                return self.try_block(node)
             case ast.Break() | ast.Continue() | ast.Return():
                 return [self.jump(node)]
             case ast.Raise(error, cause):
@@ -206,19 +206,19 @@ class StatementHooks:
         ending = self.arms(closing, node.orelse, []) if node.orelse else [ast.Expr(closing)]
         return [*iteration, *ending]
 
-    def attempt(self, node: ast.Try) -> Block:
-        hooks, attempt = self.hooks, self.scratch.name("attempt")
+    def try_block(self, node: ast.Try) -> Block:
+        hooks, try_block = self.hooks, self.scratch.name("try_block")
         (handler,) = node.handlers
         assert handler.name is not None
         dead = frozenset() if node.finalbody else self.liveness.dead_after([node])
-        caught = [hooks.write(handler.name, method_call(attempt, "error"))]
+        caught = [hooks.write(handler.name, method_call(try_block, "error"))]
         result: Block = [
-            assign(attempt, hooks.hook("attempt", self.variables(dead))),
-            self.within(attempt, node.body, []),
+            assign(try_block, hooks.hook("try_block", self.variables(dead))),
+            self.within(try_block, node.body, []),
             ast.If(
-                method_call(attempt, "failed"), [self.within(attempt, handler.body, caught)], []
+                method_call(try_block, "failed"), [self.within(try_block, handler.body, caught)], []
             ),
-            ast.Expr(method_call(attempt, "merge")),
+            ast.Expr(method_call(try_block, "merge")),
         ]
         if node.finalbody:
             pending = self.scratch.name("pending")

@@ -8,8 +8,8 @@ import numpy as np
 from support.graphs import sketch
 
 from vitrify import InputSpec, StagingError, ir, ops
+from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Fixed, Hole, Make
-from vitrify.staging.outside.host_calls import Invocation
 
 F64 = np.dtype(np.float64)
 OP_INPUTS = np.array([[0.25, 0.5, 0.75], [0.125, 0.875, 0.375]]), np.array([1, 0, 1])

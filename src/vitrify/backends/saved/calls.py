@@ -34,11 +34,9 @@ from vitrify.backends.saved.fields import (
 )
 from vitrify.backends.saved.locations import LocationReader, LocationWriter
 from vitrify.errors import StagingError
-from vitrify.signature import templates
+from vitrify.signature import access, builders, objects, raising
+from vitrify.signature.builders import OPTIONAL, RecordClass
 from vitrify.signature.templates import Fixed, Hole, Make, Pick, Sequence, Template
-from vitrify.staging.containers.item_shapes import OPTIONAL, RecordClass
-from vitrify.staging.core import heap
-from vitrify.staging.outside import host_calls, reads
 
 
 class UnknownCallee(Exception):
@@ -116,27 +114,27 @@ class TemplateWriter:
         match args:
             case (owner, Fixed(str(name))) if function is getattr and name in names.ATTRIBUTES:
                 return ["attribute", self.add(owner), name]
-            case (_, _) if function is reads.ITEM.get:  # An argument's pattern has the key.
+            case (_, _) if function is access.ITEM.get:  # An argument's pattern has the key.
                 return self.entry(_call(operator.getitem, *args))
-            case (Fixed(cls), *parts) if function is heap.make_tuple:
+            case (Fixed(cls), *parts) if function is objects.make_tuple:
                 return ["build", self.constants.add(cls), self.each(parts)]
-            case (Fixed(cls), Fixed(layout), *parts) if function is templates._filled:
+            case (Fixed(cls), Fixed(layout), *parts) if function is builders.build_object:
                 if cls is set:
                     return self.entry(_call(set, Fixed(tuple(key for _, key in layout))))
                 if cls is OrderedDict:
                     return self.entry(_call(cls, _call(function, Fixed(dict), *args[1:])))
                 return ["build", *self.fields(cls, layout, parts)]
-            case (Fixed(RecordClass() as item), *columns) if function is templates._zip_columns:
+            case (Fixed(RecordClass() as item), *columns) if function is builders.zip_columns:
                 return ["build_each", *self.fields(item.kind, item.layout, columns)]
-            case (Fixed(cls), *columns) if function is templates._zip_columns:
+            case (Fixed(cls), *columns) if function is builders.zip_columns:
                 if cls is OPTIONAL:
                     return ["optional_items", self.each(columns)]
                 return ["build_each", self.constants.add(cls), self.each(columns)]
-            case (error, Fixed(where)) if function is host_calls._anew:
+            case (error, Fixed(where)) if function is raising.raised_anew:
                 return ["raised_anew", self.locations.add(where), self.add(error)]
-            case (Fixed(where), *errors) if function is host_calls._prepared:
+            case (Fixed(where), *errors) if function is raising.as_raised:
                 return ["raised", self.locations.add(where), self.each(errors)]
-            case (Fixed(refusal),) if function is templates._raise and is_refusal(refusal):
+            case (Fixed(refusal),) if function is builders.raise_made and is_refusal(refusal):
                 return ["refuse", *self.refusal(*refusal.args)]
             case () if is_refusal(function):
                 return ["refusal", *self.refusal(*function.args)]
@@ -152,7 +150,7 @@ class TemplateWriter:
         record = records.layout_of(cls)
         if record is None:
             raise unsavable(cls)
-        slots = [slot.__name__ for slot in heap._slots(cls)]
+        slots = [slot.__name__ for slot in objects.slots_of(cls)]
         by_name = dict(zip([*slots, *layout], parts, strict=True))
         if by_name.keys() != set(record.fields):
             raise Unsavable(
@@ -216,22 +214,24 @@ class TemplateReader:
                 item = self.item_class(maker, len(items(parts)))
                 if isinstance(item, RecordClass):
                     kind_and_layout = Fixed(item.kind), Fixed(item.layout)
-                    return _call(templates._filled, *kind_and_layout, *self.parts(parts))
-                return _call(heap.make_tuple, Fixed(item), *self.parts(parts))
+                    return _call(builders.build_object, *kind_and_layout, *self.parts(parts))
+                return _call(objects.make_tuple, Fixed(item), *self.parts(parts))
             case ["build_each", maker, columns]:
                 item = self.item_class(maker, len(items(columns)))
-                return _call(templates._zip_columns, Fixed(item), *self.parts(columns))
+                return _call(builders.zip_columns, Fixed(item), *self.parts(columns))
             case ["optional_items", [_, _] as columns]:
-                return _call(templates._zip_columns, Fixed(OPTIONAL), *self.parts(columns))
+                return _call(builders.zip_columns, Fixed(OPTIONAL), *self.parts(columns))
             case ["raised_anew", where, error]:
-                return _call(host_calls._anew, self.part(error), Fixed(self.locations.get(where)))
+                return _call(
+                    raising.raised_anew, self.part(error), Fixed(self.locations.get(where))
+                )
             case ["raised", where, [_, _] | [_, _, _] as errors]:
                 return _call(
-                    host_calls._prepared, Fixed(self.locations.get(where)), *self.parts(errors)
+                    raising.as_raised, Fixed(self.locations.get(where)), *self.parts(errors)
                 )
             case ["refusal" | "refuse" as kind, str(reason), str(way_out), where]:
                 make = functools.partial(StagingError, reason, way_out, self.locations.get(where))
-                return _call(make) if kind == "refusal" else _call(templates._raise, Fixed(make))
+                return _call(make) if kind == "refusal" else _call(builders.raise_made, Fixed(make))
         raise unexpected(entry, "a template")
 
     def item_class(self, index: object, count: int) -> Any:

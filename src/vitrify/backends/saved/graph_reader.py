@@ -31,8 +31,8 @@ from vitrify.backends.saved.op_table import SCHEMAS, AttributeKind, Schema
 from vitrify.backends.saved.types import check_size, read_dtype, read_item_type, read_type
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Region, Undefined, Value
+from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Make
-from vitrify.staging.outside.host_calls import Invocation
 
 
 class GraphReader:

@@ -16,7 +16,7 @@ from vitrify.backends.saved.op_table import NAMES, SCHEMAS, AttributeKind
 from vitrify.backends.saved.types import write_type
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Origin, Region, Undefined, Value
-from vitrify.staging.outside.host_calls import Invocation
+from vitrify.signature.invocation import Invocation
 from vitrify.wrappers import HostFunction
 
 

@@ -24,11 +24,10 @@ from vitrify.backends.saved.calls import is_refusal
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Undefined, Value, make_node
+from vitrify.signature import builders, raising
 from vitrify.signature.templates import Fixed, Hole, Sequence, Template
-from vitrify.staging.outside import host_calls
-from vitrify.staging.python import text
 
-_ERROR_HELPERS = (text._formatted, names.format_text, host_calls._anew, host_calls._prepared)
+_ERROR_HELPERS = (builders.f_string, names.format_text, raising.raised_anew, raising.as_raised)
 
 
 def harden(graph: Graph) -> Graph:

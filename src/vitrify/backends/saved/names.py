@@ -18,11 +18,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.backends.saved.fields import Unreadable, unexpected
-from vitrify.signature import templates
-from vitrify.staging.containers import plain
-from vitrify.staging.prelude import builtin_loops
-from vitrify.staging.python import text, unpacking
-from vitrify.staging.stdlib import collection_rules
+from vitrify.signature import builders, markers
 
 _ERRORS = """
     BaseException Exception ArithmeticError AssertionError AttributeError BufferError EOFError
@@ -191,13 +187,13 @@ def format_text(message: str, /, *args: Any, **kwargs: Any) -> str:
 
 _HELPERS: dict[str, Any] = {
     "builtins.str.format": format_text,
-    "vitrify.end": builtin_loops.END,
-    "vitrify.f_string": text._formatted,
-    "vitrify.listed_row": templates._listed_row,
-    "vitrify.listed_rows": templates._listed_rows,
-    "vitrify.order": collection_rules._order,
-    "vitrify.sorted_by": plain._sorted_by,
-    "vitrify.unpack": unpacking._unpack_on_host,
+    "vitrify.end": markers.END,
+    "vitrify.f_string": builders.f_string,
+    "vitrify.listed_row": builders.listed_row,
+    "vitrify.listed_rows": builders.listed_rows,
+    "vitrify.order": builders.sort_order,
+    "vitrify.sorted_by": builders.sorted_by,
+    "vitrify.unpack": builders.unpacked,
 }
 
 # NumPy has no public names for the classes of these functions' results.

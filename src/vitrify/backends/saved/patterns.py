@@ -16,9 +16,9 @@ from typing import Any, TypeAlias
 
 from vitrify.backends.saved import limits, records
 from vitrify.ir import OBJECT
+from vitrify.signature.abstract import Abstract
 from vitrify.signature.guards import Guards, Source
-from vitrify.staging.core.values import UNBOUND
-from vitrify.staging.outside.admission import Abstract
+from vitrify.signature.markers import UNBOUND
 
 
 @dataclass(frozen=True)

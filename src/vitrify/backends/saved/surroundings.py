@@ -18,11 +18,12 @@ from vitrify.backends.saved import names
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Effect, Graph, ListType, Node, Value
+from vitrify.signature import access
+from vitrify.signature.access import Access
 from vitrify.signature.ports import Port
 from vitrify.signature.templates import Fixed, Hole, Make
-from vitrify.staging.outside import reads
 
-_READERS = [access.get for access in vars(reads).values() if isinstance(access, reads.Access)]
+_READERS = [each.get for each in vars(access).values() if isinstance(each, Access)]
 _GIVE_PARTS = ("getitem", "get", "unpack", "iter", "next", "reversed", "values", "items")
 
 
@@ -62,7 +63,7 @@ class _Rereads(GraphCopy):
 
 
 def _is_expectation(function: object) -> bool:
-    is_ours = getattr(function, "__module__", None) == reads.__name__
+    is_ours = getattr(function, "__module__", None) == "vitrify.staging.outside.reads"
     return is_ours and getattr(function, "__name__", None) == "expect_unchanged"
 
 

@@ -23,8 +23,8 @@ from vitrify.frontends.numpy.conversion import (
 from vitrify.frontends.numpy.operand import check, elementwise, emit, equal, known
 from vitrify.frontends.numpy.registry import need
 from vitrify.ir import INT, DType
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.values import StagedList
 
 MAX_RANK = 32
 

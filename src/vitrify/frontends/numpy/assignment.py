@@ -38,7 +38,7 @@ from vitrify.frontends.numpy.operand import Operand, all_equal, branch, check, e
 from vitrify.frontends.numpy.registry import need, rule
 from vitrify.ir import Constant, DType, Value
 from vitrify.ops.views import Pattern
-from vitrify.staging.core.values import StagedList
+from vitrify.staging.containers.lists import StagedList
 
 
 def _are_same(left: Value, right: Value) -> bool:

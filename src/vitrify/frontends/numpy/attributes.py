@@ -23,7 +23,7 @@ from vitrify.frontends.numpy.operand import Operand, check, emit, product
 from vitrify.frontends.numpy.provenance import is_in_c_order
 from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, attribute, need, rule, xp
 from vitrify.ir import INT
-from vitrify.staging.core.values import StagedList
+from vitrify.staging.containers.lists import StagedList
 
 ATTRIBUTES.update({name: operator.attrgetter(name) for name in ("shape", "ndim", "size", "dtype")})
 ATTRIBUTES.update(

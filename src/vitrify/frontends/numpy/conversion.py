@@ -37,8 +37,9 @@ from vitrify.ir import (
     type_of,
 )
 from vitrify.ops.elementwise import INT_OVERFLOW
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.values import Staged, StagedList
+from vitrify.staging.core.values import Staged
 
 BOOLEAN, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
 

@@ -37,7 +37,7 @@ from vitrify.frontends.numpy.registry import methods, need, rule, xp
 from vitrify.frontends.numpy.shapes import with_rank
 from vitrify.frontends.numpy.ufuncs import mask_argument, write_result
 from vitrify.ir import DType
-from vitrify.staging.core.values import StagedList
+from vitrify.staging.containers.lists import StagedList
 
 
 def _allocate(shape: Any, dtype: DType, order: Any, fill: Any = None) -> Any:
@@ -273,7 +273,7 @@ def _may_be_same_view(a: Any, b: Any) -> bool:
         return False
     first, second = viewed_array(a.value), viewed_array(b.value)
     # A new array is apart from other new ones, and from all that was there before it.
-    if is_new_memory(b.value) and a.born < b.born:
+    if is_new_memory(b.value) and a.created < b.created:
         return False
     return first is second or not (is_new_memory(first) and is_new_memory(second))
 

@@ -22,8 +22,9 @@ from vitrify.frontends.numpy.registry import RULES, bind, signature_of
 from vitrify.frontends.numpy.trials import KEPT_SIZE, opaque_leaves, trial
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, OBJECT, ArrayType, ListType, Value
 from vitrify.ops.rules import broadcast_shape
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.values import Staged, StagedList
+from vitrify.staging.core.values import Staged
 
 _CONVERSIONS: dict[Any, Any] = {
     **dict.fromkeys((bool, operator.truth, operator.not_, operator.contains), BOOL),

@@ -29,7 +29,7 @@ from vitrify.frontends.numpy.conversion import (
 from vitrify.frontends.numpy.operand import Operand, check, emit, equal
 from vitrify.frontends.numpy.registry import Rule, need, rule
 from vitrify.ir import BOOL, INT_MAX, INT_MIN
-from vitrify.staging.core.values import StagedList
+from vitrify.staging.containers.lists import StagedList
 
 # Rules for objects that are there to be subscripted, such as np.mgrid, by their identity.
 SUBSCRIPTED: dict[int, Rule] = {}

@@ -18,9 +18,9 @@ from vitrify.frontends.numpy.registry import Rule, attribute, need, rule
 from vitrify.frontends.numpy.reviews import FlatIterators
 from vitrify.ir import INT, OBJECT, DType, Value
 from vitrify.staging.containers.plain import adopt
+from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current
-from vitrify.staging.python import calls
-from vitrify.staging.python.iteration import Cursor
+from vitrify.staging.python.iterators import Cursor
 
 
 def _position(count: Any, sizes: Any) -> tuple[Any, ...]:
@@ -34,7 +34,7 @@ def _position(count: Any, sizes: Any) -> tuple[Any, ...]:
 
 def _over_positions(kind: type, sizes: Any, item: Callable[[tuple[Any, ...]], Any]) -> Cursor:
     cursor = Cursor(adopt(product(sizes)), lambda count: adopt(item(_position(count, sizes))))
-    cursor.python_class = kind
+    cursor.real_class = kind
     return cursor
 
 
@@ -66,13 +66,13 @@ class Flat(Operand):
         self.is_subscripted = self.is_spent = False
 
     def counted_items(self) -> tuple[Any, Callable[[Any], Any]] | None:
-        is_in_loop = any(scope.loop is not None for scope in current().scopes_since(self.born))
+        is_in_loop = any(scope.loop is not None for scope in current().scopes_since(self.created))
         if self.is_spent or self.is_subscripted or is_in_loop:
             return None
         self.is_spent, sizes = True, self.array.shape
 
         def item(count: Any) -> Any:
-            return calls.apply(operator.getitem, self.array, _position(count, sizes))
+            return apply(operator.getitem, self.array, _position(count, sizes))
 
         return adopt(product(sizes)), item
 
@@ -109,14 +109,14 @@ def _flat_length(*args: Any, **kwargs: Any) -> Any:
 def _flat_item(*args: Any, **kwargs: Any) -> Any:
     need(len(args) == 2 and type(args[0]) is Flat and not kwargs)
     flat, index = args
-    return calls.apply(operator.getitem, flat.array, flat.position(index))
+    return apply(operator.getitem, flat.array, flat.position(index))
 
 
 def _set_flat_item(*args: Any, **kwargs: Any) -> None:
     need(len(args) == 3 and type(args[0]) is Flat and not kwargs)
     flat, index, value = args
     need(_is_surely_stored(value, flat.array.dtype))
-    calls.apply(operator.setitem, flat.array, flat.position(index), value)
+    apply(operator.setitem, flat.array, flat.position(index), value)
 
 
 # These come before the usual ways, which leave anything opaque to the host.

@@ -56,7 +56,7 @@ from vitrify.frontends.numpy.shapes import (
     with_rank,
 )
 from vitrify.ops.releases import numpy_since
-from vitrify.staging.core.values import StagedList
+from vitrify.staging.containers.lists import StagedList
 
 _MOST_PIECES = 256
 

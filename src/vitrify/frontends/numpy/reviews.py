@@ -15,9 +15,13 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.ir import ArrayType, Effect, Node, Region, Value
-from vitrify.staging.core.trace import Site, current
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import Ladder
+from vitrify.staging.core.protocols import Site
+from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import Staged
 
+_OTHER_FORM = Ladder("reviewed call")
 _HAND_OUT = (ops.HOST, ops.BOX, ops.LIST_APPEND, ops.LIST_SET, ops.HAS_FLAG)
 
 # What these give for an empty float64 array is an array again, or says nothing of its dtype.
@@ -60,8 +64,7 @@ class _Review:
     @classmethod
     def wants_other_form(cls) -> bool:
         """For the call that is being staged."""
-        trace = current()
-        return (cls.__name__, trace.place.site) in trace.facts.run_time
+        return _OTHER_FORM.is_on_host((cls.__name__, current().place.site))
 
     @classmethod
     def note(cls, result: Staged) -> Any:
@@ -71,14 +74,12 @@ class _Review:
         return result
 
     def __call__(self, body: Region) -> None:
-        trace = current()
-        if trace.stale:
+        if current().facts.are_new:
             return
         uses = _Uses(body)
         for site, results in self.results.items():
             if self.suits_other_form(results, uses, body):
-                trace.facts.run_time.add((type(self).__name__, site))
-                trace.stale = True
+                _OTHER_FORM.climb((type(self).__name__, site), Rung.HOST)
 
     def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
         raise NotImplementedError

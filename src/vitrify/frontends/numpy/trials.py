@@ -17,8 +17,9 @@ import numpy as np
 
 from vitrify.frontends.numpy.conversion import item_type, leaves
 from vitrify.ir import OBJECT, ArrayType, NumericType, ScalarType, type_of
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.values import Staged, StagedList
+from vitrify.staging.core.values import Staged
 
 KEPT_SIZE = 8  # A known size up to this is the same in every stand-in.
 _MOST_ELEMENTS = 2**18

@@ -18,14 +18,15 @@ from vitrify.frontends.torch import modes, recognition, tuples
 from vitrify.ir import BOOL, INT, ShapedType, TensorType, Undefined, Value
 from vitrify.ops.aten import inference
 from vitrify.ops.tensors import Form, Outcome, Result, Sketch, Slot, TensorCall, substitute
+from vitrify.signature.objects import is_tuple
 from vitrify.staging import Staged, StagedList, Unsupported, branch, emit, emit_all
-from vitrify.staging.containers import plain
-from vitrify.staging.core import heap
-from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core import kinds
+from vitrify.staging.core.demands import Provenance, restart_knowing
 from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import is_scalar, is_tensor, unwrap
 from vitrify.staging.outside import host_calls
+from vitrify.staging.python.foreign_calls import call_library
 
 _REMEMBERED_OUTCOMES = 4096
 _SAME_FOR_EQUALS = [getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub")]
@@ -40,8 +41,12 @@ _RESIZED = (
 _NEUTRAL = {operator.add: 0, operator.mul: 1}
 
 
+class _SizeKeys(dict[Value, tuple[Hashable, ...]]):
+    pass
+
+
 def _size_keys() -> dict[Value, tuple[Hashable, ...]]:
-    keys: dict[Value, tuple[Hashable, ...]] = current().notes.setdefault(_size_keys, {})
+    keys = state(_SizeKeys)
     return keys
 
 
@@ -90,7 +95,7 @@ class Call:
             if value.value not in known:
                 self.operands.append(value)
             return Slot([*known, value.value].index(value.value))
-        if heap.is_tuple(value):
+        if is_tuple(value):
             return tuple(map(self._slotted, value))
         if type(value) is list:
             return list(map(self._slotted, value))
@@ -201,7 +206,7 @@ def _with_sizes_read(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     """The arguments with ints for such tensors, if the function then takes them. Otherwise None."""
     own = args[:1] if recognition.is_tensor_method(function) else ()
     others = args[len(own) :], kwargs
-    if not recognition.is_operator(function) or not any(map(is_integer, plain.leaves(others))):
+    if not recognition.is_operator(function) or not any(map(is_integer, kinds.leaves(others))):
         return None
 
     def read(value: Any) -> Any:
@@ -209,7 +214,7 @@ def _with_sizes_read(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
             return ask("aten.item", INT, torch.Tensor.item, value)
         if type(value) is dict:
             return {key: read(item) for key, item in value.items()}
-        if not plain.is_sequence(value):
+        if not kinds.is_sequence(value):
             return value
         return (list if type(value) is list else tuple)(map(read, value))
 
@@ -227,8 +232,6 @@ def _with(call: Call, flag: Staged, value: bool) -> Any:
         return value if operand is flag else operand
 
     args, kwargs = substitute((call.form.args, call.form.kwargs), replaced)
-    from vitrify.staging.python.calls import call_library
-
     return call_library(call.form.function, args, kwargs)
 
 
@@ -268,8 +271,8 @@ def sources_of(tensor: Value) -> Iterator[Value]:
             continue
         seen.add(value)
         node = value.producer
-        if value in current().loop_values:
-            pending += current().loop_values[value][1]
+        if value in state(Provenance).loop_values:
+            pending += state(Provenance).loop_values[value][1]
         elif node is None or node.op in (ops.HOST, ops.LIST_GET, ops.LIST_POP):
             yield value
         elif node.regions:

@@ -17,19 +17,19 @@ from vitrify.frontends.torch import modes, tensors, tuples
 from vitrify.frontends.torch.calls import stage_call
 from vitrify.ir import TensorType
 from vitrify.staging import StagedList, Unsupported
-from vitrify.staging.containers import lists, plain
-from vitrify.staging.containers.item_shapes import shape_of
+from vitrify.staging.containers import lists
 from vitrify.staging.core import kinds
+from vitrify.staging.core.seams import apply
 from vitrify.staging.core.values import is_tensor
-from vitrify.staging.prelude import sequences as prelude
-from vitrify.staging.python import calls
+from vitrify.staging.prelude import sequences
+from vitrify.staging.python import foreign_calls
 
 _NAMED_AFTER_DTYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")
 
 
 def _dtypes(data: Any) -> Iterator[torch.dtype]:
-    for leaf in plain.leaves(data):
-        kind = shape_of(leaf).types[0] if lists.holds_tensors(leaf) else getattr(leaf, "type", None)
+    for leaf in kinds.leaves(data):
+        kind = leaf.shape.types[0] if lists.holds_tensors(leaf) else getattr(leaf, "type", None)
         if (
             isinstance(kind, TensorType)
             and kind.device.type == "cpu"
@@ -44,22 +44,22 @@ def _dtypes(data: Any) -> Iterator[torch.dtype]:
 
 def _numbers(data: Any) -> Any:
     if type(data) is StagedList:
-        return calls.apply(prelude.each, torch.Tensor.item, data)
-    if plain.is_sequence(data):
+        return apply(sequences.each, torch.Tensor.item, data)
+    if kinds.is_sequence(data):
         return list(map(_numbers, data))
     return tensors.item(data) if is_tensor(data) else data
 
 
 def _from_data(function: Any) -> Callable[..., Any]:
     def make(data: Any, /, *args: Any, **options: Any) -> Any:
-        leaves = plain.leaves(data)
+        leaves = kinds.leaves(data)
         if is_tensor(data) or not any(is_tensor(x) or lists.holds_tensors(x) for x in leaves):
             return stage_call(function, (data, *args), options)
         modes.guard_settings()
         dtype = functools.reduce(torch.promote_types, _dtypes(data))
         if not args and options.get("dtype") is None:
             options["dtype"] = dtype
-        return calls.call_library(function, (_numbers(data), *args), options)
+        return foreign_calls.call_library(function, (_numbers(data), *args), options)
 
     return make
 
@@ -73,7 +73,7 @@ def _by_class(cls: Any) -> Callable[..., Any]:
         modes.guard_settings()
         dtype = torch.get_default_dtype() if cls is torch.Tensor else cls.dtype
         function = torch.tensor if is_data else torch.empty
-        return calls.call_library(function, args or (0,), {"dtype": dtype, "device": "cpu"})
+        return foreign_calls.call_library(function, args or (0,), {"dtype": dtype, "device": "cpu"})
 
     return construct
 
@@ -81,7 +81,7 @@ def _by_class(cls: Any) -> Callable[..., Any]:
 def _one_hot(tensor: Any, num_classes: Any = -1) -> Any:
     if type(num_classes) is int and num_classes == -1:
         largest = tensors.item(stage_call(torch.Tensor.max, (tensor,), {}))
-        num_classes = calls.apply(operator.add, largest, 1)
+        num_classes = apply(operator.add, largest, 1)
     return stage_call(torch.nn.functional.one_hot, (tensor, num_classes), {})
 
 

@@ -14,13 +14,13 @@ from vitrify.ir import OBJECT, Region
 from vitrify.ops.aten import inference
 from vitrify.staging import Unsupported
 from vitrify.staging.containers import plain
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.core import heap, kinds, seams
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import is_numeric, is_tensor
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude.builtin_loops import Recorder
-from vitrify.staging.python import attributes, calls, functions
+from vitrify.staging.python import attributes, foreign_calls, functions
 
 
 def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -30,15 +30,15 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     is an op like any other, and can be exported.
     """
     takes_context = cls.setup_context is torch.autograd.Function.setup_context
-    context = (heap.born(Recorder()),) if takes_context else ()
+    context = (heap.register(Recorder()),) if takes_context else ()
 
     def forward() -> Any:
-        return calls.call(attributes.get_attribute(cls, "forward"), (*context, *args), kwargs)
+        return seams.call(attributes.get_attribute(cls, "forward"), (*context, *args), kwargs)
 
     rehearsal = functions.rehearse(cls, forward)
     if rehearsal is None or not rehearsal.is_harmless:
-        return calls.call_unknown(cls.apply, args, kwargs)
-    leaves = plain.leaves((args, kwargs))
+        return foreign_calls.call_unknown(cls.apply, args, kwargs)
+    leaves = kinds.leaves((args, kwargs))
     if _is_straight(rehearsal.region) and all(
         is_numeric(x) or kinds.is_constant(x) for x in leaves
     ):
@@ -58,9 +58,9 @@ def _is_straight(region: Region) -> bool:
 def _grad(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
     tensors = [inputs] if is_tensor(inputs) else plain.data(inputs)
     is_usual = not args[3:] and not kwargs.keys() & {"allow_unused", "is_grads_batched"}
-    is_typed = is_usual and plain.is_sequence(tensors) and all(map(is_tensor, tensors))
-    if current().ever_disturbed or not is_typed:  # Hooks may have been added.
-        return calls.call_unknown(torch.autograd.grad, (outputs, inputs, *args), kwargs)
+    is_typed = is_usual and kinds.is_sequence(tensors) and all(map(is_tensor, tensors))
+    if current().effects.has_disturbed or not is_typed:  # Hooks may have been added.
+        return foreign_calls.call_unknown(torch.autograd.grad, (outputs, inputs, *args), kwargs)
     forecast = Forecast(tuple(each.type for each in tensors) or OBJECT, pure=False)
     return host_calls.call(torch.autograd.grad, (outputs, inputs, *args), kwargs, forecast)
 

@@ -26,12 +26,12 @@ from vitrify.frontends.torch import (
 )
 from vitrify.ir import TensorType
 from vitrify.staging import StagedList, Unsupported
-from vitrify.staging.containers import plain
-from vitrify.staging.core import kinds
+from vitrify.staging.core import demands, kinds
+from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.trace import eagerly
+from vitrify.staging.core.seams import apply
 from vitrify.staging.core.values import is_tensor
-from vitrify.staging.python import calls as staged_calls
+from vitrify.staging.python import foreign_calls
 
 _EARLY_RULES: dict[int, Callable[..., Any]] = {
     id(function): rule
@@ -86,11 +86,11 @@ class TorchLibrary(NumpyLibrary):
 
     def rule_for(self, function: Any) -> Callable[..., Any] | None:
         if modules.stays_python(function):
-            return lambda *args, **kwargs: staged_calls.call_unknown(function, args, kwargs)
+            return lambda *args, **kwargs: foreign_calls.call_unknown(function, args, kwargs)
         return _EARLY_RULES.get(id(function)) or super().rule_for(function)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        leaves = list(plain.leaves((args, kwargs)))
+        leaves = list(kinds.leaves((args, kwargs)))
         has_tensor, is_ours = any(map(_holds_tensor, leaves)), recognition.owns(function)
         if not (has_tensor or is_ours):
             if any(isinstance(leaf, recognition.CONSTANT_CLASSES) for leaf in leaves):
@@ -113,15 +113,15 @@ class TorchLibrary(NumpyLibrary):
                 return eagerly(function, *args, **kwargs)
             if recognition.is_question(function) and not kwargs:
                 return modes.answer(function, args)
-        if function is torch.Size and len(args) <= 1 and all(map(plain.is_sequence, args)):
-            return tuples.Size(map(plain.as_index, args[0] if args else ()))
+        if function is torch.Size and len(args) <= 1 and all(map(kinds.is_sequence, args)):
+            return tuples.Size(map(demands.as_index, args[0] if args else ()))
         if recognition.is_operator(function) or _is_operator_syntax(function):
             return calls.stage_call(function, args, kwargs)
         if getattr(function, "__module__", None) == "math" and any(map(is_tensor, args)):
             if function in _NOT_OF_FLOATS:
                 raise Unsupported
-            floats = (staged_calls.apply(float, x) if is_tensor(x) else x for x in args)
-            return staged_calls.call_library(function, tuple(floats), kwargs)
+            floats = (apply(float, x) if is_tensor(x) else x for x in args)
+            return foreign_calls.call_library(function, tuple(floats), kwargs)
         raise Unsupported
 
     def forecast(
@@ -129,6 +129,6 @@ class TorchLibrary(NumpyLibrary):
     ) -> Forecast | None:
         if recognition.is_operator(function):
             return calls.forecast(function, args, kwargs)
-        if recognition.owns(function) or any(map(_holds_tensor, plain.leaves((args, kwargs)))):
+        if recognition.owns(function) or any(map(_holds_tensor, kinds.leaves((args, kwargs)))):
             return None
         return super().forecast(function, args, kwargs)

@@ -9,17 +9,18 @@ from __future__ import annotations
 import contextlib
 import types
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from vitrify.ir import BOOL, Mode
+from vitrify.ir import BOOL, Mode, Node
 from vitrify.ops.aten import internals
 from vitrify.signature.guards import Source
-from vitrify.staging.containers.plain import key_of
 from vitrify.staging.core import heap
+from vitrify.staging.core.demands import key_of
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.outside import admission, host_calls
 from vitrify.staging.python import attributes
 
@@ -33,19 +34,18 @@ _ARGUMENT_FIELDS: dict[Any, tuple[str, ...]] = {
 }
 
 
+@dataclass
+class _Settings:
+    is_grad_mode_known: types.CellType = field(default_factory=lambda: heap.lasting_cell(True))
+    latest_switch: tuple[Node | None, Any] = (None, None)  # with whether it was known before
+    for_typing: tuple[Any, ...] | None = None  # once the program is tied to them
+
+
 def _open_modes() -> types.CellType:
     trace = current()
     if trace.modes is None:
         trace.modes = heap.scoped_cell(())
     return trace.modes
-
-
-def _grad_mode_is_known() -> types.CellType:
-    notes = current().notes
-    if _grad_mode_is_known not in notes:
-        notes[_grad_mode_is_known] = heap.lasting_cell(True)
-    cell: types.CellType = notes[_grad_mode_is_known]
-    return cell
 
 
 @contextlib.contextmanager
@@ -82,29 +82,29 @@ def _leave(manager: Any, *error: Any) -> None:
 
 def _switch_grad_mode(flag: Any, /) -> None:
     """`set_grad_enabled` acts when it is made, whether or not a `with` follows."""
-    trace, known = current(), _grad_mode_is_known()
+    trace, known = current(), state(_Settings).is_grad_mode_known
     host_calls.call(internals.set_grad_enabled, (flag,), {}, Forecast(None, pure=False))
-    trace.notes[_switch_grad_mode] = trace.scope.region.nodes[-1], known.cell_contents
+    state(_Settings).latest_switch = trace.scope.region.nodes[-1], known.cell_contents
     heap.write_cell(known, False)
 
 
 def _take_back_switch() -> None:
     trace = current()
-    node, was_known = trace.notes.get(_switch_grad_mode, (None, None))
+    node, was_known = state(_Settings).latest_switch
     if trace.scope.region.nodes[-1:] != [node]:
         refuse(
             "This set_grad_enabled was made before its block, and has acted since then.",
             "Write `with torch.set_grad_enabled(flag):` on one line.",
         )
     trace.scope.region.nodes.pop()
-    trace.host_call_count -= 1
-    trace.effect_count -= 1
-    heap.write_cell(_grad_mode_is_known(), was_known)
+    trace.effects.calls -= 1
+    trace.effects.impure_calls -= 1
+    heap.write_cell(state(_Settings).is_grad_mode_known, was_known)
 
 
 def _is_grad_enabled() -> Any:
     trace = current()
-    if _grad_mode_is_known().cell_contents is not True or trace.ever_disturbed:
+    if state(_Settings).is_grad_mode_known.cell_contents is not True or trace.effects.has_disturbed:
         return host_calls.call(torch.is_grad_enabled, (), {}, Forecast(BOOL, pure=False))
     return answer(torch.is_grad_enabled, ())
 
@@ -127,10 +127,10 @@ def _typing_settings() -> tuple[Any, ...]:
 def guard_settings() -> tuple[Any, ...]:
     """Tie the program to the settings that its ops are typed under, and give them."""
     trace = current()
-    if guard_settings in trace.notes:
-        return tuple(trace.notes[guard_settings])
+    if known := state(_Settings).for_typing:
+        return known
     name = trace.guards.namespace.name_of
-    dtype, casts, modes = trace.notes[guard_settings] = settings = _typing_settings()
+    dtype, casts, modes = state(_Settings).for_typing = settings = _typing_settings()
     code = f"{name(_typing_settings)}() == {name(settings)}"
     if not casts and not modes:
         code = f"{name(torch.get_default_dtype)}() is {name(dtype)} and not "

@@ -16,15 +16,16 @@ from vitrify.frontends.torch.tensors import source_of
 from vitrify.ops.aten import internals
 from vitrify.staging import Unsupported, branch
 from vitrify.staging.containers import plain
-from vitrify.staging.containers.plain import key_of
 from vitrify.staging.core import kinds
-from vitrify.staging.core.demands import restart_knowing
-from vitrify.staging.core.trace import current
+from vitrify.staging.core.demands import key_of, restart_knowing
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import is_numeric, is_tensor
-from vitrify.staging.outside import reads
+from vitrify.staging.outside import sources as outside
 from vitrify.staging.prelude import builtin_loops, sequences
-from vitrify.staging.python import attributes, calls, functions
-from vitrify.staging.python.iteration import Generator, materialise
+from vitrify.staging.python import attributes, foreign_calls, functions
+from vitrify.staging.python.iteration import materialise
+from vitrify.staging.python.iterators import Generator
 
 _TABLE_ENTRY = re.compile(rf"\.(?:{'|'.join(internals.MODULE_TABLES)})\['([^']*)'\]$")
 _MACHINERY = tuple(
@@ -43,22 +44,26 @@ def label(path: str) -> str:
     return _TABLE_ENTRY.sub(r".\1", path)
 
 
+class _Modules:
+    has_called_one = False
+
+
 def has_called_one() -> bool:
-    return _call_module in current().notes
+    return state(_Modules).has_called_one
 
 
 def _is_lazy(module: Any) -> bool:
     if not isinstance(module, LazyModuleMixin):
         return False
-    return calls.apply(hasattr, module, internals.LAZY_HOOK) is not False
+    return apply(hasattr, module, internals.LAZY_HOOK) is not False
 
 
 def _call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     trace = current()
-    path = reads.source_of(module).label if kinds.is_outside(module) else type(module).__name__
+    path = outside.source_of(module).label if kinds.is_outside(module) else type(module).__name__
     if _is_lazy(module):  # It is about to give its parameters their shapes.
-        return calls.call_unknown(module, args, kwargs)
-    trace.notes[_call_module] = True
+        return foreign_calls.call_unknown(module, args, kwargs)
+    state(_Modules).has_called_one = True
     outer, trace.module = trace.module, "" if path == "self" else path.removeprefix("self.")
     try:
         return functions.invoke(internals.call_module, (module, *args), kwargs)
@@ -80,7 +85,7 @@ def _listed(pairs: Iterable[tuple[str, Any]], identify: Callable[[Any], Any] | N
     firsts: dict[Any, tuple[str, Any]] = {}
     for number, pair in enumerate(pairs):
         firsts.setdefault(identify(pair[1]) if identify else number, pair)
-    listed: Generator = calls.apply(builtin_loops.chain, tuple(firsts.values()))
+    listed: Generator = apply(builtin_loops.chain, tuple(firsts.values()))
     return listed
 
 
@@ -120,7 +125,7 @@ def _named_members(
     members = [
         (_joined(path, name), member)
         for path, owner in owners
-        for name, member in materialise(calls.apply(members_of, owner))
+        for name, member in materialise(apply(members_of, owner))
         if member is not None
     ]
     sources = {source_of(member.value) if is_tensor(member) else None for _, member in members}
@@ -140,11 +145,11 @@ def _subscript(method: Any) -> Callable[..., Any]:
         position = next((i for i, part in enumerate(parts[:2]) if is_numeric(part)), None)
         if position is None:
             raise Unsupported
-        count, index = calls.apply(len, sequence), calls.apply(operator.index, parts[position])
+        count, index = apply(len, sequence), apply(operator.index, parts[position])
 
         def at(known: int) -> Any:
             given = [*parts[:position], known, *parts[position + 1 :]]
-            return calls.apply(method, sequence, slice(*given) if is_slice else known)
+            return apply(method, sequence, slice(*given) if is_slice else known)
 
         if type(index) is int:
             return at(index)
@@ -152,11 +157,9 @@ def _subscript(method: Any) -> Callable[..., Any]:
         if type(count) is not int or not count or (is_slice and key.step is not None):
             raise Unsupported
         if is_slice:
-            bound = calls.apply(sequences.slice_bound, index, count)
+            bound = apply(sequences.slice_bound, index, count)
             return _for_each_value(bound, range(count + 1), at)
-        return _for_each_value(
-            calls.apply(builtin_loops.range_position, index, count), range(count), at
-        )
+        return _for_each_value(apply(builtin_loops.range_position, index, count), range(count), at)
 
     return subscript
 
@@ -166,7 +169,7 @@ def _for_each_value(index: Any, values: range, action: Callable[[int], Any]) -> 
         return action(values[0])
     middle = len(values) // 2
     return branch(
-        calls.apply(operator.lt, index, values[middle]),
+        apply(operator.lt, index, values[middle]),
         lambda: _for_each_value(index, values[:middle], action),
         lambda: _for_each_value(index, values[middle:], action),
     )

@@ -18,11 +18,13 @@ from vitrify.ir import TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Outcome, Result
 from vitrify.staging import Staged, StagedList, branch
-from vitrify.staging.containers import plain
-from vitrify.staging.core.trace import check, refuse
+from vitrify.staging.containers import lists
+from vitrify.staging.core import demands
+from vitrify.staging.core.emission import check
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import refuse
 from vitrify.staging.core.values import is_scalar
-from vitrify.staging.prelude import sequences as prelude
-from vitrify.staging.python import calls
+from vitrify.staging.prelude import sequences
 
 Tensor: Any = torch.Tensor
 _MOST_BRANCHES = 4  # Up to this many chunks, each possible count gets a plain tuple.
@@ -33,17 +35,17 @@ def _unbind(tensor: Staged, /, dim: Any = 0) -> Any:
     if type(total) is int:
         return stage_call(Tensor.unbind, (tensor, axis), {})
     select = functools.partial(Tensor.select, tensor, axis)
-    return plain.tuple_from(calls.apply(prelude.each, select, calls.apply(range, total)))
+    return lists.tuple_from(apply(sequences.each, select, apply(range, total)))
 
 
 def _ceiling(total: Any, divisor: Any) -> Any:
-    negated = calls.apply(operator.floordiv, calls.apply(operator.neg, total), divisor)
-    return calls.apply(operator.neg, negated)
+    negated = apply(operator.floordiv, apply(operator.neg, total), divisor)
+    return apply(operator.neg, negated)
 
 
 def _runs(tensor: Staged, axis: int, total: Any, length: Any, count: Any) -> Any:
     narrow = functools.partial(Tensor.narrow, tensor, axis)
-    return plain.tuple_from(calls.apply(prelude.runs_of_length, narrow, total, length, count))
+    return lists.tuple_from(apply(sequences.runs_of_length, narrow, total, length, count))
 
 
 def _split(tensor: Staged, /, split_size: Any, dim: Any = 0) -> Any:
@@ -52,36 +54,34 @@ def _split(tensor: Staged, /, split_size: Any, dim: Any = 0) -> Any:
         return stage_call(Tensor.split_with_sizes, (tensor, split_size, axis), {})
     if type(split_size) is StagedList:
         narrow = functools.partial(Tensor.narrow, tensor, axis)
-        runs = calls.apply(prelude.runs_of_lengths, narrow, total, split_size)
-        return plain.tuple_from(runs)
-    length = plain.as_index(split_size)
+        runs = apply(sequences.runs_of_lengths, narrow, total, split_size)
+        return lists.tuple_from(runs)
+    length = demands.as_index(split_size)
     if type(total) is int and type(length) is int:
         return stage_call(internals.split, (tensor, length, axis), {})
-    least = calls.apply(min, total, 1)
-    check(calls.apply(operator.ge, length, least), RuntimeError, "split_size is too small")
-    count = calls.apply(max, _ceiling(total, calls.apply(max, length, 1)), 1)
+    least = apply(min, total, 1)
+    check(apply(operator.ge, length, least), RuntimeError, "split_size is too small")
+    count = apply(max, _ceiling(total, apply(max, length, 1)), 1)
     return _runs(tensor, axis, total, length, count)
 
 
 def _chunk(tensor: Staged, /, chunks: Any, dim: Any = 0) -> Any:
     """There are fewer than asked for if the last ones would be empty, unless all are."""
-    total, chunks = size_of(tensor, axis := axis_of(tensor, dim)), plain.as_index(chunks)
+    total, chunks = size_of(tensor, axis := axis_of(tensor, dim)), demands.as_index(chunks)
     if type(total) is int and not is_scalar(chunks):
         return stage_call(Tensor.chunk, (tensor, chunks, axis), {})
-    check(calls.apply(operator.gt, chunks, 0), RuntimeError, "chunks must be greater than 0")
+    check(apply(operator.gt, chunks, 0), RuntimeError, "chunks must be greater than 0")
     length = _ceiling(total, chunks)
-    count = branch(
-        calls.apply(operator.eq, total, 0), lambda: chunks, lambda: _ceiling(total, length)
-    )
+    count = branch(apply(operator.eq, total, 0), lambda: chunks, lambda: _ceiling(total, length))
 
     def at_most(most: int) -> Any:
         def exactly() -> Any:
-            starts = [calls.apply(operator.mul, length, i) for i in range(most)]
-            lengths = [*[length] * (most - 1), calls.apply(operator.sub, total, starts[-1])]
+            starts = [apply(operator.mul, length, i) for i in range(most)]
+            lengths = [*[length] * (most - 1), apply(operator.sub, total, starts[-1])]
             runs = zip(starts, lengths, strict=True)
             return tuple(stage_call(Tensor.narrow, (tensor, axis, *run), {}) for run in runs)
 
-        is_most = most == 1 or calls.apply(operator.eq, count, most)
+        is_most = most == 1 or apply(operator.eq, count, most)
         return branch(is_most, exactly, lambda: at_most(most - 1))
 
     if is_scalar(chunks) or chunks > _MOST_BRANCHES:

@@ -16,15 +16,22 @@ from vitrify.frontends.torch.calls import Call, ask, is_integer, size_of, source
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
+from vitrify.signature import abstract, access
 from vitrify.signature.guards import Source
+from vitrify.signature.markers import UNBOUND
 from vitrify.staging import Staged, Unsupported, branch, concrete
-from vitrify.staging.containers import plain as containers
+from vitrify.staging.core import demands
+from vitrify.staging.core.emission import check_or_refuse
+from vitrify.staging.core.exceptions import throw
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.rebinding import is_only_stand_in
-from vitrify.staging.core.trace import check_or_refuse, current, refuse, throw
-from vitrify.staging.core.values import UNBOUND, is_tensor
-from vitrify.staging.outside import admission, host_calls, reads
-from vitrify.staging.python import calls
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, refuse, state
+from vitrify.staging.core.values import is_tensor
+from vitrify.staging.outside import admission, host_calls
+from vitrify.staging.outside.sources import follow
+from vitrify.staging.prelude import builtin_loops
+from vitrify.staging.python import foreign_calls
 
 Tensor: Any = torch.Tensor
 _LONGEST_PLAIN_LIST = 64
@@ -81,21 +88,25 @@ def attribute(tensor: Staged, name: str, /) -> Any:
     if name in _OBJECT_FIELDS or not isinstance(found, types.GetSetDescriptorType):
         raise Unsupported
     source, trace = source_of(tensor.value), current()
-    may_have_changed = trace.effect_count or _set_requires_grad in trace.notes
+    may_have_changed = trace.effects.impure_calls or "requires_grad" in state(_SetAttributes)
     if name == "requires_grad" and source and not source.from_arguments and not may_have_changed:
-        return admission.admit(reads.follow(source, reads.FIELD, name))
+        return admission.admit(follow(source, access.FIELD, name))
     return stage_call(getattr, (tensor, name), {})
+
+
+class _SetAttributes(set[str]):
+    """Those that the function has set, on any tensor."""
 
 
 def _own_attribute(tensor: Staged, name: str) -> Any:
     """One that Python code has set on this very tensor."""
     sources = [source_of(value) for value in sources_of(tensor.value)]
-    if (_set_attribute, name) in current().notes or None in sources:
+    if name in state(_SetAttributes) or None in sources:
         raise Unsupported
     for source in filter(None, sources):
-        is_set = not isinstance(source.value, admission.Abstract) and hasattr(source.value, name)
+        is_set = not isinstance(source.value, abstract.Abstract) and hasattr(source.value, name)
         if is_set and source is source_of(tensor.value):
-            return admission.admit(reads.follow(source, reads.FIELD, name))
+            return admission.admit(follow(source, access.FIELD, name))
         if _guarded(hasattr, source, (name,), False):
             raise Unsupported
     throw(AttributeError(f"'Tensor' object has no attribute '{name}'"))
@@ -108,16 +119,16 @@ def _set_attribute(tensor: Staged, name: str, value: Any, /) -> None:
     if name == "data":
         is_alike = is_tensor(value) and ir.join(value.type, tensor.type) is not None
         check_or_refuse(
-            is_alike and calls.apply(operator.eq, size(value), size(tensor)),
+            is_alike and apply(operator.eq, size(value), size(tensor)),
             "This gives a tensor data of another shape, dtype or device.",
             "Do that before the call, or copy into it with copy_().",
         )
-    current().notes[_set_attribute, name] = True
+    state(_SetAttributes).add(name)
     host_calls.store(setattr, (tensor, name, value), f"writing .{name}")
 
 
 def _set_requires_grad(tensor: Staged, /, *args: Any, **kwargs: Any) -> Any:
-    current().notes[_set_requires_grad] = True
+    state(_SetAttributes).add("requires_grad")
     return stage_call(Tensor.requires_grad_, (tensor, *args), kwargs)
 
 
@@ -140,9 +151,7 @@ def _to_list(tensor: Staged, /) -> Any:
     if not shape:
         return item(tensor)
     if shape[0] is None or shape[0] > _LONGEST_PLAIN_LIST:
-        from vitrify.staging.prelude import builtin_loops
-
-        return calls.apply(builtin_loops.make_list, calls.apply(map, Tensor.tolist, tensor))
+        return apply(builtin_loops.make_list, apply(map, Tensor.tolist, tensor))
     return [_to_list(stage_call(operator.getitem, (tensor, i), {})) for i in range(shape[0])]
 
 
@@ -189,7 +198,7 @@ def _squeeze(tensor: Staged, /, *dims: Any, dim: Any = None) -> Any:
             return call.emit(call.infer())
         axis, *rest = undecided
         as_one = (*sizes[:axis], 1, *sizes[axis + 1 :])
-        is_one = calls.apply(operator.eq, size_of(tensor, axis), 1)
+        is_one = apply(operator.eq, size_of(tensor, axis), 1)
         return branch(is_one, lambda: knowing(as_one, rest), lambda: knowing(sizes, rest))
 
     return knowing(shape, [axis for axis in axes if shape[axis] is None])
@@ -205,7 +214,7 @@ def _reshaping_in_place(name: str) -> Callable[..., Any]:
         )
         is_shared = any(_may_be_made_from(other, value) for other in others)
         if is_only_stand_in(tensor) and not is_shared and not _passes_on(value):
-            reshaped = calls.call_library(getattr(Tensor, name), (tensor, *args), kwargs)
+            reshaped = foreign_calls.call_library(getattr(Tensor, name), (tensor, *args), kwargs)
             if is_tensor(reshaped):
                 tensor.value = reshaped.value
                 return tensor
@@ -241,7 +250,7 @@ def _identical(left: Staged, right: Any, /) -> Any:
         code = f"{sources[0].variable} {'is' if same else 'is not'} {sources[1].variable}"
         current().guards.require(sources[sources[1].from_arguments] or sources[0], code)
         return same
-    later = max(left, right, key=lambda staged: staged.born)
+    later = max(left, right, key=lambda staged: staged.created)
     if not _passes_on(later.value) or ir.join(left.type, right.type) is None:
         return False
     return ask("is", BOOL, operator.is_, left, right)
@@ -253,7 +262,7 @@ def by_exact_class(question: Callable[..., Any]) -> Callable[..., Any]:
     def rule(tensor: Any, /, *classes: Any) -> Any:
         if not is_tensor(tensor) or len(classes) != (question is isinstance):
             raise Unsupported
-        known = containers.key_of(classes)
+        known = demands.key_of(classes)
         if known and not any(map(_is_special_tensor_class, _alternatives(known[0]))):
             raise Unsupported
         plain = question(torch.empty(0, device="meta"), *known)
@@ -281,9 +290,7 @@ def _is_special_tensor_class(cls: Any) -> bool:
 
 def _guarded(question: Any, source: Source, args: tuple[Any, ...], plain: Any) -> Any:
     guards = current().guards
-    answer = (
-        plain if isinstance(source.value, admission.Abstract) else question(source.value, *args)
-    )
+    answer = plain if isinstance(source.value, abstract.Abstract) else question(source.value, *args)
     name = guards.namespace.name_of
     arguments = ", ".join([source.variable, *map(name, args)])
     guards.require(source, f"{name(question)}({arguments}) is {name(answer)}")
@@ -303,7 +310,7 @@ def _as_type(tensor: Staged, /, *args: Any, **kwargs: Any) -> Any:
 
 def _contains(tensor: Staged, element: Any, /) -> Any:
     type_of(tensor)
-    return calls.apply(Tensor.__contains__, tensor, element)
+    return apply(Tensor.__contains__, tensor, element)
 
 
 def _element_count(tensor: Staged, /) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
+from vitrify.signature.objects import make_tuple
 from vitrify.signature.stand_ins import StandIn, class_for
-from vitrify.staging.core import heap
+from vitrify.staging.core.seams import apply
 
 
 class Size(StandIn):
@@ -34,15 +35,11 @@ for _real in torch.return_types.all_return_types:
 def rebuilt(container: type, items: Iterable[Any]) -> Any:
     if container is list:
         return list(items)
-    return heap.make_tuple(class_for(container) or tuple, *items)
+    return make_tuple(class_for(container) or tuple, *items)
 
 
 def element_count(sizes: Iterable[Any]) -> Any:
-    from vitrify.staging.python import calls
-
     count = 1
     for size in sizes:
-        count = (
-            size if type(count) is int and count == 1 else calls.apply(operator.mul, count, size)
-        )
+        count = size if type(count) is int and count == 1 else apply(operator.mul, count, size)
     return count

@@ -1,71 +1,130 @@
-"""Keeps apart the lists that one line makes at different times, as in trips of an unrolled loop.
+"""What becomes of a container whose length or keys run-time values decide.
 
-    for x in (integers, floats):
-        kept = [v for v in x if v > 0]
-
-What is learned of a list holds for its site, so that a long loop costs one restart. Here that would
-turn the integers into floats. So a site whose trips store different types gets a site for each.
-What was stored is remembered across attempts, since a wrong type may end one before a later trip.
+A list starts as a real one. When a region changes its length, staging restarts and makes the list
+at that site a staged one. If its items fit no columns, the loops that fill it are unrolled instead,
+and failing that it is an opaque object.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from types import SimpleNamespace
+from typing import Any, NoReturn
 
-from vitrify.staging.containers.item_shapes import number_types
-from vitrify.staging.core.trace import Facts, ListUses, Site, current
+from vitrify.signature import objects
+from vitrify.signature.objects import Contents
+from vitrify.staging.containers.item_shapes import ItemShape, item_shape
+from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.demands import on_behalf_of, restart_knowing
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import FIRST_KEYS, ITEMS, STORAGE, Ladder, restart
+from vitrify.staging.core.protocols import Site
+from vitrify.staging.core.trace import Scope, current, state
 
-
-def _uses() -> dict[Site, ListUses]:
-    trace = current()
-    return (trace.kept_facts or trace.facts).list_uses
-
-
-def own_site(site: Site) -> Site:
-    """The site of a list that is being made now."""
-    trace = current()
-    trip = trace.place.next_trip(site)
-    if site in trace.facts.lists_by_trip:
-        site = site, trip
-    stored = _uses().setdefault(site, ListUses()).stored
-    stored[trip] = stored.pop(trip, set())
-    return site
+# By the site of a list. KNOWN: each trip of an unrolled loop has a site, and so types, of its own.
+_TRIPS = Ladder("trips")
 
 
-def note_stored(sites: Iterable[Site], items: Sequence[Any]) -> None:
-    """Items count for the latest trip. If they are for an earlier one, they disagree as well."""
-    for uses in filter(None, map(_uses().get, sites)):
-        next(reversed(uses.stored.values())).update(number_types(items))
-        if uses.unrolled_before is None:
-            uses.unrolled_before = len(current().facts.unrolled)
+# By the site of an instance. KNOWN: it has room for the attributes that regions add. STAGED: no.
+_ATTRIBUTES = Ladder("late attributes")
 
 
-def revise(facts: Facts, is_finished: bool) -> bool:
-    """After an attempt, forget the types of lists if some number may be converted needlessly.
-
-    All are forgotten, since one list's type passes to those that are filled from it.
-    """
-    mixed = {
-        site: uses
-        for site, uses in facts.list_uses.items()
-        if site in facts.staged_lists and len(set().union(*uses.stored.values())) > 1
-    }
-    # The loop that made a list staged may have been unrolled since.
-    is_outdated = is_finished and any(
-        (uses.unrolled_before or 0) < len(facts.unrolled) for uses in mixed.values()
-    )
-    apart = [site for site, uses in mixed.items() if _disagree(uses, is_finished)]
-    if not (is_outdated or apart):
-        return False
-    facts.lists_by_trip.update(() if is_outdated else apart)
-    facts.staged_lists.clear()
-    facts.list_uses.clear()
-    return True
+class _LatestTrips(dict[Site, Hashable]):
+    pass
 
 
-def _disagree(uses: ListUses, is_finished: bool) -> bool:
-    """Until an attempt is finished, a trip that has fewer types may yet get the others."""
-    pairs = itertools.combinations(set(map(frozenset, uses.stored.values())), 2)
-    return any(is_finished or not (left < right or right < left) for left, right in pairs)
+def site_of_new_list(site: Site) -> Site:
+    """What is learned holds for all trips, so that a long loop costs one restart, if they agree."""
+    trip = state(_LatestTrips)[site] = current().place.next_trip(site)
+    return (site, trip) if _TRIPS.is_known(site) else site
+
+
+def _finding(site: Site) -> Hashable:
+    return site, STORAGE.rung(site), ITEMS.rung(site)
+
+
+def shape_at(site: Site) -> ItemShape | None:
+    """That of the lists from this site, if they are staged."""
+    shape: ItemShape | None = current().facts.findings.get(_finding(site), (None,))[0]
+    return shape
+
+
+def set_shape(sites: Iterable[Site], shape: ItemShape) -> None:
+    findings = current().facts.findings
+    for site in sites:
+        trip = state(_LatestTrips).get(site)
+        _, first_trip = findings.get(_finding(site), (None, trip))
+        if trip != first_trip:
+            current().facts = current().facts.lasting
+            _TRIPS.restart(site, Rung.KNOWN)
+        findings[_finding(site)] = shape, first_trip
+
+
+def may_nest(sites: Iterable[Site]) -> bool:
+    return not any(map(ITEMS.is_known, sites))
+
+
+def learn_shape(thing: Any, items: Sequence[Any]) -> ItemShape | None:
+    """Make this a staged list from the next trace on, if its items allow that."""
+    allocation = heap.allocation_of(thing)
+    if type(thing) is not list or allocation is None or STORAGE.is_known(allocation.site):
+        return None
+    known = shape_at(allocation.site)
+    if shape := item_shape(items, known, nested=may_nest([allocation.site])):
+        set_shape([allocation.site], shape)
+    return shape
+
+
+def make_staged(thing: Any, items: Sequence[Any]) -> None:
+    """Restart with this list as a staged one, if its items allow that."""
+    if learn_shape(thing, items):
+        restart()
+
+
+def stage_all(things: Iterable[Any]) -> None:
+    """Lists that grow together are staged together, so that no trace sees only one so."""
+    if [thing for thing in things if learn_shape(thing, thing)]:
+        restart()
+
+
+def outgrown(thing: Any, states: Sequence[Contents], scopes: Sequence[Scope]) -> NoReturn:
+    """Restart, because run-time values decide the length, keys or attributes of this object."""
+    trace, items = current(), [value for each in states for value in each.values]
+    allocation = trace.allocations[id(thing)]
+    _expect_attributes(thing, allocation.site, states)
+    make_staged(thing, items)
+    enclosing = [*scopes, *trace.scopes_since(allocation.time)]
+    counted = [scope.loop for scope in enclosing if scope.bounds and type(thing) in objects.DICTS]
+    if [loop for loop in counted if FIRST_KEYS.climb(loop, Rung.KNOWN)]:
+        restart()  # The first iteration may add all the keys.
+    with on_behalf_of(thing):
+        restart_knowing(scopes=enclosing)
+    if STORAGE.is_known(allocation.site):
+        STORAGE.climb(allocation.site, Rung.STAGED)
+        make_staged(thing, items)
+    heap.keep_at_run_time(thing)
+
+
+def late_attributes(site: Site) -> tuple[str, ...]:
+    """Those that an instance from this site has room for from the start."""
+    found: tuple[str, ...] = current().facts.findings.get((_ATTRIBUTES, site), ())
+    return found if _ATTRIBUTES.is_known(site) else ()
+
+
+def give_up_late_attributes(site: Site) -> None:
+    if late_attributes(site):
+        _ATTRIBUTES.restart(site, Rung.STAGED)
+
+
+def _expect_attributes(thing: Any, site: Site, states: Sequence[Contents]) -> None:
+    if (
+        _ATTRIBUTES.is_staged(site)
+        or not kinds.is_instance(thing)
+        or type(thing) is SimpleNamespace
+    ):
+        return
+    known = late_attributes(site)
+    names = tuple(dict.fromkeys([*known, *(name for each in states for name in each.layout)]))
+    if names != known:
+        current().facts.findings[_ATTRIBUTES, site] = names
+        _ATTRIBUTES.restart(site, Rung.KNOWN)

@@ -16,22 +16,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import BOOL, OBJECT, ArrayType, ListType, ScalarType, Type, with_open_sizes
+from vitrify.ir import BOOL, OBJECT, ArrayType, ScalarType, Type, with_open_sizes
+from vitrify.signature.builders import OPTIONAL, RecordClass
+from vitrify.signature.objects import contents_of, is_tuple
 from vitrify.staging.core import heap, kinds
-from vitrify.staging.core.trace import Site
-from vitrify.staging.core.values import DEAD, Choice, StagedList
+from vitrify.staging.core.protocols import StagedContainer
+from vitrify.staging.core.values import options_in
 from vitrify.staging.regions import unions
-
-
-@dataclass(frozen=True)
-class RecordClass:
-    """Dicts with the same keys, or instances with the same attributes."""
-
-    kind: type
-    layout: Any
-
-
-OPTIONAL = type(None)
 
 
 @dataclass(frozen=True)
@@ -49,26 +40,11 @@ class ItemShape:
         return tuple(kind for kind in self.types if isinstance(kind, ScalarType))
 
 
-def shape_of(staged: StagedList) -> ItemShape:
-    if staged.number is not None:
-        return ItemShape(None if staged.is_row else list, (staged.number,))
-    columns = [column.type for column in staged.columns]
-    return ItemShape(staged.item_class, tuple(c.item for c in columns if isinstance(c, ListType)))
-
-
-def empty_list(shape: ItemShape, columns: Any, sites: frozenset[Site]) -> StagedList:
-    """A list of this shape, whose columns `columns` makes from their item types."""
-    number = shape.types[0]
-    if shape.item_class is list and isinstance(number, ScalarType):
-        return StagedList([columns(ArrayType(number.dtype, (None,)))], None, sites, number)
-    return StagedList(list(map(columns, shape.types)), shape.item_class, sites)
-
-
 def item_shape(
     items: Sequence[Any], known: ItemShape | None = None, nested: bool = False
 ) -> ItemShape | None:
     """A shape that fits all these items and those that `known` fits."""
-    items = flattened(items)
+    items = options_in(items)
     return _uniform_shape(items, known, nested) or (
         _optional_shape(items, known) if nested else None
     )
@@ -102,31 +78,26 @@ def _uniform_shape(items: list[Any], known: ItemShape | None, nested: bool) -> I
 
 def number_types(items: Sequence[Any]) -> set[tuple[ScalarType, ...]]:
     """The types of each item's numbers. If they differ, a staged list converts some."""
-    distinct = {id(item): item for item in flattened(items)}.values()
+    distinct = {id(item): item for item in options_in(items)}.values()
     shapes = filter(None, (item_shape([item], nested=True) for item in distinct))
     return {shape.numbers for shape in shapes} - {()}
 
 
-def flattened(items: Sequence[Any]) -> list[Any]:
-    nested = (flattened(item.options) if type(item) is Choice else [item] for item in items)
-    return [item for group in nested for item in group if item is not DEAD]
-
-
 def _described(item: Any, nested: bool) -> tuple[Any, list[unions.Leaf | None]]:
-    if heap.is_tuple(item):
+    if is_tuple(item):
         return type(item), list(map(_leaf, item))
-    if not (nested and heap.birth_of(item)):
+    if not (nested and heap.allocation_of(item)):
         return None, [_leaf(item)]
     if kinds.class_of(item) is list:
         return list, [_number_in(item)]
     if type(item) is dict or (kinds.is_instance(item) and kinds.class_of(item) is type(item)):
-        layout, values = heap.contents(item)
+        layout, values = contents_of(item)
         return RecordClass(type(item), layout), list(map(_leaf, values))
     return None, [None]
 
 
 def _number_in(row: Any) -> unions.Leaf | None:
-    shape = shape_of(row) if type(row) is StagedList else item_shape(row)
+    shape = row.shape if isinstance(row, HasItemShape) else item_shape(row)
     if shape and shape.item_class is None and isinstance(shape.types[0], ScalarType):
         return unions.Leaf(shape.types[0])
     return None
@@ -147,3 +118,9 @@ def _common_type(leaves: Sequence[unions.Leaf | None]) -> Type | None:
     if len(joined) > 1 or not isinstance(joined[0], unions.Leaf):
         return None
     return unions.without_layout(joined[0].type)
+
+
+class HasItemShape(StagedContainer):
+    @property
+    def shape(self) -> ItemShape:
+        raise NotImplementedError

@@ -1,68 +1,335 @@
-"""Lists whose length, or the index into them, is decided at run time.
-
-A list starts as a real one. When a region changes its length, staging restarts and makes the list
-at that site a `StagedList`. If its items have no type in common, the loops that fill it are
-unrolled instead, and failing that it is an opaque object.
-
-Before that restart, the attempt *looks ahead*: it goes on with a stand-in for the list, only to
-learn the shapes of later ones. So many lists cost one restart, and not one each.
-"""
+"""Lists whose length, or the index into them, is decided at run time."""
 
 from __future__ import annotations
 
-import copy
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
-from types import CellType
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import ScalarType, TensorType, Value
+from vitrify.ir import ArrayType, ListType, ScalarType, TensorType, Value
+from vitrify.signature import objects
+from vitrify.signature.builders import OPTIONAL, RecordClass, listed_row, listed_rows, zip_columns
+from vitrify.signature.markers import UNBOUND
+from vitrify.signature.objects import contents_of, make_tuple
+from vitrify.signature.templates import Fixed, Template, call_of
 from vitrify.staging.containers import growth
-from vitrify.staging.containers.item_shapes import (
-    OPTIONAL,
-    ItemShape,
-    RecordClass,
-    empty_list,
-    item_shape,
-    shape_of,
-)
-from vitrify.staging.core import heap, rebinding
-from vitrify.staging.core.demands import on_behalf_of, restart_knowing
-from vitrify.staging.core.trace import (
-    Facts,
-    Restart,
-    Scope,
+from vitrify.staging.containers.item_shapes import HasItemShape, ItemShape, item_shape
+from vitrify.staging.core import heap, rebinding, seams
+from vitrify.staging.core.choices import narrow
+from vitrify.staging.core.demands import as_index
+from vitrify.staging.core.emission import check_or_refuse, compute, converted, emit, emit_all, stage
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.heap import ContainerSites
+from vitrify.staging.core.ladders import STORAGE, look_ahead, restart
+from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.protocols import (
+    Escape,
+    Record,
     Site,
-    check_or_refuse,
-    compute,
-    converted,
-    current,
-    emit,
-    emit_all,
-    refuse,
-    stage,
+    StagedContainer,
+    SymbolicIterator,
+    Use,
 )
-from vitrify.staging.core.values import Choice, Staged, StagedList, unwrap
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import Choice, Staged, is_integer, options_in, unwrap
+from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.regions import branches, loops
+from vitrify.staging.regions.branches import for_each_combination
 
 _SHORT_RUN = 8  # More copies of one number than this are appended by a loop.
+# These are only for an integer, since Python finds a NaN by its identity.
+_SEARCHES = {
+    "index": sequences.list_index,
+    "count": sequences.list_count,
+    "remove": sequences.list_remove,
+}
+_METHODS = {
+    "extend": sequences.list_extend,
+    "sort": sequences.list_sort,
+    "reverse": sequences.list_reverse,
+    "clear": sequences.list_clear,
+    "insert": sequences.list_insert,
+}
+
+
+class _Escaped(dict[Site, set[Value]]):
+    """The lists of which host code keeps a copy, and which therefore must not change."""
+
+
+@dataclass(eq=False)
+class StagedList(HasItemShape):
+    """One list of the IR for each field of the items; `item_shapes` says how.
+
+    With a `number` it is a list of rows of those, or, if its column is an array, one such row. With
+    `is_tuple` it is a tuple of tensors, whose column nothing changes.
+    """
+
+    columns: list[Staged]
+    item_class: Any = None
+    sites: frozenset[Site] = frozenset()  # for a row, those of its table
+    number: ScalarType | None = None
+    is_tuple: bool = False
+
+    @property
+    def is_row(self) -> bool:
+        return isinstance(self.columns[0].type, ArrayType)
+
+    @property
+    def python_class(self) -> Any:
+        return tuple if self.is_tuple else list
+
+    @property
+    def holder(self) -> Staged:
+        return self.columns[0]
+
+    @property
+    def storage(self) -> Sequence[Value]:
+        return [column.value for column in self.columns]
+
+    @property
+    def shape(self) -> ItemShape:
+        if self.number is not None:
+            return ItemShape(None if self.is_row else list, (self.number,))
+        columns = (column.type for column in self.columns)
+        return ItemShape(self.item_class, tuple(c.item for c in columns if isinstance(c, ListType)))
+
+    @property
+    def holds_mutable_items(self) -> bool:
+        return self.shape.is_nested
+
+    def record(self) -> Record:
+        kinds = tuple(getattr(column.type, "item", None) for column in self.columns)
+        layout = (self.item_class, self.number, self.is_tuple, kinds)
+        return Record(_rebuilt, layout, tuple(self.columns))
+
+    def known(self, concrete: Callable[[Any], Any]) -> Any:
+        self._require_resizable()
+        return concrete(self.columns[0])
+
+    def may_be(self, other: StagedContainer) -> bool:
+        return super().may_be(other) or (self.is_row and getattr(other, "is_row", False))
+
+    def as_data(self) -> Any:
+        if not (self.is_row and self.number):
+            return self
+        copied = from_vector(self.columns[0], self.number)
+        state(ContainerSites)[copied.storage[0]] = self.sites  # in case its length is needed
+        return copied
+
+    def materialize(self) -> None:
+        if self.number:
+            heap.keep_items_plain(self.sites)
+        for site in self.sites:
+            STORAGE.climb(site, Rung.HOST)
+
+    # Leaving the program
+
+    def template(self, escape: Escape) -> Template:
+        self._note_escape(escape)
+        columns = list(map(escape.hole, self.storage))
+        if self.number is not None:
+            listed = listed_row if self.is_row else listed_rows
+            return call_of(listed, columns[0], Fixed(self.number.python))
+        if isinstance(cls := getattr(self.item_class, "kind", self.item_class), type):
+            escape.note_class(cls)
+        if self.item_class is None:
+            return call_of(tuple, columns[0]) if self.is_tuple else columns[0]
+        return call_of(zip_columns, Fixed(self.item_class), *columns)
+
+    def _note_escape(self, escape: Escape) -> None:
+        self._require_unescaped()
+        column = self.storage[0]
+        if self.number or self.item_class:  # Each template of it makes another copy.
+            others = (each for each in escape.containers if not self.sites.isdisjoint(each.sites))
+            if any(_may_be_same(column, other.storage[0]) for other in others):
+                heap.keep_at_run_time(self)
+            escape.containers.append(self)
+        if escape.use is not Use.STORED:
+            return
+        if self.number or type(self.item_class) is RecordClass:
+            heap.keep_items_plain(self.sites)
+        if not _is_new(column) and any(scope.loop is not None for scope in current().scopes):
+            heap.keep_at_run_time(self)  # The next iteration may change it.
+        for site in self.sites:
+            state(_Escaped).setdefault(site, set()).add(column)
+
+    def _require_unescaped(self) -> None:
+        escaped = (other for site in self.sites for other in state(_Escaped).get(site, ()))
+        if any(_may_be_same(self.storage[0], other) for other in escaped):
+            heap.keep_at_run_time(self)
+
+    def _require_resizable(self) -> None:
+        if self.is_row:
+            heap.keep_items_plain(self.sites)
+
+    # Python's operations
+
+    def length(self) -> Any:
+        if self.is_row:
+            return unwrap(emit(ops.SIZE, self.columns[0], axis=0))
+        return emit(ops.LIST_LENGTH, self.columns[0])
+
+    def get_item(self, key: Any) -> Any:
+        if type(key) is slice:
+            chosen = apply(sequences.list_slice, self, *slice_bounds(key))
+            return tuple_from(chosen) if self.is_tuple else chosen
+        index = as_index(key)
+        if self.is_row and self.number:
+            return _element(self.columns[0], index, self.number)
+        return self._item([emit(ops.LIST_GET, column, index) for column in self.columns])
+
+    def set_item(self, key: Any, value: Any) -> None:
+        if type(key) is not slice:
+            index = as_index(key)
+            if value is UNBOUND:
+                self.pop(index)
+            else:
+                for_each_combination([value], lambda item: self._put(index, item))
+        elif value is UNBOUND:
+            apply(sequences.list_delete_slice, self, *slice_bounds(key))
+        else:
+            apply(sequences.list_set_slice, self, *slice_bounds(key), value)
+
+    def call_method(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_unary = len(args) == 1 and not kwargs
+        if self.is_tuple:
+            raise Unsupported
+        if name == "copy" and not args:
+            return seams.call(list, (self,), kwargs)
+        if name in _SEARCHES and is_unary and all(map(is_integer, options_in(args))):
+            return apply(_SEARCHES[name], self, *args)
+        if name == "append" and is_unary:
+            return self.append(args[0])
+        if name == "pop" and len(args) <= 1 and not kwargs:
+            return for_each_combination(args or [-1], lambda index: self.pop(as_index(index)))
+        if name not in _METHODS:
+            raise Unsupported
+        return seams.call(_METHODS[name], (self, *args), kwargs)
+
+    def iterate(self) -> SymbolicIterator:
+        iterator: SymbolicIterator = apply(builtin_loops.iterate_by_index, self)
+        return iterator
+
+    def pop(self, index: Any) -> Any:
+        self._require_resizable()
+        self._require_unescaped()
+        return self._item([emit(ops.LIST_POP, column, index) for column in self.columns])
+
+    def append(self, item: Any) -> None:
+        def append_option(option: Any) -> None:
+            for field, column in zip(self._fields(option), self.columns, strict=True):
+                emit_all(ops.LIST_APPEND, column, field)
+
+        self._require_resizable()
+        for_each_combination([item], append_option)
+
+    def _put(self, index: Any, item: Any) -> None:
+        for field, column in zip(self._fields(item), self.columns, strict=True):
+            if self.is_row:
+                current().library.call(operator.setitem, (column, index, stage(field)), {})
+            else:
+                emit_all(ops.LIST_SET, column, index, field)
+
+    # Between items and columns
+
+    def _item(self, fields: list[Staged]) -> Any:
+        item_class = self.item_class
+        if self.number is not None:
+            return heap.register(StagedList(fields, None, self.sites, self.number))
+        if item_class is OPTIONAL:
+            return Choice(fields[0], [fields[1], None])
+        if type(item_class) is RecordClass:
+            record = heap.register(objects.filled(item_class.kind, item_class.layout, *fields))
+            current().allocations[id(record)].held_by = self.sites
+            return record
+        return make_tuple(item_class, *fields) if item_class else fields[0]
+
+    def _fields(self, item: Any) -> list[Any]:
+        """An item's values, one for each column. If it does not fit, the list is made wider."""
+        self._require_unescaped()
+        shape = self.shape
+        wider = item_shape([item], shape, nested=growth.may_nest(self.sites))
+        if wider and wider != shape and wider.item_class == shape.item_class and not self.number:
+            growth.set_shape(self.sites, shape := wider)
+            look_ahead()
+            self.columns = make((), wider).columns
+            state(ContainerSites).update(dict.fromkeys(self.storage, self.sites))
+        if wider != shape:
+            self._widen(wider)
+        if shape.item_class is list:
+            return [self._as_row(item)]
+        if type(shape.item_class) is RecordClass:
+            fields = self._held(item)
+        elif shape.item_class is OPTIONAL:
+            fields = (False, _filler(shape.types[-1])) if item is None else (True, item)
+        else:
+            fields = item if shape.item_class else (item,)
+        return [converted(*pair) for pair in zip(fields, shape.types, strict=True)]
+
+    def _widen(self, wider: ItemShape | None) -> NoReturn:
+        if wider:
+            growth.set_shape(self.sites, ItemShape(list, wider.types) if self.is_row else wider)
+        elif self.is_row or self.holds_mutable_items:
+            heap.keep_items_plain(self.sites)
+        else:
+            for site in self.sites:
+                STORAGE.climb(site, Rung.HOST if STORAGE.rung(site) else Rung.KNOWN)
+        restart()
+
+    def _held(self, record: Any) -> tuple[Any, ...]:
+        """The fields of a dict or instance, which from now on the list holds a copy of."""
+        trace = current()
+        allocation = trace.allocations[id(record)]
+        is_repeated = any(scope.loop is not None for scope in trace.scopes_since(allocation.time))
+        if is_repeated or allocation.held_by or allocation.escaped or allocation.is_merged:
+            heap.keep_items_plain(self.sites | allocation.held_by)
+        allocation.held_by = self.sites
+        return contents_of(record).values
+
+    def _as_row(self, row: Any) -> Staged:
+        """The array for a list of numbers. The list is a row from now on, for all who hold it."""
+        assert self.number is not None
+        if type(row) is list:
+            growth.make_staged(row, row)
+            heap.keep_items_plain(self.sites)
+        (column,) = row.columns
+        if row.is_row and row.number != self.number:
+            row._widen(ItemShape(None, (self.number,)))
+        if not row.is_row:
+            row._require_unescaped()
+            if not rebinding.is_only_stand_in(column) or current().allocations[id(row)].is_merged:
+                heap.keep_items_plain(self.sites)
+            column.value = _packed(row, self.number).value
+            row.sites, row.number = self.sites, self.number
+        return stage(column)
+
+
+def _rebuilt(item_class: Any, number: Any, is_tuple: bool, kinds: Any, *columns: Staged) -> Any:
+    return StagedList(list(columns), item_class, number=number, is_tuple=is_tuple)
 
 
 def make(items: Sequence[Any], shape: ItemShape, site: Site = None) -> StagedList:
-    sites = frozenset([] if site is None else [site])
-    staged = empty_list(shape, lambda kind: emit(ops.LIST_NEW, item=kind), sites)
-    heap.born(staged, site)
+    sites, first = frozenset([] if site is None else [site]), shape.types[0]
+    if shape.item_class is list and isinstance(first, ScalarType):
+        rows = emit(ops.LIST_NEW, item=ArrayType(first.dtype, (None,)))
+        staged = StagedList([rows], None, sites, first)
+    else:
+        columns = [emit(ops.LIST_NEW, item=kind) for kind in shape.types]
+        staged = StagedList(columns, shape.item_class, sites)
+    heap.register(staged, site)
     for _, group in itertools.groupby(items, id):
         run = list(group)
         if len(run) > _SHORT_RUN:
-            loops.fold(0, len(run), lambda _, item: append(staged, run[0]), None)  # noqa: B023
+            loops.fold(0, len(run), lambda _, item: staged.append(run[0]), None)  # noqa: B023
             continue
         for item in run:
-            append(staged, item)
+            staged.append(item)
     return staged
 
 
@@ -71,160 +338,10 @@ def from_vector(vector: Staged, number: ScalarType) -> StagedList:
     staged = make((), ItemShape(None, (number,)))
 
     def copy_one(index: Any, _: None) -> None:
-        append(staged, _element(vector, index, number))
+        staged.append(_element(vector, index, number))
 
     loops.fold(0, emit(ops.SIZE, vector, axis=0), copy_one, None)
     return staged
-
-
-def make_staged(thing: Any, items: Sequence[Any]) -> None:
-    """Restart with this list as a staged one, if its items allow that."""
-    make_all_staged([(thing, items)])
-
-
-def make_all_staged(candidates: Iterable[tuple[Any, Sequence[Any]]]) -> None:
-    """Lists that grow together are staged together, so that no attempt sees only one so."""
-    if [thing for thing, items in candidates if _learn_shape(thing, items)]:
-        raise Restart
-
-
-def _learn_shape(thing: Any, items: Sequence[Any]) -> ItemShape | None:
-    facts, birth = current().facts, heap.birth_of(thing)
-    if type(thing) is not list or birth is None or facts.plain_lists.get(birth.site):
-        return None
-    if shape := item_shape(items, nested=birth.site not in facts.flat_lists):
-        _set_shape([birth.site], shape)
-        growth.note_stored([birth.site], items)
-    return shape
-
-
-def _set_shape(sites: Iterable[Site], shape: ItemShape) -> None:
-    trace = current()
-    for facts in filter(None, (trace.facts, trace.kept_facts)):
-        facts.staged_lists.update(dict.fromkeys(sites, shape))
-
-
-def _look_ahead() -> None:
-    """From here on, the shapes of lists are all that the attempt learns."""
-    trace = current()
-    if trace.kept_facts is None:
-        copies = {name: copy.copy(known) for name, known in vars(trace.facts).items()}
-        trace.kept_facts, trace.facts, trace.stale = trace.facts, Facts(**copies), True
-
-
-def look_past(thing: Any, states: Sequence[heap.Contents]) -> bool:
-    """Go on as if this list, which a region grew or shrank, were staged. False if it cannot be."""
-    shape = _learn_shape(thing, [value for state in states for value in state.values])
-    if shape is None:
-        return False
-    _look_ahead()
-    current().awaiting_stand_ins[id(thing)] = thing
-    heap.restore(thing, max(states, key=lambda state: len(state.values)))
-    return True
-
-
-def put_stand_ins() -> None:
-    """After a region: staged lists take the place, in variables, of those that were looked past.
-
-    A variable that an open region assigns has to wait, since its forms name the real list.
-    """
-    trace = current()
-    if not (awaiting := trace.awaiting_stand_ins):
-        return
-    trace.awaiting_stand_ins, stand_ins = {}, {}
-    for cell in [birth.thing for birth in trace.births.values() if type(birth.thing) is CellType]:
-        if (key := id(heap.cell_value(cell))) not in awaiting:
-            continue
-        if any(id(cell) in scope.journal for scope in trace.scopes):
-            trace.awaiting_stand_ins[key] = awaiting[key]
-            continue
-        if key not in stand_ins:
-            site = trace.births[key].site
-            stand_ins[key] = make((), trace.facts.staged_lists[site], site)
-        cell.cell_contents = stand_ins[key]
-
-
-def outgrown(thing: Any, items: Sequence[Any], scopes: Sequence[Scope] = ()) -> NoReturn:
-    """Restart, because run-time values decide the length, keys or attributes of this object."""
-    trace = current()
-    birth = trace.births[id(thing)]
-    make_staged(thing, items)
-    enclosing = [*scopes, *trace.scopes_since(birth.time)]
-    counted = {scope.loop for scope in enclosing if scope.bounds} - trace.facts.peeled
-    if counted and type(thing) in heap.DICTS:  # The first iteration may add all the keys.
-        trace.facts.peeled |= counted
-        raise Restart
-    with on_behalf_of(thing):
-        restart_knowing(scopes=enclosing)
-    if birth.site in trace.facts.plain_lists:
-        trace.facts.plain_lists[birth.site] = False
-        make_staged(thing, items)
-    keep_at_run_time(thing)
-
-
-def keep_at_run_time(thing: Any) -> NoReturn:
-    birth = heap.birth_of(thing)
-    if birth is None or birth.sites <= current().facts.run_time:
-        refuse(
-            "This object is changed in a way that depends on array values.",
-            "Do that in a function marked with @vitrify.not_to_static.",
-        )
-    heap.keep_at_run_time(birth)
-    raise Restart
-
-
-def note_escape(staged: StagedList) -> None:
-    """Host code keeps a copy of this list, so from here on the list must not change."""
-    trace, column = current(), staged.columns[0].value
-    if not _is_new(column) and any(scope.loop is not None for scope in trace.scopes):
-        keep_at_run_time(staged)  # The next iteration may change it.
-    for site in staged.sites:
-        trace.escaped_lists.setdefault(site, set()).add(column)
-
-
-def _is_new(column: Value) -> bool:
-    return column.producer is not None and column.producer.op is ops.LIST_NEW
-
-
-def may_be_same(left: Value, right: Value) -> bool:
-    """Whether two columns that come from one site could be the same list."""
-    return left is right or not (_is_new(left) and _is_new(right))
-
-
-def require_unescaped(staged: StagedList) -> None:
-    escaped, column = current().escaped_lists, staged.columns[0].value
-    if any(may_be_same(column, other) for site in staged.sites for other in escaped.get(site, ())):
-        keep_at_run_time(staged)
-
-
-def _fields(staged: StagedList, item: Any) -> list[Any]:
-    """An item's values, one for each column. If it does not fit, the list is made wider."""
-    require_unescaped(staged)
-    growth.note_stored(staged.sites, [item])
-    shape = shape_of(staged)
-    wider = item_shape([item], shape, nested=staged.sites.isdisjoint(current().facts.flat_lists))
-    if wider and wider != shape and wider.item_class == shape.item_class and not staged.number:
-        _set_shape(staged.sites, shape := wider)
-        _look_ahead()
-        staged.columns = make((), wider).columns
-        current().list_sites.update((column.value, staged.sites) for column in staged.columns)
-    if wider != shape:
-        _widen(staged, wider)
-    if shape.item_class is list:
-        return [_as_row(staged, item)]
-    if type(shape.item_class) is RecordClass:
-        fields = _held(staged, item)
-    elif shape.item_class is OPTIONAL:
-        fields = (False, _filler(shape.types[-1])) if item is None else (True, item)
-    else:
-        fields = item if shape.item_class else (item,)
-    return [converted(*pair) for pair in zip(fields, shape.types, strict=True)]
-
-
-def _filler(kind: Any) -> Any:
-    if isinstance(kind, ScalarType):
-        return kind.python_class()
-    return emit(ops.LITERAL, contents=np.zeros((0,) * len(kind.shape), kind.dtype))
 
 
 def without_gaps(value: Any) -> Any:
@@ -240,65 +357,48 @@ def without_gaps(value: Any) -> Any:
             "Fill every place first, or build the list with append().",
         )
 
-    loops.fold(0, length(value), require_item, None)
-    return heap.born(StagedList([items], None, value.sites))
+    loops.fold(0, value.length(), require_item, None)
+    return heap.register(StagedList([items], None, value.sites))
 
 
 def holds_tensors(value: Any) -> bool:
     """Whether this is a staged list or tuple whose items are tensors."""
     if type(value) is not StagedList or value.item_class is not None:
         return False
-    return isinstance(shape_of(value).types[0], TensorType)
+    return isinstance(value.shape.types[0], TensorType)
 
 
-def as_tuple(new_list: StagedList) -> StagedList:
-    """A tuple in place of a list of tensors that nothing else holds."""
-    heap.born(frozen := StagedList(new_list.columns, None, new_list.sites, is_tuple=True))
-    return frozen
+def is_plain_data(value: Any) -> bool:
+    """Whether this is a staged list that an array library can read."""
+    if type(value) is not StagedList:
+        return False
+    return value.item_class is not OPTIONAL and type(value.item_class) is not RecordClass
 
 
-def _widen(staged: StagedList, wider: ItemShape | None) -> NoReturn:
-    facts = current().facts
-    if wider is None and (staged.is_row or shape_of(staged).is_nested):
-        heap.give_up_nesting(staged.sites)
-    for site in staged.sites:
-        if wider:
-            facts.staged_lists[site] = ItemShape(list, wider.types) if staged.is_row else wider
-        elif site in facts.plain_lists:
-            facts.run_time.add(site)
-        else:
-            facts.plain_lists[site] = True
-            del facts.staged_lists[site]
-    raise Restart
+def tuple_from(new_list: Any) -> Any:
+    """`tuple` of a list that nothing else holds."""
+    if not holds_tensors(new_list := narrow(new_list)):
+        return apply(tuple, new_list)
+    return heap.register(StagedList(new_list.columns, None, new_list.sites, is_tuple=True))
 
 
-def _held(staged: StagedList, record: Any) -> tuple[Any, ...]:
-    """The fields of a dict or instance, which from now on the list holds a copy of."""
-    trace = current()
-    birth = trace.births[id(record)]
-    is_repeated = any(scope.loop is not None for scope in trace.scopes_since(birth.time))
-    if is_repeated or birth.held_by or birth.escaped or birth.is_merged:
-        heap.give_up_nesting(staged.sites | birth.held_by)
-    birth.held_by = staged.sites
-    return heap.contents(record).values
+def slice_bounds(key: slice) -> list[Any]:
+    return [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
 
 
-def _as_row(table: StagedList, row: Any) -> Staged:
-    """The array for a list of numbers. The list is a row from now on, for all who hold it."""
-    assert table.number is not None
-    if type(row) is list:
-        make_staged(row, row)
-        heap.give_up_nesting(table.sites)
-    (column,) = row.columns
-    if row.is_row and row.number != table.number:
-        _widen(row, ItemShape(None, (table.number,)))
-    if not row.is_row:
-        require_unescaped(row)
-        if not rebinding.is_only_stand_in(column) or current().births[id(row)].is_merged:
-            heap.give_up_nesting(table.sites)
-        column.value = _packed(row, table.number).value
-        row.sites, row.number = table.sites, table.number
-    return stage(column)
+def _is_new(column: Value) -> bool:
+    return column.producer is not None and column.producer.op is ops.LIST_NEW
+
+
+def _may_be_same(left: Value, right: Value) -> bool:
+    """Whether two columns that come from one site could be the same list."""
+    return left is right or not (_is_new(left) and _is_new(right))
+
+
+def _filler(kind: Any) -> Any:
+    if isinstance(kind, ScalarType):
+        return kind.python_class()
+    return emit(ops.LITERAL, contents=np.zeros((0,) * len(kind.shape), kind.dtype))
 
 
 def _packed(numbers: StagedList, number: ScalarType) -> Staged:
@@ -311,69 +411,9 @@ def _packed(numbers: StagedList, number: ScalarType) -> Staged:
     def empty() -> Staged:
         return emit(ops.LITERAL, contents=np.empty(0, number.dtype))
 
-    packed: Staged = branches.branch(compute("less", 0, length(numbers)), joined, empty)
+    packed: Staged = branches.branch(compute("less", 0, numbers.length()), joined, empty)
     return packed
 
 
 def _element(vector: Staged, index: Any, number: ScalarType) -> Staged:
     return stage(converted(emit(ops.LOAD, vector, index), number))
-
-
-def _item(staged: StagedList, fields: list[Staged]) -> Any:
-    item_class = staged.item_class
-    if staged.number is not None:
-        return heap.born(StagedList(fields, None, staged.sites, staged.number))
-    if item_class is OPTIONAL:
-        return Choice(fields[0], [fields[1], None])
-    if type(item_class) is RecordClass:
-        record = heap.born(heap.filled(item_class.kind, item_class.layout, *fields))
-        current().births[id(record)].held_by = staged.sites
-        return record
-    return heap.make_tuple(item_class, *fields) if item_class else fields[0]
-
-
-def is_plain_data(value: Any) -> bool:
-    """Whether this is a staged list that an array library can read."""
-    if type(value) is not StagedList:
-        return False
-    return value.item_class is not OPTIONAL and type(value.item_class) is not RecordClass
-
-
-def length(staged: StagedList) -> Any:
-    if staged.is_row:
-        return unwrap(emit(ops.SIZE, staged.columns[0], axis=0))
-    return emit(ops.LIST_LENGTH, staged.columns[0])
-
-
-def get(staged: StagedList, index: Any) -> Any:
-    if staged.is_row and staged.number:
-        return _element(staged.columns[0], index, staged.number)
-    return _item(staged, [emit(ops.LIST_GET, column, index) for column in staged.columns])
-
-
-def pop(staged: StagedList, index: Any) -> Any:
-    if staged.is_row:
-        heap.give_up_nesting(staged.sites)
-    require_unescaped(staged)
-    return _item(staged, [emit(ops.LIST_POP, column, index) for column in staged.columns])
-
-
-def append(staged: StagedList, item: Any) -> None:
-    if staged.is_row:
-        heap.give_up_nesting(staged.sites)
-    if type(item) is Choice:
-        branches.for_each_option(item, lambda option: append(staged, option))
-        return
-    for field, column in zip(_fields(staged, item), staged.columns, strict=True):
-        emit_all(ops.LIST_APPEND, column, field)
-
-
-def put(staged: StagedList, index: Any, item: Any) -> None:
-    if type(item) is Choice:
-        branches.for_each_option(item, lambda option: put(staged, index, option))
-        return
-    for field, column in zip(_fields(staged, item), staged.columns, strict=True):
-        if staged.is_row:
-            current().library.call(operator.setitem, (column, index, stage(field)), {})
-        else:
-            emit_all(ops.LIST_SET, column, index, field)

@@ -1,33 +1,40 @@
-"""Tuples, lists, dicts and sets, whether born during staging or from outside."""
+"""Tuples, lists, dicts and sets, whether made during staging or from outside."""
 
 from __future__ import annotations
 
 import itertools
-import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from vitrify import ir, ops
 from vitrify.ir import FLOAT, INT
-from vitrify.signature import templates
+from vitrify.signature import access, objects
+from vitrify.signature.builders import sorted_by
+from vitrify.signature.objects import Contents, contents_of, is_tuple, make_tuple, restore
 from vitrify.staging.containers import growth, lists
 from vitrify.staging.containers.item_shapes import ItemShape, item_shape
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import narrow
-from vitrify.staging.core.demands import concrete
+from vitrify.staging.core.demands import concrete, key_of
+from vitrify.staging.core.emission import emit
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.kinds import is_mapping, is_sequence, leaves
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import Site, current, eagerly, emit
-from vitrify.staging.core.values import Staged, StagedList, is_scalar, unwrap
-from vitrify.staging.outside import host_calls, reads
+from vitrify.staging.core.protocols import Site, StagedContainer, Use
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import Staged, is_scalar, unwrap
+from vitrify.staging.outside import host_calls, reads, sources
 from vitrify.staging.prelude.sequences import Deque
 from vitrify.staging.regions import scopes
 
 
 def adopt(made: Any, place: Site = None) -> Any:
-    """Take in what real Python has just made: new containers are born, and arrays are staged."""
+    """Take in what real Python has just made: its containers are noted, its arrays staged."""
     numbers = itertools.count()
 
     def visit(thing: Any) -> Any:
@@ -40,13 +47,13 @@ def adopt(made: Any, place: Site = None) -> Any:
                     np.ndarray.copy, (thing,), {}, Forecast(result_class=np.ndarray)
                 )
             return emit(ops.LITERAL, contents=thing)
-        if heap.is_tuple(thing):
-            return heap.make_tuple(kind, *map(visit, thing))
-        if kind not in heap.CONTAINERS or heap.birth_of(thing) or kinds.is_outside(thing):
+        if is_tuple(thing):
+            return make_tuple(kind, *map(visit, thing))
+        if kind not in objects.CONTAINERS or heap.allocation_of(thing) or kinds.is_outside(thing):
             return thing
         site = place or current().place.site, next(numbers)
-        layout, values = heap.contents(thing)
-        heap.restore(thing, heap.Contents(layout, tuple(map(visit, values))))
+        layout, values = contents_of(thing)
+        restore(thing, Contents(layout, tuple(map(visit, values))))
         return _as_facts_say(thing, site)
 
     return visit(made)
@@ -57,25 +64,21 @@ def can_adopt(leaf: Any) -> bool:
 
 
 def _as_facts_say(container: Any, site: Any) -> Any:
-    facts, kind = current().facts, type(container)
-    site = growth.own_site(site) if kind is list else site
-    if site in facts.run_time:
-        items = tuple(container.items() if kind in heap.DICTS else container)
+    kind = type(container)
+    site = growth.site_of_new_list(site) if kind is list else site
+    if STORAGE.is_on_host(site):
+        items = tuple(container.items() if kind in objects.DICTS else container)
         factory = [container.default_factory] if kind is defaultdict else []
         return made_at_run_time(kind, *factory, items)
-    if site in facts.staged_lists and kind is list:
-        return lists.make(container, facts.staged_lists[site], site)
-    return heap.born(container, site)
+    if kind is list and (shape := growth.shape_at(site)):
+        return lists.make(container, shape, site)
+    return heap.register(container, site)
 
 
 def made_at_run_time(kind: type, *args: Any) -> Staged:
     forecast = Forecast(pure=False, result_class=kind)
-    made: Staged = host_calls.call(kind, args, {}, forecast, use=templates.Use.CHANGED)
+    made: Staged = host_calls.call(kind, args, {}, forecast, use=Use.CHANGED)
     return made
-
-
-def is_sequence(thing: Any) -> bool:
-    return type(thing) is list or heap.is_tuple(thing)
 
 
 def without_deque(thing: Any) -> Any:
@@ -83,40 +86,24 @@ def without_deque(thing: Any) -> Any:
     return narrow(thing._items) if type(thing) is Deque else thing
 
 
-def is_mapping(thing: Any) -> bool:
-    return type(thing) in kinds.MAPPINGS
-
-
-def is_container(thing: Any) -> bool:
-    return is_sequence(thing) or is_mapping(thing) or type(thing) in (set, StagedList)
-
-
 def length(container: Any) -> Any:
-    if type(container) is StagedList:
-        return lists.length(container)
+    if isinstance(container, StagedContainer):
+        return container.length()
     if not kinds.is_outside(container):
         return len(container)
     if type(container) is list:
-        return reads.read(container, reads.LENGTH)
+        return reads.read(container, access.LENGTH)
     return len(reads.keys_of(container))
 
 
 def items_of(sequence: Any) -> list[Any]:
     """The items of a tuple or list. Raises `Unsupported` if data decides how many there are."""
-    if type(sequence) is StagedList:
+    if isinstance(sequence, StagedContainer):
         concrete(sequence)
     if not kinds.is_outside(sequence):
         return list(sequence)
     count = concrete(length(sequence))
-    return [reads.read(sequence, reads.INDEX, index) for index in range(count)]
-
-
-def tuple_from(new_list: Any) -> Any:
-    """`tuple` of a list that nothing else holds."""
-    from vitrify.staging.python import calls
-
-    is_staged = lists.holds_tensors(new_list := narrow(new_list))
-    return lists.as_tuple(new_list) if is_staged else calls.apply(tuple, new_list)
+    return [reads.read(sequence, access.INDEX, index) for index in range(count)]
 
 
 def keys_of(container: Any) -> Any:
@@ -126,7 +113,7 @@ def keys_of(container: Any) -> Any:
 def entries_of(mapping: Any) -> dict[Any, Any]:
     if not kinds.is_outside(mapping):
         return dict(mapping)
-    return {key: reads.read(mapping, reads.ITEM, key) for key in reads.keys_of(mapping)}
+    return {key: reads.read(mapping, access.ITEM, key) for key in reads.keys_of(mapping)}
 
 
 def shallow(container: Any) -> Any:
@@ -148,7 +135,7 @@ def as_staged_list(sequence: Any) -> StagedList | None:
     if (vector := _vector(sequence)) is not None:
         if key not in trace.guards.reads:
             with scopes.at_top_level():
-                trace.guards.reads[key] = reads.source_of(sequence), _unpacked(vector)
+                trace.guards.reads[key] = sources.source_of(sequence), _unpacked(vector)
         staged: StagedList = trace.guards.reads[key][1]
         return staged
     items = items_of(sequence)
@@ -163,13 +150,13 @@ def staged_copy(items: Sequence[Any], shape: ItemShape) -> StagedList:
         with scopes.at_top_level():
             return lists.make(items, shape)
     if all(is_scalar(leaf) or kinds.is_constant(leaf) for leaf in leaves(items)):
-        with scopes.at_top_level(max(leaf.born for leaf in leaves(items) if is_scalar(leaf))):
+        with scopes.at_top_level(max(leaf.created for leaf in leaves(items) if is_scalar(leaf))):
             return lists.make(items, shape)  # not once for each trip of a loop that reads it
     return lists.make(items, shape)
 
 
 def _is_known_from_the_start(leaf: Any) -> bool:
-    return not leaf.born if isinstance(leaf, Staged) else kinds.is_constant(leaf)
+    return not leaf.created if isinstance(leaf, Staged) else kinds.is_constant(leaf)
 
 
 def _vector(sequence: Any) -> Staged | None:
@@ -192,35 +179,19 @@ def data(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if depth > 50:
         raise Unsupported  # It holds itself.
-    if heap.is_tuple(value):
-        return heap.make_tuple(kind, *(data(item, depth + 1) for item in value))
+    if is_tuple(value):
+        return make_tuple(kind, *(data(item, depth + 1) for item in value))
     if kind is list:
         if is_vector(value):
             return as_staged_list(value)
         return [data(item, depth + 1) for item in items_of(value)]
-    if kind is StagedList and value.is_row:
-        copied = lists.from_vector(value.columns[0], value.number)
-        current().list_sites[copied.columns[0].value] = value.sites  # in case its length is needed
-        return copied
+    if isinstance(value, StagedContainer):
+        return value.as_data()
     if kind is dict:
         return {key: data(item, depth + 1) for key, item in entries_of(value).items()}
     if kind is slice:
         return slice(*data((value.start, value.stop, value.step), depth + 1))
     return shallow(value) if kind is set else value
-
-
-def leaves(value: Any, holders: tuple[int, ...] = ()) -> Iterator[Any]:
-    """What `data` did not look into. A container that holds itself is a leaf of itself."""
-    kind = type(value)
-    if kinds.is_outside(value) or id(value) in holders:
-        yield value
-    elif is_sequence(value) or kind is dict or kind is set:
-        for item in value.values() if kind is dict else value:
-            yield from leaves(item, (*holders, id(value)))
-    elif kind is slice:
-        yield from leaves((value.start, value.stop, value.step))
-    else:
-        yield value
 
 
 def mutable_parts(value: Any) -> Iterator[Any]:
@@ -230,14 +201,6 @@ def mutable_parts(value: Any) -> Iterator[Any]:
     if is_sequence(value) or type(value) is dict:
         for item in value.values() if type(value) is dict else value:
             yield from mutable_parts(item)
-
-
-def key_of(value: Any) -> Any:
-    """A value as a key that is known now. Raises `Unsupported` if it is not."""
-    key = concrete(value)
-    if not all(map(kinds.is_constant, leaves(key))):
-        raise Unsupported
-    return key
 
 
 def new_dict(entries: Sequence[tuple[Any, Any]]) -> Any:
@@ -256,10 +219,6 @@ def new_set(members: Sequence[Any]) -> Any:
     return adopt(eagerly(set, known))
 
 
-def _sorted_by(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> list[Any]:
-    return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
-
-
 def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> Any:
     """Sort by keys that are known only at run time. Items of one type keep that type."""
     shape = item_shape(items)
@@ -267,25 +226,9 @@ def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) 
     if shape is None or not is_uniform:
         forecast = Forecast(pure=False, result_class=list)
         return host_calls.call(
-            _sorted_by, (items, keys, reverse), {}, forecast, "sorted", templates.Use.CHANGED
+            sorted_by, (items, keys, reverse), {}, forecast, "sorted", Use.CHANGED
         )
-    item = heap.make_tuple(shape.item_class, *shape.types) if shape.item_class else shape.types[0]
+    item = make_tuple(shape.item_class, *shape.types) if shape.item_class else shape.types[0]
     return host_calls.call(
-        _sorted_by, (items, keys, reverse), {}, Forecast([item] * len(items)), "sorted"
+        sorted_by, (items, keys, reverse), {}, Forecast([item] * len(items)), "sorted"
     )
-
-
-def keep_at_run_time(container: Any) -> NoReturn:
-    """Restart with this container as an opaque object: the change to it cannot be staged."""
-    if kinds.is_outside(container):
-        reads.keep_at_run_time(container)
-    lists.keep_at_run_time(container)
-
-
-def as_index(value: Any) -> Any:
-    """`operator.index` of a number, staged or not. Raises `Unsupported` for anything else."""
-    if isinstance(value, Staged) and not value.is_opaque:
-        return unwrap(current().library.call(operator.index, (value,), {}))
-    if not isinstance(value, int | np.integer):
-        raise Unsupported
-    return operator.index(value)

@@ -7,8 +7,10 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.ir import BOOL, Constant, ScalarType, Value
-from vitrify.staging.core.trace import Scope, compute, current, emit, stage
-from vitrify.staging.core.values import DEAD, Choice, Staged, unwrap
+from vitrify.signature.markers import DEAD
+from vitrify.staging.core.emission import compute, emit, stage
+from vitrify.staging.core.trace import Scope, current, state
+from vitrify.staging.core.values import Choice, Staged, unwrap
 
 
 def possible_options(choice: Choice, *closed: Scope) -> dict[int, Any]:
@@ -70,7 +72,7 @@ def one_of(choice: Choice, indices: frozenset[int]) -> Any:
     for index in rest:
         test = compute("logical_or", test, tag_is(choice, index))
     if choice.tag.type != BOOL:
-        current().tests[test.value] = (choice.tag.value, indices, others)
+        state(_Tests)[test.value] = (choice.tag.value, indices, others)
     return unwrap(test)
 
 
@@ -88,8 +90,8 @@ def negate(condition: Any) -> Any:
 
 def _meaning(condition: Value) -> tuple[Value, frozenset[int], frozenset[int]]:
     """The tag that a condition tests, with its possible options if true and if false."""
-    if condition in current().tests:
-        return current().tests[condition]
+    if condition in state(_Tests):
+        return state(_Tests)[condition]
     node = condition.producer
     if node and node.op.name in ("logical_not", "cast") and _is_bool(node.operands[0]):
         tag, if_true, if_false = _meaning(node.operands[0])
@@ -119,3 +121,7 @@ def known_outcome(condition: Value, *closed: Scope) -> bool | None:
             if not possible & if_true:
                 return False
     return None
+
+
+class _Tests(dict[Value, tuple[Value, frozenset[int], frozenset[int]]]):
+    """The tag that each condition tests, with its possible options if true and if false."""

@@ -6,17 +6,27 @@ specialising on those inputs and unrolling those loops. One that array data deci
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from vitrify import ops
 from vitrify.ir import INT, Constant, ListType, Node, ShapedType, Undefined, Value
-from vitrify.staging.core import heap, limits
+from vitrify.signature.objects import is_tuple, make_tuple
+from vitrify.staging.core import heap, kinds, limits
 from vitrify.staging.core.choices import narrow
+from vitrify.staging.core.facts import Rung, Subject
+from vitrify.staging.core.heap import ContainerSites
+from vitrify.staging.core.ladders import INPUT, LOOP, STORAGE, restart
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import Restart, Scope, Site, current
-from vitrify.staging.core.values import Choice, Span, Staged, StagedList, unwrap
+from vitrify.staging.core.protocols import Site, Symbolic
+from vitrify.staging.core.signals import Restart
+from vitrify.staging.core.trace import Scope, current, state
+from vitrify.staging.core.values import Staged, unwrap
 
 _LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
 
@@ -28,6 +38,17 @@ class Unroll(Restart):
         self.outermost = outermost
 
 
+@dataclass
+class Provenance:
+    """Where those values come from that no node explains."""
+
+    labels: dict[Value, str] = field(default_factory=dict)  # of those read from outside
+    loop_values: dict[Value, tuple[Scope, tuple[Value, ...]]] = field(default_factory=dict)
+    texts: set[Value] = field(default_factory=set)  # strings made by pure host calls
+    left_open: set[Hashable] = field(default_factory=set)  # sizes that no `InputSpec` gives
+    reason: Subject | None = None  # for whose sake values are being asked for
+
+
 class _DecidedByData(Exception):
     pass
 
@@ -36,7 +57,6 @@ class _Search:
     """Collects the facts that make values known. Of an array, only the shape can be."""
 
     def __init__(self) -> None:
-        self.trace = current()
         self.inputs: set[Hashable] = set()
         self.loops: set[Site] = set()
         self.lists: set[Site] = set()
@@ -57,7 +77,7 @@ class _Search:
         if scope.condition is not None:
             self.pending.append(scope.condition)
         if scope.loop is not None:
-            if scope.loop in self.trace.facts.never_unrolled:
+            if LOOP.is_staged(scope.loop):
                 raise _DecidedByData
             self.loops.add(scope.loop)
             self.pending += scope.bounds
@@ -68,16 +88,16 @@ class _Search:
             return
         if isinstance(kind, ShapedType) and None not in kind.shape:
             return
-        if value in self.trace.labels:
-            label = self.trace.labels[value]
+        if value in state(Provenance).labels:
+            label = state(Provenance).labels[value]
             if isinstance(kind, ShapedType):
                 self.inputs |= {(label, axis) for axis, n in enumerate(kind.shape) if n is None}
             else:
                 self.inputs.add(label)
         elif isinstance(kind, ListType):
             self.staged_list(value)
-        elif value in self.trace.loop_values:
-            scope, sources = self.trace.loop_values[value]
+        elif value in state(Provenance).loop_values:
+            scope, sources = state(Provenance).loop_values[value]
             self.scope(scope)
             self.pending += sources
         elif value.producer is None:
@@ -86,16 +106,16 @@ class _Search:
             self.node(value.producer, value)
 
     def staged_list(self, value: Value) -> None:
-        sites = self.trace.list_sites.get(value)
+        sites = state(ContainerSites).get(value)
         if not sites and value.producer and value.producer.op is ops.LIST_NEW:
             return  # It only serves to index a Python sequence, so the index is all that is needed.
-        if not sites or not sites.isdisjoint(self.trace.facts.plain_lists):
+        if not sites or any(map(STORAGE.rung, sites)):
             raise _DecidedByData
         self.lists |= sites
 
     def node(self, node: Node, value: Value) -> None:
-        if node.op is ops.SIZE and node.operands[0] in self.trace.labels:
-            self.inputs.add((self.trace.labels[node.operands[0]], node.attributes["axis"]))
+        if node.op is ops.SIZE and node.operands[0] in state(Provenance).labels:
+            self.inputs.add((state(Provenance).labels[node.operands[0]], node.attributes["axis"]))
         elif node.op is ops.IF:
             index = node.results.index(value)
             self.pending += node.operands
@@ -119,7 +139,7 @@ def _is_sized_by_data(node: Node) -> bool:
 
 def _formats_numbers(node: Node, result: Value) -> bool:
     """Whether a host call only makes a string, which staging could do given its operands."""
-    if node.op is not ops.HOST or result not in current().texts:
+    if node.op is not ops.HOST or result not in state(Provenance).texts:
         return False
     return not any(isinstance(value.type, ShapedType) for value in node.operands)
 
@@ -138,43 +158,32 @@ def restart_knowing(
 
     A caller that can do without does not ask for sizes that an `InputSpec` leaves open.
     """
-    search = _Search()
+    search, provenance = _Search(), state(Provenance)
     try:
         search.run(values, scopes)
     except _DecidedByData:
         return
-    if is_optional and not search.inputs.isdisjoint(current().left_open):
+    if is_optional and not search.inputs.isdisjoint(provenance.left_open):
         return
-    facts = current().facts
-    if search.inputs <= facts.specialised and search.loops <= facts.unrolled and not search.lists:
+    if any(map(INPUT.is_staged, search.inputs)):
         return
-    if not facts.worn_out.isdisjoint(search.inputs):
+    inputs = [each for each in search.inputs if INPUT.climb(each, Rung.KNOWN, provenance.reason)]
+    loops = [each for each in search.loops if LOOP.climb(each, Rung.KNOWN, provenance.reason)]
+    lists = [each for each in search.lists if STORAGE.climb(each, Rung.KNOWN)]
+    if inputs or lists:
+        restart()
+    if not loops:
         return
-    if (served := current().served) is not None:
-        new = (search.inputs - facts.specialised) | (search.loops - facts.unrolled)
-        facts.asked_for.setdefault(served, set()).update(new)
-    only_loops = search.inputs <= facts.specialised and not search.lists
     opened = [scope for scope in current().scopes if scope.loop in search.loops]
-    facts.specialised |= search.inputs
-    facts.unrolled |= search.loops
-    is_many = len(facts.unrolled) > limits.RESTARTS_FOR_ONE_CAUSE
-    if is_many and only_loops and search.loops == {scope.loop for scope in opened}:
+    is_many = LOOP.climbers() > limits.RESTARTS_FOR_ONE_CAUSE
+    if is_many and search.loops == {scope.loop for scope in opened}:
         raise Unroll(opened[0])
-    for site in search.lists:
-        facts.plain_lists[site] = True
-        facts.staged_lists.pop(site, None)
-    raise Restart
+    restart()
 
 
-@contextmanager
-def on_behalf_of(thing: Any) -> Iterator[None]:
-    """Facts asked for meanwhile are dropped if this object has to be opaque after all."""
-    trace, birth = current(), heap.birth_of(thing)
-    outer, trace.served = trace.served, birth and birth.site
-    try:
-        yield
-    finally:
-        trace.served = outer
+def on_behalf_of(thing: Any) -> AbstractContextManager[None]:
+    allocation = heap.allocation_of(thing)
+    return for_the_sake_of((STORAGE, allocation.site) if allocation else None)
 
 
 def concrete(value: Any) -> Any:
@@ -186,18 +195,40 @@ def concrete(value: Any) -> Any:
         if not isinstance(value.type, ShapedType):
             restart_knowing([value.value])
         raise Unsupported
-    if type(value) is Choice:
-        return concrete(value.tag)
-    if type(value) is StagedList:
-        if value.is_row:
-            heap.give_up_nesting(value.sites)
-        return concrete(value.columns[0])
+    if isinstance(value, Symbolic):
+        return value.known(concrete)
     if type(value) is list:
         return [concrete(item) for item in value]
-    if type(value) is Span:
-        return range(*concrete((value.start, value.stop, value.step)))
     if type(value) is slice:
         return slice(*concrete((value.start, value.stop, value.step)))
-    if heap.is_tuple(value):
-        return heap.make_tuple(type(value), *map(concrete, value))
+    if is_tuple(value):
+        return make_tuple(type(value), *map(concrete, value))
     return value
+
+
+@contextmanager
+def for_the_sake_of(reason: Subject | None) -> Iterator[None]:
+    """What is made known meanwhile is so only until this subject is left to the host."""
+    provenance = state(Provenance)
+    outer, provenance.reason = provenance.reason, reason
+    try:
+        yield
+    finally:
+        provenance.reason = outer
+
+
+def key_of(value: Any) -> Any:
+    """A value as a key that is known now. Raises `Unsupported` if it is not."""
+    key = concrete(value)
+    if not all(map(kinds.is_constant, kinds.leaves(key))):
+        raise Unsupported
+    return key
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index` of a number, staged or not. Raises `Unsupported` for anything else."""
+    if isinstance(value, Staged) and not value.is_opaque:
+        return unwrap(current().library.call(operator.index, (value,), {}))
+    if not isinstance(value, int | np.integer):
+        raise Unsupported
+    return operator.index(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import dis
 import enum
 import functools
 import inspect
@@ -11,18 +12,21 @@ import sys
 import sysconfig
 import types
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from vitrify.signature import objects
 from vitrify.signature.inherited_entries import InheritedEntries
+from vitrify.signature.objects import is_tuple
 from vitrify.signature.stand_ins import StandIn
 from vitrify.staging import prelude
 from vitrify.staging.core import heap
+from vitrify.staging.core.protocols import StagedContainer, Symbolic
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import MappingView, Span, Staged, StagedList
+from vitrify.staging.core.values import Staged
 from vitrify.staging.prelude.sequences import Deque
 from vitrify.wrappers import CompiledFunction as CompiledFunction
 from vitrify.wrappers import HostFunction as HostFunction
@@ -65,7 +69,7 @@ def is_unique(thing: Any) -> bool:
     """Whether staging takes this object as a constant, told from others by its identity."""
     kind = type(thing)
     if kind is types.FunctionType:
-        return not is_rewritable(thing) and not heap.birth_of(thing)
+        return not is_rewritable(thing) and not heap.allocation_of(thing)
     if (
         issubclass(kind, (*_UNIQUE, *DESCRIPTIONS, HostFunction, CompiledFunction))
         or kind is object
@@ -78,7 +82,7 @@ def is_unique(thing: Any) -> bool:
 
 
 def _is_library_function(thing: Any) -> bool:
-    if isinstance(thing, types.MethodType) or heap.birth_of(thing):
+    if isinstance(thing, types.MethodType) or heap.allocation_of(thing):
         return False  # The `__getattr__` of a half-made object must not run.
     return hasattr(thing, "__name__") and current().library.owns(thing)
 
@@ -88,7 +92,7 @@ def is_constant(thing: Any) -> bool:
 
 
 def is_plain_key(key: Any) -> bool:
-    return all(map(is_plain_key, key)) if heap.is_tuple(key) else is_constant(key)
+    return all(map(is_plain_key, key)) if is_tuple(key) else is_constant(key)
 
 
 def is_prelude(module_globals: dict[str, Any]) -> bool:
@@ -153,13 +157,13 @@ def _is_made_by_python(bases: Iterable[type]) -> bool:
 def is_instance(thing: Any) -> bool:
     """Whether this is an object whose attributes and methods staging follows."""
     kind = type(thing)
-    if kind in (*heap.CONTAINERS, *MAPPINGS, types.FunctionType, types.CellType, StagedList):
+    if kind in (*objects.CONTAINERS, *MAPPINGS, types.FunctionType, types.CellType):
         return False
-    if heap.is_tuple(thing) or isinstance(thing, enum.Enum):
+    if is_tuple(thing) or isinstance(thing, enum.Enum):
         return kind is not tuple
-    if isinstance(thing, type) or hasattr(kind, "is_staging_iterator"):
+    if isinstance(thing, type | Symbolic):
         return False
-    return bool(heap.birth_of(thing)) or (is_outside(thing) and not is_unique(thing))
+    return bool(heap.allocation_of(thing)) or (is_outside(thing) and not is_unique(thing))
 
 
 def has_own_protocols(thing: Any) -> bool:
@@ -177,13 +181,77 @@ def is_outside(thing: Any) -> bool:
 
 def class_of(thing: Any) -> Any:
     """The class at run time, or None if that is not known."""
-    if isinstance(thing, Staged) or hasattr(type(thing), "is_staging_iterator"):
+    if isinstance(thing, Symbolic):
         return thing.python_class
-    if type(thing) is MappingView:
-        mapping: Any = OrderedDict() if type(thing.mapping) is OrderedDict else {}
-        return type(getattr(mapping, thing.part)())
     if isinstance(thing, StandIn):
         return thing.stands_for
-    if type(thing) is StagedList:
-        return tuple if thing.is_tuple else list
-    return {Span: range, Deque: deque}.get(type(thing), type(thing))
+    return deque if type(thing) is Deque else type(thing)
+
+
+def is_generated(function: Any) -> bool:
+    """Whether `dataclasses` or `namedtuple` wrote this method."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_filename != "<string>":
+        return False
+    return bool(code.co_qualname.startswith("__create_fn__")) or function.__name__ == "__new__"
+
+
+_OBJECT_METHODS = ("__getattribute__", "__setattr__", "__delattr__")
+
+
+def is_inherited_dict_method(method: Any, owner: Any) -> bool:
+    """Whether this is a method of a dict's, and `owner` is such an instance."""
+    if getattr(method, "__objclass__", None) not in (dict, OrderedDict):
+        return False
+    is_staged = objects.has_entries(type(owner)) and is_instance(owner)
+    return is_staged and method.__name__ not in _OBJECT_METHODS
+
+
+def rebound_variables(code: types.CodeType) -> set[str]:
+    """The names of closure variables that this code, or code in it, assigns or deletes."""
+    steps = dis.get_instructions(code)
+    own = {step.argval for step in steps if step.opname in ("STORE_DEREF", "DELETE_DEREF")}
+    nested = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return own.union(*map(rebound_variables, nested))
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, Staged):
+        return "call"
+    return getattr(function, "__name__", None) or type(function).__name__
+
+
+def is_library_module(name: str) -> bool:
+    is_known = name.partition(".")[0] in ("numpy", "scipy", "vitrify")
+    return is_known or is_standard_module(name) or current().library.hides(name)
+
+
+def is_sequence(thing: Any) -> bool:
+    return type(thing) is list or is_tuple(thing)
+
+
+def is_mapping(thing: Any) -> bool:
+    return type(thing) in MAPPINGS
+
+
+def is_container(thing: Any) -> bool:
+    return (
+        is_sequence(thing)
+        or is_mapping(thing)
+        or type(thing) is set
+        or isinstance(thing, StagedContainer)
+    )
+
+
+def leaves(value: Any, holders: tuple[int, ...] = ()) -> Iterator[Any]:
+    """What is in this plain data. A container that holds itself is a leaf of itself."""
+    kind = type(value)
+    if is_outside(value) or id(value) in holders:
+        yield value
+    elif is_sequence(value) or kind is dict or kind is set:
+        for item in value.values() if kind is dict else value:
+            yield from leaves(item, (*holders, id(value)))
+    elif kind is slice:
+        yield from leaves((value.start, value.stop, value.step))
+    else:
+        yield value

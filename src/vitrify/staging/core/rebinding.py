@@ -26,7 +26,7 @@ def is_only_stand_in(staged: Staged) -> bool:
     if producer is None or producer.regions or producer.op in (ops.LIST_GET, ops.LIST_POP):
         return False
     is_foreign = producer.op is ops.HOST and not producer.attributes["pure"]
-    if is_foreign or trace.scopes_since(staged.born):
+    if is_foreign or trace.scopes_since(staged.created):
         return False
     later = itertools.takewhile(lambda n: n is not producer, reversed(trace.scope.region.nodes))
     return not any(_keeps(node, value) for node in Region(nodes=list(later)).walk())

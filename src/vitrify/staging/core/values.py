@@ -4,11 +4,27 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from vitrify.ir import OBJECT, ArrayType, Constant, ListType, ScalarType, TensorType, Type, Value
+import numpy as np
+
+from vitrify.ir import (
+    BOOL,
+    OBJECT,
+    ArrayType,
+    Constant,
+    ListType,
+    ScalarType,
+    TensorType,
+    Type,
+    Value,
+)
+from vitrify.signature.markers import DEAD
+from vitrify.signature.templates import Fixed, Make, Pick, Template, call_of
+from vitrify.staging.core.protocols import Escape, Record, Site, StagedContainer, Symbolic
 
 _clock = itertools.count(1)
 
@@ -18,12 +34,12 @@ def now() -> int:
     return next(_clock)
 
 
-class Staged:
+class Staged(Symbolic):
     """One value of the program. A front end subclasses this to give its own rules operators."""
 
     def __init__(self, value: Value) -> None:
         self.value = value
-        self.born = now()
+        self.created = now()
         self.known_class: type | None = None
 
     @property
@@ -36,11 +52,13 @@ class Staged:
 
     @property
     def python_class(self) -> Any:
-        """The class that the value has at run time, or None for an object of unknown class."""
         kind = self.type
         if isinstance(kind, ScalarType | ArrayType | TensorType):
             return kind.python_class
         return list if isinstance(kind, ListType) else self.known_class
+
+    def template(self, escape: Escape) -> Template:
+        return escape.hole(self.value)
 
     def counted_items(self) -> tuple[Any, Callable[[Any], Any]] | None:
         """For an opaque iterator that its library can follow: use it up, as a count and items."""
@@ -51,27 +69,7 @@ class Staged:
 
 
 @dataclass(eq=False)
-class StagedList:
-    """A list whose length is decided at run time.
-
-    It is one list of the IR for each field of its items; `item_shapes` says how. With a `number`
-    it is a list of rows of those, or, if its column is an array, one such row. With `is_tuple`
-    it is a tuple of tensors, whose column nothing changes.
-    """
-
-    columns: list[Staged]
-    item_class: Any = None
-    sites: frozenset[Any] = frozenset()  # where it may have been made; for a row, its table
-    number: ScalarType | None = None
-    is_tuple: bool = False
-
-    @property
-    def is_row(self) -> bool:
-        return isinstance(self.columns[0].type, ArrayType)
-
-
-@dataclass(eq=False)
-class Choice:
+class Choice(Symbolic):
     """One of several values that share no type, such as None and an array.
 
     The tag says which: an index, or between two options a bool that is true for the first. Options
@@ -80,6 +78,13 @@ class Choice:
 
     tag: Staged
     options: list[Any]
+
+    def template(self, escape: Escape) -> Template:
+        options = tuple(map(escape.build, self.options))
+        return Pick(escape.build(self.tag), self.tag.type == BOOL, options)
+
+    def known(self, concrete: Callable[[Any], Any]) -> Any:
+        return concrete(self.tag)
 
 
 @dataclass(frozen=True)
@@ -93,34 +98,62 @@ class Conflict:
 
 
 @dataclass(eq=False)
-class Span:
+class Span(Symbolic):
     """A `range` with a staged bound. Its step is not zero."""
 
     start: Any
     stop: Any
     step: Any
 
+    @property
+    def python_class(self) -> Any:
+        return range
+
+    def record(self) -> Record:
+        return Record(Span, (), (self.start, self.stop, self.step))
+
+    def template(self, escape: Escape) -> Template:
+        return call_of(range, *map(escape.build, self.record().parts))
+
+    def known(self, concrete: Callable[[Any], Any]) -> Any:
+        return range(*concrete(self.record().parts))
+
 
 @dataclass(eq=False)
-class MappingView:
+class MappingView(Symbolic):
     """The `keys`, `values` or `items` of a dict."""
 
     mapping: Any
     part: str
 
+    @property
+    def python_class(self) -> Any:
+        mapping: Any = OrderedDict() if type(self.mapping) is OrderedDict else {}
+        return type(getattr(mapping, self.part)())
+
+    def record(self) -> Record:
+        return Record(_make_view, (self.part,), (self.mapping,))
+
+    def template(self, escape: Escape) -> Template:
+        return Make(call_of(getattr, escape.build(self.mapping), Fixed(self.part)))
+
 
 @dataclass(eq=False)
-class Super:
+class Super(Symbolic):
     """What `super()` gives."""
 
     cls: type
     receiver: Any
 
+    @property
+    def python_class(self) -> Any:
+        return super
 
-class Marker(enum.Enum):
-    UNBOUND = "a variable or key that has no value"
-    DEAD = "a value that nothing will read"
-    UNREAD = "whatever an outside object holds"
+    def record(self) -> Record:
+        return Record(Super, (), (self.cls, self.receiver))
+
+    def template(self, escape: Escape) -> Template:
+        return call_of(super, *map(escape.build, self.record().parts))
 
 
 class Jump(enum.Enum):
@@ -130,9 +163,6 @@ class Jump(enum.Enum):
     CONTINUE = 1
     BREAK = 2
     RETURN = 3
-
-
-UNBOUND, DEAD, UNREAD = Marker.UNBOUND, Marker.DEAD, Marker.UNREAD
 
 
 def is_opaque(value: Any) -> bool:
@@ -155,3 +185,51 @@ def is_scalar(value: Any) -> bool:
 def unwrap(value: Staged) -> Any:
     """The plain value of a staged constant. Anything else stays as it is."""
     return value.value.value if isinstance(value.value, Constant) else value
+
+
+def options_in(values: Iterable[Any]) -> list[Any]:
+    """All that these values may be, with each `Choice` taken apart."""
+    groups = (options_in(each.options) if type(each) is Choice else [each] for each in values)
+    return [option for group in groups for option in group if option is not DEAD]
+
+
+def _make_view(part: str, mapping: Any) -> Any:
+    if type(mapping) is not Choice:
+        return mapping if mapping is DEAD else MappingView(mapping, part)
+    return Choice(mapping.tag, [_make_view(part, option) for option in mapping.options])
+
+
+@dataclass(eq=False)
+class Allocation:
+    """What staging knows of an object that the function itself has made."""
+
+    thing: Any  # held so that its id is not reused
+    time: int
+    site: Site
+    escaped: bool = False  # the program has handed a copy to the outside, as if it were this
+    owner: Any = None  # for an instance's `__dict__`: the instance, whose contents include it
+    real_cell: Staged | None = None  # for a cell: the one that host code sees
+    held_by: frozenset[Site] = frozenset()  # the staged lists that hold a copy, as if it were this
+    is_scoped: bool = False
+    is_merged: bool = False  # it came out of a region, so it may stand for something older
+
+    @property
+    def sites(self) -> frozenset[Site]:
+        is_staged = isinstance(self.thing, StagedContainer)
+        return self.thing.sites if is_staged else frozenset([self.site])
+
+
+def are_identical(left: Any, right: Any) -> bool:
+    if left is right:
+        return True
+    if type(left) is not type(right):
+        return False
+    if isinstance(left, Staged):
+        return left.value is right.value
+    if isinstance(left, float | complex | np.generic):
+        return np.asarray(left).tobytes() == np.asarray(right).tobytes()
+    return type(left) in (int, str, bytes, range, Conflict) and bool(left == right)
+
+
+def is_integer(value: Any) -> bool:
+    return value.type.dtype.kind in "biu" if is_scalar(value) else type(value) is int

@@ -15,27 +15,24 @@ import numpy as np
 
 from vitrify import ir, wrappers
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, Type, Value
-from vitrify.signature import stand_ins
+from vitrify.signature import access, objects, stand_ins
+from vitrify.signature.abstract import Abstract
 from vitrify.signature.guards import Input, Source
+from vitrify.signature.objects import make_tuple
 from vitrify.signature.probes import Probe, Slot
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.core import heap, kinds, protocols
+from vitrify.staging.core.demands import Provenance
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.heap import RebuiltRecords
+from vitrify.staging.core.ladders import INPUT, STORAGE
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import current, eagerly, refuse
-from vitrify.staging.core.values import Staged
-from vitrify.staging.outside import reads
-from vitrify.staging.regions import unions
+from vitrify.staging.core.trace import current, refuse, state
+from vitrify.staging.core.values import Staged, are_identical
+from vitrify.staging.outside import sources
 
 _STRINGS_SPECIALISED = 8
 _MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
-
-
-class Abstract:
-    """An array argument of which only the type is given. Sizes with one name are equal."""
-
-    shape: tuple[int | str | None, ...]
-
-    def type_with(self, shape: ir.Shape) -> ShapedType:
-        raise NotImplementedError
 
 
 def admit(source: Source) -> Any:
@@ -53,17 +50,17 @@ def admit(source: Source) -> Any:
     if type(value) is str and _is_open_text(source):
         return _opaque(source)
     if isinstance(value, wrappers.CompiledFunction) and hasattr(value, "__self__"):
-        return _admit_record(source, heap.Record(types.MethodType, (), ()))
+        return _admit_record(source, protocols.Record(types.MethodType, (), ()))
     if kinds.is_constant(value):
         require_same(source)
         return value
     if stand_in := stand_ins.class_for(type(value)):
-        return _admit_record(source, heap.Record(heap.make_tuple, (stand_in,), ()))
+        return _admit_record(source, protocols.Record(make_tuple, (stand_in,), ()))
     if (record := heap.as_record(value)) and type(value) is not types.FunctionType:
         return _admit_record(source, record)
     if _can_look_into(value) and not _keeps_changing(source):
         _require_class(source)
-        return reads.track(source)
+        return sources.track(source)
     return _opaque(source)
 
 
@@ -84,56 +81,56 @@ def _admit_array(source: Source, kind: ShapedType) -> Staged:
 
 
 def _can_look_into(value: Any) -> bool:
-    if id(value) in current().facts.run_time:
+    if STORAGE.is_on_host(id(value)):
         return False
-    plain = (*heap.CONTAINERS, *kinds.MAPPINGS, types.FunctionType, types.CellType)
+    followed = (*objects.CONTAINERS, *kinds.MAPPINGS, types.FunctionType, types.CellType)
     if kinds.is_dict_subclass(type(value)):
-        return heap.namespace(value) is not value  # Otherwise each entry has two ways in.
-    return type(value) in plain or kinds.is_user_class(type(value))
+        return objects.namespace(value) is not value  # Otherwise each entry has two ways in.
+    return type(value) in followed or kinds.is_user_class(type(value))
 
 
 def _keeps_changing(source: Source) -> bool:
     """Whether this container has had so many lengths or sets of keys that it is best opaque."""
     trace, value = current(), source.value
-    if type(value) not in heap.CONTAINERS or id(value) in trace.guards.objects:
+    if type(value) not in objects.CONTAINERS or id(value) in trace.guards.objects:
         return False
     role = trace.guards.role_of(source), "layout"
-    if role in trace.facts.worn_out:
-        trace.facts.run_time.add(id(value))  # by whatever way it is reached
+    if INPUT.is_staged(role):
+        STORAGE.climb(id(value), Rung.HOST)  # by whatever way it is reached
         return True
     trace.guards.specialised[role] = len(value) if type(value) is list else hash(tuple(value))
     return False
 
 
-def _admit_record(source: Source, record: heap.Record) -> Any:
+def _admit_record(source: Source, record: protocols.Record) -> Any:
     _require_class(source)
     value = source.value
     if isinstance(value, tuple):
         require_length(source)
-        parts = [reads.follow(source, reads.INDEX, index) for index in range(len(value))]
+        parts = [sources.follow(source, access.INDEX, index) for index in range(len(value))]
     elif type(value) is functools.partial:
-        keywords = reads.follow(source, reads.FIELD, "keywords")
+        keywords = sources.follow(source, access.FIELD, "keywords")
         require_keys(keywords)
         parts = [
-            reads.follow(source, reads.FIELD, "func"),
-            reads.follow(source, reads.FIELD, "args"),
+            sources.follow(source, access.FIELD, "func"),
+            sources.follow(source, access.FIELD, "args"),
         ]
-        parts += [reads.follow(keywords, reads.ITEM, name) for name in value.keywords]
+        parts += [sources.follow(keywords, access.ITEM, name) for name in value.keywords]
     elif type(value) is slice:
-        parts = [reads.follow(source, reads.FIELD, name) for name in ("start", "stop", "step")]
+        parts = [sources.follow(source, access.FIELD, name) for name in ("start", "stop", "step")]
     else:
         parts = [
-            reads.follow(source, reads.FIELD, "__func__"),
-            reads.follow(source, reads.FIELD, "__self__", "self"),
+            sources.follow(source, access.FIELD, "__func__"),
+            sources.follow(source, access.FIELD, "__self__", "self"),
         ]
     rebuilt = record.rebuild(*record.layout, *map(admit, parts))
-    current().records[id(rebuilt)] = rebuilt, source
+    state(RebuiltRecords)[id(rebuilt)] = rebuilt, source
     return rebuilt
 
 
 def source_of_record(rebuilt: Any) -> Source | None:
     """The outside tuple, method or partial function that this one stands for."""
-    return current().records.get(id(rebuilt), (None, None))[1]
+    return state(RebuiltRecords).get(id(rebuilt), (None, None))[1]
 
 
 def are_one_object(left: Source, right: Source) -> bool:
@@ -163,9 +160,8 @@ def _is_open_text(source: Source) -> bool:
 
 
 def _is_specialised(source: Source) -> bool:
-    trace = current()
-    if is_wanted := source.label in trace.facts.specialised:
-        trace.guards.specialised.setdefault(source.label, source.value)
+    if is_wanted := INPUT.is_known(source.label):
+        current().guards.specialised.setdefault(source.label, source.value)
     return is_wanted
 
 
@@ -173,8 +169,8 @@ def _admit_abstract(source: Source, spec: Abstract) -> Staged:
     trace = current()
     for axis, size in enumerate(spec.shape):
         if not isinstance(size, int):
-            trace.left_open.add((source.label, axis))
-        if not isinstance(size, int) and (source.label, axis) in trace.facts.specialised:
+            state(Provenance).left_open.add((source.label, axis))
+        if not isinstance(size, int) and INPUT.is_known((source.label, axis)):
             refuse(
                 f"The function needs size {axis} of `{source.label}`, which is left open.",
                 "Give that size in the InputSpec.",
@@ -188,11 +184,11 @@ def _admit_abstract(source: Source, spec: Abstract) -> Staged:
 
 
 def _specialised(source: Source, kind: ShapedType) -> ShapedType:
-    wanted = current().facts.specialised
+    wanted = {axis for axis in range(len(kind.shape)) if INPUT.is_known((source.label, axis))}
     sizes = enumerate(zip(kind.shape, source.value.shape, strict=True))
-    shape = tuple(real if (source.label, axis) in wanted else size for axis, (size, real) in sizes)
+    shape = tuple(real if axis in wanted else size for axis, (size, real) in sizes)
     for axis, size in enumerate(shape):
-        if (source.label, axis) in wanted:
+        if axis in wanted:
             current().guards.specialised.setdefault((source.label, axis), size)
     return dataclasses.replace(kind, shape=shape)
 
@@ -203,9 +199,9 @@ def _input(source: Source, kind: Type) -> Staged:
     trace.scopes[0].region.parameters.append(value)
     trace.guards.inputs.append(Input(source, value))
     if kind != OBJECT or type(source.value) is str:
-        trace.labels[value] = source.label
+        state(Provenance).labels[value] = source.label
     staged = trace.library.wrap(value)
-    staged.born = 0
+    staged.created = 0
     return staged
 
 
@@ -240,9 +236,9 @@ def source_of_opaque(opaque: Any) -> Source | None:
 def referent(reference: Staged) -> Any:
     """What calling a weak reference gives."""
     source = source_of_opaque(reference)
-    if source is None or current().ever_disturbed:
+    if source is None or current().effects.has_disturbed:
         raise Unsupported
-    return admit(reads.follow(source, reads.REFERENT, None))
+    return admit(sources.follow(source, access.REFERENT, None))
 
 
 def is_object(opaque: Any, thing: Any) -> bool:
@@ -275,7 +271,7 @@ def require_same(source: Source) -> None:
         return
     code = f"{source.variable} is {name(value)}"
     if isinstance(value, float | complex | np.generic) and not (value and value == value):
-        code = f"({code} or {name(unions.are_identical)}({source.variable}, {name(value)}))"
+        code = f"({code} or {name(are_identical)}({source.variable}, {name(value)}))"
     elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
         same_class = f"type({source.variable}) is {name(type(value))}"
         code = f"({code} or {same_class} and {source.variable} == {name(value)})"

@@ -12,12 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from vitrify.errors import StagingError
-from vitrify.ir import Region, always_raises
 from vitrify.location import Location
+from vitrify.signature.objects import cell_value
 from vitrify.staging.core import heap, kinds
-from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.trace import current
-from vitrify.staging.outside import host_calls
+from vitrify.staging.core.trace import current, state
 
 _WAY_OUT = "Define the class outside the compiled function, and keep the value in its instances."
 _USES_VARIABLE = "Python calls this method, which uses a variable of the compiled function."
@@ -31,11 +29,11 @@ def functions_in(member: Any) -> Iterator[types.FunctionType]:
 
 def note_escape(cls: type) -> None:
     for base in cls.__mro__:
-        if heap.birth_of(base):
-            current().reviews.setdefault(base, _Review(base)).note_variables()
+        if heap.allocation_of(base):
+            state(_Escaped).setdefault(base, _EscapedClass(base)).note_variables()
 
 
-class _Review:
+class _EscapedClass:
     def __init__(self, cls: type) -> None:
         self.cls, self.location = cls, current().place.location
         self.first_values: dict[int, Any] = {}
@@ -49,32 +47,31 @@ class _Review:
                     self.unusable[name] = Location(code.co_filename, code.co_firstlineno, name)
 
     def _sees_only_constants(self, function: types.FunctionType) -> bool:
-        rebound = host_calls.rebound_variables(function.__code__)
+        rebound = kinds.rebound_variables(function.__code__)
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):
-            if not heap.birth_of(cell):
+            if not heap.allocation_of(cell):
                 continue
-            value = heap.cell_value(cell)
+            value = cell_value(cell)
             if name in rebound or self.first_values.setdefault(id(cell), value) is not value:
                 return False
-            if isinstance(value, type) and heap.birth_of(value):
-                if value not in current().reviews:
+            if isinstance(value, type) and heap.allocation_of(value):
+                if value not in state(_Escaped):
                     note_escape(value)
             elif not kinds.is_plain_key(value):
                 return False
         return True
 
-    def __call__(self, body: Region) -> None:
+    def seal(self) -> Callable[[], None]:
+        """Disable the methods that cannot run, and give the check for the end of each run."""
         self.note_variables()
         refused: list[Location] = []
         for name, location in self.unusable.items():
             refusing = _refusing(location, refused)
             is_property = isinstance(vars(self.cls)[name], property)
             setattr(self.cls, name, property(refusing, refusing) if is_property else refusing)
-        if current().ever_disturbed and not any(map(always_raises, body.nodes[-1:])):
-            check = _final_check(self.cls, self.location, refused)
-            host_calls.call(check, (), {}, Forecast(None, pure=False), "class check")
+        return _final_check(self.cls, self.location, refused)
 
 
 def _refusing(location: Location, refused: list[Location]) -> Callable[..., NoReturn]:
@@ -112,3 +109,11 @@ def _final_check(
             raise StagingError(reason, _WAY_OUT, location)
 
     return check
+
+
+class _Escaped(dict[type, _EscapedClass]):
+    pass
+
+
+def seal_all() -> list[Callable[[], None]]:
+    return [each.seal() for each in list(state(_Escaped).values())]

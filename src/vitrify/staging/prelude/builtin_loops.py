@@ -11,7 +11,7 @@ from contextlib import ContextDecorator
 from itertools import count
 from typing import Any
 
-END: Any = object()
+from vitrify.signature.markers import END
 
 
 class GeneratedManager(ContextDecorator):

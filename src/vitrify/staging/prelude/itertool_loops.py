@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from vitrify.staging.prelude.builtin_loops import END
+from vitrify.signature.markers import END
 
 
 def zipped_around(before: tuple[Any, ...], leader: Any, after: tuple[Any, ...]) -> Iterator[Any]:

@@ -18,18 +18,26 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import wrappers
+from vitrify.ir import Value
+from vitrify.signature import invocation, objects
+from vitrify.signature.access import FIELD, NAME, SLOT
+from vitrify.signature.markers import UNBOUND
+from vitrify.signature.objects import is_tuple
 from vitrify.signature.probes import Probe, Slot
-from vitrify.staging.containers import plain
+from vitrify.staging.containers import growth
 from vitrify.staging.containers.plain import adopt
-from vitrify.staging.core import heap, kinds
-from vitrify.staging.core.choices import narrow
+from vitrify.staging.core import exceptions, heap, kinds
+from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import Restart, current, eagerly, refuse, throw
-from vitrify.staging.core.values import UNBOUND, Choice, Span, Staged, Super, is_numeric, is_tensor
-from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.core.protocols import SymbolicIterator
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, refuse, state
+from vitrify.staging.core.values import Span, Staged, Super, is_numeric, is_tensor
+from vitrify.staging.outside import admission, reads, sources, writes
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
-from vitrify.staging.python import calls, classes, dict_subclasses, functions, items
-from vitrify.staging.regions import branches, scopes
+from vitrify.staging.python import foreign_calls
+from vitrify.staging.regions import branches
+from vitrify.staging.regions.branches import per_option
 
 _IMMUTABLE_TYPE = 1 << 8
 _CALLABLES = (types.FunctionType, wrappers.CompiledFunction, wrappers.HostFunction)
@@ -42,10 +50,10 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     for base in order[order.index(after) + 1 :] if after else order:
         if base is not cls:
             _guard_bases(cls)
-        if base.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(base) or _is_library_class(base):
+        if base.__flags__ & _IMMUTABLE_TYPE or heap.allocation_of(base) or _is_library_class(base):
             found = vars(base).get(name, UNBOUND)
         else:
-            found = reads.read(reads.namespace_of(base), reads.NAME, name)
+            found = reads.read(sources.namespace_of(base), NAME, name)
         if found is not UNBOUND:
             return found
     return UNBOUND
@@ -54,7 +62,7 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
 def _guard_bases(cls: type) -> None:
     """Assigning to `__bases__`, here or further up, gives the class a new `__mro__`."""
     guards, key = current().guards, (id(cls), "__mro__")
-    is_fixed = cls.__flags__ & _IMMUTABLE_TYPE or heap.birth_of(cls) or _is_library_class(cls)
+    is_fixed = cls.__flags__ & _IMMUTABLE_TYPE or heap.allocation_of(cls) or _is_library_class(cls)
     # Python lets no class that derives from `object` alone take a base with attributes of its own.
     if is_fixed or cls.__bases__ == (object,) or key in guards.reads:
         return
@@ -72,7 +80,7 @@ def _is_library_class(cls: type) -> bool:
 def special_method(owner: Any, name: str) -> Any:
     """A method that Python looks up on the class, bound, if Python code defines it. Else None."""
     found = class_attribute(type(owner), name)
-    if dict_subclasses.is_inherited(found, owner):
+    if kinds.is_inherited_dict_method(found, owner):
         return types.MethodType(found, owner)
     if found is UNBOUND or found is None or isinstance(found, _C_METHODS):
         return None
@@ -87,56 +95,56 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
         return function if kind is staticmethod else types.MethodType(function, cls)
     if owner is None and not kinds.is_instance(found):
         if isinstance(found, Staged) and hasattr(found.known_class, "__get__"):
-            return calls.call_unknown(getattr, (cls, name), {})
+            return foreign_calls.call_unknown(getattr, (cls, name), {})
         return found.__get__(None, cls) if kind is types.ClassMethodDescriptorType else found
     if kind is property:
         getter = field(found, "fget")
         if getter is None:
             throw(AttributeError(f"property '{name}' of '{cls.__name__}' object has no getter"))
-        return calls.apply(getter, owner)
+        return apply(getter, owner)
     if (
         kind is functools.cached_property
         and kinds.is_instance(owner)
-        and heap.namespace(owner) is not None
+        and objects.namespace(owner) is not None
     ):
-        _store(owner, name, None, value := calls.apply(field(found, "func"), owner))
+        _store(owner, name, None, value := apply(field(found, "func"), owner))
         return value
     if kind is types.MemberDescriptorType and kinds.is_instance(owner):
-        return items.unless_missing(_slot(found, owner), lambda: _missing(owner, name))
+        return branches.unless_missing(_slot(found, owner), lambda: _missing(owner, name))
     if issubclass(kind, (types.FunctionType, *_C_METHODS, kinds.CACHE_WRAPPER)) or (
         isinstance(found, wrappers.CompiledFunction | wrappers.HostFunction) and found.binds
     ):
         return types.MethodType(found, owner)
     if kinds.is_instance(found):
         getter = special_method(found, "__get__")
-        return found if getter is None else calls.apply(getter, owner, cls)
+        return found if getter is None else apply(getter, owner, cls)
     if not hasattr(kinds.class_of(found), "__get__"):
         return found
-    if heap.is_tuple(owner) and not isinstance(found, Staged):
+    if is_tuple(owner) and not isinstance(found, Staged):
         return eagerly(found.__get__, owner, cls)
     if isinstance(owner, enum.Enum) and name in ("name", "value"):
-        return reads.read(owner, reads.FIELD, name)
-    return calls.call_unknown(getattr, (owner, name), {})
+        return reads.read(owner, FIELD, name)
+    return foreign_calls.call_unknown(getattr, (owner, name), {})
 
 
 def field(owner: Any, name: str) -> Any:
     """An attribute that C code keeps, such as a function's name."""
-    if heap.birth_of(owner) or _made_here(owner):
+    if heap.allocation_of(owner) or _made_here(owner):
         return getattr(owner, name, UNBOUND)
-    return reads.read(owner, reads.FIELD, name)
+    return reads.read(owner, FIELD, name)
 
 
 def _made_here(descriptor: Any) -> bool:
     if type(descriptor) not in (property, staticmethod, classmethod):
         return False
     parts = ("__func__", "fget", "fset")
-    return any(heap.birth_of(getattr(descriptor, part, None)) for part in parts)
+    return any(heap.allocation_of(getattr(descriptor, part, None)) for part in parts)
 
 
 def _slot(slot: Any, owner: Any) -> Any:
     if kinds.is_outside(owner):
-        return reads.read(owner, reads.SLOT, slot)
-    return heap.slot_value(slot, owner)
+        return reads.read(owner, SLOT, slot)
+    return objects.slot_value(slot, owner)
 
 
 def _missing(owner: Any, name: str) -> NoReturn:
@@ -144,16 +152,16 @@ def _missing(owner: Any, name: str) -> NoReturn:
     if cls is GeneratedManager:
         heap.run_on_host(owner)
     if cls is deque and hasattr(deque, name):
-        plain.keep_at_run_time(owner)
+        heap.keep_at_run_time(owner)
     throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
 
 
 def _own_attribute(owner: Any, name: str) -> Any:
-    if heap.is_tuple(owner) or (own := heap.namespace(owner)) is None:
+    if is_tuple(owner) or (own := objects.namespace(owner)) is None:
         return UNBOUND
-    if heap.birth_of(owner):
+    if heap.allocation_of(owner):
         return own.get(name, UNBOUND)
-    return reads.read(reads.namespace_of(owner), reads.NAME, name)
+    return reads.read(sources.namespace_of(owner), NAME, name)
 
 
 def _is_data_descriptor(found: Any) -> bool:
@@ -161,53 +169,49 @@ def _is_data_descriptor(found: Any) -> bool:
     return hasattr(cls, "__set__") or hasattr(cls, "__delete__")
 
 
+@per_option
 def get_attribute(owner: Any, name: str) -> Any:
-    owner = narrow(owner)
-    if type(owner) is Choice:
-        return branches.for_each_option(owner, lambda option: get_attribute(option, name))
     if name == "__class__" and (cls := kinds.class_of(owner)):
         return cls
     if is_tensor(owner):
-        return calls.call_library(getattr, (owner, name), {})
+        return foreign_calls.call_library(getattr, (owner, name), {})
     if isinstance(owner, types.ModuleType):
         return _module_attribute(owner, name)
     if type(owner) is Super:
-        return _super_attribute(owner, name)
+        return _super_attribute(owner.receiver, owner.cls, name)
     if isinstance(owner, type):
         return _attribute_of_class(owner, name)
     if kinds.is_instance(owner):
         if custom := special_method(owner, "__getattribute__"):
-            return calls.apply(custom, name)
+            return apply(custom, name)
         return instance_attribute(owner, name)
     if type(owner) is types.FunctionType and name == "__get__":
         return types.MethodType(types.FunctionType.__get__, owner)
-    if type(owner) is types.FunctionType and name == "__dict__" and not heap.birth_of(owner):
-        return calls.call_unknown(getattr, (owner, name), {})  # It must not be a second way in.
+    if type(owner) is types.FunctionType and name == "__dict__" and not heap.allocation_of(owner):
+        return foreign_calls.call_unknown(
+            getattr, (owner, name), {}
+        )  # It must not be a second way in.
     if type(owner) is inspect.Signature and name == "parameters":  # It never changes.
         return adopt(dict(owner.parameters))
     if isinstance(owner, (*_CALLABLES, *kinds.DESCRIPTIONS)):
-        return items.unless_missing(field(owner, name), lambda: _missing(owner, name))
+        return branches.unless_missing(field(owner, name), lambda: _missing(owner, name))
     return _builtin_attribute(owner, name)
 
 
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
-    found = reads.read(reads.namespace_of(module), reads.NAME, name)
+    found = reads.read(sources.namespace_of(module), NAME, name)
     if found is UNBOUND:  # A module may load its parts on demand.
-        found = reads.read(module, reads.FIELD, name)
-    return items.unless_missing(found, lambda: eagerly(getattr, module, name))
+        found = reads.read(module, FIELD, name)
+    return branches.unless_missing(found, lambda: eagerly(getattr, module, name))
 
 
-def _super_attribute(proxy: Super, name: str) -> Any:
-    receiver = narrow(proxy.receiver)
-    if type(receiver) is Choice:
-        return branches.for_each_option(
-            receiver, lambda r: _super_attribute(Super(proxy.cls, r), name)
-        )
-    on_class = isinstance(receiver, type) and issubclass(receiver, proxy.cls)
+@per_option
+def _super_attribute(receiver: Any, after: type, name: str) -> Any:
+    on_class = isinstance(receiver, type) and issubclass(receiver, after)
     cls = receiver if on_class else kinds.class_of(receiver)
     if cls is None or (isinstance(receiver, Staged) and not is_tensor(receiver)):
-        return calls.apply(getattr, calls.call_on_host(super, (proxy.cls, receiver), {}), name)
-    found = class_attribute(cls, name, after=proxy.cls)
+        return apply(getattr, foreign_calls.call_on_host(super, (after, receiver), {}), name)
+    found = class_attribute(cls, name, after=after)
     if found is UNBOUND:
         throw(AttributeError(f"'super' object has no attribute '{name}'"))
     return _bound(found, None if on_class else receiver, cls, name)
@@ -233,15 +237,15 @@ def instance_attribute(owner: Any, name: str) -> Any:
         return _bound_or_fallback(found, owner, name)
 
     if found is UNBOUND and _may_have_been_added(owner, name):
-        return calls.call_unknown(getattr, (owner, name), {})
+        return foreign_calls.call_unknown(getattr, (owner, name), {})
 
     def inherited() -> Any:
         if found is not UNBOUND:
             return _bound(found, owner, cls, name)
         fallback = special_method(owner, "__getattr__")
-        return calls.apply(fallback, name) if fallback else _missing(owner, name)
+        return apply(fallback, name) if fallback else _missing(owner, name)
 
-    return items.unless_missing(_own_attribute(owner, name), inherited)
+    return branches.unless_missing(_own_attribute(owner, name), inherited)
 
 
 def _bound_or_fallback(found: Any, owner: Any, name: str) -> Any:
@@ -251,51 +255,49 @@ def _bound_or_fallback(found: Any, owner: Any, name: str) -> Any:
         return _bound(found, owner, cls, name)
     fallback = special_method(owner, "__getattr__")
     if type(found) is types.MemberDescriptorType:
-        return items.unless_missing(_slot(found, owner), lambda: calls.apply(fallback, name))
+        return branches.unless_missing(_slot(found, owner), lambda: apply(fallback, name))
     place = current().place
     try:
         return _bound(found, owner, cls, name)
     except AttributeError as error:
-        if not scopes.is_users(error):
+        if not exceptions.is_users(error):
             raise
     current().place = place
-    return calls.apply(fallback, name)
+    return apply(fallback, name)
 
 
 def _may_have_been_added(owner: Any, name: str) -> bool:
     """Whether an attribute is missing now, but host code that runs first could have set it."""
-    if not kinds.is_outside(owner) or (own := heap.namespace(owner)) is None or name in own:
+    if not kinds.is_outside(owner) or (own := objects.namespace(owner)) is None or name in own:
         return False
     if special_method(owner, "__getattr__") or special_method(owner, "__getattribute__"):
         return False
-    return reads.is_left_to_host_code(own, reads.NAME, name)
+    return reads.is_left_to_host_code(own, NAME, name)
 
 
 def attributes_of(owner: Any) -> Any:
     """`vars(owner)`."""
-    if heap.namespace(owner) is None:
+    if objects.namespace(owner) is None:
         _missing(owner, "__dict__")
-    if birth := heap.birth_of(owner):
-        if current().facts.late_attributes.get(birth.site):
-            current().facts.late_attributes[birth.site] = ()
-            raise Restart
-        own = heap.born(heap.namespace(owner), birth.site)
-        current().births[id(own)].owner = owner
+    if allocation := heap.allocation_of(owner):
+        growth.give_up_late_attributes(allocation.site)
+        own = heap.register(objects.namespace(owner), allocation.site)
+        current().allocations[id(own)].owner = owner
         return own
-    return reads.namespace_of(owner)
+    return sources.namespace_of(owner)
 
 
 def _builtin_attribute(owner: Any, name: str) -> Any:
     cls = kinds.class_of(owner)
     bases = cls.__mro__ if cls else ()
     found: Any = next((vars(base)[name] for base in bases if name in vars(base)), UNBOUND)
-    if name == "__next__" and hasattr(type(owner), "is_staging_iterator"):
+    if name == "__next__" and isinstance(owner, SymbolicIterator):
         return functools.partial(next, owner)
     if type(owner) is Span and name in ("start", "stop", "step"):
         return getattr(owner, name)
     if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
-        classes.change_exception()
-    if type(owner) is defaultdict and name == "default_factory" and heap.birth_of(owner):
+        heap.change_exception()
+    if type(owner) is defaultdict and name == "default_factory" and heap.allocation_of(owner):
         return owner.default_factory
     if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
         return os.getenv
@@ -304,27 +306,31 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Staged) and owner.is_opaque:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
         if isinstance(found, methods) or _is_library_method(found):
-            return types.MethodType(host_calls.ByName(found, name), owner)
-        attribute = calls.call_on_host(getattr, (owner, name), {})
+            return types.MethodType(invocation.ByName(found, name), owner)
+        attribute = foreign_calls.call_on_host(getattr, (owner, name), {})
         if name == "extend" and isinstance(attribute, Staged):
-            current().notes[owner_of_extend, attribute.value] = owner
+            state(_OwnersOfExtend)[attribute.value] = owner
         return attribute
     if isinstance(found, _C_METHODS) or _is_library_method(found):
         return types.MethodType(found, owner)
     if is_numeric(owner):
         if found is UNBOUND:
             _missing(owner, name)
-        return calls.call_library(getattr, (owner, name), {})
+        return foreign_calls.call_library(getattr, (owner, name), {})
     if kinds.is_constant(owner) or heap.as_record(owner) or isinstance(owner, BaseException):
         return adopt(eagerly(getattr, owner, name))
     if found is UNBOUND:
         _missing(owner, name)
-    return calls.call_on_host(getattr, (owner, name), {})
+    return foreign_calls.call_on_host(getattr, (owner, name), {})
+
+
+class _OwnersOfExtend(dict[Value, Staged]):
+    pass
 
 
 def owner_of_extend(method: Any) -> Any:
     """The opaque object whose `extend` this is, or None."""
-    return current().notes.get((owner_of_extend, isinstance(method, Staged) and method.value))
+    return state(_OwnersOfExtend).get(method.value) if isinstance(method, Staged) else None
 
 
 def _is_library_method(found: Any) -> bool:
@@ -332,56 +338,54 @@ def _is_library_method(found: Any) -> bool:
     return is_method and not isinstance(found, staticmethod) and current().library.owns(found)
 
 
+@per_option
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     """`owner.name = value`, or with UNBOUND `del owner.name`."""
-    owner = narrow(owner)
     function, args = (delattr, (name,)) if value is UNBOUND else (setattr, (name, value))
-    if type(owner) is Choice:
-        branches.for_each_option(owner, lambda option: set_attribute(option, name, value))
-    elif kinds.is_instance(owner) and not heap.is_tuple(owner):
+    if kinds.is_instance(owner) and not is_tuple(owner):
         custom = special_method(owner, f"__{function.__name__}__")
         if custom is None:
             set_instance_attribute(owner, name, value)
-        elif functions.is_generated(custom.__func__) and dataclasses.is_dataclass(owner):
+        elif kinds.is_generated(custom.__func__) and dataclasses.is_dataclass(owner):
             throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
         else:
-            calls.apply(custom, *args)
-    elif heap.is_tuple(owner) and heap.namespace(owner) is not None and name not in owner._fields:
+            apply(custom, *args)
+    elif is_tuple(owner) and objects.namespace(owner) is not None and name not in owner._fields:
         refuse("This sets an attribute of a named tuple.", "Make it a field, and use `_replace`.")
     elif isinstance(owner, types.ModuleType):
-        reads.write(reads.namespace_of(owner), reads.NAME, name, value)
+        writes.write(sources.namespace_of(owner), NAME, name, value)
     elif is_numeric(owner):
         _set_on_array(owner, function, args)
-    elif type(owner) is types.FunctionType and (birth := heap.birth_of(owner)):
-        if birth.escaped or current().scopes_since(birth.time):
+    elif type(owner) is types.FunctionType and (allocation := heap.allocation_of(owner)):
+        if allocation.escaped or current().scopes_since(allocation.time):
             refuse("This sets an attribute of a local function.", "Keep the value in a variable.")
         eagerly(function, owner, *args)
     elif type(owner) is types.FunctionType and value is not UNBOUND and not name.startswith("__"):
-        reads.write(owner, reads.FIELD, name, value)
-    elif isinstance(owner, type) and heap.birth_of(owner):
+        writes.write(owner, FIELD, name, value)
+    elif isinstance(owner, type) and heap.allocation_of(owner):
         refuse(
             "This sets an attribute of a class that the compiled function defines.",
             "Keep the value in a variable or an instance.",
         )
     elif isinstance(owner, BaseException):
-        classes.change_exception()
+        heap.change_exception()
     elif isinstance(owner, np.dtype) and name == "names" and owner.names:
         refuse("This renames the fields of a dtype.", "Make a new dtype with those names.")
     elif isinstance(owner, Staged) and current().library.owns(owner.python_class):
-        calls.call_on_host(function, (owner, *args), {})  # The library may refuse it.
+        foreign_calls.call_on_host(function, (owner, *args), {})  # The library may refuse it.
     else:
-        calls.call_unknown(function, (owner, *args), {})
+        foreign_calls.call_unknown(function, (owner, *args), {})
 
 
 def _set_on_array(owner: Staged, function: Any, args: tuple[Any, ...]) -> None:
     try:
-        calls.stage_natively(function, (owner, *args), {})
+        foreign_calls.stage_natively(function, (owner, *args), {})
     except Unsupported:
         if args[0] in ("shape", "dtype", "strides"):
             refuse(
                 f"Assigning to `.{args[0]}` here cannot be compiled.", "Use reshape() or view()."
             )
-        calls.call_on_host(function, (owner, *args), {})
+        foreign_calls.call_on_host(function, (owner, *args), {})
 
 
 def set_instance_attribute(owner: Any, name: str, value: Any) -> None:
@@ -396,24 +400,24 @@ def set_instance_attribute(owner: Any, name: str, value: Any) -> None:
                     f"property '{name}' of '{type(owner).__name__}' object has no setter"
                 )
             )
-        calls.apply(method, owner, *args)
+        apply(method, owner, *args)
     elif kinds.is_instance(found) and _is_data_descriptor(found):
-        calls.apply(get_attribute(found, "__set__" if args else "__delete__"), owner, *args)
+        apply(get_attribute(found, "__set__" if args else "__delete__"), owner, *args)
     elif type(found) is not types.MemberDescriptorType and _is_data_descriptor(found):
-        calls.call_unknown(setattr if args else delattr, (owner, name, *args), {})
+        foreign_calls.call_unknown(setattr if args else delattr, (owner, name, *args), {})
     else:
         _store(owner, name, found if type(found) is types.MemberDescriptorType else None, value)
 
 
 def _store(owner: Any, name: str, slot: Any, value: Any) -> None:
-    if slot is None and heap.namespace(owner) is None:
+    if slot is None and objects.namespace(owner) is None:
         _missing(owner, name)
     if value is UNBOUND:
         present = _slot(slot, owner) if slot else _own_attribute(owner, name)
-        items.unless_missing(present, lambda: _missing(owner, name))
-    access, key = (reads.SLOT, slot) if slot else (reads.NAME, name)
-    if heap.birth_of(owner):
+        branches.unless_missing(present, lambda: _missing(owner, name))
+    access, key = (SLOT, slot) if slot else (NAME, name)
+    if heap.allocation_of(owner):
         heap.touch(owner)
-        access.put(owner if slot else heap.namespace(owner), key, value)
+        access.put(owner if slot else objects.namespace(owner), key, value)
     else:
-        reads.write(owner if slot else reads.namespace_of(owner), access, key, value)
+        writes.write(owner if slot else sources.namespace_of(owner), access, key, value)

@@ -8,17 +8,28 @@ import inspect
 import operator
 import sys
 import types
-from typing import Any, NoReturn
+from typing import Any
 
-from vitrify.signature import templates
-from vitrify.staging.containers import plain
-from vitrify.staging.containers.item_shapes import flattened
-from vitrify.staging.core import heap, kinds
+from vitrify.signature import objects
+from vitrify.signature.markers import UNBOUND
+from vitrify.signature.objects import is_tuple
+from vitrify.staging.containers import growth
+from vitrify.staging.core import demands, heap, kinds, seams
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import Restart, current, eagerly, refuse
-from vitrify.staging.core.values import UNBOUND, is_scalar
+from vitrify.staging.core.protocols import Use
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.values import is_scalar, options_in
 from vitrify.staging.outside import host_calls, local_classes
-from vitrify.staging.python import attributes, calls, dict_subclasses, functions, operators
+from vitrify.staging.python import (
+    attributes,
+    dict_subclasses,
+    foreign_calls,
+    functions,
+    operators,
+)
 from vitrify.staging.regions import branches
 
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
@@ -35,41 +46,40 @@ def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _exception(cls, args, kwargs)
     if issubclass(cls, enum.Enum):
         try:
-            return eagerly(cls, *plain.key_of(args), **kwargs)
+            return eagerly(cls, *demands.key_of(args), **kwargs)
         except Unsupported:
             return host_calls.call(cls, args, kwargs, Forecast())
     if custom := attributes.special_method(cls, "__call__"):
-        return calls.call(custom, args, kwargs)
+        return seams.call(custom, args, kwargs)
     return instantiate(cls, *args, **kwargs)
 
 
 def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`type.__call__`."""
-    trace = current()
-    site = trace.place.site
-    if site in trace.facts.run_time:
-        made = calls.call_unknown(type.__call__, (cls, *args), kwargs)
+    site = current().place.site
+    if STORAGE.is_on_host(site):
+        made = foreign_calls.call_unknown(type.__call__, (cls, *args), kwargs)
         made.known_class = cls if cls.__new__ is object.__new__ else None
         return made
     if cls is types.SimpleNamespace:
-        return heap.born(eagerly(cls, *args, **kwargs))
+        return heap.register(eagerly(cls, *args, **kwargs))
     allocate = attributes.get_attribute(cls, "__new__")
     if allocate is dict.__new__:
         instance = dict_subclasses.allocate(cls)
     elif allocate is object.__new__:
-        instance = heap.born(eagerly(allocate, cls))
-        has_room = heap.namespace(instance) is not None  # The site may make several classes.
-        for name in trace.facts.late_attributes.get(site, ()) if has_room else ():
+        instance = heap.register(eagerly(allocate, cls))
+        has_room = objects.namespace(instance) is not None  # The site may make several classes.
+        for name in growth.late_attributes(site) if has_room else ():
             vars(instance)[name] = UNBOUND
     else:
-        instance = calls.call(allocate, (cls, *args), kwargs)
-        if (birth := heap.birth_of(instance)) and kinds.is_instance(instance):
-            birth.site = site
+        instance = seams.call(allocate, (cls, *args), kwargs)
+        if (allocation := heap.allocation_of(instance)) and kinds.is_instance(instance):
+            allocation.site = site
     is_ours = type(instance) is cls or issubclass(kinds.class_of(instance) or object, cls)
-    if not is_ours or heap.is_tuple(instance):
+    if not is_ours or is_tuple(instance):
         return instance
     if initialise := attributes.special_method(instance, "__init__"):
-        calls.call(initialise, args, kwargs)
+        seams.call(initialise, args, kwargs)
     elif allocate is object.__new__ and (args or kwargs):
         eagerly(cls, *args, **kwargs)  # for its TypeError
     return instance
@@ -81,33 +91,23 @@ def _exception(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         isinstance(getattr(cls, name), types.FunctionType) for name in ("__init__", "__new__")
     )
     is_known = not kwargs and all(map(kinds.is_constant, args))
-    if is_plain and is_known and BaseException not in current().facts.run_time:
+    if is_plain and is_known and not STORAGE.is_on_host(BaseException):
         return eagerly(cls, *args)
-    use = templates.Use.STORED  # It keeps its arguments, which may change later.
+    use = Use.STORED  # It keeps its arguments, which may change later.
     return host_calls.call(cls, args, kwargs, Forecast(pure=is_plain, result_class=cls), use=use)
 
 
-def change_exception() -> NoReturn:
-    """An exception that staging made is about to be changed, so the program must make them all."""
-    if BaseException in current().facts.run_time:
-        refuse(
-            "This changes an exception that Python raised while the function was compiled.",
-            "Raise a new one: `raise SomeError(...) from error`.",
-        )
-    current().facts.run_time.add(BaseException)
-    raise Restart
-
-
 def call_generated(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    functions.guard_definition(function)
     if function.__name__ not in ("__init__", "__new__"):
         return _compare_or_show(function, args, kwargs)
-    twin = types.FunctionType(
+    copied = types.FunctionType(
         function.__code__, function.__globals__, None, None, function.__closure__
     )
-    twin.__defaults__, twin.__kwdefaults__ = functions.defaults_for(function, len(args), kwargs)
+    copied.__defaults__, copied.__kwdefaults__ = functions.defaults_for(function, len(args), kwargs)
     if function.__name__ == "__new__":
-        return eagerly(twin, *args, **kwargs)
-    bound = eagerly(inspect.signature(twin).bind, *args, **kwargs)
+        return eagerly(copied, *args, **kwargs)
+    bound = eagerly(inspect.signature(copied).bind, *args, **kwargs)
     given = set(bound.arguments)
     bound.apply_defaults()
     instance, *_ = bound.arguments.values()
@@ -126,7 +126,7 @@ def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: s
     fields = dataclasses.fields(cls)
     for field in fields:
         if field.default_factory is not dataclasses.MISSING and field.name not in given:
-            assign(instance, field.name, calls.apply(field.default_factory))
+            assign(instance, field.name, apply(field.default_factory))
         elif field.init:
             assign(instance, field.name, values[field.name])
         elif field.default is not dataclasses.MISSING and "__slots__" in vars(cls):
@@ -136,7 +136,7 @@ def _initialise_fields(instance: Any, cls: Any, values: dict[str, Any], given: s
         only_for_init = [
             values[n] for n in cls.__dataclass_fields__ if n in values and n not in names
         ]
-        calls.apply(attributes.get_attribute(instance, "__post_init__"), *only_for_init)
+        apply(attributes.get_attribute(instance, "__post_init__"), *only_for_init)
 
 
 def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -147,16 +147,16 @@ def _compare_or_show(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         owner = next(c for c in type(args[0]).__mro__ if vars(c).get(name) is function)
         names = [field.name for field in dataclasses.fields(owner) if field.compare]
         left, right = (tuple(attributes.get_attribute(side, n) for n in names) for side in args)
-        if all(is_scalar(value) or kinds.is_plain_key(value) for value in flattened(left + right)):
+        if all(is_scalar(value) or kinds.is_plain_key(value) for value in options_in(left + right)):
             if name == "__eq__" and sys.version_info >= (3, 13):
                 return operators.identical(*args) is True or _fields_equal(left, right)
-            return calls.apply(getattr(operator, name), left, right)
+            return apply(getattr(operator, name), left, right)
     return host_calls.call(function, args, kwargs, Forecast(pure=False))
 
 
 def _fields_equal(left: tuple[Any, ...], right: tuple[Any, ...]) -> Any:
     """`a == b and c == d and ...`, as dataclasses compare from Python 3.13 on."""
-    first = calls.apply(operator.eq, left[0], right[0]) if left else True
+    first = apply(operator.eq, left[0], right[0]) if left else True
     if len(left) < 2:
         return first
     return branches.branch(
@@ -173,7 +173,7 @@ def replace(instance: Any, /, **changes: Any) -> Any:
         raise Unsupported
     kept = (field.name for field in fields if field.name not in changes)
     values = {name: attributes.get_attribute(instance, name) for name in kept}
-    return calls.call(type(instance), (), values | changes)
+    return seams.call(type(instance), (), values | changes)
 
 
 def new_class(cls: type) -> type:
@@ -181,12 +181,12 @@ def new_class(cls: type) -> type:
     for member in vars(cls).values():
         for function in local_classes.functions_in(member):
             if not kinds.is_outside(function):
-                heap.born(function)
+                heap.register(function)
                 for cell in function.__closure__ or ():
                     if not kinds.is_outside(cell):
-                        heap.born(cell)
-    born: type = heap.born(cls)
-    return born
+                        heap.register(cell)
+    made: type = heap.register(cls)
+    return made
 
 
 def check_class_body(values: tuple[Any, ...], callees: tuple[Any, ...]) -> None:

@@ -11,24 +11,29 @@ from contextlib import contextmanager
 from typing import Any
 
 from vitrify.location import Location
+from vitrify.signature import access
 from vitrify.signature.guards import Source
 from vitrify.staging.containers import plain
 from vitrify.staging.core import heap, kinds
-from vitrify.staging.core.choices import narrow, negate
-from vitrify.staging.core.trace import Refusal, check_or_refuse, current, throw
-from vitrify.staging.core.values import Choice, Staged, is_opaque
-from vitrify.staging.outside import admission, host_calls
-from vitrify.staging.outside import reads as outside
+from vitrify.staging.core.choices import negate
+from vitrify.staging.core.emission import check_or_refuse
+from vitrify.staging.core.exceptions import throw
+from vitrify.staging.core.ladders import MANAGER, STORAGE
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.signals import Refusal
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import Staged, is_opaque
+from vitrify.staging.outside import admission, host_calls, sources
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
-from vitrify.staging.python import attributes, calls, classes, functions, operators
-from vitrify.staging.regions import branches
+from vitrify.staging.python import attributes, classes, functions, operators
+from vitrify.staging.regions.branches import per_option
 from vitrify.syntax.managers import CannotSplit
 
 
 def _is_transparent(manager: Any) -> bool:
     trace = current()
     is_transparent = not isinstance(manager, Staged) and trace.library.is_transparent(manager)
-    trace.silences_warnings |= is_transparent
+    trace.effects.are_warnings_silenced |= is_transparent
     return is_transparent
 
 
@@ -48,20 +53,19 @@ def staged_manager(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if type(generator) is not types.FunctionType or not kinds.is_rewritable(generator):
         return None
     code = generator.__code__
-    facts = current().facts
-    if current().place.site in facts.run_time:
+    if STORAGE.is_on_host(current().place.site):
         return None
-    if kinds.is_installed(code.co_filename) or code in facts.host_managers:
+    if kinds.is_installed(code.co_filename) or MANAGER.is_on_host(code):
         return None
     return classes.instantiate(GeneratedManager, generator, args, tuple(kwargs.items()))
 
 
 def _admitted(source: Source, name: str) -> Any:
-    reads, key = current().guards.reads, (id(source.value), "manager", name)
-    if key not in reads:
-        part = outside.follow(source, outside.FIELD, name)
-        reads[key] = part, admission.admit(part)
-    return reads[key][1]
+    known, key = current().guards.reads, (id(source.value), "manager", name)
+    if key not in known:
+        part = sources.follow(source, access.FIELD, name)
+        known[key] = part, admission.admit(part)
+    return known[key][1]
 
 
 @contextmanager
@@ -97,10 +101,8 @@ def _not_a_manager(cls: type) -> str:
     return f"'{cls.__name__}' object does not support the context manager protocol"
 
 
+@per_option
 def enter(manager: Any) -> Any:
-    manager = narrow(manager)
-    if type(manager) is Choice:
-        return branches.for_each_option(manager, enter)
     if _is_transparent(manager):
         return None
     if type(manager) is GeneratedManager:
@@ -111,19 +113,17 @@ def enter(manager: Any) -> Any:
     methods = [attributes.special_method(manager, name) for name in names]
     if not methods or None in methods:
         throw(TypeError(_not_a_manager(kinds.class_of(manager))))
-    return calls.apply(methods[0])
+    return apply(methods[0])
 
 
+@per_option
 def leave(manager: Any, error: Any) -> Any:
     """Call `__exit__`, and say whether it swallows the error."""
-    manager = narrow(manager)
-    if type(manager) is Choice:
-        return branches.for_each_option(manager, lambda option: leave(option, error))
     if _is_transparent(manager):
         return False
     if type(manager) is GeneratedManager:
         with _on_host_if_refused(manager):
-            calls.apply(manager.leave, error is not None, error)
+            apply(manager.leave, error is not None, error)
         return error is not None  # It did not raise the error again.
     if is_opaque(manager):
         swallowed = host_calls.call(_exit_on_host, (manager, error), {}, None, "__exit__")
@@ -136,10 +136,10 @@ def leave(manager: Any, error: Any) -> Any:
         return False
     method = attributes.special_method(manager, "__exit__")
     if error is None or current().library.rule_for(getattr(method, "__func__", None)):
-        calls.apply(method, None, None, None)
+        apply(method, None, None, None)
         return False
     trace = attributes.get_attribute(error, "__traceback__") if is_opaque(error) else None
-    return operators.truth(calls.apply(method, calls.apply(type, error), error, trace))
+    return operators.truth(apply(method, apply(type, error), error, trace))
 
 
 def warn_of_decorator(manager: Any, decorated: Any) -> None:
@@ -159,7 +159,7 @@ def warn_of_decorator(manager: Any, decorated: Any) -> None:
             "compiled, but each host call costs microseconds and stops fusion across it, and the "
             "program cannot be saved or exported to ONNX."
         )
-        trace.warnings[message] = where
+        trace.remarks.warnings[message] = where
 
 
 def _decorator_line(function: Any, name: str) -> Location | None:

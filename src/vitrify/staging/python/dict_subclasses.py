@@ -11,17 +11,17 @@ import operator
 from collections import OrderedDict
 from typing import Any
 
+from vitrify.signature import objects
 from vitrify.signature.inherited_entries import InheritedEntries
 from vitrify.staging.containers import plain
-from vitrify.staging.core import heap, kinds
-from vitrify.staging.core.choices import narrow
+from vitrify.staging.core import heap, kinds, seams
 from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import Choice
-from vitrify.staging.outside import reads
+from vitrify.staging.outside import sources
 from vitrify.staging.prelude import builtin_loops
-from vitrify.staging.python import calls, items
-from vitrify.staging.regions import branches
+from vitrify.staging.python import foreign_calls, items
+from vitrify.staging.regions.branches import per_option
 
 _AS_OPERATORS: dict[str, Any] = {
     **{"__len__": len, "__iter__": iter, "__contains__": operator.contains},
@@ -29,48 +29,42 @@ _AS_OPERATORS: dict[str, Any] = {
 }
 # An `OrderedDict` runs its other methods through the subclass's `__getitem__` and `__setitem__`.
 _READS = ("keys", "values", "items", "get")
-_OBJECT_METHODS = ("__getattribute__", "__setattr__", "__delattr__")
 
 
 def allocate(cls: type) -> Any:
-    instance = heap.born(heap.blank(cls))
-    heap.ENTRIES.__set__(instance, plain.adopt({}, (current().place.site, heap.ENTRIES)))
+    instance = heap.register(objects.blank(cls))
+    objects.ENTRIES.__set__(instance, plain.adopt({}, (current().place.site, objects.ENTRIES)))
     return instance
 
 
-def is_inherited(method: Any, owner: Any) -> bool:
-    """Whether this is a method of a dict's, and `owner` is such an instance."""
-    if getattr(method, "__objclass__", None) not in (dict, OrderedDict):
-        return False
-    is_staged = heap.has_entries(type(owner)) and kinds.is_instance(owner)
-    return is_staged and method.__name__ not in _OBJECT_METHODS
-
-
 def _entries_of(owner: Any) -> Any:
-    if heap.birth_of(owner):
-        return heap.ENTRIES.__get__(owner)
+    if heap.allocation_of(owner):
+        return objects.ENTRIES.__get__(owner)
     guards, key = current().guards, (id(owner), InheritedEntries)
     if key not in guards.reads:
-        parent = reads.source_of(owner)
+        parent = sources.source_of(owner)
         code = f"{guards.namespace.name_of(InheritedEntries)}({parent.variable})"
         source = guards.bind(code, parent.label, InheritedEntries(owner), parent)
-        guards.reads[key] = source, reads.track(source)
+        guards.reads[key] = source, sources.track(source)
     return guards.reads[key][1]
 
 
 def call_inherited(method: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name, entries = method.__name__, narrow(_entries_of(owner))
-    if type(entries) is Choice:
-        return branches.for_each_option(
-            entries, lambda _: call_inherited(method, owner, args, kwargs)
-        )
+    return _call_on_entries(_entries_of(owner), method, owner, args, kwargs)
+
+
+@per_option
+def _call_on_entries(
+    entries: Any, method: Any, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    name = method.__name__
     if name in _AS_OPERATORS:
-        return calls.call(_AS_OPERATORS[name], (entries, *args), kwargs)
+        return seams.call(_AS_OPERATORS[name], (entries, *args), kwargs)
     if name in _READS:
         with contextlib.suppress(Unsupported):
-            if plain.is_mapping(entries):
+            if kinds.is_mapping(entries):
                 return items.call_method(entries, name, args, kwargs)
     if name in ("__init__", "update"):
         target = owner if isinstance(owner, OrderedDict) else entries
-        return calls.apply(builtin_loops.set_each, target, calls.call(dict, args, kwargs))
-    return calls.call_unknown(method, (owner, *args), kwargs)
+        return apply(builtin_loops.set_each, target, seams.call(dict, args, kwargs))
+    return foreign_calls.call_unknown(method, (owner, *args), kwargs)

@@ -13,25 +13,29 @@ from collections.abc import Callable
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 from vitrify.location import Location
+from vitrify.signature import access
+from vitrify.signature.markers import DEAD, UNBOUND
+from vitrify.signature.objects import cell_value
 from vitrify.staging.containers import plain
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import holds, narrow
-from vitrify.staging.core.trace import Place, Site, current, eagerly, refuse, throw
-from vitrify.staging.core.values import DEAD, UNBOUND, Jump, Super
-from vitrify.staging.outside import reads
+from vitrify.staging.core.exceptions import eagerly, throw
+from vitrify.staging.core.protocols import Site
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import Place, current, refuse
+from vitrify.staging.core.values import Jump, Super
+from vitrify.staging.outside import reads, sources, writes
 from vitrify.staging.python import (
     attributes,
-    calls,
     classes,
     contexts,
-    items,
     loop_kinds,
     operators,
     text,
     unpacking,
     variables,
 )
-from vitrify.staging.python.try_blocks import Attempt, raise_error
+from vitrify.staging.python.try_blocks import TryBlock, raise_error
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.jumps import JumpingBranch
 from vitrify.staging.regions.loops import Variables
@@ -80,7 +84,7 @@ class Frame:
         caller = self.caller
         location = caller.location
         if not self.is_hidden:
-            is_outermost = location is None or location is self.trace.entry
+            is_outermost = location is None or location is self.trace.remarks.entry
             location = Location(
                 self.file, self.lines[site], self.name, None if is_outermost else location
             )
@@ -111,24 +115,24 @@ class Frame:
 
     def _namespace(self, mapping: dict[str, Any], stable: bool) -> dict[str, Any]:
         if not kinds.is_outside(mapping):
-            reads.track(self.trace.guards.constant(mapping, "", stable))
+            sources.track(self.trace.guards.constant(mapping, "", stable))
         return mapping
 
     @hook
     def load_global(self, name: str) -> Any:
         if self.is_prelude:
             return self.globals[name] if name in self.globals else self.builtins[name]
-        found = reads.read(self._namespace(self.globals, self.is_hidden), reads.NAME, name)
+        found = reads.read(self._namespace(self.globals, self.is_hidden), access.NAME, name)
 
         def builtin() -> Any:
-            value = reads.read(self._namespace(self.builtins, True), reads.NAME, name)
+            value = reads.read(self._namespace(self.builtins, True), access.NAME, name)
             return variables.readable(value, lambda: NameError(f"name '{name}' is not defined"))
 
-        return items.unless_missing(found, builtin)
+        return branches.unless_missing(found, builtin)
 
     @hook
     def store_global(self, name: str, value: Any) -> None:
-        reads.write(self._namespace(self.globals, False), reads.NAME, name, value)
+        writes.write(self._namespace(self.globals, False), access.NAME, name, value)
 
     def delete(self, site: int, name: str) -> None:
         is_variable = name in self.cells
@@ -166,15 +170,15 @@ class Frame:
 
     @hook
     def get_item(self, owner: Any, key: Any) -> Any:
-        return variables.readable(calls.apply(operator.getitem, owner, key), KeyError)
+        return variables.readable(apply(operator.getitem, owner, key), KeyError)
 
     @hook
     def set_item(self, value: Any, owner: Any, key: Any) -> None:
-        calls.apply(operator.setitem, owner, key, value)
+        apply(operator.setitem, owner, key, value)
 
     @hook
     def delete_item(self, owner: Any, key: Any) -> None:
-        calls.apply(operator.delitem, owner, key)
+        apply(operator.delitem, owner, key)
 
     @hook
     def slice(self, start: Any, stop: Any, step: Any) -> Any:
@@ -207,7 +211,7 @@ class Frame:
 
     @hook
     def new_function(self, function: Any) -> Any:
-        return heap.born(function)
+        return heap.register(function)
 
     @hook
     def new_class(self, cls: type) -> type:
@@ -234,7 +238,7 @@ class Frame:
         return unpacking.keywords(mapping)
 
     @hook
-    def unpack(self, iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
+    def unpack(self, iterable: Any, count: int, starred: int | None) -> Any:
         return unpacking.unpack(iterable, count, starred)
 
     @hook
@@ -287,10 +291,10 @@ class Frame:
         heap.write_cell(self.state, Jump[kind])
         if Jump[kind] is Jump.RETURN:
             heap.write_cell(self.returned, value)
-            self.trace.returned_at = self.trace.place.location
+            self.trace.remarks.returned_at = self.trace.place.location
         self.kept_by_jumps.update(live)
         for name, cell in self.own.items():
-            if name not in live and heap.cell_value(cell) is not DEAD:
+            if name not in live and cell_value(cell) is not DEAD:
                 heap.write_cell(cell, DEAD)
 
     def result(self) -> Any:
@@ -326,8 +330,8 @@ class Frame:
     # Exceptions
 
     @hook
-    def attempt(self, dead: Names) -> Attempt:
-        return Attempt(self._own_cells(dead), self.cells.values())
+    def try_block(self, dead: Names) -> TryBlock:
+        return TryBlock(self._own_cells(dead), self.cells.values())
 
     def suspend_jump(self) -> Any:
         pending = self.state.cell_contents
@@ -342,10 +346,10 @@ class Frame:
 
     @hook
     def matches(self, error: Any, classes: Any) -> Any:
-        return calls.apply(isinstance, error, classes)
+        return apply(isinstance, error, classes)
 
     @hook
-    def throw(self, *parts: Any) -> NoReturn:
+    def throw(self, *parts: Any) -> None:
         if not parts:
             refuse(
                 "This `raise` is outside its `except` block.", "Pass the exception and raise it."
@@ -363,9 +367,9 @@ class Frame:
         return self._noting_host_calls(lambda: contexts.leave(manager, None))
 
     def _noting_host_calls(self, action: Callable[[], Any]) -> Any:
-        before = self.trace.host_call_count
+        before = self.trace.effects.calls
         result = action()
         is_decorator = self.globals.get("__name__") == "contextlib" and self.name == "inner"
-        if is_decorator and self.trace.host_call_count > before:
+        if is_decorator and self.trace.effects.calls > before:
             contexts.warn_of_decorator(*(self.cells[n].cell_contents for n in ("self", "func")))
         return result

@@ -6,18 +6,26 @@ import contextlib
 import types
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from vitrify import ir
 from vitrify.errors import StagingError
 from vitrify.location import Location
+from vitrify.signature.access import FIELD, INDEX, ITEM, Access
+from vitrify.signature.objects import is_tuple, make_tuple
 from vitrify.signature.probes import Probe, Slot
-from vitrify.staging.core import heap, kinds, limits
+from vitrify.staging.core import exceptions, heap, kinds, limits, seams
 from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import FUNCTION
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import Refusal, Restart, Scope, current, eagerly, refuse
-from vitrify.staging.outside import admission, host_calls, reads
-from vitrify.staging.python import calls, classes, frames, iteration
+from vitrify.staging.core.seams import Seams
+from vitrify.staging.core.signals import Refusal
+from vitrify.staging.core.trace import Scope, current, refuse, state
+from vitrify.staging.outside import admission, host_calls, reads, sources
+from vitrify.staging.python import foreign_calls, iterators
 from vitrify.staging.regions import scopes, unions
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
@@ -26,16 +34,15 @@ from vitrify.syntax.rewrite import is_rewritten, rewrite
 _SUSPECT_DEPTH = 8
 
 
+@dataclass
+class _Calls:
+    open: list[tuple[types.CodeType, int]] = field(default_factory=list)  # with the scopes before
+    idle: Counter[types.CodeType] = field(default_factory=Counter)  # that made no operations
+    rehearsed: set[Any] = field(default_factory=set)
+
+
 def is_ours(function: types.FunctionType) -> bool:
     return kinds.is_prelude(function.__globals__) or is_rewritten(function.__code__)
-
-
-def is_generated(function: Any) -> bool:
-    """Whether `dataclasses` or `namedtuple` wrote this method."""
-    code = getattr(function, "__code__", None)
-    if code is None or code.co_filename != "<string>":
-        return False
-    return bool(code.co_qualname.startswith("__create_fn__")) or function.__name__ == "__new__"
 
 
 def is_single_dispatch(function: types.FunctionType) -> bool:
@@ -51,15 +58,13 @@ def invoke(
     trace, code = current(), function.__code__
     place = trace.place
     if not is_ours(function):
-        _guard_definition(function)
-    if code in trace.facts.host_functions:
-        return calls.call_unknown(function, args, kwargs)
-    if is_generated(function):
-        return classes.call_generated(function, args, kwargs)
+        guard_definition(function)
+    if FUNCTION.is_on_host(code):
+        return foreign_calls.call_unknown(function, args, kwargs)
     if place.depth > limits.CALL_DEPTH:
         _too_deep()
     _settle_recursion(code)
-    trace.open_calls.append((code, len(trace.scopes)))
+    state(_Calls).open.append((code, len(trace.scopes)))
     node_count = trace.node_count
     try:
         result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
@@ -70,21 +75,20 @@ def invoke(
         is_library = kinds.is_installed(code.co_filename) or kinds.is_standard(code.co_filename)
         if place.depth and is_inside and is_library:
             # Users cannot act on a refusal inside a library, so its function stays Python.
-            trace.facts.host_functions.add(code)
-            raise Restart from None
+            FUNCTION.restart(code, Rung.HOST)
         raise
     finally:
-        trace.open_calls.pop()
+        state(_Calls).open.pop()
     trace.place = place
     if trace.node_count == node_count and not kinds.is_prelude(function.__globals__):
         _count_idle_call(code)
-    return iteration.Generator(result) if type(result) is types.GeneratorType else result
+    return iterators.Generator(result) if type(result) is types.GeneratorType else result
 
 
 def _settle_recursion(code: types.CodeType) -> None:
     """If each level of a recursion opens a branch, ask early for what would end it."""
     trace = current()
-    depths = [depth for each, depth in trace.open_calls if each is code]
+    depths = [depth for each, depth in state(_Calls).open if each is code]
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
         return
     conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
@@ -93,13 +97,11 @@ def _settle_recursion(code: types.CodeType) -> None:
 
 def _count_idle_call(code: types.CodeType) -> None:
     """A long recursion that makes no operations, like `fib(30)`, is far quicker as a host call."""
-    trace = current()
-    if any(each is code for each, _ in trace.open_calls):
-        counts = trace.notes.setdefault(_count_idle_call, Counter())
+    if any(each is code for each, _ in state(_Calls).open):
+        counts = state(_Calls).idle
         counts[code] += 1
         if counts[code] > limits.IDLE_RECURSIVE_CALLS:
-            trace.facts.host_functions.add(code)
-            raise Restart
+            FUNCTION.restart(code, Rung.HOST)
 
 
 def _too_deep() -> None:
@@ -116,11 +118,11 @@ def _too_deep() -> None:
     )
 
 
-def _guard_definition(function: types.FunctionType) -> None:
+def guard_definition(function: types.FunctionType) -> None:
     guards = current().guards
-    if heap.birth_of(function) or (id(function), "definition") in guards.reads:
+    if heap.allocation_of(function) or (id(function), "definition") in guards.reads:
         return
-    source, name = reads.source_of(function), guards.namespace.name_of
+    source, name = sources.source_of(function), guards.namespace.name_of
     guards.reads[id(function), "definition"] = source, None
     same = Probe(Slot.ITSELF, source, None, function)
     code = Probe(Slot.CODE, function, None, function.__code__)
@@ -131,7 +133,7 @@ def _guard_definition(function: types.FunctionType) -> None:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     for index, (variable, cell) in enumerate(cells):
         fetch = f"{source.variable}.__closure__[{index}]"
-        reads.track(guards.bind(fetch, variable, cell, source, (Slot.ITSELF, cell, None)))
+        sources.track(guards.bind(fetch, variable, cell, source, (Slot.ITSELF, cell, None)))
 
 
 def _rewritten(
@@ -149,7 +151,7 @@ def _rewritten(
             error.location = Location(where.file, where.line, where.function, place.location)
         raise Refusal(error) from None
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-    cells[OPEN_FRAME] = types.CellType(frames.Frame)
+    cells[OPEN_FRAME] = types.CellType(state(Seams).open_frame)
     cells[STAGING_BUILTINS_NAME] = types.CellType(STAGING_BUILTINS)
     closure = tuple(cells[name] for name in code.co_freevars)
     rewritten = types.FunctionType(code, function.__globals__, function.__name__, None, closure)
@@ -161,28 +163,28 @@ def defaults_for(
     function: types.FunctionType, count: int, kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...] | None, dict[str, Any] | None]:
     """The function's defaults, with those that this call uses read from outside."""
-    if heap.birth_of(function) or is_ours(function):
+    if heap.allocation_of(function) or is_ours(function):
         return function.__defaults__, function.__kwdefaults__
-    code, guards, source = function.__code__, current().guards, reads.source_of(function)
+    code, guards, source = function.__code__, current().guards, sources.source_of(function)
 
-    def admitted(field: str, access: reads.Access, key: Any, name: str) -> Any:
-        if (id(function), field, key) not in guards.reads:
-            holder = reads.follow(source, reads.FIELD, field)
+    def admitted(kept_in: str, access: Access, key: Any, name: str) -> Any:
+        if (id(function), kept_in, key) not in guards.reads:
+            holder = sources.follow(source, FIELD, kept_in)
             admission.require_length(holder)
             if current().library.hides(module := function.__module__ or ""):
                 name = f"{module}.{function.__qualname__}({name})"
-            default = reads.follow(holder, access, key, name)
-            guards.reads[id(function), field, key] = default, admission.admit(default)
-        return guards.reads[id(function), field, key][1]
+            default = sources.follow(holder, access, key, name)
+            guards.reads[id(function), kept_in, key] = default, admission.admit(default)
+        return guards.reads[id(function), kept_in, key][1]
 
     positional = list(function.__defaults__ or ())
     first = code.co_argcount - len(positional)
     for index in range(max(count, first), code.co_argcount):
         name = code.co_varnames[index]
         if name not in kwargs or index < code.co_posonlyargcount:
-            positional[index - first] = admitted("__defaults__", reads.INDEX, index - first, name)
+            positional[index - first] = admitted("__defaults__", INDEX, index - first, name)
     keywords = {
-        name: admitted("__kwdefaults__", reads.ITEM, name, name)
+        name: admitted("__kwdefaults__", ITEM, name, name)
         for name in function.__kwdefaults__ or ()
         if name not in kwargs
     }
@@ -199,11 +201,11 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             return admission.answer(wrapper, args)
 
     def body() -> Any:
-        return calls.call(reads.read(wrapper, reads.FIELD, "__wrapped__"), args, kwargs)
+        return seams.call(reads.read(wrapper, FIELD, "__wrapped__"), args, kwargs)
 
     rehearsal = rehearse(wrapper, body)
     if rehearsal is None or not rehearsal.is_harmless:
-        return calls.call_unknown(wrapper, args, kwargs)
+        return foreign_calls.call_unknown(wrapper, args, kwargs)
     return host_calls.call(wrapper, args, kwargs, Forecast(rehearsal.result_type, pure=False))
 
 
@@ -216,22 +218,22 @@ class Rehearsal(NamedTuple):
 def rehearse(function: Any, body: Callable[[], Any]) -> Rehearsal | None:
     """Stage the body of a function that must be called for real, and throw that away."""
     trace = current()
-    if function in trace.facts.host_functions or function in trace.rehearsing:
+    if FUNCTION.is_on_host(function) or function in state(_Calls).rehearsed:
         return None
-    place, effects, disturbed = trace.place, trace.effect_count, trace.ever_disturbed
-    trace.rehearsing.add(function)
+    place, effects, disturbed = trace.place, trace.effects.impure_calls, trace.effects.has_disturbed
+    state(_Calls).rehearsed.add(function)
     scopes.open_scope(Scope())
     try:
         result = body()
     except BaseException as error:
-        if isinstance(error, Refusal) or scopes.ends_region(error):
-            trace.facts.host_functions.add(function)
-            raise Restart from None
+        if isinstance(error, Refusal) or exceptions.ends_region(error):
+            FUNCTION.restart(function, Rung.HOST)
         raise
+    finally:
+        state(_Calls).rehearsed.remove(function)
     region = scopes.close_scope().scope.region
-    trace.rehearsing.remove(function)
-    is_harmless = trace.effect_count == effects
-    trace.place, trace.effect_count, trace.ever_disturbed = place, effects, disturbed
+    is_harmless = trace.effects.impure_calls == effects
+    trace.place, trace.effects.impure_calls, trace.effects.has_disturbed = place, effects, disturbed
     return Rehearsal(_result_type(result), is_harmless, region)
 
 
@@ -243,7 +245,7 @@ def _is_question_of_library(wrapper: Any) -> bool:
 
 
 def _result_type(result: Any) -> Any:
-    if heap.is_tuple(result):
-        return heap.make_tuple(type(result), *map(_result_type, result))
+    if is_tuple(result):
+        return make_tuple(type(result), *map(_result_type, result))
     leaf = unions.leaf_of(result, 0)
     return ir.OBJECT if leaf is None else ir.with_open_sizes(leaf.type)

@@ -9,23 +9,35 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
-from vitrify.signature import stand_ins
-from vitrify.staging.containers import lists, plain
+from vitrify.signature import access, stand_ins
+from vitrify.signature.markers import UNBOUND
+from vitrify.staging.containers import growth, plain
 from vitrify.staging.containers.item_shapes import item_shape, number_types
-from vitrify.staging.containers.plain import adopt, as_index, key_of
-from vitrify.staging.core import heap, kinds
-from vitrify.staging.core.choices import holds
-from vitrify.staging.core.demands import concrete, on_behalf_of, restart_knowing
+from vitrify.staging.containers.lists import slice_bounds
+from vitrify.staging.containers.plain import adopt
+from vitrify.staging.core import heap, kinds, seams
+from vitrify.staging.core.demands import as_index, concrete, key_of, on_behalf_of, restart_knowing
+from vitrify.staging.core.emission import check, compute
+from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import check, compute, current, eagerly, throw
-from vitrify.staging.core.values import UNBOUND, Choice, MappingView, Staged, StagedList, is_scalar
-from vitrify.staging.outside import reads
+from vitrify.staging.core.protocols import StagedContainer
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import (
+    Choice,
+    MappingView,
+    Staged,
+    is_integer,
+    options_in,
+)
+from vitrify.staging.outside import reads, writes
 from vitrify.staging.prelude import sequences
-from vitrify.staging.python import calls, iteration
+from vitrify.staging.python import iteration
+from vitrify.staging.python.builtin_effects import CHANGING_METHODS, changes_container
 from vitrify.staging.regions import branches
+from vitrify.staging.regions.branches import unless_missing
 
 _MOST_OPTIONS = 16
 
@@ -34,20 +46,14 @@ def entry(mapping: Any, key: Any) -> Any:
     """The value under a key that is known now, or UNBOUND."""
     eagerly(hash, key)
     if kinds.is_outside(mapping):
-        return reads.read(mapping, reads.ITEM, key)
+        return reads.read(mapping, access.ITEM, key)
     return mapping.get(key, UNBOUND)
 
 
-def unless_missing(value: Any, missing: Callable[[], Any]) -> Any:
-    """The value, or on the paths where it is UNBOUND what `missing` gives."""
-    if type(value) is not Choice:
-        return missing() if value is UNBOUND else value
-    is_missing = holds(value, lambda option: option is UNBOUND)
-    return branches.branch(is_missing, missing, lambda: value)
-
-
 def get_item(container: Any, key: Any) -> Any:
-    if plain.is_mapping(container):
+    if isinstance(container, StagedContainer):
+        return container.get_item(key)
+    if kinds.is_mapping(container):
         try:
             known = key_of(key)
         except Unsupported:
@@ -58,8 +64,6 @@ def get_item(container: Any, key: Any) -> Any:
     if type(key) is slice:
         return _slice(container, key)
     index = as_index(key)
-    if type(container) is StagedList:
-        return lists.get(container, index)
     if isinstance(index, Staged):
         return _select(container, index)
     if not kinds.is_outside(container):
@@ -67,17 +71,17 @@ def get_item(container: Any, key: Any) -> Any:
     if not -len(container) <= index < len(container):
         concrete(plain.length(container))
         throw(IndexError("list index out of range"))
-    return reads.read(container, reads.INDEX, index)
+    return reads.read(container, access.INDEX, index)
 
 
 def _missing_key(mapping: Any, key: Any) -> Any:
-    if type(mapping) is defaultdict and not heap.birth_of(mapping):
-        plain.keep_at_run_time(mapping)
+    if type(mapping) is defaultdict and not heap.allocation_of(mapping):
+        heap.keep_at_run_time(mapping)
     if (factory := getattr(mapping, "default_factory", None)) is None:
         throw(KeyError(key))
     trace, place = current(), current().place
     trace.place = dataclasses.replace(place, site=(place.site, key))  # Each key has its own list.
-    _set_entry(mapping, key, value := calls.apply(factory))
+    _set_entry(mapping, key, value := apply(factory))
     trace.place = place
     return value
 
@@ -85,41 +89,36 @@ def _missing_key(mapping: Any, key: Any) -> Any:
 def _search(mapping: Any, key: Any) -> Any:
     """The entry of a small table, under an integer that is staged."""
     if type(mapping) is defaultdict:
-        plain.keep_at_run_time(mapping)
-    if not _is_integer(key) or len(mapping) > _MOST_OPTIONS:
+        heap.keep_at_run_time(mapping)
+    if not is_integer(key) or len(mapping) > _MOST_OPTIONS:
         raise Unsupported
     entries = plain.entries_of(mapping)
     if not set(map(type, entries)) <= {int, bool}:
         raise Unsupported
-    return calls.apply(sequences.look_up, tuple(entries.items()), key)
-
-
-def _bounds_of(key: slice) -> list[Any]:
-    return [part if part is None else as_index(part) for part in (key.start, key.stop, key.step)]
+    return apply(sequences.look_up, tuple(entries.items()), key)
 
 
 def _slice(sequence: Any, key: slice) -> Any:
-    bounds = _bounds_of(key)
-    if type(sequence) is StagedList or plain.is_vector(sequence):
-        chosen = calls.call(sequences.list_slice, (sequence, *bounds), {})
-        return plain.tuple_from(chosen) if kinds.class_of(sequence) is tuple else chosen
+    bounds = slice_bounds(key)
+    if plain.is_vector(sequence):
+        return apply(sequences.list_slice, sequence, *bounds)
     items = plain.items_of(sequence)
     is_open = any(isinstance(bound, Staged) for bound in bounds)
     if type(sequence) is list and is_open and len(number_types(items)) <= 1:
-        lists.make_staged(sequence, items)
+        growth.make_staged(sequence, items)
     chosen = eagerly(items.__getitem__, slice(*concrete(tuple(bounds))))
     return adopt(chosen) if type(sequence) is list else stand_ins.tuple_like(chosen, sequence)
 
 
 def _select(sequence: Any, index: Staged) -> Any:
     """An item of a Python sequence, at an index that is staged."""
-    is_mixed = heap.birth_of(sequence) and len(number_types(sequence)) > 1
+    is_mixed = heap.allocation_of(sequence) and len(number_types(sequence)) > 1
     if is_mixed and (shape := item_shape(sequence, nested=True)) and not shape.is_nested:
         # The item that is read gets the common type. Those in the list keep their own.
-        return lists.get(plain.staged_copy(sequence, shape), index)
-    lists.make_staged(sequence, sequence)
-    if not heap.birth_of(sequence) and (staged := plain.as_staged_list(sequence)):
-        return lists.get(staged, index)
+        return plain.staged_copy(sequence, shape).get_item(index)
+    growth.make_staged(sequence, sequence)
+    if not heap.allocation_of(sequence) and (staged := plain.as_staged_list(sequence)):
+        return staged.get_item(index)
     restart_knowing([index.value], is_optional=len(sequence) <= _MOST_OPTIONS)
     items = plain.items_of(sequence)
     if not 0 < len(items) <= _MOST_OPTIONS:
@@ -140,12 +139,14 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         throw(TypeError(f"'{cls.__name__}' object does not support item assignment"))
     try:
         with on_behalf_of(container):
-            if plain.is_mapping(container):
+            if isinstance(container, StagedContainer):
+                container.set_item(key, value)
+            elif kinds.is_mapping(container):
                 _set_entry(container, key_of(key), value)
             else:
                 _set_list_item(container, key, value)
     except Unsupported:
-        plain.keep_at_run_time(container)
+        heap.keep_at_run_time(container)
 
 
 def _require_key(mapping: Any, key: Any) -> None:
@@ -157,36 +158,21 @@ def _set_entry(mapping: Any, key: Any, value: Any) -> None:
         _require_key(mapping, key)
     eagerly(hash, key)
     if kinds.is_outside(mapping):
-        reads.write(mapping, reads.ITEM, key, value)
+        writes.write(mapping, access.ITEM, key, value)
         return
     heap.touch(mapping)
-    reads.ITEM.put(mapping, key, value)
-
-
-def _set_slice(items: StagedList, key: slice, value: Any) -> None:
-    if value is UNBOUND:
-        calls.apply(sequences.list_delete_slice, items, *_bounds_of(key))
-    else:
-        calls.apply(sequences.list_set_slice, items, *_bounds_of(key), value)
+    access.ITEM.put(mapping, key, value)
 
 
 def _set_list_item(items: Any, key: Any, value: Any) -> None:
-    if type(items) is StagedList:
-        if type(key) is slice:
-            _set_slice(items, key, value)
-        elif value is UNBOUND:
-            lists.pop(items, as_index(key))
-        else:
-            lists.put(items, as_index(key), value)
-        return
     if kinds.is_outside(items):
         index = as_index(key)
         if value is UNBOUND or isinstance(index, Staged) or not -len(items) <= index < len(items):
             raise Unsupported
-        reads.write(items, reads.INDEX, index, value)
+        writes.write(items, access.INDEX, index, value)
         return
     if isinstance(key, Staged) and value is not UNBOUND:
-        lists.make_staged(items, [*items, value])
+        growth.make_staged(items, [*items, value])
     key = key_of(key)
     if type(key) is slice and value is not UNBOUND:
         value = iteration.materialise(value)
@@ -197,41 +183,13 @@ def _set_list_item(items: Any, key: Any, value: Any) -> None:
         eagerly(operator.setitem, items, key, value)
 
 
-_CHANGING = {
-    list: {"append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort"},
-    dict: {"pop", "popitem", "clear", "update", "setdefault", "move_to_end"},
-    set: {"add", "discard", "remove", "pop", "clear", "update"}
-    | {f"{name}_update" for name in ("difference", "intersection", "symmetric_difference")},
-}
-_SEARCHES = {
-    "index": sequences.list_index,
-    "count": sequences.list_count,
-    "remove": sequences.list_remove,
-}
-_STAGED_LIST_METHODS = {
-    "extend": sequences.list_extend,
-    "sort": sequences.list_sort,
-    "reverse": sequences.list_reverse,
-    "clear": sequences.list_clear,
-    "insert": sequences.list_insert,
-}
-
-
-def _is_integer(value: Any) -> bool:
-    return value.type.dtype.kind in "biu" if is_scalar(value) else type(value) is int
-
-
-def changes_container(cls: type, name: str) -> bool:
-    is_in_place = name.startswith("__i") and name != "__iter__"
-    is_update = is_in_place or name in ("__setitem__", "__delitem__")
-    return is_update or any(issubclass(cls, kind) and name in _CHANGING[kind] for kind in _CHANGING)
-
-
 def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         if name in ("__getitem__", "__setitem__") and len(args) == 1 + (name == "__setitem__"):
             return (get_item if len(args) == 1 else set_item)(container, *args)
-        if plain.is_mapping(container):
+        if isinstance(container, StagedContainer):
+            return container.call_method(name, args, kwargs)
+        if kinds.is_mapping(container):
             return _mapping_method(container, name, args, kwargs)
         if type(container) is set:
             return _set_method(container, name, args)
@@ -240,37 +198,25 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         raise Unsupported
     except Unsupported:
         if changes_container(kinds.class_of(container), name):
-            plain.keep_at_run_time(container)
+            heap.keep_at_run_time(container)
         raise
 
 
 def _list_method(items: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name == "copy" and not args:
-        return calls.call(list, (items,), kwargs)
-    # Only for an integer: Python finds a NaN by its identity.
-    is_search = name in _SEARCHES and len(args) == 1 and not kwargs and _is_integer(args[0])
-    if is_search and type(items) is StagedList:
-        return calls.apply(_SEARCHES[name], items, *args)
-    if kinds.is_outside(items) or name not in _CHANGING[list]:
+        return seams.call(list, (items,), kwargs)
+    if kinds.is_outside(items) or name not in CHANGING_METHODS[list]:
         raise Unsupported
-    if type(items) is StagedList:
-        if name == "append" and len(args) == 1 and not kwargs:
-            return lists.append(items, args[0])
-        if name == "pop" and len(args) <= 1 and not kwargs:
-            return lists.pop(items, as_index(args[0]) if args else -1)
-        if name not in _STAGED_LIST_METHODS:
-            raise Unsupported
-        return calls.call(_STAGED_LIST_METHODS[name], (items, *args), kwargs)
     if name == "extend" and len(args) == 1:
-        if not plain.is_sequence(args[0]):
-            return calls.call(sequences.list_extend, (items, *args), kwargs)
+        if not kinds.is_sequence(args[0]):
+            return seams.call(sequences.list_extend, (items, *args), kwargs)
         args = (plain.items_of(args[0]),)
     elif name in ("pop", "insert") and args:
         if isinstance(args[0], Staged):
-            lists.make_staged(items, [*items, *args[1:]])
+            growth.make_staged(items, [*items, *args[1:]])
         args = (key_of(args[0]), *args[1:])
     elif name == "sort":
-        ordered = plain.items_of(_real_list(calls.call(sorted, (items, *args), kwargs)))
+        ordered = plain.items_of(_real_list(seams.call(sorted, (items, *args), kwargs)))
         return set_item(items, slice(None), tuple(ordered))
     elif name == "remove":
         key_of((tuple(items), args))
@@ -290,7 +236,7 @@ def _mapping_method(mapping: Any, name: str, args: tuple[Any, ...], kwargs: dict
     if name == "copy" and type(mapping) is dict and not args and not kwargs:
         return adopt(plain.entries_of(mapping))
     if name == "update":
-        added = calls.call(dict, args, kwargs)
+        added = seams.call(dict, args, kwargs)
         if type(added) is not dict:
             raise Unsupported
         for key, value in added.items():
@@ -301,12 +247,16 @@ def _mapping_method(mapping: Any, name: str, args: tuple[Any, ...], kwargs: dict
         if name == "pop" and len(args) == 1:
             _require_key(mapping, key)
         found = entry(mapping, key)
-        if name != "get" and type(found) is Choice and any(o is UNBOUND for o in found.options):
+        if (
+            name != "get"
+            and found is not UNBOUND
+            and any(o is UNBOUND for o in options_in([found]))
+        ):
             raise Unsupported
         if name == ("setdefault" if found is UNBOUND else "pop"):
             set_item(mapping, key, default if found is UNBOUND else UNBOUND)
         return unless_missing(found, lambda: default)
-    if name in ("clear", "popitem", "move_to_end") and heap.birth_of(mapping):
+    if name in ("clear", "popitem", "move_to_end") and heap.allocation_of(mapping):
         known_args, known_kwargs = key_of((args, tuple(kwargs.items())))
         heap.touch(mapping)
         return eagerly(getattr(mapping, name), *known_args, **dict(known_kwargs))
@@ -318,7 +268,7 @@ def _set_method(members: Any, name: str, args: tuple[Any, ...]) -> Any:
         member = key_of(args[0])
         if eagerly(set(reads.keys_of(members)).__contains__, member) is (name == "add"):
             return None  # It changes nothing.
-    if kinds.is_outside(members) or name not in _CHANGING[set]:
+    if kinds.is_outside(members) or name not in CHANGING_METHODS[set]:
         raise Unsupported
     with on_behalf_of(members):
         known = key_of(plain.data(args))

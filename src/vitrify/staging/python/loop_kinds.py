@@ -1,4 +1,4 @@
-"""Loops that run as real iterations while staging, and the choice between those and staged ones."""
+"""Chooses how a `for` or `while` is staged: rolled, peeled, unrolled, or inside a generator."""
 
 from __future__ import annotations
 
@@ -8,70 +8,30 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from vitrify.staging.core import heap, limits
+from vitrify.signature.markers import UNBOUND
+from vitrify.staging.core import exceptions, heap, limits
 from vitrify.staging.core.choices import narrow, negate
 from vitrify.staging.core.demands import concrete, restart_knowing
+from vitrify.staging.core.emission import stage
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import FIRST_KEYS, FIRST_STATE, LOOP, TRIAL
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import Diverged, Restart, current, stage
-from vitrify.staging.core.values import UNBOUND, Jump, Span, Staged
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import Jump, Span, Staged
 from vitrify.staging.prelude import builtin_loops
-from vitrify.staging.python import calls, iteration
-from vitrify.staging.regions import scopes
+from vitrify.staging.python import iteration, iterators
 from vitrify.staging.regions.branches import Branch
-from vitrify.staging.regions.loops import StagedLoop, Variables, give_up_unrolling
-from vitrify.staging.regions.unrolling import UnrollableLoop
+from vitrify.staging.regions.loops import Loop, StagedLoop, Variables, give_up_unrolling
+from vitrify.staging.regions.unrolling import (
+    DeferredItem,
+    GuardedLoop,
+    PeeledLoop,
+    UnrollableLoop,
+    UnrolledLoop,
+)
 
 _STAGED_STOP = "a loop over it that array values may have ended"
-
-
-class UnrolledLoop:
-    """After a jump that is staged, each further iteration is a branch on whether it was taken."""
-
-    def __init__(
-        self,
-        variables: Variables,
-        step: Callable[[], Any],
-        guard: Callable[[Any], Branch],
-        on_staged_stop: Callable[[Any], None],
-    ) -> None:
-        self.variables, self.step, self.make_guard = variables, step, guard
-        self.on_staged_stop, self.place = on_staged_stop, current().place
-        self.trips = itertools.count()
-
-    def again(self) -> bool:
-        current().place = self.place
-        self.running = self.variables.is_running()
-        if isinstance(self.running, Staged):
-            self.on_staged_stop(self.running)
-        self.current = UNBOUND if self.running is False else self.step()
-        self.variables.trip = next(self.trips)
-        return self.current is not UNBOUND
-
-    def item(self) -> Any:
-        return self.current() if isinstance(self.current, _Deferred) else self.current
-
-    def __enter__(self) -> None:
-        self.guard = self.make_guard(self.running)
-        self.guard.arm(True)
-        self.guard.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if error is None:
-            self.variables.end_iteration()
-        if not self.guard.__exit__(kind, error, traceback) and error is not None:
-            return False
-        self.guard.merge()
-        return True
-
-
-class _Deferred:
-    """An item that is fetched inside its iteration, since fetching it may raise."""
-
-    def __init__(self, item: Callable[[Any], Any], index: int) -> None:
-        self.item, self.index = item, index
-
-    def __call__(self) -> Any:
-        return self.item(self.index)
 
 
 class GeneratorLoop:
@@ -80,7 +40,7 @@ class GeneratorLoop:
     The generator is told whether this loop has stopped, and is thrown whatever its body raises.
     """
 
-    def __init__(self, variables: Variables, generator: iteration.Generator) -> None:
+    def __init__(self, variables: Variables, generator: iterators.Generator) -> None:
         generator.claim_for_loop()
         self.variables, self.generator = variables, generator
         self.trace = current()
@@ -121,76 +81,9 @@ class GeneratorLoop:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if error is None:
             self.variables.end_iteration()
-        elif scopes.ends_region(error) and self.is_inside_generator:
+        elif exceptions.ends_region(error) and self.is_inside_generator:
             self.error = error
         return self.error is not None
-
-
-class GuardedLoop:
-    """A loop that runs inside the first arm of a branch."""
-
-    def __init__(self, guard: Branch, make_loop: Callable[[], Loop]) -> None:
-        self.guard: Branch | None = guard
-        guard.arm(True)
-        guard.__enter__()
-        self.loop = make_loop()
-
-    def again(self) -> bool:
-        if self.guard is not None and not self.loop.again():
-            self._leave_guard(None)
-        return self.guard is not None
-
-    def _leave_guard(self, error: BaseException | None) -> bool:
-        guard, self.guard = self.guard, None
-        assert guard is not None
-        if not guard.__exit__(None, error, None) and error is not None:
-            return False
-        guard.merge()
-        return True
-
-    def item(self) -> Any:
-        return self.loop.item()
-
-    def __enter__(self) -> None:
-        self.loop.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        try:
-            if self.loop.__exit__(kind, error, traceback) or error is None:
-                return True
-        except Diverged as diverged:
-            if self._leave_guard(diverged):
-                return True
-            raise
-        return self._leave_guard(error)
-
-
-class PeeledLoop:
-    """One real iteration, and then a staged loop for the others, unless that one has jumped."""
-
-    def __init__(self, first: UnrolledLoop, others: Callable[[], StagedLoop]) -> None:
-        self.first, self.make_others = first, others
-        self.current: UnrolledLoop | GuardedLoop = first
-
-    def again(self) -> bool:
-        if self.current.again():
-            return True
-        if self.current is not self.first or self.first.running is False:
-            return False
-        self.current = GuardedLoop(self.first.make_guard(self.first.running), self.make_others)
-        return self.current.again()
-
-    def item(self) -> Any:
-        return self.current.item()
-
-    def __enter__(self) -> None:
-        self.current.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        return self.current.__exit__(kind, error, traceback)
-
-
-Loop = StagedLoop | UnrolledLoop | GeneratorLoop | GuardedLoop | PeeledLoop | UnrollableLoop
 
 
 def _limited(source: Iterator[Any]) -> Callable[[], Any]:
@@ -205,18 +98,16 @@ def _limited(source: Iterator[Any]) -> Callable[[], Any]:
 
 
 def while_loop(variables: Variables, guard: Callable[[Any], Branch]) -> Loop:
-    trace = current()
-    if trace.place.site not in trace.facts.unrolled:
-        if trace.place.site not in trace.facts.peeled_if_run:
+    site = current().place.site
+    if not LOOP.is_known(site):
+        if not FIRST_STATE.is_known(site):
             return UnrollableLoop(StagedLoop(variables, None), lambda: while_loop(variables, guard))
         first = _unrolled(variables, [None], lambda _: None, guard)
         return PeeledLoop(first, lambda: StagedLoop(variables, None))
 
     def needs_known_test(running: Staged) -> None:
-        if trace.facts.on_trial.get(trace.place.site):
-            trace.facts.on_trial[trace.place.site] = False
-            trace.facts.unrolled.discard(trace.place.site)
-            raise Restart
+        if TRIAL.is_known(site):
+            TRIAL.restart(site, Rung.HOST)
         restart_knowing([running.value])
         give_up_unrolling()
 
@@ -233,12 +124,12 @@ def for_loop(
         return _counted(variables, span, lambda counter: counter, guard), None
     iterator = iteration.iterate(iterable)
     is_stepped = iterator is iterable and getattr(iterator, "is_stepped", False)
-    if is_stepped or isinstance(iterator, iteration.Endless):
-        iterator = calls.apply(builtin_loops.iterate_by_next, iterator)
-    if isinstance(iterator, iteration.Cursor):
+    if is_stepped or isinstance(iterator, iterators.Endless):
+        iterator = apply(builtin_loops.iterate_by_next, iterator)
+    if isinstance(iterator, iterators.Cursor):
         count, item = iterator.take_over("a loop over it")
         return _counted(variables, Span(0, count, 1), item, guard), iterator.at_end
-    if isinstance(iterator, iteration.Generator):
+    if isinstance(iterator, iterators.Generator):
         return GeneratorLoop(variables, iterator), None
     iterator.claim_for_loop()
 
@@ -251,21 +142,20 @@ def for_loop(
 def _counted(
     variables: Variables, span: Span, item: Callable[[Any], Any], guard: Callable[[Any], Branch]
 ) -> Loop:
-    trace = current()
     bounds = tuple(vars(span).values())
     is_known = all(type(bound) is int for bound in bounds)
     is_empty = is_known and not range(*bounds)
-    site, facts = trace.place.site, trace.facts
-    is_peeled = site in facts.peeled or (site in facts.peeled_if_run and is_known)
-    if is_peeled and site not in facts.unrolled and not is_empty:
+    site = current().place.site
+    is_rolled, sets_up_state = not (is_empty or LOOP.is_known(site)), FIRST_STATE.is_known(site)
+    if is_rolled and (FIRST_KEYS.is_known(site) or (sets_up_state and is_known)):
         with contextlib.suppress(Unsupported):
             if (counters := concrete(span))[1:]:
                 others = Span(counters[1], counters.stop, counters.step)
                 first = _unrolled(variables, counters[:1], item, guard)
                 return PeeledLoop(first, lambda: StagedLoop(variables, others, item))
-    if site in facts.peeled_if_run and site not in facts.unrolled and not is_empty:
+    if is_rolled and sets_up_state:
         return _peeled_if_run(variables, span, item, guard)
-    if not is_empty and site not in facts.unrolled:
+    if is_rolled:
         staged = StagedLoop(variables, span, item)
         return UnrollableLoop(staged, lambda: _counted(variables, span, item, guard))
     try:
@@ -282,8 +172,8 @@ def _peeled_if_run(
 ) -> Loop:
     """For a range whose length is decided at run time."""
     place = current().place
-    is_run = calls.apply(operator.gt, iteration.span_length(span), 0)
-    others = Span(stage(calls.apply(operator.add, span.start, span.step)), span.stop, span.step)
+    is_run = apply(operator.gt, iteration.span_length(span), 0)
+    others = Span(stage(apply(operator.add, span.start, span.step)), span.stop, span.step)
     current().place = place
     first = _unrolled(variables, [span.start], item, guard)
     return GuardedLoop(
@@ -297,5 +187,5 @@ def _unrolled(
     item: Callable[[Any], Any],
     guard: Callable[[Any], Branch],
 ) -> UnrolledLoop:
-    deferred = (_Deferred(item, counter) for counter in counters)
+    deferred = (DeferredItem(item, counter) for counter in counters)
     return UnrolledLoop(variables, lambda: next(deferred, UNBOUND), guard, lambda running: None)

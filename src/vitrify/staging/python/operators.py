@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import operator
 from collections import deque
 from typing import Any, NoReturn
@@ -10,31 +11,40 @@ from typing import Any, NoReturn
 from vitrify import ops
 from vitrify.ir import BOOL, ArrayType, ScalarType
 from vitrify.signature import stand_ins
-from vitrify.staging.containers import item_shapes, lists
-from vitrify.staging.containers import plain as containers
+from vitrify.signature.markers import UNBOUND
+from vitrify.signature.objects import is_tuple
+from vitrify.staging.containers import growth, item_shapes, lists, plain
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.core import demands, heap, kinds
 from vitrify.staging.core.choices import holds, narrow, negate
 from vitrify.staging.core.demands import on_behalf_of
+from vitrify.staging.core.emission import converted, stage
+from vitrify.staging.core.exceptions import eagerly, throw
+from vitrify.staging.core.heap import RebuiltRecords
+from vitrify.staging.core.ladders import STORAGE, TUPLES
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import converted, current, eagerly, refuse, stage, throw
+from vitrify.staging.core.protocols import StagedContainer
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import (
-    UNBOUND,
     Choice,
     MappingView,
     Span,
     Staged,
-    StagedList,
+    are_identical,
     is_numeric,
     is_opaque,
     is_scalar,
     is_tensor,
+    options_in,
 )
 from vitrify.staging.outside import admission, host_calls
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.prelude.sequences import Deque
-from vitrify.staging.python import attributes, calls, classes, items, iteration
-from vitrify.staging.regions import branches, unions
+from vitrify.staging.python import attributes, foreign_calls, items, iteration, iterators
+from vitrify.staging.regions import branches
+from vitrify.staging.regions.branches import for_each_combination
 
 _ARITHMETIC = {
     **{"Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv"},
@@ -65,7 +75,7 @@ def operate(syntax: str, *operands: Any) -> Any:
             same = identical(*operands)
             return same if syntax == "Is" else negate(same)
         case "In" | "NotIn":
-            found = truth(calls.apply(operator.contains, *reversed(operands)))
+            found = truth(apply(operator.contains, *reversed(operands)))
             return as_bool(found) if syntax == "In" else negate(found)
     return arithmetic(METHOD_NAMES[syntax], *operands)
 
@@ -83,12 +93,12 @@ def truth(value: Any) -> Any:
         return branches.for_each_option(value, lambda option: as_bool(truth(option)))
     if isinstance(value, Staged):
         is_bool = isinstance(value.type, ScalarType) and value.type.dtype == BOOL.dtype
-        return value if is_bool else calls.call_library(operator.truth, (value,), {})
+        return value if is_bool else foreign_calls.call_library(operator.truth, (value,), {})
     if kinds.is_instance(value) and (method := attributes.special_method(value, "__bool__")):
-        return truth(calls.apply(method))
+        return truth(apply(method))
     has_length = kinds.is_instance(value) and attributes.special_method(value, "__len__")
-    if has_length or containers.is_container(value) or type(value) in (Span, MappingView):
-        return truth(calls.apply(len, value))
+    if has_length or kinds.is_container(value) or type(value) in (Span, MappingView):
+        return truth(apply(len, value))
     return eagerly(bool, value)
 
 
@@ -103,13 +113,11 @@ def identical(left: Any, right: Any) -> Any:
         return branches.for_each_option(left, lambda option: identical(option, right))
     if isinstance(left, Staged):
         return _staged_identical(left, right)
-    if type(left) is StagedList and type(right) is StagedList:
-        if left.sites.isdisjoint(right.sites) and not (left.is_row and right.is_row):
-            return False
-        return _references_identical(left.columns[0], right.columns[0])
+    if isinstance(left, StagedContainer) and isinstance(right, StagedContainer):
+        return left.may_be(right) and _references_identical(left.holder, right.holder)
     if type(left) is type(right):
-        heap.require_unheld(heap.birth_of(left))
-        heap.require_unheld(heap.birth_of(right))
+        heap.require_unheld(heap.allocation_of(left))
+        heap.require_unheld(heap.allocation_of(right))
         if left is not right and heap.as_record(left):
             return _records_identical(left, right)
     if kinds.is_outside(left) and kinds.is_outside(right):
@@ -123,12 +131,12 @@ def _staged_identical(left: Staged, right: Any) -> Any:
     known = kinds.class_of(left), kinds.class_of(right)
     if None not in known and known[0] is not known[1]:
         return False
-    if isinstance(right, BaseException) and BaseException not in current().facts.run_time:
-        classes.change_exception()  # Each run raises a copy of one that staging made.
+    if isinstance(right, BaseException) and not STORAGE.is_on_host(BaseException):
+        heap.change_exception()  # Each run raises a copy of one that staging made.
     if left.is_opaque or is_opaque(right):
-        return calls.call_on_host(operator.is_, (left, right), {})
+        return foreign_calls.call_on_host(operator.is_, (left, right), {})
     if is_tensor(left):
-        return calls.call_library(operator.is_, (left, right), {})
+        return foreign_calls.call_library(operator.is_, (left, right), {})
     if isinstance(left.type, ArrayType):
         return _references_identical(left, right)
     if isinstance(left.type, ScalarType) and left.type.dtype == BOOL.dtype:
@@ -143,7 +151,7 @@ def _references_identical(left: Staged, right: Staged) -> bool:
     sources = [i.source for i in guards.inputs if i.value in (left.value, right.value)]
     if len(sources) == 2:
         return admission.are_one_object(*sources)
-    if not is_newly_made(max(left, right, key=lambda staged: staged.born)):
+    if not is_newly_made(max(left, right, key=lambda staged: staged.created)):
         _refuse_identity()
     return False
 
@@ -153,9 +161,9 @@ def _records_identical(left: Any, right: Any) -> bool:
     first, second = map(admission.source_of_record, (left, right))
     if first and second:
         return admission.are_one_object(first, second)
-    records = current().records
+    records = state(RebuiltRecords)
     is_merged = (id(left) in records and not first) or (id(right) in records and not second)
-    if is_merged and not (heap.is_tuple(left) and len(left) != len(right)):
+    if is_merged and not (is_tuple(left) and len(left) != len(right)):
         _refuse_identity()
     return False
 
@@ -176,14 +184,13 @@ def is_newly_made(reference: Staged) -> bool:
 
 def arithmetic(name: str, *operands: Any) -> Any:
     """The operator whose special method is `__<name>__`."""
-    operands = tuple(map(narrow, operands))
-    for index, value in enumerate(operands):
-        if type(value) is Choice:
-            before, after = operands[:index], operands[index + 1 :]
-            return branches.for_each_option(value, lambda v: arithmetic(name, *before, v, *after))  # noqa: B023
+    return for_each_combination(operands, functools.partial(_arithmetic, name))
+
+
+def _arithmetic(name: str, *operands: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     if name in _IN_PLACE and type(operands[0]) is Deque:
-        containers.keep_at_run_time(operands[0])
+        heap.keep_at_run_time(operands[0])
     if (
         name not in ("eq", "ne")
         and any(v is None for v in operands)
@@ -195,16 +202,16 @@ def arithmetic(name: str, *operands: Any) -> Any:
         return result
     if name in _COMPARISONS.values() and any(map(_is_array_code, operands)):
         operands = tuple(map(_as_small_int, operands))
-    is_generated = name in _IN_PLACE and isinstance(operands[1], iteration.StagingIterator)
+    is_generated = name in _IN_PLACE and isinstance(operands[1], iterators.StagingIterator)
     if is_generated and (filler := _FILLERS.get((kinds.class_of(operands[0]), name))):
-        calls.apply(filler, *operands)
+        apply(filler, *operands)
         return operands[0]
     if len(operands) == 2 and not any(map(is_opaque, operands)):
         try:
             return _on_containers(name, *operands)
         except Unsupported:
             pass
-    return calls.call_pure(function, operands, {})
+    return foreign_calls.call_pure(function, operands, {})
 
 
 def _is_array_code(value: Any) -> bool:
@@ -218,12 +225,12 @@ def _as_small_int(value: Any) -> Any:
 
 def _overloaded(name: str, left: Any, *others: Any) -> Any:
     """What the operands' own special methods give, or NotImplemented."""
-    plain = _IN_PLACE.get(name, name)
-    if others and _may_go_first(plain, left, others[0]):
+    binary = _IN_PLACE.get(name, name)
+    if others and _may_go_first(binary, left, others[0]):
         return NotImplemented
-    candidates = [(left, method, others) for method in dict.fromkeys([name, plain])]
+    candidates = [(left, method, others) for method in dict.fromkeys([name, binary])]
     if others and (not _is_numpy(left) or _outranks_arrays(others[0])):
-        right, reflected = others[0], _REFLECTED[plain]
+        right, reflected = others[0], _REFLECTED[binary]
         if type(right) is not type(left) or name in _COMPARISONS.values():
             place = -1 if _has_priority(right, left, reflected) else len(candidates)
             candidates.insert(place, (right, reflected, (left,)))
@@ -243,7 +250,7 @@ def _ask(owner: Any, name: str, args: tuple[Any, ...]) -> Any:
         equal = _ask(owner, "eq", args)
         return equal if equal is NotImplemented else negate(truth(equal))
     method = attributes.special_method(owner, f"__{name}__")
-    return NotImplemented if method is None else calls.apply(method, *args)
+    return NotImplemented if method is None else apply(method, *args)
 
 
 def _has_priority(right: Any, left: Any, reflected: str) -> bool:
@@ -291,82 +298,82 @@ def _outranks_arrays(thing: Any) -> bool:
 def _on_containers(name: str, left: Any, right: Any) -> Any:
     classes = kinds.class_of(left), kinds.class_of(right)
     are_tuples = [
-        containers.is_container(x) and issubclass(kinds.class_of(x), tuple) for x in (left, right)
+        kinds.is_container(x) and issubclass(kinds.class_of(x), tuple) for x in (left, right)
     ]
     if (classes[0], name) == (list, "iadd") and _is_numpy(right) and not is_tensor(right):
         return arithmetic("add", left, right)  # NumPy's addition comes before a list's `+=`.
-    if name in _IN_PLACE and containers.is_container(left) and not are_tuples[0]:
+    if name in _IN_PLACE and kinds.is_container(left) and not are_tuples[0]:
         if (classes[0], name) in ((list, "iadd"), (dict, "ior"), (set, "ior")):
             items.call_method(left, "extend" if name == "iadd" else "update", (right,), {})
             return left
-        containers.keep_at_run_time(left)
+        heap.keep_at_run_time(left)
     name = _IN_PLACE.get(name, name)
     both_lists = classes == (list, list)
-    both_tuples = heap.is_tuple(left) and heap.is_tuple(right)
+    both_tuples = is_tuple(left) and is_tuple(right)
     if name == "add" and all(are_tuples) and (not both_tuples or _grows_in_loop(left, right)):
-        joined = calls.apply(sequences.list_concatenate, left, right)
+        joined = apply(sequences.list_concatenate, left, right)
         if type(joined) is list and both_tuples:
-            lists.make_staged(joined, joined)
-        return containers.tuple_from(joined)
+            growth.make_staged(joined, joined)
+        return lists.tuple_from(joined)
     if name == "add" and (both_lists or both_tuples):
         if _has_open_length(left) or _has_open_length(right):
             return _concatenated(left, right)
-        joined = containers.items_of(left) + containers.items_of(right)
+        joined = plain.items_of(left) + plain.items_of(right)
         return adopt(joined) if both_lists else stand_ins.tuple_like(joined, left, right)
     if name == "mul" and int in classes:
         return _repeated(*((right, left) if classes[0] is int else (left, right)))
     if name == "or" and classes == (dict, dict):
-        return adopt(containers.entries_of(left) | containers.entries_of(right))
+        return adopt(plain.entries_of(left) | plain.entries_of(right))
     if name in ("eq", "ne") and (both_lists or both_tuples) and _holds_numbers(left, right):
-        equal = calls.apply(sequences.sequences_equal, left, right)
+        equal = apply(sequences.sequences_equal, left, right)
         return equal if name == "eq" else negate(equal)
     if name in ("eq", "ne") and both_tuples and _are_staged_numbers(left + right):
-        pairs = (pair for pair in zip(left, right, strict=False) if not unions.are_identical(*pair))
-        equal = len(left) == len(right) and calls.apply(sequences.pairs_equal, tuple(pairs))
+        pairs = (pair for pair in zip(left, right, strict=False) if not are_identical(*pair))
+        equal = len(left) == len(right) and apply(sequences.pairs_equal, tuple(pairs))
         return equal if name == "eq" else negate(equal)
     if name in ("lt", "le", "gt", "ge") and both_tuples and _are_staged_numbers(left + right):
         compare = getattr(operator, name)
-        return calls.apply(sequences.sequence_order, compare, left, right)
+        return apply(sequences.sequence_order, compare, left, right)
     raise Unsupported
 
 
 def _concatenated(left: Any, right: Any) -> Any:
     """Only Python numbers, as in `[0] + sums`, may take the type of the other items."""
-    made = calls.apply(sequences.list_concatenate, left, right)
+    made = apply(sequences.list_concatenate, left, right)
     if type(made) is StagedList and len(given := _number_types(left) | _number_types(right)) > 1:
         (common,) = _number_types(made)
         pairs = (pair for types in given for pair in zip(types[::-1], common[::-1], strict=False))
         if any(own != kept and not own.python for own, kept in pairs):
-            lists.keep_at_run_time(made)
+            heap.keep_at_run_time(made)
     return made
 
 
 def _number_types(sequence: Any) -> set[tuple[ScalarType, ...]]:
-    if containers.is_vector(sequence):
-        sequence = containers.as_staged_list(sequence)
+    if plain.is_vector(sequence):
+        sequence = plain.as_staged_list(sequence)
     if type(sequence) is StagedList:
-        return {item_shapes.shape_of(sequence).numbers}
-    return item_shapes.number_types(containers.items_of(sequence))
+        return {sequence.shape.numbers}
+    return item_shapes.number_types(plain.items_of(sequence))
 
 
 def _grows_in_loop(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
     trace = current()
-    is_growing = any(scope.loop in trace.facts.growing_tuples for scope in trace.scopes)
+    is_growing = any(TUPLES.is_staged(scope.loop) for scope in trace.scopes)
     return is_growing and all(map(is_tensor, (*left, *right)))
 
 
 def _has_open_length(sequence: Any) -> bool:
-    return type(sequence) is StagedList or containers.is_vector(sequence)
+    return type(sequence) is StagedList or plain.is_vector(sequence)
 
 
 def _are_staged_numbers(values: tuple[Any, ...]) -> bool:
-    leaves = item_shapes.flattened(list(containers.leaves(values)))
+    leaves = options_in(list(kinds.leaves(values)))
     return any(map(is_scalar, leaves)) and all(is_scalar(v) or kinds.is_value(v) for v in leaves)
 
 
 def _holds_numbers(*values: Any) -> bool:
     """Whether some leaf is staged and none could be equal to another by identity alone."""
-    leaves = list(containers.leaves(containers.data(values)))
+    leaves = list(kinds.leaves(plain.data(values)))
     integers = (
         isinstance(v.type, ScalarType) and v.type.dtype.kind in "biu"
         for v in leaves
@@ -380,10 +387,10 @@ def _repeated(sequence: Any, count: Any) -> Any:
     if kinds.class_of(sequence) is list and (
         isinstance(count, Staged) or _has_open_length(sequence)
     ):
-        return calls.apply(sequences.list_repeat, sequence, count)
-    if not containers.is_sequence(sequence):
+        return apply(sequences.list_repeat, sequence, count)
+    if not kinds.is_sequence(sequence):
         raise Unsupported
-    repeated = eagerly(operator.mul, containers.items_of(sequence), containers.key_of(count))
+    repeated = eagerly(operator.mul, plain.items_of(sequence), demands.key_of(count))
     return adopt(repeated) if type(sequence) is list else stand_ins.tuple_like(repeated, sequence)
 
 
@@ -391,47 +398,43 @@ def contains(container: Any, wanted: Any) -> Any:
     if kinds.is_instance(container) and (
         method := attributes.special_method(container, "__contains__")
     ):
-        return calls.apply(method, wanted)
+        return apply(method, wanted)
     if type(container) is MappingView and container.part == "keys":
         container = container.mapping
-    if containers.is_mapping(container):
+    if kinds.is_mapping(container):
         with on_behalf_of(container):
-            key = containers.key_of(wanted)
+            key = demands.key_of(wanted)
         found = items.entry(container, key)
         return holds(found, lambda value: value is not UNBOUND)
-    container = containers.without_deque(container)
-    if containers.is_sequence(container) or type(container) in (StagedList, frozenset, set):
-        if (
-            kinds.is_instance(wanted)
-            and type(container) in (list, tuple)
-            and not heap.is_tuple(wanted)
-        ):
-            return calls.apply(sequences.sequence_holds, container, wanted)
+    container = plain.without_deque(container)
+    if kinds.is_sequence(container) or type(container) in (StagedList, frozenset, set):
+        if kinds.is_instance(wanted) and type(container) in (list, tuple) and not is_tuple(wanted):
+            return apply(sequences.sequence_holds, container, wanted)
         if _is_searchable(container, wanted):
-            is_held = any(unions.are_identical(v, wanted) for v in _direct_items(container))
-            return is_held or calls.apply(sequences.sequence_contains, container, wanted)
-    is_range = type(container) in (range, Span) and unions.are_identical(container.step, 1)
+            is_held = any(are_identical(v, wanted) for v in _direct_items(container))
+            return is_held or apply(sequences.sequence_contains, container, wanted)
+    is_range = type(container) in (range, Span) and are_identical(container.step, 1)
     if is_range and kinds.class_of(wanted) is int:
-        return calls.apply(builtin_loops.is_between, container.start, wanted, container.stop)
-    if isinstance(container, iteration.StagingIterator):
-        return calls.apply(sequences.sequence_contains, container, wanted)
+        return apply(builtin_loops.is_between, container.start, wanted, container.stop)
+    if isinstance(container, iterators.StagingIterator):
+        return apply(sequences.sequence_contains, container, wanted)
     raise Unsupported
 
 
 def _direct_items(container: Any) -> list[Staged]:
     """The staged items that a search finds by identity, as it does a NaN."""
-    is_real = containers.is_sequence(container) and not kinds.is_outside(container)
+    is_real = kinds.is_sequence(container) and not kinds.is_outside(container)
     return [item for item in container if isinstance(item, Staged)] if is_real else []
 
 
 def _is_searchable(container: Any, wanted: Any) -> bool:
     """Whether `in` is a loop of comparisons between numbers, some of which are staged."""
     is_staged = (is_numeric(wanted) and not wanted.type.shape) or (
-        heap.is_tuple(wanted) and _holds_numbers(wanted)
+        is_tuple(wanted) and _holds_numbers(wanted)
     )
     if not (is_staged or (type(container) is StagedList and kinds.is_plain_key(wanted))):
         return False
-    return all(map(_is_number_or_constant, containers.leaves(containers.data(container))))
+    return all(map(_is_number_or_constant, kinds.leaves(plain.data(container))))
 
 
 def _is_number_or_constant(value: Any) -> bool:
@@ -440,31 +443,31 @@ def _is_number_or_constant(value: Any) -> bool:
 
 def get_item(owner: Any, key: Any) -> Any:
     if kinds.is_instance(owner) and (method := attributes.special_method(owner, "__getitem__")):
-        return calls.apply(method, key)
-    if containers.is_container(owner):
+        return apply(method, key)
+    if kinds.is_container(owner):
         return items.get_item(owner, key)
     if type(owner) in (range, Span) and type(key) is not slice:
-        index, count = containers.as_index(key), iteration.span_length(owner)
-        return iteration.span_item(owner, calls.apply(builtin_loops.range_position, index, count))
+        index, count = demands.as_index(key), iteration.span_length(owner)
+        return iteration.span_item(owner, apply(builtin_loops.range_position, index, count))
     if type(owner) is str:
-        return eagerly(operator.getitem, owner, containers.key_of(key))
+        return eagerly(operator.getitem, owner, demands.key_of(key))
     if _is_array_code(owner) and _as_small_int(key) is not key:
-        return calls.apply(operator.getitem, owner, int(key))
+        return apply(operator.getitem, owner, int(key))
     raise Unsupported
 
 
 def set_item(owner: Any, key: Any, value: Any = UNBOUND) -> None:
     """`owner[key] = value`, or with no value `del owner[key]`."""
     name, args = ("__delitem__", (key,)) if value is UNBOUND else ("__setitem__", (key, value))
-    if kinds.is_instance(owner) and not heap.is_tuple(owner):
+    if kinds.is_instance(owner) and not is_tuple(owner):
         if (method := attributes.special_method(owner, name)) is None:
             if type(owner) is Deque:
-                containers.keep_at_run_time(owner)
+                heap.keep_at_run_time(owner)
             throw(TypeError(f"'{type(owner).__name__}' object does not support item assignment"))
-        calls.apply(method, *args)
-    elif containers.is_container(owner):
+        apply(method, *args)
+    elif kinds.is_container(owner):
         items.set_item(owner, key, value)
     elif _is_array_code(owner) and any(_as_small_int(arg) is not arg for arg in args):
-        calls.apply(getattr(operator, name), owner, *map(_as_small_int, args))
+        apply(getattr(operator, name), owner, *map(_as_small_int, args))
     else:
         raise Unsupported

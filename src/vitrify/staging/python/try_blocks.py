@@ -1,9 +1,9 @@
 """`try`, handled while staging if it can be, and by a region of the program if not.
 
-    with attempt: BODY
-    if attempt.failed():
-        with attempt: HANDLER
-    attempt.merge()
+    with block: BODY
+    if block.failed():
+        with block: HANDLER
+    block.merge()
 
 A body with no node that can raise is plain Python, and so is the handling of its exception.
 Otherwise the handler is staged from the state in which the body began. What the body had changed
@@ -20,16 +20,22 @@ from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import INT, OBJECT, Type, Value
-from vitrify.staging.containers import lists
-from vitrify.staging.containers.item_shapes import flattened
-from vitrify.staging.core import heap, kinds
+from vitrify.signature.markers import DEAD, UNREAD
+from vitrify.signature.objects import Contents, cell_value, contents_of
+from vitrify.staging.containers import growth
+from vitrify.staging.core import exceptions, heap, kinds
 from vitrify.staging.core.choices import narrow
-from vitrify.staging.core.trace import Scope, compute, current, emit, emit_all, refuse, stage, throw
-from vitrify.staging.core.values import DEAD, UNREAD, Choice, Conflict, Jump, Staged
+from vitrify.staging.core.emission import compute, emit, emit_all, stage
+from vitrify.staging.core.exceptions import Exceptions, throw
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import Scope, current, refuse, state
+from vitrify.staging.core.values import Conflict, Jump, Staged, are_identical, options_in
 from vitrify.staging.outside import host_calls
-from vitrify.staging.python import calls, iteration
-from vitrify.staging.regions import branches, unions
-from vitrify.staging.regions import scopes as regions
+from vitrify.staging.outside.overlay import Overlay
+from vitrify.staging.python import iterators
+from vitrify.staging.python.variables import SAVED, ReadWatchers
+from vitrify.staging.regions import branches, joins, scopes, unions
+from vitrify.staging.regions.branches import for_each_combination, per_option
 
 _UNKNOWN = Conflict(
     "This object is made in a `try` block and read after an error in array code cut it short.",
@@ -41,8 +47,8 @@ _UNKNOWN = Conflict(
 class _SavedVariable:
     """A variable's latest value, kept in lists of the program, which outlive an error."""
 
-    def __init__(self, cell: types.CellType, attempt: Attempt) -> None:
-        self.cell, self.attempt = cell, attempt
+    def __init__(self, cell: types.CellType, block: TryBlock) -> None:
+        self.cell, self.block = cell, block
         self.options: list[unions.Leaf | unions.Same] = []
         self.holders: dict[int, Staged] = {}
         self.tag = self._new_holder(INT)
@@ -50,15 +56,11 @@ class _SavedVariable:
     def _new_holder(self, kind: Type) -> Staged:
         trace = current()
         node = trace.make(ops.LIST_NEW, [], item=kind)
-        trace.scopes[self.attempt.depth - 1].region.nodes.append(node)
+        trace.scopes[self.block.depth - 1].region.nodes.append(node)
         return stage(node.result)
 
     def save(self) -> None:
-        value = narrow(heap.cell_value(self.cell))
-        if type(value) is Choice:
-            branches.for_each_option(value, self._save)
-        else:
-            self._save(value)
+        for_each_combination([cell_value(self.cell)], self._save)
 
     def _save(self, value: Any) -> None:
         option = self._option_for(value)
@@ -74,8 +76,8 @@ class _SavedVariable:
     def _option_for(self, value: Any) -> unions.Leaf | unions.Same:
         if leaf := unions.leaf_of(value, 0):
             return unions.Leaf(unions.without_layout(leaf.type), leaf.known_class)
-        birth = heap.birth_of(value)
-        is_older = birth.time < self.attempt.start if birth else not heap.as_record(value)
+        allocation = heap.allocation_of(value)
+        is_older = allocation.time < self.block.start if allocation else not heap.as_record(value)
         return unions.Same(value if is_older else _UNKNOWN)
 
     def _keep(self, holder: Staged, value: Any) -> None:
@@ -102,23 +104,22 @@ class _SavedVariable:
         return branches.branch(is_this, this_option, lambda: self.load(index + 1))
 
 
-class Attempt:
+class TryBlock:
     def __init__(self, dead: Sequence[types.CellType], variables: Iterable[types.CellType]) -> None:
         self.trace, self.dead = current(), dead
         self.place, self.depth = self.trace.place, len(self.trace.scopes)
-        self.outcomes: list[regions.Outcome] = []
+        self.outcomes: list[scopes.Outcome] = []
         self.may_raise = self.body_ended = False
         self.unsettled: dict[int, Any] = {}
         self.changed: dict[int, Any] = {}  # those of them that are not variables
         self.caught: Any = None
-        wanted = self.trace.facts.saved_variables
-        candidates = _with_positions(variables) if wanted else ()
-        cells = (cell for cell in candidates if self._remedy_for(cell) in wanted)
+        candidates = _with_positions(variables) if SAVED.climbers() else ()
+        cells = (cell for cell in candidates if SAVED.is_staged(self._remedy_for(cell)))
         self.saved = {id(cell): _SavedVariable(cell, self) for cell in cells}
 
     def _remedy_for(self, cell: types.CellType) -> Hashable:
-        birth = heap.birth_of(cell)
-        return self.place.site, birth and birth.site
+        allocation = heap.allocation_of(cell)
+        return self.place.site, allocation and allocation.site
 
     def _note_raising_node(self) -> None:
         self.may_raise = True
@@ -126,36 +127,36 @@ class Attempt:
         seen = set(self.unsettled)
         for scope in self.trace.scopes[self.depth :]:
             for key, (thing, before) in scope.journal.items():
-                if key not in seen and self.trace.births[key].time < self.start:
+                if key not in seen and self.trace.allocations[key].time < self.start:
                     seen.add(key)
-                    if not (_holds(thing, before) or self.trace.births[key].is_scoped):
+                    if not (_holds(thing, before) or self.trace.allocations[key].is_scoped):
                         self.unsettled[key] = thing
 
     def _save_variables(self) -> None:
-        scopes = self.trace.scopes[:]
-        watchers = [scope.on_raising_node for scope in scopes]
-        for scope in scopes:
+        opened = self.trace.scopes[:]
+        watchers = [scope.on_raising_node for scope in opened]
+        for scope in opened:
             scope.on_raising_node = None  # Saving cannot fail.
         for variable in self.saved.values():
             variable.save()
-        for scope, watcher in zip(scopes, watchers, strict=True):
+        for scope, watcher in zip(opened, watchers, strict=True):
             scope.on_raising_node = watcher
 
     def __enter__(self) -> None:
         if not self.body_ended:
-            self.start = regions.open_scope(Scope(on_raising_node=self._note_raising_node)).start
+            self.start = scopes.open_scope(Scope(on_raising_node=self._note_raising_node)).start
             return
         if self.may_raise:
             self._open_handler()
-        self.trace.handling.append(self.caught)
+        state(Exceptions).handling.append(self.caught)
 
     def _open_handler(self) -> None:
         body = self.outcomes[0].scope
-        scope = regions.open_scope(Scope(disturbed_throughout=body.is_disturbed))
+        scope = scopes.open_scope(Scope(disturbed_throughout=body.is_disturbed))
         scope.region.parameters.append(error := Value(OBJECT, name="error"))
         self.caught = self.trace.library.wrap(error)
-        self.trace.caught.add(error)
-        overlay = set(map(id, self.trace.overlay.values()))
+        state(Exceptions).caught.add(error)
+        overlay = {id(written.cell) for written in state(Overlay).values()}
         for key, thing in self.unsettled.items():
             if key in overlay:
                 heap.write_cell(thing, UNREAD)
@@ -164,7 +165,7 @@ class Attempt:
                 heap.write_cell(thing, self._value_after_error(thing))
             else:
                 self.changed[key] = thing
-        self.trace.on_read.append(self._require_settled)
+        state(ReadWatchers).append(self._require_settled)
 
     def _require_settled(self, value: Any) -> None:
         """Restart if the handler could get from this value to an object that the body changed."""
@@ -175,33 +176,33 @@ class Attempt:
     def _keep_at_run_time(self, thing: Any) -> NoReturn:
         items = self.outcomes[0].contents(thing).values
         if len(set(map(kinds.class_of, items))) == 1:  # Or they would get a common type.
-            lists.make_staged(thing, items)
-        lists.keep_at_run_time(thing)
+            growth.make_staged(thing, items)
+        heap.keep_at_run_time(thing)
 
     def _value_after_error(self, cell: types.CellType) -> Any:
         if id(cell) in self.saved:
             return self.saved[id(cell)].load()
-        if any(isinstance(option, Jump) for option in flattened([heap.cell_value(cell)])):
+        if any(isinstance(option, Jump) for option in options_in([cell_value(cell)])):
             return Jump.NONE
         return dataclasses.replace(_UNKNOWN, remedy=self._remedy_for(cell))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if self.body_ended:
-            self.trace.handling.pop()
+            state(Exceptions).handling.pop()
         if self.body_ended and self.may_raise:
-            self.trace.on_read.pop()
-        if not regions.ends_region(error) or (self.body_ended and not self.may_raise):
+            state(ReadWatchers).pop()
+        if not exceptions.ends_region(error) or (self.body_ended and not self.may_raise):
             return False
         self.body_ended = True
         if self.may_raise:
             for cell in self.dead if error is None else ():
                 heap.write_cell(cell, DEAD)
-            self.outcomes.append(regions.close_scope(error))
+            self.outcomes.append(scopes.close_scope(error))
             return True
         if error is not None:
-            self.trace.raised_at.setdefault(error, self.trace.place.location)
+            state(Exceptions).raised_at.setdefault(error, self.trace.place.location)
         self.caught = error
-        regions.splice(regions.close_scope())
+        scopes.splice(scopes.close_scope())
         return True
 
     def failed(self) -> bool:
@@ -219,39 +220,37 @@ class Attempt:
             self._keep_at_run_time(thing)
         nodes = handler.scope.region.nodes
         if handler.diverged and len(nodes) == 1 and nodes[0].operands == [self.caught.value]:
-            regions.splice(body)
+            scopes.splice(body)
             return
         if body.scope.advanced_iterator and not handler.diverged:
             refuse(
                 "This `try` block both advances an iterator and runs array code that may fail.",
                 "Take the item from the iterator before the block.",
             )
-        regions.merge(ops.TRY, [], self.outcomes)
+        joins.merge(ops.TRY, [], self.outcomes)
 
 
 def _with_positions(variables: Iterable[types.CellType]) -> Iterator[types.CellType]:
     """These variables, and the positions of the iterators in them."""
     for cell in variables:
         yield cell
-        if isinstance(value := heap.cell_value(cell), iteration.Cursor | iteration.Endless):
+        if isinstance(value := cell_value(cell), iterators.Cursor | iterators.Endless):
             yield value.position
 
 
-def _holds(thing: Any, saved: heap.Contents) -> bool:
-    layout, values = heap.contents(thing)
-    return layout == saved.layout and all(map(unions.are_identical, values, saved.values))
+def _holds(thing: Any, saved: Contents) -> bool:
+    layout, values = contents_of(thing)
+    return layout == saved.layout and all(map(are_identical, values, saved.values))
 
 
-def raise_error(error: Any, *cause: Any) -> NoReturn:
+@per_option
+def raise_error(error: Any, *cause: Any) -> Any:
     """`raise error`, or `raise error from cause`."""
-    error = narrow(error)
-    if type(error) is Choice:
-        branches.for_each_option(error, lambda option: raise_error(option, *cause))
     if isinstance(error, type) and issubclass(error, BaseException):
-        error = calls.apply(error)
-    if isinstance(error, Staged) and error.value in current().caught and not cause:
+        error = apply(error)
+    if isinstance(error, Staged) and error.value in state(Exceptions).caught and not cause:
         host_calls.raise_object(error)
-    links = (*cause, *current().handling[-1:])
+    links = (*cause, *state(Exceptions).handling[-1:])
     if not isinstance(error, BaseException) or any(isinstance(c, Staged | type) for c in links):
         host_calls.raise_staged(error, *cause)
     if cause:

@@ -9,18 +9,32 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vitrify.ir import OBJECT, ScalarType
+from vitrify.signature.builders import (
+    split_targets,
+    too_few_to_unpack,
+    too_many_to_unpack,
+    unpacked,
+)
+from vitrify.signature.markers import DEAD
+from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, plain
-from vitrify.staging.containers.item_shapes import item_shape, shape_of
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.containers.item_shapes import item_shape
+from vitrify.staging.containers.lists import StagedList
+from vitrify.staging.core import demands, heap, kinds, seams
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.demands import concrete, restart_knowing
+from vitrify.staging.core.emission import check, check_or_refuse
+from vitrify.staging.core.exceptions import throw
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import check, check_or_refuse, current, refuse, throw
-from vitrify.staging.core.values import DEAD, Choice, StagedList, is_opaque, is_tensor
+from vitrify.staging.core.protocols import StagedContainer
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.values import Choice, is_opaque, is_tensor
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops
-from vitrify.staging.python import attributes, calls, iteration
+from vitrify.staging.python import attributes, foreign_calls, iteration, iterators
 from vitrify.staging.regions import branches
+from vitrify.staging.regions.branches import per_option
 
 
 def spread(iterable: Any) -> list[Any]:
@@ -43,16 +57,16 @@ class _Run:
 def members(iterable: Any) -> list[Any]:
     """`*iterable` in a list or tuple display."""
     iterable = narrow(iterable)
-    if isinstance(iterable, iteration.Generator):
-        iterable = calls.apply(builtin_loops.make_list, iterable)
-    if type(iterable) is StagedList:
+    if isinstance(iterable, iterators.Generator):
+        iterable = apply(builtin_loops.make_list, iterable)
+    if isinstance(iterable, StagedContainer):
         return [_Run(iterable)]
     if is_tensor(iterable) and iterable.type.shape[:1] == (None,):
-        return [_Run(calls.apply(builtin_loops.make_list, iterable))]
+        return [_Run(apply(builtin_loops.make_list, iterable))]
     try:
         return iteration.materialise(iterable)
     except Unsupported:
-        return [_Run(calls.apply(builtin_loops.make_list, iterable))]
+        return [_Run(apply(builtin_loops.make_list, iterable))]
 
 
 def joined(listed: tuple[Any, ...]) -> Any:
@@ -60,9 +74,9 @@ def joined(listed: tuple[Any, ...]) -> Any:
     if not any(type(member) is _Run for member in listed):
         return None
     groups = tuple(member.items if type(member) is _Run else (member,) for member in listed)
-    made = calls.apply(builtin_loops.make_list, calls.apply(builtin_loops.chain_from, groups))
+    made = apply(builtin_loops.make_list, apply(builtin_loops.chain_from, groups))
     if type(made) is StagedList and any(_would_be_converted(each, made) for each in listed):
-        lists.keep_at_run_time(made)
+        heap.keep_at_run_time(made)
     return made
 
 
@@ -71,8 +85,8 @@ def _would_be_converted(member: Any, made: StagedList) -> bool:
     if type(member) is not _Run:
         own = item_shape([member])
     else:
-        own = shape_of(member.items) if type(member.items) is StagedList else None
-    pairs = zip(own.types if own else (), shape_of(made).types, strict=False)
+        own = member.items.shape if type(member.items) is StagedList else None
+    pairs = zip(own.types if own else (), made.shape.types, strict=False)
     return any(isinstance(mine, ScalarType) and mine != common for mine, common in pairs)
 
 
@@ -85,26 +99,26 @@ def new_tuple(listed: tuple[Any, ...]) -> Any:
         with contextlib.suppress(Unsupported):
             groups = (iteration.materialise(m.items) if type(m) is _Run else [m] for m in listed)
             return tuple(itertools.chain.from_iterable(groups))
-    return plain.tuple_from(joined(listed))
+    return lists.tuple_from(joined(listed))
 
 
 def call_spreading(function: Any, iterable: Any) -> Any:
     """`function(*iterable)`. For `zip` of a staged list of tuples, those are its columns."""
     iterable = narrow(iterable)
-    if type(iterable) is Choice and all(heap.is_tuple(o) or o is DEAD for o in iterable.options):
+    if type(iterable) is Choice and all(is_tuple(o) or o is DEAD for o in iterable.options):
         restart_knowing([iterable.tag.value], is_optional=True)
         return branches.for_each_option(iterable, lambda option: call_spreading(function, option))
     if function is zip and type(iterable) is StagedList and iterable.item_class is tuple:
-        columns = [heap.born(StagedList([c], None, iterable.sites)) for c in iterable.columns]
+        columns = [heap.register(StagedList([c], None, iterable.sites)) for c in iterable.columns]
         if all(map(lists.holds_tensors, columns)):
             check_or_refuse(
-                calls.apply(bool, iterable),
+                apply(bool, iterable),
                 "This list is empty, so zip() of its items has no results.",
                 "Test for that first.",
             )
             return iteration.iterate(tuple(map(_as_tuple, columns, itertools.count())))
     if is_opaque(iterable):
-        return calls.call_unknown(_call_with_each, (function, iterable), {})
+        return foreign_calls.call_unknown(_call_with_each, (function, iterable), {})
     return call(function, tuple(spread(iterable)), {})
 
 
@@ -115,7 +129,7 @@ def _call_with_each(function: Any, iterable: Any) -> Any:
 def _as_tuple(column: StagedList, number: int) -> Any:
     trace, place = current(), current().place
     trace.place = replace(place, site=(place.site, number))  # Each column has its own type.
-    copied = calls.apply(tuple, column)
+    copied = apply(tuple, column)
     trace.place = place
     return copied
 
@@ -136,7 +150,7 @@ class _Keywords:
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = next((name for name, value in kwargs.items() if type(value) is _Keywords), None)
     if name is None:
-        return calls.call(function, args, kwargs)
+        return seams.call(function, args, kwargs)
 
     def with_entries(mapping: Any) -> Any:
         groups = (entries(mapping) if k == name else {k: value} for k, value in kwargs.items())
@@ -153,13 +167,13 @@ def entries(mapping: Any) -> dict[Any, Any]:
     try:
         if type(mapping) is Choice:
             if type(keys := iteration.common_keys(mapping)) is list:
-                return {key: calls.apply(operator.getitem, mapping, key) for key in keys}
+                return {key: apply(operator.getitem, mapping, key) for key in keys}
             concrete(mapping)
-        if plain.is_mapping(mapping):
+        if kinds.is_mapping(mapping):
             return plain.entries_of(mapping)
         if kinds.is_instance(mapping):
-            names = iteration.materialise(calls.apply(attributes.get_attribute(mapping, "keys")))
-            return {key: calls.apply(operator.getitem, mapping, key) for key in plain.key_of(names)}
+            names = iteration.materialise(apply(attributes.get_attribute(mapping, "keys")))
+            return {key: apply(operator.getitem, mapping, key) for key in demands.key_of(names)}
     except Unsupported:
         pass
     if type(mapping) is not Choice and not is_opaque(mapping):
@@ -170,76 +184,43 @@ def entries(mapping: Any) -> dict[Any, Any]:
     )
 
 
-def _too_few(count: int, starred: int | None) -> str:
-    expected = count if starred is None else f"at least {count - 1}"
-    return f"not enough values to unpack (expected {expected}, got {{}})"
-
-
-def _too_many(count: int) -> str:
-    return f"too many values to unpack (expected {count})"
-
-
-def _split(items: list[Any], count: int, starred: int | None) -> tuple[Any, ...]:
-    if len(items) < count - (starred is not None):
-        raise ValueError(_too_few(count, starred).format(len(items)))
-    if starred is None and len(items) > count:
-        raise ValueError(_too_many(count))
-    if starred is None:
-        return tuple(items)
-    end = len(items) - (count - starred - 1)
-    return (*items[:starred], items[starred:end], *items[end:])
-
-
-def _unpack_on_host(iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
-    source = (
-        iterable
-        if starred is not None
-        else (i for _, i in zip(range(count + 1), iterable, strict=False))
-    )
-    return _split(list(source), count, starred)
-
-
-def unpack(iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
+@per_option
+def unpack(iterable: Any, count: int, starred: int | None) -> Any:
     """The values for `count` targets, of which the one at `starred` takes a list."""
     result: tuple[Any, ...]
-    iterable = narrow(iterable)
-    if type(iterable) is Choice:
-        result = branches.for_each_option(iterable, lambda option: unpack(option, count, starred))
-    elif is_opaque(iterable):
+    if is_opaque(iterable):
         forecast = Forecast((OBJECT,) * count, pure=False)
-        result = host_calls.call(
-            _unpack_on_host, (iterable, count, starred), {}, forecast, "unpack"
-        )
+        result = host_calls.call(unpacked, (iterable, count, starred), {}, forecast, "unpack")
     elif type(iterable) is StagedList:
         result = _unpack_counted(iteration.subscripts(iterable), count, starred)
     elif cursor := iteration.as_cursor(iterable):
         result = _unpack_counted(cursor, count, starred)
-    elif isinstance(iterable, iteration.Generator):
+    elif isinstance(iterable, iterators.Generator):
         result = _unpack_generator(iterable, count, starred)
     else:
         listed = spread(iterable)
         try:
-            parts = _split(listed, count, starred)
+            parts = split_targets(listed, count, starred)
         except ValueError as error:
             throw(error)
         result = tuple(plain.adopt(p) if i == starred else p for i, p in enumerate(parts))
     return result
 
 
-def _unpack_generator(generator: Any, count: int, starred: int | None) -> tuple[Any, ...]:
+def _unpack_generator(generator: Any, count: int, starred: int | None) -> Any:
     if starred is None:  # It may be endless.
-        generator = calls.apply(builtin_loops.sliced, generator, None, count + 1, None)
-    return unpack(calls.apply(builtin_loops.make_list, generator), count, starred)
+        generator = apply(builtin_loops.sliced, generator, None, count + 1, None)
+    return unpack(apply(builtin_loops.make_list, generator), count, starred)
 
 
-def _unpack_counted(cursor: iteration.Cursor, count: int, starred: int | None) -> tuple[Any, ...]:
+def _unpack_counted(cursor: iterators.Cursor, count: int, starred: int | None) -> tuple[Any, ...]:
     length, item = cursor.take_over("unpacking it")
     needed = count - (starred is not None)
-    check(calls.apply(operator.ge, length, needed), ValueError, _too_few(count, starred), length)
+    check(apply(operator.ge, length, needed), ValueError, too_few_to_unpack(count, starred), length)
     if starred is None:
-        check(calls.apply(operator.le, length, count), ValueError, _too_many(count))
+        check(apply(operator.le, length, count), ValueError, too_many_to_unpack(count))
         return tuple(map(item, range(count)))
-    middle = calls.apply(operator.sub, length, needed)
-    rest = iteration.Cursor(middle, lambda index: item(calls.apply(operator.add, index, starred)))
-    after = (item(calls.apply(operator.add, middle, index)) for index in range(starred, needed))
-    return (*map(item, range(starred)), calls.apply(builtin_loops.make_list, rest), *after)
+    middle = apply(operator.sub, length, needed)
+    rest = iterators.Cursor(middle, lambda index: item(apply(operator.add, index, starred)))
+    after = (item(apply(operator.add, middle, index)) for index in range(starred, needed))
+    return (*map(item, range(starred)), apply(builtin_loops.make_list, rest), *after)

@@ -6,53 +6,67 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from vitrify.signature import access
+from vitrify.signature.markers import DEAD, UNBOUND
+from vitrify.signature.objects import cell_value
 from vitrify.staging.core import heap, limits
 from vitrify.staging.core.choices import holds, narrow
+from vitrify.staging.core.exceptions import throw
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import VARIABLE, Ladder, restart
 from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.trace import Restart, Site, current, refuse, throw
-from vitrify.staging.core.values import DEAD, UNBOUND, Choice, Conflict
-from vitrify.staging.outside import host_calls, reads
+from vitrify.staging.core.protocols import Site
+from vitrify.staging.core.trace import current, refuse, state
+from vitrify.staging.core.values import Choice, Conflict
+from vitrify.staging.outside import host_calls, reads, writes
 from vitrify.staging.regions import branches
+
+# By `try` block and variable. STAGED: its value is saved before each node there that may raise.
+SAVED = Ladder("saved variable")
+
+
+class ReadWatchers(list[Callable[[Any], None]]):
+    """Each is told of every value that the function reads."""
 
 
 def adopt_cell(cell: types.CellType, site: Site) -> None:
     """Take in a cell that a new frame shares with the functions nested in it."""
-    heap.born(cell, site)
-    if site in current().facts.shared_cells:
-        value = heap.cell_value(cell)
-        twin = host_calls.call(types.CellType, (), {}, Forecast(pure=False), "closure")
-        current().births[id(cell)].twin = twin
+    heap.register(cell, site)
+    if VARIABLE.rung(site):
+        value = cell_value(cell)
+        real = host_calls.call(types.CellType, (), {}, Forecast(pure=False), "closure")
+        current().allocations[id(cell)].real_cell = real
         if value is not UNBOUND:
             store(cell, value)
 
 
 def store(cell: types.CellType, value: Any) -> None:
-    birth = heap.birth_of(cell)
-    if birth is None:
-        reads.write(cell, reads.CELL, None, value)
+    allocation = heap.allocation_of(cell)
+    if allocation is None:
+        writes.write(cell, access.CELL, None, value)
         return
-    if birth.twin is not None:
-        host_calls.store(reads.CELL.put, (birth.twin, None, value), "closure")
+    if allocation.real_cell is not None:
+        host_calls.store(access.CELL.put, (allocation.real_cell, None, value), "closure")
     heap.write_cell(cell, value)
 
 
 def load(cell: types.CellType, unbound: Callable[[], Exception]) -> Any:
-    birth = heap.birth_of(cell)
-    if birth is None:
-        value = reads.read(cell, reads.CELL)
-    elif birth.twin is not None and current().facts.shared_cells[birth.site]:
+    allocation = heap.allocation_of(cell)
+    if allocation is None:
+        value = reads.read(cell, access.CELL)
+    elif allocation.real_cell is not None and VARIABLE.is_on_host(allocation.site):
         return host_calls.call(
-            getattr, (birth.twin, "cell_contents"), {}, Forecast(pure=False), "closure"
+            getattr, (allocation.real_cell, "cell_contents"), {}, Forecast(pure=False), "closure"
         )
     else:
-        value = heap.cell_value(cell)
+        value = cell_value(cell)
     return readable(value, unbound)
 
 
 def readable(value: Any, unbound: Callable[[], Exception]) -> Any:
     """The value, once the paths on which it cannot be read have raised."""
     value = narrow(value)
-    for notice in current().on_read:
+    for notice in state(ReadWatchers):
         notice(value)
     if type(value) is Choice:
         if (is_unreadable := holds(value, _is_unreadable)) is not False:
@@ -76,12 +90,10 @@ def readable(value: Any, unbound: Callable[[], Exception]) -> Any:
 
 
 def _try_remedy(conflict: Conflict) -> None:
-    saved = current().facts.saved_variables
-    if conflict.remedy is not None and conflict.remedy not in saved:
-        saved.add(conflict.remedy)
-        if len(saved) <= limits.RESTARTS_FOR_ONE_CAUSE:
-            raise Restart
-        current().stale = True  # Only this path ends here.
+    """Once there have been a few, only this path ends here, so that one trace finds the others."""
+    is_new = conflict.remedy is not None and SAVED.climb(conflict.remedy, Rung.STAGED)
+    if is_new and SAVED.climbers() <= limits.RESTARTS_FOR_ONE_CAUSE:
+        restart()
 
 
 def _is_unreadable(option: Any) -> bool:

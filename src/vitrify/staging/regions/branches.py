@@ -12,17 +12,28 @@ A known condition runs one arm as plain Python. A staged one runs both, each fro
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from types import CellType
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 from vitrify import ops
 from vitrify.ir import BOOL, Region, Value
-from vitrify.staging.core import heap
-from vitrify.staging.core.choices import assume, known_outcome, narrow, one_of, possible_options
-from vitrify.staging.core.trace import Scope, converted, current
-from vitrify.staging.core.values import DEAD, Choice, Staged, unwrap
-from vitrify.staging.regions import scopes
+from vitrify.signature.markers import DEAD, UNBOUND
+from vitrify.signature.objects import cell_value
+from vitrify.staging.core import exceptions, heap
+from vitrify.staging.core.choices import (
+    assume,
+    holds,
+    known_outcome,
+    narrow,
+    one_of,
+    possible_options,
+)
+from vitrify.staging.core.emission import converted
+from vitrify.staging.core.trace import Scope, current
+from vitrify.staging.core.values import Choice, Staged, unwrap
+from vitrify.staging.regions import joins, scopes
 
 
 class Branch:
@@ -50,7 +61,7 @@ class Branch:
             assume(self.test, self.taken)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if self.test is None or not scopes.ends_region(error):
+        if self.test is None or not exceptions.ends_region(error):
             return False
         for cell in self.dead:
             heap.write_cell(cell, DEAD)
@@ -75,7 +86,7 @@ class Branch:
         scopes.splice(second if first.diverged else first)
 
     def join(self, test: Value) -> None:
-        scopes.merge(ops.IF, [test], self.outcomes)
+        joins.merge(ops.IF, [test], self.outcomes)
 
 
 def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -87,7 +98,7 @@ def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
             with staged:
                 heap.write_cell(result, arm())
     staged.merge()
-    return heap.cell_value(result)
+    return cell_value(result)
 
 
 def for_each_option(choice: Choice, action: Callable[[Any], Any]) -> Any:
@@ -102,3 +113,37 @@ def for_each_option(choice: Choice, action: Callable[[Any], Any]) -> Any:
         return for_each_option(value, action)
 
     return branch(first_half, narrowed, narrowed)
+
+
+def unless_missing(value: Any, missing: Callable[[], Any]) -> Any:
+    """The value, or on the paths where it is UNBOUND what `missing` gives."""
+    if type(value) is not Choice:
+        return missing() if value is UNBOUND else value
+    is_missing = holds(value, lambda option: option is UNBOUND)
+    return branch(is_missing, missing, lambda: value)
+
+
+_P = ParamSpec("_P")
+
+
+def per_option(
+    function: Callable[Concatenate[Any, _P], Any],
+) -> Callable[Concatenate[Any, _P], Any]:
+    """Lets a rule take any first argument: it is staged once for each thing that this may be."""
+
+    @functools.wraps(function)
+    def split(first: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> Any:
+        if type(first) is not Choice:
+            return function(first, *args, **kwargs)
+        return for_each_option(first, lambda option: function(option, *args, **kwargs))
+
+    return split
+
+
+def for_each_combination(values: Sequence[Any], action: Callable[..., Any]) -> Any:
+    """Stage `action(*values)` once for each combination of things that they may be."""
+    values = tuple(map(narrow, values))
+    for value in values:
+        if type(value) is Choice:
+            return for_each_option(value, lambda _: for_each_combination(values, action))
+    return action(*values)

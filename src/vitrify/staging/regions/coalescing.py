@@ -14,13 +14,15 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from vitrify.signature.markers import DEAD
+from vitrify.signature.objects import Contents, contents_of, is_tuple, make_tuple, restore
 from vitrify.staging.core import heap
-from vitrify.staging.core.heap import Contents
-from vitrify.staging.core.values import DEAD, Choice
+from vitrify.staging.core.protocols import SymbolicIterator
+from vitrify.staging.core.values import Choice
 from vitrify.staging.regions import scopes
 
 
-def fold_twins(outcome: scopes.Outcome, since: int) -> None:
+def coalesce_objects(outcome: scopes.Outcome, since: int) -> None:
     folder = _Folder(since)
     for _, contents in outcome.writes.values():
         folder.count(contents.values)
@@ -39,10 +41,15 @@ class _Folder:
         self.visited: set[int] = set()
 
     def is_new_object(self, value: Any) -> bool:
-        birth = heap.birth_of(value)
-        if birth is None or birth.time < self.since or birth.escaped or isinstance(value, type):
+        allocation = heap.allocation_of(value)
+        if (
+            allocation is None
+            or allocation.time < self.since
+            or allocation.escaped
+            or isinstance(value, type)
+        ):
             return False
-        return not (heap.as_record(value) or hasattr(type(value), "is_staging_iterator"))
+        return not (heap.as_record(value) or isinstance(value, SymbolicIterator))
 
     def count(self, values: Any) -> None:
         for value in values:
@@ -51,7 +58,7 @@ class _Folder:
             elif self.is_new_object(value):
                 self.references[id(value)] += 1
                 if self.references[id(value)] == 1:
-                    self.count(heap.contents(value).values)
+                    self.count(contents_of(value).values)
             elif record := heap.as_record(value):
                 self.count(record.parts)
 
@@ -61,38 +68,38 @@ class _Folder:
     def fold(self, value: Any) -> Any:
         if type(value) is Choice:
             return self.fold_options(value)
-        if heap.is_tuple(value):
-            return heap.make_tuple(type(value), *self.each(value))
+        if is_tuple(value):
+            return make_tuple(type(value), *self.each(value))
         if self.is_new_object(value) and id(value) not in self.visited:
             self.visited.add(id(value))
-            layout, values = heap.contents(value)
-            heap.restore(value, Contents(layout, self.each(values)))
+            layout, values = contents_of(value)
+            restore(value, Contents(layout, self.each(values)))
         return value
 
     def fold_options(self, choice: Choice) -> Choice:
         groups: dict[Any, list[Any]] = {}
         for option in _flat(choice):
-            if heap.is_tuple(option):
+            if is_tuple(option):
                 groups.setdefault((type(option), len(option)), []).append(option)
             elif self.is_new_object(option) and self.references[id(option)] == 1:
-                groups.setdefault((type(option), heap.contents(option).layout), []).append(option)
+                groups.setdefault((type(option), contents_of(option).layout), []).append(option)
         replacements: dict[int, Any] = {}
-        for twins in groups.values():
-            if len(twins) > 1:
-                replacements |= dict.fromkeys(map(id, twins), self.merged(choice, twins))
+        for alike in groups.values():
+            if len(alike) > 1:
+                replacements |= dict.fromkeys(map(id, alike), self.merged(choice, alike))
         options = {id(o): self.fold(replacements.get(id(o), o)) for o in choice.options}
         return Choice(choice.tag, [options[id(option)] for option in choice.options])
 
-    def merged(self, choice: Choice, twins: list[Any]) -> Any:
-        first = twins[0]
-        fields = {id(t): t if heap.is_tuple(t) else heap.contents(t).values for t in twins}
+    def merged(self, choice: Choice, alike: list[Any]) -> Any:
+        first = alike[0]
+        fields = {id(t): t if is_tuple(t) else contents_of(t).values for t in alike}
         values = tuple(
             Choice(
                 choice.tag, [fields[id(o)][i] if id(o) in fields else DEAD for o in choice.options]
             )
             for i in range(len(fields[id(first)]))
         )
-        if heap.is_tuple(first):
-            return heap.make_tuple(type(first), *values)
-        heap.restore(first, Contents(heap.contents(first).layout, values))
+        if is_tuple(first):
+            return make_tuple(type(first), *values)
+        restore(first, Contents(contents_of(first).layout, values))
         return first

@@ -18,10 +18,11 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from vitrify.ir import ScalarType, Value
+from vitrify.signature.markers import DEAD
+from vitrify.signature.objects import Contents, make_tuple
 from vitrify.staging.core import heap
 from vitrify.staging.core.choices import narrow
-from vitrify.staging.core.heap import Contents
-from vitrify.staging.core.values import DEAD, Choice, Jump
+from vitrify.staging.core.values import Choice, Jump, options_in
 from vitrify.staging.regions import scopes, unions
 from vitrify.staging.regions.branches import Branch
 
@@ -73,13 +74,12 @@ class JumpingBranch(Branch):
 
 
 def _options(outcome: scopes.Outcome, cell: types.CellType) -> list[Any]:
-    (value,) = outcome.contents(cell).values
-    return [v for v in (value.options if type(value) is Choice else [value]) if v is not DEAD]
+    return options_in(outcome.contents(cell).values)
 
 
 def _bundled(state: Any, values: list[Any]) -> Any:
     if type(state) is not Choice:
-        return DEAD if state is DEAD else heap.make_tuple(_BUNDLES[state], *values)
+        return DEAD if state is DEAD else make_tuple(_BUNDLES[state], *values)
 
     def on_path(value: Any, index: int) -> Any:
         shares_tag = type(value) is Choice and value.tag.value is state.tag.value

@@ -14,17 +14,21 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from vitrify import ops
 from vitrify.ir import BOOL, INT, ScalarType, TensorType, Type, Undefined, Value
-from vitrify.staging.containers import lists
-from vitrify.staging.core import heap, limits
+from vitrify.signature.markers import DEAD, Marker
+from vitrify.signature.objects import Contents, contents_of, is_tuple
+from vitrify.staging.core import exceptions, heap, limits
 from vitrify.staging.core.choices import holds, map_options, narrow
-from vitrify.staging.core.demands import restart_knowing
-from vitrify.staging.core.heap import Contents
-from vitrify.staging.core.trace import Restart, Scope, converted, current, operand, refuse, stage
-from vitrify.staging.core.values import DEAD, Choice, Jump, Marker, Span, Staged, is_tensor, now
+from vitrify.staging.core.demands import Provenance, for_the_sake_of, restart_knowing
+from vitrify.staging.core.emission import converted, operand, stage
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import FIRST_STATE, LOOP, TRIAL, TUPLES
+from vitrify.staging.core.seams import Seams
+from vitrify.staging.core.trace import Scope, current, refuse, state
+from vitrify.staging.core.values import Choice, Jump, Span, Staged, is_tensor, now, options_in
 from vitrify.staging.regions import coalescing, scopes, unions
 from vitrify.staging.regions.unions import Form
 
@@ -45,8 +49,8 @@ class Variables:
         self.consume(Jump.CONTINUE)
 
     def consume(self, jump: Jump) -> None:
-        state = map_options(self.jump.cell_contents, lambda j: Jump.NONE if j is jump else j)
-        heap.write_cell(self.jump, state)
+        left = map_options(self.jump.cell_contents, lambda j: Jump.NONE if j is jump else j)
+        heap.write_cell(self.jump, left)
 
     def is_running(self) -> Any:
         return holds(self.jump.cell_contents, lambda jump: jump is Jump.NONE)
@@ -72,7 +76,7 @@ class StagedLoop:
         }
 
     def _initial_contents(self, thing: Any) -> Contents:
-        layout, values = heap.contents(thing)
+        layout, values = contents_of(thing)
         return Contents(layout, tuple(map(narrow, values)))
 
     def _initial_forms(self, thing: Any) -> tuple[Form, ...]:
@@ -91,24 +95,24 @@ class StagedLoop:
         arrival = unions.Arrival(self.fresh, lambda kind: self._parameter(kind, scope))
         for thing, known in self.carried.values():
             before = len(scope.region.parameters)
-            initial = heap.contents(thing)
+            initial = contents_of(thing)
             scopes.write(thing, Contents(initial.layout, arrival.lift_each(known)))
             for value in scope.region.parameters[before:]:
-                self.trace.loop_values[value] = (scope, _staged_in(initial.values))
+                state(Provenance).loop_values[value] = (scope, _staged_in(initial.values))
         arrival.lift_fresh()
         for cell in self.variables.outgoing:
             heap.write_cell(cell, DEAD)
 
     def _parameter(self, kind: Type, scope: Scope) -> Value:
         scope.region.parameters.append(value := Value(kind))
-        self.trace.loop_values[value] = (scope, ())
+        state(Provenance).loop_values[value] = (scope, ())
         return value
 
     def item(self) -> Any:
         return self.make_item(self.counter)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not scopes.ends_region(error):
+        if not exceptions.ends_region(error):
             return False
         if error is None:
             self.trace.place = self.place
@@ -120,17 +124,17 @@ class StagedLoop:
         return True
 
     def _end_pass(self, outcome: scopes.Outcome) -> None:
-        coalescing.fold_twins(outcome, self.start)
+        coalescing.coalesce_objects(outcome, self.start)
         if self.passes == 1 and self._sets_up_tensors(outcome):
-            self.trace.facts.peeled_if_run.add(self.place.site)
-            raise Restart
+            FIRST_STATE.restart(self.place.site, Rung.KNOWN)
         departure = unions.Departure(self.start)
         grew = outcome.scope.is_disturbed and not self.disturbed
         self.disturbed |= grew
         exits: dict[int, tuple[Form, ...]] = {}
         writes = {} if outcome.diverged else outcome.writes
-        states = [(thing, [heap.contents(thing), ending]) for thing, ending in writes.values()]
-        for thing, (_, ending) in scopes.require_common_layouts(states, [outcome.scope]):
+        states = [(thing, [contents_of(thing), ending]) for thing, ending in writes.values()]
+        growth = state(Seams).growth
+        for thing, (_, ending) in growth.with_common_layouts(states, [outcome.scope]):
             if (key := id(thing)) in self.outgoing:
                 continue
             known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
@@ -156,19 +160,18 @@ class StagedLoop:
             self._unroll_if_plain_python(outcome.scope)
         if not grew:
             self._emit(outcome, departure, exits)
-            lists.put_stand_ins()
+            growth.after_region()
             return
         self.trace.node_count = self.nodes_before
         if self.passes >= 3:
-            lists.make_all_staged((thing, thing) for thing in new_objects)
-            if self._grows_tuple() and self.place.site not in self.trace.facts.growing_tuples:
-                self.trace.facts.growing_tuples.add(self.place.site)
-                raise Restart
+            growth.stage_all(new_objects)
+            if self._grows_tuple():
+                TUPLES.climb_now(self.place.site, Rung.STAGED)
         if self.passes >= limits.LOOP_PASSES:
             restart_knowing(scopes=[outcome.scope])
             for thing in new_objects:  # as in `previous, state = state, State(...)`
                 if type(thing) is not CellType:
-                    lists.keep_at_run_time(thing)
+                    heap.keep_at_run_time(thing)
             refuse(
                 "A variable of this loop has a new type or structure in every iteration.",
                 "Keep its type the same: collect values in a list or an array.",
@@ -179,7 +182,7 @@ class StagedLoop:
 
         Staged with them, it would make each use of that state a branch, in every layer.
         """
-        if outcome.diverged or self.place.site in self.trace.facts.peeled_if_run:
+        if outcome.diverged or FIRST_STATE.is_known(self.place.site):
             return False
         if not any(node.op is ops.ATEN for node in outcome.scope.region.walk()):
             return False
@@ -187,7 +190,7 @@ class StagedLoop:
             pair
             for key, (thing, ending) in outcome.writes.items()
             if key not in self.outgoing
-            for pair in zip(heap.contents(thing).values, ending.values, strict=False)
+            for pair in zip(contents_of(thing).values, ending.values, strict=False)
         )
         return any(old is None and _is_state(new) for old, new in changes)
 
@@ -198,9 +201,10 @@ class StagedLoop:
 
     def _unroll_if_plain_python(self, scope: Scope) -> None:
         """One that ends at once may not do so once a list is staged, so that is only a trial."""
-        on_trial = self.trace.facts.on_trial
-        if self.go_on is False and on_trial.setdefault(self.place.site, True):
-            restart_knowing(scopes=[scope])
+        if self.go_on is False and not TRIAL.is_on_host(self.place.site):
+            TRIAL.climb(self.place.site, Rung.KNOWN)
+            with for_the_sake_of((TRIAL, self.place.site)):
+                restart_knowing(scopes=[scope])
         if self.go_on is True and self._walks_objects():
             restart_knowing(scopes=[scope])
 
@@ -252,17 +256,20 @@ class StagedLoop:
         for index, result in enumerate(node.results):
             ending = region.results[index + 1 : index + 2] if region.results else []
             stops = region.results[:1] if region.results else []
-            self.trace.loop_values[result] = (outcome.scope, (initial[index], *ending, *stops))
+            state(Provenance).loop_values[result] = (
+                outcome.scope,
+                (initial[index], *ending, *stops),
+            )
 
         results = iter(node.results)
         arrival = unions.Arrival(self.fresh, lambda _: next(results))
         for thing, known in self.carried.values():
-            scopes.write(thing, Contents(heap.contents(thing).layout, arrival.lift_each(known)))
+            scopes.write(thing, Contents(contents_of(thing).layout, arrival.lift_each(known)))
         arrival.lift_fresh()
         for cell, (form,) in leaving:
             heap.write_cell(cell, arrival.lift(form))
         for thing, index, _ in replaced:
-            layout, values = heap.contents(thing)
+            layout, values = contents_of(thing)
             last = stage(next(results))
             scopes.write(thing, Contents(layout, (*values[:index], last, *values[index + 1 :])))
         if outcome.diverged:
@@ -283,16 +290,16 @@ class StagedLoop:
 
 def _changes_tag(thing: Any, ending: Contents, joined: tuple[Form, ...]) -> bool:
     """Whether a pass may pick another of the options that there were already."""
-    changes = zip(heap.contents(thing).values, ending.values, joined, strict=True)
+    changes = zip(contents_of(thing).values, ending.values, joined, strict=True)
     return any(
         new is not old and new is not DEAD and unions.flat_types(f) for old, new, f in changes
     )
 
 
 def _is_state(value: Any) -> bool:
-    if type(value) is Choice:  # on the paths that go on, at least
-        return any(map(_is_state, value.options))
-    return is_tensor(value) or heap.is_tuple(value) or heap.birth_of(value) is not None
+    """On the paths that go on, at least."""
+    options = options_in([value])
+    return any(is_tensor(each) or is_tuple(each) or heap.allocation_of(each) for each in options)
 
 
 def _is_tuple_of_tensors(alternative: unions.Alternative) -> bool:
@@ -314,10 +321,7 @@ def _staged_in(values: tuple[Any, ...]) -> tuple[Value, ...]:
 
 def give_up_unrolling() -> NoReturn:
     """The loop at the current site cannot be unrolled after all."""
-    trace = current()
-    trace.facts.unrolled.discard(trace.place.site)
-    trace.facts.never_unrolled.add(trace.place.site)
-    raise Restart
+    LOOP.restart(current().place.site, Rung.STAGED)
 
 
 def fold(start: Any, stop: Any, body: Callable[[Any, Any], Any], initial: Any) -> Any:
@@ -329,3 +333,15 @@ def fold(start: Any, stop: Any, body: Callable[[Any, Any], Any], initial: Any) -
         with loop:
             heap.write_cell(carried, body(loop.item(), carried.cell_contents))
     return carried.cell_contents
+
+
+class Loop(Protocol):
+    """What rewritten code drives, whether or not it makes a loop of the program."""
+
+    def again(self) -> bool: ...
+
+    def item(self) -> Any: ...
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool: ...

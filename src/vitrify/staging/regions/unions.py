@@ -7,7 +7,7 @@ starts with a tag and the value is a `Choice`.
 
     x = (1, a) on one path, None on the other   ->   [tag, a's array]   and   Choice((1, a'), None)
 
-Objects from before the region keep their identity. A mutable one born inside is matched with its
+Objects from before the region keep their identity. A mutable one made inside is matched with its
 counterpart by the place where it was first found, and its contents are joined once, in a table of
 their own, so that two variables that share it still do afterwards.
 """
@@ -23,10 +23,16 @@ import numpy as np
 
 from vitrify import ir, ops
 from vitrify.ir import BOOL, INT, OBJECT, Constant, ScalarType, Type, Undefined, Value
+from vitrify.signature import objects
+from vitrify.signature.markers import DEAD
+from vitrify.signature.objects import Contents, contents_of, restore
 from vitrify.staging.core import heap
 from vitrify.staging.core.choices import negate, tag_constant, tag_is
-from vitrify.staging.core.trace import Site, converted, current, emit, operand
-from vitrify.staging.core.values import DEAD, Choice, Conflict, Staged, StagedList
+from vitrify.staging.core.emission import converted, emit, operand
+from vitrify.staging.core.heap import RebuiltRecords
+from vitrify.staging.core.protocols import Site, StagedContainer, SymbolicIterator
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import Choice, Conflict, Staged, are_identical
 
 _VARIES = object()
 _MOST_STRINGS = 12
@@ -74,7 +80,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class Fresh:
-    """A mutable object born inside the region."""
+    """A mutable object made inside the region."""
 
     path: tuple[Any, ...]
     kind: type
@@ -85,18 +91,6 @@ class Fresh:
 Alternative: TypeAlias = Same | Leaf | Parts | Fresh
 Form: TypeAlias = tuple[Alternative, ...]
 FreshForms: TypeAlias = dict[Fresh, tuple[Form, ...]]
-
-
-def are_identical(left: Any, right: Any) -> bool:
-    if left is right:
-        return True
-    if type(left) is not type(right):
-        return False
-    if isinstance(left, Staged):
-        return left.value is right.value
-    if isinstance(left, float | complex | np.generic):
-        return np.asarray(left).tobytes() == np.asarray(right).tobytes()
-    return type(left) in (int, str, bytes, range, Conflict) and bool(left == right)
 
 
 def varying(form: Form) -> Form:
@@ -190,7 +184,7 @@ def _fit(common: ScalarType, *leaves: Leaf) -> bool:
 
 def leaf_of(value: Any, since: float) -> Leaf | None:
     if isinstance(value, Staged):
-        return Leaf(value.type, value.known_class, value if value.born < since else _VARIES)
+        return Leaf(value.type, value.known_class, value if value.created < since else _VARIES)
     kind = ir.type_of(value)
     return Leaf(kind, None, value) if isinstance(kind, ScalarType) else None
 
@@ -218,26 +212,26 @@ class Departure:
     def _alternative(self, value: Any, path: tuple[Any, ...]) -> Alternative:
         if leaf := leaf_of(value, self.since):
             return leaf
-        birth = heap.birth_of(value)
-        if birth and birth.time < self.since and type(value) is types.FunctionType:
+        allocation = heap.allocation_of(value)
+        if allocation and allocation.time < self.since and type(value) is types.FunctionType:
             return Same(value)
-        if birth and birth.escaped and birth.time > self.since:
-            heap.keep_at_run_time(birth)
-        if birth and birth.time > self.since:
-            heap.require_unheld(birth)
+        if allocation and allocation.escaped and allocation.time > self.since:
+            heap.materialize(allocation)
+        if allocation and allocation.time > self.since:
+            heap.require_unheld(allocation)
         if record := heap.as_record(value):
-            sites = value.sites if type(value) is StagedList else frozenset()
-            if birth and type(value) is StagedList:
-                birth.is_merged = True  # It is about to get a second stand-in.
+            sites = value.sites if isinstance(value, StagedContainer) else frozenset()
+            if allocation and isinstance(value, StagedContainer):
+                allocation.is_merged = True  # It is about to get a second stand-in.
             parts = self.describe_each(record.parts, path)
             return Parts(record.rebuild, record.layout, parts, sites)
-        if birth is None or birth.time < self.since or isinstance(value, type):
+        if allocation is None or allocation.time < self.since or isinstance(value, type):
             return Same(value)
-        if hasattr(type(value), "is_staging_iterator"):
+        if isinstance(value, SymbolicIterator):
             return Same(SPENT_ITERATOR)
         if id(value) not in self.keys:
-            layout, values = heap.contents(value)
-            while (key := Fresh(path, type(value), layout, birth.site)) in self.objects:
+            layout, values = contents_of(value)
+            while (key := Fresh(path, type(value), layout, allocation.site)) in self.objects:
                 path = (*path, None)
             self.keys[id(value)], self.objects[key] = key, value
             self.fresh[key] = self.describe_each(values, path)
@@ -288,7 +282,7 @@ class Departure:
         flat = []
         for key, forms in fresh.items():
             present = key in self.objects
-            values = heap.contents(self.objects[key]).values if present else (DEAD,) * len(forms)
+            values = contents_of(self.objects[key]).values if present else (DEAD,) * len(forms)
             flat += self.lower_each(values, forms)
         return flat
 
@@ -362,7 +356,7 @@ def _types_of(alternative: Alternative) -> list[Type]:
 
 
 def _merged(thing: Any, site: Site = None) -> Any:
-    current().births[id(heap.born(thing, site))].is_merged = True
+    current().allocations[id(heap.register(thing, site))].is_merged = True
     return thing
 
 
@@ -371,7 +365,7 @@ class Arrival:
 
     def __init__(self, fresh: FreshForms, take: Callable[[Type], Value]) -> None:
         self.fresh, self.take = fresh, take
-        self.objects = {key: _merged(heap.blank(key.kind), key.site) for key in fresh}
+        self.objects = {key: _merged(objects.blank(key.kind), key.site) for key in fresh}
 
     def lift(self, form: Form) -> Any:
         if len(form) < 2:
@@ -384,7 +378,7 @@ class Arrival:
 
     def lift_fresh(self) -> None:
         for key, forms in self.fresh.items():
-            heap.restore(self.objects[key], heap.Contents(key.layout, self.lift_each(forms)))
+            restore(self.objects[key], Contents(key.layout, self.lift_each(forms)))
 
     def _lift(self, alternative: Alternative) -> Any:
         if isinstance(alternative, Same):
@@ -394,10 +388,12 @@ class Arrival:
         if isinstance(alternative, Parts):
             thing = alternative.rebuild(*alternative.layout, *self.lift_each(alternative.forms))
             if type(thing) is not types.FunctionType:
-                current().records[id(thing)] = thing, None
-            if type(thing) is StagedList:
+                state(RebuiltRecords)[id(thing)] = thing, None
+            if isinstance(thing, StagedContainer):
                 thing.sites = alternative.sites
-            return _merged(thing) if type(thing) in (types.FunctionType, StagedList) else thing
+            return (
+                _merged(thing) if isinstance(thing, types.FunctionType | StagedContainer) else thing
+            )
         if alternative.same is not _VARIES:
             return alternative.same
         staged = current().library.wrap(self.take(alternative.type))

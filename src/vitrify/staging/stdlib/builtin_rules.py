@@ -13,14 +13,18 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from vitrify.ir import BOOL, INT, ArrayType
+from vitrify.signature import markers
+from vitrify.signature.markers import UNBOUND
 from vitrify.staging.containers import plain
-from vitrify.staging.containers.plain import key_of
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import negate
+from vitrify.staging.core.demands import key_of
+from vitrify.staging.core.emission import check
+from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import check, current, eagerly, refuse
+from vitrify.staging.core.seams import Rule, apply
+from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import (
-    UNBOUND,
     MappingView,
     Span,
     Staged,
@@ -29,16 +33,16 @@ from vitrify.staging.core.values import (
     is_opaque,
     is_tensor,
 )
-from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.outside import admission, host_calls, sources
+from vitrify.staging.outside.reads import ReadAgain
 from vitrify.staging.prelude import builtin_loops
-from vitrify.staging.python import attributes, calls, classes, functions, iteration, operators
-from vitrify.staging.stdlib.rules import Rule
+from vitrify.staging.python import attributes, classes, foreign_calls, iteration, operators
 
 
 def _by_special_method(name: str) -> Rule:
     def dispatch(thing: Any, /, *args: Any) -> Any:
         if kinds.is_instance(thing) and (method := attributes.special_method(thing, name)):
-            return calls.apply(method, *args)
+            return apply(method, *args)
         raise Unsupported
 
     return Rule(dispatch)
@@ -46,11 +50,11 @@ def _by_special_method(name: str) -> Rule:
 
 def _len(thing: Any, /) -> Any:
     if kinds.is_instance(thing) and (method := attributes.special_method(thing, "__len__")):
-        return calls.apply(method)
+        return apply(method)
     if type(thing) is Span:
         return iteration.span_length(thing)
     thing = thing.mapping if type(thing) is MappingView else thing
-    if not plain.is_container(thing):
+    if not kinds.is_container(thing):
         raise Unsupported
     return plain.length(thing)
 
@@ -58,11 +62,11 @@ def _len(thing: Any, /) -> Any:
 def _range(*bounds: Any) -> Any:
     if not 1 <= len(bounds) <= 3:
         raise Unsupported
-    numbers = [calls.apply(operator.index, bound) for bound in bounds]
+    numbers = [apply(operator.index, bound) for bound in bounds]
     if not any(isinstance(number, Staged) for number in numbers):
         return eagerly(range, *numbers)
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
-    check(calls.apply(operator.ne, step, 0), ValueError, "range() arg 3 must not be zero")
+    check(apply(operator.ne, step, 0), ValueError, "range() arg 3 must not be zero")
     return Span(start, stop, step)
 
 
@@ -72,7 +76,7 @@ def _isinstance(thing: Any, classes: Any, /) -> Any:
         raise Unsupported
     members = typing.get_args(known) if type(known) is types.UnionType else known
     if type(members) is tuple and any(map(_judges_instances, members)):
-        return calls.apply(builtin_loops.is_instance_of_any, thing, members)
+        return apply(builtin_loops.is_instance_of_any, thing, members)
     if _judges_instances(known):
         return _judged(thing, known)
     found = (
@@ -84,7 +88,7 @@ def _isinstance(thing: Any, classes: Any, /) -> Any:
 
 
 def _is_users(cls: type) -> bool:
-    return not (current().place.is_in_library or reads.is_library_module(cls.__module__))
+    return not (current().place.is_in_library or kinds.is_library_module(cls.__module__))
 
 
 def _judges_instances(cls: Any) -> bool:
@@ -102,7 +106,7 @@ def _judges_instances(cls: Any) -> bool:
 def _judged(thing: Any, cls: type) -> Any:
     if not isinstance(cls, type(typing.Protocol)):
         method = attributes.special_method(cls, "__instancecheck__")
-        return kinds.class_of(thing) is cls or _bool(calls.apply(method, thing))
+        return kinds.class_of(thing) is cls or _bool(apply(method, thing))
     if kinds.is_instance(thing) or isinstance(thing, Staged):
         return host_calls.call(isinstance, (thing, cls), {}, Forecast(BOOL, pure=False))
     return eagerly(isinstance, thing, cls)
@@ -125,13 +129,13 @@ def _getattr(owner: Any, name: Any, default: Any = UNBOUND, /) -> Any:
         return attributes.get_attribute(owner, known)
     if is_numeric(owner) and not is_tensor(owner):
         return attributes.get_attribute(owner, known) if _hasattr(owner, known) else default
-    return calls.apply(builtin_loops.attribute_or, owner, known, default)
+    return apply(builtin_loops.attribute_or, owner, known, default)
 
 
 def _hasattr(owner: Any, name: Any, /) -> Any:
     if is_numeric(owner) and not is_tensor(owner):
         return eagerly(hasattr, owner.python_class, key_of(name))
-    return negate(operators.identical(_getattr(owner, name, builtin_loops.END), builtin_loops.END))
+    return negate(operators.identical(_getattr(owner, name, markers.END), markers.END))
 
 
 def _setattr(owner: Any, name: Any, value: Any = UNBOUND, /) -> None:
@@ -156,21 +160,21 @@ def _vars(owner: Any = UNBOUND, /) -> Any:
 def _object_new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not kinds.is_user_class(cls):
         raise Unsupported
-    return heap.born(eagerly(object.__new__, cls))
+    return heap.register(eagerly(object.__new__, cls))
 
 
 def _id(thing: Any, /) -> Any:
-    is_function = type(thing) is types.FunctionType and not heap.birth_of(thing)
+    is_function = type(thing) is types.FunctionType and not heap.allocation_of(thing)
     if is_function or (
         kinds.is_outside(thing) and current().place.is_in_library and callable(thing)
     ):
-        admission.require_same(reads.source_of(thing))  # Libraries key tables by it.
+        admission.require_same(sources.source_of(thing))  # Libraries key tables by it.
         return id(thing)
     is_array = is_numeric(thing) and isinstance(thing.type, ArrayType)
-    is_given = is_array and (not thing.born or thing.value in current().read_again)
+    is_given = is_array and (not thing.created or thing.value in state(ReadAgain))
     if is_given or is_opaque(thing) or is_tensor(thing) or kinds.is_outside(thing):
         return host_calls.call(id, (thing,), {}, Forecast(INT))
-    if isinstance(thing, Staged) or heap.birth_of(thing):
+    if isinstance(thing, Staged) or heap.allocation_of(thing):
         refuse("id() of a value made in compiled code has no meaning.", "Compare with `is`.")
     raise Unsupported
 
@@ -178,13 +182,13 @@ def _id(thing: Any, /) -> Any:
 def _repr(thing: Any, /) -> Any:
     """Libraries show their objects in error messages, which must not make those opaque."""
     method = kinds.has_own_protocols(thing) and attributes.special_method(thing, "__repr__")
-    if not (method and current().place.is_in_library) or functions.is_generated(method.__func__):
+    if not (method and current().place.is_in_library) or kinds.is_generated(method.__func__):
         raise Unsupported
-    return calls.apply(method)
+    return apply(method)
 
 
 def _getenv(key: Any, default: Any = None) -> Any:
-    if current().ever_disturbed:
+    if current().effects.has_disturbed:
         raise Unsupported
     value = admission.answer(os.getenv, (key_of(key),))
     return default if value is None else value
@@ -207,9 +211,9 @@ def _operator(name: str, arity: int) -> Rule:
 
 
 def _concatenate_in_place(left: Any, right: Any, /) -> Any:
-    if plain.is_container(left) and kinds.class_of(left) in (list, tuple):
+    if kinds.is_container(left) and kinds.class_of(left) in (list, tuple):
         return operators.arithmetic("iadd", left, right)
-    return calls.call_unknown(operator.iconcat, (left, right), {})
+    return foreign_calls.call_unknown(operator.iconcat, (left, right), {})
 
 
 def _bool(thing: Any = False, /) -> Any:

@@ -14,41 +14,47 @@ from typing import Any
 import numpy as np
 
 from vitrify.ir import INT, ArrayType
+from vitrify.signature import markers
+from vitrify.signature.builders import sort_order
 from vitrify.staging.containers import lists, plain
-from vitrify.staging.containers.plain import adopt, key_of
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.containers.lists import StagedList
+from vitrify.staging.containers.plain import adopt
+from vitrify.staging.core import demands, heap, kinds, seams
+from vitrify.staging.core.demands import key_of
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import current, eagerly, refuse
-from vitrify.staging.core.values import Span, Staged, StagedList, is_numeric, is_opaque, is_scalar
+from vitrify.staging.core.seams import Rule, apply, in_python
+from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_scalar
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops, sequences
-from vitrify.staging.python import calls, classes, iteration
-from vitrify.staging.stdlib.rules import Rule, in_python
+from vitrify.staging.python import classes, foreign_calls, iteration, iterators
 
 
 def _list(iterable: Any = (), /) -> Any:
     if is_opaque(iterable):
         raise Unsupported
     is_short = type(iterable) is range and not iterable[64:]
-    if is_short or (plain.is_sequence(iterable) and not plain.is_vector(iterable)):
+    if is_short or (kinds.is_sequence(iterable) and not plain.is_vector(iterable)):
         return adopt(iteration.materialise(iterable))
-    return calls.apply(builtin_loops.make_list, iterable)
+    return apply(builtin_loops.make_list, iterable)
 
 
 def _tuple(iterable: Any = (), /) -> Any:
-    if isinstance(iterable, iteration.StagingIterator) and type(iterable) is not iteration.Pull:
-        return calls.apply(tuple, _list(iterable))
+    if isinstance(iterable, iterators.StagingIterator) and type(iterable) is not iterators.Pull:
+        return apply(tuple, _list(iterable))
     if lists.holds_tensors(iterable):
-        return iterable if iterable.is_tuple else plain.tuple_from(_list(iterable))
+        return iterable if iterable.is_tuple else lists.tuple_from(_list(iterable))
     return tuple(iteration.materialise(iterable))
 
 
 def _dict(source: Any = (), /, **keywords: Any) -> Any:
-    if plain.is_mapping(source):
+    if kinds.is_mapping(source):
         return plain.new_dict([*plain.entries_of(source).items(), *keywords.items()])
     if is_opaque(source) or kinds.is_instance(source):
         raise Unsupported
-    return calls.apply(builtin_loops.make_dict, source, tuple(keywords.items()))
+    return apply(builtin_loops.make_dict, source, tuple(keywords.items()))
 
 
 def _set(iterable: Any = (), /) -> Any:
@@ -58,7 +64,7 @@ def _set(iterable: Any = (), /) -> Any:
         is_dict = type(iterable) is dict
         known = dict.fromkeys(plain.keys_of(iterable)) if is_dict else iterable
         return adopt(set(plain.shallow(known)))
-    return calls.apply(builtin_loops.make_set, iterable)
+    return apply(builtin_loops.make_set, iterable)
 
 
 def _has_open_length(iterable: Any) -> bool:
@@ -66,14 +72,9 @@ def _has_open_length(iterable: Any) -> bool:
     return is_vector or type(iterable) in (StagedList, Span) or plain.is_vector(iterable)
 
 
-def _order(keys: Any, reverse: Any) -> Any:
-    """The indices that sort these keys."""
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), INT.dtype)
-
-
 def _order_on_host(keys: Any, reverse: Any) -> Any:
     forecast = Forecast(ArrayType(INT.dtype, (None,)), pure=False)
-    return host_calls.call(_order, (keys, reverse), {}, forecast, "sorted")
+    return host_calls.call(sort_order, (keys, reverse), {}, forecast, "sorted")
 
 
 def _deciding_parts(keys: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -83,18 +84,18 @@ def _deciding_parts(keys: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    if isinstance(iterable, iteration.StagingIterator):
-        return calls.call(sorted, (_list(iterable),), {"key": key, "reverse": reverse})
+    if isinstance(iterable, iterators.StagingIterator):
+        return seams.call(sorted, (_list(iterable),), {"key": key, "reverse": reverse})
     if _has_open_length(iterable):
         listed = iterable if type(iterable) is StagedList else _list(iterable)
         if type(listed) is StagedList:
-            keys = listed if key is None else calls.apply(sequences.each, key, listed)
-            return calls.apply(sequences.picked, listed, _order_on_host(keys, reverse))
+            keys = listed if key is None else apply(sequences.each, key, listed)
+            return apply(sequences.picked, listed, _order_on_host(keys, reverse))
         iterable = listed
     if is_opaque(iterable):
         raise Unsupported
     listed = iteration.materialise(iterable)
-    keys = tuple(listed if key is None else (calls.apply(key, item) for item in listed))
+    keys = tuple(listed if key is None else (apply(key, item) for item in listed))
     try:
         known, backwards = key_of(plain.data(_deciding_parts(keys))), key_of(reverse)
     except Unsupported:
@@ -104,16 +105,14 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
 
 
 def _extreme(builtin: Callable[..., Any]) -> Rule:
-    def extreme(
-        first: Any, /, *others: Any, key: Any = None, default: Any = builtin_loops.END
-    ) -> Any:
-        if others and default is not builtin_loops.END:
+    def extreme(first: Any, /, *others: Any, key: Any = None, default: Any = markers.END) -> Any:
+        if others and default is not markers.END:
             raise Unsupported
         candidates = (first, *others) if others else first
-        is_real = plain.is_sequence(candidates) and not kinds.is_outside(candidates)
+        is_real = kinds.is_sequence(candidates) and not kinds.is_outside(candidates)
         if key is None and is_real and len(candidates) > 1 and all(map(_is_number, candidates)):
-            return calls.call_pure(builtin, tuple(candidates), {})
-        return calls.apply(builtin_loops.extreme, builtin.__name__, candidates, key, default)
+            return foreign_calls.call_pure(builtin, tuple(candidates), {})
+        return apply(builtin_loops.extreme, builtin.__name__, candidates, key, default)
 
     return Rule(extreme)
 
@@ -123,10 +122,10 @@ def _is_number(value: Any) -> bool:
 
 
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
-    is_real = plain.is_sequence(iterable) and not kinds.is_outside(iterable)
+    is_real = kinds.is_sequence(iterable) and not kinds.is_outside(iterable)
     if is_real and all(map(kinds.is_value, (*iterable, start))):
         return eagerly(sum, iterable, start)
-    return calls.apply(builtin_loops.total, iterable, start)
+    return apply(builtin_loops.total, iterable, start)
 
 
 def _ordered_dict(source: Any = (), /, **keywords: Any) -> Any:
@@ -152,45 +151,45 @@ def _entries(source: Any, keywords: dict[str, Any]) -> dict[Any, Any]:
 
 
 def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
-    if current().place.site in current().facts.run_time or is_opaque(iterable):
+    if STORAGE.is_on_host(current().place.site) or is_opaque(iterable):
         raise Unsupported
-    limit = None if maxlen is None else plain.as_index(maxlen)
+    limit = None if maxlen is None else demands.as_index(maxlen)
     return classes.instantiate(sequences.Deque, iterable, limit)
 
 
 def _to_list(array: Any, /) -> Any:
     if not (is_numeric(array) and len(array.type.shape) == 1 and array.type.dtype.kind in "bif"):
         raise Unsupported
-    return calls.apply(sequences.list_of_elements, array)
+    return apply(sequences.list_of_elements, array)
 
 
 def _on_own_list(function: Callable[..., Any]) -> Rule:
     """For a function of `heapq`. On a list from outside, one host call is cheaper than many."""
 
     def staged(items: Any, /, *args: Any) -> Any:
-        if kinds.class_of(items) is not list or not heap.birth_of(items):
+        if kinds.class_of(items) is not list or not heap.allocation_of(items):
             raise Unsupported
-        return calls.apply(function, items, *args)
+        return apply(function, items, *args)
 
     return Rule(staged)
 
 
 def _bisection(to_the_right: bool, inserts: bool = False) -> Rule:
     def staged(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
-        if is_opaque(a) or is_opaque(x) or (inserts and not heap.birth_of(a)):
+        if is_opaque(a) or is_opaque(x) or (inserts and not heap.allocation_of(a)):
             raise Unsupported
         search = sequences.insert_sorted if inserts else sequences.insertion_point
-        return calls.apply(search, to_the_right, a, x, lo, hi, key)
+        return apply(search, to_the_right, a, x, lo, hi, key)
 
     return Rule(staged)
 
 
 def _choice(stream: Any, sequence: Any, /) -> Any:
     """Only the index is drawn on the host, so that the item keeps its type."""
-    is_plain = plain.is_sequence(sequence) or type(sequence) in (StagedList, range, Span)
+    is_plain = kinds.is_sequence(sequence) or type(sequence) in (StagedList, range, Span)
     if kinds.class_of(stream) is not random.Random or not is_plain:
         raise Unsupported
-    return calls.apply(sequences.random_item, stream, sequence)
+    return apply(sequences.random_item, stream, sequence)
 
 
 def rules() -> dict[Any, Rule]:

@@ -12,14 +12,19 @@ from typing import Any, NamedTuple, NoReturn
 
 from vitrify import ops
 from vitrify.ir import Node
+from vitrify.signature import access
+from vitrify.signature.markers import UNBOUND, UNREAD
 from vitrify.staging.core import heap
+from vitrify.staging.core.exceptions import throw
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import Restart, current, throw
-from vitrify.staging.core.values import UNBOUND, UNREAD, now
+from vitrify.staging.core.seams import Rule
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import now
 from vitrify.staging.outside import reads
-from vitrify.staging.stdlib.rules import Rule
 
-_VALUE = reads.Access("{1}({0})", "{0}.get()", lambda variable, read: read(variable))
+_VALUE = access.Access("{1}({0})", "{0}.get()", lambda variable, read: read(variable))
 
 
 class _Token(NamedTuple):
@@ -42,6 +47,7 @@ class _Staged:
         self.variable, self.set_at = variable, now()
         self.cell: types.CellType = heap.scoped_cell(UNREAD)
         current().watchers.append(self.watch)
+        current().reviews[variable] = lambda body: self.watch(None)
 
     def watch(self, node: Node | None) -> None:
         """Called with each new node, and with None at the end."""
@@ -54,8 +60,11 @@ class _Staged:
             self.give_up()
 
     def give_up(self) -> NoReturn:
-        current().facts.run_time.add(self.variable)
-        raise Restart
+        STORAGE.restart(self.variable, Rung.HOST)
+
+
+class _Variables(dict[ContextVar[Any], _Staged]):
+    pass
 
 
 def _may_look(node: Node) -> bool:
@@ -64,13 +73,11 @@ def _may_look(node: Node) -> bool:
 
 
 def _staged(variable: Any) -> _Staged:
-    trace = current()
-    if type(variable) is not ContextVar or variable in trace.facts.run_time:
+    if type(variable) is not ContextVar or STORAGE.is_on_host(variable):
         raise Unsupported
-    if variable not in trace.notes:
-        trace.notes[variable] = _Staged(variable)
-    staged: _Staged = trace.notes[variable]
-    return staged
+    if variable not in state(_Variables):
+        state(_Variables)[variable] = _Staged(variable)
+    return state(_Variables)[variable]
 
 
 def _set(variable: Any, value: Any, /) -> _Token:
@@ -98,7 +105,7 @@ def _get(variable: Any, /, *default: Any) -> Any:
     held = staged.cell.cell_contents
     if type(held) is tuple:
         return held[0]
-    if held is not UNREAD or default or current().ever_disturbed:
+    if held is not UNREAD or default or current().effects.has_disturbed:
         staged.give_up()
     value = reads.read(variable, _VALUE, _value_of)
     return throw(LookupError(variable)) if value is UNBOUND else value

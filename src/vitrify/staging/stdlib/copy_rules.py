@@ -11,16 +11,23 @@ from typing import Any
 
 from vitrify import ir
 from vitrify.ir import BOOL, ArrayType, ScalarType
-from vitrify.staging.containers import item_shapes, plain
+from vitrify.signature import objects
+from vitrify.signature.markers import UNBOUND
+from vitrify.signature.objects import is_tuple, make_tuple
+from vitrify.staging.containers import plain
+from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import narrow
+from vitrify.staging.core.emission import check_or_refuse
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.trace import check_or_refuse, current, eagerly
-from vitrify.staging.core.values import UNBOUND, Staged, StagedList, is_numeric, is_tensor
+from vitrify.staging.core.seams import Rule, apply
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import Staged, is_numeric, is_tensor
 from vitrify.staging.outside import host_calls
-from vitrify.staging.python import attributes, calls, classes, iteration, operators
-from vitrify.staging.stdlib.rules import Rule
+from vitrify.staging.python import attributes, classes, iteration, operators
 
 _COPY_PROTOCOL = (
     "__copy__",
@@ -40,11 +47,11 @@ def _copy(thing: Any, /) -> Any:
         raise Unsupported
     if is_numeric(thing):
         is_array = isinstance(thing.type, ArrayType)
-        return calls.apply(attributes.get_attribute(thing, "copy"), "K") if is_array else thing
-    if kinds.is_constant(thing) or heap.is_tuple(thing) or type(thing) is types.FunctionType:
+        return apply(attributes.get_attribute(thing, "copy"), "K") if is_array else thing
+    if kinds.is_constant(thing) or is_tuple(thing) or type(thing) is types.FunctionType:
         return thing
     if kinds.class_of(thing) in (list, dict, set):
-        return calls.apply(kinds.class_of(thing), thing)
+        return apply(kinds.class_of(thing), thing)
     copied = _blank_like(thing, current().place.site)
     vars(copied).update(_attributes_of(thing))
     return copied
@@ -54,11 +61,11 @@ def _blank_like(instance: Any, site: Any) -> Any:
     """An empty instance of the same class, if copying its attributes is all there is to do."""
     cls = kinds.class_of(instance)
     is_plain = kinds.is_instance(instance) and cls is type(instance) and kinds.is_user_class(cls)
-    if not is_plain or site in current().facts.run_time or heap.namespace(instance) is None:
+    if not is_plain or STORAGE.is_on_host(site) or objects.namespace(instance) is None:
         raise Unsupported
     if any(vars(base).get(name) for base in cls.__mro__[:-1] for name in _COPY_PROTOCOL):
         raise Unsupported
-    return heap.born(heap.blank(cls), site)
+    return heap.register(objects.blank(cls), site)
 
 
 def _attributes_of(instance: Any) -> dict[str, Any]:
@@ -75,8 +82,8 @@ class _DeepCopy:
 
     def of(self, thing: Any) -> Any:
         thing = narrow(thing)
-        if heap.is_tuple(thing):
-            return heap.make_tuple(type(thing), *map(self.of, thing))
+        if is_tuple(thing):
+            return make_tuple(type(thing), *map(self.of, thing))
         key = thing.value if isinstance(thing, Staged) else id(thing)
         if key not in self.copies:
             self.copies[key] = UNBOUND
@@ -131,7 +138,7 @@ class _DeepCopy:
 
 
 def _holds_scalars(staged: StagedList) -> bool:
-    shape = item_shapes.shape_of(staged)
+    shape = staged.shape
     return not shape.is_nested and all(isinstance(kind, ScalarType) for kind in shape.types)
 
 

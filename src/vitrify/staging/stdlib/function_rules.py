@@ -13,21 +13,24 @@ from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
+from vitrify.signature.markers import UNBOUND
 from vitrify.staging.containers import plain
 from vitrify.staging.containers.plain import adopt
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.core import demands, heap, kinds
+from vitrify.staging.core.exceptions import eagerly
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Unsupported
-from vitrify.staging.core.trace import current, eagerly
-from vitrify.staging.core.values import UNBOUND, Staged
-from vitrify.staging.outside import reads
+from vitrify.staging.core.seams import Rule, in_python
+from vitrify.staging.core.trace import current
+from vitrify.staging.core.values import Staged
+from vitrify.staging.outside import sources
 from vitrify.staging.prelude import builtin_loops
 from vitrify.staging.python import attributes, classes
-from vitrify.staging.stdlib.rules import Rule, in_python
 
 
 def _update_wrapper(wrapper: Any, wrapped: Any, *args: Any, **kwargs: Any) -> Any:
     """Only the names and `__wrapped__` are copied: other attributes would escape their guards."""
-    if not heap.birth_of(wrapper):
+    if not heap.allocation_of(wrapper):
         raise Unsupported
     if kinds.is_instance(wrapper):
         heap.touch(wrapper)
@@ -42,7 +45,7 @@ def _at_once(function: Callable[..., Any]) -> Rule:
     """For functions that only build or decorate definitions."""
 
     def build(*args: Any, **kwargs: Any) -> Any:
-        leaves = plain.leaves(plain.data((args, kwargs)))
+        leaves = kinds.leaves(plain.data((args, kwargs)))
         if not all(kinds.is_constant(leaf) or type(leaf) is types.FunctionType for leaf in leaves):
             raise Unsupported
         made = eagerly(function, *args, **kwargs)
@@ -90,9 +93,9 @@ def _signature(function: Any, /) -> Any:
     if (wrapped := attributes.field(function, "__wrapped__")) is not UNBOUND:
         return _signature(wrapped)
     keyword_defaults = tuple((function.__kwdefaults__ or {}).values())
-    if heap.birth_of(function) or not kinds.is_plain_key(keyword_defaults):
+    if heap.allocation_of(function) or not kinds.is_plain_key(keyword_defaults):
         raise Unsupported
-    guards, source = current().guards, reads.source_of(function)
+    guards, source = current().guards, sources.source_of(function)
     for name in ("__code__", "__defaults__"):
         expected = guards.namespace.name_of(getattr(function, name))
         guards.require(source, f"{source.variable}.{name} is {expected}")
@@ -104,11 +107,11 @@ def _signature(function: Any, /) -> Any:
 
 def _binder(bind: Callable[..., Any]) -> Rule:
     def staged(signature: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(signature, Staged) or current().place.site in current().facts.run_time:
+        if isinstance(signature, Staged) or STORAGE.is_on_host(current().place.site):
             raise Unsupported
         bound = eagerly(bind, signature, *args, **kwargs)
         bound.arguments = adopt(bound.arguments)
-        return heap.born(bound)
+        return heap.register(bound)
 
     return Rule(staged)
 
@@ -125,7 +128,7 @@ def _of_class(function: Callable[..., Any]) -> Rule:
 
 
 def _on_constants(function: Callable[..., Any]) -> Rule:
-    return Rule(lambda *args: eagerly(function, *plain.key_of(args)))
+    return Rule(lambda *args: eagerly(function, *demands.key_of(args)))
 
 
 def rules() -> dict[Any, Rule]:

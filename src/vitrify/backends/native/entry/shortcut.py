@@ -30,8 +30,8 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.runtime import cpython
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED
 from vitrify.signature.guards import Guards
+from vitrify.signature.markers import UNBOUND
 from vitrify.signature.probes import Slot
-from vitrify.staging.core.values import UNBOUND
 
 _RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _CONSTANTS = range(7)
 _ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)

@@ -21,8 +21,8 @@ from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.backends.native.values.boxing import Native, box
 from vitrify.ir import OBJECT, Node, ScalarType
+from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Fixed, Hole, Template
-from vitrify.staging.outside.host_calls import Invocation
 
 _LARGEST_CONSTANT = 2**53
 _LARGEST_RATE = 1e9

@@ -21,7 +21,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
 from vitrify.ops.rules import scalar
-from vitrify.staging.outside.host_calls import Invocation, without_first_frame
+from vitrify.signature.invocation import Invocation, without_first_frame
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14

@@ -17,14 +17,13 @@ from collections import ChainMap, Counter, deque
 from typing import Any
 
 from vitrify.ir import BOOL, FLOAT, INT, OBJECT, type_of
-from vitrify.signature import templates
-from vitrify.staging.containers import plain
-from vitrify.staging.containers.item_shapes import shape_of
+from vitrify.signature import objects
+from vitrify.signature.objects import contents_of, is_tuple
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.protocols import StagedContainer, Use
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import StagedList, is_numeric, is_opaque
-from vitrify.staging.python import items
+from vitrify.staging.core.values import is_numeric, is_opaque
 
 UNKNOWN = object()  # as a result: the array library may know it
 
@@ -96,7 +95,7 @@ def _owner(function: Any) -> Any:
 
 
 def is_container_method(function: Any) -> bool:
-    return _owner(function) in (tuple, *heap.CONTAINERS, *kinds.MAPPINGS)
+    return _owner(function) in (tuple, *objects.CONTAINERS, *kinds.MAPPINGS)
 
 
 def is_pure(function: Any) -> bool:
@@ -104,7 +103,7 @@ def is_pure(function: Any) -> bool:
     if id(function) in _PURE_BUILTINS or _owner(function) in _IMMUTABLE:
         return True
     if is_container_method(function):
-        return not items.changes_container(function.__objclass__, function.__name__)
+        return not changes_container(function.__objclass__, function.__name__)
     if not isinstance(function, types.BuiltinFunctionType):
         return False
     return function.__module__ in _PURE_MODULES or function.__self__ in _IMMUTABLE[:5]
@@ -136,9 +135,9 @@ def as_opaque(forecast: Forecast | None) -> Forecast | None:
 
 def describe(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Forecast | None, templates.Use | None]:
+) -> tuple[Forecast | None, Use | None]:
     """A forecast, if the call is harmless, and what it does with objects in its arguments."""
-    leaves = list(plain.leaves((args, kwargs)))
+    leaves = list(kinds.leaves((args, kwargs)))
     if any(map(_is_callback, leaves)):
         return None, None
     only_numbers = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)
@@ -147,7 +146,7 @@ def describe(
     if _is_update(function):
         if is_opaque(args[0]) and not _is_known_harmless(receiver):
             return None, None
-        return Forecast(UNKNOWN, pure=False), templates.Use.STORED if is_opaque(args[0]) else None
+        return Forecast(UNKNOWN, pure=False), Use.STORED if is_opaque(args[0]) else None
     if any(map(kinds.has_own_protocols, leaves)):
         return None, None
     forecast = _by_identity(function) or _by_name(function, name, args, receiver)
@@ -158,7 +157,7 @@ def describe(
     if forecast is None:
         return None, None
     may_alias = forecast.result is UNKNOWN or forecast.result_class in _COLLECTIONS
-    use = templates.Use.CHANGED if may_alias and _holds_nested_object(function, args) else None
+    use = Use.CHANGED if may_alias and _holds_nested_object(function, args) else None
     return dataclasses.replace(forecast, pure=forecast.pure and only_numbers), use
 
 
@@ -169,7 +168,7 @@ def _is_callback(leaf: Any) -> bool:
 def _is_update(function: Any) -> bool:
     name = getattr(function, "__name__", "")
     if _owner(function) in _MUTABLE or _owner(function) in kinds.MAPPINGS:
-        return items.changes_container(_owner(function), name) or _owner(function) is deque
+        return changes_container(_owner(function), name) or _owner(function) is deque
     is_operator = getattr(function, "__module__", None) == "_operator"
     return function is setattr or (is_operator and name in _UPDATING_OPERATORS)
 
@@ -218,10 +217,28 @@ def _holds_nested_object(function: Any, args: tuple[Any, ...]) -> bool:
         return True
     if getattr(function, "__name__", "") in ("eq", "ne", "lt", "le", "gt", "ge"):
         return False
-    if any(type(arg) is StagedList and shape_of(arg).is_nested for arg in args):
+    if any(isinstance(arg, StagedContainer) and arg.holds_mutable_items for arg in args):
         return True
     held = [
-        heap.contents(a).values for a in args if heap.birth_of(a) and type(a) in heap.CONTAINERS
+        contents_of(a).values
+        for a in args
+        if heap.allocation_of(a) and type(a) in objects.CONTAINERS
     ]
-    held += filter(heap.is_tuple, args)
-    return any(heap.birth_of(item) for group in held for item in group)
+    held += filter(is_tuple, args)
+    return any(heap.allocation_of(item) for group in held for item in group)
+
+
+CHANGING_METHODS = {
+    list: {"append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort"},
+    dict: {"pop", "popitem", "clear", "update", "setdefault", "move_to_end"},
+    set: {"add", "discard", "remove", "pop", "clear", "update"}
+    | {f"{name}_update" for name in ("difference", "intersection", "symmetric_difference")},
+}
+
+
+def changes_container(cls: type, name: str) -> bool:
+    is_in_place = name.startswith("__i") and name != "__iter__"
+    is_update = is_in_place or name in ("__setitem__", "__delitem__")
+    return is_update or any(
+        issubclass(cls, kind) and name in CHANGING_METHODS[kind] for kind in CHANGING_METHODS
+    )

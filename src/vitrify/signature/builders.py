@@ -1,0 +1,125 @@
+"""What templates call to put values together. Saved programs know most of these by name."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vitrify.ir import INT
+from vitrify.signature import objects
+from vitrify.signature.inherited_entries import InheritedEntries
+from vitrify.signature.markers import UNBOUND
+
+
+@dataclass(frozen=True)
+class RecordClass:
+    """Dicts with the same keys, or instances with the same attributes."""
+
+    kind: type
+    layout: Any
+
+
+OPTIONAL = type(None)
+
+
+def raise_made(make_error: Callable[[], Exception]) -> None:
+    raise make_error()
+
+
+def listed_row(row: Any, python: bool) -> Any:
+    return row.tolist() if python else list(row)
+
+
+def listed_rows(rows: list[Any], python: bool) -> list[Any]:
+    distinct = dict(zip(map(id, rows), rows, strict=True))
+    convert = operator.methodcaller("tolist") if python else list
+    listed = dict(zip(distinct, map(convert, distinct.values()), strict=True))
+    return list(map(listed.__getitem__, map(id, rows)))
+
+
+def zip_columns(item_class: Any, *columns: list[Any]) -> list[Any]:
+    """Tuples and dicts are made with no Python code for each item."""
+    rows = zip(*columns, strict=True)
+    if real := getattr(item_class, "stands_for", None):
+        return list(map(real, rows))
+    if item_class is OPTIONAL:
+        return [item if is_present else None for is_present, item in rows]
+    if type(item_class) is not RecordClass:
+        return list(map(tuple.__new__, itertools.repeat(item_class), rows))
+    if item_class.kind is not dict:
+        return [build_object(item_class.kind, item_class.layout, *fields) for fields in rows]
+    keys = [key for _, key in item_class.layout]
+    return list(map(dict, map(zip, itertools.repeat(keys), rows)))
+
+
+def build_object(kind: type, layout: Any, *values: Any) -> Any:
+    if kind is dict:
+        return dict(zip(map(operator.itemgetter(1), layout), values, strict=True))
+    thing = objects.filled(kind, layout, *values)
+    if objects.has_entries(kind):
+        entries = InheritedEntries(thing)
+        for key, value in dict.pop(thing, objects.ENTRIES).items():
+            entries[key] = value
+    if own := objects.namespace(thing):
+        for name in [name for name in own if own[name] is UNBOUND]:
+            del own[name]
+    return thing
+
+
+_TEXT_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
+
+
+def f_string(*pieces: Any) -> str:
+    return "".join(piece if type(piece) is str else _field(*piece) for piece in pieces)
+
+
+def _field(value: Any, conversion: int, style: str | None) -> str:
+    shown = _TEXT_CONVERSIONS[conversion](value) if conversion > 0 else value
+    return format(shown, style or "")
+
+
+def sort_order(keys: Any, reverse: Any) -> Any:
+    """The indices that sort these keys."""
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), INT.dtype)
+
+
+def sorted_by(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> list[Any]:
+    return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+
+
+def too_few_to_unpack(count: int, starred: int | None) -> str:
+    expected = count if starred is None else f"at least {count - 1}"
+    return f"not enough values to unpack (expected {expected}, got {{}})"
+
+
+def too_many_to_unpack(count: int) -> str:
+    return f"too many values to unpack (expected {count})"
+
+
+def split_targets(items: list[Any], count: int, starred: int | None) -> tuple[Any, ...]:
+    if len(items) < count - (starred is not None):
+        raise ValueError(too_few_to_unpack(count, starred).format(len(items)))
+    if starred is None and len(items) > count:
+        raise ValueError(too_many_to_unpack(count))
+    if starred is None:
+        return tuple(items)
+    end = len(items) - (count - starred - 1)
+    return (*items[:starred], items[starred:end], *items[end:])
+
+
+def unpacked(iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
+    source = (
+        iterable
+        if starred is not None
+        else (i for _, i in zip(range(count + 1), iterable, strict=False))
+    )
+    return split_targets(list(source), count, starred)

@@ -1,0 +1,148 @@
+"""The Python side of a host op: what it calls, and the check of what that returns."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vitrify import ir, ops
+from vitrify.aliases import recommended_name
+from vitrify.errors import StagingError
+from vitrify.ir import INT, OBJECT
+from vitrify.location import Location
+from vitrify.signature import templates
+from vitrify.signature.guards import Namespace
+
+RESULT_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
+
+
+@dataclass(frozen=True)
+class ByName:
+    """A method of an opaque object, looked up at run time in case the object overrides it."""
+
+    unbound: Any
+    __name__: str
+
+    def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, self.__name__)(*args, **kwargs)
+
+
+class MethodCall(NamedTuple):
+    """What a call is, if the operand at `receiver` has not overridden the method."""
+
+    method: Any
+    receiver: int
+    arguments: tuple[templates.Template, ...]
+
+
+class Invocation:
+    """The Python side of one host op."""
+
+    def __init__(
+        self,
+        name: str,
+        template: templates.Make,
+        arity: int,
+        result: Any,
+        where: Location | None,
+        is_quiet: bool,
+    ) -> None:
+        self.name, self.template, self.arity = name, template, arity
+        self.result, self.where = result, where
+        self.is_quiet = is_quiet
+        self.is_advice = False  # a package's own warning or log line, which exports leave out
+        self.overwrites: Hashable = None  # what a later call like this one replaces without a trace
+        self.method_call: MethodCall | None = None
+
+    @property
+    def plain_callee(self) -> Any:
+        """The function, if it is fixed and gets just the operands, in order. Otherwise None."""
+        call = self.template
+        holes = [item.index if isinstance(item, templates.Hole) else None for item in call.args]
+        is_plain = holes == list(range(self.arity)) and not call.kwargs
+        is_fixed = isinstance(call.function, templates.Fixed)
+        return getattr(call.function, "value", None) if is_plain and is_fixed else None
+
+    @functools.cached_property
+    def function(self) -> Callable[..., Any]:
+        """The call, compiled as if it stood on the user's line, which logging and warnings show."""
+        namespace = Namespace()
+        holes = ", ".join(f"h{index}" for index in range(self.arity))
+        exec(
+            f"def call({holes}): {'; '.join(templates.render(self.template, namespace))}", namespace
+        )
+        function: types.FunctionType = namespace["call"]
+        if where := self.where:
+            function.__code__ = function.__code__.replace(
+                co_filename=where.file,
+                co_firstlineno=where.line,
+                co_linetable=_lines_only(function),
+            ).replace(co_name=f"<{self.name} in {where.function}>")
+        return function
+
+    @functools.cached_property
+    def public_name(self) -> str:
+        """For messages. It searches a library's modules, so staging never asks for it."""
+        callee = getattr(self.template.function, "value", None)
+        is_library = str(getattr(callee, "__module__", "")).startswith(("numpy", "scipy"))
+        return (is_library and recommended_name(callee)) or self.name
+
+    def __call__(self, *operands: Any) -> tuple[Any, ...]:
+        try:
+            if self.is_quiet:
+                with np.errstate(all="ignore"):
+                    outcome = self.function(*operands)
+            else:
+                outcome = self.function(*operands)
+        except BaseException as error:
+            # The back end adds the user's frames; ours and the stand-in's would repeat them.
+            without_first_frame(without_first_frame(error))
+            raise
+        return self.results_of(outcome)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether calling `function` is enough, if what it gives has the op's one type, if any."""
+        return not self.is_quiet and (self.result is None or isinstance(self.result, RESULT_TYPES))
+
+    def results_of(self, outcome: Any) -> tuple[Any, ...]:
+        if self.result is None:
+            return ()
+        if self.result is OBJECT:
+            return (outcome,)
+        return tuple(self._checked(self.result, outcome))
+
+    def _checked(self, expected: Any, value: Any) -> Iterator[Any]:
+        if isinstance(expected, RESULT_TYPES) and expected.accepts(value):
+            yield value
+        elif type(value) is type(expected) and (value is None or len(value) == len(expected)):
+            for pair in zip(expected or (), value or (), strict=True):
+                yield from self._checked(*pair)
+        elif expected == INT and type(value) is int:
+            raise OverflowError(ops.elementwise.INT_OVERFLOW)
+        else:
+            found = ir.type_of(value)
+            raise StagingError(
+                f"{self.public_name} gave {type(value).__name__ if found == OBJECT else found} "
+                f"where the program was compiled for {expected}.",
+                "Do this in a function marked with @vitrify.not_to_static.",
+                self.where,
+            )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def without_first_frame(error: BaseException) -> BaseException:
+    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+
+
+def _lines_only(function: types.FunctionType) -> bytes:
+    """A position table that puts each instruction on the first line, with no columns to draw."""
+    no_columns = bytes([0x80 | 13 << 3, 0])  # CPython's Objects/locations.md: code 13, delta 0
+    return no_columns * (len(function.__code__.co_code) // 2)

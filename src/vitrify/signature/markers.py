@@ -1,0 +1,18 @@
+"""What stands where there is no value."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+
+class Marker(enum.Enum):
+    UNBOUND = "a variable or key that has no value"
+    DEAD = "a value that nothing will read"
+    UNREAD = "whatever an outside object holds"
+
+
+UNBOUND, DEAD, UNREAD = Marker.UNBOUND, Marker.DEAD, Marker.UNREAD
+
+
+END: Any = object()  # what an iterator gives in place of an item, once it has none

@@ -1,0 +1,175 @@
+"""Calls of code that is not rewritten: the array library's, pure builtins, and host calls.
+
+Each is worked out now if it can be, staged by the library if it has a rule, and else left to the
+host with as much known about it as can be.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.signature import invocation, raising
+from vitrify.signature.objects import is_tuple
+from vitrify.staging.containers import lists, plain
+from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.exceptions import Exceptions, eagerly
+from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import Choice, Span, is_numeric
+from vitrify.staging.outside import host_calls
+from vitrify.staging.prelude import builtin_loops, sequences
+from vitrify.staging.python import builtin_effects, iterators
+from vitrify.staging.regions import branches
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def _with_data(
+    function: Any, args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]
+) -> Any:
+    """Act on the arguments as plain data, once for each thing that a `Choice` in them may be."""
+    try:
+        data = plain.data((args, kwargs))
+    except Unsupported:
+        return call_unknown(function, args, kwargs)
+    leaves = list(kinds.leaves(data))
+    if choice := next((leaf for leaf in leaves if type(leaf) is Choice), None):
+        return branches.for_each_option(
+            choice, lambda _: _with_data(function, args, kwargs, action)
+        )
+    return action(data[0], data[1], leaves)
+
+
+def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Call a builtin that only computes: now if its arguments are known, else in the program."""
+
+    def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
+        is_array_code = any(map(current().library.is_constant, leaves[:1]))
+        if is_array_code or not all(map(kinds.is_constant, leaves)):
+            return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
+        result = eagerly(function, *plain_args, **plain_kwargs)
+        copies = set(map(id, plain.mutable_parts((plain_args, plain_kwargs))))
+        holds_copy = not copies.isdisjoint(map(id, plain.mutable_parts(result)))
+        if not holds_copy and all(map(plain.can_adopt, kinds.leaves(result))):
+            return plain.adopt(result)
+        return call_on_host(function, args, kwargs)
+
+    return _with_data(function, args, kwargs, action)
+
+
+def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
+        return _natively_or_on_host(function, args, kwargs, (plain_args, plain_kwargs), leaves)
+
+    args = tuple(lists.without_gaps(plain.without_deque(arg)) for arg in args)
+    args = _with_lists_for_iterators(function, args, kwargs)
+    args = tuple(apply(builtin_loops.make_list, arg) if type(arg) is Span else arg for arg in args)
+    return _with_data(function, args, kwargs, action)
+
+
+def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args:
+    if not builtin_effects.reads_iterables(function):
+        return args
+    count = args[2] if len(args) > 2 else kwargs.get("count")
+    is_counted = function.__name__ == "fromiter" and count is not None
+    if is_counted and args and isinstance(args[0], iterators.StagingIterator):
+        args = (apply(sequences.up_to, args[0], count), *args[1:])
+    is_iterator = (isinstance(arg, SymbolicIterator) for arg in args)
+    return tuple(
+        apply(builtin_loops.make_list, a) if listed else a
+        for a, listed in zip(args, is_iterator, strict=True)
+    )
+
+
+def _natively_or_on_host(
+    function: Any, args: Args, kwargs: Kwargs, data: tuple[Args, Kwargs], leaves: list[Any]
+) -> Any:
+    if all(is_numeric(v) or lists.is_plain_data(v) or kinds.is_constant(v) for v in leaves):
+        try:
+            return stage_natively(function, *data)
+        except Unsupported:
+            pass
+    if all(map(kinds.is_constant, leaves)) and not current().library.owns(function):
+        return plain.adopt(eagerly(function, *data[0], **data[1]))
+    return call_on_host(function, args, kwargs)
+
+
+def stage_natively(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """The library's own form of a call on plain data. If it has none, nothing is emitted."""
+    trace = current()
+    depth, nodes = len(trace.scopes), trace.scope.region.nodes
+    emitted, outer = len(nodes), trace.origin
+    trace.origin = outer or trace.new_origin(kinds.name_of(function))
+    try:
+        result = trace.library.call(function, args, kwargs)
+    except Unsupported:
+        del trace.scopes[depth:], nodes[emitted:]
+        raise
+    finally:
+        trace.origin = outer
+    return plain.adopt(result)
+
+
+def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A host call, with as much known about its effects and result as can be."""
+    args = _with_lists_for_iterators(function, args, kwargs)
+    real = function.unbound if isinstance(function, invocation.ByName) else function
+    if builtin_effects.may_change_arguments(real):
+        for changed in (arg for arg in args if type(arg) is list and kinds.is_outside(arg)):
+            heap.keep_at_run_time(changed)
+    forecast, use = builtin_effects.describe(real, args, kwargs)
+    if state(Exceptions).handling and builtin_effects.may_see_exception(real, kwargs):
+        handled = (state(Exceptions).handling[-1], function, *args)
+        known = builtin_effects.as_opaque(forecast) if forecast and forecast.result else forecast
+        return host_calls.call(
+            raising.while_handling, handled, kwargs, known, kinds.name_of(real), use
+        )
+    if forecast is not None and forecast.result is not builtin_effects.UNKNOWN:
+        return host_calls.call(function, args, kwargs, forecast, use=use)
+
+    def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
+        typed = current().library.forecast(real, plain_args, plain_kwargs)
+        if typed is None or builtin_effects.is_vague(typed):
+            restart_knowing(
+                [leaf.storage[0] for leaf in leaves if isinstance(leaf, StagedContainer)]
+            )
+        if typed is None:
+            return host_calls.call(
+                function, args, kwargs, builtin_effects.as_opaque(forecast), use=use
+            )
+        changes_lists = not typed.pure and any(map(_is_mutable, (*args, *kwargs.values())))
+        if changes_lists and builtin_effects.may_change_arguments(real):
+            return call_unknown(function, args, kwargs)
+        return host_calls.call(function, args, kwargs, typed, use=use)
+
+    if current().library.owns(real) or (forecast and all(map(_is_cheap_data, args))):
+        return _with_data(function, args, kwargs, action)
+    return host_calls.call(function, args, kwargs, builtin_effects.as_opaque(forecast), use=use)
+
+
+def _is_mutable(value: Any) -> bool:
+    return kinds.is_container(value) and not is_tuple(value)
+
+
+def _is_cheap_data(value: Any) -> bool:
+    """Whether looking into this adds no guards."""
+    return not any(map(kinds.is_outside, kinds.leaves(value)))
+
+
+def _with_items_taken(arg: Any) -> Any:
+    """The array library's own functions read a generator at once, as in `clip(parameters())`."""
+    if not isinstance(arg, iterators.Pull):
+        return arg
+    return call_on_host(iter, (apply(tuple, arg),), {})
+
+
+def call_unknown(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A host call that may do anything."""
+    if current().library.hides(getattr(function, "__module__", None) or ""):
+        args = tuple(_with_items_taken(arg) for arg in args)
+    return host_calls.call(function, args, kwargs, None)

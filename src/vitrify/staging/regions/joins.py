@@ -1,0 +1,90 @@
+"""Joins the states in which the two regions of an `if` or a `try` ended."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from types import CellType
+from typing import Any
+
+from vitrify import ops
+from vitrify.ir import Value
+from vitrify.signature.markers import DEAD
+from vitrify.signature.objects import Contents, cell_value
+from vitrify.staging.core.seams import Seams
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.regions import optional_keys, scopes, unions
+from vitrify.staging.regions.scopes import Outcome, append_control, appending_to
+
+
+def _written_objects(outcomes: Sequence[Outcome]) -> list[Any]:
+    return list({key: w[0] for outcome in outcomes for key, w in outcome.writes.items()}.values())
+
+
+def _changes_nothing(thing: Any, states: Sequence[Contents]) -> bool:
+    """Whether each path left this variable as it was, or will not read it again."""
+    if type(thing) is not CellType:
+        return False
+    before = cell_value(thing)
+    left = [each.values[0] for each in states if each.values[0] is not DEAD]
+    return bool(left) and all(value is before for value in left)
+
+
+def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
+    """Add an `if` or a `try`, and leave in each written object what either region left there."""
+    ending = [outcome for outcome in outcomes if not outcome.diverged]
+    optional_keys.split_dicts(_written_objects(ending), ending)
+    departures = [unions.Departure(outcome.scope.start) for outcome in ending]
+    written = [(thing, [o.contents(thing) for o in ending]) for thing in _written_objects(ending)]
+    merged = []
+    growth = state(Seams).growth
+    for thing, states in growth.with_common_layouts(written, [each.scope for each in outcomes]):
+        if _changes_nothing(thing, states):
+            continue
+        described = [
+            departure.describe_each(each.values, (id(thing),))
+            for departure, each in zip(departures, states, strict=True)
+        ]
+        # With the longest form first, a value of many options keeps its tag.
+        by_path = (sorted(paths, key=_many_first) for paths in zip(*described, strict=True))
+        joined = tuple(functools.reduce(unions.join, paths) for paths in by_path)
+        merged.append((thing, states[0].layout, joined))
+    fresh: unions.FreshForms = {}
+    for departure in departures:
+        fresh = unions.join_fresh(fresh, departure.fresh)
+
+    for outcome, departure in zip(ending, departures, strict=True):
+        results: list[Value] = []
+        with appending_to(outcome.scope.region):
+            for thing, _, joined in merged:
+                results += departure.lower_each(outcome.contents(thing).values, joined)
+            outcome.scope.region.results = results + departure.lower_fresh(fresh)
+
+    values = iter(_add_node(op, operands, outcomes))
+    arrival = unions.Arrival(fresh, lambda _: next(values))
+    for thing, layout, joined in merged:
+        scopes.write(thing, Contents(layout, arrival.lift_each(joined)))
+    arrival.lift_fresh()
+    growth.after_region()
+
+
+def _many_first(form: unions.Form) -> int:
+    return -len(form) if len(form) > 2 else 0
+
+
+def _add_node(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> list[Value]:
+    """Results that only repeat a branch's condition are left out of the node."""
+    first, second = regions = [outcome.scope.region for outcome in outcomes]
+    repeats: list[bool] = []
+    if op is ops.IF and first.results is not None and second.results is not None:
+        pairs = list(zip(first.results, second.results, strict=True))
+        repeats = [unions.is_constant(a, True) and unions.is_constant(b, False) for a, b in pairs]
+        kept = [pair for pair, repeat in zip(pairs, repeats, strict=True) if not repeat]
+        first.results, second.results = [a for a, _ in kept], [b for _, b in kept]
+    results: list[Value] = []
+    if first.nodes or second.nodes or first.results:
+        results = append_control(current().make(op, operands, *regions), outcomes).results
+    if not any(repeats):
+        return results
+    remaining = iter(results)
+    return [operands[0] if repeat else next(remaining) for repeat in repeats]
