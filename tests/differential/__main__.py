@@ -7,6 +7,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from differential.judge import LEAST_SHARE_SAME, is_mostly_same
 from differential.programs import STATEMENT_COUNTS, generate
 from differential.runners import RUNNERS
 from differential.shrink import shrink
@@ -15,7 +16,7 @@ from differential.worker import Worker
 PROGRESS_EVERY = 500
 
 
-def parse_options():
+def parse_options(words):
     parser = argparse.ArgumentParser(prog="differential", description=__doc__)
     add = parser.add_argument
     add("files", nargs="*", type=Path, help="programs to run in place of generated ones")
@@ -27,7 +28,7 @@ def parse_options():
     add("--minutes", type=float, default=float("inf"), help="stop after this long")
     add("--shrink", type=int, default=1, metavar="N", help="shrink N faults of each kind")
     add("--save", type=Path, metavar="FOLDER", help="write failing programs here")
-    return parser.parse_args()
+    return parser.parse_args(words)
 
 
 class Run:
@@ -62,13 +63,19 @@ class Run:
         self.faults[runner, fault.kind] += 1
         if self.faults[runner, fault.kind] <= self.options.shrink:
             if fault.kind != "hangs":  # Each step would take the whole time limit.
-                source = shrink(source, still_fails, keep_types=fault.kind == "type")
+                source = shrink(source, still_fails)
                 fault = last_verdict(source)
             print(source)
         print(fault.detail, flush=True)
         if self.options.save:
             self.options.save.mkdir(parents=True, exist_ok=True)
             (self.options.save / f"{name}.py").write_text(source, encoding="utf-8")
+
+    def runners_that_compared_too_little(self):
+        def statuses(runner):
+            return Counter(status for status, _ in self.calls[runner].elements())
+
+        return [runner for runner in self.options.runners if not is_mostly_same(statuses(runner))]
 
     def summarise(self):
         print(f"{self.programs} programs, {self.faults.total()} with a fault")
@@ -79,8 +86,8 @@ class Run:
                 print(f"{count:9} {status}: {kind}{example}")
 
 
-def main():
-    options = parse_options()
+def main(words=None):
+    options = parse_options(words)
     deadline = time.monotonic() + 60 * options.minutes
     seeds = range(options.seed, options.seed + options.programs)
     programs = [(path.stem, path.read_text(encoding="utf-8-sig")) for path in options.files]
@@ -95,7 +102,10 @@ def main():
                     print(f"... {run.programs} programs", flush=True)
         finally:
             run.summarise()
-    return 1 if run.faults else 0
+    unproven = run.runners_that_compared_too_little()
+    for runner in unproven:
+        print(f"FAILED {runner}: under {LEAST_SHARE_SAME:.0%} of the calls were the same")
+    return 1 if run.faults or unproven else 0
 
 
 if __name__ == "__main__":

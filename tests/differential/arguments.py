@@ -39,8 +39,9 @@ def sample(dtype, shape, layout="C", seed=0, special=False):
     return array[(steps[layout],) * array.ndim] if layout in steps and shape else array
 
 
-def any_dtype(rng):
-    return rng.choice(USUAL_DTYPES if rng.random() < 0.6 else DTYPES)
+def any_dtype(rng, exportable):
+    others = [dtype for dtype in DTYPES if not (exportable and "complex" in dtype)]
+    return rng.choice(USUAL_DTYPES if rng.random() < 0.6 else others)
 
 
 @dataclass
@@ -87,18 +88,22 @@ class Scalar:
         return f"np.{self.kind}({rng.randint(0, 4)})"
 
 
-def choose_parameters(rng):
+def choose_parameters(rng, exportable):
+    """The inputs of an exported model are real, separate and in C order."""
     special = rng.random() < 0.08
     arrays = []
     for name in "xyz"[: rng.choice([1, 1, 2, 2, 3])]:
-        dtype = arrays[0].dtype if arrays and rng.random() < 0.5 else any_dtype(rng)
+        dtype = arrays[0].dtype if arrays and rng.random() < 0.5 else any_dtype(rng, exportable)
         shape = rng.choice(SHAPES if arrays else SHAPES[:-1])
-        arrays.append(Array(name, dtype, shape, rng.choice(LAYOUTS), special))
+        layout = "C" if exportable else rng.choice(LAYOUTS)
+        arrays.append(Array(name, dtype, shape, layout, special))
     parameters = list(arrays)
-    if rng.random() < 0.25:
+    if rng.random() < 0.25 and not exportable:
         parameters.append(Alias("alias", arrays[0], rng.choice(ALIASES)))
     for name in "kq"[: rng.choice([0, 1, 1, 2])]:
-        kind = rng.choice(["int", "int", "int", "float", "float", "bool", any_dtype(rng)])
+        kind = rng.choice(
+            ["int", "int", "int", "float", "float", "bool", any_dtype(rng, exportable)]
+        )
         parameters.append(Scalar(name, kind))
     return parameters
 
@@ -109,14 +114,15 @@ def argument_list(rng, parameters, n, m, unusual=False):
     return f"({', '.join(texts)},)"
 
 
-def choose_calls(rng, parameters):
+def choose_calls(rng, parameters, exportable, makes_matrices):
     """Sizes that change, so that they are left open, and then the sizes that need care."""
     first, second = rng.sample(range(2, 7), 2), rng.sample(range(2, 10), 2)
     calls = [argument_list(rng, parameters, *sizes) for sizes in (first, second, second)]
     edge = rng.choice([0, 1, 1, 2, 3]), rng.choice([0, 1, 1, 2, 3])
-    calls.append(argument_list(rng, parameters, *edge, unusual=rng.random() < 0.15))
+    unusual = rng.random() < 0.15 and not exportable
+    calls.append(argument_list(rng, parameters, *edge, unusual))
     if rng.random() < 0.3:  # long enough for vector loops, blocked sums, BLAS and threads
         is_flat = all(len(p.shape) < 2 for p in parameters if isinstance(p, Array))
-        large = [(70_001, 9)] if is_flat else [(301, 263)]
+        large = [(70_001, 9)] if is_flat and not makes_matrices else [(301, 263)]
         calls.append(argument_list(rng, parameters, *rng.choice([(37, 19), (17, 67), *large])))
     return calls

@@ -4,6 +4,7 @@
 
 While every float is small and lies on a coarse grid, sums and products are exact in any order,
 fused or not. Such a run has no rounding to differ in, and other runs must match it exactly.
+In any other run, the floats may differ in their last digits, and nothing else may differ.
 """
 
 import ast
@@ -26,7 +27,9 @@ class TooCostly(BaseException):
 
 @dataclass
 class Audit:
-    rounds: bool = False  # or makes a conversion that C leaves undefined, such as NaN to int
+    epsilon: float = 0.0  # that of the coarsest float that left the grid, and so may round
+    largest: float = 0.0  # of the finite floats
+    is_undefined: bool = False  # it makes a conversion that C leaves open, such as NaN to int
     outgrows_int64: bool = False
     steps: int = 0
     elements: int = 0
@@ -34,6 +37,12 @@ class Audit:
     @property
     def is_too_costly(self):
         return self.steps > MOST_STEPS or self.elements > MOST_ELEMENTS
+
+    @property
+    def reason_to_skip(self):
+        if self.is_too_costly:
+            return "too costly"
+        return "an undefined conversion" if self.is_undefined else None
 
     def see(self, value):
         self.steps += 1
@@ -43,8 +52,11 @@ class Audit:
         elif isinstance(value, np.ndarray | np.inexact | float | complex):
             array = np.asarray(value)
             self.elements += array.size
-            if array.dtype.kind in "fc" and not self.rounds and not self.is_too_costly:
-                self.rounds = not _is_on_grid(array)
+            if array.dtype.kind in "fc" and not self.is_too_costly:
+                sizes = abs(array[np.isfinite(array)])
+                self.largest = max(self.largest, float(sizes.max(initial=0)))
+                if not _is_on_grid(array):
+                    self.epsilon = max(self.epsilon, float(np.finfo(array.dtype).eps))
         if self.is_too_costly:
             raise TooCostly
         return value
@@ -109,5 +121,5 @@ def _audit_call(namespace, make_arguments):
         finally:
             for argument in arguments:
                 found.see(argument)
-    found.rounds |= any("invalid value encountered in cast" in str(w.message) for w in issued)
+    found.is_undefined = any("invalid value encountered in cast" in str(w.message) for w in issued)
     return found

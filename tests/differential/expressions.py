@@ -1,4 +1,4 @@
-"""Random expressions that are valid for the trial arguments, and whose type no path changes."""
+"""Random expressions that are valid for the trial arguments."""
 
 import functools
 import itertools
@@ -12,6 +12,8 @@ from differential.scope import TRIAL_SIZES, Term
 
 ATTEMPTS = 12
 LARGEST_SAMPLE = 400
+# Numbers that no common type would treat as Python does: too large for int8, or for any integer.
+ODD_NUMBERS = ("0", "250", "-1", "0.5", "True", "float('inf')")
 
 
 @functools.cache
@@ -57,12 +59,17 @@ def converts(source, dtype):
 
 
 class Expressions:
-    def __init__(self, rng):
-        self.rng = rng
+    def __init__(self, rng, mixes_types, exportable):
+        self.rng, self.mixes_types, self.exportable = rng, mixes_types, exportable
         self._numbers = itertools.count()
+        self.makes_matrices = False  # and so may square the length of an argument
 
     def chance(self, probability):
         return self.rng.random() < probability
+
+    def mixes(self):
+        """Whether to give a number another type here than it has on other paths."""
+        return self.mixes_types and self.chance(0.05 if self.exportable else 0.5)
 
     def name(self, stem):
         return f"{stem}{next(self._numbers)}"
@@ -78,6 +85,7 @@ class Expressions:
             for _ in range(2):
                 term = self._fill(row, fields, scope, depth - 1, mode)
                 if term and wanted(term):
+                    self.makes_matrices |= np.ndim(term.samples[0]) > 1
                     return term
         return None
 
@@ -85,7 +93,7 @@ class Expressions:
         operands, words = {}, {}
         for name in fields:
             if name == "DTYPE":
-                dtype = any_dtype(self.rng)
+                dtype = any_dtype(self.rng, self.exportable)
                 if "a" in operands and not converts(operands["a"].dtype, dtype):
                     return None
                 words[name] = f"np.{dtype}"
@@ -177,7 +185,11 @@ class Expressions:
         ]
 
     def like(self, model, scope, depth=1):
-        """An expression of the same type as `model`, and usually of the same shape."""
+        """An expression that can stand for `model`: usually of the same type and shape."""
+        if model.is_scalar and self.mixes():
+            other = self.scalar(scope, depth)
+            is_odd = self.chance(0.3) or other.dtype.kind == "c"
+            return model.named(self.rng.choice(ODD_NUMBERS) if is_odd else other.text)
         any_shape = self.chance(0.15)
         for _ in range(ATTEMPTS):
             make = self.array if model.is_array else self.scalar

@@ -3,13 +3,14 @@
 import traceback
 from dataclasses import dataclass
 
+from support.comparison import EXACT, Rounding, first_difference, observe
+
 from differential import runners
 from differential.audit import audit
-from differential.outcomes import first_difference, observe
 from vitrify import StagingError
 
-# What generated programs raise on some paths, and so may raise when rounding changes the path.
-PATH_ERRORS = (ArithmeticError, LookupError, NameError, ValueError, AssertionError)
+LEAST_SHARE_SAME = 0.9  # of a run's calls; below it, refusals and skips hide too much
+ROUNDINGS = 256  # NumPy's own sums along an axis lose this many epsilons
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,47 @@ class Verdict:
     detail: str = ""
 
 
+def is_mostly_same(statuses):
+    """Whether a run with these counts of each status compared enough to show anything."""
+    return statuses["same"] >= LEAST_SHARE_SAME * max(statuses.total(), 1)
+
+
+def observe_call(function, namespace, call):
+    """Make one of a program's calls. `namespace` holds the globals of `function`."""
+
+    def program_globals():
+        return {k: v for k, v in sorted(namespace.items()) if k.isupper() and k != "CALLS"}
+
+    namespace.get("reset", lambda: None)()
+    return observe(function, namespace["CALLS"][call](), program_globals)
+
+
+def rounding_for(found):
+    """What the audit of a call leaves room for."""
+    if found.epsilon:
+        return Rounding(ROUNDINGS, max(found.largest, 1), found.epsilon)
+    return Rounding(ROUNDINGS, terms=1, under="['rounded']")
+
+
+def refusal_verdict(error):
+    if error.location is None or not error.way_out:
+        return Verdict("fault", "refuses without a line or a way out", str(error))
+    return Verdict("refused", error.reason, str(error))
+
+
+def error_verdict(stage, error):
+    return Verdict(
+        "fault", f"{stage}: {_origin(error)}", "".join(traceback.format_exception(error))
+    )
+
+
 class Judge:
     def __init__(self, source):
         self.source = source
         self.audits = audit(source)
         function, namespace = runners.eager(source)
         self.expected = [
-            None if found.is_too_costly else observe(function, namespace, call)
+            None if found.reason_to_skip else observe_call(function, namespace, call)
             for call, found in enumerate(self.audits)
         ]
 
@@ -34,13 +69,13 @@ class Judge:
         try:
             function, namespace = runners.RUNNERS[runner](self.source)
         except Exception as error:
-            return [Verdict("fault", f"cannot start: {_origin(error)}", traceback.format_exc())]
+            return [error_verdict("cannot start", error)]
         verdicts = []
-        for call, expected in enumerate(self.expected):
-            if expected is None:
-                verdicts.append(Verdict("skipped", "too costly"))
+        for call, found in enumerate(self.audits):
+            if found.reason_to_skip:
+                verdicts.append(Verdict("skipped", found.reason_to_skip))
                 continue
-            actual = observe(function, namespace, call)
+            actual = observe_call(function, namespace, call)
             verdicts.append(self._verdict(call, actual, runner in runners.STRICT))
             if verdicts[-1].status == "fault":
                 break
@@ -49,16 +84,12 @@ class Judge:
     def _verdict(self, call, actual, is_strict):
         expected, found, error = self.expected[call], self.audits[call], actual.error
         if isinstance(error, StagingError) and not is_strict:
-            if error.location is None or not error.way_out:
-                return Verdict("fault", "refuses without a line or a way out", str(error))
-            return Verdict("refused", error.reason, str(error))
-        difference = first_difference(expected, actual)
+            return refusal_verdict(error)
+        difference = first_difference(actual, expected, EXACT if is_strict else rounding_for(found))
         if difference is None:
             return Verdict("same", "raised" if error else "returned")
         if not is_strict and found.outgrows_int64 and isinstance(error, OverflowError):
             return Verdict("allowed", "an int outgrew 64 bits")
-        if not is_strict and found.rounds and (error is None or isinstance(error, PATH_ERRORS)):
-            return Verdict("allowed", "rounding", difference.detail)
         kind, detail = difference.kind, f"call {call}: {difference.detail}"
         if error and type(error) is not type(expected.error):
             kind = f"raises {_origin(error)}"

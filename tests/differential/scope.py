@@ -1,7 +1,8 @@
 """What the generator knows at one point of a program.
 
 Each expression carries sample values, one for each of a few trial argument lists. NumPy computes
-them, so the generator restates none of its rules. A variable keeps the type of its sample for good.
+them, so the generator restates none of its rules. An array keeps the type of its sample for good.
+A number may take another, so what is valid for its sample may raise on some paths.
 """
 
 from dataclasses import dataclass, field, replace

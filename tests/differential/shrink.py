@@ -8,13 +8,11 @@ _BLOCKS = ("body", "orelse", "finalbody")
 _COMPOUND = (ast.If, ast.For, ast.While, ast.Try)
 
 
-def shrink(source, still_fails, keep_types=False):
-    """`keep_types` leaves expressions whole. Replacing one by a part of it can give a variable
-    several numeric types, and so turn a wrong type into an allowed one."""
+def shrink(source, still_fails):
     tried = {source}
     while True:
         before = source
-        for edits in (_statement_edits, _expression_edits)[: 1 if keep_types else 2]:
+        for edits in (_statement_edits, _expression_edits):
             source = _apply_each(source, edits, still_fails, tried)
         if source == before:
             return source

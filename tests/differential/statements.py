@@ -16,8 +16,8 @@ def indented(lines):
 
 
 class Statements(Expressions):
-    def __init__(self, rng, budget):
-        super().__init__(rng)
+    def __init__(self, rng, budget, mixes_types, exportable):
+        super().__init__(rng, mixes_types, exportable)
         self.budget = budget  # how many more statements the program should get
         self.module_lines = []
         simple = {self.define: 10, self.assign: 9, self.update: 7, self.write: 12, self.swap: 1}
@@ -67,7 +67,7 @@ class Statements(Expressions):
             is_valid = apply(f"{{x}} {sign}= {{y}}", operands, mode="exec")
         else:
             result = apply(f"{{x}} {sign} {{y}}", operands)
-            is_valid = result and result.type == target.type
+            is_valid = result and (result.type == target.type or self.mixes())
         return is_valid and [f"{target.text} {sign}= {operand.text}"]
 
     def write(self, scope):
@@ -93,7 +93,7 @@ class Statements(Expressions):
         return [f"{', '.join(names)} = {pair.text}"]
 
     def show(self, scope):
-        return [f"print('at', {self.integer(scope, 1).text})"]
+        return not self.exportable and [f"print('at', {self.integer(scope, 1).text})"]
 
     def new_list(self, scope):
         name = self.name("items")
@@ -116,6 +116,8 @@ class Statements(Expressions):
         return [self.rng.choice(forms).format(items.text, self.like(items, scope).text)]
 
     def new_optional(self, scope):
+        if self.exportable:
+            return None
         name = self.name("maybe")
         scope.optionals.append(self.value(scope, 1).named(name))
         scope.observed.append(name)
@@ -132,18 +134,43 @@ class Statements(Expressions):
         return [assignment if self.chance(0.8) else f"{maybe.text} = None"]
 
     def new_total(self, scope):
-        """The one kind of variable whose numeric type depends on the path."""
+        """A running sum or extreme, which starts as a Python number."""
         step = self.scalar(scope, 1)
-        if step.dtype.kind in "bc":
+        if not self.mixes_types or step.dtype.kind == "c":
             return None
-        scope.totals.append(step.named(name := self.name("total")))
-        return [f"{name} = 0"]
+        total = step.named(self.name("total"))
+        scope.totals.append(total)
+        scope.observed.append(total.text)
+        scope.readable += [total] * self.mixes()
+        starts = ["0"] if self.exportable else ["0", "0", "0.0", "float('inf')", "-float('inf')"]
+        return [f"{total.text} = {self.rng.choice(starts)}"]
 
     def use_total(self, scope):
         if not scope.totals:
             return self.new_total(scope)
         total = self.rng.choice(scope.totals)
-        return [f"{total.text} += {self.like(total, scope).text}"]
+        forms = ["{0} += {1}"] * 3 + ["{0} = min({0}, {1})", "{0} = max({0}, {1})"]
+        return [self.rng.choice(forms).format(total.text, self.like(total, scope).text)]
+
+    def mix_in_a_loop(self, scope):
+        """A number or a list whose type depends on the path, for later statements to use."""
+        start, use = self.rng.choice(
+            [(self.new_total, self.use_total)] * 2 + [(self.new_numbers, self.use_list)]
+        )
+        if not (lines := start(scope)):
+            return []
+        header, bound = self.iteration(scope)
+        inner = scope.nested(*bound, in_loop=True)
+        step = use(inner)
+        if self.chance(0.6):
+            step = [f"if {self.condition(inner).text}:", *indented(step)]
+        return [*lines, f"for {header}:", *indented(step)]
+
+    def new_numbers(self, scope):
+        items = self.scalar(scope, 1).named(self.name("items"))
+        scope.lists.append(items)
+        scope.observed.append(items.text)
+        return [f"{items.text} = [{self.like(items, scope).text}]"]
 
     def new_record(self, scope):
         name = self.name("record")
@@ -176,6 +203,8 @@ class Statements(Expressions):
         result = self.like(scope.result, scope).text
         if scope.role == "helper":
             return f"return {result}"
+        if self.exportable:  # A model's result has one structure.
+            return "pass"
         rest = self.rng.choice(
             ["None", "'early'", f"{{{self.name('exit')!r}: {self.value(scope, 1).text}}}"]
         )
@@ -240,7 +269,7 @@ class Statements(Expressions):
 
     def attempt(self, scope):
         lines = ["try:", *self.block(scope.nested(), may_jump=True)]
-        is_handled = self.chance(0.75)
+        is_handled = self.chance(0.75) and not self.exportable
         if is_handled:
             lines += [f"except {self.rng.choice(CAUGHT)}:", *self.block(scope.nested(), True)]
             if self.chance(0.2):

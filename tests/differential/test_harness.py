@@ -5,6 +5,7 @@ import ast
 import pytest
 
 from differential import runners
+from differential.__main__ import main
 from differential.audit import audit
 from differential.judge import Judge, Verdict
 from differential.programs import HEADER, generate
@@ -49,8 +50,13 @@ def verdict(monkeypatch):
         ("return x[9]", "return x[0]", "raises nothing for IndexError"),
         ("return x[9]", "raise ValueError", "raises ValueError in f"),
         ("return {'rounded': x / 3}", "return {'rounded': x / 3.01}", "value"),
-        ("return {'common': [1.0]}", "return {'common': [np.float32(1)]}", "type"),
-        ("return {'common': [1]}", "return {'common': [2.0]}", "value"),
+        ("return [0]", "return [np.float32(0)]", "type"),
+        ("return x / 3", "return x / np.float64(3)", "type"),
+        ("return x / 3, 1", "return x / 3, 2", "value"),
+        ("return x / 3", "return x / 3.01", "value"),
+        ("x[0] = 9; return x / 3", "x[1] = 9; return x / 3", "value"),
+        ("return 0.1 * 3 > 0.3", "return False", "value"),
+        ("return x / 3", "raise IndexError", "raises IndexError in f"),
         ("return x / 3", "raise TypeError", "raises TypeError in f"),
     ],
 )
@@ -63,8 +69,8 @@ def test_a_difference_is_a_fault(verdict, expected, actual, kind):
     ("expected", "actual", "status"),
     [
         ("return {'rounded': x / 3}", "return {'rounded': x * (1 / 3)}", "same"),
-        ("return {'common': [0]}", "return {'common': [np.float32(0)]}", "same"),
-        ("return 0.1 * 3 > 0.3", "return False", "allowed"),
+        ("return x / 3", "return x * (1 / 3)", "same"),
+        ("return (x * np.nan).astype(int)", "return 0", "skipped"),
         ("return len(x) ** 50", "raise OverflowError", "allowed"),
         ("return len(x) ** 5", "raise OverflowError", "fault"),
         ("return len(x) ** 50", "return 0", "fault"),
@@ -72,6 +78,12 @@ def test_a_difference_is_a_fault(verdict, expected, actual, kind):
 )
 def test_only_the_promised_differences_are_allowed(verdict, expected, actual, status):
     assert verdict(expected, actual).status == status
+
+
+@pytest.mark.parametrize(("body", "status"), [("return x", 0), ("while True: pass", 1)])
+def test_a_long_run_fails_if_it_compares_too_little(body, status, tmp_path):
+    (path := tmp_path / "program.py").write_text(program(body))
+    assert main([str(path), "--runners", "flattened"]) == status
 
 
 def test_an_endless_program_is_skipped():

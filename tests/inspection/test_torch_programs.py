@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support.models import CASES
-from support.tensors import SAMPLES, assert_same, noise, observe
+from support.tensors import SAMPLES, assert_same_calls, noise
 from torch import nn
 
 import vitrify
@@ -49,9 +49,8 @@ def test_every_view_of_a_model_names_each_of_its_ops(name):
     program = program_of(module, *calls[0])
     optimized = program.optimized()
     verify(optimized._graph)
-    for call in calls:
-        if all(a.shape == b.shape for a, b in zip(call, calls[0], strict=True)):
-            assert_same(observe(optimized, call), observe(module, call))
+    fitting = [call for call in calls if [a.shape for a in call] == [a.shape for a in calls[0]]]
+    assert_same_calls(optimized, module, fitting)
     counts = {op: n for op, n in vitrify.op_frequency(program).ops if op.startswith("aten.")}
     assert f": {sum(counts.values())} tensor ops" in program.explain()
     page = report_page(program, lambda function: function(*calls[0]))
@@ -247,8 +246,7 @@ def test_optimizing_keeps_what_raises_writes_or_draws():
 
     optimized = program_of(f, InputSpec([None, 4], torch.float32)).optimized()
     assert "add(" not in str(optimized)
-    for x in SAMPLES:
-        assert_same(observe(optimized, (x,)), observe(f, (x,)))
+    assert_same_calls(optimized, f, SAMPLES)
 
 
 def test_the_report_counts_the_calls_of_each_op():

@@ -133,7 +133,7 @@ def test_errstate_entered_by_host_code_on_every_call(x):
         return np.log(x)
 
 
-@case()
+@case(raises=NameError)
 def test_error_after_a_write(x):
     x[0] = 9
     return x + undefined_name  # noqa: F821

@@ -143,7 +143,7 @@ def test_frozen_dataclass_carried_by_a_loop(x):
     return state
 
 
-@case()
+@case(raises=dataclasses.FrozenInstanceError)
 def test_frozen_dataclass_refuses_writes(x):
     State(x).steps = 3
 

@@ -235,12 +235,12 @@ def test_a_subclass_goes_first_only_with_its_own_method(x):
     return Operand() + Plain(), Operand() + Overriding()
 
 
-@case(MIXED, host=True)
+@case(MIXED, host=True, raises=TypeError)
 def test_operands_of_one_class_have_no_reflected_operator(x):
     return Unwilling() + Unwilling()
 
 
-@case(MIXED)
+@case(MIXED, raises=TypeError)
 def test_a_method_set_to_none_blocks_its_operator(x):
     total = Blocked()
     total += 1

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import MIXED, SIGNS, assert_same, check, observe, rand
+from support import MIXED, SIGNS, assert_same, assert_same_calls, check, rand
 
 import vitrify
 from vitrify.signature import guards
@@ -124,8 +124,7 @@ def compared_records(x):
 def test_one_program_without_host_calls_serves_every_size(function):
     static = vitrify.to_static(function, backend="reference")
     program = static.program(vitrify.InputSpec([None], np.float64))
-    for x in SIGNS:
-        assert_same(observe(program, (x,)), observe(function, (x,)))
+    assert_same_calls(program, function, [(x,) for x in SIGNS])
     check(function, [(MIXED,)], "reference")
 
 

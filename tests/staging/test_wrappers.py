@@ -285,7 +285,7 @@ def test_cached_property_and_total_ordering(x):
     return x if Scored(x) >= Scored(x * x) else -x
 
 
-@case(MIXED)
+@case(MIXED, raises=UnboundLocalError)
 def test_jump_out_of_a_handler_unbinds_its_name(x):
     for _ in range(2):
         try:

@@ -6,14 +6,13 @@ from support.cases import (
     NEGATIVE,
     POSITIVE,
     SIGNS,
-    assert_same,
     case,
     check,
     host_calls,
-    observe,
     rand,
     scenario,
 )
+from support.comparison import assert_same, assert_same_calls, observe
 
 __all__ = [
     "BACKENDS",
@@ -22,6 +21,7 @@ __all__ = [
     "POSITIVE",
     "SIGNS",
     "assert_same",
+    "assert_same_calls",
     "case",
     "check",
     "host_calls",

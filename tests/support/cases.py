@@ -1,15 +1,12 @@
-"""Compares a static function with its eager self."""
+"""Makes tests of functions, which must do compiled what they do eagerly."""
 
-import contextlib
-import copy
-import dataclasses
-import io
-import warnings
+import functools
 
 import numpy as np
 import pytest
 
 import vitrify
+from support.comparison import LAST_DIGITS, assert_same_calls
 
 BACKENDS = ["reference", None]
 
@@ -23,42 +20,19 @@ MIXED = np.array([0.5, -2.0, 3.0, -0.25, 4.0, 1.0])
 SIGNS = (POSITIVE, NEGATIVE, MIXED, rand(9), rand(4, seed=3))
 
 
-def assert_same(got, want):
-    if isinstance(want, np.ndarray | np.generic):
-        assert type(got) is type(want)
-    if isinstance(want, np.ndarray | np.generic | int | float | complex):
-        got, want = np.asarray(got), np.asarray(want)
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        if want.dtype.kind in "fc":
-            np.testing.assert_allclose(got, want, rtol=np.finfo(want.dtype).eps * 1e3, atol=1e-12)
-        else:
-            np.testing.assert_array_equal(got, want)
-        return
-    assert type(got) is type(want)
-    if dataclasses.is_dataclass(want):
-        got, want = (
-            {f.name: getattr(x, f.name) for f in dataclasses.fields(x)} for x in (got, want)
-        )
-    if isinstance(want, dict):
-        assert list(got) == list(want)
-        got, want = list(got.values()), list(want.values())
-    if isinstance(want, list | tuple):
-        for pair in zip(got, want, strict=True):
-            assert_same(*pair)
-    else:
-        assert got == want
+def as_calls(calls):
+    """A call with one argument may be written without its tuple."""
+    return [call if isinstance(call, tuple) else (call,) for call in calls]
 
 
-def observe(function, arguments):
-    arguments = copy.deepcopy(arguments)
-    with contextlib.redirect_stdout(io.StringIO()) as printed, np.errstate(all="ignore"):
-        try:
-            outcome = function(*arguments)
-        except vitrify.StagingError:
-            raise
-        except Exception as error:
-            outcome = type(error)
-    return outcome, arguments, printed.getvalue()
+def specs_for(calls):
+    """One `InputSpec` for each argument, with the sizes that differ between calls left open."""
+    specs = []
+    for samples in zip(*calls, strict=True):
+        sizes = zip(*(sample.shape for sample in samples), strict=True)
+        shape = [size[0] if len(set(size)) == 1 else None for size in sizes]
+        specs.append(vitrify.InputSpec(shape, samples[0].dtype))
+    return specs
 
 
 def host_calls(program):
@@ -69,10 +43,9 @@ def host_calls(program):
     return [str(node.attributes["function"]) for node in hosts if not raised & set(node.results)]
 
 
-def check(function, calls, backend, host=False, loops=None):
+def check(function, calls, backend, host=False, loops=None, raises=(), rounding=LAST_DIGITS):
     static = vitrify.to_static(function, backend=backend)
-    for arguments in calls:
-        assert_same(observe(static, arguments), observe(function, arguments))
+    assert_same_calls(static, function, calls, rounding, raises=raises)
     if backend == "reference":
         program = static.program(*calls[0])
         assert host or not host_calls(program)
@@ -83,9 +56,10 @@ def check(function, calls, backend, host=False, loops=None):
 def case(*calls, **options):
     """Make a test that the function, compiled, does what it does eagerly on these arguments.
 
-    host: it may make host calls. loops: how many loops its program has.
+    host: it may make host calls. loops: how many loops its program has. raises: the errors
+    that are the point of a case in which no call returns.
     """
-    calls = [call if isinstance(call, tuple) else (call,) for call in calls or SIGNS]
+    calls = as_calls(calls or SIGNS)
 
     def make_test(function):
         @pytest.mark.parametrize("backend", BACKENDS)
@@ -102,11 +76,8 @@ def scenario(function):
 
     @pytest.mark.parametrize("backend", BACKENDS)
     def test(backend):
-        def run(static):
-            with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "A context manager decorator")
-                return function(static), printed.getvalue()
-
-        assert_same(run(vitrify.to_static(backend=backend)), run(lambda f: f))
+        static = vitrify.to_static(backend=backend)
+        runs = (functools.partial(function, wrap) for wrap in (static, lambda f: f))
+        assert_same_calls(*runs, [()])
 
     return test

@@ -1,30 +1,17 @@
-"""Compares a function that is made static with the function itself."""
+"""Runs a function natively beside its eager self, and looks at the code that it became."""
 
 import re
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 import vitrify
+from support.comparison import Rounding, assert_same_calls
 from vitrify import ir
 from vitrify.backends import native
 
-
-def _outcome(function, case):
-    inputs = [x.copy("K") if isinstance(x, np.ndarray) else x for x in case]
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            results = function(*inputs)
-    except (ValueError, IndexError) as error:
-        return type(error), inputs
-    return None, [*inputs, *_leaves(results)]
-
-
-def _leaves(result):
-    if isinstance(result, tuple | list):
-        return [leaf for item in result for leaf in _leaves(item)]
-    return [] if result is None else [result]
+# Long sums of terms of about unit size, which NumPy itself adds one by one along an axis.
+LONG_SUMS = Rounding(200, terms=1)
 
 
 def program_for(function, *case, is_open=False):
@@ -39,22 +26,12 @@ def op_names(function, *case):
     return [node.op.name for node in program_for(function, *case).optimized()._graph.body.walk()]
 
 
-def assert_like_eager(function, *cases, is_open=False):
-    """Errors, results and written arguments must agree. One open program runs all the cases."""
+def assert_like_eager(function, *cases, is_open=False, raises=(), rounding=LONG_SUMS):
+    """With `is_open`, one program runs all the cases."""
     program = (
         program_for(function, *cases[0], is_open=True) if is_open else vitrify.to_static(function)
     )
-    for case in cases:
-        (error, got), (wanted_error, wanted) = _outcome(program, case), _outcome(function, case)
-        assert error == wanted_error
-        for mine, theirs in zip(got, wanted, strict=True):
-            assert type(mine) is type(theirs)
-            mine, theirs = np.asarray(mine), np.asarray(theirs)
-            if theirs.dtype.kind in "fc":
-                slack = 200 * np.finfo(theirs.dtype).eps
-                np.testing.assert_allclose(mine, theirs, rtol=slack, atol=slack, strict=True)
-            else:
-                np.testing.assert_array_equal(mine, theirs, strict=True)
+    assert_same_calls(program, function, cases, rounding, raises=raises)
 
 
 def c_ordered_graph(function, *case):

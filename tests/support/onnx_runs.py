@@ -1,72 +1,70 @@
 """Exports a function once, and compares runs in ONNX Runtime with eager ones."""
 
-import copy
-
-import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
 import vitrify
+from support.cases import as_calls, specs_for
+from support.comparison import LAST_DIGITS, as_array, assert_some_call_returns, observe
+from support.exported import difference_of_outputs
 
 onnxruntime.set_default_logger_severity(4)
 
 
 def export(function, calls):
     """The sizes that differ between the calls are left open."""
-    specs = []
-    for samples in zip(*calls, strict=True):
-        sizes = zip(*(sample.shape for sample in samples), strict=True)
-        shape = [size[0] if len(set(size)) == 1 else None for size in sizes]
-        specs.append(vitrify.InputSpec(shape, samples[0].dtype))
-    model = vitrify.to_static(function).program(*specs).to_onnx()
+    model = vitrify.to_static(function).program(*specs_for(calls)).to_onnx()
     onnx.checker.check_model(model, full_check=True)
     return model
 
 
-def leaves(value):
-    if isinstance(value, dict):
-        value = tuple(value.values())
-    if isinstance(value, tuple):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [] if value is None else [value]
+def runner(model):
+    """Loads the model, and gives a function from its inputs to a dict of its outputs."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [port.name for port in session.get_outputs()]
+
+    def run(*arguments):
+        pairs = zip(session.get_inputs(), arguments, strict=True)
+        outputs = session.run(None, {port.name: as_array(given) for port, given in pairs})
+        return dict(zip(names, outputs, strict=True))
+
+    return run
 
 
-def assert_close(got, want):
-    if isinstance(got, list):
-        for pair in zip(got, want, strict=True):
-            assert_close(*pair)
-        return
-    want = np.asarray(want, got.dtype if isinstance(want, list) and not want else None)
-    assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    if want.dtype.kind == "f":
-        limits = np.finfo(want.dtype)
-        np.testing.assert_allclose(got, want, rtol=limits.eps * 64, atol=limits.tiny)
-    else:
-        np.testing.assert_array_equal(got, want)
+def difference_of_run(outputs, given, want, rounding, *, merged=False):
+    """`given` has the arguments by name, and `want` is the outcome of the eager call."""
+    outputs = dict(outputs)
+    finals = [outputs.pop(f"{name}_final", as_array(before)) for name, before in given.items()]
+    found = difference_of_outputs(finals, tuple(want.arguments), rounding)
+    return found or difference_of_outputs([*outputs.values()], want.result, rounding, merged=merged)
 
 
-def check(function, *calls):
-    calls = [call if isinstance(call, tuple) else (call,) for call in calls]
-    session = onnxruntime.InferenceSession(export(function, calls).SerializeToString())
-    names = [port.name for port in session.get_inputs()]
-    outputs = [port.name for port in session.get_outputs()]
-    for given in calls:
-        feeds, arguments = dict(zip(names, given, strict=True)), copy.deepcopy(given)
-        try:
-            with np.errstate(all="ignore"):
-                want = leaves(function(*arguments))
-        except Exception:
+def check(function, calls, rounding=LAST_DIGITS, *, merged=False, observe=observe):
+    calls = as_calls(calls)
+    model = export(function, calls)
+    run, outcomes = runner(model), [observe(function, arguments) for arguments in calls]
+    assert_some_call_returns(outcomes)
+    for arguments, want in zip(calls, outcomes):
+        if want.error:
             with pytest.raises(Exception, match="ONNXRuntimeError"):
-                session.run(None, feeds)
+                run(*arguments)
             continue
-        got = dict(zip(outputs, session.run(None, feeds), strict=True))
-        for name, after in zip(names, arguments, strict=True):
-            assert_close(got.pop(f"{name}_final", feeds[name]), after)
-        for pair in zip(got.values(), want, strict=True):
-            assert_close(*pair)
+        given = {port.name: value for port, value in zip(model.graph.input, arguments)}
+        difference = difference_of_run(run(*arguments), given, want, rounding, merged=merged)
+        assert difference is None, difference.detail
+    return model
 
 
-def exported(*calls):
+def exported(*calls, **options):
     """Make a test of a function."""
-    return lambda function: lambda: check(function, *calls)
+
+    def make_test(function):
+        def test():
+            check(function, calls, **options)
+
+        return test
+
+    return make_test

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from support.comparison import Rounding, assert_same, observe
 from vitrify import ir, ops
 from vitrify.backends import reference
 from vitrify.ir import Constant
@@ -332,45 +333,17 @@ def random_graph(seed, length=8):
     return graph
 
 
-def outcome(function, inputs):
-    """The results, or the type and line of the error."""
-    try:
-        return function(*inputs), None
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        return (), (type(error), [frame.lineno for frame in frames if frame.filename == "<random>"])
-
-
-def describe(result, inputs, buffers):
-    """All that can be told about a result, apart from its elements."""
-    if not isinstance(result, np.ndarray):
-        return type(result)
-    facts = result.dtype, result.shape, result.flags.writeable
-    if not result.size:
-        return facts
-    strides = [abs(stride) for stride, size in zip(result.strides, result.shape) if size > 1]
-    shared = [np.shares_memory(result, buffer) for buffer in buffers]
-    return facts, list(np.argsort(strides, stable=True)), shared, [result is x for x in inputs]
+def outcome(function, seed, variant):
+    """What the function does to new inputs and the memory around them, and the line of an error."""
+    inputs, buffers = make_inputs(seed, variant)
+    found = observe(lambda: function(*inputs), (), outside=lambda: (inputs, buffers))
+    frames = traceback.extract_tb(found.error and found.error.__traceback__)
+    return found, [frame.lineno for frame in frames if frame.filename == "<random>"]
 
 
 def assert_same_run(graph, function, seed):
     for variant in range(6):
         types = [parameter.type for parameter in graph.body.parameters]
         if all(type.accepts(value) for type, value in zip(types, make_inputs(seed, variant)[0])):
-            assert_same_outcome(graph, function, seed, variant)
-
-
-def assert_same_outcome(graph, function, seed, variant):
-    expected_inputs, expected_buffers = make_inputs(seed, variant)
-    inputs, buffers = make_inputs(seed, variant)
-    expected, expected_error = outcome(reference.compile_graph(graph), expected_inputs)
-    results, error = outcome(function, inputs)
-    assert error == expected_error
-    for result, wanted in zip(results, expected, strict=True):
-        assert describe(result, inputs, buffers) == describe(
-            wanted, expected_inputs, expected_buffers
-        )
-        np.testing.assert_allclose(result, wanted, rtol=1e-5)
-    for buffer, wanted in zip(buffers, expected_buffers):
-        if not np.array_equal(buffer, wanted):
-            np.testing.assert_allclose(buffer, wanted, rtol=1e-5)
+            runs = function, reference.compile_graph(graph)
+            assert_same(*(outcome(run, seed, variant) for run in runs), Rounding(64, terms=1))

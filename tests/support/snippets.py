@@ -1,13 +1,13 @@
-"""Runs a line of code eagerly and compiled, and compares everything that the promise covers."""
+"""Runs a line of code eagerly and compiled, and compares the two."""
 
 import ast
-import copy
+import builtins
 import itertools
 import linecache
 import math
 import operator
+import re
 import textwrap
-import warnings
 from functools import cache
 from unittest import mock
 
@@ -15,6 +15,7 @@ import numpy as np
 from scipy import fft, linalg, ndimage, special, stats
 
 import vitrify
+from support.comparison import LAST_DIGITS, assert_same_calls, observe
 from vitrify import ops
 from vitrify.api import dispatch, entries
 from vitrify.ir import INT_MAX, INT_MIN, ArrayType, verify
@@ -30,6 +31,8 @@ MODULES = {
     "linalg": linalg,
     "ndimage": ndimage,
 }
+# How NumPy rejects a dtype or a value, in a sweep that tries them all.
+REJECTIONS = (TypeError, ValueError, OverflowError)
 _numbers = itertools.count()
 
 
@@ -60,69 +63,6 @@ class OpenHistory(History):
         return ArrayType(seen.dtype, (None,) * len(seen.shape))
 
 
-def duplicate(value):
-    """A copy with the same strides, made from a copy of the memory it views."""
-    if not isinstance(value, np.ndarray) or value.base is None or not value.size:
-        return copy.deepcopy(value)
-    offset = value.ctypes.data - value.base.ctypes.data
-    memory = value.base.ravel("K").copy()
-    return np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
-
-
-def _outcome(function, values):
-    values = [duplicate(value) for value in values]
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        try:
-            return function(*values), values
-        except Exception as error:
-            return error, values
-
-
-def assert_same(actual, expected, place="result"):
-    assert type(actual) is type(expected), f"{place}: {actual!r} is not {expected!r}"
-    if isinstance(expected, tuple | list):
-        assert len(actual) == len(expected), place
-        for position, pair in enumerate(zip(actual, expected)):
-            assert_same(*pair, f"{place}[{position}]")
-    elif isinstance(expected, np.ndarray | np.generic | float | complex):
-        actual, expected = np.asarray(actual), np.asarray(expected)
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), place
-        if expected.dtype.kind in "fc":
-            tolerance = 100 * np.finfo(expected.dtype).eps
-            scale = np.abs(expected[np.isfinite(expected)]).max(initial=0).clip(0, 1e4)
-            np.testing.assert_allclose(
-                actual, expected, tolerance, tolerance * scale, err_msg=place
-            )
-        else:
-            np.testing.assert_array_equal(actual, expected, err_msg=place)
-    elif not isinstance(expected, Exception):
-        assert actual == expected, place
-
-
-def _arrays(result):
-    if isinstance(result, tuple | list):
-        return [array for item in result for array in _arrays(item)]
-    return [result] if isinstance(result, np.ndarray) else []
-
-
-def strides_of(array):
-    """Those that decide which elements lie side by side."""
-    return [step for step, size in zip(array.strides, array.shape) if size > 1 and array.size]
-
-
-def _sharing(result, arguments):
-    """For each array of the result: its strides, if it is writable, and the arguments it views."""
-    return [
-        (
-            strides_of(array),
-            array.flags.writeable,
-            [np.shares_memory(array, other) for other in _arrays(arguments)],
-        )
-        for array in _arrays(result)
-    ]
-
-
 def host_calls(graph):
     return [node for node in graph.body.walk() if node.op is ops.HOST]
 
@@ -133,8 +73,12 @@ def _has_big_int(result):
     return type(result) is int and not INT_MIN <= result <= INT_MAX
 
 
-def compare_on(code, calls, is_open=True, backend="reference"):
-    """Assert that each call does what it does eagerly, and give the first graph compiled."""
+def compare_on(code, calls, is_open=True, backend="reference", raises=(), rounding=LAST_DIGITS):
+    """Assert that each call does what it does eagerly, and give the first graph compiled.
+
+    Code that is meant to raise on every call ends with a comment such as `# raises IndexError`.
+    """
+    raises += tuple(getattr(builtins, name) for name in re.findall(r"# raises (\w+)", code))
     parameters = tuple(name for name in calls[0] if name in names_in(code))
     function = define(code, parameters)
     compiled = vitrify.to_static(function, backend=backend)
@@ -147,20 +91,17 @@ def compare_on(code, calls, is_open=True, backend="reference"):
         graphs.append(graph)
         return entries.compile_graph(graph, backend)
 
-    for arguments in calls:
-        values = [arguments[name] for name in parameters]
-        expected, expected_arguments = _outcome(function, values)
-        with mock.patch.object(dispatch, "compile_graph", verified):
-            actual, actual_arguments = _outcome(compiled, values)
-        if isinstance(actual, vitrify.StagingError):
-            raise actual
-        if _has_big_int(expected) and isinstance(actual, OverflowError):
-            continue
-        assert_same(actual, expected, f"{code} of {values}"[:200])
-        assert_same(actual_arguments, expected_arguments, "arguments")
-        assert _sharing(actual, actual_arguments) == _sharing(expected, expected_arguments)
+    def overflows(values):
+        """Compiled code may raise OverflowError where a Python int outgrows 64 bits."""
+        is_big = _has_big_int(observe(function, values).result)
+        return is_big and isinstance(observe(compiled, values).error, OverflowError)
+
+    calls = [tuple(arguments[name] for name in parameters) for arguments in calls]
+    with mock.patch.object(dispatch, "compile_graph", verified):
+        calls = list(itertools.filterfalse(overflows, calls))
+        assert_same_calls(compiled, function, calls, rounding, raises=raises)
     return graphs[0]
 
 
-def compare(code, arguments, is_open=False, backend="reference"):
-    return compare_on(code, [arguments], is_open, backend)
+def compare(code, arguments, is_open=False, backend="reference", **options):
+    return compare_on(code, [arguments], is_open, backend, **options)

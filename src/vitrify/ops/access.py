@@ -146,7 +146,12 @@ def ASSIGN_MASKED(target: Value, value: Value, mask: Value) -> tuple[()]:
     return ()
 
 
-@primitive("nonzero", np.nonzero, Effect.READS)
+def _nonzero(mask: Any) -> tuple[Any, ...]:
+    """Separate arrays, as every back end gives. NumPy's are the columns of one."""
+    return tuple(indices.copy() for indices in np.nonzero(mask))
+
+
+@primitive("nonzero", _nonzero, Effect.READS)
 def NONZERO(mask: Value) -> tuple[ArrayType, ...]:
     _masked_shape(mask, mask)
     return (ArrayType(INDEX, (None,)),) * len(array(mask).shape)

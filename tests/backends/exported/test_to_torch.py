@@ -13,7 +13,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from support.tensors import noise, specs_for
+from support.cases import as_calls, specs_for
+from support.comparison import assert_same, assert_some_call_returns
+from support.tensors import noise, observe
 from torch import nn
 
 import vitrify
@@ -41,33 +43,22 @@ def exported(function, *args, **kwargs):
 
 
 def assert_close(got, want):
-    assert type(got) is type(want)
-    if isinstance(want, tuple | list):
-        for pair in zip(got, want, strict=True):
-            assert_close(*pair)
-    elif isinstance(want, dict):
-        assert list(got) == list(want)
-        assert_close(list(got.values()), list(want.values()))
-    elif isinstance(want, str):
-        assert got == want
-    else:
-        torch.testing.assert_close(got, want, equal_nan=True)
+    """An exported module has no views, and its decomposed ops round in their own way."""
+    assert_same(got, want, memory=False)
 
 
 def compare(module, function, calls):
-    for call in calls:
-        ours, theirs = copy.deepcopy(call), copy.deepcopy(call)
-        try:
-            want = function(*theirs)
-        except Exception:
-            with pytest.raises((RuntimeError, IndexError, AssertionError)):
-                module(*ours)
+    outcomes = [(observe(module, call), observe(function, call)) for call in calls]
+    assert_some_call_returns([want for _, want in outcomes])
+    for got, want in outcomes:
+        if want.error:
+            assert isinstance(got.error, RuntimeError | IndexError | AssertionError)
         else:
-            assert_close((module(*ours), ours), (want, theirs))
+            assert_close(got, want)
 
 
 def check(function, calls, decompose=False):
-    calls = [call if isinstance(call, tuple) else (call,) for call in calls]
+    calls = as_calls(calls)
     program = exported(function, *specs_for(calls))
     twin = copy.deepcopy(function)  # The two forms share their buffers, so one twin follows both.
     for each in [program, program.run_decompositions()] if decompose else [program]:

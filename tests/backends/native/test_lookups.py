@@ -42,7 +42,7 @@ CASE = np.arange(256.0), np.arange(-1000, 1000)
 def test_lookups(function):
     graph = program_for(function, *CASE).optimized()._graph
     assert bool(find_safe_lookups(graph, Memory(graph))) == (function in SAFE)
-    assert_like_eager(function, CASE)
+    assert_like_eager(function, CASE, raises=IndexError if function in UNSAFE else ())
 
 
 def test_a_lookup_table_is_one_pass():

@@ -53,4 +53,4 @@ def test_slabs(function):
     graph = restructure_loops(optimize(c_ordered_graph(function, *case)))
     loops = sum(node.op.name == "for" for node in graph.body.walk())
     assert loops == (2 if function in BY_SLABS else 1)
-    assert_like_eager(function, case)
+    assert_like_eager(function, case, raises=IndexError if function is runs_off_the_end else ())

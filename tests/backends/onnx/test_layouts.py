@@ -19,4 +19,4 @@ CASES = [
 @pytest.mark.parametrize("code", CASES)
 def test_model_gives_the_eager_values(code):
     calls = [np.arange(rows * 3.0).reshape(rows, 3) / 2 for rows in (2, 4)]
-    check(define(code, ("x",)), *calls)
+    check(define(code, ("x",)), calls)

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import MIXED, POSITIVE, SIGNS, rand
+from support import MIXED, POSITIVE, SIGNS, assert_same, rand
 from support.onnx_runs import export, exported
 
 import vitrify
@@ -179,6 +179,12 @@ def test_refusal_names_the_line_and_leaves_no_file(function, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_argument_that_is_only_returned_is_refused_with_a_line():
+    with pytest.raises(vitrify.StagingError, match="complex") as caught:
+        vitrify.to_static(lambda z: z).program(MIXED * 1j).to_onnx()
+    assert "lambda z: z" in caught.value.location.text
+
+
 @pytest.mark.parametrize(("limit", "names"), [(2**30, ["m.onnx"]), (0, ["m.onnx", "m.onnx.data"])])
 def test_files(limit, names, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LARGEST_INLINE", limit)
@@ -189,7 +195,7 @@ def test_files(limit, names, tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == names
     np.testing.assert_array_equal(onnx.numpy_helper.to_array(model.graph.initializer[0]), weight)
     (result,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": MIXED})
-    np.testing.assert_allclose(result, MIXED @ weight)
+    assert_same(result, MIXED @ weight)
 
 
 def test_missing_kernel_is_reported(monkeypatch):

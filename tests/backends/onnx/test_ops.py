@@ -54,7 +54,7 @@ def test_ufunc(name):
         groups = [arrays[i : i + ufunc.nin] for i in range(0, len(arrays), ufunc.nin)]
         return tuple([ufunc(*group) for group in groups])
 
-    check(apply, tuple(grids))
+    check(apply, [tuple(grids)])
 
 
 @pytest.mark.parametrize("dtype", REAL, ids=str)
@@ -70,8 +70,8 @@ def test_reductions(dtype):
     values = samples(dtype)
     table = np.stack([values, np.roll(values, 3), values[::-1]], axis=1)
     plain = np.arange(1, 13).reshape(4, 3).astype(dtype)
-    check(reduce_all, plain, table[:0], plain[:, :0], *([] if dtype.kind == "f" else [table]))
-    check(extremes, table, plain, table[:0])
+    check(reduce_all, [plain, table[:0], plain[:, :0], *([] if dtype.kind == "f" else [table])])
+    check(extremes, [table, plain, table[:0]])
 
 
 bounds = st.none() | st.integers(-7, 7)
@@ -85,7 +85,7 @@ def test_slices_read_and_write(start, stop, step):
         part += x[0, start:stop:step] * 2
         return part
 
-    check(update, rand(2, 5), rand(3, 1), rand(1, 0))
+    check(update, [rand(2, 5), rand(3, 1), rand(1, 0)])
 
 
 @exported(

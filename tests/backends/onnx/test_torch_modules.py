@@ -7,8 +7,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support import models
+from support.comparison import Rounding
+from support.onnx_runs import export, runner
 from support.tensors import SAMPLES, noise
-from support.torch_onnx_runs import check, export, exported, runner
+from support.torch_onnx_runs import check, exported
 from torch import nn
 
 import vitrify
@@ -146,7 +148,7 @@ class Convolutions(nn.Module):
 )
 def test_modules(cls, calls):
     torch.manual_seed(0)
-    check(cls().eval(), calls, tolerance=1e-4)
+    check(cls().eval(), calls)
 
 
 @pytest.mark.filterwarnings("error:The model holds")
@@ -162,7 +164,7 @@ def test_fused_layers_for_inference(norm_first):
         return layer(x, src_key_padding_mask=padding), attended
 
     with torch.no_grad():
-        check(function, SEQUENCES, tolerance=1e-4)
+        check(function, SEQUENCES)
 
 
 def test_captured_arrays():
@@ -308,7 +310,7 @@ def test_other_floats(dtype):
         y[0, 1:] = 2
         return y.softmax(-1).float()
 
-    check(function, SAMPLES, tolerance=max(torch.finfo(dtype).eps, 1e-6))
+    check(function, SAMPLES, Rounding(4, terms=1, epsilon=torch.finfo(dtype).eps))
 
 
 def test_autocast():
@@ -319,7 +321,9 @@ def test_autocast():
             y = linear(x)
         return y.float(), y.dtype == torch.bfloat16
 
-    rounded, _ = runner(check(function, SAMPLES, tolerance=1e-2))(SAMPLES[0]).values()
+    rounded, _ = runner(
+        check(function, SAMPLES, Rounding(2, terms=1, epsilon=torch.finfo(torch.bfloat16).eps))
+    )(SAMPLES[0]).values()
     assert torch.equal(torch.tensor(rounded).bfloat16().float(), torch.tensor(rounded))
 
 
@@ -436,7 +440,7 @@ def test_an_op_that_holds_for_some_sizes_warns_and_fails_for_others():
 
     with pytest.warns(UserWarning, match="aten.chunk only for some"):
         run = runner(check(halves, SAMPLES[:3]))
-    with pytest.raises(Exception, match="test_onnx.py"):
+    with pytest.raises(Exception, match="test_torch_modules.py"):
         run(noise(1, 4))
 
 

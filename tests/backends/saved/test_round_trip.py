@@ -3,7 +3,6 @@
 PYTEST_DONT_REWRITE, since the message of an `assert` is compared.
 """
 
-import copy
 import dataclasses
 import math
 import traceback
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
-from support import assert_same, rand
+from support import assert_same, assert_same_calls, observe, rand
 
 import vitrify
 from vitrify import InputSpec
@@ -51,13 +50,10 @@ def reload(tmp_path):
     return reload
 
 
-def outcome(function, *args):
-    args = copy.deepcopy(args)
-    try:
-        with np.errstate(all="ignore"):
-            return function(*args), args
-    except Exception as error:
-        return (type(error).__name__, str(error), type(error.__cause__).__name__), args
+def observe_with_message(function, arguments):
+    outcome = observe(function, arguments)
+    outcome.outside = outcome.error and (str(outcome.error), type(outcome.error.__cause__))
+    return outcome
 
 
 def first_positive(x):
@@ -168,9 +164,9 @@ FUNCTIONS = [
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_runs_like_the_eager_function(function, reload):
     loaded = reload(function, InputSpec(("n",), np.float64))
-    for values in ([3, 1, 2, 1], [0.5, 2, 1], [-1, -2, -3], [-2, 1, 4], [1, 2]):
-        x = np.array(values, np.float64)
-        assert_same(outcome(loaded, x), outcome(function, x))
+    rows = [3, 1, 2, 1], [0.5, 2, 1], [-1, -2, -3], [-2, 1, 4], [1, 2]
+    calls = [(np.array(values, np.float64),) for values in rows]
+    assert_same_calls(loaded, function, calls, observe=observe_with_message)
 
 
 def test_keeps_the_program_and_its_tools(tmp_path):

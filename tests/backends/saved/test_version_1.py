@@ -24,7 +24,8 @@ def test_every_op_has_a_name_and_is_in_the_kept_file():
 
 def test_every_op_means_what_it_meant():
     wanted = reference.compile_graph(specimens.every_op())(*specimens.OP_INPUTS)
-    assert_same(vitrify.load(files.KEPT / "every_op.vit")(*specimens.OP_INPUTS), wanted)
+    found = vitrify.load(files.KEPT / "every_op.vit")(*specimens.OP_INPUTS)
+    assert_same(found, wanted)
 
 
 def test_every_form_means_what_it_meant():

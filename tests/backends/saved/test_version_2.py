@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from backends.saved import files
+from support import assert_same_calls
 from support.snippets import define
 
 import vitrify
@@ -23,9 +24,7 @@ def test_every_new_op_is_in_the_kept_file():
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_the_kept_file_means_what_it_meant(order):
     x = np.arange(6.0).reshape(2, 3).copy(order)
-    for loaded, eager in zip(vitrify.load(KEPT)(x), layouts(x), strict=True):
-        np.testing.assert_array_equal(loaded, eager, strict=True)
-        assert (loaded.strides, loaded is x) == (eager.strides, eager is x)
+    assert_same_calls(vitrify.load(KEPT), layouts, [(x,)])
 
 
 @pytest.mark.parametrize(("function", "version"), [(lambda x: x + 1, 1), (layouts, 2)])

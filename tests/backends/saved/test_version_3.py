@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from backends.saved import files
+from support import assert_same_calls
 from support.snippets import define
 
 import vitrify
@@ -15,9 +16,7 @@ casts = define("x * 0.5, x.astype(float) * 0.5", ("x",))
 
 def test_the_kept_file_means_what_it_meant():
     x = np.broadcast_to(np.arange(3), (2, 3))
-    for loaded, eager in zip(vitrify.load(KEPT)(x), casts(x), strict=True):
-        np.testing.assert_array_equal(loaded, eager, strict=True)
-        assert loaded.strides == eager.strides
+    assert_same_calls(vitrify.load(KEPT), casts, [(x,)])
 
 
 @pytest.mark.parametrize(

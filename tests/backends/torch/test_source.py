@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.tensors import assert_same, noise, observe
+from support.tensors import assert_same_calls, noise
 
 import vitrify
 
@@ -41,5 +41,5 @@ def test_types_hold_for_every_size(steps):
 
     spec = vitrify.InputSpec([None, 4], torch.float32)
     program = vitrify.to_static(chain, backend="reference").program(spec, spec)
-    for arguments in ((a, b) for a in SIZES for b in SIZES):
-        assert_same(observe(program, arguments), observe(chain, arguments))
+    calls = [(a, b) for a in SIZES for b in SIZES]
+    assert_same_calls(program, chain, calls, raises=(RuntimeError, IndexError))

@@ -13,7 +13,7 @@ def f(x, y, k, q):
     total6 = 0
     if 0 <= q // 1 < 2:
         return (q / 2, {"exit7": record3[0].ravel()[:3].prod()})
-    return (float(np.sum(x)), {"exact": [x, y, q, record1, record3], "common": [total6]})
+    return (float(np.sum(x)), {"exact": [x, y, q, record1, record3, total6]})
 
 
 CALLS = [

@@ -1,7 +1,8 @@
 # ruff: noqa: E501
 """Code to compare with eager NumPy. Each line is a function body, with `;` between statements.
 
-A line's arguments are the names in `ARGUMENTS` that it uses.
+A line's arguments are the names in `ARGUMENTS` that it uses. One that is meant to raise says so in
+a comment.
 """
 
 import numpy as np
@@ -71,23 +72,23 @@ NATIVE = _lines("""
     x.real = 2
     bool(z), not z, 2 in x, complex(z), z.item(), x.item(4), x.item(1, 2), z.tolist()
     int(z), float(z), round(x[0, 0]), round(x[0, 0], 1), max(x[0, 0], x[1, 1]), min(v[0], v[1])
-    bool(x)
+    bool(x)  # raises ValueError
     np.float32(x), np.float64(z), np.bool_(v[0]), np.complex64(h), np.int8(n), np.uint8(h)
     x[1], x[-1, 2], x[n - 4 :, ::k], x[..., None], x[None, 1, ...], x[()], z[()], z[...], z[None]
     x[index], x[:, index], x[index, index], x[[0, 1], [[1], [2]]], t[0, :, index], t[:, index, 1]
     x[mask], x[rows], t[:, mask], t[:, rows, 1], t[1, :, v > 0], x[rows, index[:3]], x[[]]
-    x[n]
-    x[index + 9]
-    x[:, rows]
+    x[n]  # raises IndexError
+    x[index + 9]  # raises IndexError
+    x[:, rows]  # raises IndexError
     x[0] = v; x[1, 1] = 3; x[2:, None] = 1; x[3] = [1, 2, h]; x[..., 0] = y[None, :, 1]
     x[mask] = 0; y[mask] = x[mask]; t[:, rows] = v; t[:, mask] = w[:2, None]; x[index, 1] = w[:4]
     t[:, index] = x; t[0, :, index[:2]] = w[:4]; z[()] = 1; z[...] = 2
-    x[0] = w
+    x[0] = w  # raises ValueError
     x.sum(), x.sum(0), x.prod(axis=-1), t.sum((0, 2), keepdims=True), np.sum(z), x.sum(())
     x.max(), np.min(x, 1), np.amax(t, (1, 2)), np.amin(x), x.any(), np.all(x, axis=0), np.ptp(x, 0)
     x.sum(where=mask), x.max(0, initial=1, where=mask), x[:0].min(0, initial=3), x.sum(initial=2)
     x.sum(dtype=np.complex128), x.prod(where=v > 0), np.sum([h, n]), np.max([v, v]), np.any(z)
-    x[:0].max()
+    x[:0].max()  # raises ValueError
     np.sum(y, 0, y.dtype, out=v)
     x.argmax(), x.argmin(0), np.argmax(t, -1, keepdims=True), np.argmin(x, keepdims=True)
     x.cumsum(), np.cumprod(x, 1), np.cumulative_sum(x, axis=0, include_initial=True)
@@ -99,18 +100,18 @@ NATIVE = _lines("""
     np.nansum(x), np.nanmean(x, 0), np.nanstd(x), np.nanmax(x), np.nanargmin(x, 0), np.nanprod(v)
     np.nansum(holes, 1), np.nanmean(holes, 0), np.nanvar(holes, 1, ddof=1), np.nanmin(holes, 0)
     np.nancumsum(holes), np.nancumprod(holes, 0), np.nanargmax(holes, 1), np.nan_to_num(holes)
-    np.nanargmax(holes[1, :2])
+    np.nanargmax(holes[1, :2])  # raises ValueError
     np.isposinf(holes), np.isneginf(holes), np.nan_to_num(x, nan=1), np.isclose(holes, holes.T)
     np.cov(x), np.cov(x, rowvar=False, bias=True), np.cov(v, v * v), np.cov(x, y, ddof=0)
     np.corrcoef(x), np.corrcoef(w), np.cov(w)
     np.bincount(counts), np.bincount(counts, v, minlength=n)
-    np.bincount(index)
+    np.bincount(index)  # raises ValueError
     np.histogram(x), np.histogram(w, n, (-2, 2)), np.histogram(x, 3, weights=y), np.histogram(z)
     np.histogram(w, edges), np.histogram(x, 4, density=True), np.histogram(w[:0], 2)
     np.searchsorted(edges, x), edges.searchsorted(0, "right"), np.searchsorted(edges[:0], v)
     np.searchsorted(edges, holes, side="right"), np.searchsorted([1, 2, 3], z)
     x.reshape(-1), x.reshape(2, 6), np.reshape(x, (3, -1), order="F"), x.ravel(), x.flatten("F")
-    x.reshape(n, -1)
+    x.reshape(n, -1)  # raises ValueError
     z.reshape(1), x.reshape((12,), copy=True), np.ravel(x, "F"), x.flatten(), x.view()
     x.transpose(), t.transpose(2, 0, 1), np.permute_dims(t, (1, 0, 2)), t.swapaxes(0, -1)
     np.moveaxis(t, 0, -1), np.moveaxis(t, (0, 1), (2, 0)), np.matrix_transpose(t), np.swapaxes(x, 0, 1)
@@ -118,12 +119,12 @@ NATIVE = _lines("""
     np.atleast_1d(z), np.atleast_2d(v, h), np.atleast_3d(v), np.atleast_3d(x), np.diagonal(s)
     np.broadcast_to(v, (n, 3)), np.unstack(x, axis=1)
     a, b, c = np.broadcast_arrays(v, x[:, :1], h); return a * b + c, a.shape, b[1:].sum(), np.broadcast_arrays(v, x)[1] * 2
-    np.broadcast_arrays(v, w)[0].sum()
+    np.broadcast_arrays(v, w)[0].sum()  # raises ValueError
     np.flip(x), np.flip(t, 1), np.flipud(x), np.fliplr(x), np.flip(z), np.rot90(x), np.rot90(t, 3, (2, 1))
     np.zeros(n), np.ones((n, 2), bool), np.full((2, n), h), np.full((n, 3), v), np.zeros((2, n), order="F")
     np.empty(n).shape, np.ndarray((n, 2), x.dtype).shape, np.empty_like(x).shape, np.zeros(())
     np.zeros_like(x), np.ones_like(x, int), np.full_like(x, 2.5), np.zeros_like(z), np.ones_like(v, shape=n)
-    np.zeros(k)
+    np.zeros(k)  # raises ValueError
     np.array(x), np.asarray(x), np.asanyarray(x, np.complex128), np.array(h), np.array(v, ndmin=2)
     np.array([v, v]), np.array([[h, 1], [n, z]]), np.array([v[0], 1]), np.array([[1, 2], [3, 4]], "f4")
     np.ascontiguousarray(x), np.asfortranarray(x), np.copy(x), x.copy(), x.copy("F"), v[0].copy()
@@ -132,7 +133,7 @@ NATIVE = _lines("""
     x.fill(2); np.copyto(y, v); np.copyto(s, 1, where=v > 0); np.fill_diagonal(t[0], 1)
     np.arange(n), np.arange(k, n), np.arange(n, k, -2), np.arange(0, n, h), np.arange(k), np.arange(h)
     np.arange(n, dtype=np.uint8), np.arange(1, n, dtype="f4"), np.arange(1, stop=n), np.arange(3)
-    np.arange(1, n, k + 1)
+    np.arange(1, n, k + 1)  # raises ZeroDivisionError
     np.linspace(0, 1, n), np.linspace(h, n, 4, False), np.linspace(v, 9, n, axis=1), np.linspace(h, 2, 1)
     np.linspace(0, 8, n, dtype=int), np.linspace(0, h, n, retstep=True), np.logspace(0, h, n)
     np.eye(n), np.eye(2, n, k, int), np.identity(n), np.tri(n), np.tri(3, n, k, bool)
@@ -142,18 +143,18 @@ NATIVE = _lines("""
     np.mgrid[0:n, k:2], np.mgrid[:n], np.mgrid[0:1:5j, 0:n:h], np.ogrid[:n, 1:3], np.mgrid[0:h:3j]
     np.r_[v, 1, w], np.r_[0:n, h], np.c_[v, v], np.c_[x, w[:4]], x[np.s_[1:n]], x[np.index_exp[k]]
     np.concatenate([x, y]), np.concat((x, mask), 1), np.concatenate([x, v], None), np.concatenate(t)
-    np.concatenate([x, s], 1)
+    np.concatenate([x, s], 1)  # raises ValueError
     np.stack([x, y], -1), np.stack([z, h]), np.vstack([x, v]), np.hstack([v, 1, w]), np.hstack([x, y])
     np.dstack([x, y]), np.column_stack([v, s]), np.append(v, 1), np.append(x, y, 0), np.append(x, v)
     np.split(x, 2), np.array_split(w, 3), np.split(w, [1, n]), np.hsplit(x, 3), np.vsplit(x, [k])
     np.dsplit(t, 3), np.delete(x, k, 1), np.delete(w, index), np.delete(w, slice(2)), np.insert(w, n, 1)
-    np.split(w, 2)
+    np.split(w, 2)  # raises ValueError
     np.tile(v, 2), np.tile(x, (2, 1, n)), np.tile(x, 1), np.repeat(x, 2), x.repeat(n, 0), np.repeat(x, counts, 1)
     np.roll(x, 1), np.roll(x, k, 0), np.roll(t, (n, 2), (0, 2)), np.roll(x, 0, 1), np.roll(x[:0], 1, 0)
     np.pad(x, 1), np.pad(x, ((0, n), (2, 1)), constant_values=((1, 2), (3, 4))), np.pad(v, (1, 0), "edge")
     np.pad(x, n, "wrap"), np.pad(x, (n, 7), "reflect"), np.pad(x, (9, n), mode="symmetric")
     x @ v, v @ v, t @ s, v @ s, np.matmul(x, s), np.linalg.matmul(x, s), x.dot(v), np.dot(h, z), np.dot(x.T, t)
-    x @ y
+    x @ y  # raises ValueError
     np.vdot(x, y), np.inner(x, y), np.inner(v, v), np.outer(x, v), np.linalg.outer(v, w), np.kron(x, v)
     np.vecdot(x, v), np.linalg.vecdot(x, y, axis=0), np.matvec(t, v), np.vecmat(v, s), np.linalg.multi_dot([x, s])
     np.tensordot(t, x), np.tensordot(x, y), np.tensordot(v, w, 0), np.linalg.tensordot(t, x, axes=([1], [0]))
@@ -174,13 +175,13 @@ NATIVE = _lines("""
     np.take(x, index), x.take(1, 0), np.take(x, index, 1), np.take(w, [9, k], mode="wrap"), w.take(9, mode="clip")
     np.take_along_axis(x, index[:, None], 1), np.compress(rows, x, 0), np.extract(mask, x)
     np.put_along_axis(x, index[:, None], 1, 1); return np.unravel_index(x.argmax(), x.shape)
-    np.unravel_index(index, (2, n))
+    np.unravel_index(index, (2, n))  # raises ValueError
     np.convolve(w, v), np.convolve(v, w, "same"), np.convolve(w, v[:2], "valid"), np.convolve(z, w)
     np.correlate(w, v), np.correlate(w, v[:2], "same"), np.correlate(v[:2], w, "same"), np.correlate(v, w, "full")
     np.interp(x, edges, w[:5]), np.interp(z, [0, 1], [h, 2], -1, n), np.interp(holes, edges[:1], v[:1])
     np.interp(edges, edges, w[:5]), np.interp(holes, [0, 1, 2], holes[2]), np.iscomplex(x), np.isreal(x)
     np.digitize(x, edges), np.digitize(edges, edges[::-1]), np.digitize(edges, edges, right=True)
-    np.digitize(x, [0, 2, 1])
+    np.digitize(x, [0, 2, 1])  # raises ValueError
     np.dot(x, s, out=np.zeros(x.shape, x.dtype)), np.finfo(v[0] * 1.0).eps, np.nan_to_num(holes, copy=False)
     np.putmask(x, mask.T, n); s[np.diag_indices_from(s)] = 0; y[np.triu_indices_from(y, 1)] = 0
     for i, j in np.ndindex(x.shape): x[i, j] = y[i, j] * i
@@ -222,17 +223,17 @@ OTHER_HOST_CALLS = _lines("""
     np.apply_along_axis(lambda row: row[0], 1, x), np.vectorize(lambda e: e + 1)(v)
     stats.rankdata(holes[0], "min"), stats.rankdata(v, "min")
     x.flat[:n] = 1; return x.flat[1:3]
-    index += 0.5
-    u = x.T * 2; u.shape = -1
+    index += 0.5  # raises TypeError
+    u = x.T * 2; u.shape = -1  # raises AttributeError
     u = x[::2] * 2; u.shape = -1; return u
-    x[0, 0, 0]
-    x[h]
-    x.sum(axis=2)
-    np.sum(x, keepdim=True)
-    np.add(x)
-    x & y
-    -mask
-    len(z)
-    np.zeros(h)
+    x[0, 0, 0]  # raises IndexError
+    x[h]  # raises IndexError
+    x.sum(axis=2)  # raises IndexError
+    np.sum(x, keepdim=True)  # raises TypeError
+    np.add(x)  # raises TypeError
+    x & y  # raises TypeError
+    -mask  # raises TypeError
+    len(z)  # raises TypeError
+    np.zeros(h)  # raises TypeError
     x == None, np.float64(h) * 2 == "a", [0] * n, (1, 2) * counts[0]
 """)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from frontends.numpy.tables import ARGUMENTS
+from support import assert_same
 from support.snippets import compare, compare_on, define, host_calls
 
 import vitrify
@@ -23,19 +24,19 @@ RULES = [
     "s[:] = [s[2], s[0], s[1]]",
     "x[:] = [row for row in x[::-1]]",
     "t[:] = [x, [v, v, v, [1, 2, h]]]; y[:] = [v]; x[:, 0] = [w[0], z, h, 1]",
-    "x[:2] = [v, w]",
-    "small[0] = [n, big]",
-    "small[:] = [[n, 1], [h * math.nan, 2]]",
-    "small[n, 0] = big",
-    "small[rows] = big",
-    "x[index + 9] = w",
-    "x[index, index[:2]] = w",
+    "x[:2] = [v, w]  # raises ValueError",
+    "small[0] = [n, big]  # raises OverflowError",
+    "small[:] = [[n, 1], [h * math.nan, 2]]  # raises ValueError",
+    "small[n, 0] = big  # raises IndexError",
+    "small[rows] = big  # raises IndexError",
+    "x[index + 9] = w  # raises ValueError",
+    "x[index, index[:2]] = w  # raises IndexError",
     "np.where(small > 2, small, big), np.select([small > 2], [small], -big)",
     "a, b = np.broadcast_arrays(x, y); c = a[1:] if h else b; c[0] = 5",
     "a, b = np.broadcast_arrays(x, y); return a, b, np.broadcast_arrays(v, x)[0].tolist()",
     "np.copyto(x, x, where=w > 0)",
-    "np.copyto(x, y, where=w > 0)",
-    "np.copyto(x[0], y[0], where=mask)",
+    "np.copyto(x, y, where=w > 0)  # raises ValueError",
+    "np.copyto(x[0], y[0], where=mask)  # raises ValueError",
     "np.copyto(x[1:], x[:-1], where=v > 0); np.copyto(y[:], y[:], where=mask)",
     "[waves[:size].searchsorted(h / 9, side) for size in (2, 7, 33) for side in ('left', 'right')]",
     "np.dot(odd, 0.0), np.inner(0.0, odd)",
@@ -50,18 +51,20 @@ RULES = [
     "np.delete(x, 1, 1).flags.c_contiguous, np.delete(x, slice(1), 1).flags.c_contiguous",
     "[np.searchsorted(np.sort(waves[:size]), h / 9) for size in (0, 1, 4, 10, 33)]",
     "np.searchsorted([0, 1, 2.5, 2], w[w < 1.9]), np.interp(x, edges[::-1], w[:5])",
-    "np.pad(small, 0, constant_values=big)",
-    "np.pad(small, (0, 1), constant_values=(h * math.nan, 1))",
-    "np.average(nothing, axis=1)",
+    "np.pad(small, 0, constant_values=big)  # raises OverflowError",
+    "np.pad(small, (0, 1), constant_values=(h * math.nan, 1))  # raises ValueError",
+    "np.average(nothing, axis=1)  # raises ZeroDivisionError",
     "np.average(nothing, axis=0), np.average(nothing)",
     "np.ix_(index)[0] is index",
     "np.dot(counts[:0], []), np.inner([], counts[:0]), np.vdot(counts[:0], ())",
-    "v[0].sum(out=z), np.amax(v[1], out=z), v[2].clip(0, 1, z), np.sum(h, out=z), np.exp(h, z)",
+    "o = np.array(z); return v[0].sum(out=o), np.amax(v[1], out=o), v[2].clip(0, 1, o)",
+    "o = np.array(z); return np.sum(h, out=o), np.exp(h, o)",
+    "v[0].sum(out=z)  # raises TypeError",
     "np.diff(counts, n=np.array(n - 3), append=h), np.median(x, keepdims=np.array(h > 0))",
     "np.split(w, counts.sum() + 2), np.array_split(waves, np.arange(12) + counts[0])",
     "a, b = np.vsplit(x, counts[0]); return a + b",
     "np.nanpercentile(np.float32(v * math.nan), [10, 50]), np.nanquantile(np.float32(v), [h])",
-    "np.round(small, -1, out=small)",
+    "np.round(small, -1, out=small)  # raises TypeError",
     "np.indices((2, k), sparse=True)",
     "np.broadcast_to(v, counts[counts > 0], subok=None), np.zeros(counts[counts > 0], 'f2')",
     "np.unravel_index(np.uint64(counts), counts[counts > 0])",
@@ -124,7 +127,7 @@ def test_sizes_above_one_share_a_program(code):
     static = vitrify.to_static(define(code, ("x",)), backend="reference")
     for size in range(2, 80):  # More than the limit on recompilations.
         x = np.arange(size * 3.0).reshape(size, 3)
-        np.testing.assert_allclose(static(x), static.__wrapped__(x), strict=True)
+        assert_same(static(x), static.__wrapped__(x))
     shapes = [(4, 3), (1, 3), (5, 1), (0, 2), (1, 1), (2, 2)]
     compare_on(code, [{"x": np.ones(shape)} for shape in shapes])
 
@@ -183,7 +186,7 @@ def test_overlapping_pieces_of_a_constant_list_share_memory():
         "np.add.outer(small, big)",
         "np.add.outer(big, half)",
         "np.repeat(nothing, -big, 0)",
-        "+(odd > 0)",
+        "+(odd > 0)  # raises TypeError",
         "np.reciprocal(waves[:1] * 1j), (waves[:1] * 1j) ** -1",
     ],
 )

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from frontends.numpy.tables import ARGUMENTS, NATIVE, OTHER_HOST_CALLS, TYPED_HOST_CALLS, VARIED
-from support.snippets import compare, compare_on, host_calls, names_in
+from support.snippets import REJECTIONS, compare, compare_on, host_calls, names_in
 
 from vitrify.ir import OBJECT
 
@@ -41,7 +41,7 @@ def test_native_with_open_sizes(code):
     ("dtype", "layout"), [(bool, "C"), (np.uint8, "F"), (np.int64, "C"), (np.complex64, "F")]
 )
 def test_other_dtypes(code, dtype, layout):
-    compare(code, varied(dtype, layout))
+    compare(code, varied(dtype, layout), raises=REJECTIONS)
 
 
 def with_sizes(arguments, change):

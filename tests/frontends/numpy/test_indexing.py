@@ -31,7 +31,7 @@ def numbered(shape):
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(subscripts, shapes, st.booleans())
 def test_reading(subscript, shape, is_open):
-    compare(f"x[{subscript}]", ARGUMENTS | {"x": numbered(shape)}, is_open)
+    compare(f"x[{subscript}]", ARGUMENTS | {"x": numbered(shape)}, is_open, raises=(IndexError,))
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
@@ -44,4 +44,4 @@ def test_writing(subscript, shape, symbol, dropped, is_open):
         selected = ()
     value = -numbered((1, *selected) if dropped < 0 else selected[dropped:]) - 1
     arguments = ARGUMENTS | {"x": x, "value": np.array(value, np.float32)}
-    compare(f"x[{subscript}] {symbol} value", arguments, is_open)
+    compare(f"x[{subscript}] {symbol} value", arguments, is_open, raises=(IndexError, ValueError))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.snippets import compare, compare_on, host_calls
+from support.snippets import REJECTIONS, compare, compare_on, host_calls
 
 import vitrify
 
@@ -33,12 +33,12 @@ OTHER_USES = [
     "f = x.flat; f[0] = 7; return np.array(f), f.copy(), f == 7, 7 in f, list(f)",
     "x.flat[::5] = -1; return x.flat[[1, 5]], x.flat[2:4], x.flat[...]",
     "f = x.flat; return iter(f) is f, isinstance(f, np.flatiter)",
-    "return [v for v in reversed(x.flat)]",
+    "return [v for v in reversed(x.flat)]  # raises TypeError",
     "a, b = x[0, 0, :2].flat; return a, b",
-    "del x.flat[0]",
+    "del x.flat[0]  # raises TypeError",
     "return x.flat[1.0]",
-    "return x.flat[np.uint64(2**64 - 1)]",
-    "return x.flat[2**70]",
+    "return x.flat[np.uint64(2**64 - 1)]  # raises OverflowError",
+    "return x.flat[2**70]  # raises OverflowError",
 ]
 
 
@@ -64,12 +64,17 @@ def test_values_are_converted_or_refused_as_numpy_does(dtype):
     values = [True, 300, -1, 2.5, np.nan, 1e300, 1j, np.int8(-3), np.uint64(2**63), np.ones(1)]
     compare_on("x.flat[3] = v", [{"x": x.copy(), "v": v} for v in values])
     for literal in ("255", "256", "-1", "0.5", "2**64", "None"):
-        compare(f"x.flat[3] = {literal}", {"x": x})
+        compare(f"x.flat[3] = {literal}", {"x": x}, raises=REJECTIONS)
 
 
 @pytest.mark.parametrize("index", [0, 99])
 def test_a_read_only_array_is_the_first_complaint(index):
-    compare("np.broadcast_to(x, (2, 4)).flat[n] = 1", {"x": np.ones(4), "n": index}, True, None)
+    compare(
+        "np.broadcast_to(x, (2, 4)).flat[n] = 1  # raises ValueError",
+        {"x": np.ones(4), "n": index},
+        True,
+        None,
+    )
 
 
 @pytest.mark.parametrize("code", OTHER_USES)

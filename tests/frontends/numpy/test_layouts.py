@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from support.snippets import assert_same, define, host_calls, strides_of
+from support import assert_same_calls
+from support.snippets import define, host_calls
 
 import vitrify
 
@@ -44,13 +45,6 @@ def cube(*shape):
     return np.random.default_rng(0).normal(size=shape)
 
 
-def assert_same_layouts(compiled, function, t, *others):
-    actual, expected = compiled(t, *others), function(t, *others)
-    assert_same(actual, expected)
-    assert list(map(strides_of, actual)) == list(map(strides_of, expected))
-    assert [part is t for part in actual] == [part is t for part in expected]
-
-
 @pytest.mark.parametrize("code", CASES)
 @pytest.mark.parametrize("start", ["return ", CARRIED], ids=["given", "carried"])
 def test_one_function_follows_each_order(code, start):
@@ -58,7 +52,7 @@ def test_one_function_follows_each_order(code, start):
     compiled = vitrify.to_static(function, backend="reference")
     for shape in (2, 4, 3), (3, 5, 3):
         for layout in LAYOUTS:
-            assert_same_layouts(compiled, function, layout(cube(*shape)))
+            assert_same_calls(compiled, function, [(layout(cube(*shape)),)])
 
 
 @pytest.mark.parametrize("code", CASES)
@@ -68,7 +62,7 @@ def test_a_program_follows_each_order(code):
     assert "optimize" in code or not host_calls(program._graph)
     for shape in (2, 4, 3), (3, 3, 3):
         for layout in LAYOUTS[1:]:
-            assert_same_layouts(program, function, layout(cube(*shape)))
+            assert_same_calls(program, function, [(layout(cube(*shape)),)])
 
 
 @pytest.mark.parametrize("backend", ["reference", None])
@@ -81,7 +75,7 @@ def test_a_broadcast_operand_that_is_cast_has_no_say_in_the_order(backend):
     function = define(code, ("t",))
     compiled = vitrify.to_static(function, backend=backend)
     for layout in LAYOUTS[1], LAYOUTS[-1], lambda t: np.broadcast_to(t[:1], t.shape):
-        assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
+        assert_same_calls(compiled, function, [(layout(cube(2, 4, 3)),)])
 
 
 @pytest.mark.parametrize("backend", ["reference", None])
@@ -100,7 +94,7 @@ def test_a_cast_of_a_broadcast_view_is_found(code, backend):
     function = define("u = np.broadcast_to((t[0] > 0).astype(np.int8), t.shape)\n" + code, ("t",))
     compiled = vitrify.to_static(function, backend=backend)
     for layout in LAYOUTS[:2]:
-        assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
+        assert_same_calls(compiled, function, [(layout(cube(2, 4, 3)),)])
 
 
 def repeating(a, axis, order):
@@ -132,7 +126,7 @@ def test_a_program_is_given_broadcast_views(code, backend):
         (repeating(t, 3, "C"), u.copy("F")),
         (t.copy("F"), repeating(u, 2, "C")),
     ):
-        assert_same_layouts(program, function, *pair)
+        assert_same_calls(program, function, [pair])
 
 
 @pytest.mark.parametrize("backend", ["reference", None])
@@ -145,7 +139,7 @@ def test_a_host_call_gives_a_broadcast_view(backend):
         "return halves, columns / 2, np.sqrt(strided), np.where(strided, 1.0, 2.0)"
     )
     function = define(code, ("t",))
-    assert_same_layouts(vitrify.to_static(function, backend=backend), function, np.arange(4))
+    assert_same_calls(vitrify.to_static(function, backend=backend), function, [(np.arange(4),)])
 
 
 @pytest.mark.parametrize("start", ["t.T * 2", "np.zeros(t.shape).T", "t.sum(1, keepdims=True).T"])
@@ -159,7 +153,7 @@ def test_strides_that_are_arbitrary_leave_later_layouts_alone(start):
     program = vitrify.to_static(function).program(vitrify.InputSpec((None,) * 3, float))
     for shape in itertools.product((0, 1, 2), (0, 1, 3), (0, 1, 4)):
         t = cube(*shape)
-        assert_same_layouts(program, function, t)
+        assert_same_calls(program, function, [(t,)])
         for actual, expected in zip(program(t), function(t), strict=True):
             assert actual.flags.fnc == expected.flags.fnc
 
@@ -173,4 +167,4 @@ def test_a_write_through_a_reshape_lands_where_it_does_eagerly():
     function = define(code, ("t",))
     compiled = vitrify.to_static(function)
     for layout in LAYOUTS[:2]:
-        assert_same_layouts(compiled, function, layout(cube(2, 4, 3)))
+        assert_same_calls(compiled, function, [(layout(cube(2, 4, 3)),)])

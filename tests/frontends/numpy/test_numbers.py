@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.snippets import compare, compare_on, host_calls
+from support.snippets import REJECTIONS, compare, compare_on, host_calls
 
 import vitrify
 from vitrify.frontends.numpy.ufuncs import KERNELS
@@ -51,8 +51,7 @@ def pairs(left, right):
 
 @pytest.mark.parametrize("code", [*UNARY.split(), *(f"math.{name}(a)" for name in MATH.split())])
 def test_function_of_one_python_number(code):
-    for values in NUMBERS.values():
-        compare_on(code, [{"a": a} for a in values])
+    compare_on(code, [{"a": a} for values in NUMBERS.values() for a in values])
 
 
 @pytest.mark.parametrize(
@@ -64,9 +63,9 @@ def test_function_of_one_python_number(code):
     ],
 )
 def test_function_of_two_python_numbers(code):
-    for left, right in [(bool, bool), (int, int), (int, float), (float, int), (float, float)]:
-        compare_on(code, pairs(NUMBERS[left], NUMBERS[right]))
-    compare_on(code, pairs(COMPLEXES, [0.0, 2.5]))
+    types = [(bool, bool), (int, int), (int, float), (float, int), (float, float)]
+    calls = [call for left, right in types for call in pairs(NUMBERS[left], NUMBERS[right])]
+    compare_on(code, calls + pairs(COMPLEXES, [0.0, 2.5]))
 
 
 def test_powers_and_shifts():
@@ -105,8 +104,8 @@ def sample(dtype):
 @pytest.mark.parametrize("name", sorted({u.__name__ for u in KERNELS} - {"clip"}))
 def test_ufunc(name):
     code = f"np.{name}({', '.join('ab'[: getattr(np, name).nin])})"
-    for dtype in map(np.dtype, "?Blfd" + "D"):
-        compare(code, {"a": sample(dtype), "b": sample(dtype)[::-1].copy()})
+    samples = [sample(np.dtype(letter)) for letter in "?BlfdD"]
+    compare_on(code, [{"a": a, "b": a[::-1].copy()} for a in samples], is_open=False)
 
 
 dtypes = st.sampled_from(DTYPES)
@@ -149,10 +148,10 @@ STORES = [
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.sampled_from(FORMS), numpy_operands, operands, st.booleans())
 def test_promotion(code, a, b, is_open):
-    compare(code, {"a": a, "b": b}, is_open)
+    compare(code, {"a": a, "b": b}, is_open, raises=REJECTIONS)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.sampled_from(STORES), dtypes.map(sample), scalars, st.booleans())
 def test_storing_a_scalar(code, a, b, is_open):
-    compare(code, {"a": a, "b": b}, is_open)
+    compare(code, {"a": a, "b": b}, is_open, raises=REJECTIONS)

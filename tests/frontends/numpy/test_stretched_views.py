@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.snippets import assert_same, define
+from support import assert_same
+from support.snippets import define
 
 import vitrify
 

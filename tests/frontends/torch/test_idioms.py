@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support import host_calls, torch_onnx_runs
-from support.tensors import SAMPLES, assert_same, case, check, noise, observe
+from support.tensors import SAMPLES, assert_same, assert_same_calls, case, check, noise, observe
 from torch import nn
 from torch.nn.utils import rnn
 
@@ -15,13 +15,12 @@ import vitrify
 SIZES = [noise(n, 4, seed=n) for n in (3, 2, 1, 0, 7)]
 
 
-def check_open(function, samples=SIZES):
+def check_open(function, samples=SIZES, raises=()):
     """One program, with no host call, serves every length."""
     static = vitrify.to_static(function, backend="reference")
     program = static.program(vitrify.InputSpec([None, 4], torch.float32))
     assert not host_calls(program)
-    for x in samples:
-        assert_same(observe(program, (x,)), observe(function, (x,)))
+    assert_same_calls(program, function, samples, raises)
 
 
 def unbound(x):
@@ -52,15 +51,18 @@ def split_wrongly(x):
     return x.split(x[:, 0].long().tolist())
 
 
-def assigned_to(x):
-    x.unbind()[0] = x
-
-
 @pytest.mark.parametrize(
-    "function", [unbound, split, chunked, halves, split_by_counts, split_wrongly, assigned_to]
+    "function", [unbound, split, chunked, halves, split_by_counts, split_wrongly]
 )
 def test_pieces_of_an_open_size(function):
     check_open(function)
+
+
+def test_pieces_cannot_be_assigned_to():
+    def assigned_to(x):
+        x.unbind()[0] = x
+
+    check_open(assigned_to, raises=TypeError)
 
 
 @case()

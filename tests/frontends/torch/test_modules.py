@@ -25,7 +25,7 @@ def assert_trains_alike(module, calls, host=False, backend=None):
     for arguments in calls * 2:
         got, want = observe(static, arguments), observe(module, arguments)
         assert_same(got, want)
-        for (result, *_), optimiser in zip((got, want), optimisers):
+        for result, optimiser in zip((got.result, want.result), optimisers):
             first = result[0] if isinstance(result, tuple) else result
             optimiser.zero_grad()
             if first.requires_grad:

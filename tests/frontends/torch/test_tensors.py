@@ -163,7 +163,7 @@ def test_python_functions_of_pytorch(x):
     )
 
 
-@case(*SAMPLES, host=True)
+@case(*SAMPLES, host=True, raises=(RuntimeError, IndexError, AssertionError))
 def test_errors_have_eagers_type(x):
     if x.mean() > 2:
         return x @ x

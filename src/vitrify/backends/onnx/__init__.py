@@ -49,7 +49,7 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     stored: dict[int, Tensor] = {}
     for value, port in inputs.items():
         if value in used or (port.is_argument and not isinstance(value.type, ObjectType)):
-            writer.location = used.get(value, ports.defined_at)
+            writer.location = used.get(value) or ports.defined_at
             _add_input(t, model.graph, value, port, stored)
     t.region(graph.body)
 
