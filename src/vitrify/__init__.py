@@ -8,13 +8,12 @@ from vitrify.errors import StagingError
 if TYPE_CHECKING:
     from vitrify import tree
     from vitrify.aliases import api_aliases
+    from vitrify.api.decorators import not_to_static, to_static
     from vitrify.api.dispatch import enable_to_static
     from vitrify.api.flatten import flatten
     from vitrify.api.inspecting import op_frequency
-    from vitrify.api.load import load
-    from vitrify.api.program import Program
+    from vitrify.api.program import Program, load
     from vitrify.api.specs import InputSpec
-    from vitrify.api.static import not_to_static, to_static
 
 __all__ = [
     "InputSpec",
@@ -37,10 +36,10 @@ _MODULES = {
     "api_aliases": "aliases",
     "enable_to_static": "api.dispatch",
     "flatten": "api.flatten",
-    "load": "api.load",
-    "not_to_static": "api.static",
+    "load": "api.program",
+    "not_to_static": "api.decorators",
     "op_frequency": "api.inspecting",
-    "to_static": "api.static",
+    "to_static": "api.decorators",
 }
 
 if not TYPE_CHECKING:

@@ -96,3 +96,10 @@ def test_closures_methods_and_options():
         assert_same(clone(MIXED), MIXED * 2)
         assert clone.__func__._options() == ("reference", True)
     assert_same(pickle.loads(pickle.dumps(vitrify.to_static(np.negative)))(MIXED), -MIXED)
+
+
+def test_a_program_that_an_earlier_version_pickled():
+    sent = pickle.dumps(vitrify.to_static(lambda x: x * 2).program(MIXED), protocol=2)
+    earlier = sent.replace(b"vitrify.api.program\n", b"vitrify.api.load\n")
+    assert earlier != sent
+    assert_same(pickle.loads(earlier)(MIXED), MIXED * 2)

@@ -1,73 +1,38 @@
-"""A staged function as an object: a snapshot that can be called and looked into."""
+"""A staged function as an object: a snapshot that can be called, looked into and shipped."""
 
 from __future__ import annotations
 
-import functools
 import importlib.util
-import inspect
 import os
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from vitrify.api.entries import Entry, compile_graph
+from vitrify.api.entries import Entry
+from vitrify.api.executable import Arguments, Executable
 from vitrify.api.tracebacks import hide_our_frames
-from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
 from vitrify.ops.tensors import uses_tensors
-from vitrify.signature.ports import Ports
 
 if TYPE_CHECKING:
     import onnx
     import torch
 
 
-@dataclass(frozen=True)
-class Arguments:
-    """Puts a call's arguments in one form, however they were passed."""
-
-    signature: inspect.Signature | None
-
-    @classmethod
-    def of(cls, function: Any) -> Arguments:
-        try:
-            return cls(inspect.signature(function, follow_wrapped=False))
-        except ValueError:
-            return cls(None)
-
-    def arrange(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        if self.signature is None or not kwargs:
-            return args, kwargs
-        arranged = self.signature.bind(*args, **kwargs)
-        return arranged.args, arranged.kwargs
+_LONGEST_CAUSE = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Program:
+class Program(Executable):
     """What `static.program(...)` gives.
 
     It checks its arguments, but does not look at globals again. The arrays it captured are live.
     """
 
     __module__ = "vitrify"
-
-    _graph: Graph
-    _entry: Entry
-    _arguments: Arguments
-    _ports: Ports
-    _backend: str | None
-    _constants: tuple[str, ...] = ()
-    _is_optimized: bool = False
-    _patterns: Patterns = field(kw_only=True)
-    _is_loaded: bool = False
-    _keywords: tuple[str, ...] = ()  # the arguments that `program()` was given by name
-    _staged: Any = None  # the function or module
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -76,55 +41,11 @@ class Program:
         arrays = (port for value, port in inputs if isinstance(value.type, ShapedType))
         return {port.name: port.captured for port in arrays if not port.is_argument}
 
-    @functools.cached_property
-    def _usual_graph(self) -> Graph:
-        """The program for arrays in C order, which most are, and which allows faster code."""
-        from vitrify.passes.c_order import promising_c_order
-
-        if uses_tensors(self._graph):
-            return self._graph
-        return promising_c_order(self._graph, self._ports.usually_in_c_order())
-
     @property
     def _exported_graph(self) -> Graph:
         from vitrify.passes.advice import without_advice
 
         return without_advice(self._graph) if uses_tensors(self._graph) else self._graph
-
-    @functools.cached_property
-    def _call(self) -> Callable[..., Any]:
-        run, entry = self._compiled(self._usual_graph), self._entry
-        return entry.bind(run, entry.bind(entry.converting(run), self._call_otherwise))
-
-    @functools.cached_property
-    def _call_with_any_layout(self) -> Callable[..., Any]:
-        return self._entry.bind(self._entry.converting(self._compiled(self._graph)), self._reject)
-
-    def _compiled(self, graph: Graph) -> Callable[..., Any]:
-        if self._is_loaded:
-            from vitrify.backends.saved.hardening import harden
-
-            graph = harden(graph)
-        return compile_graph(graph, self._backend)
-
-    def _call_otherwise(self, /, *args: Any, **kwargs: Any) -> Any:
-        is_compiled = "_call_with_any_layout" in vars(self)
-        if not is_compiled and self._entry.mismatch(args, kwargs, converting=True):
-            self._reject(*args, **kwargs)
-        return self._call_with_any_layout(*args, **kwargs)
-
-    def _reject(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        mismatch = self._entry.mismatch(args, kwargs, converting=True)
-        label, problem = mismatch or ("an argument", "has changed")
-        raise TypeError(f"{self._graph.name}: {label} {problem}")
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = self._arguments.arrange(args, kwargs)
-        try:
-            return self._call(*args, **kwargs)
-        except BaseException as error:
-            hide_our_frames(error)
-            raise
 
     def optimized(self) -> Program:
         """The same program after the passes that come before code generation."""
@@ -167,8 +88,6 @@ class Program:
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from vitrify.api.load import from_bytes
-
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder, "program.vit"))
             return from_bytes, (path.read_bytes(),)
@@ -217,3 +136,38 @@ class Program:
         if uses_tensors(self._graph):  # A model has too many parameters to list.
             shown = [v for v, p in zip(shown, self._ports.inputs, strict=True) if p.is_argument]
         return f"<vitrify.Program {self._graph.name}({Printer().define(shown)})>"
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """The program that `Program.save` wrote. No code from the file is run.
+
+    Raises ValueError if the file is damaged, foreign, too large or of a newer format.
+    """
+    from vitrify.backends.saved import document
+    from vitrify.backends.saved.fields import Unreadable, printable
+    from vitrify.frontends.numpy import LIBRARY
+    from vitrify.staging.capture import Capture, require_usable_settings
+
+    try:
+        contents = document.load(path)
+    except Unreadable as problem:
+        cause = printable(str(problem)[:_LONGEST_CAUSE])
+        raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
+    guards, ports = contents.guards(), contents.ports
+    require_usable_settings(guards, LIBRARY)
+    return Program(
+        contents.graph,
+        Entry.of(Capture(guards, contents.graph, ports.result, {})),
+        Arguments(contents.signature),
+        ports,
+        _backend=None,
+        _patterns=contents.patterns,
+        _is_loaded=True,
+    )
+
+
+def from_bytes(saved: bytes) -> Program:
+    """What a pickled program is rebuilt with."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "program.vit")).write_bytes(saved)
+        return load(path)

@@ -8,7 +8,8 @@ from typing import Any
 
 from vitrify.api import dispatch
 from vitrify.api.entries import Entry
-from vitrify.api.program import Arguments, Program
+from vitrify.api.executable import Arguments
+from vitrify.api.program import Program
 from vitrify.backends.saved.patterns import describe
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, type_of, with_usual_dtype
 from vitrify.location import Location

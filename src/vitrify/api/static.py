@@ -1,15 +1,14 @@
-"""`to_static` and `not_to_static`, and the callables that they give.
+"""The callables that `to_static` and `not_to_static` give.
 
-Decorating loads none of the compiler. The first call does.
+Making one loads none of the compiler. The first call does.
 """
 
 from __future__ import annotations
 
 import functools
-import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from vitrify.api.pickling import Picklable
 from vitrify.api.tracebacks import hide_our_frames
@@ -19,8 +18,6 @@ from vitrify.wrappers import CompiledFunction, HostFunction
 if TYPE_CHECKING:
     from vitrify.api.dispatch import Dispatcher
     from vitrify.api.program import Program
-
-BACKENDS = (None, "reference")
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -124,35 +121,6 @@ class StaticMethod(CompiledFunction):
         return id(self.__func__), id(self.__self__)
 
 
-@overload
-def to_static(
-    f: Callable[_P, _R], *, backend: str | None = None, fallback: bool = False
-) -> StaticFunction[_P, _R]: ...
-@overload
-def to_static(
-    *, backend: str | None = None, fallback: bool = False
-) -> Callable[[Callable[_P, _R]], StaticFunction[_P, _R]]: ...
-def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = False) -> Any:
-    """Compile a function, lambda, method, callable object or PyTorch module when it is called.
-
-    `backend=None` picks the fastest back end, and `"reference"` runs op by op. With
-    `fallback=True` a refusal becomes one warning and an eager run.
-    """
-    if backend not in BACKENDS:
-        raise ValueError(f"unknown backend {backend!r}: use None or 'reference'")
-    if f is None:
-        return functools.partial(to_static, backend=backend, fallback=fallback)
-    if isinstance(f, staticmethod | classmethod):
-        return type(f)(to_static(f.__func__, backend=backend, fallback=fallback))
-    if not callable(f):
-        raise TypeError(f"to_static takes something callable, not {type(f).__name__}")
-    if "torch" in sys.modules and isinstance(f, sys.modules["torch"].nn.Module):
-        from vitrify.api.modules import static_module
-
-        return static_module(f, backend, fallback)
-    return StaticFunction(f, backend, fallback)
-
-
 class PythonFunction(HostFunction, Picklable, Generic[_P, _R]):
     def __init__(self, function: Callable[_P, _R]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -164,12 +132,3 @@ class PythonFunction(HostFunction, Picklable, Generic[_P, _R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or not self.binds else types.MethodType(self, instance)
-
-
-def not_to_static(f: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Keep a function in Python: compiled code calls it on every run."""
-    if isinstance(f, staticmethod | classmethod):
-        return type(f)(not_to_static(f.__func__))
-    if not callable(f):
-        raise TypeError(f"not_to_static takes something callable, not {type(f).__name__}")
-    return PythonFunction(f)
