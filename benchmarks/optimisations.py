@@ -31,6 +31,13 @@ def hydrostatic_pressure(surface, density, thickness):
     return pressure
 
 
+def autoregression(noise, memory):
+    paths = np.zeros_like(noise)
+    for t in range(1, noise.shape[1]):
+        paths[:, t] = memory * paths[:, t - 1] + noise[:, t]
+    return paths
+
+
 def soil_runoff(rain, evaporation, capacity):
     storage = np.zeros_like(capacity)
     runoff = np.zeros_like(rain)
@@ -136,11 +143,12 @@ def without_pass(name):
 
 # For each optimisation: how to switch it off, and its programs with their arguments.
 KINDS = {
-    "slabs": (
-        without_pass("slabs"),
+    "loop_tiling": (
+        without_pass("loop_tiling"),
         {
             smooth_video: (uniform(120, 160, 100), 0.2),
             hydrostatic_pressure: (uniform(90, 180), uniform(90, 180, 50), uniform(50)),
+            autoregression: (normal(10_000, 250), 0.9),
             soil_runoff: (uniform(60, 80, 365), uniform(60, 80, 365), uniform(60, 80)),
         },
     ),
@@ -156,7 +164,7 @@ KINDS = {
         without_pass("product_pairs"),
         {
             top_singular_vector: (uniform(4000, 1500), 10),
-            logistic_regression: (normal(50_000, 100), uniform(50_000).round(), 0.5, 10),
+            logistic_regression: (normal(20_000, 500), uniform(20_000).round(), 0.5, 10),
             sinkhorn: (uniform(2000, 2000), uniform(2000), uniform(2000), 10),
         },
     ),

@@ -82,6 +82,21 @@ def both_sides(a, x, y):
     return y @ a, a @ x
 
 
+def gradient(a, x, y):
+    slope = np.where(y > 0, np.floor(9 / (1 + np.exp(-(a @ x) / 64))), 2) - y.astype(np.float32)
+    return slope, slope @ a
+
+
+def chained_by_columns(a, x, y):
+    return a @ (y @ a + 1)
+
+
+def offset_changes(a, x, y):
+    first = a @ x + y
+    y += 1
+    return first @ a
+
+
 def write_in_between(a, x, y):
     first = a @ x
     x += 1
@@ -100,15 +115,18 @@ def vector_changes(a, x, y):
     return first @ a
 
 
+PAIRED = [chained, both_sides, gradient, write_in_between]
+
+
 @pytest.mark.parametrize(
-    "function", [chained, both_sides, write_in_between, matrix_changes, vector_changes]
+    "function", [*PAIRED, chained_by_columns, offset_changes, matrix_changes, vector_changes]
 )
 def test_one_pass_for_two_products(function):
     def inputs(rows, columns, extra=0):
         return irregular((rows, columns)), irregular((columns,)), irregular((rows + extra,))
 
     names = op_names(restructure_loops(optimize(staged(function, *inputs(300, 257)))))
-    assert ("both_ways" in names) == ("changes" not in function.__name__)
+    assert ("both_ways" in names) == (function in PAIRED)
     static = vitrify.to_static(function)
     for sizes in [(300, 257), (1031, 300), (256, 300), (5, 7), (300, 300, 1)]:
         assert_eager(static, *inputs(*sizes))

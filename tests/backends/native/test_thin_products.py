@@ -6,7 +6,8 @@ from support.eager_runs import assert_like_eager, llvm_ir
 
 
 def on_both_sides(points, matrix):
-    return points @ matrix, matrix.T @ points.T, matrix.T @ np.ascontiguousarray(points.T)
+    by_columns = matrix.T @ points.T, matrix.T @ np.ascontiguousarray(points.T)
+    return points @ matrix, points.reshape(9, 111, 3) @ matrix, *by_columns
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])

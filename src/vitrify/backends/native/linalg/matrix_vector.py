@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from vitrify.backends.native.elements import part_type, parts
 from vitrify.backends.native.kernels import reductions
@@ -22,6 +23,7 @@ from vitrify.backends.native.values.arrays import (
     ONE,
     ZERO,
     Array,
+    Computed,
     Layout,
     Tensor,
     array_view,
@@ -63,12 +65,16 @@ def suits_bands(frame: Frame, matrix: Array) -> Value:
 
 
 def multiply_in_bands(
-    frame: Frame, left: Array, matrix: Array, target: Array, also: tuple[Array, Array] | None = None
+    frame: Frame,
+    left: Array | Computed,
+    matrix: Array,
+    target: Array,
+    also: tuple[Array, Array] | None = None,
 ) -> None:
     """`target = left @ matrix`. Threads take bands of rows, each with a partial sum of its own.
 
-    `also` has a vector and a target for `matrix @ vector` in the same pass. `left` may be that
-    target.
+    `also` has a vector and a target for `matrix @ vector` in the same pass. `left` may be
+    computed from that target and other vectors.
     """
     f, dtype, (rows, columns) = frame.f, matrix.dtype, matrix.shape
     bands = f.minimum(f.maximum(rows // _LEAST_LINES_IN_A_BAND, 2), _MOST_BANDS)
@@ -82,12 +88,17 @@ def multiply_in_bands(
         stride, *rest = array.strides
         strides = (stride * height, stride, *(rest or [ZERO]))
         sizes = shape if rest else (bands, height, ONE)
-        return Array(dtype, sizes, Layout(strides, (0, 1, 2)), array.base, array.offset)
+        return Array(array.dtype, sizes, Layout(strides, (0, 1, 2)), array.base, array.offset)
 
     nest = Nest(frame, shape)
     dots = also and (nest.read(also[0]), nest.write(banded(also[1])))
     sums = nest.write(array_view(f, partial, (bands, ONE, columns), placed([0, 2])))
-    entries, weights = nest.read(banded(matrix)), nest.read(banded(left))
+    if isinstance(left, Computed):
+        operands = tuple(banded(x) if isinstance(x, Array) else x for x in left.operands)
+        left = replace(left, shape=(bands, height, ONE), operands=operands)
+    else:
+        left = banded(left)
+    entries, weights = nest.read(banded(matrix)), nest.read(left)
 
     def body(k: Kernel) -> None:
         lines = _Lines(k, part_type(dtype), entries)

@@ -52,9 +52,7 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     def compute(f: Function, elements: list[Element]) -> Element:
         if is_rounded:
             return _rounded(name, f, elements)
-        if node.op is ops.CAST:
-            return emit_cast(f, elements[0], dtype, result)
-        return emit_element(f, name, dtype, elements, vectorised=vectorised)
+        return apply_to_elements(f, node, elements, vectorised=vectorised)
 
     if tensors and _may_outgrow(tensors, shape, result.itemsize):
         require_possible(frame, result, shape)
@@ -78,6 +76,15 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         if decided is not None:
             return decided
     return compute(frame.f, elements)
+
+
+def apply_to_elements(
+    f: Function, node: Node, elements: list[Element], *, vectorised: bool = True
+) -> Element:
+    dtype = numeric(node.operands[-1 if node.op is ops.WHERE else 0]).dtype
+    if node.op is ops.CAST:
+        return emit_cast(f, elements[0], dtype, numeric(node.result).dtype)
+    return emit_element(f, node.op.name, dtype, elements, vectorised=vectorised)
 
 
 def _must_round(node: Node, recomputed: set[Node]) -> bool:

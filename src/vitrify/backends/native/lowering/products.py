@@ -18,9 +18,10 @@ from vitrify.backends.native.linalg import (
 )
 from vitrify.backends.native.llvm import F64, FALSE, Function, Value, const
 from vitrify.backends.native.lowering import checks
+from vitrify.backends.native.lowering.elementwise import apply_to_elements
 from vitrify.backends.native.lowering.reductions import allocate_collapsed
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.passes.product_pairs import BOTH_WAYS
+from vitrify.backends.native.passes.product_pairs import BOTH_WAYS, Formula
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import (
@@ -28,6 +29,7 @@ from vitrify.backends.native.values.arrays import (
     Array,
     Computed,
     Layout,
+    Operand,
     Sizes,
     Tensor,
     array_view,
@@ -82,15 +84,21 @@ def matmul(lowering: Lowering, node: Node, left: Tensor, right: Tensor) -> Nativ
 
 @lowers(BOTH_WAYS)
 def both_ways(
-    lowering: Lowering, node: Node, matrix: Array, right: Array, left: Array | None = None
+    lowering: Lowering, node: Node, matrix: Array, right: Array, *inputs: Operand
 ) -> list[Native]:
     first, second = (
         lowering.allocate(result, (size,), layouts.dense((size,), matrix.dtype.itemsize))
         for result, size in zip(node.results, matrix.shape, strict=True)
     )
+
+    def weigh(f: Function, elements: list[Element]) -> Element:
+        formula: Formula = node.attributes["left"]
+        return formula.evaluate(partial(apply_to_elements, f), elements)
+
+    left = Computed(first.dtype, first.shape, first.layout, weigh, (first, *inputs))
     also = replace(right, shape=matrix.shape[1:]), first
     with lowering.frame.scope():
-        matrix_vector.multiply_in_bands(lowering.frame, left or first, matrix, second, also)
+        matrix_vector.multiply_in_bands(lowering.frame, left, matrix, second, also)
     return [first, second]
 
 
@@ -156,10 +164,12 @@ def _products(left: Tensor, right: Tensor, shape: Sizes, layout: Layout) -> Comp
 
 
 def _multiply(frame: Frame, left: Tensor, right: Tensor, target: Array) -> None:
-    if isinstance(left, Array) and isinstance(right, Array) and small_products.suits(left, right):
-        return small_products.multiply(frame, left, right, target)
-    if isinstance(left, Array) and isinstance(right, Array) and thin_products.suits(left, right):
-        return thin_products.multiply(frame, left, right, target)
+    if isinstance(left, Array) and isinstance(right, Array):
+        if small_products.suits(left, right):
+            return small_products.multiply(frame, left, right, target)
+        rows, results = _stacked_rows(left, right, target)
+        if thin_products.suits(rows, right):
+            return thin_products.multiply(frame, rows, right, results)
     # NumPy takes a row times a column as a dot product, which is more accurate than its `gemv`.
     is_dot = (left.shape[-2] == 1) & (right.shape[-1] == 1)
     library = None if is_dot.constant else blas.for_dtype(target.dtype)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vitrify.analysis.aliasing import Memory
+from vitrify.backends.native.passes.loop_tiling import tile_loops
 from vitrify.backends.native.passes.loop_vectorization import widen_loops
 from vitrify.backends.native.passes.product_batches import batch_products
 from vitrify.backends.native.passes.product_pairs import pair_products
-from vitrify.backends.native.passes.slabs import run_by_slabs
 from vitrify.ir import Graph
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.simplify import simplify
@@ -17,7 +17,7 @@ LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (
     widen_loops,
     batch_products,
     pair_products,
-    run_by_slabs,
+    tile_loops,
 )
 
 

@@ -125,6 +125,12 @@ class Guard:
             result = self.compute("logical_and", result, condition)
         return result
 
+    def finish(self) -> Value:
+        """Puts its nodes where the builder stands, and gives whether all conditions hold."""
+        holds = self.all(self.conditions)
+        self.builder.region.nodes += self.region.nodes
+        return holds
+
     def require_apart(self, one: Footprint, other: Footprint) -> None:
         """No trip touches through one footprint what another trip touches through the other."""
         need(one.base is other.base)

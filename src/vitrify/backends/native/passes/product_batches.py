@@ -150,9 +150,7 @@ class _Batcher(Rewriter):
         guard.require("equal", depth, guard.size(vectors, 1 - product.picked))
         guard.require("less_equal", _LEAST_SIDE, depth)
         guard.require("less_equal", length, _LONGEST_RESULT)
-        fits = guard.all(guard.conditions)
-        self.builder.region.nodes += guard.region.nodes
-        return fits
+        return guard.finish()
 
     def lines(
         self, source: Value, axis: int, first: int, low: Value | None, high: Value | None

@@ -1,36 +1,61 @@
 """Reads a large matrix once where it is multiplied by a vector from each side.
 
-    t = A @ x; ...; u = y @ A      ->      t, u = both_ways(A, x, y); ...
+    t = A @ x; y = f(t, b); u = y @ A      ->      t, u = both_ways(A, x, b; f); y = f(t, b)
 
-`y` may be `t`. Where sizes are open and turn out small or ill-fitting, each product is made where
-it stood, so errors keep their order.
+`f` is any elementwise work, as in the gradient of a linear model. It need not use `t`. Where sizes
+are open and turn out small or ill-fitting, each product is made where it stood, so errors keep
+their order.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
-from vitrify.analysis.layout import Contiguity, find_contiguity
+from vitrify.analysis.kinds import ELEMENTWISE, is_array, is_plain_elementwise
+from vitrify.analysis.layout import find_contiguity
 from vitrify.analysis.uses import regions_in
-from vitrify.backends.native.passes.dependences import Guard
+from vitrify.backends.native.passes.dependences import Guard, Unfit, need
 from vitrify.ir import ArrayType, Effect, Graph, Node, Op, Region, Undefined, Value
 from vitrify.ops.rules import array
 from vitrify.passes.rewriter import Rewriter
 
-# A smaller matrix is still in the cache for the second product.
-_LEAST_SIDE = 256
+T = TypeVar("T")
+
+# A smaller matrix is still in the cache for the second product. On shorter rows `f`, which is not
+# vectorised here, costs more than is saved.
+_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_ELEMENTS = 256, 128, 1 << 16
 
 
-def _infer(matrix: Value, *vectors: Value) -> tuple[ArrayType, ...]:
+@dataclass(frozen=True, eq=False, repr=False)
+class Formula:
+    """How `result` follows, element by element, from `inputs`. The first of them is `A @ x`."""
+
+    inputs: Sequence[Value]
+    steps: Sequence[Node]
+    result: Value
+
+    def evaluate(self, apply: Callable[[Node, list[T]], T], inputs: Sequence[T]) -> T:
+        known = dict(zip(self.inputs, inputs, strict=True))
+        for node in self.steps:
+            known[node.result] = apply(node, [known[operand] for operand in node.operands])
+        return known[self.result]
+
+    def __repr__(self) -> str:
+        return f"({', '.join(node.op.name for node in self.steps)})"
+
+
+def _infer(matrix: Value, *others: Value, left: Formula) -> tuple[ArrayType, ...]:
     return tuple(ArrayType(array(matrix).dtype, (size,)) for size in array(matrix).shape)
 
 
-def _reference(matrix: Any, right: Any, left: Any = None) -> tuple[Any, Any]:
+def _reference(matrix: Any, right: Any, *inputs: Any, left: Formula) -> tuple[Any, Any]:
     first = matrix @ right
-    return first, (first if left is None else left) @ matrix
+    weights = left.evaluate(lambda node, given: ops.evaluate(node, given)[0], [first, *inputs])
+    return first, weights @ matrix
 
 
 # Sizes must fit. This is no primitive: only native code ever sees it.
@@ -46,13 +71,19 @@ class _Product(NamedTuple):
     axis: int
 
 
+class _Pair(NamedTuple):
+    first: _Product
+    second: _Product
+    right: Value
+    left: Formula
+
+
 def pair_products(graph: Graph, memory: Memory) -> Graph:
     pairs = [pair for region in regions_in(graph.body) for pair in _find_pairs(region, memory)]
     if not pairs:
         return graph
     contiguity = find_contiguity(graph)
-    pairs = [pair for pair in pairs if contiguity[pair[0].matrix] is not Contiguity.UNKNOWN]
-    return _Pairer(pairs).run(graph)
+    return _Pairer([pair for pair in pairs if contiguity[pair.first.matrix]]).run(graph)
 
 
 def _as_product(node: Node) -> _Product | None:
@@ -66,35 +97,47 @@ def _as_product(node: Node) -> _Product | None:
     view = matrix.producer
     if view and view.op is ops.TRANSPOSE and view.attributes["axes"] == (1, 0):
         matrix, axis = view.operands[0], 1 - axis
-    is_small = any(size is not None and size < _LEAST_SIDE for size in array(matrix).shape)
+    rows, columns = (_FEWEST_ELEMENTS if size is None else size for size in array(matrix).shape)
+    is_small = rows < _FEWEST_ROWS or columns < _FEWEST_COLUMNS or rows * columns < _FEWEST_ELEMENTS
     return None if is_small else _Product(node, matrix, vector, axis)
 
 
-def _find_pairs(region: Region, memory: Memory) -> list[tuple[_Product, _Product]]:
+def _find_pairs(region: Region, memory: Memory) -> list[_Pair]:
     pairs, waiting = [], dict[Value, tuple[int, _Product]]()
     for position, node in enumerate(region.nodes):
         if (second := _as_product(node)) is None:
             continue
-        start, first = waiting.pop(second.matrix, (0, None))
-        if first and _can_join(first, second, region.nodes[start:position], memory):
-            pairs.append((first, second))
-        else:
+        start, first = waiting.pop(second.matrix, (0, second))
+        try:
+            need(first.axis != second.axis)
+            pairs.append(_pair(first, second, region.nodes[start:position], memory))
+        except Unfit:
             waiting[second.matrix] = position, second
     return pairs
 
 
-def _can_join(first: _Product, second: _Product, between: list[Node], memory: Memory) -> bool:
-    is_chained = second.vector is first.node.result and first.axis == 1
-    if first.axis == second.axis or (second.vector.producer in between and not is_chained):
-        return False
-    read = {memory.of(second.matrix), memory.of(second.vector)}
-    return all(read.isdisjoint(memory.written_by(node)) for node in between)
+def _pair(first: _Product, second: _Product, between: list[Node], memory: Memory) -> _Pair:
+    """`between` runs from the first product up to the second."""
+    by_rows, by_columns = (first, second) if first.axis == 1 else (second, first)
+    needed, steps = {second.vector: None}, []
+    for node in reversed(between):
+        if node is not by_rows.node and not needed.keys().isdisjoint(node.results):
+            need(first is by_rows and node.op in ELEMENTWISE)
+            need(is_plain_elementwise(node) or not node.op.raises(node))
+            needed.update(dict.fromkeys(node.operands))
+            steps.append(node)
+    read = {memory.of(value) for value in [second.matrix, *needed]}
+    need(all(read.isdisjoint(memory.written_by(node)) for node in between))
+    given = [v for v in (needed if steps else [by_columns.vector]) if v.producer not in between]
+    need(all(len(array(value).shape) == 1 for value in filter(is_array, given)))
+    left = Formula([by_rows.node.result, *given], steps[::-1], by_columns.vector)
+    return _Pair(first, second, by_rows.vector, left)
 
 
 class _Pairer(Rewriter):
-    def __init__(self, pairs: list[tuple[_Product, _Product]]) -> None:
+    def __init__(self, pairs: list[_Pair]) -> None:
         super().__init__()
-        self.pairs = {first.node: (first, second) for first, second in pairs}
+        self.pairs = {pair.first.node: pair for pair in pairs}
         self.made: dict[Node, tuple[Value, Value]] = {}
 
     def rewrite(self, node: Node) -> Sequence[Value]:
@@ -103,21 +146,21 @@ class _Pairer(Rewriter):
             return self.choose(was_made, lambda: [result], lambda: Rewriter.rewrite(self, node))
         if node not in self.pairs:
             return super().rewrite(node)
-        first, second = self.pairs[node]
-        matrix, guard = self.lookup(first.matrix), Guard(self.builder)
-        vectors = {
-            p.axis: self.lookup(p.vector) for p in (first, second) if p.vector is not node.result
-        }
-        for axis in (0, 1):
-            guard.require("less_equal", _LEAST_SIDE, guard.size(matrix, axis))
-            if axis in vectors:
-                guard.require("equal", guard.size(vectors[axis], 0), guard.size(matrix, axis))
-        fits = guard.all(guard.conditions)
-        self.builder.region.nodes += guard.region.nodes
+        first, second, right, left = self.pairs[node]
+        operands = self.lookup_all([first.matrix, right, *left.inputs[1:]])
+        matrix, right, *inputs = map(self.defined, operands)
+        guard = Guard(self.builder)
+        rows, columns = guard.size(matrix, 0), guard.size(matrix, 1)
+        guard.require("less_equal", _FEWEST_ROWS, rows)
+        guard.require("less_equal", _FEWEST_COLUMNS, columns)
+        guard.require("less_equal", _FEWEST_ELEMENTS, guard.exact("multiply", rows, columns))
+        guard.require("equal", guard.size(right, 0), columns)
+        for vector in filter(is_array, inputs):
+            guard.require("equal", guard.size(vector, 0), rows)
+        fits = guard.finish()
 
         def together() -> Sequence[Value]:
-            operands = [vectors[axis] for axis in (1, 0) if axis in vectors]
-            results = self.builder.node(BOTH_WAYS, matrix, *operands).results
+            results = self.builder.node(BOTH_WAYS, matrix, right, *inputs, left=left).results
             return [results[1 - first.axis], results[first.axis]]
 
         def apart() -> Sequence[Value]:
