@@ -7,7 +7,6 @@ import importlib.util
 import inspect
 import io
 import math
-import os
 import pickle
 
 import numpy as np
@@ -22,10 +21,6 @@ import vitrify
 from vitrify import InputSpec, StagingError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*LeafSpec.*:FutureWarning")
-
-# Tracing nested regions takes PyTorch seconds, and decomposing them as long again.
-RUNS_ALL = bool(os.environ.get("VITRIFY_TEST_SLOW"))
-slow = pytest.mark.skipif(not RUNS_ALL, reason="set VITRIFY_TEST_SLOW=1")
 
 ROWS = (noise(3, 4) + 3, noise(3, 4, seed=1) - 3, noise(5, 4, seed=2), noise(1, 4, seed=3))
 ROWS_OR_NONE = (*ROWS, noise(0, 4))
@@ -88,7 +83,6 @@ def as_test(cls, *calls, decompose=False):
 # Branches
 
 
-@slow
 @case()
 def test_an_arm_assumes_nothing_of_the_other_path(x):
     if x.size(0) == 3:
@@ -105,7 +99,7 @@ def test_arms_of_different_sizes(x):
     return y * 2, y.size(1)
 
 
-@case(decompose=RUNS_ALL)
+@case(decompose=True)
 def test_writes_through_views_in_arms(x):
     y = x * 2
     left, column = y[:, :2], x.t()[3]
@@ -203,14 +197,13 @@ def test_a_value_that_only_the_loop_defines(x):
     return last
 
 
-@case(decompose=RUNS_ALL)
+@case(decompose=True)
 def test_growth_up_to_a_size(x):
     while x.size(0) < 6:
         x = torch.cat([x, x.sum(0, keepdim=True) + 1])
     return x
 
 
-@slow
 @case()
 def test_growth_up_to_a_count_with_a_branch(x):
     kept, i = x.new_zeros(0, 4), 0
@@ -221,7 +214,6 @@ def test_growth_up_to_a_count_with_a_branch(x):
     return kept
 
 
-@slow
 @case()
 def test_a_tensor_that_halves(x):
     sums = [x.sum()]
@@ -240,7 +232,6 @@ def test_rows_drop_out(x):
     return steps
 
 
-@slow
 @case(*ROWS)
 def test_a_sliding_window(x):
     while x.abs().sum() > 0.5:
@@ -265,7 +256,6 @@ def test_a_list_of_pieces_of_different_sizes(x):
     return torch.cat(pieces, dim=1), pieces[-2]
 
 
-@slow
 @case(*ROWS)
 def test_a_list_of_tuples(x):
     found = []
@@ -275,7 +265,6 @@ def test_a_list_of_tuples(x):
     return torch.tensor([i for i, _ in found]), torch.stack([peak for _, peak in found])
 
 
-@slow
 @case()
 def test_a_list_as_a_stack(x):
     stack = [x.sum(0)]
@@ -344,14 +333,11 @@ class Pondering(nn.Module):
         return torch.stack(states).mean(0), spent
 
 
-test_expert_routing = slow(as_test(Experts))
-test_beam_search = slow(
-    as_test(BeamSearch, torch.tensor([1]), torch.tensor([2, 3]), torch.arange(5))
-)
-test_adaptive_computation = slow(as_test(Pondering))
+test_expert_routing = as_test(Experts)
+test_beam_search = as_test(BeamSearch, torch.tensor([1]), torch.tensor([2, 3]), torch.arange(5))
+test_adaptive_computation = as_test(Pondering)
 
 
-@slow
 @case(*((noise(n, 2, seed=n), noise(n, seed=1)) for n in (1, 4, 7)))
 def test_suppression_of_near_points(points, scores):
     order, keep = scores.argsort(descending=True), []
