@@ -17,8 +17,8 @@ from vitrify import ops
 from vitrify.analysis.identity import find_visible_arrays
 from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
 from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value, make_node
+from vitrify.passes.peephole import RULES, with_type
 from vitrify.passes.rewriter import Rewriter, node_key, value_key
-from vitrify.passes.rules import RULES, with_type
 
 _CHEAP = frozenset(
     """cast where add subtract multiply negative absolute maximum minimum equal not_equal less

@@ -104,7 +104,7 @@ def writes_one_place(a, b, y, low, high, i):
         y[:] = a[:, j]
 
 
-WIDENED = [
+VECTORIZED = [
     *(column_dots, row_after_a_corner, two_writes, columns_into_a_row),
     *(scalar_stencil, scalar_sum, sum_in_memory, best_split, row_times_matrix, window),
 ]
@@ -131,13 +131,13 @@ def inputs(rows=12, columns=12):
     return numbers((12, 12)), numbers((rows, columns))[::-1].copy(), numbers(12)
 
 
-@pytest.mark.parametrize("function", WIDENED + KEPT)
-def test_only_independent_trips_are_widened(function):
+@pytest.mark.parametrize("function", VECTORIZED + KEPT)
+def test_only_independent_trips_are_vectorized(function):
     graph = optimize(staged(function, numbers((14, 14)), numbers((14, 14)), numbers(14), 3, 12, 3))
-    assert (op_names(restructure_loops(graph)) != op_names(graph)) == (function in WIDENED)
+    assert (op_names(restructure_loops(graph)) != op_names(graph)) == (function in VECTORIZED)
 
 
-@pytest.mark.parametrize("function", WIDENED + KEPT)
+@pytest.mark.parametrize("function", VECTORIZED + KEPT)
 def test_results_writes_and_errors_are_eager(function):
     static = vitrify.to_static(function)
     for arrays in (inputs(), inputs(rows=9), inputs(columns=7), inputs(rows=1)):
@@ -218,11 +218,11 @@ def test_random_loops(tmp_path):
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         arrays = numbers((14, 14)), numbers((15, 14))[1:], numbers(14)
         graph = optimize(staged(module.loop, *arrays, *map(np.int64, (1, 11, 3))))
-        if (widened := restructure_loops(graph)) is graph:
+        if (vectorized := restructure_loops(graph)) is graph:
             continue
         tried += 1
-        ir.verify(widened)
-        runs = [reference.compile_graph(version) for version in (graph, widened)]
+        ir.verify(vectorized)
+        runs = [reference.compile_graph(version) for version in (graph, vectorized)]
         for bounds in [*BOUNDS, (3, 13), (5, 14), (4, 15)]:
             for i in (0, 2, 3, 13, -1):
                 expected, found = (

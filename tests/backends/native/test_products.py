@@ -213,7 +213,7 @@ def test_long_strided_dots_of_float32_stay_accurate():
 
 
 @pytest.mark.parametrize("columns", [3, 16])
-def test_a_vector_times_a_recipe_in_fortran_order_stays_accurate(columns):
+def test_a_vector_times_a_lazy_array_in_fortran_order_stays_accurate(columns):
     def weighted(w, a):
         return w @ (a * 2)
 

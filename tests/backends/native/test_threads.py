@@ -14,7 +14,7 @@ from support.graphs import numbers, sketch
 from support.random_graphs import assert_same_run, random_graph
 
 from vitrify.backends import native, reference
-from vitrify.backends.native.nests import pieces
+from vitrify.backends.native.nests import partition
 from vitrify.backends.native.runtime.threads import jobs
 from vitrify.backends.native.runtime.threads.count import thread_count
 
@@ -76,7 +76,7 @@ def test_random_programs_in_the_smallest_pieces(monkeypatch, seed):
     monkeypatch.setattr(jobs, "LEAST_WORK", 0)
     monkeypatch.setattr(jobs, "SMALLEST_PIECE", 0)
     for name in ("_SHORTEST_RUN", "_SHORTEST_VECTOR", "_SHORTEST_STRIP"):
-        monkeypatch.setattr(pieces, name, 1)
+        monkeypatch.setattr(partition, name, 1)
     graph = random_graph(seed)
     assert_same_run(graph, native.compile_graph(graph), seed)
 

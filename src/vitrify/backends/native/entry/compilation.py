@@ -17,15 +17,15 @@ def compile_graph(graph: Graph) -> Callable[..., Any]:
     """A builtin from inputs to a tuple of results, or to NotImplemented if they do not fit."""
     graph = optimize(graph)
 
-    def cautious(*inputs: Any) -> Any:
+    def general(*inputs: Any) -> Any:
         """Compiled when first needed. From then on, native code calls it directly."""
         compiled = load_module(graph.name, emit_program(graph, None))
         for position, item in enumerate(constants):
-            if item is cautious:
+            if item is general:
                 constants[position] = compiled
         return compiled(*inputs)
 
-    usual = emit_program(graph, cautious)
+    usual = emit_program(graph, general)
     constants = usual.constants
     return load_module(graph.name, usual)
 
@@ -40,7 +40,7 @@ def assembly(graph: Graph) -> str:
 
 
 def _usual_module(graph: Graph) -> llvm.Module:
-    return emit_program(optimize(graph), cautious=lambda *inputs: NotImplemented).module
+    return emit_program(optimize(graph), general=lambda *inputs: NotImplemented).module
 
 
 def load_module(name: str, emitted: Emitted) -> Callable[..., Any]:

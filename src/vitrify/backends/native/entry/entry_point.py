@@ -1,7 +1,7 @@
 """A whole program as one module, with an entry point that Python calls as a builtin.
 
 The usual version of a program assumes that the inputs it writes are writable and overlap no other
-input, and checks that on entry. A call that breaks the assumption goes to a cautious version.
+input, and checks that on entry. A call that breaks the assumption goes to a general version.
 """
 
 from __future__ import annotations
@@ -51,11 +51,11 @@ class Emitted:
 
 def emit_program(
     graph: Graph,
-    cautious: Callable[..., Any] | None,
+    general: Callable[..., Any] | None,
     lowering: Callable[[Frame, Graph, Memory], Lowering] = Lowering,
 ) -> Emitted:
-    """Without a `cautious` version to turn to, this one assumes nothing of its inputs."""
-    if cautious is not None:
+    """Without a `general` version to turn to, this one assumes nothing of its inputs."""
+    if general is not None:
         graph = restructure_loops(graph)
     module = Module()
     f = define_function(
@@ -67,15 +67,15 @@ def emit_program(
     frame = Frame(f, table, slots, scratch)
     is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())
     frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
-    memory = Memory(graph, separate_inputs=cautious is not None)
+    memory = Memory(graph, separate_inputs=general is not None)
     inputs = _take_inputs(frame, graph, arguments, count)
-    if cautious is not None:
+    if general is not None:
         classes = [memory.of(value) for value in graph.body.parameters]
         written = [memory.is_stored_to(value) for value in graph.body.parameters]
         unusual = _are_unusual(frame, inputs, classes, written)
         if unusual.constant != 0:
             with f.if_(unusual, likely=False):
-                callee = frame.constant(cautious)
+                callee = frame.constant(general)
                 f.ret(f.call_external("PyObject_Vectorcall", PTR, callee, arguments, count, NULL))
         writable = const(I64, WRITEABLE | IS_OWNER)
         inputs = [

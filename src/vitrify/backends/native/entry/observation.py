@@ -138,7 +138,7 @@ class _Watcher(Lowering):
         self.callees: dict[Node, set[str]] = {}
         self.counters = np.zeros((len(self.steps), 2), np.int64)  # nanoseconds, launches
         self._timed = timed
-        self._recipes: set[Node] = set()
+        self._lazy: set[Node] = set()
 
     def fused_into(self, sink: Node) -> set[Node]:
         found = {sink, *(node for node, last in self.fusion.siblings.items() if last is sink)}
@@ -147,7 +147,7 @@ class _Watcher(Lowering):
             node = pending.pop()
             if node.op not in (ops.FULL_LIKE, ops.EMPTY_LIKE, ops.EMPTY_AS):
                 producers = (operand.producer for operand in node.operands)
-                earlier = {other for other in producers if other in self._recipes} - found
+                earlier = {other for other in producers if other in self._lazy} - found
                 found |= earlier
                 pending += earlier
         return found
@@ -163,7 +163,7 @@ class _Watcher(Lowering):
         if callees := set(_CALLEE.findall("\n".join(lines))):
             self.callees[node] = callees
         if any(isinstance(result, Tensor) and not isinstance(result, Array) for result in results):
-            self._recipes.add(node)
+            self._lazy.add(node)
         if start is not None:
             elapsed = pool.now(f) - start
             table = cpython.field(f, PTR, self.frame.constant(self.counters), cpython.ARRAY_DATA)

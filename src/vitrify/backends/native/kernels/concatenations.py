@@ -1,9 +1,9 @@
-"""Stores a recipe that holds concatenations, by cutting the target wherever their pieces meet.
+"""Stores a lazy array that holds concatenations, by cutting the target wherever their pieces meet.
 
     out = x + concatenate([x[1:], x[:1]])    ->    out[:-1] = x[:-1] + x[1:]
                                                    out[-1:] = x[-1:] + x[:1]
 
-Within a cell each concatenation is one of its pieces, so nothing is joined in memory.
+Within a tile each concatenation is one of its pieces, so nothing is joined in memory.
 """
 
 from __future__ import annotations
@@ -30,12 +30,12 @@ from vitrify.backends.native.values.arrays import (
 )
 
 # The indices taken on each axis. It may have more axes than a tensor, which then takes the last.
-Cell: TypeAlias = tuple[range, ...]
+Tile: TypeAlias = tuple[range, ...]
 # An axis counted from the end, and the index on it at which a new piece starts.
 Cut: TypeAlias = tuple[int, int]
 
 # Each is a kernel to compile.
-_MOST_CELLS = 27
+_MOST_TILES = 27
 
 
 def split(f: Function, target: Array, value: Tensor) -> list[tuple[Array, Tensor]] | None:
@@ -53,11 +53,11 @@ def split(f: Function, target: Array, value: Tensor) -> list[tuple[Array, Tensor
     for axis, size in enumerate(shape, -len(shape)):
         ends = [0, *sorted(place for along, place in cuts[value] if along == axis), size]
         axes.append([range(*pair) for pair in itertools.pairwise(ends)])
-    if 0 in shape or math.prod(map(len, axes)) > _MOST_CELLS:
+    if 0 in shape or math.prod(map(len, axes)) > _MOST_TILES:
         return None
     cutter = _Cutter(f, set(cuts))
-    cells = itertools.product(*axes)
-    return [(array_view(f, target, *_view_of(c)), cutter.part(value, c)) for c in cells]
+    tiles = itertools.product(*axes)
+    return [(array_view(f, target, *_view_of(c)), cutter.part(value, c)) for c in tiles]
 
 
 def _has_known_sizes(*tensors: Tensor) -> bool:
@@ -99,9 +99,9 @@ def _cuts_of(tensor: Tensor, cuts: dict[Tensor, set[Cut]]) -> set[Cut] | None:
     return {(axis, place) for axis, place in found if 0 < place < _size(tensor, axis)}
 
 
-def _view_of(cell: Cell) -> tuple[list[Value], list[Axis]]:
-    axes = [Axis(const(I64, indices.start), axis) for axis, indices in enumerate(cell)]
-    return [const(I64, len(indices)) for indices in cell], axes
+def _view_of(tile: Tile) -> tuple[list[Value], list[Axis]]:
+    axes = [Axis(const(I64, indices.start), axis) for axis, indices in enumerate(tile)]
+    return [const(I64, len(indices)) for indices in tile], axes
 
 
 def _moved(indices: range, distance: int) -> range:
@@ -113,27 +113,27 @@ class _Cutter:
 
     def __init__(self, f: Function, jointed: set[Tensor]) -> None:
         self.f, self.jointed = f, jointed
-        self.parts: dict[tuple[Tensor, Cell], Tensor] = {}
+        self.parts: dict[tuple[Tensor, Tile], Tensor] = {}
 
-    def part(self, tensor: Tensor, cell: Cell) -> Tensor:
-        own = enumerate(cell[len(cell) - tensor.rank :])
-        cell = tuple(range(1) if _size(tensor, axis) == 1 else indices for axis, indices in own)
-        if (tensor, cell) not in self.parts:
-            self.parts[tensor, cell] = self.new_part(tensor, cell)
-        return self.parts[tensor, cell]
+    def part(self, tensor: Tensor, tile: Tile) -> Tensor:
+        own = enumerate(tile[len(tile) - tensor.rank :])
+        tile = tuple(range(1) if _size(tensor, axis) == 1 else indices for axis, indices in own)
+        if (tensor, tile) not in self.parts:
+            self.parts[tensor, tile] = self.new_part(tensor, tile)
+        return self.parts[tensor, tile]
 
-    def new_part(self, tensor: Tensor, cell: Cell) -> Tensor:
-        shape, axes = _view_of(cell)
+    def new_part(self, tensor: Tensor, tile: Tile) -> Tensor:
+        shape, axes = _view_of(tile)
         if isinstance(tensor, Joined):
-            indices = cell[tensor.axis]
+            indices = tile[tensor.axis]
             piece, start = [pair for pair in _starts(tensor) if pair[1] <= indices.start][-1]
             return self.part(
-                piece, (*cell[: tensor.axis], _moved(indices, -start), *cell[tensor.axis + 1 :])
+                piece, (*tile[: tensor.axis], _moved(indices, -start), *tile[tensor.axis + 1 :])
             )
         if tensor not in self.jointed:
             return view(self.f, tensor, shape, axes)
         if isinstance(tensor, Viewed):
-            return self.part(tensor.source, tuple(map(_moved, cell, _shift(tensor) or ())))
+            return self.part(tensor.source, tuple(map(_moved, tile, _shift(tensor) or ())))
         assert isinstance(tensor, Computed)
-        operands = [self.part(x, cell) if isinstance(x, Tensor) else x for x in tensor.operands]
+        operands = [self.part(x, tile) if isinstance(x, Tensor) else x for x in tensor.operands]
         return replace(tensor, shape=tuple(shape), operands=tuple(operands))

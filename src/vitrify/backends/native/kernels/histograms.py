@@ -58,7 +58,7 @@ def suits(f: Function, bins: Array, places: Tensor, amounts: Operand) -> Value:
     return fits & bins.is_writable & ~overlaps_itself(f, bins)
 
 
-def tally(
+def accumulate(
     frame: Frame,
     ufunc: str,
     bins: Array,

@@ -10,9 +10,9 @@ from vitrify.backends.native.llvm import TRUE, Value
 from vitrify.backends.native.nests.folds import fold, identity
 from vitrify.backends.native.nests.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.nests.nest import Nest
-from vitrify.backends.native.nests.pieces import Combine
+from vitrify.backends.native.nests.partition import Combine
 from vitrify.backends.native.nests.schedule import Loop
-from vitrify.backends.native.nests.sweeps import CHOICES, replace_element
+from vitrify.backends.native.nests.store_loops import CHOICES, replace_element
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array, Order, Tensor, product
 from vitrify.ir import DType
@@ -35,7 +35,7 @@ def _numpy_adds_rows(source: Tensor, axes: Collection[int], loops: list[Loop]) -
     if not kept:
         return TRUE
     has_rows = product([loop.extent for loop in kept]) != 1
-    # What a recipe reads may lie in another order than the array that NumPy would store.
+    # What a lazy array reads may lie in another order than the array that NumPy would store.
     for axis in axes if source.long_axes is None and not isinstance(source, Array) else ():
         has_rows &= (source.shape[axis] == 1) | (source.strides[axis] != source.dtype.itemsize)
     return has_rows

@@ -1,4 +1,4 @@
-"""Stores a recipe that holds reductions over its last axis, with all passes over a row together.
+"""Stores a lazy array that holds reductions over its last axis, all passes over a row together.
 
     for each row:  m = max(x[row]);  s = sum(out[row] = exp(x[row] - m));  out[row] /= s
 

@@ -23,7 +23,7 @@ from vitrify.backends.native.llvm import I8, I64, TRUE, Function, Value, const
 from vitrify.backends.native.nests.folds import Register, fold, identity
 from vitrify.backends.native.nests.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.nests.nest import Nest, Step
-from vitrify.backends.native.nests.sweeps import replace_element
+from vitrify.backends.native.nests.store_loops import replace_element
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import (
@@ -91,7 +91,7 @@ class _Contest:
         return place.get()
 
     def search_in_lanes(self, k: Kernel, step: Step, start: Value, count: Value) -> Value:
-        """For a few elements. Those of a recipe are first put on the stack."""
+        """For a few elements. Those of a lazy array are first put on the stack."""
         f, level, size = k.f, len(k.loops) - 1, self.dtype.itemsize
         with k.narrowed(start, count):
             if step.stream and k.loops[level].strides[step.stream].constant == size:

@@ -11,7 +11,7 @@ from vitrify.backends.native.nests import bitmasks
 from vitrify.backends.native.nests.kernel import Kernel, launch, orders_for
 from vitrify.backends.native.nests.nest import Nest
 from vitrify.backends.native.nests.overlap import may_share, reads_what_it_writes
-from vitrify.backends.native.nests.sweeps import CHOICES, replace_element, sweep
+from vitrify.backends.native.nests.store_loops import CHOICES, emit_store_loops, replace_element
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.allocation import allocate
@@ -70,7 +70,7 @@ def fill_together(frame: Frame, pairs: Sequence[tuple[Array, Tensor]]) -> None:
             for stream, element in zip(streams, k.evaluate_all(steps), strict=True):
                 store_element(k.f, element, k.address(stream))
 
-        sweep(k, store, first, reads_target=False)
+        emit_store_loops(k, store, first, reads_target=False)
 
     launch(nest, body, orders_for(first), parallel=True)
 
@@ -106,7 +106,7 @@ def _fill(frame: Frame, target: Array, value: Operand) -> None:
             with bitmasks.busy_stretches(k, flags):
                 store()
         else:
-            sweep(k, store, target, reads_target=nest.is_read(stream))
+            emit_store_loops(k, store, target, reads_target=nest.is_read(stream))
 
     launch(nest, body, orders_for(target), parallel=True)
 

@@ -1,4 +1,4 @@
-"""Products of a real matrix and a vector, either of which may be a recipe.
+"""Products of a real matrix and a vector, either of which may be a lazy array.
 
 The matrix is read as it lies in memory, several lines at a time. Lines that each give one element
 share the loads of the vector; lines that add up to the result share its loads and stores.

@@ -151,7 +151,7 @@ def scatter(lowering: Lowering, node: Node, target: Array, value: Operand, *at: 
     check = partial(_require_inside, frame, target.shape[0], 0, FALSE)
     frame.choose(
         histograms.suits(frame.f, target, places, value),
-        partial(histograms.tally, frame, combine, target, places, value, check),
+        partial(histograms.accumulate, frame, combine, target, places, value, check),
         lambda: _scatter_in_order(lowering, node, target, value, [stores.in_memory(frame, places)]),
     )
 

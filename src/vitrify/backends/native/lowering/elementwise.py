@@ -1,4 +1,4 @@
-"""Elementwise ops. On scalars they compute at once; on arrays they give a recipe."""
+"""Elementwise ops. On scalars they compute at once; on arrays they give a lazy array."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS
 from vitrify.backends.native.elements import Element, emit_cast, emit_element, parts
 from vitrify.backends.native.kernels.reductions import reduce_all
 from vitrify.backends.native.llvm import Function, Value, binary
-from vitrify.backends.native.lowering import checks, integers
+from vitrify.backends.native.lowering import checked_integers, checks
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
@@ -63,16 +63,18 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
         layout = arrange(frame, shape, result.itemsize, lowering.models(node.operands))
         if name in _BLIND_TO_CONSTANTS and dtype.kind == "f":
             operands = tuple(map(_as_argument, operands))
-        recipe = Computed(result, shape, layout, compute, operands, cost_of(node), name)
-        return _with_quick_powers(recipe) if name == "power" and dtype.kind == "f" else recipe
+        lazy = Computed(result, shape, layout, compute, operands, cost_of(node), name)
+        return _with_quick_powers(lazy) if name == "power" and dtype.kind == "f" else lazy
     elements = [operand for operand in operands if not isinstance(operand, Tensor)]
     if dtype == result == np.int64 and node.op is not ops.CAST:
         words = [parts(element)[0] for element in elements]
-        found = integers.compute(frame, name, words, checked=is_checked(node))
+        found = checked_integers.compute(frame, name, words, checked=is_checked(node))
         if found is not None:
             return found
     elif len(elements) == 2 and all(numeric(v).dtype == np.int64 for v in node.operands):
-        decided = integers.compare(frame, name, parts(elements[0])[0], parts(elements[1])[0])
+        decided = checked_integers.compare(
+            frame, name, parts(elements[0])[0], parts(elements[1])[0]
+        )
         if decided is not None:
             return decided
     return compute(frame.f, elements)
@@ -116,7 +118,7 @@ def _divides_by_many(name: str, dtype: DType, divisor: Operand) -> bool:
 
 def _with_quick_powers(power: Computed) -> Computed:
     """As NumPy does, looks whether a scalar exponent turns out to be 1 or 2."""
-    (base, exponent), dtype, recipe = power.operands, power.dtype, power
+    (base, exponent), dtype, lazy = power.operands, power.dtype, power
     may_be_many = (constants([product(power.shape)]) or [_MANY])[0] >= _MANY
     if not (isinstance(exponent, Value) and exponent.constant is None and may_be_many):
         return power
@@ -129,8 +131,8 @@ def _with_quick_powers(power: Computed) -> Computed:
 
     square = replace(named("square", base), compute=partial(_rounded, "square"))
     for number, quick in ((1, base), (2, square)):
-        recipe = named("where", exponent == number, quick, recipe)
-    return recipe
+        lazy = named("where", exponent == number, quick, lazy)
+    return lazy
 
 
 def _as_argument(operand: Operand) -> Operand:

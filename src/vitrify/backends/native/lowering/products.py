@@ -1,4 +1,4 @@
-"""Matrix products: a fused sum of products when small or fed by a recipe, and otherwise BLAS."""
+"""Matrix products: a fused sum of products when small or lazy, and otherwise BLAS."""
 
 from __future__ import annotations
 

@@ -187,8 +187,8 @@ def reshape(lowering: Lowering, node: Node, source: Tensor, *sizes: Value) -> Te
     dense = layouts.dense(shape, source.dtype.itemsize)
 
     if not isinstance(source, Array):
-        if (recipe := _reshaped_recipe(source, shape)) is not None:
-            return recipe
+        if (lazy := _reshaped_lazily(source, shape)) is not None:
+            return lazy
         source = stored(frame, source, source.layout, escapes=escapes)
 
     def reshaped(array: Array, layout: Layout) -> Array:
@@ -205,19 +205,19 @@ def reshape(lowering: Lowering, node: Node, source: Tensor, *sizes: Value) -> Te
     )
 
 
-def _reshaped_recipe(recipe: Tensor, shape: Sizes) -> Tensor | None:
+def _reshaped_lazily(lazy: Tensor, shape: Sizes) -> Tensor | None:
     """Elementwise work on C-contiguous arrays of one shape is the same work in any other shape."""
     new: dict[Tensor, Tensor] = {}
-    for old in upstream(recipe, through=Computed):
+    for old in upstream(lazy, through=Computed):
         is_plain = isinstance(old, Array | Computed) and old.is_c_contiguous
-        if not is_plain or not same(old.shape, recipe.shape):
+        if not is_plain or not same(old.shape, lazy.shape):
             return None
         changed = replace(old, shape=shape, layout=layouts.dense(shape, old.dtype.itemsize))
         if isinstance(changed, Computed):
             operands = (new[x] if isinstance(x, Tensor) else x for x in changed.operands)
             changed = replace(changed, operands=tuple(operands))
         new[old] = changed
-    return new[recipe]
+    return new[lazy]
 
 
 def _complete(frame: Frame, source: Tensor, sizes: Sizes) -> Sizes:

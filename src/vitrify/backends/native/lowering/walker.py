@@ -1,7 +1,7 @@
 """Goes through a program in order, applying each node's rule and letting go of what has expired.
 
 A rule takes the lowering, the node and its operands' native values. It emits the node's checks, and
-gives its results. For an array it may give a recipe, which is stored here unless it is deferred.
+gives its results. An array may be a lazy one, which is stored here unless it is deferred.
 """
 
 from __future__ import annotations
@@ -122,9 +122,9 @@ class Lowering:
             return [as_object(self.frame, outcome, node.result.type)]
         return [outcome]
 
-    def _store_sibling(self, node: Node, recipe: Tensor) -> Array:
-        result = self.allocate(node.result, recipe.shape, recipe.layout)
-        self._unfilled.append((result, recipe))
+    def _store_sibling(self, node: Node, lazy: Tensor) -> Array:
+        result = self.allocate(node.result, lazy.shape, lazy.layout)
+        self._unfilled.append((result, lazy))
         if self.fusion.siblings[node] is node:
             fill_together(self.frame, self._unfilled)
             self._unfilled = []

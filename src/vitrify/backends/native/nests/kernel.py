@@ -31,7 +31,7 @@ from vitrify.backends.native.llvm import (
 )
 from vitrify.backends.native.nests import schedule
 from vitrify.backends.native.nests.nest import Nest, Step, Stream
-from vitrify.backends.native.nests.pieces import Combine, Pieces, in_stints
+from vitrify.backends.native.nests.partition import Combine, Pieces, in_chunks
 from vitrify.backends.native.nests.schedule import Loop
 from vitrify.backends.native.values.arrays import ZERO, Order, Tensor, product
 
@@ -135,10 +135,10 @@ class Kernel:
     @contextmanager
     def along(self, level: int, start: Operand, stop: Value, hints: list[str]) -> Iterator[None]:
         with ExitStack() as stack:
-            if (stint := self.loops[level].stint) is not None:
+            if (chunk := self.loops[level].chunk) is not None:
                 self.interrupted = self.interrupted or self.f.new_block("interrupted")
-                stints = in_stints(self.f, start, stop, self.take(stint), self.interrupted)
-                start, stop = stack.enter_context(stints)
+                chunks = in_chunks(self.f, start, stop, self.take(chunk), self.interrupted)
+                start, stop = stack.enter_context(chunks)
             self.index[level] = stack.enter_context(self.f.loop(stop, start=start, hints=hints))
             yield
         self.index[level] = ZERO

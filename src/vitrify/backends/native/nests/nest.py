@@ -1,4 +1,4 @@
-"""Flattens recipes into what one loop nest needs: streams of addresses, and steps on elements.
+"""Flattens lazy arrays into what one loop nest needs: streams of addresses, and steps on elements.
 
 Views and broadcasting leave no trace but in the streams' strides:
 
@@ -63,7 +63,7 @@ class Point(Protocol):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
-    """`tensor` is the recipe that it computes, `stream` what it loads, `scalar` what it repeats."""
+    """`tensor` is what it computes, `stream` what it loads, `scalar` what it repeats."""
 
     emit: Callable[[Point, list[Element]], Element]
     inputs: Sequence[Step] = ()
@@ -196,7 +196,7 @@ class Nest:
 
 
 def _unfolded(k: Point, elements: list[Element]) -> Element:
-    raise AssertionError("a reduction is a recipe only for a kernel that works by rows")
+    raise AssertionError("a reduction is a lazy array only for a kernel that works by rows")
 
 
 def _compose(inner: Axis, outer: Sequence[Axis]) -> Axis:

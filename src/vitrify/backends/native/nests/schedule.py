@@ -18,7 +18,7 @@ class Loop:
     strides: dict[Stream, Value]
     marked: bool
     start: Value = ZERO  # Where index 0 is, in a loop that runs over one piece of its axis.
-    stint: Value | None = None  # The steps between two looks at signals, if it is to look.
+    chunk: Value | None = None  # The steps between two looks at signals, if it is to look.
 
 
 def arrange(nest: Nest, order: Sequence[int], marked: Collection[int]) -> list[Loop]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from vitrify.analysis.aliasing import Memory
 from vitrify.backends.native.passes.loop_tiling import tile_loops
-from vitrify.backends.native.passes.loop_vectorization import widen_loops
+from vitrify.backends.native.passes.loop_vectorization import vectorize_loops
 from vitrify.backends.native.passes.product_batches import batch_products
 from vitrify.backends.native.passes.product_pairs import pair_products
 from vitrify.ir import Graph
@@ -14,7 +14,7 @@ from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.simplify import simplify
 
 LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (
-    widen_loops,
+    vectorize_loops,
     batch_products,
     pair_products,
     tile_loops,

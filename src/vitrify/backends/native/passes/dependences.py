@@ -14,8 +14,8 @@ from vitrify import ops
 from vitrify.analysis.aliasing import Memory, is_new_memory, viewed_array
 from vitrify.ir import Builder, Constant, Graph, Region, Value
 from vitrify.ops.rules import INDEX, array
+from vitrify.passes.peephole import with_type
 from vitrify.passes.rewriter import value_key
-from vitrify.passes.rules import with_type
 
 
 class Unfit(Exception):
@@ -52,7 +52,7 @@ class Footprint:
 
 
 @dataclass(frozen=True, slots=True)
-class Sweep:
+class IndexRange:
     """An index that is `first` in the first trip, and in all lies from `low` up to `high`.
 
     One that `varies` grows by 1 with each trip. `first` may depend on counters of inner loops.
@@ -110,14 +110,14 @@ class Guard:
                 self._computed[key] = with_type(builder, result, Constant(0))
         return self._computed[key]
 
-    def combine(self, name: str, left: Sweep, right: Sweep) -> Sweep:
+    def combine(self, name: str, left: IndexRange, right: IndexRange) -> IndexRange:
         """A sum or a difference. Its `first` is computed where the builder stands."""
         need(not right.varies or (name == "add" and not left.varies))
         last = self.exact("subtract", right.high, Constant(1))
         least, most = (right.low, last) if name == "add" else (last, right.low)
         first = self.builder.value(ops.ELEMENTWISE[name], left.first, right.first)
         ends = self.exact(name, left.low, least), self.exact(name, left.high, most)
-        return Sweep(first, *ends, varies=left.varies or right.varies)
+        return IndexRange(first, *ends, varies=left.varies or right.varies)
 
     def all(self, conditions: Iterable[Value]) -> Value:
         result: Value = Constant(True)

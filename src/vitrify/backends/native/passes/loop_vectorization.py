@@ -25,7 +25,7 @@ from vitrify.backends.native.passes.dependences import (
     Extent,
     Footprint,
     Guard,
-    Sweep,
+    IndexRange,
     Unfit,
     is_plainly_writable,
     need,
@@ -34,8 +34,8 @@ from vitrify.ir import INT, Constant, Graph, Node, Region, ScalarType, Undefined
 from vitrify.ops.elementwise import is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
 from vitrify.ops.views import index_key
+from vitrify.passes.peephole import with_type
 from vitrify.passes.rewriter import Rewriter, value_key
-from vitrify.passes.rules import with_type
 
 _FEWEST_TRIPS = 9
 # For each side of an outer product, which is never stored but must be an array NumPy could make.
@@ -44,13 +44,13 @@ _EXACT_FOLDS = ("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"
 _WHOLE, _BETWEEN = ops.Slice(), ops.Slice(start=True, stop=True)
 
 
-def widen_loops(graph: Graph, memory: Memory) -> Graph:
+def vectorize_loops(graph: Graph, memory: Memory) -> Graph:
     """Gives the same graph if no loop is fit. Inputs that are written must be writable."""
     if not any(map(_is_candidate, graph.body.walk())):
         return graph
-    widener = _Widener(graph, memory)
-    widened = widener.run(graph)
-    return widened if widener.changed else graph
+    vectorizer = _Vectorizer(graph, memory)
+    vectorized = vectorizer.run(graph)
+    return vectorized if vectorizer.changed else graph
 
 
 def is_counted(node: Node) -> bool:
@@ -68,7 +68,7 @@ def _is_candidate(node: Node) -> bool:
     return not is_known or int(stop.value) - int(start.value) >= _FEWEST_TRIPS  # type: ignore[attr-defined]
 
 
-class _Widener(Rewriter):
+class _Vectorizer(Rewriter):
     def __init__(self, graph: Graph, memory: Memory) -> None:
         super().__init__()
         self.graph, self.memory = graph, memory
@@ -78,21 +78,23 @@ class _Widener(Rewriter):
         if self.is_in_fallback or not _is_candidate(node):
             return super().rewrite(node)
         builder, region = self.builder, self.builder.region
-        body = _WideBody(self, node)
+        body = _VectorBody(self, node)
         try:
-            wide = body.build()
+            on_slices = body.build()
         except Unfit:
             builder.region, builder.origin = region, node.origin
             return super().rewrite(node)
         self.changed, builder.origin = True, node.origin
-        with builder.nested() as narrow:
+        with builder.nested() as original:
             self.is_in_fallback = True
-            narrow.results = list(super().rewrite(node))
+            original.results = list(super().rewrite(node))
             self.is_in_fallback = False
         builder.origin = node.origin
         safe = body.guard.all(body.guard.conditions)
         with body.guard.building():
-            body.guard.region.results = builder.node(ops.IF, safe, regions=[wide, narrow]).results
+            body.guard.region.results = builder.node(
+                ops.IF, safe, regions=[on_slices, original]
+            ).results
         start, stop, _, *initial = self.lookup_all(node.operands)
         runs = builder.value(ops.ELEMENTWISE["less"], start, stop)
         return builder.node(
@@ -101,7 +103,7 @@ class _Widener(Rewriter):
 
 
 @dataclass(frozen=True, slots=True)
-class _Wide:
+class _Batched:
     """What stands for a value of the body. `shape` is that of one trip, as the guard sees it."""
 
     value: Value
@@ -111,22 +113,24 @@ class _Wide:
     memory: Value | None = None
 
 
-class _WideBody:
-    def __init__(self, widener: _Widener, loop: Node) -> None:
-        self.outer, self.builder, self.loop = widener, widener.builder, loop
+class _VectorBody:
+    def __init__(self, vectorizer: _Vectorizer, loop: Node) -> None:
+        self.outer, self.builder, self.loop = vectorizer, vectorizer.builder, loop
         (self.body,) = loop.regions
         self.guard = Guard(self.builder)
-        start, stop = widener.lookup_all(loop.operands[:2])
+        start, stop = vectorizer.lookup_all(loop.operands[:2])
         # The counter, and the counter plus something fixed.
         self.counters = {self.body.parameters[0]: Extent(start, stop, moving=True)}
         self.fixed: dict[Value, Value] = {}  # Scalars that the guard computes.
-        self.values: dict[Value, _Wide] = {}
+        self.values: dict[Value, _Batched] = {}
         self.footprints: list[tuple[Value, Footprint]] = []
         self.inside = {value for node in self.body.walk() for value in node.results}
         self.uses = Uses(self.body)
         for region in regions_in(self.body):
             self.inside.update(region.parameters)
-        self.sweeps: dict[Value, Sweep] = {}  # Indices that follow the counter of an inner loop.
+        self.ranges: dict[
+            Value, IndexRange
+        ] = {}  # Indices that follow the counter of an inner loop.
         self.region = self.body
         self.sums: dict[Value, Value] = {}  # Each running sum, and what it was before the trip.
         self.columns: dict[Value, Value] = {}  # Each `x[:, None]`, and its `x`.
@@ -142,16 +146,18 @@ class _WideBody:
         for node in self.body.nodes:
             if node.op in (ops.ASSIGN, ops.STORE):
                 self.note_sum_in_memory(node)
-        with self.builder.nested() as wide:
+        with self.builder.nested() as on_slices:
             for initial, parameter, _ in carried(self.loop):
                 need(not isinstance(initial, Undefined))
-                self.values[parameter] = _Wide(self.outer.lookup(initial))
+                self.values[parameter] = _Batched(self.outer.lookup(initial))
             for node in self.body.nodes:
                 self.builder.origin = node.origin
-                self.widen(node)
-            wide.results = [self.read(update).value for update in (self.body.results or ())[1:]]
+                self.vectorize(node)
+            on_slices.results = [
+                self.read(update).value for update in (self.body.results or ())[1:]
+            ]
         # Slices along rows already make good loops, and several sinks would need temporaries.
-        self.sinks += len(wide.results)
+        self.sinks += len(on_slices.results)
         if self.is_nest:
             need(self.walks_memory and not self.has_arrays)
             self.guard.require("less_equal", self.trips(), _LONGEST_SIDE)
@@ -160,7 +166,7 @@ class _WideBody:
         if not self.has_arrays:
             self.guard.require("less_equal", _FEWEST_TRIPS, self.trips())
         self.guard.require_independent(self.footprints)
-        return wide
+        return on_slices
 
     def note_sum(self, total: Value, earlier: Sequence[Value]) -> bool:
         """Whether `total` adds something to one of `earlier`, and is used for nothing else."""
@@ -196,7 +202,7 @@ class _WideBody:
                 reached.update(node.results)
         return not reached.isdisjoint(values)
 
-    def widen(self, node: Node) -> None:
+    def vectorize(self, node: Node) -> None:
         if node.op in ELEMENTWISE:
             if not self.compute_in_guard(node):
                 self.values[node.result] = self.elementwise(node)
@@ -226,14 +232,14 @@ class _WideBody:
             if not (is_handed_on and self.uses.count(initial) == loop.operands.count(initial) == 1):
                 buffer = builder.value(ops.EMPTY, self.trips(), dtype=numeric(parameter).dtype)
                 builder.node(ops.ASSIGN, buffer, held.value)
-                held = _Wide(buffer, varies=True)
+                held = _Batched(buffer, varies=True)
             self.values[parameter] = self.values[result] = held
         with builder.nested() as region:
-            self.sweeps[body.parameters[0]] = Sweep(builder.parameter(INT), start, stop)
+            self.ranges[body.parameters[0]] = IndexRange(builder.parameter(INT), start, stop)
             self.region = body
             for node in body.nodes:
                 builder.origin = node.origin
-                self.widen(node)
+                self.vectorize(node)
             for _, parameter, update in carried(loop):
                 assert update is not None
                 buffer, new = self.values[parameter].value, self.read(update).value
@@ -244,13 +250,13 @@ class _WideBody:
         self.region, builder.origin = around, loop.origin
         builder.node(ops.FOR, start, stop, Constant(1), regions=[region])
 
-    def sweep(self, index: Value) -> Sweep:
-        if index in self.sweeps:
-            return self.sweeps[index]
+    def range_of(self, index: Value) -> IndexRange:
+        if index in self.ranges:
+            return self.ranges[index]
         if (counter := self.counters.get(index)) and counter.low and counter.high:
-            return Sweep(counter.low, counter.low, counter.high, varies=True)
+            return IndexRange(counter.low, counter.low, counter.high, varies=True)
         fixed = self.scalar(index)
-        return Sweep(fixed, fixed, self.guard.exact("add", fixed, Constant(1)))
+        return IndexRange(fixed, fixed, self.guard.exact("add", fixed, Constant(1)))
 
     def is_fixed(self, value: Value) -> bool:
         return not is_array(value) and (value in self.fixed or value not in self.inside)
@@ -274,8 +280,8 @@ class _WideBody:
             return True
         if name not in ("add", "subtract") or not is_checked(node):
             return False
-        if not self.sweeps.keys().isdisjoint(operands):
-            self.sweeps[node.result] = guard.combine(name, *map(self.sweep, operands))
+        if not self.ranges.keys().isdisjoint(operands):
+            self.ranges[node.result] = guard.combine(name, *map(self.range_of, operands))
             return True
         counter, shift = operands if name == "subtract" else sorted(operands, key=self.is_fixed)
         need(counter in self.counters)
@@ -285,35 +291,35 @@ class _WideBody:
         self.counters[node.result] = Extent(*ends, moving=True)
         return True
 
-    def find(self, value: Value) -> _Wide:
+    def find(self, value: Value) -> _Batched:
         if value in self.values:
             return self.values[value]
         if value in self.counters:
             return self.count(self.counters[value])
-        if value in self.sweeps:
-            need(not self.sweeps[value].varies)
-            return _Wide(self.sweeps[value].first)
+        if value in self.ranges:
+            need(not self.ranges[value].varies)
+            return _Batched(self.ranges[value].first)
         if not is_array(value):
-            return _Wide(self.scalar(value))
+            return _Batched(self.scalar(value))
         return self.view(value, [slice(None)] * len(numeric(value).shape))
 
-    def read(self, value: Value) -> _Wide:
+    def read(self, value: Value) -> _Batched:
         found = self.find(value)
         self.touch(found)
         return found
 
-    def touch(self, view: _Wide, *, written: bool = False) -> None:
+    def touch(self, view: _Batched, *, written: bool = False) -> None:
         if view.footprint and view.memory:
             self.footprints.append((view.memory, replace(view.footprint, written=written)))
 
-    def count(self, counter: Extent) -> _Wide:
+    def count(self, counter: Extent) -> _Batched:
         assert counter.low is not None and counter.high is not None
         steps = self.builder.value(
             ops.IOTA, self.guard.exact("subtract", counter.high, counter.low)
         )
-        return _Wide(self.builder.value(ops.ELEMENTWISE["add"], steps, counter.low), varies=True)
+        return _Batched(self.builder.value(ops.ELEMENTWISE["add"], steps, counter.low), varies=True)
 
-    def view(self, source: Value, key: Sequence[Value | slice | None]) -> _Wide:
+    def view(self, source: Value, key: Sequence[Value | slice | None]) -> _Batched:
         need(source not in self.inside)
         base, guard = self.outer.lookup(source), self.guard
         pattern: list[str | ops.Slice] = []
@@ -334,7 +340,7 @@ class _WideBody:
                 operands += filter(None, ends)
                 shape.append(self.length(base, len(extents), extent))
             else:
-                index = self.sweep(entry)
+                index = self.range_of(entry)
                 extent = Extent(index.low, index.high, moving=entry in self.counters)
                 guard.require("less_equal", 0, index.low)
                 guard.require("less_equal", index.high, guard.size(base, len(extents)))
@@ -357,9 +363,11 @@ class _WideBody:
         )
         self.walks_across |= bool(shape) and extents[-1:] != [] and extents[-1].moving
         footprint = Footprint(base, extents)
-        return _Wide(value, shape, moving_axis is not None, footprint, self.outer.memory.of(source))
+        return _Batched(
+            value, shape, moving_axis is not None, footprint, self.outer.memory.of(source)
+        )
 
-    def end_of(self, index: Sweep) -> Value:
+    def end_of(self, index: IndexRange) -> Value:
         return self.builder.value(ops.ELEMENTWISE["add"], index.first, self.trips())
 
     def length(self, base: Value, axis: int, extent: Extent) -> Value:
@@ -371,18 +379,18 @@ class _WideBody:
             probe = builder.value(ops.INDEX, base, *ends, pattern=tuple(pattern))
         return self.guard.size(probe, axis)
 
-    def load(self, node: Node) -> _Wide:
+    def load(self, node: Node) -> _Batched:
         place = self.view(node.operands[0], node.operands[1:])
         if node.result not in self.sums.values():
             self.touch(place)
         if not place.varies:
-            return _Wide(self.builder.value(ops.LOAD, place.value))
+            return _Batched(self.builder.value(ops.LOAD, place.value))
         nodes = self.region.nodes
         later = nodes[nodes.index(node) : None if nodes[-1].regions else -1]
         if not any(place.memory in self.outer.memory.written_by(other) for other in later):
-            return _Wide(place.value, varies=True)
+            return _Batched(place.value, varies=True)
         # A load takes its value now, whatever is written before it is used.
-        return _Wide(self.builder.value(ops.COPY, place.value, order="K"), varies=True)
+        return _Batched(self.builder.value(ops.COPY, place.value, order="K"), varies=True)
 
     def write(self, node: Node) -> None:
         target, source, *indices = node.operands
@@ -399,7 +407,7 @@ class _WideBody:
         op = ops.ASSIGN if place.varies else node.op
         self.builder.node(op, place.value, self.aligned(value, len(place.shape)))
 
-    def aligned(self, operand: _Wide, rank: int) -> Value:
+    def aligned(self, operand: _Batched, rank: int) -> Value:
         """So that its axes broadcast as those of one trip did."""
         missing = rank - len(operand.shape)
         if not operand.varies or not missing:
@@ -410,7 +418,7 @@ class _WideBody:
             self.columns[aligned] = operand.value
         return aligned
 
-    def common_shape(self, operands: Sequence[_Wide]) -> list[Value]:
+    def common_shape(self, operands: Sequence[_Batched]) -> list[Value]:
         shape: list[Value] = [Constant(1)] * max(len(operand.shape) for operand in operands)
         for operand in operands:
             for axis in range(-len(operand.shape), 0):
@@ -420,7 +428,7 @@ class _WideBody:
                     self.guard.require("equal", shape[axis], operand.shape[axis])
         return shape
 
-    def elementwise(self, node: Node) -> _Wide:
+    def elementwise(self, node: Node) -> _Batched:
         need(not is_checked(node) and not may_see_negative_power(node))
         before = self.sums.get(node.result)
         operands = [self.find(v) if v is before else self.read(v) for v in node.operands]
@@ -439,7 +447,7 @@ class _WideBody:
         value = self.builder.value(node.op, *values, **attributes)
         if not is_array(value):
             value = with_type(self.builder, value, node.result)
-        return _Wide(value, shape, varies)
+        return _Batched(value, shape, varies)
 
     def require_modest(self, shape: Sequence[Value]) -> None:
         need(len(shape) == 1)
@@ -450,17 +458,17 @@ class _WideBody:
         start, stop = self.outer.lookup_all(self.loop.operands[:2])
         return self.guard.exact("subtract", stop, start)
 
-    def total(self, terms: _Wide, name: str) -> _Wide:
+    def total(self, terms: _Batched, name: str) -> _Batched:
         need(terms.varies)
         ufunc, product = "add" if name == "subtract" else name, terms.value.producer
         if ufunc == "add" and product and product.op.name == "multiply" and len(terms.shape) == 1:
             for column, rows in (product.operands, product.operands[::-1]):
                 if (weights := self.columns.get(column)) and len(numeric(rows).shape) == 2:
-                    return _Wide(self.builder.value(ops.MATMUL, weights, rows), terms.shape)
+                    return _Batched(self.builder.value(ops.MATMUL, weights, rows), terms.shape)
         value = self.builder.value(ops.REDUCE, terms.value, ufunc=ufunc, axes=(0,), keepdims=False)
-        return _Wide(value, terms.shape)
+        return _Batched(value, terms.shape)
 
-    def dot(self, node: Node) -> _Wide:
+    def dot(self, node: Node) -> _Batched:
         left, right = sorted(map(self.read, node.operands), key=lambda o: not o.varies)
         need(len(left.shape) == len(right.shape) == 1)
         self.guard.require("equal", left.shape[0], right.shape[0])
@@ -468,13 +476,13 @@ class _WideBody:
         # BLAS may add up a strided dot in double precision, which sums by rows must match.
         wider = np.promote_types(dtype, float) if dtype.kind in "fc" and left.varies else dtype
         if not right.varies and wider == dtype:
-            return _Wide(build(ops.MATMUL, left.value, right.value), (), left.varies)
+            return _Batched(build(ops.MATMUL, left.value, right.value), (), left.varies)
         terms = build(ops.ELEMENTWISE["multiply"], left.value, right.value)
         terms = terms if wider == dtype else build(ops.CAST, terms, dtype=wider)
         sums = build(ops.REDUCE, terms, ufunc="add", axes=(1,), keepdims=False)
-        return _Wide(sums if wider == dtype else build(ops.CAST, sums, dtype=dtype), varies=True)
+        return _Batched(sums if wider == dtype else build(ops.CAST, sums, dtype=dtype), varies=True)
 
-    def reduce(self, node: Node) -> _Wide:
+    def reduce(self, node: Node) -> _Batched:
         source, ufunc = self.read(node.operands[0]), node.attributes["ufunc"]
         # NumPy sums a single column pairwise, but many columns row by row, which is less accurate.
         is_rounded = ufunc in ("add", "multiply") and numeric(node.result).dtype.kind in "fc"
@@ -484,7 +492,7 @@ class _WideBody:
                 self.guard.require("less", 0, size)
         axes = tuple(range(1, len(source.shape) + 1))
         value = self.builder.value(ops.REDUCE, source.value, ufunc=ufunc, axes=axes, keepdims=False)
-        return _Wide(value, varies=True)
+        return _Batched(value, varies=True)
 
 
 def _is_one(size: Value) -> bool:

@@ -87,7 +87,7 @@ class Obstacle(enum.Enum):
 class Plan:
     """For each deferred node the sinks that compute it, and for the others what stopped that.
 
-    The reductions in `by_rows` are recipes too. A sink that was `merged` runs inside another.
+    The reductions in `by_rows` are lazy arrays too. A sink that was `merged` runs inside another.
     `siblings` are stored together, at the last of them. `recomputed` nodes are computed in several
     passes over their elements, or may be.
     """
@@ -321,7 +321,7 @@ class _Planner:
     def pass_through_view(self, node: Node) -> None:
         demand, source = self.demands[node.result], node.operands[0]
         sites = {(sink, self.through(node, path)) for sink, path in demand.sites}
-        # A reshape may store a recipe with its own strides, and those of a view do not fit.
+        # A reshape may store a lazy array with its own strides, and those of a view do not fit.
         reshapes_view = (
             node.op is ops.RESHAPE and source.producer and source.producer.op in STRIDED_VIEWS
         )

@@ -25,7 +25,7 @@ from vitrify.backends.native.llvm import (
     Value,
     coerce,
 )
-from vitrify.backends.native.llvm.ranges import Ranges
+from vitrify.backends.native.llvm.value_ranges import Ranges
 from vitrify.backends.native.runtime import helpers
 from vitrify.errors import StagingError
 from vitrify.location import Location, add_user_frames

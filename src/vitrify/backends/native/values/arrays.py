@@ -1,7 +1,7 @@
-"""What an array value is while code is being emitted: memory, or a recipe for its elements.
+"""What an array value is while code is being emitted: memory, or a lazy array that computes them.
 
 Sizes and strides are LLVM values, which fold where they are constants. Strides count bytes. A
-recipe has the strides that NumPy's result would have had, as they decide later layouts.
+lazy array has the strides that NumPy's result would have had, as they decide later layouts.
 """
 
 from __future__ import annotations
@@ -155,14 +155,14 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Viewed(Tensor):
-    """A view of a recipe, with an entry of `axes` for each axis of the source."""
+    """A view of a lazy array, with an entry of `axes` for each axis of the source."""
 
     source: Tensor
     axes: tuple[Axis, ...]
 
 
 def sources_of(tensor: Tensor) -> list[Tensor]:
-    """What a recipe is made from. A gather counts as made from nothing."""
+    """What a lazy array is made from. A gather counts as made from nothing."""
     if isinstance(tensor, Computed):
         return [operand for operand in tensor.operands if isinstance(operand, Tensor)]
     if isinstance(tensor, Joined):
@@ -171,7 +171,7 @@ def sources_of(tensor: Tensor) -> list[Tensor]:
 
 
 def upstream(operand: Operand, through: type[Tensor] = Tensor) -> list[Tensor]:
-    """The tensor and all that it is made from `through` such recipes, each after its sources."""
+    """The tensor and all that it is made from `through` such tensors, each after its sources."""
     found: dict[Tensor, None] = {}
 
     def visit(tensor: Tensor) -> None:
@@ -185,10 +185,10 @@ def upstream(operand: Operand, through: type[Tensor] = Tensor) -> list[Tensor]:
     return list(found)
 
 
-def substitute(recipe: Tensor, replacements: Mapping[Any, Tensor]) -> Tensor:
-    """The same recipe, with some of what it is made from replaced."""
+def substitute(lazy: Tensor, replacements: Mapping[Any, Tensor]) -> Tensor:
+    """The same lazy array, with some of what it is made from replaced."""
     new: dict[Tensor, Tensor] = dict(replacements)
-    for tensor in upstream(recipe):
+    for tensor in upstream(lazy):
         if tensor in new or not any(source in new for source in sources_of(tensor)):
             continue
         if isinstance(tensor, Computed):
@@ -198,7 +198,7 @@ def substitute(recipe: Tensor, replacements: Mapping[Any, Tensor]) -> Tensor:
             new[tensor] = replace(tensor, pieces=tuple(new.get(x, x) for x in tensor.pieces))
         elif isinstance(tensor, Viewed | Folded):
             new[tensor] = replace(tensor, source=new[tensor.source])
-    return new.get(recipe, recipe)
+    return new.get(lazy, lazy)
 
 
 def product(sizes: Sequence[Value]) -> Value:

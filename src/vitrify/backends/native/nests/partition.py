@@ -49,12 +49,12 @@ _ENOUGH_PIECES = 16
 
 # A kernel that costs no more for each element takes about as long as a single NumPy call.
 _COST_OF_ONE_CALL = 12
-_WORK_IN_A_STINT = 1 << 26
-_STINT, _ENDLESS = Value(I64, "%stint"), const(I64, 1 << 62)
+_WORK_IN_A_CHUNK = 1 << 26
+_CHUNK, _ENDLESS = Value(I64, "%chunk"), const(I64, 1 << 62)
 
 
 @contextmanager
-def in_stints(
+def in_chunks(
     f: Function, start: Operand, stop: Value, length: Value, interrupted: Block
 ) -> Iterator[tuple[Value, Value]]:
     """Gives one part of a range after another. Between them, signal handlers may raise."""
@@ -81,10 +81,10 @@ class Pieces:
         for position, level in enumerate(self.levels):
             start, length = self._box[2 * position : 2 * position + 2]
             self.loops[level] = replace(loops[level], start=start, extent=length)
-        is_long = nest.cost > _COST_OF_ONE_CALL and self._most_work > 4 * _WORK_IN_A_STINT
+        is_long = nest.cost > _COST_OF_ONE_CALL and self._most_work > 4 * _WORK_IN_A_CHUNK
         self._pauses = is_long and bool(loops) and 0 not in self.levels
         if self._pauses:
-            self.loops[0] = replace(loops[0], stint=_STINT)
+            self.loops[0] = replace(loops[0], chunk=_CHUNK)
 
     def _choose_levels(self) -> list[int]:
         """As few as will do, since a loop that is cut no longer has a constant extent."""
@@ -147,7 +147,7 @@ class Pieces:
         given = {word.ref: value for word, value in zip(self._box, whole, strict=True)}
         if self._pauses:
             inside = f.maximum(product([loop.extent for loop in self._whole[1:]]), 1)
-            given[_STINT.ref] = _WORK_IN_A_STINT // self._nest.cost // inside + 1
+            given[_CHUNK.ref] = _WORK_IN_A_CHUNK // self._nest.cost // inside + 1
         returned = f.call(kernel, *(given.get(argument.ref, argument) for argument in arguments))
         if self._pauses:
             frame.propagate_if(f.call_external("PyErr_Occurred", PTR) != NULL)
@@ -168,7 +168,7 @@ class Pieces:
         combine = self._combiner(types) if self._combine else NULL
         words = jobs.table(self._task(kernel, arguments), combine, self._elements, cost, levels)
         box = {word.ref for word in self._box}
-        arguments = [_ENDLESS if argument is _STINT else argument for argument in arguments]
+        arguments = [_ENDLESS if argument is _CHUNK else argument for argument in arguments]
         job = frame.spill(words + [argument for argument in arguments if argument.ref not in box])
         interrupted = jobs.spread(frame.f, job)
         if self._most_work > jobs.INTERRUPTIBLE_WORK:

@@ -47,7 +47,9 @@ def replace_element(k: Kernel, element: Element, stream: Stream) -> None:
     store_element(f, element, k.address(stream))
 
 
-def sweep(k: Kernel, store: Callable[[], None], target: Array, *, reads_target: bool) -> None:
+def emit_store_loops(
+    k: Kernel, store: Callable[[], None], target: Array, *, reads_target: bool
+) -> None:
     """`store` emits the body."""
     if (across := _level_to_tile(k)) is not None and target.distinct:
         return _in_strips(k, store, across)
@@ -65,7 +67,7 @@ def sweep(k: Kernel, store: Callable[[], None], target: Array, *, reads_target: 
 
 def _level_to_tile(k: Kernel) -> int | None:
     """An outer loop that runs along the lines of an array which the innermost loop cuts across."""
-    if len(k.loops) < 2 or any(loop.stint for loop in k.loops):
+    if len(k.loops) < 2 or any(loop.chunk for loop in k.loops):
         return None
     *outer, inner = k.loops
     if inner.extent.constant is not None and inner.extent.constant < 4 * _STRIP:
