@@ -215,3 +215,15 @@ def covers(general: Type, specific: Type) -> bool:
     if isinstance(general, TensorType):
         return join(general, specific) == general
     return general == specific
+
+
+def fits_exactly(number: Any, dtype: DType) -> bool:
+    """Whether this dtype has the very same value."""
+    value = number.item() if isinstance(number, np.generic) else number
+    if dtype.kind in "iu":
+        return isinstance(value, int) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+    if isinstance(value, complex) and dtype.kind != "c":
+        return False
+    with np.errstate(over="ignore"):
+        kept = dtype.type(value).item()
+    return bool(kept == value or (kept != kept and value != value))

@@ -123,3 +123,17 @@ def unpacked(iterable: Any, count: int, starred: int | None) -> tuple[Any, ...]:
         else (i for _, i in zip(range(count + 1), iterable, strict=False))
     )
     return split_targets(list(source), count, starred)
+
+
+def mixed_numbers(classes: tuple[type, ...], tags: Any, *columns: Any) -> list[Any]:
+    """Each number is from the column of the class that its tag names, as a `Pick`'s does."""
+    options = zip(*map(map, classes, columns), strict=True)
+    return list(
+        map(operator.getitem, options, map(operator.not_, tags) if len(classes) == 2 else tags)
+    )
+
+
+def mixed_rows(classes: tuple[type, ...], tags: list[Any], *columns: list[Any]) -> list[Any]:
+    distinct = {id(row[0]): row for row in zip(tags, *columns, strict=True)}
+    listed = {key: mixed_numbers(classes, *row) for key, row in distinct.items()}
+    return [listed[id(row)] for row in tags]

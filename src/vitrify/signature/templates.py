@@ -56,6 +56,7 @@ class Pick:
 
 
 Template: TypeAlias = Hole | Fixed | Make | Sequence | Pick
+NEVER = Fixed(None)  # an option that no run picks
 
 
 def call_of(function: Callable[..., Any], *args: Template) -> Make:

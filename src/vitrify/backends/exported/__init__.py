@@ -10,6 +10,7 @@ as constants, and through `cond` it draws random numbers again and fails on inte
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import logging
 import operator
@@ -36,6 +37,7 @@ from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
 from vitrify.passes.advice import without_advice
 from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.one_type import with_one_type
 from vitrify.signature.ports import Port, Ports
 
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
@@ -58,7 +60,8 @@ def export(
     graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str], staged: object
 ) -> torch.export.ExportedProgram:
     """`keywords` are the arguments that callers pass by name, and `staged` is what was staged."""
-    graph = remove_dead_code(without_advice(graph))
+    graph, result = with_one_type(without_advice(graph), ports.result)
+    graph, ports = remove_dead_code(graph), dataclasses.replace(ports, result=result)
     if graph.body.results is None:
         raise StagingError(
             "The function always raises for such arguments.",

@@ -23,13 +23,15 @@ from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.dead_code import remove_dead_code
+from vitrify.passes.one_type import with_one_type
 from vitrify.passes.simplify import simplify
 from vitrify.signature.ports import Port, Ports
 
 
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     graph = promising_c_order(graph, ports.usually_in_c_order())
-    graph = remove_dead_code(simplify(graph))
+    graph, result = with_one_type(simplify(graph), ports.result)
+    graph = remove_dead_code(graph)
     writer = Writer([port.name for port in ports.inputs])
     writer.location = ports.defined_at
     if graph.body.results is None:
@@ -54,7 +56,7 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     t.region(graph.body)
 
     writer.location = ports.returned_at
-    results = list(output_values(t, ports.result, graph.body.results))
+    results = list(output_values(t, result, graph.body.results))
     names = ["output"] if len(results) == 1 else [f"output_{i}" for i in range(len(results))]
     for value in t.sharing.written_inputs:
         results, names = [*results, value], [*names, f"{inputs[value].name}_final"]

@@ -191,6 +191,8 @@ _HELPERS: dict[str, Any] = {
     "vitrify.f_string": builders.f_string,
     "vitrify.listed_row": builders.listed_row,
     "vitrify.listed_rows": builders.listed_rows,
+    "vitrify.mixed_numbers": builders.mixed_numbers,
+    "vitrify.mixed_rows": builders.mixed_rows,
     "vitrify.order": builders.sort_order,
     "vitrify.sorted_by": builders.sorted_by,
     "vitrify.unpack": builders.unpacked,

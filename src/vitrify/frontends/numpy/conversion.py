@@ -24,7 +24,6 @@ from vitrify.frontends.numpy.operand import (
 )
 from vitrify.frontends.numpy.provenance import may_repeat
 from vitrify.frontends.numpy.registry import need
-from vitrify.frontends.numpy.reviews import ArraysOfLists
 from vitrify.ir import (
     INT,
     INT_MAX,
@@ -235,11 +234,6 @@ def promoted(*values: Any) -> list[Any]:
     return [cast(value, dtype) for value in elements]
 
 
-def common_type(left: ScalarType, right: ScalarType) -> ScalarType:
-    examples = [kind.python_class() if kind.python else kind.dtype for kind in (left, right)]
-    return ScalarType(supported(np.result_type(*examples)), left.python and right.python)
-
-
 def _discovered_dtype(data: Any) -> DType:
     dtypes = [
         leaf.dtype
@@ -297,9 +291,6 @@ def stacked_items(items: StagedList, dtype: DType | None) -> Any:
 def array_of_staged_list(items: StagedList, dtype: DType | None) -> Any:
     """Eager's array, whose rank and dtype may differ when the list is empty."""
     need(items.columns)
-    changes_dtype = dtype is None and _discovered_dtype(items) != FLOAT64
-    if changes_dtype and not ArraysOfLists.wants_other_form():
-        return ArraysOfLists.note(_stacked_unless_empty(items, dtype))
     return branch(
         has_items(items), lambda: stacked_items(items, dtype), lambda: literal(np.array([], dtype))
     )

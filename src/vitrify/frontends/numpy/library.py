@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from vitrify import staging
-from vitrify.frontends.numpy import constants
+from vitrify.frontends.numpy import constants, mixed_sequences
 from vitrify.frontends.numpy.conversion import (
     attempt,
-    common_type,
     is_array,
     is_plain,
     is_scalar,
@@ -25,9 +24,8 @@ from vitrify.frontends.numpy.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.iterators import FLAT_RULES
 from vitrify.frontends.numpy.operand import Operand
 from vitrify.frontends.numpy.registry import CREATORS, RULES, Rule, bind, need
-from vitrify.frontends.numpy.reviews import ArraysOfLists
 from vitrify.frontends.numpy.ufuncs import scipy_rule
-from vitrify.ir import ScalarType, Value
+from vitrify.ir import Value
 from vitrify.staging.core.library import Forecast, Unsupported
 
 _LARGEST_LITERAL = 4096
@@ -96,7 +94,7 @@ class NumpyLibrary:
         return path
 
     def rule_for(self, function: Any) -> Rule | None:
-        return FLAT_RULES.get(id(function))
+        return FLAT_RULES.get(id(function)) or mixed_sequences.rule_for(function)
 
     def is_transparent(self, thing: Any) -> bool:
         return constants.is_transparent(thing)
@@ -107,7 +105,6 @@ class NumpyLibrary:
                 "NumPy looks these names up in a Python frame, and compiled code has none.",
                 "Pass the arrays themselves, as in np.bmat([[A, B], [C, D]]).",
             )
-        ArraysOfLists.note_call(function, leaves((args, kwargs)))
         rule = _rule_for(function)
         if is_plain((args, kwargs)) and not (rule and _makes_array(function, args)):
             try:
@@ -126,9 +123,6 @@ class NumpyLibrary:
         self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Forecast | None:
         return forecast(function, args, kwargs)
-
-    def common_type(self, left: ScalarType, right: ScalarType) -> ScalarType:
-        return common_type(left, right)
 
 
 def _names_variables(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

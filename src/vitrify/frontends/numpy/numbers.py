@@ -9,14 +9,16 @@ import math
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import select
 from vitrify.frontends.numpy.conversion import (
     attempt,
-    common_type,
     is_big_int,
     operand,
     python_scalar,
+    supported,
 )
 from vitrify.frontends.numpy.operand import (
     branch,
@@ -31,7 +33,6 @@ from vitrify.frontends.numpy.operand import (
 from vitrify.frontends.numpy.registry import need
 from vitrify.frontends.numpy.ufuncs import COMPARISONS, real_power, repeated_product
 from vitrify.ir import COMPLEX, FLOAT, INT, ScalarType
-from vitrify.staging.core.values import Choice
 
 _EXACT_IN_FLOAT = 2**53
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
@@ -44,7 +45,7 @@ def negation(condition: Any) -> Any:
 
 
 def _promoted(values: list[Any], least: ScalarType) -> list[Any]:
-    kind = reduce(common_type, [value.type for value in values], least)
+    kind = reduce(_common_type, [value.type for value in values], least)
     return [python_scalar(value, kind) for value in values]
 
 
@@ -135,15 +136,14 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _power_of_either_type(base: Any, exponent: Any) -> Any:
-    """A float for a negative exponent and else an int, kept apart instead of made alike."""
-    is_negative = exponent < 0
-    real_base, real_exponent = _promoted([base, exponent], FLOAT)
-    fraction, whole = branch(
-        is_negative,
-        lambda: (_float_power(real_base, real_exponent, is_whole=True), 0),
-        lambda: (0.0, elementwise("power", base, exponent)),
+    """A float for a negative exponent, and else an int."""
+    return branch(
+        exponent < 0,
+        lambda: _float_power(
+            python_scalar(base, FLOAT), python_scalar(exponent, FLOAT), is_whole=True
+        ),
+        lambda: elementwise("power", base, exponent),
     )
-    return Choice(is_negative, [fraction, whole])
 
 
 def has_real_power(base: Any, exponent: Any) -> Any:
@@ -193,3 +193,8 @@ def _complex_power(base: Any, count: Any) -> Any:
 
 def complex_part(value: Any, part: str) -> Any:
     return emit(ops.REAL if part == "real" else ops.IMAG, value)
+
+
+def _common_type(left: ScalarType, right: ScalarType) -> ScalarType:
+    examples = [kind.python_class() if kind.python else kind.dtype for kind in (left, right)]
+    return ScalarType(supported(np.result_type(*examples)), left.python and right.python)

@@ -6,15 +6,12 @@ review follows that result to its uses. If another form suits them, staging star
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from vitrify import ops
-from vitrify.ir import ArrayType, Effect, Node, Region, Value
+from vitrify.ir import Effect, Node, Region, Value
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.ladders import Ladder
 from vitrify.staging.core.protocols import Site
@@ -23,13 +20,6 @@ from vitrify.staging.core.values import Staged
 
 _OTHER_FORM = Ladder("reviewed call")
 _HAND_OUT = (ops.HOST, ops.BOX, ops.LIST_APPEND, ops.LIST_SET, ops.HAS_FLAG)
-
-# What these give for an empty float64 array is an array again, or says nothing of its dtype.
-_TAKE_ANY_DTYPE = (
-    *(len, np.shape, np.size, np.ndim, np.mean, np.ndarray.mean, np.ndarray.astype),
-    *(np.ndarray.copy, np.ndarray.reshape, np.ndarray.ravel, np.cumsum, np.ndarray.cumsum),
-    *(operator.add, operator.sub, operator.mul, operator.truediv),
-)
 
 
 class _Uses:
@@ -110,42 +100,3 @@ class FlatIterators(_Review):
         regions = [body, *(region for node in body.walk() for region in node.regions)]
         given = {value for region in regions for value in region.results or ()}
         return any(value in given or uses.nodes[value] for value in results)
-
-
-class ArraysOfLists(_Review):
-    """An empty list gives a float64 array, whatever its items would have been.
-
-    The usual form refuses that at run time. The other gives either array, and so suits only uses
-    that take no number from it: one from either of two dtypes would get their common one.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.looked_at: set[Value] = set()
-
-    @classmethod
-    def note_call(cls, function: Any, given: Iterable[Any]) -> None:
-        """A call can depend on a dtype and leave no node that shows it."""
-        if (review := current().reviews.get(cls)) is None:
-            return
-        arguments = list(given)
-        asks_for_sizes = function is getattr and arguments[1] in ("shape", "size", "ndim")
-        if not (asks_for_sizes or any(function is known for known in _TAKE_ANY_DTYPE)):
-            review.looked_at.update(item.value for item in arguments if isinstance(item, Staged))
-
-    def suits_other_form(self, results: list[Value], uses: _Uses, body: Region) -> bool:
-        arrays = uses.follow(results, _keeps_dtypes_apart)
-        return self.looked_at.isdisjoint(arrays) and all(
-            node.op is ops.SIZE or (not node.regions and _gives_array(node))
-            for array in arrays
-            for node in uses.nodes[array]
-        )
-
-
-def _gives_array(node: Node) -> bool:
-    is_plain = node.op not in _HAND_OUT and len(node.results) == 1
-    return is_plain and isinstance(node.result.type, ArrayType)
-
-
-def _keeps_dtypes_apart(node: Node) -> bool:
-    return _gives_array(node) and getattr(node.result.type, "dtype", None) != np.float64

@@ -11,10 +11,7 @@ import numpy as np
 from vitrify import ops
 from vitrify.frontends.numpy.arguments import integer, integers, select
 from vitrify.frontends.numpy.conversion import (
-    cast,
-    common_type,
     element,
-    fits,
     is_array,
     is_scalar,
     operand,
@@ -33,9 +30,8 @@ from vitrify.frontends.numpy.operand import (
     known,
 )
 from vitrify.frontends.numpy.registry import RULES, methods, need, rule, xp
-from vitrify.ir import BOOL, COMPLEX, DTYPES, FLOAT, DType, ScalarType
-from vitrify.staging.core.values import Choice
-from vitrify.staging.regions.branches import for_each_option
+from vitrify.ir import BOOL, COMPLEX, DTYPES, FLOAT, DType
+from vitrify.staging.regions.branches import for_each_combination
 
 
 def scalar(value: Any) -> Any:
@@ -107,34 +103,19 @@ def round_(number: Any, ndigits: Any = None) -> Any:
     return xp.round(number, ndigits)
 
 
-def _converted(value: Any, kind: ScalarType) -> Any:
-    return python_scalar(value, kind) if kind.python else strong(cast(value, kind.dtype))
-
-
-def _holds_both(kind: ScalarType, *values: Any) -> bool:
-    """Whether the common type keeps each value, and keeps bools apart from numbers."""
-    kinds = {value.kind for value in values}
-    if "b" in kinds or "f" in kinds:
-        return kinds == {"b"} or "b" not in kinds
-    return kind.dtype.kind != "f" and all(known(fits(value, kind.dtype)) for value in values)
-
-
 def _pick(beats: Any, best: Any, other: Any) -> Any:
-    if isinstance(best, Choice):
-        return for_each_option(best, lambda option: _pick(beats, option, other))
     best, other = operand(best), operand(other)
-    kind = common_type(best.type, other.type)
-    need(kind.dtype.kind != "c")
+    need("c" not in (best.kind, other.kind))
     wins = truth(beats(other, best))
-    if known(wins) is not None or not _holds_both(kind, best, other):
-        return branch(wins, lambda: other, lambda: best)
-    return select(wins, _converted(other, kind), _converted(best, kind))
+    if known(wins) is None and best.type == other.type:
+        return select(wins, other, best)
+    return branch(wins, lambda: other, lambda: best)
 
 
 def _extreme(beats: Any, *values: Any) -> Any:
     """A later value wins only if it compares better, which settles ties and NaN."""
     need(len(values) > 1 and all(map(is_scalar, values)))
-    return reduce(partial(_pick, beats), values)
+    return reduce(lambda *pair: for_each_combination(pair, partial(_pick, beats)), values)
 
 
 RULES[max] = partial(_extreme, operator.gt)

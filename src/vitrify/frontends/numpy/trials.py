@@ -17,6 +17,7 @@ import numpy as np
 
 from vitrify.frontends.numpy.conversion import item_type, leaves
 from vitrify.ir import OBJECT, ArrayType, NumericType, ScalarType, type_of
+from vitrify.staging.containers.item_shapes import ItemShape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.values import Staged
@@ -76,7 +77,7 @@ class Setting:
         if isinstance(data, Staged):
             if isinstance(data.type, ScalarType | ArrayType):
                 return self.numeric(data.type)
-            data = StagedList([data])
+            data = StagedList([data], ItemShape(None, (item_type(data),)))
         if isinstance(data, StagedList):
             rows = [
                 tuple(self.numeric(item_type(column)) for column in data.columns)

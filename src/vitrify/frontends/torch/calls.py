@@ -87,7 +87,12 @@ class Call:
 
     def _slotted(self, value: Any) -> Any:
         if type(value) is StagedList:
-            if value.item_class or value.number or (value.is_tuple and self.is_subscript):
+            if (
+                value.item_class
+                or value.is_row
+                or value.shape.is_mixed
+                or (value.is_tuple and self.is_subscript)
+            ):
                 raise Unsupported
             value = value.columns[0]
         if isinstance(value, Staged):

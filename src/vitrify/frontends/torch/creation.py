@@ -29,7 +29,7 @@ _NAMED_AFTER_DTYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "
 
 def _dtypes(data: Any) -> Iterator[torch.dtype]:
     for leaf in kinds.leaves(data):
-        kind = leaf.shape.types[0] if lists.holds_tensors(leaf) else getattr(leaf, "type", None)
+        kind = leaf.shape.fields[0] if lists.holds_tensors(leaf) else getattr(leaf, "type", None)
         if (
             isinstance(kind, TensorType)
             and kind.device.type == "cpu"

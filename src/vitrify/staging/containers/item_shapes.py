@@ -3,7 +3,8 @@
     [a, b]                      one column
     [(a, b), (c, d)]            a column for each field; so too for dicts and instances
     [a, None]                   a column of whether there is an item, and one of items or fillers
-    [[a, b], [c]]               one column of arrays, each of which is a *row*
+    [0, 0.5]                    a column of tags, and one for each dtype; so too for any field
+    [[a, b], [c]]               the same columns, of arrays, each of which is a *row*
 
 A dict or instance is copied into the columns, so it must not change afterwards. A row can be
 written, but its length is fixed.
@@ -11,24 +12,68 @@ written, but its length is fixed.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from vitrify.ir import BOOL, OBJECT, ArrayType, ScalarType, Type, with_open_sizes
+from vitrify import ir
+from vitrify.ir import BOOL, INT, OBJECT, ArrayType, ScalarType, Type, Value, with_open_sizes
 from vitrify.signature.builders import OPTIONAL, RecordClass
 from vitrify.signature.objects import contents_of, is_tuple
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.core import heap
+from vitrify.staging.core.choices import narrow, tag_constant
+from vitrify.staging.core.emission import converted, operand, stage
+from vitrify.staging.core.kinds import class_of, is_instance
 from vitrify.staging.core.protocols import StagedContainer
-from vitrify.staging.core.values import options_in
-from vitrify.staging.regions import unions
+from vitrify.staging.core.values import Choice, Staged, options_in
+from vitrify.staging.regions import riders, unions
+from vitrify.staging.regions.branches import for_each_combination
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A field that holds numbers of several types. Its tag is like that of a `Choice`."""
+
+    options: tuple[ScalarType, ...]
+
+    @property
+    def columns(self) -> tuple[ScalarType, ...]:
+        by_dtype = {option.dtype: option for option in self.options}
+        return (BOOL if len(self.options) == 2 else INT, *by_dtype.values())
+
+    def column_of(self, option: ScalarType) -> int:
+        return 1 + [kind.dtype for kind in self.columns[1:]].index(option.dtype)
+
+    def split(self, number: Any) -> tuple[Any, ...]:
+        kind = operand(number).type
+        assert isinstance(kind, ScalarType)
+        values: list[Any] = [column.python_class() for column in self.columns]
+        values[0] = tag_constant(self.options.index(kind), len(self.options)).value
+        at = self.column_of(kind)
+        values[at] = stage(converted(number, self.columns[at]))
+        return tuple(values)
+
+    def merge(self, values: Sequence[Staged]) -> Choice:
+        options = [stage(converted(values[self.column_of(kind)], kind)) for kind in self.options]
+        for index, kind in enumerate(self.options):
+            if (held := values[self.column_of(kind)]).type != kind:
+                riders.note(values[0].value, index, options[index], [held])
+        return Choice(values[0], options)
+
+
+Field: TypeAlias = Type | Mixed
+Number: TypeAlias = ScalarType | Mixed
+
+
+def columns_of(field: Field) -> tuple[Type, ...]:
+    return field.columns if isinstance(field, Mixed) else (field,)
 
 
 @dataclass(frozen=True)
 class ItemShape:
     item_class: Any  # None, a class of tuples, a `RecordClass`, OPTIONAL, or `list` for rows
-    types: tuple[Type, ...]  # of the fields, or of a row's numbers
+    fields: tuple[Field, ...]  # for rows, that of their numbers
 
     @property
     def is_nested(self) -> bool:
@@ -36,8 +81,42 @@ class ItemShape:
         return self.item_class is list or type(self.item_class) is RecordClass
 
     @property
-    def numbers(self) -> tuple[ScalarType, ...]:
-        return tuple(kind for kind in self.types if isinstance(kind, ScalarType))
+    def is_mixed(self) -> bool:
+        return any(isinstance(field, Mixed) for field in self.fields)
+
+    @property
+    def holds_numbers(self) -> bool:
+        return all(isinstance(field, ScalarType | Mixed) for field in self.fields)
+
+    @property
+    def columns(self) -> list[Type]:
+        return [kind for field in self.fields for kind in columns_of(field)]
+
+    def by_field(self, values: Iterable[Any]) -> list[list[Any]]:
+        """Something for each column, in one group for each field."""
+        remaining = iter(values)
+        return [[next(remaining) for _ in columns_of(field)] for field in self.fields]
+
+    def split(self, fields: Sequence[Any]) -> list[Value]:
+        """What these values of the fields put into each column."""
+        values: list[Any] = []
+        for value, field in zip(fields, self.fields, strict=True):
+            split = field.split if isinstance(field, Mixed) else functools.partial(_alone, field)
+            values += for_each_combination([value], split)
+        return list(map(operand, values))
+
+    def merge(self, values: Iterable[Staged]) -> list[Any]:
+        """The fields, given a value from each column."""
+        groups = zip(self.fields, self.by_field(values), strict=True)
+        return [f.merge(group) if isinstance(f, Mixed) else group[0] for f, group in groups]
+
+
+def _alone(kind: Type, value: Any) -> tuple[Staged]:
+    return (stage(converted(value, kind)),)
+
+
+class HasItemShape(StagedContainer):
+    shape: ItemShape
 
 
 def item_shape(
@@ -51,76 +130,63 @@ def item_shape(
 
 
 def _optional_shape(items: list[Any], known: ItemShape | None) -> ItemShape | None:
-    """Objects so far are taken to be None. One that is not will not fit in the next attempt."""
-    leaves = [unions.leaf_of(item, math.inf) for item in items if item is not None]
+    """Objects so far are taken to be None. One that is not will not fit in the next trace."""
     if known and known.item_class not in (None, OPTIONAL):
         return None
-    if known and known.types != (OBJECT,):
-        leaves.append(unions.Leaf(known.types[-1]))
-    kind = _common_type(leaves) if leaves else None
-    if not isinstance(kind, ScalarType | ArrayType):
-        return None
-    return ItemShape(OPTIONAL, (BOOL, with_open_sizes(kind)))
+    earlier = known.fields[-1:] if known and known.fields != (OBJECT,) else ()
+    field = _joined([*earlier, *(_field_for(item) for item in items if item is not None)])
+    if isinstance(field, ArrayType):
+        field = with_open_sizes(field)
+    return (
+        ItemShape(OPTIONAL, (BOOL, field))
+        if isinstance(field, ScalarType | Mixed | ArrayType)
+        else None
+    )
 
 
 def _uniform_shape(items: list[Any], known: ItemShape | None, nested: bool) -> ItemShape | None:
     described = [_described(item, nested) for item in items]
     if known:
-        described.append((known.item_class, [unions.Leaf(kind) for kind in known.types]))
-    if len({(item_class, len(leaves)) for item_class, leaves in described}) != 1:
+        described.append((known.item_class, list(known.fields)))
+    if len({(item_class, len(fields)) for item_class, fields in described}) != 1:
         return None
-    columns = zip(*(leaves for _, leaves in described), strict=True)
-    types = [_common_type(column) for column in columns]
-    if not types or None in types:
+    fields = list(map(_joined, zip(*(fields for _, fields in described), strict=True)))
+    if not fields or None in fields:
         return None
-    return ItemShape(described[0][0], tuple(filter(None, types)))
+    return ItemShape(described[0][0], tuple(filter(None, fields)))
 
 
-def number_types(items: Sequence[Any]) -> set[tuple[ScalarType, ...]]:
-    """The types of each item's numbers. If they differ, a staged list converts some."""
-    distinct = {id(item): item for item in options_in(items)}.values()
-    shapes = filter(None, (item_shape([item], nested=True) for item in distinct))
-    return {shape.numbers for shape in shapes} - {()}
-
-
-def _described(item: Any, nested: bool) -> tuple[Any, list[unions.Leaf | None]]:
+def _described(item: Any, nested: bool) -> tuple[Any, list[Field | None]]:
     if is_tuple(item):
-        return type(item), list(map(_leaf, item))
+        return type(item), list(map(_field_for, item))
     if not (nested and heap.allocation_of(item)):
-        return None, [_leaf(item)]
-    if kinds.class_of(item) is list:
+        return None, [_field_for(item)]
+    if class_of(item) is list:
         return list, [_number_in(item)]
-    if type(item) is dict or (kinds.is_instance(item) and kinds.class_of(item) is type(item)):
+    if type(item) is dict or (is_instance(item) and class_of(item) is type(item)):
         layout, values = contents_of(item)
-        return RecordClass(type(item), layout), list(map(_leaf, values))
+        return RecordClass(type(item), layout), list(map(_field_for, values))
     return None, [None]
 
 
-def _number_in(row: Any) -> unions.Leaf | None:
+def _number_in(row: Any) -> Field | None:
     shape = row.shape if isinstance(row, HasItemShape) else item_shape(row)
-    if shape and shape.item_class is None and isinstance(shape.types[0], ScalarType):
-        return unions.Leaf(shape.types[0])
-    return None
+    return shape.fields[0] if shape and shape.item_class is None and shape.holds_numbers else None
 
 
-def _leaf(value: Any) -> unions.Leaf | None:
-    if value is None or type(value) is str:
-        return unions.Leaf(OBJECT)
-    return unions.leaf_of(value, math.inf)
+def _field_for(value: Any) -> Field | None:
+    def type_of(option: Any) -> Type | None:
+        if option is None or type(option) is str:
+            return OBJECT
+        leaf = unions.leaf_of(option, 0)
+        return None if leaf is None else unions.without_layout(leaf.type)
+
+    return _joined([type_of(option) for option in options_in([narrow(value)])])
 
 
-def _common_type(leaves: Sequence[unions.Leaf | None]) -> Type | None:
-    joined: unions.Form = ()
-    for leaf in leaves:
-        if leaf is None:
-            return None
-        joined = unions.join(joined, (leaf,))
-    if len(joined) > 1 or not isinstance(joined[0], unions.Leaf):
-        return None
-    return unions.without_layout(joined[0].type)
-
-
-class HasItemShape(StagedContainer):
-    @property
-    def shape(self) -> ItemShape:
-        raise NotImplementedError
+def _joined(fields: Sequence[Field | None]) -> Field | None:
+    kinds = {kind for f in fields for kind in (f.options if isinstance(f, Mixed) else [f])}
+    numbers = [kind for kind in kinds if isinstance(kind, ScalarType)]
+    if len(numbers) == len(kinds) > 1:
+        return Mixed(tuple(sorted(numbers, key=lambda kind: (kind.dtype.num, not kind.python))))
+    return functools.reduce(lambda a, b: a and b and ir.join(a, b), kinds) if kinds else None

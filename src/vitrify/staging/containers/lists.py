@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -11,14 +12,22 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import ArrayType, ListType, ScalarType, TensorType, Value
+from vitrify.ir import ArrayType, ScalarType, TensorType, Type, Value
 from vitrify.signature import objects
-from vitrify.signature.builders import OPTIONAL, RecordClass, listed_row, listed_rows, zip_columns
+from vitrify.signature.builders import (
+    OPTIONAL,
+    RecordClass,
+    listed_row,
+    listed_rows,
+    mixed_numbers,
+    mixed_rows,
+    zip_columns,
+)
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import contents_of, make_tuple
 from vitrify.signature.templates import Fixed, Template, call_of
 from vitrify.staging.containers import growth
-from vitrify.staging.containers.item_shapes import HasItemShape, ItemShape, item_shape
+from vitrify.staging.containers.item_shapes import Field, HasItemShape, ItemShape, Mixed, item_shape
 from vitrify.staging.core import heap, rebinding, seams
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.demands import as_index
@@ -37,7 +46,7 @@ from vitrify.staging.core.protocols import (
 )
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.core.values import Choice, Staged, is_integer, options_in, unwrap
+from vitrify.staging.core.values import Choice, Staged, is_integer, is_number, options_in, unwrap
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.regions import branches, loops
 from vitrify.staging.regions.branches import for_each_combination
@@ -64,17 +73,25 @@ class _Escaped(dict[Site, set[Value]]):
 
 @dataclass(eq=False)
 class StagedList(HasItemShape):
-    """One list of the IR for each field of the items; `item_shapes` says how.
+    """Lists of the IR, as the columns that `item_shapes` describes.
 
-    With a `number` it is a list of rows of those, or, if its column is an array, one such row. With
-    `is_tuple` it is a tuple of tensors, whose column nothing changes.
+    If those are arrays, this is one row of a list of lists. With `is_tuple` it is a tuple of
+    tensors, whose column nothing changes.
     """
 
     columns: list[Staged]
-    item_class: Any = None
+    shape: ItemShape
     sites: frozenset[Site] = frozenset()  # for a row, those of its table
-    number: ScalarType | None = None
     is_tuple: bool = False
+
+    @property
+    def item_class(self) -> Any:
+        return self.shape.item_class
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it is a row, or a list of them."""
+        return self.is_row or self.item_class is list
 
     @property
     def is_row(self) -> bool:
@@ -93,20 +110,11 @@ class StagedList(HasItemShape):
         return [column.value for column in self.columns]
 
     @property
-    def shape(self) -> ItemShape:
-        if self.number is not None:
-            return ItemShape(None if self.is_row else list, (self.number,))
-        columns = (column.type for column in self.columns)
-        return ItemShape(self.item_class, tuple(c.item for c in columns if isinstance(c, ListType)))
-
-    @property
     def holds_mutable_items(self) -> bool:
         return self.shape.is_nested
 
     def record(self) -> Record:
-        kinds = tuple(getattr(column.type, "item", None) for column in self.columns)
-        layout = (self.item_class, self.number, self.is_tuple, kinds)
-        return Record(_rebuilt, layout, tuple(self.columns))
+        return Record(_rebuilt, (self.shape, self.is_tuple, self.is_row), tuple(self.columns))
 
     def known(self, concrete: Callable[[Any], Any]) -> Any:
         self._require_resizable()
@@ -116,14 +124,14 @@ class StagedList(HasItemShape):
         return super().may_be(other) or (self.is_row and getattr(other, "is_row", False))
 
     def as_data(self) -> Any:
-        if not (self.is_row and self.number):
+        if not self.is_row:
             return self
-        copied = from_vector(self.columns[0], self.number)
+        copied = self.copy_as(self.shape)
         state(ContainerSites)[copied.storage[0]] = self.sites  # in case its length is needed
         return copied
 
     def materialize(self) -> None:
-        if self.number:
+        if self.has_rows:
             heap.keep_items_plain(self.sites)
         for site in self.sites:
             STORAGE.climb(site, Rung.HOST)
@@ -132,27 +140,29 @@ class StagedList(HasItemShape):
 
     def template(self, escape: Escape) -> Template:
         self._note_escape(escape)
-        columns = list(map(escape.hole, self.storage))
-        if self.number is not None:
-            listed = listed_row if self.is_row else listed_rows
-            return call_of(listed, columns[0], Fixed(self.number.python))
+        groups = zip(
+            self.shape.fields, self.shape.by_field(map(escape.hole, self.storage)), strict=True
+        )
+        fields = [self._listing(field, columns) for field, columns in groups]
+        if self.has_rows or self.item_class is None:
+            return call_of(tuple, fields[0]) if self.is_tuple else fields[0]
         if isinstance(cls := getattr(self.item_class, "kind", self.item_class), type):
             escape.note_class(cls)
-        if self.item_class is None:
-            return call_of(tuple, columns[0]) if self.is_tuple else columns[0]
-        return call_of(zip_columns, Fixed(self.item_class), *columns)
+        return call_of(zip_columns, Fixed(self.item_class), *fields)
 
     def _note_escape(self, escape: Escape) -> None:
         self._require_unescaped()
         column = self.storage[0]
-        if self.number or self.item_class:  # Each template of it makes another copy.
+        if (
+            self.is_row or self.item_class or self.shape.is_mixed
+        ):  # Each template of it makes another copy.
             others = (each for each in escape.containers if not self.sites.isdisjoint(each.sites))
             if any(_may_be_same(column, other.storage[0]) for other in others):
                 heap.keep_at_run_time(self)
             escape.containers.append(self)
         if escape.use is not Use.STORED:
             return
-        if self.number or type(self.item_class) is RecordClass:
+        if self.has_rows or type(self.item_class) is RecordClass:
             heap.keep_items_plain(self.sites)
         if not _is_new(column) and any(scope.loop is not None for scope in current().scopes):
             heap.keep_at_run_time(self)  # The next iteration may change it.
@@ -180,9 +190,10 @@ class StagedList(HasItemShape):
             chosen = apply(sequences.list_slice, self, *slice_bounds(key))
             return tuple_from(chosen) if self.is_tuple else chosen
         index = as_index(key)
-        if self.is_row and self.number:
-            return _element(self.columns[0], index, self.number)
-        return self._item([emit(ops.LIST_GET, column, index) for column in self.columns])
+        if not self.is_row:
+            return self._item([emit(ops.LIST_GET, column, index) for column in self.columns])
+        pairs = zip(self.columns, self.shape.columns, strict=True)
+        return self._item([_element(column, index, kind) for column, kind in pairs])
 
     def set_item(self, key: Any, value: Any) -> None:
         if type(key) is not slice:
@@ -190,7 +201,7 @@ class StagedList(HasItemShape):
             if value is UNBOUND:
                 self.pop(index)
             else:
-                for_each_combination([value], lambda item: self._put(index, item))
+                _for_each_structure(value, functools.partial(self._put, index))
         elif value is UNBOUND:
             apply(sequences.list_delete_slice, self, *slice_bounds(key))
         else:
@@ -202,12 +213,12 @@ class StagedList(HasItemShape):
             raise Unsupported
         if name == "copy" and not args:
             return seams.call(list, (self,), kwargs)
-        if name in _SEARCHES and is_unary and all(map(is_integer, options_in(args))):
+        if name in _SEARCHES and is_unary and is_integer(args[0]):
             return apply(_SEARCHES[name], self, *args)
         if name == "append" and is_unary:
             return self.append(args[0])
         if name == "pop" and len(args) <= 1 and not kwargs:
-            return for_each_combination(args or [-1], lambda index: self.pop(as_index(index)))
+            return self.pop(as_index(args[0]) if args else -1)
         if name not in _METHODS:
             raise Unsupported
         return seams.call(_METHODS[name], (self, *args), kwargs)
@@ -223,25 +234,26 @@ class StagedList(HasItemShape):
 
     def append(self, item: Any) -> None:
         def append_option(option: Any) -> None:
-            for field, column in zip(self._fields(option), self.columns, strict=True):
-                emit_all(ops.LIST_APPEND, column, field)
+            for value, column in zip(self._values(option), self.columns, strict=True):
+                emit_all(ops.LIST_APPEND, column, value)
 
         self._require_resizable()
-        for_each_combination([item], append_option)
+        _for_each_structure(item, append_option)
 
     def _put(self, index: Any, item: Any) -> None:
-        for field, column in zip(self._fields(item), self.columns, strict=True):
+        for value, column in zip(self._values(item), self.columns, strict=True):
             if self.is_row:
-                current().library.call(operator.setitem, (column, index, stage(field)), {})
+                current().library.call(operator.setitem, (column, index, stage(value)), {})
             else:
-                emit_all(ops.LIST_SET, column, index, field)
+                emit_all(ops.LIST_SET, column, index, value)
 
     # Between items and columns
 
-    def _item(self, fields: list[Staged]) -> Any:
+    def _item(self, values: list[Staged]) -> Any:
         item_class = self.item_class
-        if self.number is not None:
-            return heap.register(StagedList(fields, None, self.sites, self.number))
+        if item_class is list:
+            return heap.register(StagedList(values, ItemShape(None, self.shape.fields), self.sites))
+        fields = self.shape.merge(values)
         if item_class is OPTIONAL:
             return Choice(fields[0], [fields[1], None])
         if type(item_class) is RecordClass:
@@ -250,31 +262,36 @@ class StagedList(HasItemShape):
             return record
         return make_tuple(item_class, *fields) if item_class else fields[0]
 
-    def _fields(self, item: Any) -> list[Any]:
+    def _values(self, item: Any) -> Sequence[Any]:
         """An item's values, one for each column. If it does not fit, the list is made wider."""
         self._require_unescaped()
-        shape = self.shape
-        wider = item_shape([item], shape, nested=growth.may_nest(self.sites))
-        if wider and wider != shape and wider.item_class == shape.item_class and not self.number:
-            growth.set_shape(self.sites, shape := wider)
+        wider = item_shape([item], self.shape, nested=growth.may_nest(self.sites))
+        if (
+            wider
+            and wider != self.shape
+            and wider.item_class == self.item_class
+            and not self.has_rows
+        ):
+            growth.set_shape(self.sites, wider)
             look_ahead()
-            self.columns = make((), wider).columns
+            self.columns, self.shape = make((), wider).columns, wider
             state(ContainerSites).update(dict.fromkeys(self.storage, self.sites))
-        if wider != shape:
+        if wider != self.shape:
             self._widen(wider)
-        if shape.item_class is list:
-            return [self._as_row(item)]
-        if type(shape.item_class) is RecordClass:
-            fields = self._held(item)
-        elif shape.item_class is OPTIONAL:
-            fields = (False, _filler(shape.types[-1])) if item is None else (True, item)
-        else:
-            fields = item if shape.item_class else (item,)
-        return [converted(*pair) for pair in zip(fields, shape.types, strict=True)]
+        if self.item_class is list:
+            return self._as_row(item)
+        if type(self.item_class) is RecordClass:
+            return self.shape.split(self._held(item))
+        if self.item_class is OPTIONAL:
+            is_present = item is not None
+            return self.shape.split(
+                (is_present, item if is_present else _filler(self.shape.fields[1]))
+            )
+        return self.shape.split(item if self.item_class else (item,))
 
     def _widen(self, wider: ItemShape | None) -> NoReturn:
         if wider:
-            growth.set_shape(self.sites, ItemShape(list, wider.types) if self.is_row else wider)
+            growth.set_shape(self.sites, ItemShape(list, wider.fields) if self.is_row else wider)
         elif self.is_row or self.holds_mutable_items:
             heap.keep_items_plain(self.sites)
         else:
@@ -292,36 +309,53 @@ class StagedList(HasItemShape):
         allocation.held_by = self.sites
         return contents_of(record).values
 
-    def _as_row(self, row: Any) -> Staged:
-        """The array for a list of numbers. The list is a row from now on, for all who hold it."""
-        assert self.number is not None
+    def _as_row(self, row: Any) -> list[Staged]:
+        """The arrays for a list of numbers. The list is a row from now on, for all who hold it."""
         if type(row) is list:
             growth.make_staged(row, row)
             heap.keep_items_plain(self.sites)
-        (column,) = row.columns
-        if row.is_row and row.number != self.number:
-            row._widen(ItemShape(None, (self.number,)))
+        shape = ItemShape(None, self.shape.fields)
+        if row.is_row and row.shape != shape:
+            row._widen(shape)
         if not row.is_row:
             row._require_unescaped()
-            if not rebinding.is_only_stand_in(column) or current().allocations[id(row)].is_merged:
+            is_merged = current().allocations[id(row)].is_merged
+            if is_merged or not rebinding.is_only_stand_in(row.holder):
                 heap.keep_items_plain(self.sites)
-            column.value = _packed(row, self.number).value
-            row.sites, row.number = self.sites, self.number
-        return stage(column)
+            row.columns = _as_arrays(row if row.shape == shape else row.copy_as(shape))
+            row.sites, row.shape = self.sites, shape
+        return list(row.columns)
+
+    def _listing(self, field: Field, columns: list[Template]) -> Template:
+        """The list of one field's values, or of the rows."""
+        if isinstance(field, Mixed):
+            classes = Fixed(tuple(option.python_class for option in field.options))
+            values = (columns[field.column_of(option)] for option in field.options)
+            listed = mixed_rows if self.item_class is list else mixed_numbers
+            return call_of(listed, classes, columns[0], *values)
+        if not (self.has_rows and isinstance(field, ScalarType)):
+            return columns[0]
+        return call_of(listed_row if self.is_row else listed_rows, columns[0], Fixed(field.python))
+
+    def copy_as(
+        self, shape: ItemShape, change: Callable[[Any], Any] = lambda item: item
+    ) -> StagedList:
+        """A new list of this shape, which the changed items must fit."""
+        copied = make((), shape)
+        loops.fold(0, self.length(), lambda at, _: copied.append(change(self.get_item(at))), None)
+        return copied
 
 
-def _rebuilt(item_class: Any, number: Any, is_tuple: bool, kinds: Any, *columns: Staged) -> Any:
-    return StagedList(list(columns), item_class, number=number, is_tuple=is_tuple)
+def _rebuilt(shape: ItemShape, is_tuple: bool, is_row: bool, *columns: Staged) -> StagedList:
+    return StagedList(list(columns), shape, is_tuple=is_tuple)
 
 
 def make(items: Sequence[Any], shape: ItemShape, site: Site = None) -> StagedList:
-    sites, first = frozenset([] if site is None else [site]), shape.types[0]
-    if shape.item_class is list and isinstance(first, ScalarType):
-        rows = emit(ops.LIST_NEW, item=ArrayType(first.dtype, (None,)))
-        staged = StagedList([rows], None, sites, first)
-    else:
-        columns = [emit(ops.LIST_NEW, item=kind) for kind in shape.types]
-        staged = StagedList(columns, shape.item_class, sites)
+    kinds = shape.columns
+    if shape.item_class is list:
+        kinds = [ArrayType(kind.dtype, (None,)) for kind in kinds if isinstance(kind, ScalarType)]
+    columns = [emit(ops.LIST_NEW, item=kind) for kind in kinds]
+    staged = StagedList(columns, shape, frozenset([] if site is None else [site]))
     heap.register(staged, site)
     for _, group in itertools.groupby(items, id):
         run = list(group)
@@ -348,7 +382,7 @@ def without_gaps(value: Any) -> Any:
     """For an array library: a list that began as `[None] * n`, and must be full by now."""
     if type(value) is not StagedList or value.item_class is not OPTIONAL:
         return value
-    present, items = value.columns
+    present, *items = value.columns
 
     def require_item(index: Any, _: None) -> None:
         check_or_refuse(
@@ -358,28 +392,31 @@ def without_gaps(value: Any) -> Any:
         )
 
     loops.fold(0, value.length(), require_item, None)
-    return heap.register(StagedList([items], None, value.sites))
+    return heap.register(StagedList(items, ItemShape(None, value.shape.fields[1:]), value.sites))
 
 
 def holds_tensors(value: Any) -> bool:
     """Whether this is a staged list or tuple whose items are tensors."""
     if type(value) is not StagedList or value.item_class is not None:
         return False
-    return isinstance(value.shape.types[0], TensorType)
+    return isinstance(value.shape.fields[0], TensorType)
 
 
 def is_plain_data(value: Any) -> bool:
     """Whether this is a staged list that an array library can read."""
     if type(value) is not StagedList:
         return False
-    return value.item_class is not OPTIONAL and type(value.item_class) is not RecordClass
+    is_record = value.item_class is OPTIONAL or type(value.item_class) is RecordClass
+    return not (is_record or value.shape.is_mixed)
 
 
 def tuple_from(new_list: Any) -> Any:
     """`tuple` of a list that nothing else holds."""
     if not holds_tensors(new_list := narrow(new_list)):
         return apply(tuple, new_list)
-    return heap.register(StagedList(new_list.columns, None, new_list.sites, is_tuple=True))
+    return heap.register(
+        StagedList(new_list.columns, new_list.shape, new_list.sites, is_tuple=True)
+    )
 
 
 def slice_bounds(key: slice) -> list[Any]:
@@ -395,25 +432,30 @@ def _may_be_same(left: Value, right: Value) -> bool:
     return left is right or not (_is_new(left) and _is_new(right))
 
 
-def _filler(kind: Any) -> Any:
-    if isinstance(kind, ScalarType):
-        return kind.python_class()
-    return emit(ops.LITERAL, contents=np.zeros((0,) * len(kind.shape), kind.dtype))
+def _filler(field: Any) -> Any:
+    if isinstance(field, ArrayType):
+        return emit(ops.LITERAL, contents=np.zeros((0,) * len(field.shape), field.dtype))
+    return (field.options[0] if isinstance(field, Mixed) else field).python_class()
 
 
-def _packed(numbers: StagedList, number: ScalarType) -> Staged:
-    def joined() -> Staged:
-        array = emit(ops.LIST_JOIN, numbers.columns[0], axis=0, stack=True)
-        if getattr(array.type, "dtype", None) == number.dtype:
-            return array
-        return emit(ops.CAST, array, dtype=number.dtype, python=False)
-
-    def empty() -> Staged:
-        return emit(ops.LITERAL, contents=np.empty(0, number.dtype))
-
-    packed: Staged = branches.branch(compute("less", 0, numbers.length()), joined, empty)
-    return packed
-
-
-def _element(vector: Staged, index: Any, number: ScalarType) -> Staged:
+def _element(vector: Staged, index: Any, number: Type) -> Staged:
     return stage(converted(emit(ops.LOAD, vector, index), number))
+
+
+def _for_each_structure(item: Any, action: Callable[[Any], None]) -> None:
+    """Numbers of several types go into the same columns, so they need no branch here."""
+    if all(map(is_number, options_in([item]))):
+        action(narrow(item))
+    else:
+        for_each_combination([item], action)
+
+
+def _as_arrays(numbers: StagedList) -> list[Staged]:
+    def joined() -> Any:
+        return tuple(emit(ops.LIST_JOIN, each, axis=0, stack=True) for each in numbers.columns)
+
+    def empty() -> Any:
+        kinds: Any = numbers.shape.columns
+        return tuple(emit(ops.LITERAL, contents=np.empty(0, kind.dtype)) for kind in kinds)
+
+    return list(branches.branch(compute("less", 0, numbers.length()), joined, empty))

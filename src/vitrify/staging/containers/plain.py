@@ -19,7 +19,7 @@ from vitrify.staging.containers.item_shapes import ItemShape, item_shape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import narrow
-from vitrify.staging.core.demands import concrete, key_of
+from vitrify.staging.core.demands import as_index, concrete, key_of
 from vitrify.staging.core.emission import emit
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.kinds import is_mapping, is_sequence, leaves
@@ -27,7 +27,7 @@ from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import Site, StagedContainer, Use
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import Staged, is_scalar, unwrap
+from vitrify.staging.core.values import Choice, Staged, is_integer, is_scalar, unwrap
 from vitrify.staging.outside import host_calls, reads, sources
 from vitrify.staging.prelude.sequences import Deque
 from vitrify.staging.regions import scopes
@@ -140,9 +140,8 @@ def as_staged_list(sequence: Any) -> StagedList | None:
         return staged
     items = items_of(sequence)
     shape = item_shape(items)
-    if shape is None or len({kinds.class_of(leaf) for leaf in items}) > 1:
-        return None
-    return staged_copy(items, shape)
+    are_alike = shape and (shape.holds_numbers or len(set(map(kinds.class_of, items))) == 1)
+    return staged_copy(items, shape) if shape and are_alike else None
 
 
 def staged_copy(items: Sequence[Any], shape: ItemShape) -> StagedList:
@@ -190,7 +189,8 @@ def data(value: Any, depth: int = 0) -> Any:
     if kind is dict:
         return {key: data(item, depth + 1) for key, item in entries_of(value).items()}
     if kind is slice:
-        return slice(*data((value.start, value.stop, value.step), depth + 1))
+        bounds = data((value.start, value.stop, value.step), depth + 1)
+        return slice(*(as_index(b) if type(b) is Choice and is_integer(b) else b for b in bounds))
     return shallow(value) if kind is set else value
 
 
@@ -223,12 +223,12 @@ def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) 
     """Sort by keys that are known only at run time. Items of one type keep that type."""
     shape = item_shape(items)
     is_uniform = shape and len({tuple(map(kinds.class_of, leaves(item))) for item in items}) == 1
-    if shape is None or not is_uniform:
+    if shape is None or shape.is_mixed or not is_uniform:
         forecast = Forecast(pure=False, result_class=list)
         return host_calls.call(
             sorted_by, (items, keys, reverse), {}, forecast, "sorted", Use.CHANGED
         )
-    item = make_tuple(shape.item_class, *shape.types) if shape.item_class else shape.types[0]
+    item = make_tuple(shape.item_class, *shape.fields) if shape.item_class else shape.fields[0]
     return host_calls.call(
         sorted_by, (items, keys, reverse), {}, Forecast([item] * len(items)), "sorted"
     )

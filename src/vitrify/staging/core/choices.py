@@ -88,13 +88,13 @@ def negate(condition: Any) -> Any:
     return unwrap(opposite)
 
 
-def _meaning(condition: Value) -> tuple[Value, frozenset[int], frozenset[int]]:
+def meaning_of(condition: Value) -> tuple[Value, frozenset[int], frozenset[int]]:
     """The tag that a condition tests, with its possible options if true and if false."""
     if condition in state(_Tests):
         return state(_Tests)[condition]
     node = condition.producer
     if node and node.op.name in ("logical_not", "cast") and _is_bool(node.operands[0]):
-        tag, if_true, if_false = _meaning(node.operands[0])
+        tag, if_true, if_false = meaning_of(node.operands[0])
         return (tag, if_true, if_false) if node.op is ops.CAST else (tag, if_false, if_true)
     return condition, frozenset({0}), frozenset({1})
 
@@ -106,14 +106,14 @@ def _is_bool(value: Value) -> bool:
 def assume(condition: Value, outcome: bool) -> None:
     """Record that the rest of the current scope runs only if the condition has this outcome."""
     possible = current().scope.possible
-    tag, if_true, if_false = _meaning(condition)
+    tag, if_true, if_false = meaning_of(condition)
     allowed = if_true if outcome else if_false
     possible[tag] = possible.get(tag, allowed) & allowed
 
 
 def known_outcome(condition: Value, *closed: Scope) -> bool | None:
     """The outcome of a condition, if a test that led here has settled it."""
-    tag, if_true, if_false = _meaning(condition)
+    tag, if_true, if_false = meaning_of(condition)
     for scope in (*current().scopes, *closed):
         if possible := scope.possible.get(tag):
             if not possible & if_false:

@@ -24,9 +24,10 @@ from vitrify.staging.core.heap import ContainerSites
 from vitrify.staging.core.ladders import INPUT, LOOP, STORAGE, restart
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.protocols import Site, Symbolic
+from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Restart
 from vitrify.staging.core.trace import Scope, current, state
-from vitrify.staging.core.values import Staged, unwrap
+from vitrify.staging.core.values import Choice, Staged, is_integer, unwrap
 
 _LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
 
@@ -227,6 +228,8 @@ def key_of(value: Any) -> Any:
 
 def as_index(value: Any) -> Any:
     """`operator.index` of a number, staged or not. Raises `Unsupported` for anything else."""
+    if type(value := narrow(value)) is Choice and is_integer(value):
+        return apply(operator.index, value)
     if isinstance(value, Staged) and not value.is_opaque:
         return unwrap(current().library.call(operator.index, (value,), {}))
     if not isinstance(value, int | np.integer):

@@ -27,7 +27,7 @@ def stage(value: Any) -> Staged:
 def emit_all(op: Op, /, *operands: Any, **attributes: Any) -> list[Staged]:
     trace = current()
     node = trace.make(op, [operand(value) for value in operands], **attributes)
-    results = _folded(node) or trace.append(node).results
+    results = folded(node) or trace.append(node).results
     return [trace.library.wrap(result) for result in results]
 
 
@@ -36,7 +36,7 @@ def emit(op: Op, /, *operands: Any, **attributes: Any) -> Staged:
     return result
 
 
-def _folded(node: Node) -> list[Value] | None:
+def folded(node: Node) -> list[Value] | None:
     if node.op is ops.SIZE:
         source = node.operands[0].type
         assert isinstance(source, ShapedType)
@@ -75,15 +75,19 @@ def compute(name: str, *operands: Any) -> Staged:
 
 
 def converted(value: Any, target: Any) -> Value:
-    """A value as `target`, which is its own type, a wider scalar type, or object."""
+    """A value as `target`, which is its own type, another scalar type, or object."""
     source = operand(value)
     if target == OBJECT and source.type != OBJECT:
         if isinstance(source, Constant):
             return Constant.object(source.value)
         return emit(ops.BOX, source).value
-    if isinstance(target, ScalarType) and source.type != target:
-        return emit(ops.CAST, source, dtype=target.dtype, python=target.python).value
-    return source
+    if not isinstance(target, ScalarType) or source.type == target:
+        return source
+    is_cast = source.producer is not None and source.producer.op is ops.CAST
+    before = source.producer.operands[0] if source.producer and is_cast else source
+    if before.type == target and getattr(source.type, "dtype", None) == target.dtype:
+        return before
+    return emit(ops.CAST, source, dtype=target.dtype, python=target.python).value
 
 
 def run_time_refusal(reason: str, way_out: str) -> Callable[[], StagingError]:

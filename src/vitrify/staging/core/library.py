@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from vitrify.ir import OBJECT, ScalarType, Value
+from vitrify.ir import OBJECT, Value
 from vitrify.staging.core.values import Staged
 
 
@@ -92,6 +92,3 @@ class Library(Protocol):
 
         Here arguments may also be opaque, or functions and other objects of the user's.
         """
-
-    def common_type(self, left: ScalarType, right: ScalarType) -> ScalarType:
-        """The type of a variable that holds one scalar on one path and the other on another."""

@@ -5,6 +5,7 @@ CALL_DEPTH = 200
 IDLE_RECURSIVE_CALLS = 10_000  # of one function, that make no operations
 UNROLLED_ITEMS = 100_000  # of an outside list or dict that a loop goes through
 UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs its values
+COMBINATIONS = 64  # of the types that the arguments of one library call may have
 LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle
 RESTARTS = 500
 RESTARTS_FOR_ONE_CAUSE = 4  # after which an attempt goes on, to find the other places that have it

@@ -21,6 +21,7 @@ from vitrify.ir import (
     TensorType,
     Type,
     Value,
+    type_of,
 )
 from vitrify.signature.markers import DEAD
 from vitrify.signature.templates import Fixed, Make, Pick, Template, call_of
@@ -232,4 +233,13 @@ def are_identical(left: Any, right: Any) -> bool:
 
 
 def is_integer(value: Any) -> bool:
-    return value.type.dtype.kind in "biu" if is_scalar(value) else type(value) is int
+    """On every path."""
+    options = options_in([value])
+    return all(
+        each.type.dtype.kind in "biu" if is_scalar(each) else type(each) is int for each in options
+    )
+
+
+def is_number(value: Any) -> bool:
+    """Whether this is a scalar, staged or not, that a program can compute on."""
+    return isinstance(value.type if isinstance(value, Staged) else type_of(value), ScalarType)

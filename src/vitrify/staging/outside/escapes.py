@@ -17,7 +17,7 @@ from vitrify.signature.builders import build_object, raise_made
 from vitrify.signature.markers import DEAD
 from vitrify.signature.objects import contents_of
 from vitrify.signature.stand_ins import StandIn
-from vitrify.signature.templates import Fixed, Hole, Sequence, Template, call_of
+from vitrify.signature.templates import NEVER, Fixed, Hole, Sequence, Template, call_of
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.emission import run_time_refusal
@@ -128,7 +128,7 @@ class TemplateBuilder:
         if type(value) is not types.FunctionType and current().library.is_transparent(value):
             return call_of(copy.copy, Fixed(value))  # A context manager may serve only once.
         if heap.allocation_of(value) is None:
-            return Fixed(None if value is DEAD else value)
+            return NEVER if value is DEAD else Fixed(value)
         layout, values = contents_of(value)
         return call_of(build_object, Fixed(kind), Fixed(layout), *self.each(values))
 

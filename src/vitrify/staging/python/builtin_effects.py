@@ -23,7 +23,7 @@ from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.protocols import StagedContainer, Use
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import is_numeric, is_opaque
+from vitrify.staging.core.values import is_numeric, is_opaque, options_in
 
 UNKNOWN = object()  # as a result: the array library may know it
 
@@ -137,7 +137,7 @@ def describe(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Forecast | None, Use | None]:
     """A forecast, if the call is harmless, and what it does with objects in its arguments."""
-    leaves = list(kinds.leaves((args, kwargs)))
+    leaves = options_in(kinds.leaves((args, kwargs)))
     if any(map(_is_callback, leaves)):
         return None, None
     only_numbers = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)

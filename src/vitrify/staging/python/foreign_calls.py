@@ -6,20 +6,21 @@ host with as much known about it as can be.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from vitrify.signature import invocation, raising
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, plain
-from vitrify.staging.core import heap, kinds
+from vitrify.staging.core import heap, kinds, limits
 from vitrify.staging.core.demands import restart_knowing
 from vitrify.staging.core.exceptions import Exceptions, eagerly
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.core.values import Choice, Span, is_numeric
+from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import builtin_effects, iterators
@@ -38,7 +39,10 @@ def _with_data(
     except Unsupported:
         return call_unknown(function, args, kwargs)
     leaves = list(kinds.leaves(data))
-    if choice := next((leaf for leaf in leaves if type(leaf) is Choice), None):
+    choices = {leaf.tag.value: leaf for leaf in leaves if type(leaf) is Choice}
+    if math.prod(len(options_in([each])) for each in choices.values()) > limits.COMBINATIONS:
+        return call_unknown(function, args, kwargs)
+    if choice := next(iter(choices.values()), None):
         return branches.for_each_option(
             choice, lambda _: _with_data(function, args, kwargs, action)
         )

@@ -14,7 +14,6 @@ from typing import Any
 from vitrify.signature import access, stand_ins
 from vitrify.signature.markers import UNBOUND
 from vitrify.staging.containers import growth, plain
-from vitrify.staging.containers.item_shapes import item_shape, number_types
 from vitrify.staging.containers.lists import slice_bounds
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import heap, kinds, seams
@@ -104,7 +103,7 @@ def _slice(sequence: Any, key: slice) -> Any:
         return apply(sequences.list_slice, sequence, *bounds)
     items = plain.items_of(sequence)
     is_open = any(isinstance(bound, Staged) for bound in bounds)
-    if type(sequence) is list and is_open and len(number_types(items)) <= 1:
+    if type(sequence) is list and is_open:
         growth.make_staged(sequence, items)
     chosen = eagerly(items.__getitem__, slice(*concrete(tuple(bounds))))
     return adopt(chosen) if type(sequence) is list else stand_ins.tuple_like(chosen, sequence)
@@ -112,10 +111,6 @@ def _slice(sequence: Any, key: slice) -> Any:
 
 def _select(sequence: Any, index: Staged) -> Any:
     """An item of a Python sequence, at an index that is staged."""
-    is_mixed = heap.allocation_of(sequence) and len(number_types(sequence)) > 1
-    if is_mixed and (shape := item_shape(sequence, nested=True)) and not shape.is_nested:
-        # The item that is read gets the common type. Those in the list keep their own.
-        return plain.staged_copy(sequence, shape).get_item(index)
     growth.make_staged(sequence, sequence)
     if not heap.allocation_of(sequence) and (staged := plain.as_staged_list(sequence)):
         return staged.get_item(index)
@@ -171,7 +166,7 @@ def _set_list_item(items: Any, key: Any, value: Any) -> None:
             raise Unsupported
         writes.write(items, access.INDEX, index, value)
         return
-    if isinstance(key, Staged) and value is not UNBOUND:
+    if isinstance(key, Staged | Choice) and value is not UNBOUND:
         growth.make_staged(items, [*items, value])
     key = key_of(key)
     if type(key) is slice and value is not UNBOUND:
@@ -212,7 +207,7 @@ def _list_method(items: Any, name: str, args: tuple[Any, ...], kwargs: dict[str,
             return seams.call(sequences.list_extend, (items, *args), kwargs)
         args = (plain.items_of(args[0]),)
     elif name in ("pop", "insert") and args:
-        if isinstance(args[0], Staged):
+        if isinstance(args[0], Staged | Choice):
             growth.make_staged(items, [*items, *args[1:]])
         args = (key_of(args[0]), *args[1:])
     elif name == "sort":

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vitrify.ir import ScalarType, ShapedType, type_of
+from vitrify.ir import ShapedType, type_of
 from vitrify.signature import objects
 from vitrify.signature.markers import DEAD, UNBOUND
 from vitrify.signature.objects import is_tuple
@@ -32,7 +32,6 @@ from vitrify.staging.outside import host_calls, reads
 from vitrify.staging.prelude import builtin_loops
 from vitrify.staging.python import attributes, foreign_calls
 from vitrify.staging.python.iterators import Cursor, Endless, Generator, Pull, StagingIterator
-from vitrify.staging.regions.unions import leaf_of
 
 
 def span_length(span: Span | range) -> Any:
@@ -136,18 +135,7 @@ def _viewed(value: Any) -> tuple[Any, str]:
 
 def common_keys(choice: Choice) -> Sequence[Any] | None:
     """The keys or indices of dicts or lists that are alike, as in a loop that rebuilds one."""
-    options = list(possible_options(choice).values())
-    keys = _same_keys(options)
-    for key in keys or ():
-        kinds_of_number = {_number_kind(apply(operator.getitem, option, key)) for option in options}
-        if len(kinds_of_number - {None}) > 1:
-            return None  # Taken together, they would get a common type.
-    return keys
-
-
-def _number_kind(value: Any) -> Any:
-    leaf = leaf_of(value, 0)
-    return leaf.type.dtype if leaf and isinstance(leaf.type, ScalarType) else None
+    return _same_keys(list(possible_options(choice).values()))
 
 
 def _same_keys(options: list[Any]) -> Sequence[Any] | None:

@@ -13,7 +13,7 @@ from vitrify.ir import BOOL, ArrayType, ScalarType
 from vitrify.signature import stand_ins
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
-from vitrify.staging.containers import growth, item_shapes, lists, plain
+from vitrify.staging.containers import growth, lists, plain
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import demands, heap, kinds
@@ -317,7 +317,7 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
         return lists.tuple_from(joined)
     if name == "add" and (both_lists or both_tuples):
         if _has_open_length(left) or _has_open_length(right):
-            return _concatenated(left, right)
+            return apply(sequences.list_concatenate, left, right)
         joined = plain.items_of(left) + plain.items_of(right)
         return adopt(joined) if both_lists else stand_ins.tuple_like(joined, left, right)
     if name == "mul" and int in classes:
@@ -337,25 +337,6 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     raise Unsupported
 
 
-def _concatenated(left: Any, right: Any) -> Any:
-    """Only Python numbers, as in `[0] + sums`, may take the type of the other items."""
-    made = apply(sequences.list_concatenate, left, right)
-    if type(made) is StagedList and len(given := _number_types(left) | _number_types(right)) > 1:
-        (common,) = _number_types(made)
-        pairs = (pair for types in given for pair in zip(types[::-1], common[::-1], strict=False))
-        if any(own != kept and not own.python for own, kept in pairs):
-            heap.keep_at_run_time(made)
-    return made
-
-
-def _number_types(sequence: Any) -> set[tuple[ScalarType, ...]]:
-    if plain.is_vector(sequence):
-        sequence = plain.as_staged_list(sequence)
-    if type(sequence) is StagedList:
-        return {sequence.shape.numbers}
-    return item_shapes.number_types(plain.items_of(sequence))
-
-
 def _grows_in_loop(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
     trace = current()
     is_growing = any(TUPLES.is_staged(scope.loop) for scope in trace.scopes)
@@ -373,7 +354,7 @@ def _are_staged_numbers(values: tuple[Any, ...]) -> bool:
 
 def _holds_numbers(*values: Any) -> bool:
     """Whether some leaf is staged and none could be equal to another by identity alone."""
-    leaves = list(kinds.leaves(plain.data(values)))
+    leaves = options_in(kinds.leaves(plain.data(values)))
     integers = (
         isinstance(v.type, ScalarType) and v.type.dtype.kind in "biu"
         for v in leaves
@@ -434,7 +415,7 @@ def _is_searchable(container: Any, wanted: Any) -> bool:
     )
     if not (is_staged or (type(container) is StagedList and kinds.is_plain_key(wanted))):
         return False
-    return all(map(_is_number_or_constant, kinds.leaves(plain.data(container))))
+    return all(map(_is_number_or_constant, options_in(kinds.leaves(plain.data(container)))))
 
 
 def _is_number_or_constant(value: Any) -> bool:

@@ -8,14 +8,14 @@ from vitrify.signature.builders import f_string
 from vitrify.staging.core import kinds
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.values import is_numeric
+from vitrify.staging.core.values import is_numeric, options_in
 from vitrify.staging.outside import host_calls
 
 
 def join(pieces: tuple[Any, ...]) -> Any:
     """Each piece is text, or a field: a value, its conversion and its format specification."""
-    leaves = list(kinds.leaves(pieces))
-    if all(map(kinds.is_constant, leaves)):
+    leaves = options_in(kinds.leaves(pieces))
+    if all(map(kinds.is_constant, kinds.leaves(pieces))):
         return eagerly(f_string, *pieces)
     if any(map(kinds.has_own_protocols, leaves)):
         made = host_calls.call(f_string, pieces, {}, None, "format")

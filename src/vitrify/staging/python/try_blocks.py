@@ -23,7 +23,7 @@ from vitrify.ir import INT, OBJECT, Type, Value
 from vitrify.signature.markers import DEAD, UNREAD
 from vitrify.signature.objects import Contents, cell_value, contents_of
 from vitrify.staging.containers import growth
-from vitrify.staging.core import exceptions, heap, kinds
+from vitrify.staging.core import exceptions, heap
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.emission import compute, emit, emit_all, stage
 from vitrify.staging.core.exceptions import Exceptions, throw
@@ -174,9 +174,7 @@ class TryBlock:
                 self._keep_at_run_time(thing)
 
     def _keep_at_run_time(self, thing: Any) -> NoReturn:
-        items = self.outcomes[0].contents(thing).values
-        if len(set(map(kinds.class_of, items))) == 1:  # Or they would get a common type.
-            growth.make_staged(thing, items)
+        growth.make_staged(thing, self.outcomes[0].contents(thing).values)
         heap.keep_at_run_time(thing)
 
     def _value_after_error(self, cell: types.CellType) -> Any:

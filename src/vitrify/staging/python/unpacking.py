@@ -8,7 +8,7 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vitrify.ir import OBJECT, ScalarType
+from vitrify.ir import OBJECT
 from vitrify.signature.builders import (
     split_targets,
     too_few_to_unpack,
@@ -18,7 +18,7 @@ from vitrify.signature.builders import (
 from vitrify.signature.markers import DEAD
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, plain
-from vitrify.staging.containers.item_shapes import item_shape
+from vitrify.staging.containers.item_shapes import ItemShape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core import demands, heap, kinds, seams
 from vitrify.staging.core.choices import narrow
@@ -74,20 +74,7 @@ def joined(listed: tuple[Any, ...]) -> Any:
     if not any(type(member) is _Run for member in listed):
         return None
     groups = tuple(member.items if type(member) is _Run else (member,) for member in listed)
-    made = apply(builtin_loops.make_list, apply(builtin_loops.chain_from, groups))
-    if type(made) is StagedList and any(_would_be_converted(each, made) for each in listed):
-        heap.keep_at_run_time(made)
-    return made
-
-
-def _would_be_converted(member: Any, made: StagedList) -> bool:
-    """Whether this number, or those of this run, have another type than the list's."""
-    if type(member) is not _Run:
-        own = item_shape([member])
-    else:
-        own = member.items.shape if type(member.items) is StagedList else None
-    pairs = zip(own.types if own else (), made.shape.types, strict=False)
-    return any(isinstance(mine, ScalarType) and mine != common for mine, common in pairs)
+    return apply(builtin_loops.make_list, apply(builtin_loops.chain_from, groups))
 
 
 def new_tuple(listed: tuple[Any, ...]) -> Any:
@@ -109,14 +96,17 @@ def call_spreading(function: Any, iterable: Any) -> Any:
         restart_knowing([iterable.tag.value], is_optional=True)
         return branches.for_each_option(iterable, lambda option: call_spreading(function, option))
     if function is zip and type(iterable) is StagedList and iterable.item_class is tuple:
-        columns = [heap.register(StagedList([c], None, iterable.sites)) for c in iterable.columns]
+        groups = zip(iterable.shape.by_field(iterable.columns), iterable.shape.fields, strict=True)
+        columns = [StagedList(group, ItemShape(None, (f,)), iterable.sites) for group, f in groups]
         if all(map(lists.holds_tensors, columns)):
             check_or_refuse(
                 apply(bool, iterable),
                 "This list is empty, so zip() of its items has no results.",
                 "Test for that first.",
             )
-            return iteration.iterate(tuple(map(_as_tuple, columns, itertools.count())))
+            return iteration.iterate(
+                tuple(map(_as_tuple, map(heap.register, columns), itertools.count()))
+            )
     if is_opaque(iterable):
         return foreign_calls.call_unknown(_call_with_each, (function, iterable), {})
     return call(function, tuple(spread(iterable)), {})

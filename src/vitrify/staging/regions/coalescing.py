@@ -1,4 +1,4 @@
-"""Folds objects that are alternatives of each other into one, so that a loop's types can settle.
+"""Folds objects that are variants of each other into one, so that a loop's types can settle.
 
     for v in x:
         if v > 0:

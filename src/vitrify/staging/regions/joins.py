@@ -13,7 +13,8 @@ from vitrify.signature.markers import DEAD
 from vitrify.signature.objects import Contents, cell_value
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.regions import optional_keys, scopes, unions
+from vitrify.staging.regions import optional_keys, packing, riders, scopes, unions
+from vitrify.staging.regions.packing import is_bool_constant
 from vitrify.staging.regions.scopes import Outcome, append_control, appending_to
 
 
@@ -34,7 +35,7 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     """Add an `if` or a `try`, and leave in each written object what either region left there."""
     ending = [outcome for outcome in outcomes if not outcome.diverged]
     optional_keys.split_dicts(_written_objects(ending), ending)
-    departures = [unions.Departure(outcome.scope.start) for outcome in ending]
+    packers = [packing.Packer(outcome.scope.start) for outcome in ending]
     written = [(thing, [o.contents(thing) for o in ending]) for thing in _written_objects(ending)]
     merged = []
     growth = state(Seams).growth
@@ -42,34 +43,34 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
         if _changes_nothing(thing, states):
             continue
         described = [
-            departure.describe_each(each.values, (id(thing),))
-            for departure, each in zip(departures, states, strict=True)
+            packer.describe_each(each.values, (id(thing),))
+            for packer, each in zip(packers, states, strict=True)
         ]
-        # With the longest form first, a value of many options keeps its tag.
+        # With the longest union first, a value of many options keeps its tag.
         by_path = (sorted(paths, key=_many_first) for paths in zip(*described, strict=True))
         joined = tuple(functools.reduce(unions.join, paths) for paths in by_path)
         merged.append((thing, states[0].layout, joined))
-    fresh: unions.FreshForms = {}
-    for departure in departures:
-        fresh = unions.join_fresh(fresh, departure.fresh)
+    fresh: unions.FreshUnions = {}
+    for packer in packers:
+        fresh = unions.join_fresh(fresh, packer.fresh)
 
-    for outcome, departure in zip(ending, departures, strict=True):
+    for outcome, packer in zip(ending, packers, strict=True):
         results: list[Value] = []
         with appending_to(outcome.scope.region):
             for thing, _, joined in merged:
-                results += departure.lower_each(outcome.contents(thing).values, joined)
-            outcome.scope.region.results = results + departure.lower_fresh(fresh)
+                results += packer.pack_each(outcome.contents(thing).values, joined)
+            outcome.scope.region.results = results + packer.pack_fresh(fresh)
 
     values = iter(_add_node(op, operands, outcomes))
-    arrival = unions.Arrival(fresh, lambda _: next(values))
+    unpacker = packing.Unpacker(fresh, lambda _: next(values))
     for thing, layout, joined in merged:
-        scopes.write(thing, Contents(layout, arrival.lift_each(joined)))
-    arrival.lift_fresh()
+        scopes.write(thing, Contents(layout, unpacker.unpack_each(joined)))
+    unpacker.unpack_fresh()
     growth.after_region()
 
 
-def _many_first(form: unions.Form) -> int:
-    return -len(form) if len(form) > 2 else 0
+def _many_first(union: unions.Union) -> int:
+    return -len(union) if len(union) > 2 else 0
 
 
 def _add_node(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> list[Value]:
@@ -78,11 +79,14 @@ def _add_node(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> li
     repeats: list[bool] = []
     if op is ops.IF and first.results is not None and second.results is not None:
         pairs = list(zip(first.results, second.results, strict=True))
-        repeats = [unions.is_constant(a, True) and unions.is_constant(b, False) for a, b in pairs]
+        repeats = [is_bool_constant(a, True) and is_bool_constant(b, False) for a, b in pairs]
         kept = [pair for pair, repeat in zip(pairs, repeats, strict=True) if not repeat]
         first.results, second.results = [a for a, _ in kept], [b for _, b in kept]
     results: list[Value] = []
-    if first.nodes or second.nodes or first.results:
+    if op is ops.IF and (general := riders.serving_both(operands[0], regions)):
+        current().scope.region.nodes += general.nodes
+        results = general.results or []
+    elif first.nodes or second.nodes or first.results:
         results = append_control(current().make(op, operands, *regions), outcomes).results
     if not any(repeats):
         return results

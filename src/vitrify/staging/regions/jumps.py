@@ -1,6 +1,6 @@
 """Branches in a function that may be left by `break`, `continue` or `return`.
 
-A number is not widened for the sake of a path that has already jumped:
+A number has no option that belongs to a path which has already jumped:
 
     x = 1
     if c:
@@ -49,7 +49,9 @@ class JumpingBranch(Branch):
             if not self.is_needed_if_false(thing):
                 skipped.writes[key] = thing, Contents(None, (DEAD,))
         jumps = {option for outcome in self.outcomes for option in _options(outcome, self.jump)}
-        cells = [cell for cell in self.variables if len(jumps) > 1 and self._would_widen(cell)]
+        cells = [
+            cell for cell in self.variables if len(jumps) > 1 and self._has_several_types(cell)
+        ]
         if not cells:
             super().join(test)
             return
@@ -65,7 +67,7 @@ class JumpingBranch(Branch):
         for index, cell in enumerate(cells):
             heap.write_cell(cell, _part(merged, lambda path: path[index]))  # noqa: B023
 
-    def _would_widen(self, cell: types.CellType) -> bool:
+    def _has_several_types(self, cell: types.CellType) -> bool:
         if not any(id(cell) in outcome.writes for outcome in self.outcomes):
             return False
         options = (option for outcome in self.outcomes for option in _options(outcome, cell))

@@ -4,8 +4,8 @@
         with loop:
             BODY
 
-A staged loop runs its body a few times, as *passes*. Each starts from the forms of everything the
-earlier ones changed; when a pass changes no form, it is the loop's region.
+A staged loop runs its body a few times, as *passes*. Each starts from the unions of everything the
+earlier ones changed; when a pass changes no union, it is the loop's region.
 """
 
 from __future__ import annotations
@@ -17,11 +17,11 @@ from types import CellType
 from typing import Any, NoReturn, Protocol
 
 from vitrify import ops
-from vitrify.ir import BOOL, INT, ScalarType, TensorType, Type, Undefined, Value
+from vitrify.ir import BOOL, INT, TensorType, Type, Value
 from vitrify.signature.markers import DEAD, Marker
 from vitrify.signature.objects import Contents, contents_of, is_tuple
 from vitrify.staging.core import exceptions, heap, limits
-from vitrify.staging.core.choices import holds, map_options, narrow
+from vitrify.staging.core.choices import holds, map_options, narrow, restrict
 from vitrify.staging.core.demands import Provenance, for_the_sake_of, restart_knowing
 from vitrify.staging.core.emission import converted, operand, stage
 from vitrify.staging.core.facts import Rung
@@ -29,8 +29,8 @@ from vitrify.staging.core.ladders import FIRST_STATE, LOOP, TRIAL, TUPLES
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.trace import Scope, current, refuse, state
 from vitrify.staging.core.values import Choice, Jump, Span, Staged, is_tensor, now, options_in
-from vitrify.staging.regions import coalescing, scopes, unions
-from vitrify.staging.regions.unions import Form
+from vitrify.staging.regions import coalescing, packing, scopes, unions
+from vitrify.staging.regions.unions import Union, index_in
 
 
 @dataclass
@@ -68,10 +68,10 @@ class StagedLoop:
         self.passes, self.settled, self.disturbed = 0, False, False
         self.counter: Any = None
         self.go_on: Any = True
-        self.fresh: unions.FreshForms = {}
+        self.fresh: unions.FreshUnions = {}
         self.outgoing = {id(cell): cell for cell in (variables.jump, *variables.outgoing)}
-        self.carried: dict[int, tuple[Any, tuple[Form, ...]]] = {
-            id(cell): (cell, tuple(map(unions.varying, self._initial_forms(cell))))
+        self.carried: dict[int, tuple[Any, tuple[Union, ...]]] = {
+            id(cell): (cell, tuple(map(unions.varying, self._initial_unions(cell))))
             for cell in variables.carried
         }
 
@@ -79,8 +79,8 @@ class StagedLoop:
         layout, values = contents_of(thing)
         return Contents(layout, tuple(map(narrow, values)))
 
-    def _initial_forms(self, thing: Any) -> tuple[Form, ...]:
-        return unions.Departure(math.inf).describe_each(self._initial_contents(thing).values, ())
+    def _initial_unions(self, thing: Any) -> tuple[Union, ...]:
+        return packing.Packer(math.inf).describe_each(self._initial_contents(thing).values, ())
 
     def again(self) -> bool:
         return not self.settled
@@ -92,14 +92,14 @@ class StagedLoop:
         scopes.open_scope(scope)
         if self.bounds:
             self.counter = stage(self._parameter(INT, scope))
-        arrival = unions.Arrival(self.fresh, lambda kind: self._parameter(kind, scope))
+        unpacker = packing.Unpacker(self.fresh, lambda kind: self._parameter(kind, scope))
         for thing, known in self.carried.values():
             before = len(scope.region.parameters)
             initial = contents_of(thing)
-            scopes.write(thing, Contents(initial.layout, arrival.lift_each(known)))
+            scopes.write(thing, Contents(initial.layout, unpacker.unpack_each(known)))
             for value in scope.region.parameters[before:]:
                 state(Provenance).loop_values[value] = (scope, _staged_in(initial.values))
-        arrival.lift_fresh()
+        unpacker.unpack_fresh()
         for cell in self.variables.outgoing:
             heap.write_cell(cell, DEAD)
 
@@ -127,18 +127,18 @@ class StagedLoop:
         coalescing.coalesce_objects(outcome, self.start)
         if self.passes == 1 and self._sets_up_tensors(outcome):
             FIRST_STATE.restart(self.place.site, Rung.KNOWN)
-        departure = unions.Departure(self.start)
+        packer = packing.Packer(self.start)
         grew = outcome.scope.is_disturbed and not self.disturbed
         self.disturbed |= grew
-        exits: dict[int, tuple[Form, ...]] = {}
+        exits: dict[int, tuple[Union, ...]] = {}
         writes = {} if outcome.diverged else outcome.writes
         states = [(thing, [contents_of(thing), ending]) for thing, ending in writes.values()]
         growth = state(Seams).growth
         for thing, (_, ending) in growth.with_common_layouts(states, [outcome.scope]):
             if (key := id(thing)) in self.outgoing:
                 continue
-            known = self.carried[key][1] if key in self.carried else self._initial_forms(thing)
-            joined = unions.join_each(known, departure.describe_each(ending.values, (key,)))
+            known = self.carried[key][1] if key in self.carried else self._initial_unions(thing)
+            joined = unions.join_each(known, packer.describe_each(ending.values, (key,)))
             joined = tuple(map(unions.with_open_text, joined))
             # A dead variable is assigned before it is read, so it need not be carried.
             is_new = key not in self.carried and _changes_tag(thing, ending, joined)
@@ -148,18 +148,18 @@ class StagedLoop:
                 self.outgoing[key] = thing
         for key, cell in self.outgoing.items():
             ending_values = (DEAD,) if outcome.diverged else outcome.contents(cell).values
-            exits[key] = departure.describe_each(ending_values, (key,))
+            exits[key] = packer.describe_each(ending_values, (key,))
             if not self.runs_once:
-                exits[key] = unions.join_each(self._initial_forms(cell), exits[key])
-        fresh = unions.join_fresh(self.fresh, departure.fresh)
+                exits[key] = unions.join_each(self._initial_unions(cell), exits[key])
+        fresh = unions.join_fresh(self.fresh, packer.fresh)
         grew |= fresh != self.fresh
-        new_objects = [thing for key, thing in departure.objects.items() if key not in self.fresh]
+        new_objects = [thing for key, thing in packer.objects.items() if key not in self.fresh]
         self.fresh = fresh
 
         if self.passes == 1 and not self.bounds:
             self._unroll_if_plain_python(outcome.scope)
         if not grew:
-            self._emit(outcome, departure, exits)
+            self._emit(outcome, packer, exits)
             growth.after_region()
             return
         self.trace.node_count = self.nodes_before
@@ -196,8 +196,8 @@ class StagedLoop:
 
     def _grows_tuple(self) -> bool:
         """Whether each pass has left a tuple of tensors of another length in some variable."""
-        carried = (form for _, known in self.carried.values() for form in known)
-        return any(sum(map(_is_tuple_of_tensors, form)) >= self.passes for form in carried)
+        carried = (union for _, known in self.carried.values() for union in known)
+        return any(sum(map(_is_tuple_of_tensors, union)) >= self.passes for union in carried)
 
     def _unroll_if_plain_python(self, scope: Scope) -> None:
         """One that ends at once may not do so once a list is staged, so that is only a trial."""
@@ -210,45 +210,40 @@ class StagedLoop:
 
     def _walks_objects(self) -> bool:
         return any(
-            sum(not isinstance(a, unions.Leaf) and not _is_placeholder(a) for a in form) > 1
+            sum(not isinstance(a, unions.Leaf) and not _is_placeholder(a) for a in union) > 1
             for _, known in self.carried.values()
-            for form in known
+            for union in known
         )
 
     def _emit(
         self,
         outcome: scopes.Outcome,
-        departure: unions.Departure,
-        exits: dict[int, tuple[Form, ...]],
+        packer: packing.Packer,
+        exits: dict[int, tuple[Union, ...]],
     ) -> None:
         self.settled = True
         region = outcome.scope.region
         leaving = [(self.outgoing[key], known) for key, known in exits.items()]
-        for _, (form,) in leaving:
-            region.parameters += map(Value, unions.flat_types(form))
+        for _, (union,) in leaving:
+            region.parameters += map(Value, unions.flat_types(union))
 
-        def lowered(source: unions.Departure, values_of: Callable[[Any], Any]) -> list[Value]:
+        def packed(source: packing.Packer, values_of: Callable[[Any], Any]) -> list[Value]:
             flat: list[Value] = []
             for thing, known in self.carried.values():
-                flat += source.lower_each(values_of(thing), known)
-            flat += source.lower_fresh(self.fresh)
+                flat += source.pack_each(values_of(thing), known)
+            flat += source.pack_fresh(self.fresh)
             for cell, known in leaving:
-                flat += source.lower_each(values_of(cell), known)
+                flat += source.pack_each(values_of(cell), known)
             return flat
 
         def initial_values(thing: Any) -> tuple[Any, ...]:
             overwritten = self.runs_once and id(thing) in exits
             return (DEAD,) if overwritten else self._initial_contents(thing).values
 
-        initial = lowered(unions.Departure(math.inf), initial_values)
-        replaced = self._replaced_numbers(outcome)
-        for _, _, number in replaced:
-            region.parameters.append(Value(number.type))
-            initial.append(Undefined(number.type))
+        initial = packed(packing.Packer(math.inf), initial_values)
         if not outcome.diverged:
             with scopes.appending_to(region):
-                updated = lowered(departure, lambda thing: outcome.contents(thing).values)
-                updated += [number for _, _, number in replaced]
+                updated = packed(packer, lambda thing: outcome.contents(thing).values)
                 region.results = [converted(self.go_on, BOOL), *updated]
         op = ops.FOR if self.bounds else ops.WHILE
         node = self.trace.make(op, [*self.bounds, *initial], region)
@@ -262,33 +257,21 @@ class StagedLoop:
             )
 
         results = iter(node.results)
-        arrival = unions.Arrival(self.fresh, lambda _: next(results))
+        unpacker = packing.Unpacker(self.fresh, lambda _: next(results))
         for thing, known in self.carried.values():
-            scopes.write(thing, Contents(contents_of(thing).layout, arrival.lift_each(known)))
-        arrival.lift_fresh()
-        for cell, (form,) in leaving:
-            heap.write_cell(cell, arrival.lift(form))
-        for thing, index, _ in replaced:
-            layout, values = contents_of(thing)
-            last = stage(next(results))
-            scopes.write(thing, Contents(layout, (*values[:index], last, *values[index + 1 :])))
+            values = unpacker.unpack_each(known)
+            if self.runs_once and not outcome.diverged:
+                endings = packer.describe_each(outcome.contents(thing).values, ())
+                values = tuple(map(_as_left_by_a_trip, values, known, endings))
+            scopes.write(thing, Contents(contents_of(thing).layout, values))
+        unpacker.unpack_fresh()
+        for cell, (union,) in leaving:
+            heap.write_cell(cell, unpacker.unpack(union))
         if outcome.diverged:
             heap.write_cell(self.variables.jump, Jump.NONE)
 
-    def _replaced_numbers(self, outcome: scopes.Outcome) -> list[tuple[Any, int, Value]]:
-        """Those that the loop carries in a wider type than its last iteration leaves them in."""
-        if outcome.diverged or not self.runs_once:
-            return []
-        return [
-            (thing, index, operand(value))
-            for thing, known in self.carried.values()
-            for index, value in enumerate(outcome.contents(thing).values)
-            if (leaf := unions.leaf_of(value, 0)) and isinstance(leaf.type, ScalarType)
-            if all(getattr(alternative, "type", None) != leaf.type for alternative in known[index])
-        ]
 
-
-def _changes_tag(thing: Any, ending: Contents, joined: tuple[Form, ...]) -> bool:
+def _changes_tag(thing: Any, ending: Contents, joined: tuple[Union, ...]) -> bool:
     """Whether a pass may pick another of the options that there were already."""
     changes = zip(contents_of(thing).values, ending.values, joined, strict=True)
     return any(
@@ -302,15 +285,15 @@ def _is_state(value: Any) -> bool:
     return any(is_tensor(each) or is_tuple(each) or heap.allocation_of(each) for each in options)
 
 
-def _is_tuple_of_tensors(alternative: unions.Alternative) -> bool:
-    if not isinstance(alternative, unions.Parts) or alternative.layout != (tuple,):
+def _is_tuple_of_tensors(variant: unions.Variant) -> bool:
+    if not isinstance(variant, unions.Parts) or variant.layout != (tuple,):
         return False
-    items = (each for form in alternative.forms for each in form)
+    items = (each for union in variant.fields for each in union)
     return all(isinstance(getattr(item, "type", None), TensorType) for item in items)
 
 
-def _is_placeholder(alternative: unions.Alternative) -> bool:
-    thing = getattr(alternative, "thing", ...)
+def _is_placeholder(variant: unions.Variant) -> bool:
+    thing = getattr(variant, "thing", ...)
     return thing is None or isinstance(thing, Marker)
 
 
@@ -345,3 +328,11 @@ class Loop(Protocol):
     def __enter__(self) -> None: ...
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool: ...
+
+
+def _as_left_by_a_trip(value: Any, union: Union, ending: Union) -> Any:
+    """Without the options that only a loop with no trips would leave."""
+    if type(value) is not Choice or not ending:
+        return value
+    indices = {index_in(union, variant) for variant in ending}
+    return restrict(value, {index: value.options[index] for index in indices})

@@ -241,7 +241,7 @@ def rules() -> dict[Any, Rule]:
     }
     table = {function: Rule(rule) for function, rule in simple.items()}
     table |= {
-        range: Rule(_range, splits=3),
+        range: Rule(_range, splits=0),
         slice: Rule(lambda *bounds: eagerly(slice, *bounds), splits=0),
         typing.cast: Rule(lambda typ, val: val, splits=0),
         operator.contains: Rule(operators.contains, splits=2),

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify import ir
-from vitrify.ir import BOOL, ArrayType, ScalarType
+from vitrify.ir import BOOL, ArrayType
 from vitrify.signature import objects
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple, make_tuple
@@ -102,7 +102,11 @@ class _DeepCopy:
             return adopt([self.of(item) for item in plain.items_of(thing)], site)
         if type(thing) is dict:
             return adopt(self._values(plain.entries_of(thing)), site)
-        if type(thing) is StagedList and _holds_scalars(thing):
+        if (
+            type(thing) is StagedList
+            and thing.shape.holds_numbers
+            and not thing.holds_mutable_items
+        ):
             return _copy(thing)
         copied = _blank_like(thing, site)
         vars(copied).update(self._values(_attributes_of(thing)))
@@ -135,11 +139,6 @@ class _DeepCopy:
             )
         elif not guards.require_same_sharing([sources[array.value] for array in suspects]):
             raise Unsupported
-
-
-def _holds_scalars(staged: StagedList) -> bool:
-    shape = staged.shape
-    return not shape.is_nested and all(isinstance(kind, ScalarType) for kind in shape.types)
 
 
 def _may_be_same(left: Any, right: Any) -> bool:
