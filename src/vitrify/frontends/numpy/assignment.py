@@ -123,7 +123,7 @@ def _set_each(view: Any, items: Any) -> None:
             view[position] = item
 
     if isinstance(items, StagedList):
-        need(items.item_class is None)
+        need(not items.has_fields)
         (column,) = items.columns
         count = view.length(0)
         staging.fold(0, count, lambda n, _: set_item(n, emit(ops.LIST_GET, column, n)), None)

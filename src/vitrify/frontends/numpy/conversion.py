@@ -280,7 +280,7 @@ def stacked_items(items: StagedList, dtype: DType | None) -> Any:
         # Narrowing a scalar to an integer is checked one by one, which a cast does not do.
         need(isinstance(item, ArrayType) or dtype.kind not in "iu" or item.dtype <= dtype)
         columns.append(cast(emit(ops.LIST_JOIN, column, axis=0, stack=True), dtype))
-    if items.item_class is None:
+    if not items.has_fields:
         joined = columns[0]
     else:
         need(len({column.ndim for column in columns}) == 1)
@@ -299,7 +299,7 @@ def array_of_staged_list(items: StagedList, dtype: DType | None) -> Any:
 def _from_staged_list(items: StagedList, dtype: DType | None) -> Any:
     need(items.columns)
     item = item_type(items.columns[0])
-    is_vector = items.item_class is None and not item.shape
+    is_vector = not items.has_fields and not item.shape
     if is_vector and (dtype is not None or item.dtype == FLOAT64):
         return array_of_staged_list(items, dtype)
     return _stacked_unless_empty(items, dtype)

@@ -30,6 +30,7 @@ from vitrify.frontends.numpy.operand import Operand, check, emit, equal
 from vitrify.frontends.numpy.registry import Rule, need, rule
 from vitrify.ir import BOOL, INT_MAX, INT_MIN
 from vitrify.staging.containers.lists import StagedList
+from vitrify.staging.core.exceptions import throw
 
 # Rules for objects that are there to be subscripted, such as np.mgrid, by their identity.
 SUBSCRIPTED: dict[int, Rule] = {}
@@ -70,11 +71,13 @@ def _entry(item: Any) -> Any:
         return item
     if isinstance(item, tuple | list | range) and not any(True for _ in leaves(item)):
         return operand(item, INT64)
-    if isinstance(item, StagedList) and item.item_class is None:
+    if isinstance(item, StagedList) and not item.has_fields:
         kind: Any = item.columns[0].type
         if getattr(kind.item, "dtype", np.dtype(object)).kind == "i":
             return operand(item, INT64)
     index = operand(item)
+    if index.kind in "fc" and not is_sequence(item):  # as on a path where it is still infinity
+        throw(IndexError("only integers, slices, and integer or boolean arrays are valid indices"))
     need(index.kind in "iu" or (index.kind == "b" and index.ndim))
     return index
 

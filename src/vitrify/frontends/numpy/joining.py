@@ -77,7 +77,7 @@ def _join(parts: list[Any], axis: Any, dtype: Any = None, casting: Any = "same_k
 
 
 def _item_rank(items: StagedList) -> int:
-    need(items.item_class is None and items.columns)
+    need(not items.has_fields and items.columns)
     return len(item_type(items.columns[0]).shape)
 
 

@@ -31,6 +31,16 @@ from vitrify.staging.core.library import Forecast, Unsupported
 _LARGEST_LITERAL = 4096
 
 
+def _get_item(*args: Any, **kwargs: Any) -> Any:
+    is_of_array = bool(args) and is_array(args[0])
+    return (mixed_sequences.get_items if is_of_array else FLAT_RULES[id(operator.getitem)])(
+        *args, **kwargs
+    )
+
+
+_EARLY_RULES = FLAT_RULES | {id(operator.getitem): _get_item}
+
+
 def _rule_for(function: Any) -> Rule | None:
     try:
         return RULES.get(function) or scipy_rule(function)
@@ -94,7 +104,7 @@ class NumpyLibrary:
         return path
 
     def rule_for(self, function: Any) -> Rule | None:
-        return FLAT_RULES.get(id(function)) or mixed_sequences.rule_for(function)
+        return _EARLY_RULES.get(id(function)) or mixed_sequences.rule_for(function)
 
     def is_transparent(self, thing: Any) -> bool:
         return constants.is_transparent(thing)

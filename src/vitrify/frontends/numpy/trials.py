@@ -83,7 +83,7 @@ class Setting:
                 tuple(self.numeric(item_type(column)) for column in data.columns)
                 for _ in range(self.open_size)
             ]
-            return rows if data.item_class else [row[0] for row in rows]
+            return rows if data.has_fields else [row[0] for row in rows]
         if isinstance(data, tuple | list):
             return (list if isinstance(data, list) else tuple)(map(self.stand_in, data))
         if isinstance(data, dict):

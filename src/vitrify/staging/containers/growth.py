@@ -29,13 +29,13 @@ _TRIPS = Ladder("trips")
 _ATTRIBUTES = Ladder("late attributes")
 
 
-class _LatestTrips(dict[Site, Hashable]):
-    pass
+class _Trips(dict[Site, set[Hashable]]):
+    """Those in which this trace has made a list, by its site."""
 
 
 def site_of_new_list(site: Site) -> Site:
     """What is learned holds for all trips, so that a long loop costs one restart, if they agree."""
-    trip = state(_LatestTrips)[site] = current().place.next_trip(site)
+    state(_Trips).setdefault(site, set()).add(trip := current().place.next_trip(site))
     return (site, trip) if _TRIPS.is_known(site) else site
 
 
@@ -45,19 +45,19 @@ def _finding(site: Site) -> Hashable:
 
 def shape_at(site: Site) -> ItemShape | None:
     """That of the lists from this site, if they are staged."""
-    shape: ItemShape | None = current().facts.findings.get(_finding(site), (None,))[0]
+    shape: ItemShape | None = current().facts.findings.get(_finding(site))
     return shape
 
 
 def set_shape(sites: Iterable[Site], shape: ItemShape) -> None:
-    findings = current().facts.findings
+    trace = current()
     for site in sites:
-        trip = state(_LatestTrips).get(site)
-        _, first_trip = findings.get(_finding(site), (None, trip))
-        if trip != first_trip:
-            current().facts = current().facts.lasting
+        trips = trace.facts.findings.setdefault((_TRIPS, site), set())
+        trips |= state(_Trips).get(site, set())
+        if len(trips) > 1 and shape_at(site) not in (None, shape):
+            trace.facts = trace.facts.lasting
             _TRIPS.restart(site, Rung.KNOWN)
-        findings[_finding(site)] = shape, first_trip
+        trace.facts.findings[_finding(site)] = shape
 
 
 def may_nest(sites: Iterable[Site]) -> bool:

@@ -89,6 +89,11 @@ class StagedList(HasItemShape):
         return self.shape.item_class
 
     @property
+    def has_fields(self) -> bool:
+        """Whether its items are taken apart, and not held whole."""
+        return self.item_class not in (None, list)
+
+    @property
     def has_rows(self) -> bool:
         """Whether it is a row, or a list of them."""
         return self.is_row or self.item_class is list

@@ -13,10 +13,11 @@ from typing import Any
 from vitrify.signature import invocation, raising
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, plain
+from vitrify.staging.containers.item_shapes import HasItemShape
 from vitrify.staging.core import heap, kinds, limits
 from vitrify.staging.core.demands import restart_knowing
 from vitrify.staging.core.exceptions import Exceptions, eagerly
-from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
@@ -138,6 +139,8 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         typed = current().library.forecast(real, plain_args, plain_kwargs)
+        if any(isinstance(leaf, HasItemShape) and leaf.shape.is_mixed for leaf in leaves):
+            typed = typed and Forecast(pure=typed.pure)  # The items decide its type.
         if typed is None or builtin_effects.is_vague(typed):
             restart_knowing(
                 [leaf.storage[0] for leaf in leaves if isinstance(leaf, StagedContainer)]

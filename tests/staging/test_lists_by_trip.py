@@ -64,7 +64,7 @@ def test_one_list_for_each_dtype(x):
     return [[kind(v) for v in abs(x)] for kind in (float, np.uint8, int, np.float32)]
 
 
-@case(*CALLS)
+@case(*CALLS, host=True)
 def test_a_wrong_type_would_hide_the_later_trips(*arrays):
     found = []
     for x in arrays:
@@ -84,7 +84,7 @@ def test_lists_that_fill_each_other(*arrays):
     return [descending(x) for x in arrays]
 
 
-@case(*CALLS)
+@case(*CALLS, host=True)
 def test_calls_of_a_sorting_key(*arrays):
     return sorted(arrays, key=lambda x: np.array(positives(x)).itemsize)
 
