@@ -167,11 +167,9 @@ def test_an_empty_list_gives_a_float_array(item, use):
 
 
 @pytest.mark.parametrize("use", ["a[-1]", "a.sum()", "np.ones(2, a.dtype)[0]", "[a for _ in w]"])
-def test_numbers_from_a_list_keep_their_type_and_an_empty_one_is_refused(use):
+def test_numbers_from_a_list_keep_their_type_whether_or_not_it_is_empty(use):
     code = FILLED.format("e") + f"a = np.array(found); return {use}"
-    compare(code, EDGES | {"n": 0})
-    with pytest.raises(vitrify.StagingError, match="list is empty"):
-        compare(code, EDGES | {"n": 9})
+    compare_on(code, [EDGES | {"n": n} for n in (0, 9)])
 
 
 def test_overlapping_pieces_of_a_constant_list_share_memory():

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.frontends.numpy.arguments import dtype_argument
-from vitrify.frontends.numpy.conversion import FLOAT64, INT64, assigned, operand, strong
+from vitrify.frontends.numpy.conversion import FLOAT64, INT64, assigned, is_array, operand, strong
 from vitrify.frontends.numpy.registry import Rule, need
 from vitrify.ir import DType, ScalarType, usual_dtype
 from vitrify.signature.builders import RecordClass

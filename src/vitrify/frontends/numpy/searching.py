@@ -53,8 +53,8 @@ def _search_for_one(table: Any, key: Any, side: str) -> Any:
         return select(goes_up, middle + 1, low), select(goes_up, high, middle)
 
     steps = select(equal(size, 0), 0, _steps(size))
-    low, _ = staging.fold(0, steps, halve, (operand(0), operand(size)))
-    return strong(low)
+    low, _ = staging.fold(0, steps, halve, (strong(0), strong(size)))
+    return low
 
 
 def search(table: Any, keys: Any, side: str) -> Any:
