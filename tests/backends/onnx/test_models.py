@@ -156,6 +156,16 @@ def depends_on_layout(x):
     return table
 
 
+def adds_unlike_sizes(x):
+    return x + x[1:] if x[0] > 9 else x  # refused
+
+
+def assigns_unlike_sizes(x):
+    if x[0] > 9:
+        x[:] = x[1:]  # refused
+    return x
+
+
 def returns_unlike_things(x):
     return x if x[0] > 0 else (x, x)  # refused
 
@@ -169,6 +179,8 @@ def returns_unlike_things(x):
         keeps_state,
         recovers,
         depends_on_layout,
+        adds_unlike_sizes,
+        assigns_unlike_sizes,
         returns_unlike_things,
     ],
 )

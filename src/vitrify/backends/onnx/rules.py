@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,11 +38,22 @@ def _shape(t: Translator, value: Value) -> Tensor:
     return t.reference(value).handle().shape
 
 
+def _refuse_clashing_sizes(t: Translator, *shapes: tuple[int | None, ...]) -> None:
+    """A runtime will not load a model that broadcasts them, even in a branch that is not taken."""
+    for sizes in itertools.zip_longest(*map(reversed, shapes)):
+        if len(known := sorted({size for size in sizes if size is not None} - {1})) > 1:
+            t.writer.refuse(
+                f"This always raises, since sizes {known[0]} and {known[1]} do not broadcast.",
+                "Export the function for other shapes, or leave these sizes open.",
+            )
+
+
 # Elementwise
 
 
 @rule(*ops.ELEMENTWISE.values())
 def _elementwise(t: Translator, node: Node) -> Tensor:
+    _refuse_clashing_sizes(t, *(numeric(operand).shape for operand in node.operands))
     operands = _operands(t, node)
     if may_see_negative_power(node):
         t.fail_if((operands[1] < 0).any(), "ValueError")
@@ -153,6 +165,7 @@ def _contiguous(t: Translator, node: Node) -> Any:
 
 def _stretched(t: Translator, value: Value, shape: Tensor, known: tuple[int | None, ...]) -> Tensor:
     """Broadcast one way. `Expand` alone would let the value stretch the shape."""
+    _refuse_clashing_sizes(t, numeric(value).shape, known)
     expanded = t.tensor(value).expand(shape)
     sizes = zip(numeric(value).shape[::-1], known[::-1], strict=False)
     if not all(size == 1 or (size is not None and size == wanted) for size, wanted in sizes):
