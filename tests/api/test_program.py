@@ -142,15 +142,15 @@ def test_captured_and_nested_longlong_arrays_ship(dtype, tmp_path):
     program.save(path := tmp_path / "program.vit")
     expected = combine(x, parts)
     for run in (program, vitrify.load(path)):
-        np.testing.assert_array_equal(run(x, parts), expected, strict=True)
+        assert_same(run(x, parts), expected)
     others = {"rows": [np.repeat(x + 4, 2)[::2]], "scale": np.dtype(usual).type(3)}
-    np.testing.assert_array_equal(program(x.astype(usual), others), expected, strict=True)
+    assert_same(program(x.astype(usual), others), expected)
 
     session = pytest.importorskip("onnxruntime").InferenceSession
     model = session(program.to_onnx().SerializeToString())
     given = zip(model.get_inputs(), (x, x + 4, np.array(parts["scale"])), strict=True)
     (exported,) = model.run(None, {port.name: value for port, value in given})
-    np.testing.assert_array_equal(exported, expected)
+    assert_same(exported, expected)
 
 
 def test_a_program_reads_a_longlong_array_again_after_a_host_call():

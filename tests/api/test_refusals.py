@@ -7,7 +7,7 @@ import traceback
 
 import numpy as np
 import pytest
-from support import BACKENDS, MIXED, check, host_calls
+from support import BACKENDS, MIXED, assert_same, check, host_calls
 
 import vitrify
 from vitrify.staging.core import limits
@@ -47,7 +47,7 @@ def test_function_without_source():
     assert "source of <lambda> cannot be found" in str(refusal(hidden, MIXED))
     assert "hidden(x) * 2" in str(refusal(lambda x: hidden(x) * 2, MIXED))
     kept = vitrify.not_to_static(hidden)
-    np.testing.assert_array_equal(vitrify.to_static(lambda x: kept(x) * 2)(MIXED), MIXED * 2 + 2)
+    assert_same(vitrify.to_static(lambda x: kept(x) * 2)(MIXED), MIXED * 2 + 2)
 
 
 def test_bare_except_does_not_swallow_a_refusal():
@@ -189,7 +189,7 @@ def test_limit_on_call_depth():
         return x if n == 0 else count_down(x + 1, n - 1)
 
     within = limits.CALL_DEPTH - 5
-    np.testing.assert_allclose(vitrify.to_static(count_down)(MIXED, within), MIXED + within)
+    assert_same(vitrify.to_static(count_down)(MIXED, within), MIXED + within)
     assert f"more than {limits.CALL_DEPTH} deep" in str(refusal(count_down, MIXED, 900))
 
 

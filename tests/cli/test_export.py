@@ -6,6 +6,7 @@ import os
 
 import numpy as np
 import pytest
+from support import assert_same
 
 import vitrify
 
@@ -129,7 +130,7 @@ def test_runs_without_the_source(command, folder):
         assert outcome.status == 0 and outcome.out.split() == ["output", "float64", "(4,", "2)"]
         with np.load("out.npz") as found:
             wanted = np.tanh(np.tanh(x * 2) * 2) @ np.arange(6.0).reshape(3, 2)
-            np.testing.assert_allclose(found["output"], wanted)
+            assert_same(found["output"], wanted)
 
 
 def test_run_writes_leaves_and_then_written_arguments(command):

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from support import assert_same
 
 import vitrify
 from vitrify.api.inspecting import fused_pairs, observe, report_page
@@ -111,7 +112,7 @@ def test_clocks_count_launches_and_change_no_result():
     x = np.linspace(0, 1, 1000)
     program = program_of(repeated, x)
     timed, clocks = observe(program).with_clocks()
-    np.testing.assert_allclose(timed(x)[0], repeated(x))
+    assert_same(timed(x)[0], repeated(x))
     taken = {node.op.name: figures for node, figures in clocks.take().items()}
     assert taken["tanh"][0] > 0 and taken["tanh"][1] == 7 and taken["host"] == (0, 0)
     assert set(clocks.take().values()) == {(0, 0)}

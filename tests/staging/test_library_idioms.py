@@ -7,8 +7,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-from support import NEGATIVE, POSITIVE, SIGNS, case, scenario
+from support import NEGATIVE, POSITIVE, SIGNS, assert_same, case, scenario
 
 import vitrify
 
@@ -195,7 +194,7 @@ def test_the_environment_is_guarded(monkeypatch):
     static = vitrify.to_static(flagged)
     for name, value in (("FLIP", "0"), ("FLIP", "1"), ("FLIP", "0"), ("FLOP", "y")):
         monkeypatch.setenv(name, value)
-        np.testing.assert_array_equal(static(POSITIVE), flagged(POSITIVE))
+        assert_same(static(POSITIVE), flagged(POSITIVE))
 
 
 @case(*SIGNS, host=True)

@@ -31,14 +31,10 @@ def for_staging(source):
 BOTH_FORMS = [for_people, for_staging]
 
 
-def run(code):
-    """The result of `f()`, or the type of its exception."""
+def function_in(code):
     space = {"__name__": __name__, STAGING_BUILTINS_NAME: STAGING_BUILTINS}
     exec(code, space)
-    try:
-        return space["f"]()
-    except Exception as error:
-        return type(error)
+    return space["f"]
 
 
 def assert_ready_for_staging(flat):

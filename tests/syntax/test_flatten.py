@@ -6,7 +6,8 @@ import sys
 import textwrap
 
 import pytest
-from syntax.forms import BOTH_FORMS, for_people, run
+from support.comparison import EXACT, assert_same_calls
+from syntax.forms import BOTH_FORMS, for_people, function_in
 
 import vitrify
 from vitrify.errors import StagingError
@@ -143,6 +144,16 @@ ONLY_FOR_PEOPLE = {
         return seen""",
     "a generator expression starts its iterable at once": "(v + 1 for v in abs(1))",
 }
+ERRORS = {
+    "shadowed builtins": AssertionError,
+    "comprehension variable read too early": UnboundLocalError,
+    "too many positional patterns": TypeError,
+    "a generator expression starts its iterable at once": TypeError,
+}
+
+
+def assert_meaning_is_kept(form, source, raises=()):
+    assert_same_calls(function_in(form(source)), function_in(source), [()], EXACT, raises=raises)
 
 
 def function_with(body):
@@ -152,14 +163,12 @@ def function_with(body):
 @pytest.mark.parametrize("form", BOTH_FORMS)
 @pytest.mark.parametrize("name", BODIES)
 def test_meaning_is_kept(name, form):
-    source = function_with(BODIES[name])
-    assert run(form(source)) == run(source)
+    assert_meaning_is_kept(form, function_with(BODIES[name]), ERRORS.get(name, ()))
 
 
 @pytest.mark.parametrize("name", ONLY_FOR_PEOPLE)
 def test_frames_and_lifetimes_are_kept(name):
-    source = function_with(ONLY_FOR_PEOPLE[name])
-    assert run(for_people(source)) == run(source)
+    assert_meaning_is_kept(for_people, function_with(ONLY_FOR_PEOPLE[name]), ERRORS.get(name, ()))
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="needs type parameters")
@@ -170,7 +179,7 @@ def test_type_parameters(form):
         class Box[T](list[tuple[T]]): pass
         def first[abs_var](v=abs(abs(-1))): return abs(abs(v)), abs_var.__name__
         return str(Pair.__value__), str(Box.__orig_bases__), first()""")
-    assert run(form(source)) == run(source)
+    assert_meaning_is_kept(form, source)
 
 
 def test_a_module_gains_no_names():

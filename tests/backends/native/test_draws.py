@@ -1,12 +1,12 @@
 """Draws that native code makes itself leave the same numbers and state as NumPy's."""
 
-import copy
 import random
 import sys
 import threading
 
 import numpy as np
 import pytest
+from support.comparison import EXACT, assert_same_calls
 
 import vitrify
 
@@ -39,18 +39,9 @@ STATIC = vitrify.to_static(repeat)
 KINDS = [(modern, np.random.Generator), (legacy, np.random.RandomState)]
 
 
-def outcome(function, draw, generator, *parameters):
-    out, error = np.zeros((51, 15)), None
-    try:
-        function(draw, generator, out, *parameters)
-    except (ValueError, OverflowError) as raised:
-        error = type(raised)
-    return error, out, generator.standard_normal(3), generator.random(2)
-
-
-def assert_same_draws(draw, generator, *parameters):
-    got = outcome(STATIC, draw, copy.deepcopy(generator), *parameters)
-    np.testing.assert_equal(got, outcome(repeat, draw, generator, *parameters))
+def assert_same_draws(draw, generator, *parameters, raises=()):
+    call = draw, generator, np.zeros((51, 15)), *parameters
+    assert_same_calls(STATIC, repeat, [call], EXACT, raises=raises)
 
 
 @pytest.mark.parametrize("bits", BIT_GENERATORS)
@@ -65,7 +56,9 @@ def test_streams(draw, kind, bits):
 )
 @pytest.mark.parametrize(("draw", "kind"), KINDS)
 def test_parameters_at_the_edge(draw, kind, a, b, n):
-    assert_same_draws(draw, kind(np.random.PCG64(2)), float(a), float(b), n)
+    assert_same_draws(
+        draw, kind(np.random.PCG64(2)), float(a), float(b), n, raises=(ValueError, OverflowError)
+    )
 
 
 @pytest.mark.parametrize(("draw", "kind"), KINDS)

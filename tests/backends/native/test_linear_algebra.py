@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.comparison import EXACT, Rounding, assert_same
 from support.graphs import staged
 
 import vitrify
@@ -22,9 +23,9 @@ def noise(shape, dtype):
     return rng.normal(size=shape) + (1j * rng.normal(size=shape) if dtype is complex else 0)
 
 
-def assert_same(found, expected, tolerance):
-    assert found.dtype == expected.dtype and found.flags.c_contiguous and found.flags.owndata
-    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, strict=True)
+def assert_same_array(found, expected, rounding):
+    assert found.flags.owndata
+    assert_same(found, expected, rounding)
 
 
 @pytest.mark.skipif(not lapack.symbols(), reason="NumPy's LAPACK has 32-bit integers")
@@ -40,7 +41,7 @@ def test_cholesky_has_numpys_bits(dtype):
         root = noise((side, side), dtype)
         a = root @ root.conj().T + np.eye(side) + np.triu(root, 1)
         for laid_out in (a, np.asfortranarray(a)):
-            assert_same(static(laid_out), cholesky(laid_out), 0)
+            assert_same_array(static(laid_out), cholesky(laid_out), EXACT)
     for wrong in (-np.eye(5, dtype=dtype), np.ones((4, 5), dtype)):
         with pytest.raises(np.linalg.LinAlgError):
             static(wrong)
@@ -51,7 +52,7 @@ def test_solve(dtype):
     static = vitrify.to_static(solve)
     for side, columns in [(7, (35,)), (96, (3,)), (97, (4,)), (2, (0,)), (20, ())]:
         a, b = noise((side, side), dtype).T, np.asfortranarray(noise((side, *columns), dtype))
-        assert_same(static(a, b), solve(a, b), 1e-9)
+        assert_same_array(static(a, b), solve(a, b), Rounding(1e5))  # times the condition number
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
         static(np.ones((3, 3), dtype).T, np.ones((3, 2), dtype, "F"))
     with pytest.raises(ValueError, match="mismatch"):

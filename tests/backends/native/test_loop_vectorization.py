@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from support.comparison import EXACT, assert_same_calls, first_difference, observe
 from support.graphs import numbers, op_names, staged
 
 import vitrify
@@ -118,15 +119,6 @@ KEPT = [
 BOUNDS = [(0, 12), (1, 11), (3, 12), (0, 13), (-2, 5), (-5, -1), (7, 2), (4, 4), (2, -3)]
 
 
-def outcome(function, arrays, *integers):
-    arrays = [array.copy() for array in arrays]
-    try:
-        result = function(*arrays, *integers)
-    except (IndexError, ValueError, OverflowError) as error:
-        result = type(error)
-    return result, [array.tolist() for array in arrays]
-
-
 def inputs(rows=12, columns=12):
     return numbers((12, 12)), numbers((rows, columns))[::-1].copy(), numbers(12)
 
@@ -140,11 +132,10 @@ def test_only_independent_trips_are_vectorized(function):
 @pytest.mark.parametrize("function", VECTORIZED + KEPT)
 def test_results_writes_and_errors_are_eager(function):
     static = vitrify.to_static(function)
-    for arrays in (inputs(), inputs(rows=9), inputs(columns=7), inputs(rows=1)):
-        for low, high in BOUNDS:
-            for i in (0, 3, 11, 12, -1):
-                expected = outcome(function, arrays, low, high, i)
-                assert outcome(static, arrays, low, high, i) == expected
+    sets = inputs(), inputs(rows=9), inputs(columns=7), inputs(rows=1)
+    indices = 0, 3, 11, 12, -1
+    calls = [(*arrays, *bounds, i) for arrays in sets for bounds in BOUNDS for i in indices]
+    assert_same_calls(static, function, calls, EXACT)
 
 
 def test_overlapping_inputs_keep_the_order_of_trips():
@@ -225,10 +216,9 @@ def test_random_loops(tmp_path):
         runs = [reference.compile_graph(version) for version in (graph, vectorized)]
         for bounds in [*BOUNDS, (3, 13), (5, 14), (4, 15)]:
             for i in (0, 2, 3, 13, -1):
-                expected, found = (
-                    outcome(run, arrays, *map(np.int64, (*bounds, i))) for run in runs
-                )
-                assert found == expected, path.read_text()
+                call = *arrays, *map(np.int64, (*bounds, i))
+                expected, found = (observe(run, call) for run in runs)
+                assert first_difference(found, expected) is None, path.read_text()
 
 
 def test_dots_of_long_float32_columns_stay_accurate():

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from support.comparison import EXACT, assert_same_calls
 from support.graphs import numbers, sketch
 
 from vitrify import ir, ops
@@ -13,26 +14,11 @@ from vitrify.backends.native.lowering import RULES
 from vitrify.ir import INT_MAX, INT_MIN
 
 
-def attempt(function, inputs):
-    try:
-        return function(*inputs)
-    except Exception as error:
-        return type(error)
-
-
-def compare(body, *cases, is_open=False):
+def compare(body, *cases, is_open=False, raises=()):
     """Compiles for the first case, and runs them all."""
     graph = sketch(body, *cases[0], is_open=is_open)
     compiled, slow = native.compile_graph(graph), reference.compile_graph(graph)
-    for case in cases:
-        found, wanted = attempt(compiled, case), attempt(slow, case)
-        if not isinstance(wanted, tuple):
-            assert found is wanted, case
-            continue
-        assert isinstance(found, tuple), (case, found)
-        for result, expected in zip(found, wanted, strict=True):
-            assert type(result) is type(expected)
-            np.testing.assert_array_equal(result, expected, err_msg=str(case), strict=True)
+    assert_same_calls(compiled, slow, cases, EXACT, raises=raises)
 
 
 def test_every_op_has_a_rule():
@@ -121,11 +107,15 @@ def test_matrix_products_of_any_size_and_strides(dtype):
         ((3, 1, 20, 30), (2, 30, 10)),
         ((6, 5, 1, 30), (30, 30)),
         ((4, 90, 80), (80,)),
-        ((3, 2, 2), (4, 2, 2)),
     ],
 )
 def test_stacked_matrix_products(left, right):
     compare(lambda s, a, b: [s.matmul(a, b)], (numbers(left), numbers(right)))
+
+
+def test_stacks_of_unlike_heights_have_no_product():
+    stacks = numbers((3, 2, 2)), numbers((4, 2, 2))
+    compare(lambda s, a, b: [s.matmul(a, b)], stacks, raises=ValueError)
 
 
 @pytest.mark.parametrize(

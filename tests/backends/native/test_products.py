@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.comparison import EXACT, assert_same_calls
 from support.graphs import numbers, op_names, sketch, staged
 
 import vitrify
@@ -18,17 +19,8 @@ def irregular(shape, dtype=np.float64):
     return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
 
 
-def outcome(function, *arguments):
-    arguments = [a.copy(order="K") if isinstance(a, np.ndarray) else a for a in arguments]
-    try:
-        result = function(*arguments)
-    except (IndexError, ValueError) as error:
-        result = type(error)
-    return result, arguments
-
-
-def assert_eager(static, *arguments):
-    np.testing.assert_equal(outcome(static, *arguments), outcome(static.__wrapped__, *arguments))
+def assert_eager(static, *calls, raises=()):
+    assert_same_calls(static, static.__wrapped__, calls, EXACT, raises=raises)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -48,8 +40,7 @@ def test_matrix_and_vector_of_any_size(dtype, side):
 def test_a_zero_factor_keeps_infinities_and_nans():
     matrix, zeros = irregular((20, 20)), np.zeros(20)
     matrix[3, 5], matrix[9, 2] = np.inf, np.nan
-    with np.errstate(invalid="ignore"):
-        assert_eager(vitrify.to_static(lambda m, v: (m @ v, v @ m, 0.0 * m.T @ v)), matrix, zeros)
+    assert_eager(vitrify.to_static(lambda m, v: (m @ v, v @ m, 0.0 * m.T @ v)), (matrix, zeros))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -128,8 +119,8 @@ def test_one_pass_for_two_products(function):
     names = op_names(restructure_loops(optimize(staged(function, *inputs(300, 257)))))
     assert ("both_ways" in names) == (function in PAIRED)
     static = vitrify.to_static(function)
-    for sizes in [(300, 257), (1031, 300), (256, 300), (5, 7), (300, 300, 1)]:
-        assert_eager(static, *inputs(*sizes))
+    sizes = [(300, 257), (1031, 300), (256, 300), (5, 7), (300, 300, 1)]
+    assert_eager(static, *(inputs(*each) for each in sizes))
 
 
 def triangle(a, w, out, low, high):
@@ -161,8 +152,8 @@ def test_products_of_many_trips_are_made_together(function):
     assert names.count("for") == (1 if function is feeds_back else 2)
     static = vitrify.to_static(function)
     for arrays in (inputs(70), inputs(64), inputs(5), inputs(70, 1)):
-        for bounds in [(0, 130), (3, 67), (-4, 9), (100, 145), (9, 2)]:
-            assert_eager(static, *arrays, *bounds)
+        limits = [(0, 130), (3, 67), (-4, 9), (100, 145), (9, 2)]
+        assert_eager(static, *((*arrays, *bounds) for bounds in limits))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
@@ -192,14 +183,13 @@ def test_dots_of_every_length(dtype):
     x, y = irregular((20000,), dtype), irregular((10000,), dtype)
     at, lengths = irregular((9000,), np.int32), np.array([*range(70), 8192, 8193])
     static = vitrify.to_static(growing_dots)
-    assert_eager(static, x, y, at, lengths)
+    assert_eager(static, (x, y, at, lengths))
     x[5] = np.inf
-    with np.errstate(invalid="ignore"):
-        assert_eager(static, x, y, at, lengths)
-        for position in (0, 2, 5, 31, 40):
-            wrong = at.copy()
-            wrong[position] = len(y)
-            assert_eager(static, x, y, wrong, np.full_like(lengths, position + 1))
+    assert_eager(static, (x, y, at, lengths))
+    for position in (0, 2, 5, 31, 40):
+        wrong = at.copy()
+        wrong[position] = len(y)
+        assert_eager(static, (x, y, wrong, np.full_like(lengths, position + 1)), raises=IndexError)
 
 
 def test_long_strided_dots_of_float32_stay_accurate():
