@@ -13,19 +13,19 @@ from vitrify.ir import (
     ArrayType,
     Effect,
     Graph,
-    ListType,
+    HolderType,
     Node,
     ShapedType,
     Undefined,
     Value,
 )
 
-_STORE_AN_ITEM = (ops.LIST_APPEND, ops.LIST_SET)
+_STORE_AN_ITEM = (ops.LIST_APPEND, ops.LIST_SET, ops.CELL_SET)
 _REARRANGE = (ops.INDEX, ops.TRANSPOSE, ops.RESHAPE)
 
 
 def is_reference(value: Value) -> bool:
-    return isinstance(value.type, ShapedType | ListType) and not isinstance(value, Undefined)
+    return isinstance(value.type, ShapedType | HolderType) and not isinstance(value, Undefined)
 
 
 def shared_operand(result: Value) -> Value | None:
@@ -140,7 +140,7 @@ class Memory:
     def _unite(self, first: Value, others: list[Value]) -> None:
         root = self.of(first)
         for other in others:
-            if isinstance(other.type, ArrayType | ListType) and self.of(other) is not root:
+            if isinstance(other.type, ArrayType | HolderType) and self.of(other) is not root:
                 self._parents[self.of(other)] = root
 
     def _follow(self, node: Node) -> None:

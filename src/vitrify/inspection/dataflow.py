@@ -17,7 +17,7 @@ from vitrify import ops
 from vitrify.analysis.aliasing import is_reference, shared_operand, written_operands
 from vitrify.analysis.kinds import LOOPS, carried
 from vitrify.inspection.names import operation_name
-from vitrify.ir import Constant, Graph, ListType, Node, Origin, Region, Value
+from vitrify.ir import Constant, Graph, HolderType, Node, Origin, Region, Value
 
 # Their last node with several operands has one for each of the user's.
 _JOINS_AND_PRODUCTS = frozenset(
@@ -200,7 +200,7 @@ class _Tracer:
     def write(self, flow: _Flow, writers: Iterable[Operation], node: Node) -> None:
         writes = frozenset(_Write(writer, node) for writer in writers)
         for allocation in flow.allocations:
-            has_other_items = isinstance(allocation.type, ListType)
+            has_other_items = isinstance(allocation.type, HolderType)
             kept = self.memory.get(allocation, _UNWRITTEN) if has_other_items else frozenset()
             self.memory[allocation] = kept | writes
 

@@ -131,6 +131,19 @@ class ListType:
 
 
 @dataclass(frozen=True, slots=True)
+class CellType:
+    """A variable, whose value outlives an error. It is never passed on or handed out."""
+
+    item: ItemType
+
+    def accepts(self, value: object) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return f"cell[{self.item}]"
+
+
+@dataclass(frozen=True, slots=True)
 class ObjectType:
     """Any Python object. Only host calls can look into it."""
 
@@ -144,7 +157,8 @@ class ObjectType:
 NumericType: TypeAlias = ScalarType | ArrayType
 ShapedType = ArrayType | TensorType
 ItemType: TypeAlias = ScalarType | ArrayType | TensorType | ObjectType
-Type: TypeAlias = ItemType | ListType
+HolderType = ListType | CellType
+Type: TypeAlias = ItemType | HolderType
 _T = TypeVar("_T", bound=Type)
 
 OBJECT = ObjectType()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from vitrify.ir.nodes import Constant, Graph, Node, Region, Undefined, Value
-from vitrify.ir.types import ArrayType, ListType, covers
+from vitrify.ir.types import ArrayType, CellType, ListType, covers
+
+_ON_CELLS = ("cell_get", "cell_set")
 
 
 class InvalidProgram(Exception):
@@ -42,8 +44,8 @@ class _Verifier:
         self.visible.difference_update(own)
 
     def node(self, node: Node) -> None:
-        for operand in node.operands:
-            self.use(operand, repr(node))
+        for position, operand in enumerate(node.operands):
+            self.use(operand, repr(node), may_be_cell=not position and node.op.name in _ON_CELLS)
             if isinstance(operand, Undefined) and not node.regions:
                 raise InvalidProgram(f"{node!r} computes on an undefined value")
         for region in node.regions:
@@ -65,7 +67,9 @@ class _Verifier:
             self.defined.add(value)
             self.visible.add(value)
 
-    def use(self, value: Value, user: str) -> None:
+    def use(self, value: Value, user: str, may_be_cell: bool = False) -> None:
+        if isinstance(value.type, CellType) and not (may_be_cell and value.producer):
+            raise InvalidProgram(f"a cell is passed on at {user}")
         if isinstance(value, Constant):
             if isinstance(value.type, ArrayType | ListType) or not value.type.accepts(value.value):
                 raise InvalidProgram(f"{value.value!r} is no constant of type {value.type}")

@@ -11,6 +11,7 @@ from vitrify.ops.access import (
     SCATTER,
     STORE,
 )
+from vitrify.ops.cells import CELL_GET, CELL_NEW, CELL_SET
 from vitrify.ops.control import BOX, CHECK, FOR, HOST, IF, RAISE, TRY, WHILE
 from vitrify.ops.creation import (
     CONCATENATE,
@@ -61,6 +62,9 @@ __all__ = [
     "BOX",
     "BROADCAST_TO",
     "CAST",
+    "CELL_GET",
+    "CELL_NEW",
+    "CELL_SET",
     "CHECK",
     "COMBINERS",
     "COMPLEX_PART",

@@ -14,6 +14,7 @@ from vitrify.passes.common_arrays import share_common_arrays
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.predication import spread_masked_work
 from vitrify.passes.simplify import simplify
+from vitrify.passes.write_back import write_back_after_loops
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     simplify,
@@ -28,6 +29,6 @@ TENSOR_PASSES: tuple[Callable[[Graph], Graph], ...] = (simplify, remove_dead_cod
 
 
 def optimize(graph: Graph) -> Graph:
-    for run in TENSOR_PASSES if uses_tensors(graph) else PASSES:
+    for run in (write_back_after_loops, *(TENSOR_PASSES if uses_tensors(graph) else PASSES)):
         graph = run(graph)
     return graph

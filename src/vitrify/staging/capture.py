@@ -23,10 +23,8 @@ from vitrify.staging.core.library import Forecast, Library
 from vitrify.staging.core.protocols import Use
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Diverged, Refusal, Restart
-from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, state, tracing
+from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, tracing
 from vitrify.staging.outside import admission, escapes, host_calls, local_classes, sources
-from vitrify.staging.outside.overlay import Overlay
-from vitrify.staging.outside.write_back import write_back_after_loops
 from vitrify.staging.python import calls, frames
 from vitrify.staging.stdlib import rules
 from vitrify.syntax.trees import deep_recursion
@@ -146,8 +144,6 @@ def _trace(
         if trace.effects.has_disturbed and root.results is not None:
             host_calls.call(check, (), {}, Forecast(None, pure=False), "class check")
     guards.finish()
-    if state(Overlay):
-        write_back_after_loops(root)
     return template
 
 

@@ -23,6 +23,7 @@ from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer, dtype_named
 from vitrify.ir import (
     Constant,
     DType,
+    HolderType,
     ListType,
     Node,
     ObjectType,
@@ -54,7 +55,7 @@ class Translator:
         }
 
     def dtype_of(self, value: Value) -> DType:
-        kind = value.type.item if isinstance(value.type, ListType) else value.type
+        kind = value.type.item if isinstance(value.type, HolderType) else value.type
         if isinstance(kind, ObjectType):
             self.writer.refuse(
                 "ONNX cannot hold this Python object.",

@@ -23,7 +23,7 @@ from vitrify.backends.saved.fields import Unreadable, expect, malformed
 Bytes: TypeAlias = np.ndarray[tuple[int], np.dtype[np.uint8]]
 
 MAGIC = b"\x89VIT\r\n\x1a\n"
-VERSION = 3
+VERSION = 4
 
 _HEADER = struct.Struct("<8sIQQ")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

@@ -164,7 +164,7 @@ def _read_inputs(
     expect(len(entries) == len(values), "the graph and its inputs differ in number")
     ports = []
     for entry, value in zip(entries, values, strict=True):
-        expect(not isinstance(value.type, ir.ListType), "an input is a list")
+        expect(not isinstance(value.type, ir.HolderType), "an input is a list or a cell")
         shape: ir.Shape = getattr(value.type, "shape", ())
         match entry:
             case ["argument", name, list(size_names)] if len(size_names) == len(shape):

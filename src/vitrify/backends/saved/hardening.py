@@ -50,6 +50,7 @@ class _Hardened(GraphCopy):
             return value
         if isinstance(kind, ir.ObjectType):
             return Constant.object(None)
+        assert not isinstance(kind, ir.CellType), "the verifier lets none be undefined"
         if isinstance(kind, ir.ListType):
             node = make_node(ops.LIST_NEW, [], Origin(None), item=kind.item)
         else:

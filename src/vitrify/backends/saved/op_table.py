@@ -87,6 +87,10 @@ SCHEMAS = {
     "list_set": Schema(ops.LIST_SET),
     "list_pop": Schema(ops.LIST_POP),
     "list_join": Schema(ops.LIST_JOIN, {"axis": "axis", "stack": "flag"}),
+    # Cells
+    "cell_new": Schema(ops.CELL_NEW, {"item": "item type"}, version=4),
+    "cell_set": Schema(ops.CELL_SET, version=4),
+    "cell_get": Schema(ops.CELL_GET, version=4),
     # Control
     "if": Schema(ops.IF, regions=2),
     "for": Schema(ops.FOR, regions=1),

@@ -14,10 +14,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vitrify import ir, ops
+from vitrify.analysis.aliasing import stored_item
 from vitrify.backends.saved import names
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
-from vitrify.ir import Constant, Effect, Graph, ListType, Node, Value
+from vitrify.ir import Constant, Effect, Graph, HolderType, Node, Value
 from vitrify.signature import access
 from vitrify.signature.access import Access
 from vitrify.signature.ports import Port
@@ -93,7 +94,7 @@ def writes_to(graph: Graph, named: Mapping[Value, str]) -> Iterator[tuple[str, N
             if not isinstance(target.type, ir.ScalarType):
                 followers.setdefault(source, []).append(target)
         for target in _written_by(node):
-            if not isinstance(target.type, ListType):
+            if not isinstance(target.type, HolderType):
                 writers.setdefault(target, []).append(node)
     for value, name in named.items():
         pending, reached = [value], {value}
@@ -115,7 +116,7 @@ def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
     elif node.regions:
         for region in node.regions:
             yield from zip(region.results or (), node.results, strict=False)
-    elif node.op in (ops.LIST_APPEND, ops.LIST_SET):
+    elif stored_item(node) is not None:
         yield node.operands[-1], node.operands[0]
     elif Effect.ALIASES in node.op.effects:
         yield node.operands[0], node.result

@@ -10,7 +10,7 @@ import numpy as np
 from vitrify import ir
 from vitrify.backends.saved import limits
 from vitrify.backends.saved.fields import expect, items, natural, one_of, unexpected
-from vitrify.ir import ArrayType, DType, ListType, ScalarType, Type
+from vitrify.ir import ArrayType, CellType, DType, ListType, ScalarType, Type
 
 DTYPE_NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -34,6 +34,8 @@ def write_type(kind: Type) -> Any:
             return ["scalar", dtype.name]
         case ListType(item):
             return ["list", write_type(item)]
+        case CellType(item):
+            return ["cell", write_type(item)]
     return _PLAIN_NAMES[kind]
 
 
@@ -41,6 +43,8 @@ def read_type(entry: object) -> Type:
     match entry:
         case ["list", item]:
             return ListType(read_item_type(item))
+        case ["cell", item]:
+            return CellType(read_item_type(item))
     return read_item_type(entry)
 
 

@@ -32,6 +32,7 @@ _ON_BOOLS = {
 _ON_INTS = {"maximum": "max({}, {})", "minimum": "min({}, {})"}
 _BY_CONSTANT = {"floor_divide": "{} // {}", "remainder": "{} % {}", "divide": "{} / {}"}
 _ON_LISTS = {
+    ops.CELL_NEW: "[]",
     ops.LIST_NEW: "[]",
     ops.LIST_APPEND: "{}.append({})",
     ops.LIST_LENGTH: "len({})",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 
 from vitrify import ops
+from vitrify.analysis.aliasing import stored_item
 from vitrify.ir import Node, Region, Value
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.trace import current
@@ -23,7 +24,11 @@ def is_only_stand_in(staged: Staged) -> bool:
     """Whether this is the one way to reach an object that was made in the current region."""
     trace, value = current(), staged.value
     producer = value.producer
-    if producer is None or producer.regions or producer.op in (ops.LIST_GET, ops.LIST_POP):
+    if (
+        producer is None
+        or producer.regions
+        or producer.op in (ops.LIST_GET, ops.LIST_POP, ops.CELL_GET)
+    ):
         return False
     is_foreign = producer.op is ops.HOST and not producer.attributes["pure"]
     if is_foreign or trace.scopes_since(staged.created):
@@ -35,6 +40,6 @@ def is_only_stand_in(staged: Staged) -> bool:
 def _keeps(node: Node, value: Value) -> bool:
     if any(value in (region.results or ()) for region in node.regions):
         return True
-    if node.op in (ops.LIST_APPEND, ops.LIST_SET):
-        return value is node.operands[-1]
+    if (item := stored_item(node)) is not None:
+        return value is item
     return value in node.operands and (bool(node.regions) or node.op in _KEEP_OBJECTS)

@@ -10,9 +10,8 @@ from vitrify.ir import OBJECT, ShapedType, with_open_sizes
 from vitrify.signature.access import INDEX, Access, entry_of
 from vitrify.signature.markers import UNBOUND
 from vitrify.staging.core import heap
-from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.core.values import are_identical, is_numeric
+from vitrify.staging.core.values import are_identical, is_number, is_numeric, options_in
 from vitrify.staging.outside import host_calls, reads
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.outside.reads import overlay_key_of
@@ -43,7 +42,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         guards.require(source_of(owner), f"len({source_of(owner).variable}) == {len(owner)}")
     label = access.label.format(source_of(owner).label, key)
     overlay_key = overlay_key_of(owner, access, key)
-    replaces = is_writable and is_numeric(narrow(value)) and access.get(owner, key) is not UNBOUND
+    replaces = is_writable and _is_data(value) and access.get(owner, key) is not UNBOUND
     replaces &= all(each is not UNBOUND for each in state(Overlay).values_of(overlay_key))
     if (
         replaces
@@ -57,3 +56,8 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     )
     leaf = unions.leaf_of(value, math.inf)
     state(Overlay).record(overlay_key, value, with_open_sizes(leaf.type) if leaf else OBJECT)
+
+
+def _is_data(value: Any) -> bool:
+    """Whether replacing this with a later value, unseen, could make no difference."""
+    return all(is_numeric(option) or is_number(option) for option in options_in([value]))

@@ -45,7 +45,7 @@ _UNKNOWN = Conflict(
 
 
 class _SavedVariable:
-    """A variable's latest value, kept in lists of the program, which outlive an error."""
+    """A variable's latest value, kept in cells of the program, which outlive an error."""
 
     def __init__(self, cell: types.CellType, block: TryBlock) -> None:
         self.cell, self.block = cell, block
@@ -55,7 +55,7 @@ class _SavedVariable:
 
     def _new_holder(self, kind: Type) -> Staged:
         trace = current()
-        node = trace.make(ops.LIST_NEW, [], item=kind)
+        node = trace.make(ops.CELL_NEW, [], item=kind)
         trace.scopes[self.block.depth - 1].region.nodes.append(node)
         return stage(node.result)
 
@@ -69,9 +69,9 @@ class _SavedVariable:
                 self.holders[len(self.options)] = self._new_holder(option.type)
             self.options.append(option)
         index = self.options.index(option)
-        self._keep(self.tag, index)
+        emit_all(ops.CELL_SET, self.tag, index)
         if index in self.holders:
-            self._keep(self.holders[index], value)
+            emit_all(ops.CELL_SET, self.holders[index], value)
 
     def _option_for(self, value: Any) -> unions.Leaf | unions.Same:
         if leaf := unions.leaf_of(value, 0):
@@ -80,27 +80,18 @@ class _SavedVariable:
         is_older = allocation.time < self.block.start if allocation else not heap.as_record(value)
         return unions.Same(value if is_older else _UNKNOWN)
 
-    def _keep(self, holder: Staged, value: Any) -> None:
-        is_full = compute("less", 0, emit(ops.LIST_LENGTH, holder))
-
-        def empty() -> None:
-            emit(ops.LIST_POP, holder, -1)
-
-        branches.branch(is_full, empty, lambda: None)
-        emit_all(ops.LIST_APPEND, holder, value)
-
     def load(self, index: int = 0) -> Any:
         def this_option() -> Any:
             option = self.options[index]
             if isinstance(option, unions.Same):
                 return option.thing
-            value = emit(ops.LIST_GET, self.holders[index], -1)
+            value = emit(ops.CELL_GET, self.holders[index])
             value.known_class = option.known_class
             return value
 
         if index == len(self.options) - 1:
             return this_option()
-        is_this = compute("equal", emit(ops.LIST_GET, self.tag, -1), index)
+        is_this = compute("equal", emit(ops.CELL_GET, self.tag), index)
         return branches.branch(is_this, this_option, lambda: self.load(index + 1))
 
 

@@ -2,6 +2,7 @@
 
 from vitrify.backends.native.lowering import (  # noqa: F401
     access,
+    cells,
     control,
     creation,
     elementwise,

@@ -20,7 +20,7 @@ from vitrify.backends.native.values.boxing import Native
 from vitrify.backends.native.values.merging import Carrier, hand_over
 from vitrify.backends.native.values.number_lists import number_type
 from vitrify.errors import StagingError
-from vitrify.ir import INT_MAX, Node, Region
+from vitrify.ir import INT_MAX, Node, Region, ScalarType
 from vitrify.ir import Value as Named
 
 _CHUNK = 4096
@@ -76,6 +76,8 @@ def _iterate(
 
 
 def _is_scalar_work(node: Node) -> bool:
+    if node.op is ops.CELL_SET:
+        return isinstance(node.operands[1].type, ScalarType)
     if node.op in _ON_ONE_ITEM:
         return number_type(node.operands[0].type) is not None
     return node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))

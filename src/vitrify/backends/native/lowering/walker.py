@@ -16,13 +16,14 @@ from vitrify.analysis.kinds import STRIDED_VIEWS
 from vitrify.analysis.layout import find_contiguity
 from vitrify.backends.native.elements import constant, element_cost
 from vitrify.backends.native.kernels.stores import fill_together, stored
+from vitrify.backends.native.llvm import Variable
 from vitrify.backends.native.plan import plan_kernels
 from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
 from vitrify.backends.native.values.boxing import Native, as_object
-from vitrify.backends.native.values.merging import placeholder
+from vitrify.backends.native.values.merging import Carrier, placeholder
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.ops import CAST, COMPLEX_PART, FOR, RESHAPE, WHILE
 from vitrify.ops.elementwise import before_implicit_casts
@@ -56,6 +57,7 @@ class Lowering:
         self.memory = memory
         self.contiguity = find_contiguity(graph)
         self.fusion = plan_kernels(graph, memory, cost_of)
+        self.cells: dict[Value, tuple[Carrier, Variable]] = {}  # each with whether it is set
         self._deferred = set(self.fusion.sinks)
         self._lifetimes = Lifetimes(graph, self._deferred)
         self._visible = find_visible_arrays(graph)
