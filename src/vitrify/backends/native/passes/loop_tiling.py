@@ -55,8 +55,9 @@ def _view_across(loop: Node) -> Node | None:
         return None
     for node in loop.regions[0].nodes:
         if node.op is ops.INDEX and node.operands[-1] is loop.regions[0].parameters[0]:
-            size = math.prod(size or math.inf for size in array(node.result).shape)
-            if node.attributes["pattern"][-1] == "int" and size >= _FEWEST_ELEMENTS:
+            shapes = array(node.result).shape, array(node.operands[0]).shape[:-1]
+            most = min(math.prod(size or math.inf for size in shape) for shape in shapes)
+            if node.attributes["pattern"][-1] == "int" and most >= _FEWEST_ELEMENTS:
                 return node
     return None
 
