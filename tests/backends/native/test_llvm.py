@@ -121,20 +121,6 @@ def test_vectors_overflow_and_memory_intrinsics():
     assert values.tolist() == [0, 31, 21, 1]
 
 
-def test_alias_scopes_let_a_loop_vectorise_without_checks():
-    module = Module()
-    f = define_function(module, "double", VOID, [PTR, PTR, I64])
-    source, target, count = f.arguments
-    reads, writes = module.alias_scopes(2)
-    with f.loop(count, hints=[module.loop_hint("interleave.count", 1)]) as i:
-        x = f.load(F64, source + i * 8, metadata=module.alias_metadata([reads], [writes]))
-        f.store(x + x, target + i * 8, metadata=module.alias_metadata([writes], [reads]))
-    f.ret()
-    text = llvm.optimised_ir(module)
-    assert "x double>" in text and "memcheck" not in text
-    assert "double:" in llvm.assembly(module)
-
-
 def test_symbols_come_from_the_process_or_the_caller():
     triple = CFUNCTYPE(c_double, c_double)(lambda x: 3 * x)
     symbols = {"triple": ctypes.cast(triple, c_void_p).value}

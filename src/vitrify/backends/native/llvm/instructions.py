@@ -152,7 +152,7 @@ class Instructions:
     def load(
         self, type: Type, pointer: Value, *, align: int | None = None, metadata: str = ""
     ) -> Value:
-        """`align` defaults to the size of one lane; `metadata` is from `Module.alias_metadata`."""
+        """`align` defaults to the size of one lane; `metadata` is from `Module.family_metadata`."""
         return self.emit(type, f"load {type}, {pointer}, align {align or _align(type)}{metadata}")
 
     def store(
@@ -204,9 +204,6 @@ class Instructions:
         arguments = [first, *others]
         callee = self.module.declare(full_name, result or first.type, [a.type for a in arguments])
         return self.call(callee, *arguments)
-
-    def assume(self, condition: Value) -> None:
-        self.intrinsic("assume", condition, result=VOID, overloads=())
 
     def extract(self, whole: Value, index: Operand) -> Value:
         """A member of a struct or a lane of a vector."""

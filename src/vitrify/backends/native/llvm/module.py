@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from vitrify.backends.native.llvm.types import PTR, Type
-from vitrify.backends.native.llvm.values import Callee, Value, coerce
+from vitrify.backends.native.llvm.values import Callee, Value
 
 _ESCAPES = [
     chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in range(256)
@@ -87,12 +87,6 @@ class Module:
         self._globals.setdefault(name, f"{_symbol(name)} = external global [0 x i8]")
         return Value(PTR, _symbol(name))
 
-    def global_variable(self, name: str, type: Type, initial: Value | None = None) -> Value:
-        """The address of a private variable, zero unless `initial` is given."""
-        start = "zeroinitializer" if initial is None else coerce(initial, type).ref
-        self._globals.setdefault(name, f"{_symbol(name)} = internal global {type} {start}")
-        return Value(PTR, _symbol(name))
-
     def zeroed(self, name: str, size: int, *, align: int) -> Value:
         """The address of so many private bytes, which start as zeros."""
         array = f"[{size} x i8] zeroinitializer, align {align}"
@@ -125,7 +119,7 @@ class Module:
         return self._metadata_names[node]
 
     def distinct_metadata(self, *items: str) -> str:
-        """A new node whose first item is itself, as loops and alias scopes need."""
+        """A new node whose first item is itself, as loops need."""
         name = f"!{len(self._metadata)}"
         self._metadata.append("distinct !{" + ", ".join([name, *items]) + "}")
         return name
@@ -160,15 +154,6 @@ class Module:
         number = self._families.setdefault(family, len(self._families))
         kind = self.metadata(f'!"family {number}"', self.metadata('!"memory"'), "i64 0")
         return f", !tbaa {self.metadata(kind, kind, 'i64 0')}"
-
-    def alias_scopes(self, count: int) -> list[str]:
-        domain = self.distinct_metadata()
-        return [self.distinct_metadata(domain) for _ in range(count)]
-
-    def alias_metadata(self, within: Sequence[str], apart_from: Sequence[str]) -> str:
-        """For an access `within` some scopes that overlaps no access in those `apart_from` it."""
-        lists = (("alias.scope", within), ("noalias", apart_from))
-        return "".join(f", !{kind} {self.metadata(*scopes)}" for kind, scopes in lists if scopes)
 
     def __str__(self) -> str:
         parts = [*self._globals.values(), *map(str, self.functions.values())]
