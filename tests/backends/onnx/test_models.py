@@ -166,6 +166,13 @@ def assigns_unlike_sizes(x):
     return x
 
 
+def writes_to_a_carried_broadcast(x):
+    for _ in range(int(x[2])):
+        x += 1  # refused
+        x = np.broadcast_to(x, x.shape)
+    return x
+
+
 def returns_unlike_things(x):
     return x if x[0] > 0 else (x, x)  # refused
 
@@ -181,6 +188,7 @@ def returns_unlike_things(x):
         depends_on_layout,
         adds_unlike_sizes,
         assigns_unlike_sizes,
+        writes_to_a_carried_broadcast,
         returns_unlike_things,
     ],
 )

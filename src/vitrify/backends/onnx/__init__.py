@@ -76,14 +76,16 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
 
 def _translator(writer: Writer, graph: Graph, inputs: dict[Value, Port]) -> Translator:
     if not uses_tensors(graph):
-        return Translator(writer, Sharing(graph), RULES)
+        return Translator(writer, graph, Sharing(graph), RULES)
     if importlib.util.find_spec("onnxscript") is None:
         raise ImportError("exporting PyTorch code to ONNX needs vitrify's `torch` extra")
     from vitrify.backends.onnx.aten import CallRule
 
     captured = {v: port.captured for v, port in inputs.items() if isinstance(v.type, TensorType)}
     strided = [v for v, held in captured.items() if held is not None and not held.is_contiguous()]
-    return Translator(writer, Sharing(graph, strided), RULES | {ops.ATEN: CallRule(captured)})
+    return Translator(
+        writer, graph, Sharing(graph, strided), RULES | {ops.ATEN: CallRule(captured)}
+    )
 
 
 def _used_values(graph: Graph) -> dict[Value, Location | None]:

@@ -26,13 +26,11 @@ class Reference:
     buffer: Buffer
     transforms: tuple[Transform, ...] = ()
     positions: Tensor | None = None
-    is_read_only: bool = False
 
-    def view(self, transform: Transform, read_only: bool = False) -> Reference:
-        viewed = replace(self, is_read_only=self.is_read_only or read_only)
+    def view(self, transform: Transform) -> Reference:
         if self.positions is not None:
-            return replace(viewed, positions=transform(self.positions))
-        return replace(viewed, transforms=(*self.transforms, transform))
+            return replace(self, positions=transform(self.positions))
+        return replace(self, transforms=(*self.transforms, transform))
 
     def _transformed(self, tensor: Tensor) -> Tensor:
         for transform in self.transforms:

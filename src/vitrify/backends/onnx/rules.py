@@ -81,11 +81,9 @@ def _inexpressible(t: Translator, node: Node, **attributes: Any) -> None:
 # Views
 
 
-def _viewed(t: Translator, node: Node, transform: Transform, read_only: bool = False) -> Any:
+def _viewed(t: Translator, node: Node, transform: Transform) -> Any:
     source = t.reference(node.operands[0])
-    return (
-        source.view(transform, read_only) if t.sharing.is_view(node) else transform(source.read())
-    )
+    return source.view(transform) if t.sharing.is_view(node) else transform(source.read())
 
 
 def _slice(t: Translator, entry: slice, axis: int) -> Transform:
@@ -143,7 +141,7 @@ def _size(t: Translator, node: Node, axis: int) -> Tensor:
 @rule(ops.HAS_FLAG)
 def _has_flag(t: Translator, node: Node, flag: str) -> Tensor:
     """A model has no layouts, so it takes the path that serves any."""
-    is_set = flag == "writeable" and not t.reference(node.operands[0]).is_read_only
+    is_set = flag == "writeable" and node.operands[0] not in t.read_only
     return t.writer.constant(is_set, BOOL)
 
 
@@ -177,7 +175,7 @@ def _stretched(t: Translator, value: Value, shape: Tensor, known: tuple[int | No
 def _broadcast_to(t: Translator, node: Node) -> Any:
     shape = t.writer.shape_of(_operands(t, node, 1))
     _stretched(t, node.operands[0], shape, array(node.result).shape)
-    return _viewed(t, node, lambda x: x.expand(shape), read_only=True)
+    return _viewed(t, node, lambda x: x.expand(shape))
 
 
 @rule(ops.DIAGONAL)
@@ -187,17 +185,16 @@ def _diagonal(t: Translator, node: Node) -> Any:
         flat = x.reshape(x.shape.slice(0, -2, 0).op("Concat", (rows * columns).vector(), axis=0))
         return flat.op("Gather", t.writer.arange(rows.op("Min", columns)) * (columns + 1), axis=-1)
 
-    return _viewed(t, node, take, read_only=True)
+    return _viewed(t, node, take)
 
 
 # Reading and writing elements
 
 
 def writable(t: Translator, value: Value) -> Reference:
-    reference = t.reference(value)
-    if reference.is_read_only:
+    if value in t.read_only:
         t.writer.refuse("This writes to a read-only view.", "Write to a copy of it.")
-    return reference
+    return t.reference(value)
 
 
 def _coordinates(indices: list[Tensor]) -> Tensor:

@@ -16,13 +16,14 @@ from onnx import helper
 from vitrify import ops
 from vitrify.analysis.aliasing import is_reference, written_operands
 from vitrify.analysis.intervals import Intervals
-from vitrify.analysis.kinds import carried
+from vitrify.analysis.kinds import carried, merges
 from vitrify.analysis.sharing import Sharing
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer, dtype_named
 from vitrify.ir import (
     Constant,
     DType,
+    Graph,
     HolderType,
     ListType,
     Node,
@@ -38,8 +39,11 @@ Rule = Callable[..., Any]
 
 
 class Translator:
-    def __init__(self, writer: Writer, sharing: Sharing, rules: dict[Op, Rule]) -> None:
+    def __init__(
+        self, writer: Writer, graph: Graph, sharing: Sharing, rules: dict[Op, Rule]
+    ) -> None:
         self.writer, self.sharing = writer, sharing
+        self.read_only = _read_only_on_some_path(graph.body, sharing)
         self.intervals = Intervals(longest=2**48)  # A model's arrays all lie in memory.
         self.rules: dict[Op, Rule] = rules | {
             ops.IF: _if,
@@ -145,6 +149,22 @@ class Translator:
         known = (self.values.get(self.sharing.root(target)) for target in targets)
         buffers = [found.buffer for found in known if isinstance(found, Reference)]
         return list(dict.fromkeys([self.token, *self.pools.values(), *buffers]))
+
+
+def _read_only_on_some_path(body: Region, sharing: Sharing) -> set[Value]:
+    """Broadcasts and diagonals, their views, and what a branch or a loop hands them on as."""
+    found: set[Value] = set()
+    flows: list[tuple[Value, Value]] = []
+    for node in body.walk():
+        if node.op in (ops.BROADCAST_TO, ops.DIAGONAL):
+            found.add(node.result)
+        elif sharing.is_view(node):
+            flows.append((node.operands[0], node.result))
+        elif node.regions:
+            flows += [(source, target) for target, sources in merges(node) for source in sources]
+    while reached := {target for source, target in flows if source in found} - found:
+        found |= reached
+    return found
 
 
 def _assign(buffers: Sequence[Buffer], tensors: Sequence[Tensor]) -> None:
