@@ -82,6 +82,8 @@ class Expressions:
     def from_table(self, table, scope, depth, wanted=lambda term: True, mode="eval"):
         for _ in range(ATTEMPTS):
             row, fields = self.rng.choice(_rows(table))
+            if self.exportable and any(word in row for word in templates.NOT_EXPORTABLE):
+                continue
             for _ in range(2):
                 term = self._fill(row, fields, scope, depth - 1, mode)
                 if term and wanted(term):

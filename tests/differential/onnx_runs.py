@@ -40,7 +40,8 @@ def verdict_of_call(judge, call):
         onnx.checker.check_model(model, full_check=True)
         run = runner(model)
     except vitrify.StagingError as error:
-        return refusal_verdict(error)
+        is_foreseen = expected.error and "always raises" in error.reason
+        return Verdict("same", "raised") if is_foreseen else refusal_verdict(error)
     except Exception as error:
         return error_verdict("no model loads", error)
     given = dict(zip(function.__code__.co_varnames, arguments))

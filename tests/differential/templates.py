@@ -26,6 +26,9 @@ CHOICES = {
     "UFUNC": ["add", "subtract", "multiply", "maximum", "minimum"],
 }
 
+# Rows that hold one of these mostly make a host call, or a view that depends on the layout.
+NOT_EXPORTABLE = ("np.insert", "np.fill_diagonal", "{PADDING}", "{ORDER}", "contiguous", "fortran")
+
 VIEWS = """
 {w}[{SLICE}]
 {w}[{SLICE}]
