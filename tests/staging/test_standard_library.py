@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from support import MIXED, SIGNS, assert_same, assert_same_calls, check, rand
 
 import vitrify
-from vitrify.signature import guards
 
 
 def pair_energy(x):
@@ -283,7 +282,7 @@ def test_a_chain_map_writes_to_its_dict():
 
 
 def test_what_keeps_changing_stops_causing_compilations(monkeypatch):
-    monkeypatch.setattr(guards, "SPECIALISATIONS", 3)
+    monkeypatch.setattr("vitrify.signature.history.SPECIALISATIONS", 3)
     history, log = [], {}
 
     def step(x, number):
@@ -299,7 +298,7 @@ def test_what_keeps_changing_stops_causing_compilations(monkeypatch):
 
 
 def test_what_cannot_be_left_open_is_still_specialised(monkeypatch):
-    monkeypatch.setattr(guards, "SPECIALISATIONS", 2)
+    monkeypatch.setattr("vitrify.signature.history.SPECIALISATIONS", 2)
 
     def count(x):
         return (lambda *items: len(items))(*x)

@@ -19,7 +19,7 @@ from support.comparison import LAST_DIGITS, assert_same_calls, observe
 from vitrify import ops
 from vitrify.api import dispatch, entries
 from vitrify.ir import INT_MAX, INT_MIN, ArrayType, verify
-from vitrify.signature.guards import History
+from vitrify.signature.history import History
 
 MODULES = {
     "np": np,

@@ -24,7 +24,7 @@ from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
-from vitrify.signature.guards import History
+from vitrify.signature.history import History
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
 
@@ -132,7 +132,7 @@ class Dispatcher:
             self._give_up(self._too_many_programs())
             return self.function, self.function, False
         captured = stage(self.function, args, kwargs, self.history)
-        entry = Entry.of(captured)
+        entry = Entry.of(captured.guards, captured.graph, captured.result)
         otherwise = functools.partial(self.after, self.count + 1)
         if captured.refusal:
             self._give_up(captured.refusal)

@@ -20,9 +20,10 @@ import numpy as np
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.ir import OBJECT, Graph, Type, type_of, with_usual_dtype
 from vitrify.ops.tensors import uses_tensors
-from vitrify.signature.guards import Condition
-from vitrify.signature.templates import render
-from vitrify.staging import Capture
+from vitrify.signature.guard_code import GuardCode
+from vitrify.signature.guards import Signature
+from vitrify.signature.namespace import Namespace
+from vitrify.signature.templates import Template, render
 
 _SOURCE = """\
 def call(*args, **kwargs):
@@ -66,24 +67,19 @@ class Entry:
     result_code: str
 
     @classmethod
-    def of(cls, captured: Capture, snapshot: bool = False) -> Entry:
+    def of(
+        cls, signature: Signature, graph: Graph, result: Template, snapshot: bool = False
+    ) -> Entry:
         """A `snapshot` checks only the arguments, and keeps all else as it was while staging."""
-        guards = captured.guards
-        holes = "".join(f"h{index}, " for index in range(len(captured.graph.body.results or ())))
-        result_code = [f"({holes}) = results", *render(captured.result, guards.namespace)]
-        namespace = dict(guards.namespace)
-        conditions: Sequence[Condition] = guards.conditions
-        if snapshot:
-            namespace |= {s.variable: s.value for s in guards.sources if not s.from_arguments}
-            typed = (i.source for i in guards.inputs if i.value.type != OBJECT)
-            namespace |= {
-                s.variable: with_usual_dtype(s.value) for s in typed if not s.from_arguments
-            }
-            conditions = [c for c in conditions if c.source.from_arguments]
+        namespace = Namespace()
+        code = GuardCode(signature, namespace, snapshot)
+        holes = "".join(f"h{index}, " for index in range(len(graph.body.results or ())))
+        result_code = [f"({holes}) = results", *render(result, namespace)]
+        inputs = zip(code.inputs, signature.inputs, strict=True)
         return cls(
-            namespace,
-            [(condition.code, condition.source.label) for condition in conditions],
-            [(i.source.variable, i.source.label, i.value.type) for i in guards.inputs],
+            dict(namespace),
+            code.conditions,
+            [(variable, each.source.label, each.value.type) for variable, each in inputs],
             "; ".join(result_code),
         )
 

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 from vitrify.api.entries import Entry, compile_graph
 from vitrify.api.tracebacks import hide_our_frames
-from vitrify.backends.saved.patterns import Patterns
 from vitrify.ir import Graph
 from vitrify.ops.tensors import uses_tensors
+from vitrify.signature.patterns import Patterns
 from vitrify.signature.ports import Ports
 
 

@@ -146,7 +146,7 @@ def load(path: str | os.PathLike[str]) -> Program:
     from vitrify.backends.saved import document
     from vitrify.backends.saved.fields import Unreadable, printable
     from vitrify.frontends.numpy import LIBRARY
-    from vitrify.staging.capture import Capture, require_usable_settings
+    from vitrify.staging.capture import require_usable_settings
 
     try:
         contents = document.load(path)
@@ -157,7 +157,7 @@ def load(path: str | os.PathLike[str]) -> Program:
     require_usable_settings(guards, LIBRARY)
     return Program(
         contents.graph,
-        Entry.of(Capture(guards, contents.graph, ports.result, {})),
+        Entry.of(guards, contents.graph, ports.result),
         Arguments(contents.signature),
         ports,
         _backend=None,

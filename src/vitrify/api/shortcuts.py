@@ -22,8 +22,6 @@ def with_shortcut(
     from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
 
     guards, body = captured.guards, captured.graph.body
-    if guards.probes is None:
-        return call
     if any(node.op is ops.HOST for node in body.walk()):
         return call  # Its errors have frames of ours, which `call` removes.
     match captured.result:

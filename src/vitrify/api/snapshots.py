@@ -10,11 +10,11 @@ from vitrify.api import dispatch
 from vitrify.api.entries import Entry
 from vitrify.api.executable import Arguments
 from vitrify.api.program import Program
-from vitrify.backends.saved.patterns import describe
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, type_of, with_usual_dtype
 from vitrify.location import Location
 from vitrify.signature.abstract import Abstract
-from vitrify.signature.guards import History
+from vitrify.signature.history import History
+from vitrify.signature.patterns import describe
 from vitrify.signature.ports import Port, Ports
 from vitrify.staging.capture import Capture, definition_of, front_of
 
@@ -29,9 +29,12 @@ def take_snapshot(
     if captured.refusal:
         raise captured.refusal
     dispatcher.warn_of(captured)
-    entry, backend = Entry.of(captured, snapshot=True), dispatcher.backend
+    entry, backend = (
+        Entry.of(captured.guards, captured.graph, captured.result, snapshot=True),
+        dispatcher.backend,
+    )
     ports = _ports(captured, definition_of(function))
-    constants, patterns = _constants(captured), describe(captured.guards, args, kwargs)
+    constants, patterns = _constants(captured), describe(captured.guards)
     return Program(
         captured.graph,
         entry,

@@ -11,13 +11,13 @@ import numpy as np
 import typer
 
 from vitrify import Program, ir
-from vitrify.backends.saved.patterns import Equal
 from vitrify.backends.saved.surroundings import writes_to
 from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments, reject_option
 from vitrify.cli.failures import CommandError, InputError, users_code
 from vitrify.cli.output import print_rows, progress, write_whole
 from vitrify.cli.programs import find_program, is_saved
 from vitrify.cli.verification import graph_inputs, parts_of
+from vitrify.signature.patterns import Equal
 
 
 def run(

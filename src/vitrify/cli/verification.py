@@ -16,7 +16,6 @@ import numpy as np
 
 import vitrify
 from vitrify import InputSpec, Program, ir
-from vitrify.backends.saved.records import layout_of
 from vitrify.cli.arguments import RANDOM_BYTES_LIMIT, RANDOM_INTEGERS_BELOW, Call, random_values
 from vitrify.cli.comparison import Tolerance, first_difference
 from vitrify.cli.failures import CommandError, users_code
@@ -24,6 +23,7 @@ from vitrify.cli.programs import Staged
 from vitrify.cli.runs import eagerly, quietly
 from vitrify.cli.tensors import as_array, state_restorer
 from vitrify.signature import templates
+from vitrify.signature.record_layouts import layout_of
 
 Values: TypeAlias = dict[str, Any]
 

@@ -11,7 +11,7 @@ Only writes that replace an existing entry move, so their order among each other
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS
@@ -29,7 +29,6 @@ from vitrify.ir import (
     make_node,
 )
 from vitrify.passes.rewriter import Rewriter
-from vitrify.staging.python.classes import replace
 
 _NO_WRITE = Constant(-1)
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from vitrify.signature import objects
 from vitrify.signature.markers import UNBOUND
+from vitrify.signature.objects import cell_value, namespace, set_slot, slot_value
 
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """One way to get at a part of an object: as guard code, as a label, and as functions."""
+    """One way to get at a part of an object. `get` gives UNBOUND for a part that may be missing."""
 
-    code: str
-    label: str
+    label: str  # a format for the owner's label and the key
     get: Callable[[Any, Any], Any]
     put: Callable[[Any, Any, Any], None] = operator.setitem
 
@@ -36,19 +36,20 @@ def _put_cell(cell: Any, key: None, value: Any) -> None:
     objects.restore(cell, objects.Contents(None, (value,)))
 
 
-ITEM = Access("{0}.get({1}, {missing})", "{0}[{1!r}]", entry_of, _put_entry)
-NAME = Access(ITEM.code, "{0}{1}", entry_of, _put_entry)
-INDEX = Access("{0}[{1}]", "{0}[{1}]", operator.getitem)
-LENGTH = Access("len({0})", "len({0})", lambda owner, _: len(owner))
-CELL = Access("{0}.cell_contents", "{0}", lambda cell, _: objects.cell_value(cell), _put_cell)
-FIELD = Access(
-    "getattr({0}, {1}, {missing})", "{0}.{1}", lambda o, name: getattr(o, name, UNBOUND), setattr
-)
+ITEM = Access("{0}[{1!r}]", entry_of, _put_entry)
+NAME = Access("{0}{1}", entry_of, _put_entry)
+INDEX = Access("{0}[{1}]", operator.getitem)
+LENGTH = Access("len({0})", lambda owner, _: len(owner))
+CLASS = Access("{0}", lambda owner, _: type(owner))
+CELL = Access("{0}", lambda cell, _: cell_value(cell), _put_cell)
+FIELD = Access("{0}.{1}", lambda owner, name: getattr(owner, name, UNBOUND), setattr)
 SLOT = Access(
-    "{1}.__get__({0})",
     "{0}.{1.__name__}",
-    lambda owner, slot: objects.slot_value(slot, owner),
-    lambda owner, slot, value: objects.set_slot(slot, owner, value),
+    lambda owner, slot: slot_value(slot, owner),
+    lambda owner, slot, value: set_slot(slot, owner, value),
 )
-REFERENT = Access("{0}()", "{0}()", lambda reference, _: reference())
-DISPATCH = Access("{0}.dispatch({1})", "{0}", lambda function, cls: function.dispatch(cls))
+NAMESPACE = Access("{0}.", lambda owner, _: namespace(owner))
+SIZE = Access("{0}", lambda array, axis: array.shape[axis])
+APPLIED = Access("{0}", lambda owner, function: function(owner))
+CALLED = Access("{0}()", lambda function, args: function(*args))
+DISPATCH = Access("{0}", lambda function, cls: function.dispatch(cls))

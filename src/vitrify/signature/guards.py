@@ -1,38 +1,95 @@
-"""What a program assumes about its arguments and the world, as Python expressions.
+"""What a program assumes about its arguments and the world, as data.
 
-Each outside value that staging used has a variable, bound by one condition and tested by others.
-Run in order before a call, the conditions say whether the program still applies and fetch its
-inputs. Users' names and values enter this code only as constants, never as text.
+A *source* is a chain of accesses from the arguments or from a constant, and a guard is a test of a
+source. Tested in order before a call, the guards say whether the program still applies, and the
+sources give its inputs. `guard_code` prints them as Python, the native back end has one function
+that tests the simple ones, and `patterns` is their form in a file.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
-from typing import Any
+import functools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
 
-from vitrify.ir import ArrayType, ShapedType, Value, join, with_open_sizes
-from vitrify.signature.probes import Probe, Probes, Read
+import numpy as np
 
-SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
+from vitrify.ir import Value
+from vitrify.signature.access import APPLIED, CLASS, LENGTH, SIZE, Access
+from vitrify.signature.history import History
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Where an outside value comes from."""
+    """Where an outside value comes from: `access` to `key` of `parent`, or else a constant."""
 
-    variable: str
     label: str  # as the user would write it
-    value: Any  # what it was while staging
-    from_arguments: bool = False
+    value: Any  # what it was while staging, if that is needed
+    parent: Source | None = None
+    access: Access | None = None
+    key: Any = None
+    from_arguments: bool = False  # or else from something that even a `Program` must check
     stable: bool = False  # part of a library, which host calls are taken not to change
+
+    @property
+    def is_constant(self) -> bool:
+        return self.parent is None and self is not ARGS and self is not KWARGS
+
+    def part(self, access: Access, key: Any = None, value: Any = None, label: str = "") -> Source:
+        label = label or self.label
+        return Source(label, value, self, access, key, self.from_arguments, self.stable)
+
+
+ARGS = Source("the number of arguments", None, from_arguments=True)
+KWARGS = Source("the keyword arguments", None, from_arguments=True)
+
+
+def constant(value: Any, label: str = "", stable: bool = False) -> Source:
+    return Source(label, value, stable=stable)
 
 
 @dataclass(frozen=True)
-class Condition:
-    code: str
+class Compare:
     source: Source
+    operator: Literal["is", "is not", "==", ">"]
+    other: Source
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return self.source, self.other
+
+
+@dataclass(frozen=True)
+class Alike:
+    """It is this very object, or one that `test(found, value)` takes to be as good.
+
+    With no test, that is an equal one of the same class.
+    """
+
+    source: Source
+    value: Any
+    test: Callable[[Any, Any], bool] | None = None
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """Whether no two of them are the same object."""
+
+    sources: tuple[Source, ...]
+    holds: bool
+
+
+Guard: TypeAlias = Compare | Alike | Distinct
+
+
+def label_of(guard: Guard) -> str:
+    return "which objects are the same one" if isinstance(guard, Distinct) else guard.source.label
 
 
 @dataclass(frozen=True)
@@ -42,82 +99,106 @@ class Input:
 
 
 @dataclass
-class History:
-    """What earlier compilations of one function saw. What has changed once is left open."""
+class Signature:
+    """The guards of one program, and the sources of its inputs."""
 
-    values: dict[str, set[Hashable]] = field(default_factory=dict)
-    arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
-    is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
-    specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
+    guards: list[Guard] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=list)
+    _named_sizes: dict[str, Source] = field(default_factory=dict)
 
-    def note_specialised(self, what: Hashable, value: Hashable) -> None:
-        self.specialised.setdefault(what, set()).add(value)
+    def require_is(self, source: Source, value: Any, holds: bool = True) -> None:
+        self.guards.append(Compare(source, "is" if holds else "is not", constant(value)))
 
-    def worn_out(self) -> frozenset[Hashable]:
-        """What has had programs of its own for so many values that more are likely to come."""
-        counts = self.specialised.items()
-        return frozenset(what for what, seen in counts if len(seen) >= SPECIALISATIONS)
+    def require_equal(self, source: Source, value: Any) -> None:
+        self.guards.append(Compare(source, "==", constant(value)))
 
-    def distinct_values(self, label: str, value: Hashable) -> int:
-        seen = self.values.setdefault(label, set())
-        seen.add(repr(value))
-        return len(seen)
+    def require_above(self, source: Source, bound: int) -> None:
+        self.guards.append(Compare(source, ">", constant(bound)))
 
-    def widened(self, label: str, seen: ShapedType) -> ShapedType:
-        key = label, with_open_sizes(seen)
-        before = self.arrays.get(key, seen)
-        joined = join(before, seen)
-        assert isinstance(joined, ShapedType)
-        if isinstance(joined, ArrayType):
-            were_contiguous = all(getattr(kind, "contiguous", False) for kind in (before, seen))
-            joined = replace(joined, contiguous=were_contiguous and not self.is_snapshot)
-        self.arrays[key] = joined
-        return joined
+    def require_alike(
+        self, source: Source, value: Any, test: Callable[[Any, Any], bool] | None = None
+    ) -> None:
+        self.guards.append(Alike(source, value, test))
+
+    def require_class(self, source: Source, cls: type) -> None:
+        self.require_is(source.part(CLASS), cls)
+
+    def require_length(self, source: Source, length: int) -> None:
+        self.require_equal(source.part(LENGTH), length)
+
+    def require_keys(self, source: Source, keys: tuple[Any, ...], is_ordered: bool = True) -> None:
+        """Of the same classes too, since 1, 1.0 and True are equal."""
+        if not keys:
+            self.require_length(source, 0)
+            return
+        self.require_equal(
+            source.part(APPLIED, tuple if is_ordered else frozenset),
+            keys if is_ordered else frozenset(keys),
+        )
+        if any(type(key) is not str for key in keys):
+            self.require_equal(source.part(APPLIED, _typed_keys), _typed_keys(keys))
+
+    def require_named_size(self, source: Source, axis: int, name: str) -> None:
+        size = source.part(SIZE, axis)
+        if (first := self._named_sizes.setdefault(name, size)) is not size:
+            self.guards.append(Compare(size, "==", first))
+
+    def require_vector(self, source: Source, cls: type, value: Any = None) -> Source:
+        """For a list whose items are all of this class: the source of its array."""
+        self.require_equal(source.part(APPLIED, _item_classes), {cls})
+        return source.part(APPLIED, functools.partial(np.array, dtype=cls), value)
+
+    def require_same_identity(self, left: Source, right: Source) -> bool:
+        """Guard on whether the two are one object, and say whether they are."""
+        same = left.value is right.value
+        if not (left.is_constant and right.is_constant):
+            self.guards.append(Compare(left, "is" if same else "is not", right))
+        return same
+
+    def require_same_sharing(self, sources: Sequence[Source]) -> bool:
+        """Guard on whether these are all distinct objects, and say whether they are."""
+        distinct = len({id(source.value) for source in sources}) == len(sources)
+        self.guards.append(Distinct(tuple(sources), distinct))
+        return distinct
+
+    def uses(self) -> Counter[Source]:
+        """How many guards, inputs and other sources need each source."""
+        uses: Counter[Source] = Counter()
+        pending = [source for guard in self.guards for source in guard.sources]
+        pending += (each.source for each in self.inputs)
+        while pending:
+            uses[source := pending.pop()] += 1
+            if uses[source] == 1 and source.parent is not None:
+                pending.append(source.parent)
+        return uses
 
 
-class Namespace(dict[str, Any]):
-    """The globals of generated code."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._names: dict[int, str] = {}
-
-    def name_of(self, constant: Any) -> str:
-        name = self._names.setdefault(id(constant), f"c{len(self._names)}")
-        self[name] = constant
-        return name
+def _typed_keys(keys: Iterable[Any]) -> dict[Any, type]:
+    return {key: type(key) for key in keys}
 
 
-class Guards:
-    def __init__(self, history: History) -> None:
-        self.history = history
-        self.namespace = Namespace()
-        self.sources: list[Source] = []
-        self.conditions: list[Condition] = []
-        self.inputs: list[Input] = []
-        self.objects: dict[int, Source] = {}  # mutable objects that staging looks into
-        self.opaque: list[Source] = []
-        self.reads: dict[Any, tuple[Source, Any]] = {}
-        self.passed: dict[Source, Any] = {}  # staged objects, for sources given to host code
-        self.enumerated: set[int] = set()  # containers whose keys or contents were taken whole
-        self.reshaped: set[int] = set()  # containers that gained or lost a key
-        self.specialised: dict[Hashable, Hashable] = {}  # the first value under each label
-        self.named_sizes: dict[str, str] = {}
-        self.identity_matters = False
-        self.probes: list[Probe] | None = []
-        self.positions: dict[Source, int] = {}  # of the positional arguments
-        self._roles: dict[str, dict[Source, int]] = {}
-        self._unused_binding: tuple[Source, str] | None = None
+def _item_classes(items: Iterable[Any]) -> set[type]:
+    return set(map(type, items))
 
-    def bind(
-        self, expression: str, label: str, value: Any, parent: Source | None, read: Read = None
-    ) -> Source:
-        inherited = (parent.from_arguments, parent.stable) if parent else ()
-        source = Source(f"v{len(self.sources)}", label, value, *inherited)
+
+@dataclass
+class Guards(Signature):
+    """A signature while it is being staged, with what has been read so far."""
+
+    history: History = field(default_factory=History)
+    sources: list[Source] = field(default_factory=list)  # those that the function's own code reads
+    objects: dict[int, Source] = field(default_factory=dict)  # mutable ones that staging looks into
+    opaque: list[Source] = field(default_factory=list)
+    reads: dict[Any, tuple[Source, Any]] = field(default_factory=dict)
+    passed: dict[Source, Any] = field(default_factory=dict)  # staged objects, given to host code
+    enumerated: set[int] = field(default_factory=set)  # containers whose keys were taken whole
+    reshaped: set[int] = field(default_factory=set)  # containers that gained or lost a key
+    specialised: dict[Hashable, Hashable] = field(default_factory=dict)  # the first, by label
+    identity_matters: bool = False
+    _roles: dict[str, dict[Source, int]] = field(default_factory=dict)
+
+    def note(self, source: Source) -> Source:
         self.sources.append(source)
-        probes = read and (Probe(*read, source),)
-        self.require(source, f"({source.variable} := {expression}) is {source.variable}", probes)
-        self._unused_binding = source, f"({source.variable} := {expression})"
         return source
 
     def role_of(self, source: Source) -> str:
@@ -126,39 +207,9 @@ class Guards:
         number = sources.setdefault(source, len(sources))
         return f"{source.label}#{number}"
 
-    def constant(self, value: Any, label: str, stable: bool = False) -> Source:
-        return Source(self.namespace.name_of(value), label, value, stable=stable)
-
-    def require(self, source: Source, code: str, probes: Probes = None) -> None:
-        """Add a condition. `probes`, with the earlier ones, must imply it."""
-        if probes is None:
-            self.probes = None
-        elif self.probes is not None:
-            self.probes += probes
-        # A condition that begins with the variable just bound can do the binding itself.
-        bound, binding = self._unused_binding or (None, "")
-        if bound is source and (
-            start := re.match(rf"(type|len|tuple)?\(?{source.variable}\b", code)
-        ):
-            self.conditions.pop()
-            code = start[0].replace(source.variable, binding) + code[start.end() :]
-        self._unused_binding = None
-        self.conditions.append(Condition(code, source))
-
     def finish(self) -> None:
         """Objects that were distinct must stay so, if one was written or they were compared."""
         containers = [s for s in self.opaque if isinstance(s.value, list | dict | set)]
         sources = list({id(s.value): s for s in [*self.objects.values(), *containers]}.values())
         if len(sources) > 1 and (self.identity_matters or containers):
             self.require_same_sharing(sources)
-
-    def require_same_sharing(self, sources: list[Source]) -> bool:
-        """Guard on whether these are all distinct objects, and say whether they are."""
-        distinct = len({id(source.value) for source in sources}) == len(sources)
-        names = ", ".join(source.variable for source in sources)
-        from_arguments = any(source.from_arguments for source in sources)
-        whole = Source("", "which objects are the same one", None, from_arguments)
-        self.require(
-            whole, f"len(set(map(id, ({names})))) {'==' if distinct else '<'} {len(sources)}"
-        )
-        return distinct

@@ -16,7 +16,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import INT, OBJECT
 from vitrify.location import Location
 from vitrify.signature import templates
-from vitrify.signature.guards import Namespace
+from vitrify.signature.namespace import Namespace
 
 RESULT_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
 

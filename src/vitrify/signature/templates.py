@@ -19,7 +19,7 @@ from vitrify.signature.builders import (
     listed_rows,
     zip_columns,
 )
-from vitrify.signature.guards import Namespace
+from vitrify.signature.namespace import Namespace
 from vitrify.signature.stand_ins import class_for
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,10 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.signature import abstract, access, templates
-from vitrify.signature.guards import Guards, History, Source
-from vitrify.signature.probes import Probe, Slot
+from vitrify.signature import abstract, templates
+from vitrify.signature.access import CALLED, INDEX
+from vitrify.signature.guards import ARGS, KWARGS, Guards, Signature, Source, constant
+from vitrify.signature.history import History
 from vitrify.staging.containers import look_ahead
 from vitrify.staging.core import exceptions, heap, kinds, limits, seams
 from vitrify.staging.core.facts import Facts, Rung
@@ -24,14 +26,13 @@ from vitrify.staging.core.protocols import Use
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Diverged, Refusal, Restart
 from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, tracing
-from vitrify.staging.outside import admission, escapes, host_calls, local_classes, sources
+from vitrify.staging.outside import admission, escapes, host_calls, local_classes
 from vitrify.staging.python import calls, frames
 from vitrify.staging.stdlib import rules
 from vitrify.syntax.trees import deep_recursion
 
 _FRAMES_FOR_EACH_CALL = 50
 _SEAMS = Seams(calls.call, rules.find, frames.Frame, host_calls.stage_raise, look_ahead)
-_SETTINGS = Source("", "NumPy's error handling", None, from_arguments=True)
 
 
 @dataclass
@@ -73,7 +74,7 @@ def _settle(
         for _ in range(limits.RESTARTS):
             facts.are_new, remarks = False, Remarks(entry)
             place = Place(None, entry)
-            trace = Trace(library, facts, Guards(history), place, remarks, {Seams: _SEAMS})
+            trace = Trace(library, facts, Guards(history=history), place, remarks, {Seams: _SEAMS})
             graph = Graph(kinds.name_of(function), trace.scope.region)
             captured = Capture(trace.guards, graph, templates.Fixed(None), remarks.warnings)
             try:
@@ -101,21 +102,15 @@ def _trace(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> templates.Template:
     guards, root = trace.guards, trace.scope.region
-    positional = Source("args", "the number of arguments", args, from_arguments=True)
-    keywords = Source("kwargs", "the keyword arguments", kwargs, from_arguments=True)
-    guards.require(positional, f"len(args) == {len(args)}", ())
-    admission.require_keys(keywords) if kwargs else guards.require(keywords, "not kwargs", ())
-    staged_args = []
-    for position, label in enumerate(_argument_labels(function, args)):
-        read = Slot.ITEM, positional, position
-        source = guards.bind(f"args[{position}]", label, args[position], positional, read)
-        guards.positions[source] = position
-        staged_args.append(admission.admit(source))
-    staged_kwargs = {
-        k: admission.admit(sources.follow(keywords, access.ITEM, k, k)) for k in kwargs
-    }
+    guards.require_length(ARGS, len(args))
+    guards.require_keys(KWARGS, tuple(kwargs))
+    labels = _argument_labels(function, args)
+    given = [ARGS.part(INDEX, at, args[at], label) for at, label in enumerate(labels)]
+    staged_args = [admission.admit(guards.note(source)) for source in given]
+    named = [KWARGS.part(INDEX, name, value, name) for name, value in kwargs.items()]
+    staged_kwargs = {source.key: admission.admit(guards.note(source)) for source in named}
     label = "self" if not hasattr(function, "__name__") else function.__name__
-    callee = admission.admit(guards.constant(function, label))
+    callee = admission.admit(constant(function, label))
     _guard_settings(trace)
     builder = escapes.TemplateBuilder(Use.LOOKED_AT)
     template: templates.Template = templates.Fixed(None)
@@ -149,21 +144,20 @@ def _trace(
 
 def _guard_settings(trace: Trace) -> None:
     if problem := trace.library.settings_problem():
-        library = trace.guards.namespace.name_of(trace.library)
-        trace.guards.require(_SETTINGS, f"{library}.settings_problem()")
+        trace.guards.require_is(_setting(trace.library.settings_problem), None, holds=False)
         refuse(*problem)
     require_usable_settings(trace.guards, trace.library)
 
 
-def require_usable_settings(guards: Guards, library: Library) -> None:
-    name = guards.namespace.name_of
-    code = f"not {name(library)}.settings_problem()"
+def require_usable_settings(signature: Signature, library: Library) -> None:
     if library.settings_problem():
-        guards.require(_SETTINGS, code)
+        signature.require_is(_setting(library.settings_problem), None)
         return
-    unchanged = f"{name(library.settings)}() is {name(library.settings())}"
-    probes = (Probe(Slot.CALL, library.settings, None, library.settings()),)
-    guards.require(_SETTINGS, f"({unchanged} or {code})", probes)
+
+    def are_usable(settings: object, before: object) -> bool:
+        return not library.settings_problem()
+
+    signature.require_alike(_setting(library.settings), library.settings(), are_usable)
 
 
 def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
@@ -192,3 +186,7 @@ def definition_of(function: Any) -> Location | None:
     candidates: tuple[Any, ...] = (inner, getattr(inner, "func", None), type(inner).__call__)
     code = next((c.__code__ for c in candidates if hasattr(c, "__code__")), None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def _setting(getter: Callable[[], Any]) -> Source:
+    return Source("NumPy's error handling", getter, from_arguments=True).part(CALLED, ())

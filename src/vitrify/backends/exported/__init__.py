@@ -31,7 +31,6 @@ from vitrify.backends.exported.parts import as_size, as_tensor, cropped_from_out
 from vitrify.backends.exported.regions import running_nodes
 from vitrify.backends.exported.repairs import repair
 from vitrify.backends.exported.tracer import Context, Tracer, untraceable
-from vitrify.backends.saved.patterns import Pattern, Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
@@ -39,6 +38,7 @@ from vitrify.passes.advice import without_advice
 from vitrify.passes.cells import without_cells
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.one_type import with_one_type
+from vitrify.signature.patterns import Pattern, Patterns
 from vitrify.signature.ports import Port, Ports
 
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}

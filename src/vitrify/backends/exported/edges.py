@@ -10,12 +10,11 @@ import torch
 from vitrify.backends.exported.numbers import is_known
 from vitrify.backends.exported.parts import Items, as_number, as_tensor, detached
 from vitrify.backends.exported.tracer import Tracer
-from vitrify.backends.saved import patterns
 from vitrify.errors import StagingError
 from vitrify.ir import ScalarType, TensorType, Value
 from vitrify.ops.aten import internals
-from vitrify.signature import templates
-from vitrify.signature.guards import Namespace
+from vitrify.signature import patterns, templates
+from vitrify.signature.namespace import Namespace
 from vitrify.signature.ports import Port
 
 _CONSTANTS = (bool, int, float, type(None))

@@ -1,7 +1,4 @@
-"""Argument patterns in a file, and the guards that a loaded program makes of them.
-
-Names and keys from the file enter the guards' code only as constants.
-"""
+"""Argument patterns in a file, and the guards that a loaded program makes of them."""
 
 from __future__ import annotations
 
@@ -11,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.backends.saved import limits, records
+from vitrify.backends.saved import records
 from vitrify.backends.saved.constants import ConstantReader, ConstantWriter
 from vitrify.backends.saved.fields import (
     Unsavable,
@@ -26,8 +23,12 @@ from vitrify.backends.saved.fields import (
     printable,
     unexpected,
 )
-from vitrify.backends.saved.patterns import (
+from vitrify.ir import FLOAT, INT, OBJECT, ArrayType, Value
+from vitrify.signature import access, guards, record_layouts
+from vitrify.signature.guards import Source
+from vitrify.signature.patterns import (
     CONTAINERS,
+    DEPTH,
     Equal,
     Input,
     Parts,
@@ -36,10 +37,8 @@ from vitrify.backends.saved.patterns import (
     Unused,
     Vector,
 )
-from vitrify.ir import FLOAT, INT, OBJECT, ArrayType, Value
-from vitrify.signature import guards
-from vitrify.signature.guards import Guards, History, Source
 from vitrify.signature.ports import Port
+from vitrify.signature.record_layouts import DATACLASS, layout_of
 
 _CONTAINER_NAMES = {cls: name for name, cls in CONTAINERS.items()}
 _PARAMETER_KINDS = {
@@ -111,7 +110,7 @@ def write_patterns(patterns: Patterns, constants: ConstantWriter) -> Any:
 
 def read_patterns(entry: object, constants: ConstantReader) -> Patterns:
     def pattern(found: object, depth: int = 0) -> Pattern:
-        expect(depth <= limits.TERM_DEPTH, "an argument is nested too deeply")
+        expect(depth <= DEPTH, "an argument is nested too deeply")
         match found:
             case ["unused"]:
                 return Unused()
@@ -139,7 +138,7 @@ def read_patterns(entry: object, constants: ConstantReader) -> Patterns:
     )
 
 
-def _read_kind(entry: object) -> type | records.Layout:
+def _read_kind(entry: object) -> type | record_layouts.Layout:
     match entry:
         case [kind, name, fields]:
             return records.read_layout(kind, name, fields)
@@ -154,48 +153,33 @@ def _is_equal(given: Any, constant: Any) -> bool:
     return bool(given == constant)
 
 
-def _has_layout(given: Any, layout: records.Layout) -> bool:
-    return records.layout_of(type(given)) == layout
-
-
 class GuardMaker:
     def __init__(self, parameters: Sequence[Value], ports: Sequence[Port]) -> None:
         self.parameters, self.ports = parameters, ports
-        self.guards = Guards(History())
-        self.name = self.guards.namespace.name_of
+        self.signature = guards.Signature()
         self.sources: dict[int, Source] = {}
-        self.mutable: list[str] = []
+        self.mutable: list[Source] = []
 
-    def make(self, patterns: Patterns) -> Guards:
-        args = Source("args", "the number of arguments", None, from_arguments=True)
-        kwargs = Source("kwargs", "the keyword arguments", None, from_arguments=True)
-        self.guards.require(args, f"len(args) == {len(patterns.positional)}")
-        keys = tuple(name for name, _ in patterns.keywords)
-        self.guards.require(kwargs, f"tuple(kwargs) == {self.name(keys)}")
+    def make(self, patterns: Patterns) -> guards.Signature:
+        signature = self.signature
+        signature.require_length(guards.ARGS, len(patterns.positional))
+        signature.require_keys(guards.KWARGS, tuple(name for name, _ in patterns.keywords))
         for position, (name, pattern) in enumerate(patterns.positional):
-            self.follow(args, f"args[{position}]", name, pattern)
+            self.follow(guards.ARGS.part(access.INDEX, position, label=name), pattern)
         for name, pattern in patterns.keywords:
-            self.follow(kwargs, f"kwargs[{self.name(name)}]", printable(name), pattern)
+            self.follow(guards.KWARGS.part(access.INDEX, name, label=printable(name)), pattern)
         if patterns.are_distinct and len(self.mutable) > 1:
-            whole = Source("", "which objects are the same one", None, from_arguments=True)
-            count = f"len(set(map(id, ({', '.join(self.mutable)}))))"
-            self.guards.require(whole, f"{count} == {len(self.mutable)}")
+            signature.guards.append(guards.Distinct(tuple(self.mutable), True))
         for position, (value, port) in enumerate(zip(self.parameters, self.ports, strict=True)):
-            self.guards.inputs.append(guards.Input(self.source_of(position, port), value))
-        self.require_named_sizes()
-        return self.guards
+            signature.inputs.append(guards.Input(source := self.source_of(position, port), value))
+            for axis, size in enumerate(port.shape):
+                if isinstance(size, str):
+                    signature.require_named_size(source, axis, size)
+        return signature
 
     def source_of(self, position: int, port: Port) -> Source:
         expect((position in self.sources) == port.is_argument, f"{port.name} has no one source")
-        return self.sources.get(position) or self.guards.constant(port.captured, port.name)
-
-    def require_named_sizes(self) -> None:
-        first: dict[str, str] = {}
-        for given, port in zip(self.guards.inputs, self.ports, strict=True):
-            for axis, size in enumerate(port.shape):
-                code = f"{given.source.variable}.shape[{axis}]"
-                if isinstance(size, str) and first.setdefault(size, code) != code:
-                    self.guards.require(given.source, f"{code} == {first[size]}")
+        return self.sources.get(position) or guards.constant(port.captured, port.name)
 
     def feed(self, source: Source, position: int) -> Value:
         expect(position < len(self.parameters), "an argument feeds an input that is not there")
@@ -203,14 +187,11 @@ class GuardMaker:
         self.sources[position] = source
         return self.parameters[position]
 
-    def follow(self, parent: Source, code: str, name: str, pattern: Pattern) -> None:
-        if isinstance(pattern, Unused):
-            return
-        source = self.guards.bind(code, name, None, parent)
+    def follow(self, source: Source, pattern: Pattern) -> None:
+        name = source.label
         match pattern:
             case Equal(value):
-                test = f"{self.name(_is_equal)}({source.variable}, {self.name(value)})"
-                self.guards.require(source, test)
+                self.signature.require_alike(source, value, _is_equal)
             case Input(positions):
                 for position in positions:
                     expect(self.feed(source, position).type != OBJECT, f"{name} is an object")
@@ -225,32 +206,28 @@ class GuardMaker:
         kind = self.parameters[position].type if position < len(self.parameters) else None
         if not isinstance(kind, ArrayType) or kind.dtype not in (INT.dtype, FLOAT.dtype):
             raise unexpected(kind, "an array of int64 or float64 for a list")
-        cls, items = int if kind.dtype == INT.dtype else float, source.variable
-        self.guards.require(source, f"type({items}) is list")
-        self.guards.require(source, f"set(map(type, {items})) == {self.name({cls})}")
-        code = f"{self.name(np.array)}({items}, {self.name(cls)})"
-        self.feed(self.guards.bind(code, source.label, None, source), position)
+        self.signature.require_class(source, list)
+        cls = int if kind.dtype == INT.dtype else float
+        self.feed(self.signature.require_vector(source, cls), position)
 
     def parts(self, source: Source, pattern: Parts) -> None:
-        kind, whole, name = pattern.kind, source.variable, self.name
+        kind, signature = pattern.kind, self.signature
+        steps: list[tuple[access.Access, Any, str]]
         if isinstance(kind, type):
-            self.guards.require(source, f"type({whole}) is {name(kind)}")
+            signature.require_class(source, kind)
             is_mutable = kind is not tuple
         else:
-            self.guards.require(source, f"{name(_has_layout)}({whole}, {name(kind)})")
-            is_mutable = kind.kind == records.DATACLASS
-        self.mutable += [whole] * is_mutable
+            signature.require_equal(source.part(access.CLASS).part(access.APPLIED, layout_of), kind)
+            is_mutable = kind.kind == DATACLASS
+        self.mutable += [source] * is_mutable
         if not isinstance(kind, type):
-            steps = [(f"getattr({whole}, {name(field)})", f".{field}") for field in kind.fields]
+            steps = [(access.FIELD, field, f".{field}") for field in kind.fields]
         elif issubclass(kind, dict):
-            keys = tuple if pattern.is_ordered else frozenset
-            typed = keys((key, type(key)) for key in pattern.keys)
-            test = f"{name(keys)}(zip({whole}, map(type, {whole}))) == {name(typed)}"
-            self.guards.require(source, test)
-            steps = [(f"{whole}[{name(key)}]", f"[{key!r}]") for key in pattern.keys]
+            signature.require_keys(source, pattern.keys, pattern.is_ordered)
+            steps = [(access.INDEX, key, f"[{key!r}]") for key in pattern.keys]
         else:
-            self.guards.require(source, f"len({whole}) == {len(pattern.parts)}")
-            steps = [(f"{whole}[{i}]", f"[{i}]") for i in range(len(pattern.parts))]
+            signature.require_length(source, len(pattern.parts))
+            steps = [(access.INDEX, index, f"[{index}]") for index in range(len(pattern.parts))]
         expect(len(steps) == len(pattern.parts), f"{source.label} has the wrong number of parts")
-        for (code, ending), part in zip(steps, pattern.parts, strict=True):
-            self.follow(source, code, source.label + ending[:200], part)
+        for (how, key, ending), part in zip(steps, pattern.parts, strict=True):
+            self.follow(source.part(how, key, label=source.label + ending[:200]), part)

@@ -13,7 +13,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
-from vitrify.backends.saved import limits, names, records
+from vitrify.backends.saved import limits, names
 from vitrify.backends.saved.constants import (
     ConstantReader,
     ConstantWriter,
@@ -34,7 +34,7 @@ from vitrify.backends.saved.fields import (
 )
 from vitrify.backends.saved.locations import LocationReader, LocationWriter
 from vitrify.errors import StagingError
-from vitrify.signature import access, builders, objects, raising
+from vitrify.signature import access, builders, objects, raising, record_layouts
 from vitrify.signature.builders import OPTIONAL, RecordClass
 from vitrify.signature.templates import Fixed, Hole, Make, Pick, Sequence, Template
 
@@ -147,7 +147,7 @@ class TemplateWriter:
         """A dict's keys or a dataclass, and a part for each key or field."""
         if cls is dict:
             return [self.constants.add(tuple(key for _, key in layout)), self.each(parts)]
-        record = records.layout_of(cls)
+        record = record_layouts.layout_of(cls)
         if record is None:
             raise unsavable(cls)
         slots = [slot.__name__ for slot in objects.slots_of(cls)]
@@ -241,8 +241,8 @@ class TemplateReader:
         if type(maker) is tuple:
             expect(len(set(maker)) == len(maker) == count, "a dict needs a value for each key")
             return RecordClass(dict, tuple((type(key), key) for key in maker))
-        layout = records.layout_of(maker)
-        if layout and layout.kind == records.DATACLASS:
+        layout = record_layouts.layout_of(maker)
+        if layout and layout.kind == record_layouts.DATACLASS:
             expect(len(layout.fields) == count, "a dataclass needs a value for each field")
             return RecordClass(maker, layout.fields)
         return tuple_class(maker, count)

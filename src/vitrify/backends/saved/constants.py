@@ -28,6 +28,7 @@ from vitrify.backends.saved.fields import (
     unexpected,
 )
 from vitrify.backends.saved.types import DTYPE_NAMES, check_size, read_dtype
+from vitrify.signature import record_layouts
 
 ALIGNMENT = 64
 
@@ -149,9 +150,9 @@ class ConstantWriter:
             return [kind.__name__, *self.each((value.start, value.stop, value.step))]
         if name := names.name_of(value):
             return ["name", name]
-        if (layout := records.layout_of(value)) and not issubclass(value, BaseException):
+        if (layout := record_layouts.layout_of(value)) and not issubclass(value, BaseException):
             return ["record_class", *layout]
-        if isinstance(value, tuple) and records.layout_of(kind):
+        if isinstance(value, tuple) and record_layouts.layout_of(kind):
             return ["named_tuple", self.add(kind), self.each(value)]
         if isinstance(value, BaseException) and names.name_of(kind) and not vars(value):
             arguments = self.each(value.__reduce__()[1])
@@ -251,7 +252,7 @@ def error_class(thing: object) -> type[BaseException]:
 
 
 def tuple_class(thing: object, count: int) -> Any:
-    layout = records.layout_of(thing)
-    if layout is None or layout.kind != records.NAMED_TUPLE or len(layout.fields) != count:
+    layout = record_layouts.layout_of(thing)
+    if layout is None or layout.kind != record_layouts.NAMED_TUPLE or len(layout.fields) != count:
         raise unexpected(thing, f"a named tuple's class with {count} fields")
     return thing

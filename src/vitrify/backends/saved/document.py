@@ -27,11 +27,11 @@ from vitrify.backends.saved.fields import (
 from vitrify.backends.saved.graph_reader import GraphReader
 from vitrify.backends.saved.graph_writer import GraphWriter
 from vitrify.backends.saved.op_table import version_for
-from vitrify.backends.saved.patterns import Patterns
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Value
 from vitrify.location import Location
-from vitrify.signature.guards import Guards
+from vitrify.signature.guards import Signature
+from vitrify.signature.patterns import Patterns
 from vitrify.signature.ports import Port, Ports
 from vitrify.syntax.trees import deep_recursion
 
@@ -48,7 +48,7 @@ class Contents:
     signature: inspect.Signature | None
     patterns: Patterns
 
-    def guards(self) -> Guards:
+    def guards(self) -> Signature:
         maker = arguments.GuardMaker(self.graph.body.parameters, self.ports.inputs)
         return maker.make(self.patterns)
 

@@ -10,30 +10,12 @@ import dataclasses
 import keyword
 import operator
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from vitrify.backends.saved.fields import exactly, expect, items, one_of
-
-NAMED_TUPLE, DATACLASS = "named_tuple", "dataclass"
+from vitrify.signature.record_layouts import DATACLASS, NAMED_TUPLE, Layout
 
 _RESERVED = ("_fields", "_make", "_asdict", "_replace")
-
-
-class Layout(NamedTuple):
-    kind: str
-    name: str
-    fields: tuple[str, ...]
-
-
-def layout_of(cls: object) -> Layout | None:
-    if not isinstance(cls, type):
-        return None
-    if issubclass(cls, tuple) and hasattr(cls, "_make"):
-        return Layout(NAMED_TUPLE, cls.__name__, tuple(getattr(cls, "_fields", ())))
-    if dataclasses.is_dataclass(cls):
-        names = tuple(field.name for field in dataclasses.fields(cls))
-        return Layout(DATACLASS, cls.__name__, names)
-    return None
 
 
 def read_layout(kind: object, name: object, fields: object) -> Layout:

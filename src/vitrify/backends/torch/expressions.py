@@ -10,7 +10,7 @@ from typing import Any
 from vitrify import ops
 from vitrify.ir import BOOL, INT, Constant, ListType, Node, ScalarType
 from vitrify.ops.tensors import Form, Slot, substitute
-from vitrify.signature.guards import Namespace
+from vitrify.signature.namespace import Namespace
 
 _INFIX = {
     **{operator.add: "+", operator.sub: "-", operator.mul: "*", operator.truediv: "/"},

@@ -38,7 +38,7 @@ from vitrify.ir import (
 from vitrify.location import Location, add_user_frames
 from vitrify.ops.interpreter import interpret
 from vitrify.ops.tensors import Slot
-from vitrify.signature.guards import Namespace
+from vitrify.signature.namespace import Namespace
 
 # CPython compiles no more than 20 nested loops and blocks, and 100 levels of indentation.
 _MOST_BLOCKS, _MOST_LEVELS = 18, 95

@@ -13,6 +13,7 @@ from vitrify.frontends.numpy.operand import Operand
 from vitrify.ir import ArrayType, Effect, Node, Value
 from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import numeric
+from vitrify.signature import access
 from vitrify.staging.core.trace import current
 
 _MADE_IN_C_ORDER = (ops.EMPTY, ops.FULL, ops.IOTA, ops.LITERAL, ops.PACK, ops.CONTIGUOUS)
@@ -108,7 +109,7 @@ def exceeds_one(a: Any, axis: int) -> bool:
                 continue  # An InputSpec leaves the size open, to 0 and 1 too.
             if source.value.shape[index] <= 1:
                 staging.concrete(Operand(value).length(index))
-            guards.require(source, f"{source.variable}.shape[{index}] > 1")
+            guards.require_above(source.part(access.SIZE, index), 1)
             return True
         elif value.producer:
             pending += _source_axes(value.producer, index)

@@ -16,6 +16,7 @@ import torch
 
 from vitrify.ir import BOOL, Mode, Node
 from vitrify.ops.aten import internals
+from vitrify.signature import access
 from vitrify.signature.guards import Source
 from vitrify.staging.core import heap
 from vitrify.staging.core.demands import key_of
@@ -129,15 +130,18 @@ def guard_settings() -> tuple[Any, ...]:
     trace = current()
     if known := state(_Settings).for_typing:
         return known
-    name = trace.guards.namespace.name_of
     dtype, casts, modes = state(_Settings).for_typing = settings = _typing_settings()
-    code = f"{name(_typing_settings)}() == {name(settings)}"
-    if not casts and not modes:
-        code = f"{name(torch.get_default_dtype)}() is {name(dtype)} and not "
-        code += f"({name(internals.is_any_autocast_enabled)}() or "
-        code += f"{name(internals.count_function_modes)}())"
+    answers: dict[Any, Any] = {_typing_settings: settings}
+    if not casts and not modes:  # These are quicker to ask.
+        answers = {
+            torch.get_default_dtype: dtype,
+            internals.is_any_autocast_enabled: False,
+            internals.count_function_modes: 0,
+        }
     label = "PyTorch's autocast state, default dtype or default device"
-    trace.guards.require(Source("", label, None, from_arguments=True), f"({code})")
+    for question, expected in answers.items():
+        asked = Source(label, question, from_arguments=True).part(access.CALLED, ())
+        trace.guards.require_equal(asked, expected)
     if any(cls is not internals.DeviceContext for cls, _ in modes):
         refuse(
             "A TorchFunctionMode is active, which may change what any function of PyTorch's does.",

@@ -246,10 +246,7 @@ def _identical(left: Staged, right: Any, /) -> Any:
         raise Unsupported
     sources = source_of(left.value), source_of(right.value)
     if sources[0] and sources[1]:
-        same = sources[0].value is sources[1].value
-        code = f"{sources[0].variable} {'is' if same else 'is not'} {sources[1].variable}"
-        current().guards.require(sources[sources[1].from_arguments] or sources[0], code)
-        return same
+        return current().guards.require_same_identity(sources[0], sources[1])
     later = max(left, right, key=lambda staged: staged.created)
     if not _passes_on(later.value) or ir.join(left.type, right.type) is None:
         return False
@@ -291,9 +288,7 @@ def _is_special_tensor_class(cls: Any) -> bool:
 def _guarded(question: Any, source: Source, args: tuple[Any, ...], plain: Any) -> Any:
     guards = current().guards
     answer = plain if isinstance(source.value, abstract.Abstract) else question(source.value, *args)
-    name = guards.namespace.name_of
-    arguments = ", ".join([source.variable, *map(name, args)])
-    guards.require(source, f"{name(question)}({arguments}) is {name(answer)}")
+    guards.require_is(source.part(access.APPLIED, lambda value: question(value, *args)), answer)
     return answer
 
 

@@ -17,9 +17,9 @@ from vitrify import ir, wrappers
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, Type, Value
 from vitrify.signature import access, objects, stand_ins
 from vitrify.signature.abstract import Abstract
-from vitrify.signature.guards import Input, Source
+from vitrify.signature.access import APPLIED, CALLED
+from vitrify.signature.guards import Input, Source, constant
 from vitrify.signature.objects import make_tuple
-from vitrify.signature.probes import Probe, Slot
 from vitrify.staging.core import heap, kinds, protocols
 from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.exceptions import eagerly
@@ -71,7 +71,7 @@ def _admit_array(source: Source, kind: ShapedType) -> Staged:
     if is_shared and key in guards.reads:
         first: Source = guards.reads[key][0]
         staged: Staged = guards.reads[key][1]
-        guards.require(source, f"{source.variable} is {first.variable}", ())
+        guards.require_same_identity(source, first)
         return staged
     widened = guards.history.widened(guards.role_of(source), kind)
     staged = _input(source, _specialised(source, widened))
@@ -133,16 +133,6 @@ def source_of_record(rebuilt: Any) -> Source | None:
     return state(RebuiltRecords).get(id(rebuilt), (None, None))[1]
 
 
-def are_one_object(left: Source, right: Source) -> bool:
-    """Whether two outside values are the same object, under a guard that this stays so."""
-    same = left.value is right.value
-    owner = max(left, right, key=lambda source: source.from_arguments)
-    current().guards.require(
-        owner, f"{left.variable} {'is' if same else 'is not'} {right.variable}"
-    )
-    return same
-
-
 def _values_seen(source: Source) -> int:
     guards = current().guards
     return guards.history.distinct_values(guards.role_of(source), source.value)
@@ -176,9 +166,7 @@ def _admit_abstract(source: Source, spec: Abstract) -> Staged:
                 "Give that size in the InputSpec.",
             )
         if isinstance(size, str):
-            code = f"{source.variable}.shape[{axis}]"
-            if (first := trace.guards.named_sizes.setdefault(size, code)) != code:
-                trace.guards.require(source, f"{code} == {first}")
+            trace.guards.require_named_size(source, axis, size)
     shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
     return _input(source, spec.type_with(shape))
 
@@ -210,8 +198,7 @@ def _opaque(source: Source) -> Staged:
     _require_class(source)
     is_array = type(source.value) is np.ndarray or hasattr(type(source.value), "is_nested")
     if is_array:  # so that one which programs can compute on is not left opaque too
-        guards.require(source, f"{guards.namespace.name_of(ir.type_of)}({source.variable}) "
-                       f"is {guards.namespace.name_of(OBJECT)}")  # fmt: skip
+        guards.require_is(source.part(APPLIED, ir.type_of), OBJECT)
     guards.opaque.append(source)
     staged = as_object(source)
     staged.known_class = type(source.value)
@@ -238,7 +225,7 @@ def referent(reference: Staged) -> Any:
     source = source_of_opaque(reference)
     if source is None or current().effects.has_disturbed:
         raise Unsupported
-    return admit(sources.follow(source, access.REFERENT, None))
+    return admit(sources.follow(source, access.CALLED, ()))
 
 
 def is_object(opaque: Any, thing: Any) -> bool:
@@ -251,45 +238,28 @@ def is_object(opaque: Any, thing: Any) -> bool:
 
 
 def _require_class(source: Source) -> None:
-    guards = current().guards
-    if source.variable in guards.namespace and type(source.value) is types.FunctionType:
-        return  # A constant function cannot become anything else.
-    cls = guards.namespace.name_of(type(source.value))
-    probe = Probe(Slot.CLASS, source, None, type(source.value))
-    guards.require(source, f"type({source.variable}) is {cls}", (probe,))
+    if not (source.is_constant and type(source.value) is types.FunctionType):
+        current().guards.require_class(source, type(source.value))
 
 
 def require_length(source: Source) -> None:
-    probe = Probe(Slot.APPLY, source, len, len(source.value))
-    current().guards.require(source, f"len({source.variable}) == {len(source.value)}", (probe,))
+    current().guards.require_length(source, len(source.value))
 
 
 def require_same(source: Source) -> None:
     guards, value = current().guards, source.value
-    name = guards.namespace.name_of
-    if source.variable == name(value):
+    if source.is_constant:
         return
-    code = f"{source.variable} is {name(value)}"
     if isinstance(value, float | complex | np.generic) and not (value and value == value):
-        code = f"({code} or {name(are_identical)}({source.variable}, {name(value)}))"
+        guards.require_alike(source, value, are_identical)
     elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
-        same_class = f"type({source.variable}) is {name(type(value))}"
-        code = f"({code} or {same_class} and {source.variable} == {name(value)})"
-    is_constant = source.variable in guards.namespace
-    guards.require(source, code, () if is_constant else (Probe(Slot.ITSELF, source, None, value),))
+        guards.require_alike(source, value)
+    else:
+        guards.require_is(source, value)
 
 
-def require_keys(source: Source) -> tuple[Any, ...]:
-    guards, keys = current().guards, tuple(source.value)
-    name = guards.namespace.name_of
-    guards.require(
-        source, f"tuple({source.variable}) == {name(keys)}" if keys else f"not {source.variable}"
-    )
-    if any(type(key) is not str for key in keys):
-        guards.require(
-            source, f"tuple(map(type, {source.variable})) == {name(tuple(map(type, keys)))}"
-        )
-    return keys
+def require_keys(source: Source) -> None:
+    current().guards.require_keys(source, tuple(source.value))
 
 
 def answer(question: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -298,8 +268,7 @@ def answer(question: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     if not kinds.is_plain_key(value):
         raise Unsupported
     if (question, args) not in guards.reads:
-        name = guards.namespace.name_of
-        source = guards.constant(value, f"{question.__name__}()", stable=True)
-        guards.require(source, f"{name(question)}({', '.join(map(name, args))}) == {name(value)}")
+        source = constant(question, f"{question.__name__}()", stable=True).part(CALLED, args, value)
+        guards.require_equal(source, value)
         guards.reads[question, args] = source, value
     return value

@@ -17,7 +17,7 @@ import numpy as np
 from vitrify import ir
 from vitrify.ir import OBJECT, ScalarType, Value, with_open_sizes
 from vitrify.signature.access import INDEX, Access
-from vitrify.signature.guards import Source
+from vitrify.signature.guards import Source, constant
 from vitrify.signature.markers import UNBOUND, UNREAD
 from vitrify.signature.objects import cell_value
 from vitrify.staging.core import emission, heap, kinds
@@ -203,7 +203,7 @@ def keys_of(container: Any) -> tuple[Any, ...]:
         guards.enumerated.add(id(container))
         admission.require_keys(source)
     if is_disturbed():
-        _expect(guards.constant(keys, f"the keys of {source.label}"), tuple, container)
+        _expect(constant(keys, f"the keys of {source.label}"), tuple, container)
     return keys
 
 
@@ -220,10 +220,8 @@ def as_vector(items: list[Any]) -> Staged | None:
     if key not in trace.guards.reads:
         if classes == {int} and not ir.INT_MIN <= min(items) <= max(items) <= ir.INT_MAX:
             return None
-        name, (cls,) = trace.guards.namespace.name_of, classes
-        trace.guards.require(source, f"set(map(type, {source.variable})) == {name(classes)}")
-        code = f"{name(np.array)}({source.variable}, {name(cls)})"
-        vector = trace.guards.bind(code, source.label, np.array(items, cls), source)
+        (cls,) = classes
+        vector = trace.guards.note(trace.guards.require_vector(source, cls, np.array(items, cls)))
         trace.guards.enumerated.add(id(items))
         trace.guards.reads[key] = vector, admission.admit(vector)
     staged: Staged = trace.guards.reads[key][1]

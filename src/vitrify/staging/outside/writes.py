@@ -39,7 +39,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         heap.keep_at_run_time(owner)
     if access is INDEX:
         guards.reshaped.add(id(owner))
-        guards.require(source_of(owner), f"len({source_of(owner).variable}) == {len(owner)}")
+        guards.require_length(source_of(owner), len(owner))
     label = access.label.format(source_of(owner).label, key)
     overlay_key = overlay_key_of(owner, access, key)
     replaces = is_writable and _is_data(value) and access.get(owner, key) is not UNBOUND
@@ -49,8 +49,8 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         and access.get is entry_of
         and (id(owner), entry_of, type(key), key) not in guards.reads
     ):
-        source = source_of(owner)  # A new key would have a place in the order of keys.
-        guards.require(source, f"{guards.namespace.name_of(key)} in {source.variable}")
+        # A new key would have a place in the order of keys.
+        guards.require_is(source_of(owner).part(access, key), UNBOUND, holds=False)
     host_calls.store(
         access.put, (owner, key, value), f"writing {label}", overlay_key if replaces else None
     )

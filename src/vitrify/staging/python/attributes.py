@@ -20,10 +20,10 @@ import numpy as np
 from vitrify import wrappers
 from vitrify.ir import Value
 from vitrify.signature import invocation, objects
-from vitrify.signature.access import FIELD, NAME, SLOT
+from vitrify.signature.access import APPLIED, FIELD, NAME, SLOT
+from vitrify.signature.guards import constant
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
-from vitrify.signature.probes import Probe, Slot
 from vitrify.staging.containers import growth
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import exceptions, heap, kinds
@@ -66,11 +66,9 @@ def _guard_bases(cls: type) -> None:
     # Python lets no class that derives from `object` alone take a base with attributes of its own.
     if is_fixed or cls.__bases__ == (object,) or key in guards.reads:
         return
-    source, order = guards.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__
+    source, order = constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__
     guards.reads[key] = source, None
-    probe = Probe(Slot.APPLY, cls, vars(type)["__mro__"].__get__, order)
-    code = f"{source.variable}.__mro__ is {guards.namespace.name_of(order)}"
-    guards.require(source, code, (probe,))
+    guards.require_is(source.part(APPLIED, vars(type)["__mro__"].__get__), order)
 
 
 def _is_library_class(cls: type) -> bool:

@@ -12,6 +12,7 @@ from collections import OrderedDict
 from typing import Any
 
 from vitrify.signature import objects
+from vitrify.signature.access import APPLIED
 from vitrify.signature.inherited_entries import InheritedEntries
 from vitrify.staging.containers import plain
 from vitrify.staging.core import heap, kinds, seams
@@ -42,9 +43,7 @@ def _entries_of(owner: Any) -> Any:
         return objects.ENTRIES.__get__(owner)
     guards, key = current().guards, (id(owner), InheritedEntries)
     if key not in guards.reads:
-        parent = sources.source_of(owner)
-        code = f"{guards.namespace.name_of(InheritedEntries)}({parent.variable})"
-        source = guards.bind(code, parent.label, InheritedEntries(owner), parent)
+        source = sources.follow(sources.source_of(owner), APPLIED, InheritedEntries)
         guards.reads[key] = source, sources.track(source)
     return guards.reads[key][1]
 

@@ -14,6 +14,7 @@ from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 from vitrify.location import Location
 from vitrify.signature import access
+from vitrify.signature.guards import constant
 from vitrify.signature.markers import DEAD, UNBOUND
 from vitrify.signature.objects import cell_value
 from vitrify.staging.containers import plain
@@ -115,7 +116,7 @@ class Frame:
 
     def _namespace(self, mapping: dict[str, Any], stable: bool) -> dict[str, Any]:
         if not kinds.is_outside(mapping):
-            sources.track(self.trace.guards.constant(mapping, "", stable))
+            sources.track(constant(mapping, "", stable))
         return mapping
 
     @hook

@@ -13,8 +13,8 @@ from vitrify import ir
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.signature.access import FIELD, INDEX, ITEM, Access
+from vitrify.signature.guards import constant
 from vitrify.signature.objects import is_tuple, make_tuple
-from vitrify.signature.probes import Probe, Slot
 from vitrify.staging.core import exceptions, heap, kinds, limits, seams
 from vitrify.staging.core.demands import restart_knowing
 from vitrify.staging.core.exceptions import eagerly
@@ -122,18 +122,18 @@ def guard_definition(function: types.FunctionType) -> None:
     guards = current().guards
     if heap.allocation_of(function) or (id(function), "definition") in guards.reads:
         return
-    source, name = sources.source_of(function), guards.namespace.name_of
+    source = sources.source_of(function)
     guards.reads[id(function), "definition"] = source, None
-    same = Probe(Slot.ITSELF, source, None, function)
-    code = Probe(Slot.CODE, function, None, function.__code__)
-    same_code = None if source.from_arguments else (same, code)  # Probes keep no argument alive.
-    guards.require(source, f"{source.variable}.__code__ is {name(function.__code__)}", same_code)
-    if source.variable not in guards.namespace:
-        guards.require(source, f"{source.variable}.__globals__ is {name(function.__globals__)}", ())
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    for index, (variable, cell) in enumerate(cells):
-        fetch = f"{source.variable}.__closure__[{index}]"
-        sources.track(guards.bind(fetch, variable, cell, source, (Slot.ITSELF, cell, None)))
+    guards.require_is(source.part(FIELD, "__code__"), function.__code__)
+    if not source.is_constant:
+        globals_ = source.part(FIELD, "__globals__", function.__globals__)
+        guards.require_is(globals_, function.__globals__)
+    closure = source.part(FIELD, "__closure__", function.__closure__)
+    for index, name in enumerate(function.__code__.co_freevars):
+        cell = closure.part(INDEX, index, closure.value[index], name)
+        sources.track(
+            constant(cell.value, name, cell.stable) if source.is_constant else guards.note(cell)
+        )
 
 
 def _rewritten(

@@ -150,7 +150,7 @@ def _references_identical(left: Staged, right: Staged) -> bool:
     guards = current().guards
     sources = [i.source for i in guards.inputs if i.value in (left.value, right.value)]
     if len(sources) == 2:
-        return admission.are_one_object(*sources)
+        return current().guards.require_same_identity(*sources)
     if not is_newly_made(max(left, right, key=lambda staged: staged.created)):
         _refuse_identity()
     return False
@@ -160,7 +160,7 @@ def _records_identical(left: Any, right: Any) -> bool:
     """For two tuples or the like, of which staging may have rebuilt either."""
     first, second = map(admission.source_of_record, (left, right))
     if first and second:
-        return admission.are_one_object(first, second)
+        return current().guards.require_same_identity(first, second)
     records = state(RebuiltRecords)
     is_merged = (id(left) in records and not first) or (id(right) in records and not second)
     if is_merged and not (is_tuple(left) and len(left) != len(right)):

@@ -24,7 +24,7 @@ from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import now
 from vitrify.staging.outside import reads
 
-_VALUE = access.Access("{1}({0})", "{0}.get()", lambda variable, read: read(variable))
+_VALUE = access.Access("{0}.get()", lambda variable, read: read(variable))
 
 
 class _Token(NamedTuple):

@@ -13,6 +13,7 @@ from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
+from vitrify.signature.access import FIELD
 from vitrify.signature.markers import UNBOUND
 from vitrify.staging.containers import plain
 from vitrify.staging.containers.plain import adopt
@@ -97,11 +98,9 @@ def _signature(function: Any, /) -> Any:
         raise Unsupported
     guards, source = current().guards, sources.source_of(function)
     for name in ("__code__", "__defaults__"):
-        expected = guards.namespace.name_of(getattr(function, name))
-        guards.require(source, f"{source.variable}.{name} is {expected}")
+        guards.require_is(source.part(FIELD, name), getattr(function, name))
     for name in ("__kwdefaults__", "__annotations__"):
-        expected = guards.namespace.name_of(copy.copy(getattr(function, name)))
-        guards.require(source, f"{source.variable}.{name} == {expected}")
+        guards.require_equal(source.part(FIELD, name), copy.copy(getattr(function, name)))
     return inspect.signature(function)
 
 

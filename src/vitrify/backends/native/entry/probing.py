@@ -1,66 +1,169 @@
-"""Turns a program's probes into numbers, for the one native function that runs them.
+"""Turns a program's guards into *probes*, as numbers for the one native function that runs them.
 
-An operand is a position in a table: first the call's arguments and the objects that probes find,
-and from `REGISTERS` on the constants. A variable that is only tested against a constant needs no
-register:
+A probe reads a slot of an object, and keeps what it finds or tests that for identity. So probes are
+stricter than guards: if all hold, so do the guards, and if one does not, the guards decide.
 
-    v = globals["np"]; v is numpy    ->    globals["np"] is numpy
+An operand is a position in a table: first the call's arguments and the objects that probes keep,
+and from `REGISTERS` on the constants. What must be a constant is one from then on:
+
+    v = globals["np"]; v is numpy; v.__dict__    ->    globals["np"] is numpy; numpy.__dict__
 """
 
 from __future__ import annotations
 
+import enum
+import gc
+import types
 from typing import Any
 
-from vitrify.signature.guards import Guards, Source
-from vitrify.signature.probes import Probe, Slot
+from vitrify.signature import access
+from vitrify.signature.guards import ARGS, KWARGS, Alike, Compare, Guard, Signature, Source
+from vitrify.signature.markers import UNBOUND
 
 REGISTERS = 64
 KEEP = -1
+_HAVE_PLAIN_FIELDS = (types.MethodType, types.FunctionType, staticmethod, classmethod, property)
+
+
+class Slot(enum.IntEnum):
+    """Those before CALL only look, and the others make a call."""
+
+    ENTRY = 0  # owner[key], of a dict
+    NO_ENTRY = 1  # UNBOUND, if the dict has no such key
+    ITSELF = 2  # owner
+    CLASS = 3  # type(owner)
+    CELL = 4  # owner.cell_contents
+    CODE = 5  # owner.__code__
+    CALL = 6  # owner()
+    APPLY = 7  # key(owner)
+    ITEM = 8  # owner[key]
+    ATTRIBUTE = 9  # object.__getattribute__(owner, key)
+
+
+class NoProbe(Exception):
+    """Only Python can test this guard."""
 
 
 class Probing:
     """Each of `steps` is a slot, an owner, a key, and what is expected or else `KEEP`."""
 
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, signature: Signature) -> None:
         self.constants: list[Any] = []
         self.steps: list[tuple[int, int, int, int]] = []
-        self._namespace = guards.namespace
-        self._places = {source.variable: place for source, place in guards.positions.items()}
-        self.registers = len(guards.positions)
-        # The arguments are in their registers from the start.
-        pending = [p for p in reversed(guards.probes or ()) if not _takes_argument(p)]
-        while pending:
-            probe = pending.pop()
-            if not self._is_new(probe.expected):
-                self._add(probe, self.place(probe.expected))
-            elif pending and _pins(pending[-1], probe.expected):
-                self._places[probe.expected.variable] = self.place(pending.pop().expected)
-                self._add(probe, self.place(probe.expected))
-            else:
-                self._add(probe, KEEP)
-                self._places[probe.expected.variable] = self.registers
-                self.registers += 1
-        self.inputs = [self.place(each.source) for each in guards.inputs]
+        self.arguments = self.registers = 0
+        self._places: dict[Source, int] = {}
+        for guard in signature.guards:
+            self._test(guard)
+        self.inputs = [self._place(each.source) for each in signature.inputs]
+        if max(self.registers, len(self.inputs)) > REGISTERS:
+            raise NoProbe
 
-    def place(self, operand: Any) -> int:
-        if isinstance(operand, Source):
-            if operand.variable in self._places:
-                return self._places[operand.variable]
-            operand = self._namespace[operand.variable]
-        self.constants.append(operand)
+    def _test(self, guard: Guard) -> None:
+        match guard:
+            case Compare(Source(parent=parent, access=access.LENGTH), "==", count) if (
+                parent is ARGS
+            ):
+                self.arguments = self.registers = count.value
+            case Compare(Source(parent=parent, access=access.LENGTH), "==", _) if parent is KWARGS:
+                pass  # It says that there are none, and a call that has any is declined.
+            case Compare(source, "is", other):
+                self._expect(source, self._place(other))
+            case Compare(source, "==", other) if other.is_constant and type(other.value) in (
+                int,
+                bool,
+            ):
+                self._expect(source, self._place(other))
+            case Alike(source, value):
+                self._expect(source, self._constant(value))
+            case _:
+                raise NoProbe
+
+    def _expect(self, source: Source, expected: int) -> None:
+        place = self._known_place(source)
+        if place is None:
+            self.steps.append((*self._read(source), expected))
+            self._places[source] = expected
+        elif not self._are_one_constant(place, expected):
+            self.steps.append((Slot.ITSELF, place, place, expected))
+
+    def _are_one_constant(self, *places: int) -> bool:
+        return (
+            min(places) >= REGISTERS
+            and len({id(self.constants[p - REGISTERS]) for p in places}) == 1
+        )
+
+    def _constant(self, value: Any) -> int:
+        self.constants.append(value)
         return REGISTERS + len(self.constants) - 1
 
-    def _is_new(self, operand: Any) -> bool:
-        name = operand.variable if isinstance(operand, Source) else None
-        return name is not None and name not in self._places and name not in self._namespace
+    def _known_place(self, source: Source) -> int | None:
+        if source.parent is ARGS:
+            return int(source.key)
+        if source not in self._places and (source.is_constant or self._never_changes(source)):
+            self._places[source] = self._constant(source.value)
+        return self._places.get(source)
 
-    def _add(self, probe: Probe, expected: int) -> None:
-        self.steps.append((probe.slot, self.place(probe.owner), self.place(probe.key), expected))
+    def _never_changes(self, source: Source) -> bool:
+        """Whether it is a read-only part of what has become a constant."""
+        parent = source.parent
+        if parent is None or parent.from_arguments:
+            return False
+        is_fixed = type(parent.value) is tuple and source.access is access.INDEX
+        is_fixed |= type(parent.value) is types.FunctionType and source.key in (
+            "__closure__",
+            "__globals__",
+        )
+        return is_fixed and self._place(parent) >= REGISTERS
+
+    def _place(self, source: Source) -> int:
+        if (place := self._known_place(source)) is not None:
+            return place
+        # Expecting the same function saves the probes of its parts. No argument is kept alive.
+        if type(source.value) is types.FunctionType and not source.from_arguments:
+            self._expect(source, self._constant(source.value))
+        else:
+            self.steps.append((*self._read(source), KEEP))
+            self._places[source], self.registers = self.registers, self.registers + 1
+        if self.registers > REGISTERS:
+            raise NoProbe
+        return self._places[source]
+
+    def _read(self, source: Source) -> tuple[Slot, int, int]:
+        parent = source.parent
+        if parent is None:  # the arguments as a whole
+            raise NoProbe
+        slot, key = _slot_for(source, type(parent.value))
+        if type(parent.value) is types.MappingProxyType and parent.is_constant:
+            owner = self._constant(gc.get_referents(parent.value)[0])  # the dict of a class
+        else:
+            owner = self._place(parent)
+        return slot, owner, self._constant(key)
 
 
-def _takes_argument(probe: Probe) -> bool:
-    return isinstance(probe.owner, Source) and probe.owner.variable == "args"
-
-
-def _pins(probe: Probe, source: Source) -> bool:
-    return probe.slot is Slot.ITSELF and probe.owner is source
+def _slot_for(source: Source, owner: type) -> tuple[Slot, Any]:
+    how, key, is_missing = source.access, source.key, source.value is UNBOUND
+    if how in (access.ITEM, access.NAME) and owner in (dict, types.MappingProxyType):
+        return Slot.NO_ENTRY if is_missing else Slot.ENTRY, key
+    match None if is_missing else how:
+        case access.CLASS:
+            return Slot.CLASS, None
+        case access.CELL:
+            return Slot.CELL, None
+        case access.LENGTH:
+            return Slot.APPLY, len
+        case access.APPLIED:
+            return Slot.APPLY, key
+        case access.SLOT:
+            return Slot.APPLY, key.__get__
+        case access.NAMESPACE:
+            return Slot.ATTRIBUTE, "__dict__"
+        case access.CALLED if not key:
+            return Slot.CALL, None
+        case access.INDEX if owner in (list, tuple):
+            return Slot.ITEM, key
+        case access.FIELD if owner in _HAVE_PLAIN_FIELDS:
+            return Slot.CODE if (owner, key) == (
+                types.FunctionType,
+                "__code__",
+            ) else Slot.ATTRIBUTE, key
+    raise NoProbe

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.backends.native import llvm
-from vitrify.backends.native.entry.probing import KEEP, REGISTERS, Probing
+from vitrify.backends.native.entry.probing import KEEP, REGISTERS, NoProbe, Probing, Slot
 from vitrify.backends.native.llvm import (
     I32,
     I64,
@@ -29,9 +29,8 @@ from vitrify.backends.native.llvm import (
 )
 from vitrify.backends.native.runtime import cpython
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED
-from vitrify.signature.guards import Guards
+from vitrify.signature.guards import Signature
 from vitrify.signature.markers import UNBOUND
-from vitrify.signature.probes import Slot
 
 _RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _CONSTANTS = range(7)
 _ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)
@@ -50,14 +49,15 @@ def make_shortcut(
     run: Callable[..., Any],
     otherwise: Callable[..., Any],
     switch: list[bool],
-    guards: Guards,
+    signature: Signature,
     gives: Gives,
 ) -> Callable[..., Any] | None:
-    """It runs the program while `switch[0]` is true. None if there is too much to keep."""
-    probing = Probing(guards)
-    if max(probing.registers, len(probing.inputs)) > REGISTERS:
+    """It runs the program while `switch[0]` is true. None if the guards have no probes."""
+    try:
+        probing = Probing(signature)
+    except NoProbe:
         return None
-    plan = [len(guards.positions), len(probing.inputs), len(probing.steps), gives, *probing.inputs]
+    plan = [probing.arguments, len(probing.inputs), len(probing.steps), gives, *probing.inputs]
     plan += [0] * (_STEPS - len(plan)) + [number for step in probing.steps for number in step]
     state = [run, otherwise, otherwise, np.array(plan, np.int64).tobytes(), switch, UNBOUND]
     state += probing.constants

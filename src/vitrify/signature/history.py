@@ -1,0 +1,44 @@
+"""What earlier compilations of one function saw, and so what the next one leaves open."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from vitrify.ir import ArrayType, ShapedType, join, with_open_sizes
+
+SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
+
+
+@dataclass
+class History:
+    """What earlier compilations of one function saw. What has changed once is left open."""
+
+    values: dict[str, set[Hashable]] = field(default_factory=dict)
+    arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
+    is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
+    specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
+
+    def note_specialised(self, what: Hashable, value: Hashable) -> None:
+        self.specialised.setdefault(what, set()).add(value)
+
+    def worn_out(self) -> frozenset[Hashable]:
+        """What has had programs of its own for so many values that more are likely to come."""
+        counts = self.specialised.items()
+        return frozenset(what for what, seen in counts if len(seen) >= SPECIALISATIONS)
+
+    def distinct_values(self, label: str, value: Hashable) -> int:
+        seen = self.values.setdefault(label, set())
+        seen.add(repr(value))
+        return len(seen)
+
+    def widened(self, label: str, seen: ShapedType) -> ShapedType:
+        key = label, with_open_sizes(seen)
+        before = self.arrays.get(key, seen)
+        joined = join(before, seen)
+        assert isinstance(joined, ShapedType)
+        if isinstance(joined, ArrayType):
+            were_contiguous = all(getattr(kind, "contiguous", False) for kind in (before, seen))
+            joined = replace(joined, contiguous=were_contiguous and not self.is_snapshot)
+        self.arrays[key] = joined
+        return joined
