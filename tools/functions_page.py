@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from vitrify.aliases import Survey
-from vitrify.frontends.numpy.indexing import SUBSCRIPTED
-from vitrify.frontends.numpy.registry import ATTRIBUTES, RULES, signature_of
-from vitrify.frontends.numpy.ufuncs import KERNELS, SCIPY_KERNELS
+from vitrify.frontends.numpy.arithmetic.ufuncs import KERNELS, SCIPY_KERNELS
+from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
+from vitrify.frontends.numpy.core.registry import ATTRIBUTES, RULES, signature_of
 
 _INTRODUCTION = """\
 # Native functions

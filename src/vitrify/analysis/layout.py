@@ -102,3 +102,7 @@ def _takes_whole_rows(node: Node) -> bool:
     while entries and entries[0] == "int":
         del entries[0]
     return not entries or (not entries[0].step and all(e == ops.Slice() for e in entries[1:]))
+
+
+def is_dense(value: Value) -> bool:
+    return contiguity_of(value) is Contiguity.DENSE

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -162,15 +161,6 @@ class Region:
                 continue
             yield node
             pending.extend(iter(region.nodes) for region in reversed(node.regions))
-
-    def uses(self) -> Counter[Value]:
-        """How many nodes and results of regions use each value, at any depth."""
-        uses = Counter(self.results or ())
-        for node in self.walk():
-            uses.update(set(node.operands))
-            for region in node.regions:
-                uses.update(region.results or ())
-        return uses
 
 
 @dataclass(eq=False, slots=True)

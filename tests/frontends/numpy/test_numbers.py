@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.snippets import REJECTIONS, compare, compare_on, host_calls
 
 import vitrify
-from vitrify.frontends.numpy.ufuncs import KERNELS
+from vitrify.frontends.numpy.arithmetic.ufuncs import KERNELS
 from vitrify.ir import DTYPES
 
 BOOLS = [False, True]

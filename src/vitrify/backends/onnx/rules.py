@@ -10,7 +10,7 @@ from vitrify import ops
 from vitrify.analysis.aliasing import is_reference
 from vitrify.backends.onnx import elementwise, reductions
 from vitrify.backends.onnx.floats import where
-from vitrify.backends.onnx.host import host_call
+from vitrify.backends.onnx.library_calls import host_call
 from vitrify.backends.onnx.memory import Reference, Transform
 from vitrify.backends.onnx.translator import Rule, Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor

@@ -12,7 +12,6 @@ import numpy as np
 
 from vitrify import ir
 from vitrify.backends.saved import arguments, container, surroundings
-from vitrify.backends.saved.calls import UnknownCallee
 from vitrify.backends.saved.fields import (
     Unreadable,
     Unsavable,
@@ -27,6 +26,7 @@ from vitrify.backends.saved.fields import (
 from vitrify.backends.saved.graph_reader import GraphReader
 from vitrify.backends.saved.graph_writer import GraphWriter
 from vitrify.backends.saved.op_table import version_for
+from vitrify.backends.saved.template_table import UnknownCallee
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Value
 from vitrify.location import Location

@@ -10,7 +10,6 @@ import numpy as np
 
 from vitrify import ir, ops
 from vitrify.backends.saved import limits, names
-from vitrify.backends.saved.calls import TemplateReader
 from vitrify.backends.saved.constants import ConstantReader, error_class, tuple_class
 from vitrify.backends.saved.container import Bytes
 from vitrify.backends.saved.fields import (
@@ -28,6 +27,7 @@ from vitrify.backends.saved.fields import (
 )
 from vitrify.backends.saved.locations import LocationReader
 from vitrify.backends.saved.op_table import SCHEMAS, AttributeKind, Schema
+from vitrify.backends.saved.template_table import TemplateReader
 from vitrify.backends.saved.types import check_size, read_dtype, read_item_type, read_type
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Region, Undefined, Value

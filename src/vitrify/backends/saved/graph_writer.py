@@ -8,11 +8,11 @@ import numpy as np
 
 from vitrify import ir, ops
 from vitrify.backends.saved import limits
-from vitrify.backends.saved.calls import TemplateWriter, UnknownCallee, is_refusal
 from vitrify.backends.saved.constants import ConstantWriter
 from vitrify.backends.saved.fields import Unsavable, printable
 from vitrify.backends.saved.locations import LocationWriter
 from vitrify.backends.saved.op_table import NAMES, SCHEMAS, AttributeKind
+from vitrify.backends.saved.template_table import TemplateWriter, UnknownCallee, is_refusal
 from vitrify.backends.saved.types import write_type
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Origin, Region, Undefined, Value

@@ -20,8 +20,8 @@ import numpy as np
 
 from vitrify import ir, ops
 from vitrify.backends.saved import limits, names
-from vitrify.backends.saved.calls import is_refusal
 from vitrify.backends.saved.copying import GraphCopy
+from vitrify.backends.saved.template_table import is_refusal
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Undefined, Value, make_node
 from vitrify.signature import builders, raising

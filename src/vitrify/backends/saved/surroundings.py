@@ -14,11 +14,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vitrify import ir, ops
-from vitrify.analysis.aliasing import stored_item
+from vitrify.analysis.aliasing import shared_operand, stored_item, written_operands
+from vitrify.analysis.kinds import merges
 from vitrify.backends.saved import names
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
-from vitrify.ir import Constant, Effect, Graph, HolderType, Node, Value
+from vitrify.ir import Constant, Graph, HolderType, Node, Value
 from vitrify.signature import access
 from vitrify.signature.access import Access
 from vitrify.signature.ports import Port
@@ -107,26 +108,19 @@ def writes_to(graph: Graph, named: Mapping[Value, str]) -> Iterator[tuple[str, N
 
 def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
     """Pairs in which the second value may be the first, a view of it, a part or a holder."""
-    if node.op in (ops.FOR, ops.WHILE):
-        (body,), count = node.regions, len(node.operands) - 3 * (node.op is ops.FOR)
-        carried = body.parameters[len(body.parameters) - count :]
-        yield from zip(node.operands[len(node.operands) - count :], carried, strict=True)
-        yield from zip((body.results or [])[1:], carried, strict=False)
-        yield from zip(carried, node.results, strict=False)
-    elif node.regions:
-        for region in node.regions:
-            yield from zip(region.results or (), node.results, strict=False)
-    elif stored_item(node) is not None:
-        yield node.operands[-1], node.operands[0]
-    elif Effect.ALIASES in node.op.effects:
-        yield node.operands[0], node.result
-    elif node.op is ops.HOST and node.attributes["function"].name in _GIVE_PARTS:
+    if node.regions:
+        yield from ((source, merged) for merged, sources in merges(node) for source in sources)
+    elif (item := stored_item(node)) is not None:
+        yield item, node.operands[0]
+    elif node.op is not ops.HOST:
+        yield from ((source, each) for each in node.results if (source := shared_operand(each)))
+    elif node.attributes["function"].name in _GIVE_PARTS:
         yield from ((node.operands[0], result) for result in node.results if node.operands)
 
 
 def _written_by(node: Node) -> list[Value]:
-    if Effect.WRITES in node.op.effects:
-        return node.operands[:1]
+    if node.op is not ops.HOST:
+        return written_operands(node)
     if (call := _call_of(node)) is None or node.attributes["pure"]:
         return []
     written = [value for name, value in call.kwargs if name == "out"]

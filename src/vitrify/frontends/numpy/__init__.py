@@ -3,28 +3,29 @@
 Each module of rules registers itself when it is imported. `LIBRARY` is all that staging sees.
 """
 
-from vitrify.frontends.numpy import (  # noqa: F401
+# ruff: noqa: F401
+from vitrify.frontends.numpy.arithmetic import math_module, operators, scalars
+from vitrify.frontends.numpy.arrays import (
     assignment,
     attributes,
     creation,
-    einsum,
-    elementwise,
-    indexing,
     iterators,
     joining,
-    math_module,
-    operators,
-    products,
     ranges,
-    reductions,
-    scalars,
-    searching,
     selection,
     shapes,
+)
+from vitrify.frontends.numpy.core import indexing
+from vitrify.frontends.numpy.numerics import (
+    einsum,
+    elementwise,
+    products,
+    reductions,
+    searching,
     signals,
     statistics,
 )
-from vitrify.frontends.numpy.library import NumpyLibrary
+from vitrify.frontends.numpy.numpy_library import NumpyLibrary
 from vitrify.staging.core.library import Library
 
 LIBRARY: Library = NumpyLibrary()

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from vitrify import staging
-from vitrify.frontends.numpy.indexing import SUBSCRIPTED
-from vitrify.frontends.numpy.registry import signature_of
+from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
+from vitrify.frontends.numpy.core.registry import signature_of
 
 _PACKAGES = ("numpy", "scipy")
 

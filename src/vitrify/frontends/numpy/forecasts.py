@@ -14,11 +14,11 @@ import numpy as np
 
 from vitrify import staging
 from vitrify.frontends.numpy import constants
-from vitrify.frontends.numpy.attributes import refuse_ownership
-from vitrify.frontends.numpy.conversion import is_array, is_python_number, is_scalar, leaves
-from vitrify.frontends.numpy.operand import known
-from vitrify.frontends.numpy.operators import IN_PLACE
-from vitrify.frontends.numpy.registry import RULES, bind, signature_of
+from vitrify.frontends.numpy.arithmetic.operators import IN_PLACE
+from vitrify.frontends.numpy.arrays.attributes import refuse_ownership
+from vitrify.frontends.numpy.core.conversion import is_array, is_python_number, is_scalar, leaves
+from vitrify.frontends.numpy.core.operand import known
+from vitrify.frontends.numpy.core.registry import RULES, bind, signature_of
 from vitrify.frontends.numpy.trials import KEPT_SIZE, opaque_leaves, trial
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, OBJECT, ArrayType, ListType, Value
 from vitrify.ops.rules import broadcast_shape

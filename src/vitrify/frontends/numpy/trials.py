@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.frontends.numpy.conversion import item_type, leaves
+from vitrify.frontends.numpy.core.conversion import item_type, leaves
 from vitrify.ir import OBJECT, ArrayType, NumericType, ScalarType, type_of
 from vitrify.staging.containers.item_shapes import ItemShape
 from vitrify.staging.containers.lists import StagedList

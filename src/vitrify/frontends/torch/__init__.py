@@ -3,7 +3,7 @@
 Numbers and NumPy's arrays mean here what they mean without PyTorch.
 """
 
-from vitrify.frontends.torch.library import TorchLibrary
+from vitrify.frontends.torch.torch_library import TorchLibrary
 from vitrify.staging.core.library import Library
 
 LIBRARY: Library = TorchLibrary()

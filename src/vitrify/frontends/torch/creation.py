@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from vitrify.frontends.torch import modes, tensors, tuples
-from vitrify.frontends.torch.calls import stage_call
+from vitrify.frontends.torch.operator_calls import stage_call
 from vitrify.ir import TensorType
 from vitrify.staging import StagedList, Unsupported
 from vitrify.staging.containers import lists

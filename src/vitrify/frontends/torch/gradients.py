@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from vitrify import ops
-from vitrify.frontends.torch.calls import Call
+from vitrify.frontends.torch.operator_calls import Call
 from vitrify.ir import OBJECT, Region
 from vitrify.ops.aten import inference
 from vitrify.staging import Unsupported

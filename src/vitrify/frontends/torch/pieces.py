@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from vitrify.frontends.torch.calls import Call, size_of, stage_call
+from vitrify.frontends.torch.operator_calls import Call, size_of, stage_call
 from vitrify.frontends.torch.tensors import axis_of, type_of
 from vitrify.ir import TensorType
 from vitrify.ops.aten import internals

@@ -12,7 +12,14 @@ import torch
 
 from vitrify import ir
 from vitrify.frontends.torch import recognition, tuples
-from vitrify.frontends.torch.calls import Call, ask, is_integer, size_of, sources_of, stage_call
+from vitrify.frontends.torch.operator_calls import (
+    Call,
+    ask,
+    is_integer,
+    size_of,
+    sources_of,
+    stage_call,
+)
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch

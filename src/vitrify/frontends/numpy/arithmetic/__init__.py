@@ -1,0 +1,1 @@
+"""Rules for ufuncs, operators, Python's numbers and the `math` module."""

@@ -1,0 +1,1 @@
+"""Rules that make, view, join, index and write arrays."""

@@ -1,0 +1,1 @@
+"""What every rule is written with: operands, conversions, arguments, subscripts and layouts."""

@@ -1,0 +1,1 @@
+"""Rules that compute over many elements: reductions, statistics, products and signals."""
