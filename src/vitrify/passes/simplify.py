@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from vitrify import ops
 from vitrify.analysis.identity import find_visible_arrays
 from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
+from vitrify.analysis.uses import Uses
 from vitrify.ir import Constant, Graph, Node, Region, ScalarType, Undefined, Value, make_node
 from vitrify.passes.peephole import RULES, with_type
 from vitrify.passes.rewriter import Rewriter, node_key, value_key
@@ -29,7 +30,7 @@ _MOST_SPECULATED = 4
 
 
 def simplify(graph: Graph) -> Graph:
-    return _Simplifier(find_visible_arrays(graph)).run(graph)
+    return _Simplifier(find_visible_arrays(graph), Uses(graph.body)).run(graph)
 
 
 def _depends_only_on_operands(node: Node) -> bool:
@@ -51,9 +52,9 @@ def _can_speculate(arm: Region) -> bool:
 
 
 class _Simplifier(Rewriter):
-    def __init__(self, visible: set[Value]) -> None:
+    def __init__(self, visible: set[Value], uses: Uses) -> None:
         super().__init__()
-        self.visible = visible
+        self.visible, self.uses = visible, uses
         self.computed: dict[Hashable, Sequence[Value]] = {}
         self.decided: dict[Value, Constant] = {}
 
@@ -126,7 +127,10 @@ class _Simplifier(Rewriter):
         return with_type(self.builder, self.plain(where, where.operands)[0], left)
 
     def loop(self, node: Node) -> Sequence[Value]:
-        """A carried value that the body never changes is its initial value."""
+        """A carried value that the body never changes is its initial value.
+
+        One that it only ever sets to a constant, as it does a number's tag, is not carried either.
+        """
         (body,) = node.regions
         for initial, parameter, update in carried(node):
             unchanged = update is parameter or (
@@ -134,7 +138,10 @@ class _Simplifier(Rewriter):
             )
             if unchanged and not isinstance(self.lookup(initial), Undefined):
                 self.replacements[parameter] = self.lookup(initial)
-        changing = [row for row in carried(node) if row[1] not in self.replacements]
+        settled = {row[1]: value for row in carried(node) if (value := self.settled(node, *row))}
+        changing = [
+            r for r in carried(node) if r[1] not in self.replacements and r[1] not in settled
+        ]
         bounds, counter = (node.operands[:3], body.parameters[:1])
         if node.op is ops.WHILE:
             bounds, counter = [], []
@@ -144,5 +151,22 @@ class _Simplifier(Rewriter):
         operands = [self.defined(bound) for bound in self.lookup_all(bounds)]
         operands += self.lookup_all(row[0] for row in changing)
         new_results = self.copy(node, operands, [region]).results
-        results = dict(zip((row[1] for row in changing), new_results, strict=True))
+        results = settled | dict(zip((row[1] for row in changing), new_results, strict=True))
         return [results.get(row[1]) or self.lookup(row[0]) for row in carried(node)]
+
+    def settled(
+        self, loop: Node, initial: Value, parameter: Value, update: Value | None
+    ) -> Value | None:
+        """What the loop leaves in a scalar that each trip sets to one constant and none reads."""
+        is_set = isinstance(update, Constant) and isinstance(update.type, ScalarType)
+        if not is_set or parameter in self.replacements or self.uses.count(parameter):
+            return None
+        assert update is not None
+        if loop.op is ops.WHILE:
+            return update
+        start, stop, step = map(self.defined, self.lookup_all(loop.operands[:3]))
+        if not isinstance(step, Constant):
+            return None
+        ends = [start, stop] if step.value > 0 else [stop, start]
+        test = make_node(ops.ELEMENTWISE["less"], ends, self.builder.origin)
+        return self.choice(self.plain(test, ends)[0], update, self.lookup(initial))

@@ -31,6 +31,7 @@ def test_every_op_has_a_rule():
     with_regions = {ops.IF, ops.FOR, ops.WHILE, ops.TRY}
     exported_by_ops = {op for op in vars(ops).values() if isinstance(op, type(ops.IF))}
     exported_by_ops.remove(ops.ATEN)  # Its rule comes with PyTorch.
+    exported_by_ops -= {ops.CELL_NEW, ops.CELL_SET, ops.CELL_GET}  # Only handlers need them.
     assert exported_by_ops | set(ops.ELEMENTWISE.values()) <= set(RULES) | with_regions
 
 

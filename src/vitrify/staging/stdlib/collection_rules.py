@@ -30,6 +30,7 @@ from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import classes, foreign_calls, iteration, iterators
+from vitrify.staging.regions.branches import for_each_combination
 
 
 def _list(iterable: Any = (), /) -> Any:
@@ -109,12 +110,15 @@ def _extreme(builtin: Callable[..., Any]) -> Rule:
         if others and default is not markers.END:
             raise Unsupported
         candidates = (first, *others) if others else first
+        return for_each_combination([candidates], lambda each: among(each, key, default))
+
+    def among(candidates: Any, key: Any, default: Any) -> Any:
         is_real = kinds.is_sequence(candidates) and not kinds.is_outside(candidates)
         if key is None and is_real and len(candidates) > 1 and all(map(_is_number, candidates)):
             return foreign_calls.call_pure(builtin, tuple(candidates), {})
         return apply(builtin_loops.extreme, builtin.__name__, candidates, key, default)
 
-    return Rule(extreme)
+    return Rule(extreme, splits=0)
 
 
 def _is_number(value: Any) -> bool:
