@@ -181,10 +181,13 @@ def _types_of(variant: Variant) -> list[Type]:
 
 
 def _with_room_for(union: Sequence[Variant], variant: Variant) -> Variant:
-    """A number that others can ride on gets a value, even if it needs none for its own sake."""
-    if isinstance(variant, Leaf) and any(rides_on(other, variant) for other in union):
-        return Leaf(variant.type)
-    return variant
+    """Numbers that can share a value get one, even if they need none for their own sake."""
+    if not isinstance(variant, Leaf):
+        return variant
+    rides = isinstance(variant.same, Staged) and any(rides_on(variant, other) for other in union)
+    return (
+        Leaf(variant.type) if rides or any(rides_on(other, variant) for other in union) else variant
+    )
 
 
 def rides_on(rider: Variant, carrier: Variant) -> bool:

@@ -97,11 +97,11 @@ def round_(number: Any, ndigits: Any = None) -> Any:
 
 
 def _pick(beats: Any, best: Any, other: Any) -> Any:
-    best, other = operand(best), operand(other)
-    need("c" not in (best.kind, other.kind))
-    wins = truth(beats(other, best))
-    if known(wins) is None and best.type == other.type:
-        return select(wins, other, best)
+    left, right = operand(other), operand(best)
+    need("c" not in (left.kind, right.kind))
+    wins = truth(beats(left, right))
+    if known(wins) is None and left.type == right.type:
+        return select(wins, left, right)
     return branch(wins, lambda: other, lambda: best)
 
 
