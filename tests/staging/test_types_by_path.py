@@ -1,10 +1,11 @@
 """A number has the type that eager code gives it on the path taken, and the code stays native."""
 
 import heapq
+from collections import deque
 
 import numpy as np
 import pytest
-from support.cases import MIXED, NEGATIVE, POSITIVE, case, rand
+from support.cases import BACKENDS, MIXED, NEGATIVE, POSITIVE, case, host_calls, rand
 from support.comparison import assert_same_calls
 
 import vitrify
@@ -196,3 +197,77 @@ def test_total_that_is_only_stored_needs_no_tag():
     nodes = list(program.optimized()._graph.body.walk())
     assert not {"if", "where"} & {node.op.name for node in nodes}
     assert [len(node.results) for node in nodes if node.op is ops.FOR] == [0, 1]
+
+
+def running_totals(x):
+    totals = [0]
+    for v in x:
+        totals.append(totals[-1] + v)
+    return totals
+
+
+def listed_for_numpy(x):
+    totals, out = running_totals(x), np.zeros(len(x) + 1, np.float32)
+    out[:] = totals
+    out += totals
+    by_operators = x + totals[1:], totals[1:] @ x, x < totals[1:]
+    joined = np.concatenate([totals, x]), np.append(x, totals), np.column_stack([totals, totals])
+    by_keyword = np.sum(a=totals), x.dot(totals[1:]), np.maximum.accumulate(totals)
+    return out, by_operators, joined, by_keyword, np.float32(totals), np.mean(deque(totals, 3))
+
+
+def listed_as_indices(x):
+    places = [0]
+    for v in x:
+        places.append(np.int64(v > 0))
+    table = np.zeros((2, 2))
+    table[1, places] = 1
+    np.add.at(table, [places[0], places[-1], places[0]], 1)
+    return table, table[0, places], np.bincount(places), np.take(table, places)
+
+
+def generated_for_numpy(x):
+    return np.fromiter((max(v, 0) for v in x), float), np.fromiter(running_totals(x), np.int64)
+
+
+def zipped_places(x):
+    places = np.array([i for i in range(len(x)) if x[i] > 0])
+    runs = [x[start:stop].sum() for start, stop in zip(places, places[1:], strict=False)]
+    return runs, [n * x[i] for n, i in enumerate(places)]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "function", [listed_for_numpy, listed_as_indices, generated_for_numpy, zipped_places]
+)
+def test_one_program_for_every_length(function, backend):
+    static = vitrify.to_static(function, backend=backend)
+    program = static.program(vitrify.InputSpec([None], np.float64))
+    assert not host_calls(program)
+    assert_same_calls(program, function, [(x,) for x in WITH_EMPTY])
+
+
+@case(STAMPS, NO_STAMPS)
+def test_stored_sequence_keeps_all_digits(stamps):
+    items = [0.5]
+    for stamp in stamps:
+        items.append(stamp)
+    out = np.zeros(len(items), np.int64)
+    out[:] = items
+    return out, np.insert(out, 0, items), np.int64(items)
+
+
+@case(POSITIVE, NEGATIVE, MIXED)
+def test_many_such_numbers_in_any_call(x):
+    gains, out = [max(x[i % 6], 0) for i in range(8)], np.zeros((2, 8))
+    out[0] = gains
+    return out * gains, np.diag(gains), np.concatenate([x, gains])
+
+
+def test_sorting_needs_no_sizes():
+    def middle(x):
+        return sorted([total_of(x), total_of(x * x), 1])[1] * 2
+
+    program = vitrify.to_static(middle).program(vitrify.InputSpec([None], np.float64))
+    assert len(host_calls(program)) == 1
+    assert_same_calls(program, middle, [(x,) for x in WITH_EMPTY])

@@ -94,9 +94,17 @@ class _Merger:
         options = {
             at: self.value(each) for at, each in enumerate(pick.options) if each is not NEVER
         }
-        has_elements = [0 not in getattr(value.type, "shape", ()) for value in options.values()]
-        kind = _common_type(list(options.values())) if all(has_elements) else None
-        return pick if kind is None else self.hole(self.merged(tag, options, kind))
+        empty = [at for at, value in options.items() if 0 in getattr(value.type, "shape", ())]
+        filled = {at: value for at, value in options.items() if at not in empty}
+        if len(empty) > 1 or len(filled) <= len(empty):
+            return pick
+        if (kind := _common_type(list(filled.values()))) is None:
+            return pick
+        merged = self.hole(self.merged(tag, filled, kind))
+        if not empty:
+            return merged
+        is_empty = self.hole(self.compute("equal", tag, Constant(empty[0])))
+        return Pick(is_empty, True, (pick.options[empty[0]], merged))
 
     def numbers(self, classes: tuple[type, ...], columns: list[Template]) -> Template | None:
         tags, *lists = map(self.value, columns)

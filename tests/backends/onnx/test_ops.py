@@ -145,3 +145,11 @@ def test_sorting_and_statistics(x):
 @exported(np.full(1_000_000, 0.1, np.float32))
 def test_long_float32_sum(x):
     return x.sum()
+
+
+@exported(rand(3), rand(1))
+def test_rows_that_start_as_ints(x):
+    path = [(0, 0)]
+    for v in x:
+        path.append((v, v * 2))
+    return np.array(path)

@@ -271,3 +271,15 @@ def test_beam_search_over_python_lists(x):
                 candidates.append(([*tokens, token], score + value))
         beams = sorted(candidates, key=lambda beam: beam[1], reverse=True)[:2]
     return beams
+
+
+def test_tensor_of_numbers_of_several_types():
+    def from_items(x):
+        totals = [0]
+        for row in x:
+            totals.append(totals[-1] + row.sum().item())
+        gains = [max(x.sum().item() - n, 0) for n in range(8)]
+        made = torch.tensor(totals), torch.as_tensor(totals, dtype=torch.float64)
+        return made, torch.FloatTensor(totals), x.new_tensor(totals), torch.tensor(gains)
+
+    check_open(from_items)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -32,14 +33,15 @@ from vitrify.staging.core.library import Forecast, Unsupported
 _LARGEST_LITERAL = 4096
 
 
-def _get_item(*args: Any, **kwargs: Any) -> Any:
-    is_of_array = bool(args) and is_array(args[0])
-    return (mixed_sequences.get_items if is_of_array else FLAT_RULES[id(operator.getitem)])(
-        *args, **kwargs
-    )
+def _subscript(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if args and is_array(args[0]):
+        return mixed_sequences.call(function, *args, **kwargs)
+    return FLAT_RULES[id(function)](*args, **kwargs)
 
 
-_EARLY_RULES = FLAT_RULES | {id(operator.getitem): _get_item}
+_EARLY_RULES = FLAT_RULES | {
+    id(function): partial(_subscript, function) for function in (operator.getitem, operator.setitem)
+}
 
 
 def _rule_for(function: Any) -> Rule | None:

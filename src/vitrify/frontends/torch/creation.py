@@ -15,14 +15,16 @@ import torch
 
 from vitrify.frontends.torch import modes, tensors, tuples
 from vitrify.frontends.torch.operator_calls import stage_call
-from vitrify.ir import TensorType
+from vitrify.ir import FLOAT, INT, TensorType
 from vitrify.staging import StagedList, Unsupported
-from vitrify.staging.containers import lists
-from vitrify.staging.core import kinds
+from vitrify.staging.containers import lists, mixed
+from vitrify.staging.core import kinds, seams
+from vitrify.staging.core.emission import converted, stage
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.values import is_tensor
 from vitrify.staging.prelude import sequences
 from vitrify.staging.python import foreign_calls
+from vitrify.staging.regions.branches import for_each_combination
 
 _NAMED_AFTER_DTYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")
 
@@ -64,6 +66,38 @@ def _from_data(function: Any) -> Callable[..., Any]:
     return make
 
 
+def _promoted(last: torch.dtype | None, number: Any) -> torch.dtype:
+    own = torch.tensor([kinds.class_of(number)()]).dtype
+    return own if last is None else torch.promote_types(last, own)
+
+
+def _from_mixed(function: Any) -> Callable[..., Any]:
+    """For a sequence whose numbers have other types on other paths."""
+    at = int(function is torch.Tensor.new_tensor)
+
+    def make(*args: Any, **options: Any) -> Any:
+        if len(args) != at + 1 or not mixed.is_mixed(args[at]) or (at and not is_tensor(args[0])):
+            raise Unsupported
+        data, asked = args[at], options.get("dtype") or (args[0].type.dtype if at else None)
+        given = {kind.dtype.kind for kind in mixed.types_in(data)}
+        is_exact = asked is None or getattr(asked, "is_floating_point", False) or "f" not in given
+        if not (is_exact and given <= set("bif") and isinstance(asked, torch.dtype | None)):
+            raise Unsupported
+
+        def call_with(dtype: torch.dtype) -> Any:
+            kind = FLOAT if dtype.is_floating_point else INT
+            numbers = mixed.converted(data, kind, lambda x: stage(converted(x, kind)))
+            return foreign_calls.call_library(
+                function, (*args[:at], numbers), options | {"dtype": dtype}
+            )
+
+        modes.guard_settings()
+        found = asked or mixed.promoted(data, _promoted, torch.get_default_dtype())
+        return for_each_combination([found], call_with)
+
+    return make
+
+
 def _by_class(cls: Any) -> Callable[..., Any]:
     def construct(*args: Any, **kwargs: Any) -> Any:
         is_data = len(args) == 1 and kinds.class_of(args[0]) in (list, tuple)
@@ -73,7 +107,7 @@ def _by_class(cls: Any) -> Callable[..., Any]:
         modes.guard_settings()
         dtype = torch.get_default_dtype() if cls is torch.Tensor else cls.dtype
         function = torch.tensor if is_data else torch.empty
-        return foreign_calls.call_library(function, args or (0,), {"dtype": dtype, "device": "cpu"})
+        return seams.call(function, args or (0,), {"dtype": dtype, "device": "cpu"})
 
     return construct
 
@@ -92,4 +126,8 @@ RULES: dict[Any, Callable[..., Any]] = {
 CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     cls: _by_class(cls)
     for cls in (getattr(torch, f"{name}Tensor") for name in ("", *_NAMED_AFTER_DTYPES))
+}
+CONSTRUCTORS |= {
+    function: _from_mixed(function)
+    for function in (torch.tensor, torch.as_tensor, torch.Tensor.new_tensor)
 }

@@ -27,7 +27,7 @@ from vitrify.staging.core.protocols import Site, Symbolic
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Restart
 from vitrify.staging.core.trace import Scope, current, state
-from vitrify.staging.core.values import Choice, Staged, is_integer, unwrap
+from vitrify.staging.core.values import Choice, Staged, is_integer, is_number, options_in, unwrap
 
 _LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
 
@@ -195,6 +195,10 @@ def concrete(value: Any) -> Any:
             return known
         if not isinstance(value.type, ShapedType):
             restart_knowing([value.value])
+        raise Unsupported
+    if type(value) is Choice and all(map(is_number, options := options_in([value]))):
+        # The tag alone would be of no use.
+        restart_knowing([each.value for each in (value.tag, *options) if isinstance(each, Staged)])
         raise Unsupported
     if isinstance(value, Symbolic):
         return value.known(concrete)

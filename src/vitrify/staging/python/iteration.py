@@ -12,7 +12,7 @@ from vitrify.signature.markers import DEAD, UNBOUND
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import plain
 from vitrify.staging.core import heap, kinds, limits, seams
-from vitrify.staging.core.choices import map_options, narrow, one_of, possible_options
+from vitrify.staging.core.choices import map_options, narrow, one_of, possible_options, restrict
 from vitrify.staging.core.demands import concrete, restart_knowing
 from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.library import Forecast, Unsupported
@@ -50,14 +50,24 @@ def subscripts(sequence: Any) -> Cursor:
     return Cursor(count, lambda index: apply(operator.getitem, sequence, index))
 
 
+def _has_axis(value: Any) -> bool:
+    is_shaped = isinstance(value, Staged) and isinstance(value.type, ShapedType)
+    return is_shaped and bool(value.type.shape)
+
+
 def as_cursor(value: Any) -> Cursor | None:
     """A cursor over something whose length cannot change meanwhile."""
     if type(value) is Cursor:
         return None if value.is_stepped else value
     if type(value) is range or type(value) is Span:
         return Cursor(span_length(value), lambda index: span_item(value, index))
-    if isinstance(value, Staged) and isinstance(value.type, ShapedType) and value.type.shape:
+    if _has_axis(value):
         return subscripts(value)
+    if type(value) is Choice and all(map(_has_axis, (options := possible_options(value)).values())):
+        # An array that is known to be empty gives no item, so it has no say in their type.
+        filled = {at: each for at, each in options.items() if each.type.shape[0] != 0} or options
+        source = restrict(value, filled)
+        return Cursor(apply(len, value), lambda index: apply(operator.getitem, source, index))
     if is_opaque(value) and (counted := value.counted_items()):
         return Cursor(*counted)
     if plain.is_vector(value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import operator
@@ -211,6 +212,9 @@ def _arithmetic(name: str, *operands: Any) -> Any:
             return _on_containers(name, *operands)
         except Unsupported:
             pass
+    if any(map(kinds.is_container, operands)) and (rule := current().library.rule_for(function)):
+        with contextlib.suppress(Unsupported):
+            return rule(*operands)
     return foreign_calls.call_pure(function, operands, {})
 
 

@@ -6,6 +6,7 @@ import bisect
 import functools
 import heapq
 import math
+import operator
 import random
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from vitrify.ir import INT, ArrayType
 from vitrify.signature import markers
 from vitrify.signature.builders import sort_order
 from vitrify.staging.containers import lists, plain
+from vitrify.staging.containers.item_shapes import item_shape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import demands, heap, kinds, seams
@@ -100,6 +102,10 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     try:
         known, backwards = key_of(plain.data(_deciding_parts(keys))), key_of(reverse)
     except Unsupported:
+        if (shape := item_shape(listed)) and shape.is_mixed and shape.holds_numbers:
+            staged, places = lists.make(listed, shape), _order_on_host(keys, reverse)
+            picks = (apply(operator.getitem, places, at) for at in range(len(listed)))
+            return adopt(list(map(staged.get_item, picks)))
         return plain.sorted_on_host(tuple(listed), keys, reverse)
     order = eagerly(sorted, range(len(listed)), key=known.__getitem__, reverse=backwards)
     return adopt([listed[index] for index in order])

@@ -8,115 +8,144 @@ The call is staged once for each dtype that may be found, however many numbers t
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from vitrify.frontends.numpy.core.arguments import dtype_argument
 from vitrify.frontends.numpy.core.conversion import (
     FLOAT64,
-    INT64,
     assigned,
     is_array,
+    is_python_number,
+    is_scalar,
     operand,
     strong,
 )
-from vitrify.frontends.numpy.core.registry import Rule, need
+from vitrify.frontends.numpy.core.registry import RULES, Rule, need
 from vitrify.ir import DType, ScalarType, usual_dtype
-from vitrify.signature.builders import RecordClass
-from vitrify.signature.objects import is_tuple, make_tuple
-from vitrify.staging.containers import lists
-from vitrify.staging.containers.item_shapes import ItemShape, Mixed
-from vitrify.staging.containers.lists import StagedList
+from vitrify.signature.objects import is_tuple
+from vitrify.staging.containers import lists, mixed, plain
 from vitrify.staging.core import kinds, seams
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
-from vitrify.staging.core.values import Choice, is_number, options_in
-from vitrify.staging.regions.branches import for_each_combination, for_each_option
-from vitrify.staging.regions.loops import fold
+from vitrify.staging.core.values import is_number, options_in
+from vitrify.staging.prelude import sequences
+from vitrify.staging.regions.branches import for_each_combination
 
-_MOST_SPLIT = 2  # Up to this many such numbers, each combination of their types is staged.
-_MAKE_ARRAYS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
-# These begin by making an array of each sequence that they are given by position.
+# A function of NumPy's that has a rule begins by making an array of each sequence. These do not.
+_SEE_ITEMS = (np.select, np.put_along_axis, np.putmask, np.ndarray.fill, np.result_type)
+# These have no rule, and do.
 _READ_ARRAYS = (
-    *(np.sum, np.prod, np.mean, np.std, np.var, np.min, np.max, np.amin, np.amax, np.ptp, np.any),
-    *(np.all, np.argmin, np.argmax, np.cumsum, np.cumprod, np.diff, np.dot, np.outer, np.stack),
-    *(np.hstack, np.median, np.percentile, np.quantile, np.sort, np.argsort, np.unique, np.interp),
-    *(np.polyval, np.polyfit, np.convolve, np.average, np.clip, np.round, np.linalg.norm),
+    *(np.median, np.percentile, np.quantile, np.sort, np.argsort, np.unique, np.isin, np.polyfit),
+    *(np.linalg.solve, np.linalg.inv, np.linalg.det, np.fft.fft, np.fft.rfft, np.partition),
+    np.ufunc.reduceat,
 )
-_TAKERS = frozenset(map(id, (*_MAKE_ARRAYS, *_READ_ARRAYS)))
+# These convert each number straight to a dtype: the one that they are given, or their array's.
+_MAKE_ARRAYS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
+_STORE_THIRD = (operator.setitem, np.insert, np.fill_diagonal)
+# These make an array of each item of a sequence.
+_JOIN = (np.concatenate, np.hstack)
+_SUBSCRIPTS = (operator.getitem, operator.setitem)
+_Path: TypeAlias = tuple[int | str, ...]
 
 
 def rule_for(function: Any) -> Rule | None:
-    is_taker = id(function) in _TAKERS or isinstance(function, np.ufunc)
-    return functools.partial(_call, function) if is_taker else None
+    is_taker = id(function) in _takers() or isinstance(function, np.ufunc)
+    return functools.partial(call, function) if is_taker else None
 
 
-def _is_mixed(data: Any) -> bool:
-    if not (kinds.is_sequence(data) or type(data) is StagedList):
-        return False
-    leaves = options_in(kinds.leaves(data))
-    staged = [leaf.shape for leaf in leaves if type(leaf) is StagedList]
-    choices = sum(type(narrow(leaf)) is Choice for leaf in kinds.leaves(data))
-    if choices <= _MOST_SPLIT and not any(shape.is_mixed for shape in staged):
-        return False
-    is_plain = all(
-        shape.holds_numbers and type(shape.item_class) is not RecordClass for shape in staged
+@functools.cache
+def _takers() -> frozenset[int]:
+    ours = (each for each in RULES if _is_operator(each) or _is_numpy(each))
+    return frozenset(map(id, (*ours, *_READ_ARRAYS, math.fsum))) - set(map(id, _SEE_ITEMS))
+
+
+def _is_numpy(function: Any) -> bool:
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
+    return module.partition(".")[0] == "numpy"
+
+
+def _is_operator(function: Any) -> bool:
+    return getattr(function, "__module__", None) == "_operator"
+
+
+def _mixed_parts(function: Any, given: dict[int | str, Any]) -> Iterator[tuple[_Path, Any]]:
+    """Each such sequence that the function makes an array of, and where it is."""
+    for at, arg in given.items():
+        arg = plain.without_deque(narrow(arg))
+        is_key = function in _SUBSCRIPTS and at == 1 and is_tuple(arg)
+        is_real = kinds.is_sequence(arg) and not kinds.is_outside(arg)
+        is_joined = function in _JOIN and is_real and not all(map(is_number, options_in(arg)))
+        if not (is_key or is_joined) and mixed.is_mixed(arg):
+            yield (at,), arg
+        elif is_real:
+            yield from (((at, i), item) for i, item in enumerate(arg) if mixed.is_mixed(item))
+
+
+def _is_for_numpy(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether an operator is left to an array or a NumPy scalar, and not to the sequence."""
+    if function in (*_SUBSCRIPTS, operator.contains):
+        return any(map(is_array, args[:1]))
+    repeats = function in (operator.mul, operator.imul)
+    return any(
+        is_array(arg) or (is_scalar(arg) and not is_python_number(arg) and not repeats)
+        for arg in args
     )
-    return is_plain and all(is_number(leaf) or type(leaf) is StagedList for leaf in leaves)
 
 
-def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    at = next((at for at, arg in enumerate(args) if _is_mixed(arg)), None)
-    if at is None:
+def _asked_dtype(function: Any, given: dict[int | str, Any], at: int | str) -> DType | None:
+    if function in _STORE_THIRD and at in (2 - (function is np.fill_diagonal), "values", "val"):
+        need(is_array(given.get(0)))
+        return cast(DType, given[0].dtype)
+    if function is math.fsum:
+        return FLOAT64
+    is_class = isinstance(function, type) and issubclass(function, np.generic)
+    takes_dtype = function in (*_MAKE_ARRAYS, np.fromiter)
+    asked = function if is_class else given.get(1, given.get("dtype")) if takes_dtype else None
+    need(kinds.is_constant(asked))
+    return None if asked is None else dtype_argument(asked)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function is np.fromiter and args and isinstance(args[0], SymbolicIterator):
+        count = args[2] if args[2:] else kwargs.get("count")
+        taken = args[0] if count is None else apply(sequences.up_to, args[0], count)
+        return seams.call(function, (apply(list, taken), *args[1:]), kwargs)
+    given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
+    need(not _is_operator(function) or _is_for_numpy(function, args))
+    if (found := next(_mixed_parts(function, given), None)) is None:
         raise Unsupported
+    (at, *inner), sequence = found[0], lists.without_gaps(found[1])
 
-    sequence = lists.without_gaps(args[at])
+    def call_with(dtype: DType) -> Any:
+        uniform = mixed.converted(sequence, ScalarType(dtype), lambda x: _as_element(x, dtype))
+        if inner:
+            outer = narrow(given[at])
+            uniform = mixed.like(
+                outer, [uniform if [i] == inner else x for i, x in enumerate(outer)]
+            )
+        changed = given | {at: uniform}
+        positional = tuple(changed[index] for index in range(len(args)))
+        return seams.call(function, positional, {name: changed[name] for name in kwargs})
 
-    def call_with(dtype: DType | None) -> Any:
-        uniform = _converted(sequence, FLOAT64 if dtype is None else dtype)
-        return seams.call(function, (*args[:at], uniform, *args[at + 1 :]), kwargs)
-
-    asked = (args[1] if args[1:] else kwargs.get("dtype")) if function in _MAKE_ARRAYS else None
-    if asked is not None:
-        need(kinds.is_constant(asked))
-        dtype = dtype_argument(asked)
-        need(dtype.kind == "c" or all(each.kind != "c" for each in _dtypes_in(sequence)))
-        return call_with(dtype)
-    return for_each_combination([_found_dtype(None, sequence)], call_with)
-
-
-def _found_dtype(before: Any, data: Any) -> Any:
-    """NumPy promotes as it goes through the numbers. None stands for no number so far."""
-    if type(data) is StagedList:
-        return fold(
-            0, data.length(), lambda at, last: _found_dtype(last, data.get_item(at)), before
-        )
-    if kinds.is_sequence(data):
-        return functools.reduce(_found_dtype, data, before)
-
-    def promoted(last: DType | None, number: Any) -> Any:
-        if not is_number(number):
-            return _found_dtype(last, number)
-        own = operand(number).dtype
-        return usual_dtype(own if last is None else np.promote_types(last, own))
-
-    return for_each_combination([before, data], promoted)
+    dtypes = {kind.dtype for kind in mixed.types_in(sequence)}
+    if (asked := _asked_dtype(function, given, at)) is not None:
+        need(asked.kind == "c" or all(each.kind != "c" for each in dtypes))
+        return call_with(asked)
+    if len(dtypes) == 1:
+        return call_with(dtypes.pop())
+    return for_each_combination([mixed.promoted(sequence, _promoted, FLOAT64)], call_with)
 
 
-def _converted(data: Any, dtype: DType) -> Any:
-    if type(data) is StagedList:
-        shape = ItemShape(data.item_class, (ScalarType(dtype),) * len(data.shape.fields))
-        return data.copy_as(shape, lambda item: _converted(item, dtype))
-    if kinds.is_sequence(data):
-        kind = type(data) if is_tuple(data) else tuple
-        return make_tuple(kind, *(_converted(item, dtype) for item in data))
-    if type(data := narrow(data)) is Choice:
-        return for_each_option(data, lambda option: _converted(option, dtype))
-    return _as_element(data, dtype)
+def _promoted(last: DType | None, number: Any) -> DType:
+    own = operand(number).dtype
+    return usual_dtype(own if last is None else np.promote_types(last, own))
 
 
 def _as_element(number: Any, dtype: DType) -> Any:
@@ -127,21 +156,3 @@ def _as_element(number: Any, dtype: DType) -> Any:
         return strong(assigned(number, dtype))
     except Unsupported:  # A constant that does not fit.
         return apply(dtype.type, number)
-
-
-def _dtypes_in(data: Any) -> Iterator[DType]:
-    for leaf in options_in(kinds.leaves(data)):
-        columns = leaf.shape.columns if type(leaf) is StagedList else [operand(leaf).type]
-        yield from (kind.dtype for kind in columns if isinstance(kind, ScalarType))
-
-
-def get_items(*args: Any, **kwargs: Any) -> Any:
-    """For a list of Python's and NumPy's integers as a subscript."""
-    need(len(args) == 2 and not kwargs and is_array(args[0]) and type(args[1]) is StagedList)
-    field, is_flat = args[1].shape.fields[0], args[1].item_class is None
-    need(
-        is_flat
-        and isinstance(field, Mixed)
-        and {kind.dtype.kind for kind in field.options} == {"i"}
-    )
-    return apply(operator.getitem, args[0], _converted(args[1], INT64))
