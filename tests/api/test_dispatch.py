@@ -208,3 +208,23 @@ def test_import_loads_neither_llvm_nor_extras():
         [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ
     )
     assert done.stdout.strip() == "[]", done.stderr
+
+
+@pytest.mark.parametrize(
+    "equals",
+    [
+        (frozenset([1]), frozenset([1.0])),
+        (range(1), range(0, 1, 5)),
+        (complex(1, 0.0), complex(1, -0.0)),
+        ({(1,): 0}, {(True,): 0}),
+        ({0.0: 0}, {-0.0: 0}),
+        ({"a": 0}, {np.str_("a"): 0}),
+    ],
+    ids=repr,
+)
+def test_equal_arguments_that_can_be_told_apart(equals):
+    def shown(thing):
+        return repr(list(thing) if isinstance(thing, dict) else thing)
+
+    compiled = static(shown)
+    assert list(map(compiled, equals)) == list(map(shown, equals))

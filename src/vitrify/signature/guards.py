@@ -136,7 +136,9 @@ class Signature:
             keys if is_ordered else frozenset(keys),
         )
         if any(type(key) is not str for key in keys):
-            self.require_equal(source.part(APPLIED, _typed_keys), _typed_keys(keys))
+            self.require_equal(source.part(APPLIED, _exact_keys), _exact_keys(keys))
+        elif source is not KWARGS:
+            self.require_equal(source.part(APPLIED, _item_classes), {str})
 
     def require_named_size(self, source: Source, axis: int, name: str) -> None:
         size = source.part(SIZE, axis)
@@ -173,8 +175,19 @@ class Signature:
         return uses
 
 
-def _typed_keys(keys: Iterable[Any]) -> dict[Any, type]:
-    return {key: type(key) for key in keys}
+def _exact(value: Any) -> tuple[Any, ...]:
+    """Tells apart what `==` does not: 1 and 1.0, 0.0 and -0.0, two empty ranges, at any depth."""
+    if isinstance(value, tuple | frozenset):
+        return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(_exact, value))
+    return type(value), value, repr(value) if isinstance(value, float | complex | range) else None
+
+
+def are_interchangeable(left: Any, right: Any) -> bool:
+    return type(left) is type(right) and _exact(left) == _exact(right)
+
+
+def _exact_keys(keys: Iterable[Any]) -> set[Hashable]:
+    return set(map(_exact, keys))
 
 
 def _item_classes(items: Iterable[Any]) -> set[type]:

@@ -18,7 +18,7 @@ from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, Type, Value
 from vitrify.signature import access, objects, stand_ins
 from vitrify.signature.abstract import Abstract
 from vitrify.signature.access import APPLIED, CALLED
-from vitrify.signature.guards import Input, Source, constant
+from vitrify.signature.guards import Input, Source, are_interchangeable, constant
 from vitrify.signature.objects import make_tuple
 from vitrify.staging.core import heap, kinds, protocols
 from vitrify.staging.core.demands import Provenance
@@ -253,7 +253,8 @@ def require_same(source: Source) -> None:
     if isinstance(value, float | complex | np.generic) and not (value and value == value):
         guards.require_alike(source, value, are_identical)
     elif kinds.is_value(value) or isinstance(value, _MADE_ON_EACH_LOOKUP):
-        guards.require_alike(source, value)
+        has_parts = type(value) in (frozenset, range, complex)
+        guards.require_alike(source, value, are_interchangeable if has_parts else None)
     else:
         guards.require_is(source, value)
 
