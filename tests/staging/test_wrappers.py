@@ -248,7 +248,7 @@ def test_writes_in_a_loop_survive_its_error(state, x, steps):
 
 def test_writes_leave_a_loop_that_runs_no_other_python():
     program = vitrify.to_static(update).program({"weights": MIXED, "count": 0.0}, MIXED, 5)
-    (loop,) = [node for node in program._graph.body.walk() if node.op.name == "for"]
+    (loop,) = [node for node in program.optimized()._graph.body.walk() if node.op.name == "for"]
     assert not [node for node in loop.regions[0].walk() if node.op.name == "host"]
 
 
