@@ -271,3 +271,16 @@ def test_sorting_needs_no_sizes():
     program = vitrify.to_static(middle).program(vitrify.InputSpec([None], np.float64))
     assert len(host_calls(program)) == 1
     assert_same_calls(program, middle, [(x,) for x in WITH_EMPTY])
+
+
+@case(np.uint64([2, 0, 1]), np.uint64([0, 0, 0]))
+def test_sizes_that_promote_to_floats(sizes):
+    return np.zeros([size if size else 1 for size in (sizes[0], sizes[1], sizes[2])])
+
+
+@case(*WITH_EMPTY)
+def test_list_updated_by_an_array(x):
+    totals = before = running_totals(x)[1:]
+    totals -= x
+    before *= x
+    return totals, before

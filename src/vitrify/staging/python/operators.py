@@ -304,8 +304,11 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
     are_tuples = [
         kinds.is_container(x) and issubclass(kinds.class_of(x), tuple) for x in (left, right)
     ]
-    if (classes[0], name) == (list, "iadd") and _is_numpy(right) and not is_tensor(right):
-        return arithmetic("add", left, right)  # NumPy's addition comes before a list's `+=`.
+    is_for_numpy = (
+        _is_numpy(right) and not is_tensor(right) and not (name == "imul" and is_scalar(right))
+    )
+    if classes[0] is list and name in _IN_PLACE and is_for_numpy:
+        return arithmetic(_IN_PLACE[name], left, right)  # NumPy goes before a list's own `+=`.
     if name in _IN_PLACE and kinds.is_container(left) and not are_tuples[0]:
         if (classes[0], name) in ((list, "iadd"), (dict, "ior"), (set, "ior")):
             items.call_method(left, "extend" if name == "iadd" else "update", (right,), {})

@@ -25,7 +25,7 @@ from vitrify.frontends.numpy.core.conversion import (
     operand,
     strong,
 )
-from vitrify.frontends.numpy.core.registry import RULES, Rule, need
+from vitrify.frontends.numpy.core.registry import CREATORS, RULES, Rule, need
 from vitrify.ir import DType, ScalarType, usual_dtype
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, mixed, plain
@@ -39,7 +39,15 @@ from vitrify.staging.prelude import sequences
 from vitrify.staging.regions.branches import for_each_combination
 
 # A function of NumPy's that has a rule begins by making an array of each sequence. These do not.
-_SEE_ITEMS = (np.select, np.put_along_axis, np.putmask, np.ndarray.fill, np.result_type)
+_SEE_ITEMS = (
+    np.select,
+    np.put_along_axis,
+    np.putmask,
+    np.ndarray.fill,
+    np.result_type,
+    np.ndindex,
+    np.ndenumerate,
+)
 # These have no rule, and do.
 _READ_ARRAYS = (
     *(np.median, np.percentile, np.quantile, np.sort, np.argsort, np.unique, np.isin, np.polyfit),
@@ -99,6 +107,12 @@ def _is_for_numpy(function: Any, args: tuple[Any, ...]) -> bool:
     )
 
 
+def _is_surely_data(function: Any, at: int | str) -> bool:
+    if function in _MAKE_ARRAYS or _is_operator(function) or isinstance(function, np.ufunc):
+        return True
+    return at == 0 and function not in (*CREATORS, np.broadcast_shapes)
+
+
 def _asked_dtype(function: Any, given: dict[int | str, Any], at: int | str) -> DType | None:
     if function in _STORE_THIRD and at in (2 - (function is np.fill_diagonal), "values", "val"):
         need(is_array(given.get(0)))
@@ -140,6 +154,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_with(asked)
     if len(dtypes) == 1:
         return call_with(dtypes.pop())
+    # Sizes, axes and split points are read one by one. These two would not stay what they are.
+    are_integers = all(each.kind in "biu" for each in dtypes)
+    if are_integers and not dtypes.isdisjoint(map(np.dtype, (np.bool_, np.uint64))):
+        need(_is_surely_data(function, at))
     return for_each_combination([mixed.promoted(sequence, _promoted, FLOAT64)], call_with)
 
 
