@@ -43,7 +43,7 @@ DAMAGE = {
     "cut short: it has": WHOLE[:-1],
     "was added to": WHOLE + b"\n",
     "checksum": WHOLE[:-40] + b"\1" + WHOLE[-39:],
-    "version 4, which is newer": files.pack({}, version=4),
+    "version 99, which is newer": files.pack({}, version=99),
     "too large: its description": header(limits.DESCRIPTION_BYTES + 1, 0),
     "too large: its arrays": header(2, 2**63),
     "not JSON": files.pack(b'{"\\"' * 100),
