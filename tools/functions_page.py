@@ -1,4 +1,4 @@
-"""Writes the manual's table of native functions from the table of rules.
+"""Writes the manual's tables of functions from the front end's rules and the library table.
 
 python tools/functions_page.py > docs/functions.md
 """
@@ -17,20 +17,24 @@ from typing import Any
 import numpy as np
 
 from vitrify.aliases import Survey
+from vitrify.backends.native.linalg.substitution import LONGEST_SIDE
+from vitrify.backends.native.lowering import draws, linear_algebra
+from vitrify.backends.onnx import library_calls as onnx_calls
 from vitrify.frontends.numpy.arithmetic.ufuncs import KERNELS, SCIPY_KERNELS
 from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
-from vitrify.frontends.numpy.core.registry import ATTRIBUTES, RULES, signature_of
+from vitrify.frontends.numpy.core.registry import ATTRIBUTES, RULES
+from vitrify.library_calls import ROWS, signature_of
 
 _INTRODUCTION = """\
 # Native functions
 
 These calls compile to native code, under any alias. Any other call of NumPy or SciPy is a host
 call: the real function runs on each call, so the result is the same and only speed and export
-suffer. Decompositions, FFTs, sorting and random numbers are host calls whose result types are
-known, so the code around them stays native.
+suffer. For [many host calls](#host-calls) the result's type is known, so the code around them stays
+native. What may differ from eager, or be refused at run time, is in [one list](differences.md).
 
 A listed function is a host call too when it gets a dtype other than bool, an integer, float32,
-float64, complex64 or complex128, a parameter from the last table, or a rare form such as
+float64, complex64 or complex128, a parameter from the second table, or a rare form such as
 `order="A"` or `np.pad(..., mode="median")`. So is `np.broadcast_arrays` if a view that it
 stretches is written, returned or passed to Python, and `np.einsum` with `optimize` unless its
 operands are known to be in C order (and, for three or more, of known sizes). No argument is ever
@@ -38,68 +42,24 @@ ignored. Where `np.longlong` is another class than `np.int64`, it counts as anot
 
 This page is generated: `python tools/functions_page.py > docs/functions.md`.
 """
-_REFUSALS = """\
-## Refusals at run time
+_HOST_CALLS = """\
+## Host calls
 
-A program has one type for each result. Where a rare value would give another, or where NumPy leaves
-the result unspecified, the run stops with a `StagingError` that names the line.
+Sorting, FFTs, decompositions, arrays of random numbers and Python's `random` run in Python. These
+usually do not, [within limits](native.md#host-calls):
 
-| Code | Refused when |
-| --- | --- |
-| `a ** n` on Python ints | `n` is negative. `a ** -n` has no such limit. |
-| `a ** b` on Python floats | `a` is negative and `b` is a fraction, which gives a complex number. |
-| `x ** p` | `p` is an array that may be broadcast, and has 0.5 where `x` has `-0.0` or `-inf`. |
-| `np.sum` and the like, of a list that a loop fills | It is empty and not of float64. |
-| `np.array` of such a list | The same, if it gives numbers or goes to other functions. |
-| `np.copyto` | `where` does not broadcast, and the two arrays may be the same view. |
-| `ufunc.at` | The array is read-only. |
-| A write to a view from `np.broadcast_arrays` | The view is stretched, and NumPy would warn. |
-| `np.cov`, `np.corrcoef` | Data or an `InputSpec` leaves open how many variables, and it is 1. |
-| `np.histogram` | The number of edges is open and is less than two, or an edge is NaN. |
-| `np.digitize` | A bin is NaN. |
-| `np.searchsorted` of an array, `np.interp` | The table is out of order where a key falls. |
-| A host call | Its result has another type than it had on ordinary values. |
+- One random number drawn in a loop: {draws}. The functions of `np.random` are a `RandomState`'s.
+- {linalg}, of one float64 or complex128 matrix; `solve` up to {equations} equations.
 
-Reading `x.base`, or `x.flags.owndata` of a new array, calling `x.resize` or `x.setflags`, and
-setting `x.dtype`, `x.strides`, one of `x.flags` or a dtype's `names` are refused when the function
-is compiled. So is a call while `np.seterr` or `np.errstate` asks for anything but "ignore" or
-"warn".
-"""
-_DIFFERENCES = """\
-## Known differences
+These export to ONNX: {onnx}.
 
-These concern memory layout, where NumPy itself promises none. Values are the same. A layout shows
-in `strides` and `flags`, and in whether a later `reshape` or `ravel` is a view.
+The result of any ufunc, and of each function below, has a type that follows from the types of its
+arguments. Any other result is opaque, and what uses it is a host call too. So is a result that
+values could give another type, such as that of `np.linalg.eig`, and the result of a rare keyword or
+dtype. A saved program can call those in the second column.
 
-- The stride of an axis of length 1, and the strides of an empty array, may differ. NumPy's
-  documentation of `ndarray.flags` calls them arbitrary. They have no part in the flags or in
-  whether a reshape is a view, and the first kind has none in any later layout. The second orders a
-  sum, product or join that is not empty itself. That order may differ if the empty array is a
-  slice of one that is not in C order, or is not in C order and leaves a branch or loop.
-- On some platforms, NumPy writes the result of an operator over an unnamed operand of 256 KiB or
-  more, whose layout the result then keeps. Compiled code always gives the layout that the ufunc
-  gives. The two differ only if the operands have different orders, as in `a.T * 2 + b`.
-
-These concern values in corner cases.
-
-- NumPy leaves products of floats to its BLAS, which may skip a factor of zero. So where `np.dot`,
-  `np.inner` or `np.tensordot` has an operand of one element that is 0, NumPy may give 0 for an
-  infinity or NaN in the other. Compiled code gives NaN. The sign of a zero product may differ
-  too, and so may which part of a complex product with an infinite factor is NaN.
-- Where the count of `np.linspace(..., retstep=True)` is open and leaves no gap, the step is a NaN
-  of the type that other steps have. NumPy gives a Python float.
-- Reducing complex numbers that are all NaN with `np.fmax` or `np.fmin` gives NaN in both parts.
-  NumPy gives the first of them.
-- In `x[mask] = values`, where the mask is a shifted or reversed view of the Boolean array `x`
-  itself, NumPy reads the mask while it writes. Compiled code reads the whole mask first.
-- Native code does not notice if a function that stays Python makes its argument read-only, or
-  writable, until the next call.
-- A Boolean array that views bytes other than 0 and 1 has 1 for each of them once it is copied.
-- Reference counts, `sys.getsizeof`, and the moment at which an object is freed may differ. So may
-  the wording of an error, though not its type.
-- NumPy calls writes unpredictable where elements of an array share memory, as `as_strided` can
-  arrange. There, a write under a mask or `where=` may be undone by an element that is left out.
-"""
+| Module | Typed, and can be saved | Typed |
+| --- | --- | --- |"""
 _AREAS = {
     "ufuncs": "Ufuncs",
     "elementwise": "Elementwise and differences",
@@ -187,6 +147,26 @@ def _code(names: Any) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
+def _host_calls() -> list[str]:
+    streams = defaultdict(list)
+    for row in draws.FORMS:
+        streams[row.place[1]].append(row.member)
+    text = _HOST_CALLS.format(
+        draws="; ".join(f"{_code(sorted(names))} of a `{cls}`" for cls, names in streams.items()),
+        linalg=_code(row.name for row in linear_algebra.FORMS),
+        equations=LONGEST_SIDE,
+        onnx=_code(row.name for row in onnx_calls.FORMS),
+    )
+    columns: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for row in ROWS.values():
+        if row.rule and row.module.startswith(("numpy", "scipy", "random", "math", "cmath")):
+            columns[row.name.rpartition(".")[0]][not row.is_saved].append(row.member)
+    return [text] + [
+        f"| `{module}` | {_code(sorted(saved))} | {_code(sorted(others))} |"
+        for module, (saved, others) in sorted(columns.items())
+    ]
+
+
 def page() -> str:
     areas: dict[str, list[str]] = {title: [] for title in _AREAS.values()}
     left_out: dict[str, list[str]] = defaultdict(list)
@@ -201,12 +181,12 @@ def page() -> str:
     ]
     lines = [_INTRODUCTION, "| Area | Functions |", "| --- | --- |"]
     lines += [f"| {title} | {_with_aliases(names)} |" for title, names in areas.items()]
-    lines += ["", _REFUSALS, _DIFFERENCES, "## Parameters that make a host call", ""]
+    lines += ["", "## Parameters that make a host call", ""]
     lines += ["| Parameters | Functions |", "| --- | --- |"]
     lines += [
         f"| {key} | {_code(dict.fromkeys(names))} |" for key, names in sorted(left_out.items())
     ]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *_host_calls()])
 
 
 if __name__ == "__main__":

@@ -12,11 +12,12 @@ from vitrify import ops
 from vitrify.analysis.uses import Uses
 from vitrify.ir import Graph, Node, Undefined, Value
 from vitrify.passes.rewriter import Rewriter
+from vitrify.signature.host_kinds import Message, kind_of
 
 
 def without_advice(graph: Graph) -> Graph:
     nodes = graph.body.walk()
-    pending = [n for n in nodes if getattr(n.attributes.get("function"), "is_advice", False)]
+    pending = [n for n in nodes if kind_of(n) == Message(is_advice=True)]
     if not pending:
         return graph
     uses = Uses(graph.body)

@@ -29,6 +29,7 @@ from vitrify.ir import (
     make_node,
 )
 from vitrify.passes.rewriter import Rewriter
+from vitrify.signature.host_kinds import Write, kind_of
 
 _NO_WRITE = Constant(-1)
 
@@ -39,7 +40,7 @@ def write_back_after_loops(graph: Graph) -> Graph:
 
 
 def _target(node: Node) -> Hashable:
-    return getattr(node.attributes.get("function"), "overwrites", None)
+    return kind.overwrites if isinstance(kind := kind_of(node), Write) else None
 
 
 def _takes_outside_object(node: Node) -> bool:

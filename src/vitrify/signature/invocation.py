@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import INT, OBJECT
 from vitrify.location import Location
 from vitrify.signature import templates
+from vitrify.signature.host_kinds import Kind
 from vitrify.signature.namespace import Namespace
 
 RESULT_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
@@ -32,14 +33,6 @@ class ByName:
         return getattr(owner, self.__name__)(*args, **kwargs)
 
 
-class MethodCall(NamedTuple):
-    """What a call is, if the operand at `receiver` has not overridden the method."""
-
-    method: Any
-    receiver: int
-    arguments: tuple[templates.Template, ...]
-
-
 class Invocation:
     """The Python side of one host op."""
 
@@ -51,22 +44,11 @@ class Invocation:
         result: Any,
         where: Location | None,
         is_quiet: bool,
+        kind: Kind,
     ) -> None:
         self.name, self.template, self.arity = name, template, arity
         self.result, self.where = result, where
-        self.is_quiet = is_quiet
-        self.is_advice = False  # a package's own warning or log line, which exports leave out
-        self.overwrites: Hashable = None  # what a later call like this one replaces without a trace
-        self.method_call: MethodCall | None = None
-
-    @property
-    def plain_callee(self) -> Any:
-        """The function, if it is fixed and gets just the operands, in order. Otherwise None."""
-        call = self.template
-        holes = [item.index if isinstance(item, templates.Hole) else None for item in call.args]
-        is_plain = holes == list(range(self.arity)) and not call.kwargs
-        is_fixed = isinstance(call.function, templates.Fixed)
-        return getattr(call.function, "value", None) if is_plain and is_fixed else None
+        self.is_quiet, self.kind = is_quiet, kind
 
     @functools.cached_property
     def function(self) -> Callable[..., Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from support.graphs import sketch
 
 from vitrify import InputSpec, StagingError, ir, ops
+from vitrify.signature.host_kinds import Opaque
 from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Fixed, Hole, Make
 
@@ -50,7 +51,7 @@ def array_ops(s, x, indices):
 
 def host_call(s, function, result, *operands):
     template = Make(Fixed(function), tuple(map(Hole, range(len(operands)))))
-    call = Invocation("call", template, len(operands), None, None, False)
+    call = Invocation("call", template, len(operands), None, None, False, Opaque())
     call.result = result
     return s.host(*operands, function=call, types=(result,), pure=True)
 

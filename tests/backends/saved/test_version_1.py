@@ -43,12 +43,13 @@ def test_every_form_means_what_it_meant():
         assert_same(outcome(loaded, first), outcome(specimens.every_form, first))
 
 
-def test_no_name_leaves_the_table():
-    assert set((files.KEPT / "names.txt").read_text().split()) <= set(names.ALL)
-
-
 @pytest.mark.filterwarnings("error")
 def test_every_name_stands_for_something_that_is_written_as_itself():
     for name in names.ALL:
         thing = names.resolve(name)
         assert names.resolve(names.name_of(thing)) is thing, name
+
+
+def test_no_name_leaves_the_table_and_none_joins_it_unnoticed():
+    first = set((files.KEPT / "names.txt").read_text().split())
+    assert set(names.ALL) == first | {"vitrify.mixed_numbers", "vitrify.mixed_rows"}

@@ -14,7 +14,8 @@ from support.snippets import compare
 
 import vitrify
 from vitrify.frontends.numpy import LIBRARY
-from vitrify.frontends.numpy.core.registry import RULES, signature_of
+from vitrify.frontends.numpy.core.registry import RULES
+from vitrify.library_calls import signature_of
 
 ARRAY_API = """
     arange asarray empty empty_like eye full full_like linspace meshgrid ones ones_like tril triu

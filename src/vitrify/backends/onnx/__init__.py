@@ -26,6 +26,7 @@ from vitrify.passes.cells import without_cells
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.one_type import with_one_type
 from vitrify.passes.simplify import simplify
+from vitrify.signature.host_kinds import Write, kind_of
 from vitrify.signature.ports import Port, Ports
 
 
@@ -144,8 +145,7 @@ def _refuse_lasting_writes(t: Translator, graph: Graph, inputs: dict[Value, Port
     names = {root: inputs[value].name for value in captured for root in t.sharing.family(value)}
     for node in _on_paths_that_return(graph.body):
         if node.op is ops.HOST:
-            action, _, name = str(node.attributes["function"]).partition(" ")
-            written = [name] if action == "writing" else []
+            written = [kind.label] if isinstance(kind := kind_of(node), Write) else []
         else:
             roots = map(t.sharing.root, written_operands(node))
             written = [names[root] for root in roots if root in names]

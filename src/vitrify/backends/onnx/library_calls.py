@@ -1,10 +1,10 @@
-"""The host calls that ONNX can express."""
+"""The library calls that ONNX can express. `LibraryCall.apply` gives a form its arguments."""
 
 from __future__ import annotations
 
-import inspect
+import contextlib
+import functools
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,17 +15,14 @@ from vitrify.backends.onnx.floats import where
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor
 from vitrify.ir import INT_MAX, ArrayType, Node, ScalarType
-from vitrify.ops.rules import numeric
+from vitrify.library_calls import ROWS, Does, Mismatch
 from vitrify.signature import templates
-
-
-class _Inexpressible(Exception):
-    pass
+from vitrify.signature.host_kinds import Library, kind_of
 
 
 def _along(x: Tensor, axis: Any) -> tuple[Tensor, int]:
     if isinstance(axis, Tensor | tuple):
-        raise _Inexpressible
+        raise Mismatch
     return (x.flat(), 0) if axis is None else (x, axis)
 
 
@@ -37,7 +34,7 @@ def _argsort(a: Tensor, axis: Any = -1, kind: Any = None, *, stable: Any = None)
     return reductions.argsort(*_along(a, axis))
 
 
-def _unique(ar: Tensor, return_counts: Any = False) -> list[Tensor]:
+def _unique(ar: Tensor, *, return_counts: Any = False) -> list[Tensor]:
     ordered = reductions.sort(ar.flat(), 0)
     earlier, later = ordered.slice(0, -1, 0), ordered.slice(1, INT_MAX, 0)
     repeats = earlier.equals(later)
@@ -45,7 +42,7 @@ def _unique(ar: Tensor, return_counts: Any = False) -> list[Tensor]:
         repeats = repeats | floats.is_nan(earlier)
     is_first = ar.writer.constant([True], BOOL).op("Concat", ~repeats, axis=0)
     starts = is_first.slice(0, ordered.size(0), 0).op("NonZero").flat()
-    if return_counts is False:
+    if not return_counts:
         return [ordered.op("Gather", starts)]
     ends = starts.op("Concat", ordered.shape, axis=0).slice(1, INT_MAX, 0)
     return [ordered.op("Gather", starts), ends - starts]
@@ -60,7 +57,7 @@ def _median(a: Tensor, axis: Any = None) -> Tensor:
 
 def _log_sum_exp(a: Tensor, axis: Any = None, *, keepdims: Any = False) -> Tensor:
     if axis is None and keepdims:
-        raise _Inexpressible
+        raise Mismatch
     x, axis = _along(a, axis)
     peak = reductions.reduce(x, "maximum", [axis], keepdims=True)
     shift = where(floats.is_finite(peak), peak, 0)
@@ -74,81 +71,75 @@ def _log_softmax(x: Tensor, axis: Any = None) -> Tensor:
     return (shifted - _log_sum_exp(shifted, along, keepdims=True)).reshape(x.shape)
 
 
-def _einsum(node: Node, subscripts: Any, *operands: Any) -> Tensor:
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tensor:
+    if len(operands) < 2:  # NumPy may give a view.
+        raise Mismatch
     if not isinstance(subscripts, str) or not all(isinstance(x, Tensor) for x in operands):
-        raise _Inexpressible
-    dtype = numeric(node.result).dtype
+        raise Mismatch
+    dtype = np.result_type(*(x.dtype for x in operands))
     first, *others = (x.cast(dtype if dtype.kind == "f" else I64) for x in operands)
     result: Tensor = first.op("Einsum", *others, equation=subscripts)
     return result.cast(dtype)
 
 
-_FOR_ANY_DTYPE: dict[Any, Callable[..., Any]] = {
-    **{np.sort: _sort, np.argsort: _argsort, np.ndarray.argsort: _argsort},
-    **{np.unique: _unique, np.median: _median},
-}
-# By name, so that SciPy need not be imported.
-_SPECIAL: dict[str, Callable[..., Any]] = {
-    "erf": floats.erf,
-    "erfc": floats.erfc,
-    "expit": lambda x: 1 / (1 + (-x).op("Exp")),
-    "logit": lambda x: (x / (1 - x)).op("Log"),
-    "ndtr": lambda x: floats.erfc(-x / math.sqrt(2)) / 2,
-    "logsumexp": _log_sum_exp,
-    "log_softmax": _log_softmax,
-    "softmax": lambda x, axis=None: _log_softmax(x, axis).op("Exp"),
-}
+def _of_floats(form: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @functools.wraps(form)
+    def checked(x: Any, /, **options: Any) -> Tensor:
+        if not (isinstance(x, Tensor) and x.dtype.kind == "f"):
+            raise Mismatch
+        return form(x, **options)
+
+    return checked
 
 
-def _find(function: Any, node: Node) -> Callable[..., Any]:
-    name = getattr(function, "__name__", "")
-    special = sys.modules.get("scipy.special")
-    on_floats = all(numeric(value).dtype.kind == "f" for value in node.operands)
-    if name in _SPECIAL and getattr(special, name, None) is function and on_floats:
-        return _SPECIAL[name]
-    for known, rule in _FOR_ANY_DTYPE.items():
-        if known is function:
-            return rule
-    raise _Inexpressible
+_FORMS: dict[str, Callable[..., Any]] = {
+    "numpy.sort": _sort,
+    "numpy.ndarray.sort": _sort,
+    "numpy.argsort": _argsort,
+    "numpy.ndarray.argsort": _argsort,
+    "numpy.unique": _unique,
+    "numpy.median": _median,
+    "numpy.einsum": _einsum,
+    "scipy.special.erf": _of_floats(floats.erf),
+    "scipy.special.erfc": _of_floats(floats.erfc),
+    "scipy.special.expit": _of_floats(lambda x: 1 / (1 + (-x).op("Exp"))),
+    "scipy.special.logit": _of_floats(lambda x: (x / (1 - x)).op("Log")),
+    "scipy.special.ndtr": _of_floats(lambda x: floats.erfc(-x / math.sqrt(2)) / 2),
+    "scipy.special.logsumexp": _of_floats(_log_sum_exp),
+    "scipy.special.log_softmax": _of_floats(_log_softmax),
+    "scipy.special.softmax": _of_floats(lambda x, axis=None: _log_softmax(x, axis).op("Exp")),
+}
+FORMS = {ROWS[name]: form for name, form in _FORMS.items()}
 
 
 def _argument(t: Translator, node: Node, template: templates.Template) -> Any:
     if isinstance(template, templates.Hole):
         return t.tensor(node.operands[template.index])
     if not isinstance(template, templates.Fixed):
-        raise _Inexpressible
+        raise Mismatch
     return template.value
 
 
-def _translate(t: Translator, node: Node, call: templates.Make) -> Any:
+def _translate(t: Translator, node: Node, call: Library) -> Any:
     values = (*node.operands, *node.results)
     if not all(isinstance(value.type, ArrayType | ScalarType) for value in values):
-        raise _Inexpressible
-    function = _argument(t, node, call.function)
+        raise Mismatch
     args = [_argument(t, node, argument) for argument in call.args]
-    kwargs = {name: _argument(t, node, argument) for name, argument in call.kwargs}
-    # With one operand NumPy may give a view.
-    if function is np.einsum and len(args) > 2 and kwargs.keys() == {"optimize"}:
-        return _einsum(node, *args)
-    rule = _sort if function is np.ndarray.sort else _find(function, node)
-    try:
-        first, *options = inspect.signature(rule).bind(*args, **kwargs).arguments.values()
-    except TypeError:
-        raise _Inexpressible from None
-    if not isinstance(first, Tensor) or any(isinstance(option, Tensor) for option in options):
-        raise _Inexpressible
-    if function is np.ndarray.sort:
-        return t.reference(node.operands[0]).write(rule(*args, **kwargs))
-    return rule(*args, **kwargs)
+    kwargs = {name: _argument(t, node, argument) for name, argument in call.kwargs.items()}
+    form = FORMS[call.row]
+    if form is not _einsum:  # The others have one operand, and options that must be known.
+        first, *options = *args, *kwargs.values()
+        if not isinstance(first, Tensor) or any(isinstance(each, Tensor) for each in options):
+            raise Mismatch
+    result = call.row.apply(form, args, kwargs)
+    return t.reference(node.operands[0]).write(result) if Does.WRITE in call.row.does else result
 
 
 def host_call(t: Translator, node: Node, function: Any, types: Any, pure: bool) -> Any:
-    try:
-        if not isinstance(call := getattr(function, "template", None), templates.Make):
-            raise _Inexpressible
-        return _translate(t, node, call)
-    except _Inexpressible:
-        t.writer.refuse(
-            f"This calls Python ({function}), which an ONNX model cannot do.",
-            "Move it out of the exported function, or write it with array operations.",
-        )
+    if isinstance(call := kind_of(node), Library) and call.row in FORMS:
+        with contextlib.suppress(Mismatch):
+            return _translate(t, node, call)
+    t.writer.refuse(
+        f"This calls Python ({function}), which an ONNX model cannot do.",
+        "Move it out of the exported function, or write it with array operations.",
+    )

@@ -31,6 +31,7 @@ from vitrify.backends.saved.template_table import TemplateReader
 from vitrify.backends.saved.types import check_size, read_dtype, read_item_type, read_type
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Region, Undefined, Value
+from vitrify.signature.host_kinds import kind_of_call
 from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Make
 
@@ -144,7 +145,8 @@ class GraphReader:
         )
         template = exactly(Make, self.templates.get(index, arity))
         result, location = self.returns(returns, 0), self.locations.get(where)
-        return Invocation(label(name), template, arity, result, location, flag(is_quiet))
+        kind = kind_of_call(getattr(template.function, "value", None), template)
+        return Invocation(label(name), template, arity, result, location, flag(is_quiet), kind)
 
     def returns(self, entry: object, depth: int) -> Any:
         expect(depth <= limits.TERM_DEPTH, "a call's result is nested too deeply")

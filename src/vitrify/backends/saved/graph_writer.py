@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from vitrify import ir, ops
 from vitrify.backends.saved import limits
 from vitrify.backends.saved.constants import ConstantWriter
@@ -16,6 +14,8 @@ from vitrify.backends.saved.template_table import TemplateWriter, UnknownCallee,
 from vitrify.backends.saved.types import write_type
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Node, Origin, Region, Undefined, Value
+from vitrify.library_calls import Does
+from vitrify.signature.host_kinds import Library, Write
 from vitrify.signature.invocation import Invocation
 from vitrify.wrappers import HostFunction
 
@@ -139,20 +139,18 @@ def _why_not(function: Any) -> tuple[str, str]:
             "Make a new array, as reshape does, and leave the old one as it is.",
         )
     callee, name = getattr(function.template.function, "value", None), function.public_name
-    owner = getattr(callee, "__self__", None) or getattr(callee, "__objclass__", callee)
-    modules = (getattr(thing, "__module__", None) or "" for thing in (callee, owner))
+    kind = function.kind
     if isinstance(callee, HostFunction):
         return (
             f"`{name}` is marked not_to_static, and a saved program holds no Python code.",
             "Remove the mark, or call it outside the saved function.",
         )
-    is_draw = callee is None and hasattr(np.random.Generator, name)  # a method, found by its name
-    if is_draw or any("random" in module for module in modules):
+    if isinstance(kind, Library) and Does.DRAW in kind.row.does:
         return (
             f"This draws random numbers ({name}), and a saved program has no generator.",
             "Draw them outside the function, and pass them as an argument.",
         )
-    if name.startswith("writing "):
+    if isinstance(kind, Write):
         return (
             f"This is {name}, and a saved program changes nothing outside but its arguments.",
             "Return the new value instead.",

@@ -3,13 +3,12 @@
 A write to one is refused. A read that staging repeats after a host call, in case that changed
 the object, is dropped: no call that can be saved changes anything outside.
 
-    host(expect_unchanged, globals, np)    ->
-    w = host(reading, globals, "W")        ->    the parameter W
+    expect(globals, np)        ->
+    w = read(globals, "W")     ->    the parameter W
 """
 
 from __future__ import annotations
 
-import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,18 +19,14 @@ from vitrify.backends.saved import names
 from vitrify.backends.saved.copying import GraphCopy
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, HolderType, Node, Value
-from vitrify.signature import access
+from vitrify.library_calls import Does
+from vitrify.signature import access, builders
 from vitrify.signature.access import Access
+from vitrify.signature.host_kinds import Expect, Library, Read, kind_of
 from vitrify.signature.ports import Port
 from vitrify.signature.templates import Fixed, Hole, Make
 
 _READERS = [each.get for each in vars(access).values() if isinstance(each, Access)]
-_GIVE_PARTS = ("getitem", "get", "unpack", "iter", "next", "reversed", "values", "items")
-
-
-def _call_of(node: Node) -> Make | None:
-    call: Make | None = getattr(node.attributes.get("function"), "template", None)
-    return call
 
 
 class _Rereads(GraphCopy):
@@ -41,13 +36,11 @@ class _Rereads(GraphCopy):
         self.captured = {value: port.captured for value, port in pairs if not port.is_argument}
 
     def node(self, node: Node) -> list[Node]:
-        match _call_of(node):
-            case Make(Fixed(function)) if _is_expectation(function):
+        match kind_of(node), getattr(node.attributes.get("function"), "template", None):
+            case Expect(), _:
                 return []
-            case Make(Fixed(function), (Hole(0), Fixed(key))) if (
-                str(node.attributes["function"]).startswith("reading ")
-                and any(function is reader for reader in _READERS)
-                and node.operands[0] in self.captured
+            case Read(), Make(Fixed(function), (Hole(0), Fixed(key))) if (
+                any(function is reader for reader in _READERS) and node.operands[0] in self.captured
             ):
                 known = self.value_for(function(self.captured[node.operands[0]], key), node.result)
                 if known is not None:
@@ -62,11 +55,6 @@ class _Rereads(GraphCopy):
             return Constant(current, result.type)
         inputs = (value for value, captured in self.captured.items() if captured is current)
         return next((self.values[v] for v in inputs if ir.covers(result.type, v.type)), None)
-
-
-def _is_expectation(function: object) -> bool:
-    is_ours = getattr(function, "__module__", None) == "vitrify.staging.outside.reads"
-    return is_ours and getattr(function, "__name__", None) == "expect_unchanged"
 
 
 def without_rereads(graph: Graph, ports: Sequence[Port]) -> Graph:
@@ -114,29 +102,31 @@ def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
         yield item, node.operands[0]
     elif node.op is not ops.HOST:
         yield from ((source, each) for each in node.results if (source := shared_operand(each)))
-    elif node.attributes["function"].name in _GIVE_PARTS:
+    elif _gives_part(node):
         yield from ((node.operands[0], result) for result in node.results if node.operands)
+
+
+def _gives_part(node: Node) -> bool:
+    if isinstance(call := kind_of(node), Library):
+        return Does.GIVE_PART in call.row.does
+    match getattr(node.attributes["function"], "template", None):
+        case Make(Fixed(function)):
+            return any(function is each for each in (builders.unpacked, *_READERS))
+    return False
 
 
 def _written_by(node: Node) -> list[Value]:
     if node.op is not ops.HOST:
         return written_operands(node)
-    if (call := _call_of(node)) is None or node.attributes["pure"]:
+    call = getattr(node.attributes["function"], "template", None)
+    if call is None or node.attributes["pure"]:
         return []
     written = [value for name, value in call.kwargs if name == "out"]
-    match call.function:
-        case Make(_, (owner, Fixed(name))) if name in names.UPDATING_METHODS:
+    match call.function, call.args, kind_of(node):
+        case (Make(_, (owner, Fixed(name))), _, _) if name in names.UPDATING_METHODS:
             written.append(owner)
-        case Fixed(function) if function is getattr:  # It may be called later.
-            if getattr(call.args[1], "value", None) in names.UPDATING_METHODS:
-                written += call.args[:1]
-        case Fixed(function) if _updates_first_argument(function):
-            written += call.args[:1]
+        case (Fixed(function), (owner, Fixed(name), *_), _) if function is getattr:
+            written += [owner] * (name in names.UPDATING_METHODS)  # It may be called later.
+        case (_, _, Library(row, args, kwargs)):
+            written += row.written(args, kwargs)
     return [node.operands[part.index] for part in written if isinstance(part, Hole)]
-
-
-def _updates_first_argument(function: Any) -> bool:
-    is_method = isinstance(function, types.MethodDescriptorType)
-    return getattr(function, "__name__", "") in (
-        names.UPDATING_METHODS if is_method else names.UPDATING_FUNCTIONS
-    )

@@ -22,6 +22,11 @@ from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude.builtin_loops import Recorder
 from vitrify.staging.python import attributes, foreign_calls, functions
 
+_CONTEXT_METHODS = (
+    *("save_for_backward", "save_for_forward", "set_materialize_grads"),
+    *("mark_dirty", "mark_non_differentiable", "mark_shared_storage"),
+)
+
 
 def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A custom `Function` is called for real on each run, since autograd needs its `backward`.
@@ -30,7 +35,7 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     is an op like any other, and can be exported.
     """
     takes_context = cls.setup_context is torch.autograd.Function.setup_context
-    context = (heap.register(Recorder()),) if takes_context else ()
+    context = (heap.register(Recorder(_CONTEXT_METHODS)),) if takes_context else ()
 
     def forward() -> Any:
         return seams.call(attributes.get_attribute(cls, "forward"), (*context, *args), kwargs)

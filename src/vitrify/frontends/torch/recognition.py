@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import types
 from typing import Any
 
 import torch
 
-from vitrify.frontends.numpy.constants import module_of
+from vitrify.library_calls import module_of
 from vitrify.ops.aten import internals
 
 CONSTANT_CLASSES = (
@@ -16,7 +15,6 @@ CONSTANT_CLASSES = (
     *internals.OPERATOR_CLASSES,
 )
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
-_QUESTION = re.compile(r"_?(is|get|has|are|len)_|.*_(enabled|available)$")
 _OPERATORS = {
     id(function): function
     for namespace in internals.OPERATOR_NAMESPACES
@@ -49,7 +47,7 @@ def is_builtin(function: Any) -> bool:
 
 def is_question(function: Any) -> bool:
     """Whether this reads one of PyTorch's settings."""
-    return is_builtin(function) and _QUESTION.match(function.__name__) is not None
+    return any(function is question for question in internals.QUESTIONS)
 
 
 def owns(thing: Any) -> bool:

@@ -131,7 +131,7 @@ def _set_attribute(tensor: Staged, name: str, value: Any, /) -> None:
             "Do that before the call, or copy into it with copy_().",
         )
     state(_SetAttributes).add(name)
-    host_calls.store(setattr, (tensor, name, value), f"writing .{name}")
+    host_calls.write(setattr, (tensor, name, value), f".{name}")
 
 
 def _set_requires_grad(tensor: Staged, /, *args: Any, **kwargs: Any) -> Any:

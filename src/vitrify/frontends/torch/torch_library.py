@@ -25,6 +25,7 @@ from vitrify.frontends.torch import (
     tuples,
 )
 from vitrify.ir import TensorType
+from vitrify.library_calls import module_of
 from vitrify.staging import StagedList, Unsupported
 from vitrify.staging.core import demands, kinds
 from vitrify.staging.core.exceptions import eagerly
@@ -117,7 +118,7 @@ class TorchLibrary(NumpyLibrary):
             return tuples.Size(map(demands.as_index, args[0] if args else ()))
         if recognition.is_operator(function) or _is_operator_syntax(function):
             return operator_calls.stage_call(function, args, kwargs)
-        if getattr(function, "__module__", None) == "math" and any(map(is_tensor, args)):
+        if module_of(function) == "math" and any(map(is_tensor, args)):
             if function in _NOT_OF_FLOATS:
                 raise Unsupported
             floats = (apply(float, x) if is_tensor(x) else x for x in args)

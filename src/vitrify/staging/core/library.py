@@ -39,6 +39,13 @@ class Forecast:
     result_class: type | None = None
     is_message: bool = False
 
+    @classmethod
+    def of(cls, result: Any, pure: bool) -> Forecast:
+        """From what a type rule of the library table gives."""
+        if isinstance(result, type):
+            return cls(pure=pure, result_class=result)
+        return cls(result, pure)
+
 
 class Library(Protocol):
     settings: Callable[[], object]

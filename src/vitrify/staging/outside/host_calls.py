@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 from vitrify import ops
 from vitrify.ir import Type
 from vitrify.signature import templates
-from vitrify.signature.invocation import RESULT_TYPES, ByName, Invocation, MethodCall
+from vitrify.signature.host_kinds import Kind, Message, Read, Write, kind_of_call
+from vitrify.signature.invocation import RESULT_TYPES, ByName, Invocation
 from vitrify.signature.objects import make_tuple
 from vitrify.signature.raising import as_raised, raised_anew
 from vitrify.staging.core.demands import Provenance
@@ -47,28 +48,28 @@ def call(
     forecast: Forecast | None,
     name: str | None = None,
     use: Use | None = None,
+    kind: Kind | None = None,
 ) -> Any:
     """Stage a host call. With no forecast it may do anything, and its result is opaque."""
     trace, name = current(), name or name_of(function)
     builder = escapes.TemplateBuilder(use or (Use.LOOKED_AT if forecast else Use.CHANGED))
     keywords = tuple(zip(kwargs, builder.each(kwargs.values()), strict=True))
     callee, arguments = builder.build(function), builder.each(args)
-    method_call = None
-    if arguments and isinstance(arguments[0], templates.Hole):
-        method = function.unbound if type(function) is ByName else function
-        method_call = MethodCall(method, arguments[0].index, arguments[1:])
+    known = forecast or Forecast(pure=False)
+    if known.is_message:
+        kind = Message(is_advice=trace.place.is_in_library)
+    elif kind is None:
+        real = function.unbound if type(function) is ByName else function
+        kind = kind_of_call(real, templates.Make(callee, arguments, keywords))
     if type(function) is ByName:  # Called directly, the method sees the user's line as its caller.
         lookup = (arguments[0], templates.Fixed(function.__name__))
         callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
     template = templates.Make(callee, arguments, keywords)
-    known = forecast or Forecast(pure=False)
     is_quiet, where = (
         known.result is not None and trace.effects.are_warnings_silenced,
         trace.place.location,
     )
-    invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet)
-    invocation.method_call = method_call
-    invocation.is_advice = known.is_message and trace.place.is_in_library
+    invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet, kind)
     outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))
     results = emit_all(
@@ -88,10 +89,17 @@ def call(
     return _lift(known.result, iter(results))
 
 
-def store(function: Any, args: tuple[Any, ...], name: str, overwrites: Hashable = None) -> None:
+def store(function: Any, args: tuple[Any, ...], name: str, kind: Kind | None = None) -> None:
     """A host call that only keeps its arguments somewhere."""
-    call(function, args, {}, Forecast(None, pure=False), name, Use.STORED)
-    current().scope.region.nodes[-1].attributes["function"].overwrites = overwrites
+    call(function, args, {}, Forecast(None, pure=False), name, Use.STORED, kind)
+
+
+def write(function: Any, args: tuple[Any, ...], label: str, overwrites: Hashable = None) -> None:
+    store(function, args, f"writing {label}", Write(label, overwrites))
+
+
+def read(function: Any, args: tuple[Any, ...], label: str, forecast: Forecast) -> Any:
+    return call(function, args, {}, forecast, f"reading {label}", kind=Read())
 
 
 def disturb() -> None:

@@ -18,6 +18,7 @@ from vitrify import ir
 from vitrify.ir import OBJECT, ScalarType, Value, with_open_sizes
 from vitrify.signature.access import INDEX, Access
 from vitrify.signature.guards import Source, constant
+from vitrify.signature.host_kinds import Expect
 from vitrify.signature.markers import UNBOUND, UNREAD
 from vitrify.signature.objects import cell_value
 from vitrify.staging.core import emission, heap, kinds
@@ -90,9 +91,7 @@ def require_length(items: Any, count: Any) -> None:
     source = source_of(items)
     if not is_disturbed() or source.stable:
         return
-    length = host_calls.call(
-        len, (items,), {}, Forecast(ir.INT, pure=False), f"reading {source.label}"
-    )
+    length = host_calls.read(len, (items,), source.label, Forecast(ir.INT, pure=False))
     check_or_refuse(
         compute("equal", length, count),
         f"A host call changed the length of `{source.label}` during a loop over it.",
@@ -132,16 +131,14 @@ def _read_live(
     may_be_missing = any(value is UNBOUND for value in (admitted, *written))
     is_checked = may_be_missing or (kind != OBJECT and access is not INDEX)
     get = access.get if is_checked else _requiring(source, access)
-    live: Staged = host_calls.call(get, (owner, key), {}, forecast, f"reading {source.label}")
+    live: Staged = host_calls.read(get, (owner, key), source.label, forecast)
     if isinstance(kind, ScalarType) and not was_written:
         state(Provenance).labels[live.value] = source.label
     state(ReadAgain).add(live.value)
     live.created = trace.scope.start  # of the scope that the read goes into
     if not may_be_missing:
         return live
-    is_missing = host_calls.call(
-        _is_missing, (live,), {}, Forecast(ir.BOOL), f"reading {source.label}"
-    )
+    is_missing = host_calls.read(_is_missing, (live,), source.label, Forecast(ir.BOOL))
     is_missing.created = live.created
     return Choice(is_missing, [UNBOUND, live])
 
@@ -190,7 +187,9 @@ def _expect(source: Source, get: Callable[[Any], Any], owner: Any) -> None:
         if not (are_identical(value, before) or (type(value) is tuple and value == before)):
             raise refusal()
 
-    host_calls.call(expect_unchanged, (owner, admission.as_object(source)), {}, Forecast(None))
+    host_calls.call(
+        expect_unchanged, (owner, admission.as_object(source)), {}, Forecast(None), kind=Expect()
+    )
 
 
 def keys_of(container: Any) -> tuple[Any, ...]:

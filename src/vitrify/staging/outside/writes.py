@@ -51,9 +51,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     ):
         # A new key would have a place in the order of keys.
         guards.require_is(source_of(owner).part(access, key), UNBOUND, holds=False)
-    host_calls.store(
-        access.put, (owner, key, value), f"writing {label}", overlay_key if replaces else None
-    )
+    host_calls.write(access.put, (owner, key, value), label, overlay_key if replaces else None)
     leaf = unions.leaf_of(value, math.inf)
     state(Overlay).record(overlay_key, value, with_open_sizes(leaf.type) if leaf else OBJECT)
 

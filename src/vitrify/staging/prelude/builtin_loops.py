@@ -27,8 +27,11 @@ class GeneratedManager(ContextDecorator):
 class Recorder:
     """Stands for an object that is only told things, in a call that is being rehearsed."""
 
+    def __init__(self, methods: tuple[str, ...]) -> None:
+        self._methods = methods
+
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith(("save_", "mark_", "set_")):
+        if name not in self._methods:
             raise AttributeError(name)
         return lambda *args: None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import types
 import typing
 import weakref
@@ -16,6 +17,7 @@ from typing import Any
 
 from vitrify import wrappers
 from vitrify.ir import BOOL
+from vitrify.library_calls import module_of
 from vitrify.signature import access, invocation
 from vitrify.staging.core import kinds
 from vitrify.staging.core.choices import narrow
@@ -117,6 +119,8 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return manager
     if type(function) is kinds.CACHE_WRAPPER:
         return functions.call_cached(function, args, kwargs)
+    if _is_added_to_logger(function):
+        return functions.call_added_to_logger(function, args, kwargs)
     if args and kinds.is_inherited_dict_method(function, args[0]):
         return dict_subclasses.call_inherited(function, args[0], args[1:], kwargs)
     if args and builtin_effects.is_container_method(function):
@@ -141,6 +145,12 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if builtin_effects.is_pure(function):
         return call_pure(function, args, kwargs)
     return call_on_host(function, args, kwargs)
+
+
+def _is_added_to_logger(function: Any) -> bool:
+    if type(function) is not invocation.ByName or module_of(function.unbound) == "logging":
+        return False
+    return any(function.unbound is method for method in vars(logging.Logger).values())
 
 
 def _filler_for(function: Any, args: Args) -> Any:

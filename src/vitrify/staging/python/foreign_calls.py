@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from vitrify.library_calls import ROWS, Does, find
 from vitrify.signature import invocation, raising
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, plain
@@ -78,10 +79,10 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args:
-    if not builtin_effects.reads_iterables(function):
+    if not builtin_effects.does(function, Does.DRAIN):
         return args
     count = args[2] if len(args) > 2 else kwargs.get("count")
-    is_counted = function.__name__ == "fromiter" and count is not None
+    is_counted = find(function) is ROWS["numpy.fromiter"] and count is not None
     if is_counted and args and isinstance(args[0], iterators.StagingIterator):
         args = (apply(sequences.up_to, args[0], count), *args[1:])
     is_iterator = (isinstance(arg, SymbolicIterator) for arg in args)
@@ -124,7 +125,7 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call, with as much known about its effects and result as can be."""
     args = _with_lists_for_iterators(function, args, kwargs)
     real = function.unbound if isinstance(function, invocation.ByName) else function
-    if builtin_effects.may_change_arguments(real):
+    if builtin_effects.does(real, Does.REORDER):
         for changed in (arg for arg in args if type(arg) is list and kinds.is_outside(arg)):
             heap.keep_at_run_time(changed)
     forecast, use = builtin_effects.describe(real, args, kwargs)
@@ -150,7 +151,7 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
                 function, args, kwargs, builtin_effects.as_opaque(forecast), use=use
             )
         changes_lists = not typed.pure and any(map(_is_mutable, (*args, *kwargs.values())))
-        if changes_lists and builtin_effects.may_change_arguments(real):
+        if changes_lists and builtin_effects.does(real, Does.REORDER):
             return call_unknown(function, args, kwargs)
         return host_calls.call(function, args, kwargs, typed, use=use)
 

@@ -10,10 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from vitrify import ir
+from vitrify.analysis.aliasing import written_operands
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.signature.access import FIELD, INDEX, ITEM, Access
 from vitrify.signature.guards import constant
+from vitrify.signature.host_kinds import Message, kind_of
+from vitrify.signature.invocation import ByName
 from vitrify.signature.objects import is_tuple, make_tuple
 from vitrify.staging.core import exceptions, heap, kinds, limits, seams
 from vitrify.staging.core.demands import restart_knowing
@@ -26,6 +29,7 @@ from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Scope, current, refuse, state
 from vitrify.staging.outside import admission, host_calls, reads, sources
 from vitrify.staging.python import foreign_calls, iterators
+from vitrify.staging.python.builtin_effects import MESSAGE
 from vitrify.staging.regions import scopes, unions
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
@@ -209,6 +213,32 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return host_calls.call(wrapper, args, kwargs, Forecast(rehearsal.result_type, pure=False))
 
 
+def call_added_to_logger(method: ByName, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Packages add methods such as `warning_once` to `Logger`. Staging shows if one only logs."""
+    results = []
+
+    def body() -> None:
+        function = method.unbound
+        if type(function) is kinds.CACHE_WRAPPER:
+            function = reads.read(function, FIELD, "__wrapped__")
+        results.append(seams.call(function, args, kwargs))
+
+    rehearsal = rehearse(method.unbound, body)
+    if (
+        rehearsal is None
+        or results[-1] is not None
+        or any(map(_does_more_than_log, rehearsal.region.walk()))
+    ):
+        return foreign_calls.call_on_host(method, args, kwargs)
+    return host_calls.call(method, args, kwargs, MESSAGE)
+
+
+def _does_more_than_log(node: ir.Node) -> bool:
+    return bool(written_operands(node) or node.attributes.get("pure") is False) and not isinstance(
+        kind_of(node), Message
+    )
+
+
 class Rehearsal(NamedTuple):
     result_type: Any
     is_harmless: bool
@@ -238,10 +268,14 @@ def rehearse(function: Any, body: Callable[[], Any]) -> Rehearsal | None:
 
 
 def _is_question_of_library(wrapper: Any) -> bool:
-    """Such as `is_torch_available`, whose answer decides which code is there to be staged."""
+    """Whether a package's cached function is declared to give a bool, as `is_available() -> bool`.
+
+    Its answer decides which code is there to be staged. Its body runs once, for whichever caller
+    comes first, so its package cannot rely on when.
+    """
     code = getattr(wrapper.__wrapped__, "__code__", None)
     is_installed = code is not None and kinds.is_installed(code.co_filename)
-    return is_installed and wrapper.__name__.lstrip("_").startswith(("is_", "has_"))
+    return is_installed and wrapper.__wrapped__.__annotations__.get("return") in (bool, "bool")
 
 
 def _result_type(result: Any) -> Any:

@@ -87,7 +87,7 @@ def _over_vector(sequence: list[Any]) -> Cursor:
             return copied.item(index)
         at_end()
         forecast = Forecast(type_of(sequence[0]), pure=False)
-        return host_calls.call(operator.getitem, (sequence, index), {}, forecast, "reading a list")
+        return host_calls.read(operator.getitem, (sequence, index), "a list", forecast)
 
     return Cursor(copied.count, item, at_end)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 from vitrify import ops
 from vitrify.ir import Node
 from vitrify.signature import access
+from vitrify.signature.host_kinds import Message, kind_of
 from vitrify.signature.markers import UNBOUND, UNREAD
 from vitrify.staging.core import heap
 from vitrify.staging.core.exceptions import throw
@@ -69,7 +70,7 @@ class _Variables(dict[ContextVar[Any], _Staged]):
 
 def _may_look(node: Node) -> bool:
     is_effect = node.op is ops.HOST and not node.attributes["pure"]
-    return is_effect and not node.attributes["function"].is_advice
+    return is_effect and kind_of(node) != Message(is_advice=True)
 
 
 def _staged(variable: Any) -> _Staged:

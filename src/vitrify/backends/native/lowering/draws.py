@@ -7,13 +7,10 @@ thread has its lock, or a parameter is unusual, the call is made after all, so e
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from inspect import signature
 from typing import Any
-
-import numpy as np
 
 from vitrify.backends.native.llvm import F64, I32, I64, PTR, TRUE, VOID, Function, Value, const
 from vitrify.backends.native.runtime import cpython, generators
@@ -21,7 +18,8 @@ from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.backends.native.values.boxing import Native, box
 from vitrify.ir import OBJECT, Node, ScalarType
-from vitrify.signature.invocation import Invocation
+from vitrify.library_calls import ROWS
+from vitrify.signature.host_kinds import Library, kind_of
 from vitrify.signature.templates import Fixed, Hole, Template
 
 _LARGEST_CONSTANT = 2**53
@@ -151,15 +149,14 @@ def _polar_normal(f: Function, state: Value) -> Value:
     return result.get()
 
 
-@cache
-def _methods() -> dict[int, tuple[type, type[_Source], str]]:
-    sources = {np.random.Generator: _Generator, np.random.RandomState: _RandomState}
-    return {
-        id(vars(kind)[name]): (kind, source, name)
-        for kind, source in sources.items()
-        for name in dir(source)
-        if name in vars(kind) and not name.startswith("_")
-    }
+FORMS = {
+    ROWS[f"numpy.random.{stream}.{name}"]: source
+    for stream, source, names in (
+        ("Generator", _Generator, "integers lognormal"),
+        ("RandomState", _RandomState, "rand randint randn random_sample"),
+    )
+    for name in f"{names} exponential normal poisson random standard_normal uniform".split()
+}
 
 
 def _number(node: Node, operands: Sequence[Native], argument: Template) -> Value:
@@ -176,22 +173,21 @@ def _number(node: Node, operands: Sequence[Native], argument: Template) -> Value
 def try_draw(
     frame: Frame, node: Node, operands: Sequence[Native], call: Callable[[], list[Native]]
 ) -> Value | None:
-    invocation = node.attributes["function"]
-    if not (frame.is_in_loop and isinstance(invocation, Invocation) and invocation.method_call):
+    asked = kind_of(node)
+    if not (frame.is_in_loop and isinstance(asked, Library) and asked.row in FORMS and asked.args):
         return None
-    method, receiver, arguments = invocation.method_call
-    if "numpy.random" not in sys.modules or id(method) not in _methods():
-        return None
-    kind, source, name = _methods()[id(method)]
+    row, kind, receiver = asked.row, asked.row.owner, getattr(asked.args[0], "index", None)
     places, types = generators.places_in(kind), node.attributes["types"]
     is_scalar = [type(each) for each in types] == [ScalarType]
-    if places is None or not is_scalar or node.operands[receiver].type != OBJECT:
+    if places is None or receiver is None:
+        return None
+    if not is_scalar or node.operands[receiver].type != OBJECT:
         return None
     f, generator = frame.f, box(frame, operands[receiver], OBJECT)
-    describe = getattr(source(f, generator, places), name)
+    describe = getattr(FORMS[row](f, generator, places), row.member)
     try:
-        args = [_number(node, operands, argument) for argument in arguments]
-        kwargs = {key: _number(node, operands, value) for key, value in invocation.template.kwargs}
+        args = [_number(node, operands, argument) for argument in asked.args[1:]]
+        kwargs = {key: _number(node, operands, value) for key, value in asked.kwargs.items()}
         _require_fit(describe, args, kwargs)
         is_usual, draw = describe(*args, **kwargs)
     except _Unusual:

@@ -20,11 +20,15 @@ from vitrify.backends.native.values.boxing import Native, box, fits, unbox
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
+from vitrify.library_calls import ROWS
 from vitrify.ops.rules import scalar
+from vitrify.signature.host_kinds import Library
 from vitrify.signature.invocation import Invocation, without_first_frame
+from vitrify.signature.templates import Fixed
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
+_RANDOM = ROWS["random.Random.random"]
 _MIXER = 0x5851F42D4C957F2D  # Any large odd number.
 
 
@@ -151,9 +155,13 @@ def _call_directly(
 
 def _quickest(invocation: Invocation) -> Callable[..., Any]:
     """`random.random` neither warns nor raises, so it needs no frame on the user's line."""
-    callee = invocation.plain_callee
-    is_random = getattr(callee, "__qualname__", None) == "Random.random" and not invocation.arity
-    return callee if is_random and isinstance(callee, BuiltinMethodType) else invocation.function
+    match invocation.kind:
+        case Library(row, (Fixed(),), kwargs) if row is _RANDOM and not kwargs:
+            if isinstance(
+                bound := getattr(invocation.template.function, "value", None), BuiltinMethodType
+            ):
+                return bound
+    return invocation.function
 
 
 def _mismatch(function: object, types: Sequence[Type]) -> Exception:

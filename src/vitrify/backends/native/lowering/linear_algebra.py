@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from numpy.linalg import cholesky, solve
-
 from vitrify.backends.native.linalg import lapack, substitution
 from vitrify.backends.native.llvm import BOOL, Value
 from vitrify.backends.native.lowering.walker import Lowering
@@ -19,6 +17,8 @@ from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import ONE, Array, array_view, placed, product
 from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import ArrayType, Node
+from vitrify.library_calls import ROWS, LibraryCall
+from vitrify.signature.host_kinds import Library, kind_of
 
 
 def _cholesky(frame: Frame, result: Array, matrix: Array) -> Value:
@@ -39,14 +39,24 @@ def _solve(frame: Frame, result: Array, matrix: Array, given: Array) -> Value:
     return solved.get()
 
 
+# Each with the ranks of the operands that it takes.
+FORMS: dict[LibraryCall, tuple[Callable[..., Value], list[tuple[int, ...]]]] = {
+    ROWS["numpy.linalg.cholesky"]: (_cholesky, [(2,)]),
+    ROWS["numpy.linalg.solve"]: (_solve, [(2, 1), (2, 2)]),
+}
+
+
 def _find_shortcut(node: Node, operands: list[Array]) -> Callable[..., Value] | None:
-    callee = getattr(node.attributes["function"], "plain_callee", None)
-    ranks = [operand.rank for operand in operands]
-    if callee is cholesky and ranks == [2]:
-        return _cholesky
-    if callee is solve and ranks in ([2, 1], [2, 2]):
-        return _solve if (operands[0].shape[0].constant or 0) <= substitution.LONGEST_SIDE else None
-    return None
+    call = kind_of(node)
+    if not isinstance(call, Library) or call.row not in FORMS or call.kwargs:
+        return None
+    if [getattr(each, "index", None) for each in call.args] != list(range(len(operands))):
+        return None
+    shortcut, ranks = FORMS[call.row]
+    if tuple(operand.rank for operand in operands) not in ranks:
+        return None
+    is_long = (operands[0].shape[0].constant or 0) > substitution.LONGEST_SIDE
+    return None if is_long and shortcut is _solve else shortcut
 
 
 def try_shortcut(

@@ -6,13 +6,13 @@ A rule takes the callable's own arguments, as plain data. It handles every one o
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from vitrify.library_calls import signature_of
 from vitrify.staging.core.library import Unsupported
 
 Rule: TypeAlias = Callable[..., Any]
@@ -57,14 +57,6 @@ def need(condition: object) -> None:
     """State what the native form relies on."""
     if not condition:
         raise Unsupported
-
-
-@cache
-def signature_of(function: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):
-        return None
 
 
 def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

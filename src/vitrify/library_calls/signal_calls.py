@@ -1,0 +1,223 @@
+"""The rows of Fourier transforms, and of SciPy's special functions, filters and statistics."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from vitrify.ir import FLOAT, INT, OBJECT, ArrayType
+from vitrify.library_calls.table import Namespace
+from vitrify.library_calls.type_rules import (
+    DOUBLE,
+    DTypeRule,
+    Rule,
+    array,
+    as_dtype,
+    axes_left,
+    broadcast,
+    complex_,
+    double,
+    fewer_axes,
+    fixed,
+    gives,
+    has_elements,
+    inexact,
+    matrix,
+    need,
+    only,
+    promoted,
+    rank,
+    real,
+    resized,
+    same,
+    sizes,
+    truths,
+    typed,
+    typed_array,
+    vector,
+)
+
+_usual = only("lfdFD")
+
+
+def _transform(dtype: DTypeRule, keeps_sizes: bool = False) -> Rule:
+    def rule(x: Any, *, n: Any = None, s: Any = None, axes: Any = None) -> Any:
+        need(all(each is None or sizes(each) for each in (s, axes)))  # No axes, no transform.
+        return gives(dtype, same if keeps_sizes and n is None and s is None else resized)(x)
+
+    return rule
+
+
+def _frequencies(n: Any, *, d: Any = 1.0) -> Any:
+    need(not rank(d) and array(d).dtype.kind != "c")
+    return typed(DOUBLE, 1)
+
+
+_FOURIER = "axis norm orthogonalize overwrite_x type workers"
+numpy_fft = Namespace("numpy.fft", neutral=_FOURIER)
+scipy_fft = Namespace(
+    "scipy.fft",
+    neutral=_FOURIER,
+    pure_except="""
+        get_workers set_workers register_backend set_backend set_global_backend skip_backend
+    """,
+)
+for _fft in (numpy_fft, scipy_fft):
+    _fft.add("fft ifft fft2 ifft2 fftn ifftn", _transform(complex_, keeps_sizes=True))
+    _fft.add("rfft rfft2 rfftn ihfft", _transform(complex_))
+    _fft.add("irfft irfft2 irfftn hfft", _transform(only("lfdFD", real)))
+    _fft.add("fftfreq rfftfreq", _frequencies)
+    _fft.add("fftshift ifftshift", lambda x, axes=None: gives(promoted, same)(x))
+scipy_fft.add("dct idct dctn idctn dst idst dstn idstn", _transform(inexact, keeps_sizes=True))
+
+
+def _log_sum_exp(a: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
+    need(rank(a))
+    return typed(_usual(array(a).dtype), axes_left(a, axis, keepdims))
+
+
+special = Namespace("scipy.special", neutral="axis", pure_except="geterr seterr")
+special.add("""
+    beta betainc betaincinv betaln binom boxcox boxcox1p cbrt comb dawsn ellipe ellipk entr erf erfc
+    erfcinv erfcx erfinv exp1 exp10 exp2 expi expit expm1 exprel factorial gamma gammainc gammaincc
+    gammaincinv gammaln gammasgn huber i0 i0e i1 i1e inv_boxcox iv ive j0 j1 jv k0 k0e k1 k1e kl_div
+    kv kve log1p log_expit log_ndtr loggamma logit ndtr ndtri pseudo_huber psi rel_entr rgamma stdtr
+    wofz xlog1py xlogy y0 y1 yv
+""")
+special.add("softmax log_softmax sinc softplus", gives(_usual, same))
+special.add("logsumexp", _log_sum_exp)
+special.add("lambertw", gives(only("ldD", complex_), broadcast))
+special.add(
+    "multigammaln", lambda a, d: gives(only("ld"), broadcast)(a) if type(d) is int else OBJECT
+)
+special.add(
+    "polygamma",
+    lambda n, x: typed_array(
+        only("ld")(array(n).dtype, array(x).dtype), broadcast(array(n).shape, array(x).shape)
+    ),
+)
+special.add("zeta", lambda x, q=None: gives(only("ld"), broadcast, 2)(x, x if q is None else q))
+
+
+def _convolution(a: Any, b: Any) -> Any:
+    """Empty input gives an empty vector of float64."""
+    result = gives(_usual, resized, 2)(a, b)
+    need(promoted(array(a).dtype, array(b).dtype) == result.dtype)
+    need(has_elements(a, b) or result == typed(DOUBLE, 1))
+    return result
+
+
+def _filtered(*operands: Any, zi: Any = None) -> Any:
+    *coefficients, x = operands
+    given = [x, *coefficients] if zi is None else [x, *coefficients, zi]
+    dtype = only("lfdFD", promoted)(*(array(each).dtype for each in given))
+    need(dtype.kind in "fc")
+    y = typed(dtype, same(array(x).shape))
+    # Second-order sections have a state each.
+    return y if zi is None else (y, typed(dtype, rank(x) + (len(coefficients) == 1)))
+
+
+def _filtered_both_ways(*operands: Any) -> Any:
+    need(array(operands[0]).dtype in (DOUBLE, np.complex128))
+    return _filtered(*operands)
+
+
+signal = Namespace(
+    "scipy.signal",
+    neutral="""
+        N axes axis boundary bp cval delta deriv fillvalue kernel_size method mode overwrite_data
+        padlen padtype type
+    """,
+    pure_except="test",
+)
+signal.add("| fftconvolve oaconvolve", _convolution)
+signal.add("| convolve correlate", gives(only("lfdFD", promoted), resized, 2))
+signal.add("| convolve2d correlate2d", gives(only("lfdFD", promoted), matrix, 2))
+signal.add("| lfilter sosfilt", _filtered)
+signal.add("| filtfilt sosfiltfilt", _filtered_both_ways)
+signal.add("| savgol_filter", gives(only("lfd"), same))
+signal.add("| detrend", gives(_usual, same))
+signal.add("| medfilt", gives(only("Blfd", promoted), same))
+signal.add("| hilbert", gives(only("lfd", complex_), resized))
+signal.add("| resample", gives(_usual, resized))
+Namespace("scipy.signal.windows", pure_except="")
+
+
+def _image(dtype: DTypeRule = promoted, shape: Any = same) -> Rule:
+    def rule(image: Any, *others: Any, output: Any = None) -> Any:
+        need(output is None or array(image).dtype.kind != "c")
+        if isinstance(output, ArrayType):
+            return gives(promoted, same)(output)
+        return gives(dtype if output is None else fixed(as_dtype(output)), shape)(image)
+
+    return rule
+
+
+def _weighted(image: Any, weights: Any, *, output: Any = None) -> Any:
+    need(array(weights).dtype.kind != "c")
+    return _image()(image, output=output)
+
+
+def _sampled(image: Any, coordinates: Any) -> Any:
+    need(rank(coordinates) > 1)
+    return typed(array(image).dtype, rank(coordinates) - 1)
+
+
+ndimage = Namespace(
+    "scipy.ndimage",
+    neutral="""
+        axes axis border_value cval footprint iterations mask mode order origin prefilter radius
+        reshape size structure truncate
+    """,
+    pure_except="distance_transform_bf distance_transform_cdt distance_transform_edt",
+)
+ndimage.add("| convolve convolve1d correlate correlate1d", _weighted)
+ndimage.add(
+    """| gaussian_filter gaussian_filter1d gaussian_laplace uniform_filter uniform_filter1d
+    median_filter maximum_filter minimum_filter laplace sobel shift""",
+    _image(),
+)
+ndimage.add("| rotate zoom", _image(shape=resized))
+ndimage.add("| binary_dilation binary_erosion binary_opening binary_closing", gives(truths, same))
+ndimage.add("| map_coordinates", _sampled)
+ndimage.add("| label", lambda image: (gives(fixed(np.int32), same)(image), INT))
+
+
+def _statistic(a: Any, *, axis: Any = 0, keepdims: Any = False) -> Any:
+    need(rank(a) and axis != ())
+    return typed(only("ld")(array(a).dtype), axes_left(a, axis, keepdims))
+
+
+stats = Namespace("scipy.stats", neutral="axis bias ddof fisher", pure_except="")
+stats.add("| entropy skew kurtosis gmean hmean sem iqr", _statistic)
+stats.add("| zscore", gives(only("lfd"), same))
+
+
+def _euclidean(u: Any, v: Any) -> Any:
+    need(has_elements(u, v) and rank(u) == rank(v) == 1 and array(u).dtype.kind in "fc")
+    return FLOAT
+
+
+distance = Namespace("scipy.spatial.distance", neutral="metric p", pure_except="")
+distance.add("| cdist", gives(only("?Blfd", double), matrix, 2))
+distance.add("| cityblock chebyshev sqeuclidean", gives(only("d"), fewer_axes(1), 2))
+distance.add("| euclidean", _euclidean)
+distance.add("| squareform", lambda x: typed(array(x).dtype, 1 if rank(x) == 2 else 2))
+distance.add("| pdist", gives(only("?Blfd", double), vector))
+
+
+def _integral(axes_lost: int) -> Rule:
+    def rule(y: Any, *, x: Any = None, dx: Any = 1.0) -> Any:
+        given = [array(each) for each in (y, x, dx) if each is not None]
+        need(rank(y) and not rank(dx) and (x is None or rank(x) in (1, rank(y))))
+        return typed(only("ld")(*(each.dtype for each in given)), rank(y) - axes_lost)
+
+    return rule
+
+
+integrate = Namespace("scipy.integrate", neutral="axis initial", pure_except="")
+integrate.add("| trapezoid simpson", _integral(1))
+integrate.add("| cumulative_trapezoid", _integral(0))
+for _module in ("scipy.fftpack", "scipy.interpolate", "scipy.stats.mstats"):
+    Namespace(_module, pure_except="")

@@ -1,0 +1,311 @@
+"""The rows of reductions, quantiles, histograms, products and polynomials."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vitrify.ir import ArrayType, DType
+from vitrify.library_calls.array_calls import both, ndarray, numpy
+from vitrify.library_calls.table import Namespace
+from vitrify.library_calls.type_rules import (
+    DOUBLE,
+    INDEX,
+    Rule,
+    along_axis,
+    array,
+    axes_left,
+    broadcast,
+    double,
+    fixed,
+    gives,
+    has_elements,
+    indices,
+    inexact,
+    is_python_number,
+    known,
+    matrix,
+    need,
+    only,
+    promoted,
+    rank,
+    real,
+    reduction,
+    resized,
+    same,
+    scalar,
+    sizes,
+    summed,
+    truths,
+    typed,
+    typed_array,
+    vector,
+    with_axes,
+)
+
+# Reductions
+
+
+def _average(
+    a: Any, *, axis: Any = None, weights: Any = None, returned: Any = False, keepdims: Any = False
+) -> Any:
+    dtypes = [array(each).dtype for each in (a, weights) if each is not None]
+    dtype = promoted(*dtypes) if dtypes[0].kind in "fc" else double(*dtypes)
+    result = typed(dtype, axes_left(a, axis, keepdims))
+    need(rank(a))
+    return (result, result) if known(returned) else result
+
+
+def _quantile(*, is_percent: bool, skips_nan: bool) -> Rule:
+    """Where no interpolation is needed, or a slice has NaN, the data's own dtype may come back."""
+
+    def rule(
+        a: Any, q: Any, *, axis: Any = None, keepdims: Any = False, method: Any = "linear"
+    ) -> Any:
+        data, levels = array(a).dtype, array(q).dtype
+        need(rank(a) and (not skips_nan or not rank(q) or has_elements(a)))
+        need(levels == DOUBLE or (is_percent and levels == INDEX))
+        need(data == DOUBLE or (method == "linear" and data.kind != "c"))
+        if data == np.float32 and not is_python_number(q):
+            need(rank(q) and not skips_nan)
+            data = DOUBLE
+        return typed(inexact(data), rank(q) + axes_left(a, axis, keepdims))
+
+    return rule
+
+
+both("all any", reduction(truths))
+both("argmax argmin", reduction(indices))
+both("max min", reduction(promoted))
+both("sum prod", reduction(summed))
+both("mean", reduction(inexact))
+both("std var", reduction(real))
+both("cumsum cumprod", along_axis(summed))
+numpy.add("amax amin nanmax nanmin ptp", reduction(promoted))
+numpy.add("nanargmax nanargmin count_nonzero", reduction(indices))
+numpy.add("nansum nanprod", reduction(summed))
+numpy.add("median nanmean nanmedian", reduction(inexact))
+numpy.add("nanstd nanvar", reduction(real))
+numpy.add("nancumsum nancumprod", along_axis(summed))
+numpy.add("cumulative_sum cumulative_prod", along_axis(summed, resized))
+numpy.add("average", _average)
+numpy.add("quantile", _quantile(is_percent=False, skips_nan=False))
+numpy.add("percentile", _quantile(is_percent=True, skips_nan=False))
+numpy.add("nanquantile", _quantile(is_percent=False, skips_nan=True))
+numpy.add("nanpercentile", _quantile(is_percent=True, skips_nan=True))
+
+
+# Histograms and covariances
+
+
+def _edges(a: Any, *, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    if not isinstance(bins, str) and rank(bins):
+        return typed(array(bins).dtype, 1)
+    # The limits join the data in deciding the edges' dtype, and Python's numbers do so weakly.
+    is_weak = isinstance(range, tuple | list) and all(map(is_python_number, range))
+    dtype = only("?bBhHiIlLfd")(array(a).dtype)
+    need(range is None or is_weak or dtype == DOUBLE)
+    need(range is None or array(a).dtype.kind == "f" or array(range).dtype != np.float32)
+    return typed(dtype, 1)
+
+
+def _histogram(
+    a: Any, *, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    counts = INDEX if weights is None else only("lfd", promoted)(array(weights).dtype)
+    return typed(DOUBLE if known(density) else counts, 1), _edges(a, bins=bins, range=range)
+
+
+def _histogram2d(
+    x: Any, y: Any, *, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    is_pair = isinstance(bins, tuple | list) and len(bins) == 2
+    need(is_pair or array(bins).shape[:1] not in ((None,), (1,), (2,)))
+    dtype = only("ld")(promoted(array(x).dtype, array(y).dtype))
+    need(range is None or array(range).dtype in (INDEX, DOUBLE))
+    edges = [
+        array(each).dtype if rank(each) else dtype for each in (bins if is_pair else [bins] * 2)
+    ]
+    return typed(DOUBLE, 2), typed(edges[0], 1), typed(edges[1], 1)
+
+
+def _bincount(x: Any, *, weights: Any = None) -> Any:
+    need(weights is None or has_elements(x))
+    return typed(INDEX if weights is None else DOUBLE, 1)
+
+
+def _covariance(x: Any, *, y: Any = None, rowvar: Any = True, **weighting: Any) -> Any:
+    """One variable gives no matrix, so their number must be known."""
+    need(weighting.keys() <= {"bias", "fweights", "aweights"})
+    data = [array(each) for each in (x, y) if each is not None]
+    counts = [a.shape[not known(rowvar)] if len(a.shape) == 2 else 1 for a in data]
+    need(all(counts) and (rowvar or has_elements(*data)))
+    dtype = double(*(a.dtype for a in data))
+    return ArrayType(dtype, () if counts == [1] else (None, None))
+
+
+def _correlation(x: Any, *, y: Any = None, rowvar: Any = True) -> Any:
+    covariance = _covariance(x, y=y, rowvar=rowvar)
+    return typed(covariance.dtype, covariance.shape)
+
+
+numpy.add("histogram", _histogram)
+numpy.add("histogram_bin_edges", _edges)
+numpy.add("histogram2d", _histogram2d)
+numpy.add("bincount", _bincount)
+numpy.add("cov", _covariance)
+numpy.add("corrcoef", _correlation)
+
+
+# Products, differences and functions of each element
+
+
+def _dot(a: Any, b: Any) -> Any:
+    count = rank(a) + rank(b) - (2 if rank(a) and rank(b) else 0)
+    return typed(promoted(array(a).dtype, array(b).dtype), count)
+
+
+def _tensordot(a: Any, b: Any, *, axes: Any = 2) -> Any:
+    need(type(axes) is int or (isinstance(axes, tuple | list) and axes))
+    count = rank(a) + rank(b) - 2 * (axes if type(axes) is int else len(sizes(axes[0])))
+    need(type(axes) is not int or axes >= 0)
+    return typed_array(promoted(array(a).dtype, array(b).dtype), (None,) * count)
+
+
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+    need(isinstance(subscripts, str) and operands)
+    taken, arrow, made = subscripts.replace(" ", "").partition("->")
+    terms = taken.replace("...", "").split(",")
+    need(len(terms) == len(operands))
+    batch = max(rank(a) - len(term) for a, term in zip(operands, terms, strict=True))
+    letters = "".join(terms)
+    kept = made.replace("...", "") if arrow else [c for c in letters if letters.count(c) == 1]
+    count = len(kept) + (batch if "..." in made or not arrow else 0)
+    need(count or optimize is False)  # A product through BLAS may leave an array with no axes.
+    dtypes = {array(a).dtype for a in operands}
+    need(optimize is False or len(dtypes) == 1 or promoted(*dtypes).kind in "fc")
+    return typed(promoted(*dtypes), count)
+
+
+def _diff(a: Any, *, n: Any = 1, axis: Any = -1) -> Any:
+    need(isinstance(a, ArrayType) or known(n))  # With no step it gives its very argument.
+    return gives(promoted, resized)(a)
+
+
+def _interp(x: Any, xp: Any, fp: Any, **numbers: Any) -> Any:
+    need(all(each is None or not rank(each) for each in numbers.values()))
+    return typed(double(array(fp).dtype), array(x).shape)
+
+
+def _trapezoid(y: Any, *, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    need(rank(x) in (1, rank(y)) if x is not None else is_python_number(dx))
+    need(array(dx).dtype.kind != "c")
+    dtypes = [array(each).dtype for each in (y, x) if each is not None]
+    return typed(only("lfdFD")(*dtypes), rank(y) - 1)
+
+
+def _gradient(f: Any, *spacing: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    count = rank(f) - axes_left(f, axis)
+    slope = gives(inexact, same)(f)
+    return slope if count == 1 else (slope,) * count
+
+
+def _clip(a: Any, *, min: Any = None, max: Any = None) -> Any:
+    limits = [each for each in (min, max) if each is not None]
+    dtypes = [array(each).dtype for each in (a, *limits)]
+    need(
+        rank(a)
+        and (dtypes[0].kind == "f" or len(set(dtypes)) == 1)
+        and promoted(*dtypes).kind in "iuf"
+    )
+    strong = [array(each).dtype for each in (a, *limits) if not is_python_number(each)]
+    return typed(promoted(*strong), broadcast(*(array(each).shape for each in (a, *limits))))
+
+
+both("dot", _dot)
+both("round", gives(only("bBhHiIlLfdFD", promoted), same))
+numpy.add("around", gives(only("bBhHiIlLfdFD", promoted), same))
+both("trace", lambda a, axis1=0, axis2=1: typed(summed(array(a).dtype), rank(a) - 2))
+numpy.add("clip", lambda a, a_min=None, a_max=None: _clip(a, min=a_min, max=a_max))
+ndarray.add("clip", _clip)
+numpy.add("inner", _dot)
+numpy.add("vdot", gives(promoted, scalar, 2))
+numpy.add("outer", gives(promoted, matrix, 2))
+numpy.add("kron", lambda a, b: gives(promoted, resized, 2)(*with_axes(a, b)))
+numpy.add("tensordot", _tensordot)
+numpy.add("einsum", _einsum)
+numpy.add("convolve correlate", gives(promoted, vector, 2))
+numpy.add("diff", _diff)
+numpy.add("ediff1d", lambda a, to_end=None, to_begin=None: gives(promoted, vector)(a))
+numpy.add("gradient", _gradient)
+numpy.add("trapezoid", _trapezoid)
+numpy.add("interp", _interp)
+numpy.add("nan_to_num", gives(promoted, same))
+numpy.add("sinc", gives(only("lfdFD"), same))
+numpy.add("i0", gives(only("lfd"), same))
+numpy.add("angle", lambda z, deg=False: gives(only("lfdFD", real), broadcast)(z))
+numpy.add("unwrap", lambda p, discont=None, axis=-1: gives(only("lfd"), same)(p))
+numpy.add("bartlett blackman hamming hanning", gives(fixed(DOUBLE), vector, 0))
+numpy.add("kaiser", gives(only("lfd", double), vector, 2))
+numpy.add("cross histogramdd")
+
+
+# Polynomials. Whether roots are real is up to the values.
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    need(rank(p) == 1 and (has_elements(p) or promoted(array(p).dtype, array(x).dtype) == DOUBLE))
+    need(has_elements(p) or (rank(x) and array(x).dtype == DOUBLE))
+    return typed(promoted(array(p).dtype, array(x).dtype), array(x).shape)
+
+
+def _polyfit(codes: str, x: Any, y: Any, deg: Any, *, rcond: Any = None, w: Any = None) -> Any:
+    dtypes = [array(each).dtype for each in (x, y, w) if each is not None]
+    return typed(only(codes, double)(*dtypes), resized(array(y).shape))
+
+
+def _polydiv(u: Any, v: Any) -> Any:
+    need(rank(u) == rank(v) == 1)
+    return (gives(only("ldD"), vector, 2)(u, v),) * 2
+
+
+def _with_index(*dtypes: DType) -> DType:
+    return promoted(INDEX, *dtypes)
+
+
+numpy.add("polyval", _polyval)
+numpy.add("polyfit", partial(_polyfit, "lfdFD"))
+numpy.add("polyadd polysub", gives(promoted, lambda *shapes: resized((1,), *shapes), 2))
+numpy.add("polymul", gives(only("ldD", promoted), vector, 2))
+numpy.add("polydiv", _polydiv)
+numpy.add("polyder", lambda p, m=1: gives(only("ldD", promoted), resized)(p))
+numpy.add("polyint", lambda p, m=1: gives(only("dD"), resized)(p))
+numpy.add("vander", gives(_with_index, matrix))
+numpy.add("poly roots")
+
+
+def _series_value(x: Any, c: Any) -> Any:
+    need(rank(c) == 1)
+    return typed(only("ldD")(array(x).dtype, array(c).dtype), array(x).shape)
+
+
+for _module, _prefix in {
+    "polynomial": "poly",
+    "chebyshev": "cheb",
+    "legendre": "leg",
+    "laguerre": "lag",
+    "hermite": "herm",
+    "hermite_e": "herme",
+}.items():
+    series = Namespace(f"numpy.polynomial.{_module}", neutral="m axis", pure_except="")
+    series.add(f"| {_prefix}val", _series_value)
+    series.add(f"| {_prefix}fit", partial(_polyfit, "ldD"))
+    series.add(f"| {_prefix}add {_prefix}sub {_prefix}mul", gives(only("ld"), vector, 2))
+    series.add(f"| {_prefix}der {_prefix}int", gives(only("ldD"), resized))
+    series.add(
+        f"| {_prefix}vander",
+        lambda x, deg: typed(only("ldD")(array(x).dtype), 1 + len(same(array(x).shape))),
+    )
+Namespace("numpy.polynomial.polyutils", pure_except="")

@@ -1,0 +1,70 @@
+"""What a host call means to the passes and back ends. Its name is only ever shown."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from vitrify import library_calls
+from vitrify.ir import Node
+from vitrify.library_calls import LibraryCall
+from vitrify.signature.templates import Fixed, Make, Template
+
+
+@dataclass(frozen=True)
+class Read:
+    """Reads a part of an outside object again, since host code may have changed it."""
+
+
+@dataclass(frozen=True)
+class Write:
+    """Sets or removes a part of an outside object."""
+
+    label: str
+    overwrites: Hashable = None  # what a later write like this one replaces without a trace
+
+
+@dataclass(frozen=True)
+class Expect:
+    """Checks an assumption that staging made, and does nothing else. It raises if that is false."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """Only warns or logs."""
+
+    is_advice: bool  # whether an installed package says it, so that exports leave it out
+
+
+@dataclass(frozen=True)
+class Library:
+    """Calls a function of the table. A method's first argument is its receiver.
+
+    An opaque receiver may override the method, so a form that skips the call must test its class.
+    """
+
+    row: LibraryCall
+    args: tuple[Template, ...]
+    kwargs: dict[str, Template]
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Any other call. The op's `pure` is all that is known of it."""
+
+
+Kind: TypeAlias = Read | Write | Expect | Message | Library | Opaque
+
+
+def kind_of(node: Node) -> Kind:
+    """A host op's function need not be an `Invocation`, and other ops have none."""
+    return getattr(node.attributes.get("function"), "kind", None) or Opaque()
+
+
+def kind_of_call(function: Any, call: Make) -> Library | Opaque:
+    """For a call of this function with the template's arguments."""
+    method, receiver = library_calls.unbound(function, ())
+    if (row := library_calls.find(method)) is None:
+        return Opaque()
+    return Library(row, (*map(Fixed, receiver), *call.args), dict(call.kwargs))
