@@ -185,7 +185,6 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     count = len(kept) + (batch if "..." in made or not arrow else 0)
     need(count or optimize is False)  # A product through BLAS may leave an array with no axes.
     dtypes = {array(a).dtype for a in operands}
-    need(optimize is False or len(dtypes) == 1 or promoted(*dtypes).kind in "fc")
     return typed(promoted(*dtypes), count)
 
 
