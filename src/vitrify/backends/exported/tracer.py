@@ -18,7 +18,7 @@ import torch
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE
 from vitrify.analysis.sharing import Sharing
-from vitrify.backends.exported import calls, lists, numbers
+from vitrify.backends.exported import lists, numbers, traceable_calls
 from vitrify.backends.exported.assumptions import answering
 from vitrify.backends.exported.bounds import Facts
 from vitrify.backends.exported.parts import as_tensor, dtype_of, empty, expression
@@ -128,7 +128,9 @@ class Tracer:
                 f"`{name}` depends on how a tensor is stored, which an ExportedProgram changes.",
                 "Write this in terms of the tensor's values and sizes.",
             )
-        call = functools.partial(calls.call, node, require=self.require, is_nested=self.is_nested)
+        call = functools.partial(
+            traceable_calls.call, node, require=self.require, is_nested=self.is_nested
+        )
         results = answering(call, operands, self._place())
         if outcome.is_sized_by_data and name.lstrip("_").startswith(_SELECTIONS):
             self._note_selection([x for x in operands if isinstance(x, torch.Tensor)], results)

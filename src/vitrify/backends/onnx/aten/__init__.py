@@ -4,7 +4,7 @@
 into nodes, `corrections` stands in where those would differ from eager, and `calls` splices them.
 """
 
-from vitrify.backends.onnx.aten.calls import CallRule
+from vitrify.backends.onnx.aten.call_rule import CallRule
 from vitrify.backends.onnx.aten.steps import to_array
 
 __all__ = ["CallRule", "to_array"]
