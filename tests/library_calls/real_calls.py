@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 from vitrify import ir
-from vitrify.library_calls import Does, Doomed, signature_of
+from vitrify.library_calls import Does, Doomed
 
 COMMON = [np.float64] * 6 + [np.float32, np.float32, np.int64, np.int64, np.complex128]
 DTYPES = [*COMMON, *ir.DTYPES]
@@ -164,7 +164,7 @@ class Caller:
         return self.number() if is_number and not self.stream else self.data()
 
     def arguments(self):
-        signature = signature_of(self.row.function)
+        signature = self.row.signature
         if isinstance(self.row.function, np.ufunc):
             args = [self.data() for _ in range(self.row.function.nin)]
             options = [{"dtype": self.pick(BY_NAME["dtype"])}, {"out": self.array()}]

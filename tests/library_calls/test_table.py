@@ -30,7 +30,8 @@ def test_type_rules_agree_with_real_calls(module):
         if row.module == module and is_typed(row) and not isinstance(row.rule, Always):
             confirmed, contradictions = check(row, range(100 if row.rule else 20))
             wrong += contradictions[:3]
-            if not (confirmed or check(row, range(100, 600))[0]):
+            is_blind = row.signature is None and module == "numpy"  # as C functions before 2.4 are
+            if not (confirmed or is_blind or check(row, range(100, 600))[0]):
                 unconfirmed.append(row.name)
     assert wrong == []
     assert unconfirmed == []

@@ -93,7 +93,7 @@ numpy.add("""
 
 
 def _accumulate(ufunc: Any, a: Any, *indices: Any, dtype: Any = None) -> Any:
-    need(isinstance(ufunc, np.ufunc) and rank(a))
+    need(isinstance(ufunc, np.ufunc) and rank(a) and len(indices) < 2)
     if dtype is not None:
         return typed(as_dtype(dtype), rank(a))
     try:
@@ -214,9 +214,9 @@ def _converted(a: Any, dtype: Any = None) -> Any:
     return typed_array(array(a).dtype if dtype is None else as_dtype(dtype), array(a).shape)
 
 
-def _reshaped(a: Any, *shape: Any) -> Any:
-    need(shape and rank(a))
-    count = len(sizes(shape[0] if len(shape) == 1 else shape))
+def _reshaped(a: Any, *lengths: Any, shape: Any = None) -> Any:
+    need(rank(a) and (lengths or shape is not None))
+    count = len(sizes(lengths[0] if len(lengths) == 1 else lengths or shape))
     return typed_array(array(a).dtype, (None,) * count)
 
 
@@ -304,8 +304,8 @@ ndarray.add("| view", _view)
 ndarray.add("item", _item)
 ndarray.add("tolist", _listed)
 ndarray.add("| tobytes", lambda a: bytes)
-ndarray.add("conj conjugate", gives(only("bBhHiIlLfdFD", promoted), same))
-numpy.add("ascontiguousarray asfortranarray fliplr flipud", gives(promoted, same))
+ndarray.add("conj conjugate", lambda a: gives(only("bBhHiIlLfdFD", promoted), same)(a))
+numpy.add("ascontiguousarray asfortranarray fliplr flipud", lambda a: gives(promoted, same)(a))
 numpy.add("flip roll", lambda a, *shift, axis=None: gives(promoted, same)(a))
 numpy.add("pad moveaxis | rollaxis", gives(promoted, resized))
 numpy.add("rot90", lambda a, axes=None: gives(promoted, resized)(a))

@@ -80,6 +80,11 @@ def _multi_dot(arrays: Any) -> Any:
     return gives(promoted, product_shape, 2)(arrays[0], arrays[-1])
 
 
+def _condition(x: Any, *, p: Any = None) -> Any:
+    need(p is None or array(x).dtype.kind != "c")  # NumPy 2.3 leaves some of these complex.
+    return gives(real, fewer_axes(2))(x)
+
+
 def _slogdet(a: Any) -> Any:
     return _named("SlogdetResult")(*(gives(rule, fewer_axes(2))(a) for rule in (inexact, real)))
 
@@ -115,7 +120,7 @@ numpy.add("qr", _qr)
 numpy.add("norm", _norm)
 numpy.add("vector_norm", reduction(real))
 numpy.add("matrix_norm", lambda x, keepdims=False: _norm(x, axis=(-2, -1), keepdims=keepdims))
-numpy.add("cond", lambda x, p=None: gives(real, fewer_axes(2))(x))
+numpy.add("cond", _condition)
 numpy.add("matrix_power", _matrix_power)
 numpy.add("matrix_rank", _matrix_rank)
 numpy.add("multi_dot", _multi_dot)

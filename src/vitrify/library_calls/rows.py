@@ -80,6 +80,14 @@ class LibraryCall:
     def function(self) -> Any:
         return getattr(self.owner, self.member)
 
+    @cached_property
+    def signature(self) -> inspect.Signature | None:
+        """Before NumPy 2.4 an array's method has none, but mostly takes what its function does."""
+        own = signature_of(self.function)
+        if own is None and self.owner is np.ndarray and self.member not in ("reshape", "resize"):
+            return signature_of(getattr(np, self.member, None))
+        return own
+
     @property
     def is_pure(self) -> bool:
         """Unless its arguments ask it to write: see `may_write`."""
@@ -92,9 +100,9 @@ class LibraryCall:
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The given arguments by their names in the function's own signature."""
         try:
-            if (signature := signature_of(self.function)) is None:
+            if self.signature is None:
                 raise Mismatch
-            return signature.bind(*args, **kwargs).arguments
+            return self.signature.bind(*args, **kwargs).arguments
         except TypeError:
             raise Mismatch from None
 
@@ -110,7 +118,7 @@ class LibraryCall:
         It gets the function's defaults for those that it names. One that it does not name is a
         `Mismatch`, so no argument is ever overlooked.
         """
-        theirs, ours = signature_of(self.function), signature_of(rule)
+        theirs, ours = self.signature, signature_of(rule)
         assert ours is not None
         required, options = list(args), dict(kwargs)
         if theirs is not None:

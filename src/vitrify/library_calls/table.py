@@ -62,7 +62,10 @@ class Namespace:
         return LibraryCall(f"{self.prefix}.{member}", (self.module, self.cls, member), *facts)
 
     def index(self) -> None:
-        owner = self._row("").owner
+        try:
+            owner = self._row("").owner
+        except AttributeError:  # A module of the user's has this name.
+            return
         for row in self.rows:
             if hasattr(owner, row.member):  # An older release may lack it.
                 _by_identity.setdefault(id(row.function), row)
@@ -80,9 +83,10 @@ class Namespace:
 def find(function: Any) -> LibraryCall | None:
     if id(function) not in _by_identity:
         with _indexing:
-            for module in [name for name in _unindexed if name in sys.modules]:
-                for namespace in _unindexed.pop(module, ()):
+            for module in [name for name in _unindexed if sys.modules.get(name)]:
+                for namespace in _unindexed[module]:
                     namespace.index()
+                del _unindexed[module]
     row = _by_identity.get(id(function))
     if isinstance(function, np.ufunc):
         return row or _any_ufunc(function)

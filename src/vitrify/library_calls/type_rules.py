@@ -238,7 +238,7 @@ def reduction(usual: DTypeRule) -> Rule:
 def along_axis(usual: DTypeRule, shape: ShapeRule = same) -> Rule:
     """For a function that works on one axis, or with `axis=None` on the flattened array."""
 
-    def rule(a: Any, *others: Any, axis: Any = -1, dtype: Any = None) -> Any:
+    def rule(a: Any, *others: Any, axis: Any, dtype: Any = None) -> Any:
         result = usual(array(a).dtype) if dtype is None else as_dtype(dtype)
         return typed(result, 1 if axis is None else shape(array(a).shape))
 
