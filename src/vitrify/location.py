@@ -37,9 +37,21 @@ def add_user_frames(error: BaseException, location: Location | None) -> BaseExce
     """Put the user's lines on top of `error`'s traceback, as if their code had raised it."""
     for place in location.outwards() if location else ():
         frame = _frame_at(place.file, place.function, place.line)
-        # A negative instruction offset makes Python use the given line and draw no carets.
-        error.__traceback__ = types.TracebackType(error.__traceback__, frame, -1, place.line)
+        # The offset is that of a real instruction, since tools such as IPython look it up.
+        error.__traceback__ = types.TracebackType(error.__traceback__, frame, 0, place.line)
     return error
+
+
+def is_stand_in(frame: types.FrameType) -> bool:
+    """Whether `add_user_frames` made this frame."""
+    return frame.f_globals is globals() and frame.f_code.co_filename != __file__
+
+
+def placed(code: types.CodeType, file: str, function: str, line: int) -> types.CodeType:
+    """The code with each instruction on this line, and no columns to draw carets under."""
+    no_columns = bytes([0x80 | 13 << 3, 0])  # CPython's Objects/locations.md: code 13, delta 0
+    table = no_columns * (len(code.co_code) // 2)
+    return code.replace(co_filename=file, co_name=function, co_firstlineno=line, co_linetable=table)
 
 
 # Generators that own the frames. They are kept, as closing one would run its frame.
@@ -59,7 +71,5 @@ def _stand_in(file: str, function: str, line: int) -> Any:
     def never_started() -> Iterator[None]:
         yield
 
-    never_started.__code__ = never_started.__code__.replace(
-        co_filename=file, co_name=function, co_firstlineno=line
-    )
+    never_started.__code__ = placed(never_started.__code__, file, function, line)
     return never_started()

@@ -44,3 +44,19 @@ def test_cells(tmp_path):
     ended = subprocess.run(command, env=environment, capture_output=True, text=True)
     expected = ["first [1.] True", "redefined [0.5]", "lambda [3]", "excerpt True"]
     assert ended.stdout.splitlines() == expected, ended.stderr
+
+
+FAILURE = """
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance(colors="nocolor")
+shell.run_cell("import numpy as np, vitrify", store_history=True)
+shell.run_cell("@vitrify.to_static\\ndef pick(x):\\n    return x[20]", store_history=True)
+shell.run_cell("pick(np.ones(3))", store_history=True)
+"""
+
+
+def test_an_error_of_compiled_code_is_shown_with_its_line(tmp_path):
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    command = [sys.executable, "-c", FAILURE]
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert "IndexError" in ended.stdout and "--> 3     return x[20]" in ended.stdout, ended.stderr

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from vitrify.errors import StagingError
-from vitrify.location import add_user_frames
+from vitrify.location import add_user_frames, is_stand_in
 
 _OURS = ("<vitrify>", os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
@@ -22,5 +22,5 @@ def hide_our_frames(error: BaseException) -> None:
     entry = error.__traceback__
     while entry is not None and entry.tb_frame.f_code.co_filename.startswith(_OURS):
         entry = entry.tb_next
-    if entry is not None and entry.tb_lasti < 0:  # as `add_user_frames` makes them
+    if entry is not None and is_stand_in(entry.tb_frame):
         error.__traceback__ = entry

@@ -14,7 +14,7 @@ from vitrify import ir, ops
 from vitrify.aliases import recommended_name
 from vitrify.errors import StagingError
 from vitrify.ir import INT, OBJECT
-from vitrify.location import Location
+from vitrify.location import Location, placed
 from vitrify.signature import templates
 from vitrify.signature.host_kinds import Kind
 from vitrify.signature.namespace import Namespace
@@ -60,11 +60,8 @@ class Invocation:
         )
         function: types.FunctionType = namespace["call"]
         if where := self.where:
-            function.__code__ = function.__code__.replace(
-                co_filename=where.file,
-                co_firstlineno=where.line,
-                co_linetable=_lines_only(function),
-            ).replace(co_name=f"<{self.name} in {where.function}>")
+            name = f"<{self.name} in {where.function}>"
+            function.__code__ = placed(function.__code__, where.file, name, where.line)
         return function
 
     @functools.cached_property
@@ -122,9 +119,3 @@ class Invocation:
 
 def without_first_frame(error: BaseException) -> BaseException:
     return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
-
-
-def _lines_only(function: types.FunctionType) -> bytes:
-    """A position table that puts each instruction on the first line, with no columns to draw."""
-    no_columns = bytes([0x80 | 13 << 3, 0])  # CPython's Objects/locations.md: code 13, delta 0
-    return no_columns * (len(function.__code__.co_code) // 2)
