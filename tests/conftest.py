@@ -22,16 +22,6 @@ def _own_environment(tmp_path_factory):
 collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*torch*"]
 
 
-# Temporary: native fmax and fmin of complex numbers that are all NaN give NaN in both parts.
-COMPLEX_NANS = {f"test_reductions_of_every_dtype[complex{bits}]" for bits in (64, 128)}
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.name in COMPLEX_NANS:
-            item.add_marker(pytest.mark.xfail(reason="NumPy gives the first complex NaN"))
-
-
 def pytest_collection_finish():
     gc.freeze()  # Otherwise every full collection walks all that PyTorch has imported.
     if "torch" in sys.modules:

@@ -30,6 +30,8 @@ def test_reductions_of_every_dtype(dtype):
     def body(s, x):
         results = [s.arg_reduce(x, kind=kind, axis=1) for kind in ("argmax", "argmin")]
         for ufunc in ops.REDUCERS:
+            if dtype.kind == "c" and ufunc in ("fmax", "fmin"):
+                continue  # The front end leaves these to NumPy.
             try:
                 results.append(s.reduce(x, ufunc=ufunc, axes=(1,), keepdims=False))
             except TypeError:

@@ -67,6 +67,7 @@ def reduce(
     a = operand(array)
     axes, keepdims = tuple(sorted(axis_indices(axis, a.ndim, lists=False))), flag(keepdims)
     working, name = _working_dtype(ufunc, a.dtype, dtype), ufunc.__name__
+    need(working.kind != "c" or name not in ("fmax", "fmin"))  # Of NaNs, NumPy keeps the first.
     has_order = a.ndim - len(axes) > 1
     values = strong(cast(element(a), working, implicit=has_order))
     start = None
