@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -137,3 +138,7 @@ def mixed_rows(classes: tuple[type, ...], tags: list[Any], *columns: list[Any]) 
     distinct = {id(row[0]): row for row in zip(tags, *columns, strict=True)}
     listed = {key: mixed_numbers(classes, *row) for key, row in distinct.items()}
     return [listed[id(row)] for row in tags]
+
+
+def joined_deque(front: list[Any], items: list[Any], maxlen: int | None) -> deque[Any]:
+    return deque([*reversed(front), *items], maxlen)

@@ -112,7 +112,7 @@ def test_an_empty_mask_fits_any_axis():
         "np.copyto(x[0], x[0], where=mask)",
         "np.add.at(np.broadcast_to(v, (2, 3)), index[:2] * 0, 1)",
         "np.add.at(s.diagonal(), 0, 1)",
-        "np.interp(h, waves, waves)",
+        "np.interp(v / 9, waves, waves)",
         "np.digitize(v, odd[[2, 4]])",
         "np.histogram(v, odd[[0, 2, 4]])",
     ],
@@ -191,3 +191,12 @@ def test_overlapping_pieces_of_a_constant_list_share_memory():
 @pytest.mark.parametrize("backend", ["reference", None])
 def test_rules_that_differ_between_releases_of_numpy(code, backend):
     compare(code, EDGES, backend=backend)
+
+
+def test_complex_fmax_keeps_the_first_of_nans():
+    def extremes(z):
+        return np.fmax.reduce(z), np.fmin.reduce(z)
+
+    z = np.array([complex(np.nan, 1), complex(2, np.nan)])
+    for ours, theirs in zip(vitrify.to_static(extremes)(z), extremes(z), strict=True):
+        np.testing.assert_equal((ours.real, ours.imag), (theirs.real, theirs.imag))

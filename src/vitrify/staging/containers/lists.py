@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import ArrayType, ScalarType, TensorType, Type, Value
+from vitrify.ir import ArrayType, ScalarType, TensorType, Type, Value, type_of
 from vitrify.signature import objects
 from vitrify.signature.builders import (
     OPTIONAL,
@@ -52,7 +52,7 @@ from vitrify.staging.regions import branches, loops
 from vitrify.staging.regions.branches import for_each_combination
 
 _SHORT_RUN = 8  # More copies of one number than this are appended by a loop.
-# These are only for an integer, since Python finds a NaN by its identity.
+_LONGEST_WRITTEN_OUT = 64
 _SEARCHES = {
     "index": sequences.list_index,
     "count": sequences.list_count,
@@ -218,7 +218,8 @@ class StagedList(HasItemShape):
             raise Unsupported
         if name == "copy" and not args:
             return seams.call(list, (self,), kwargs)
-        if name in _SEARCHES and is_unary and is_integer(args[0]):
+        is_search = is_unary or (name == "index" and 1 < len(args) <= 3 and not kwargs)
+        if name in _SEARCHES and is_search and self._compares_by_value(args[0]):
             return apply(_SEARCHES[name], self, *args)
         if name == "append" and is_unary:
             return self.append(args[0])
@@ -350,6 +351,14 @@ class StagedList(HasItemShape):
         loops.fold(0, self.length(), lambda at, _: copied.append(change(self.get_item(at))), None)
         return copied
 
+    def _compares_by_value(self, wanted: Any) -> bool:
+        """Whether a search can do without `is`, by which Python finds an object first."""
+        if is_integer(wanted):
+            return True
+        parts = wanted if type(wanted) is tuple else [wanted]
+        are_numbers = all(isinstance(kind, ScalarType) for kind in self.shape.columns)
+        return are_numbers and not self.shape.is_nested and all(map(is_number, options_in(parts)))
+
 
 def _rebuilt(shape: ItemShape, is_tuple: bool, is_row: bool, *columns: Staged) -> StagedList:
     return StagedList(list(columns), shape, is_tuple=is_tuple)
@@ -362,6 +371,10 @@ def make(items: Sequence[Any], shape: ItemShape, site: Site = None) -> StagedLis
     columns = [emit(ops.LIST_NEW, item=kind) for kind in kinds]
     staged = StagedList(columns, shape, frozenset([] if site is None else [site]))
     heap.register(staged, site)
+    if (number := _type_of_table(items, shape)) is not None:
+        table = emit(ops.LITERAL, contents=np.array(items, number.dtype))
+        loops.fold(0, len(items), lambda at, _: staged.append(_element(table, at, number)), None)
+        return staged
     for _, group in itertools.groupby(items, id):
         run = list(group)
         if len(run) > _SHORT_RUN:
@@ -370,6 +383,15 @@ def make(items: Sequence[Any], shape: ItemShape, site: Site = None) -> StagedLis
         for item in run:
             staged.append(item)
     return staged
+
+
+def _type_of_table(items: Sequence[Any], shape: ItemShape) -> ScalarType | None:
+    """Many constants of one type are data: an op for each would take long to compile."""
+    number = shape.fields[0]
+    if shape.item_class or not isinstance(number, ScalarType):
+        return None
+    is_long = len(set(map(id, items))) > _LONGEST_WRITTEN_OUT
+    return number if is_long and all(type_of(item) == number for item in items) else None
 
 
 def from_vector(vector: Staged, number: ScalarType) -> StagedList:

@@ -26,6 +26,7 @@ from vitrify.staging.core.kinds import is_mapping, is_sequence, leaves
 from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import Site, StagedContainer, Use
+from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import Choice, Staged, is_integer, is_scalar, unwrap
 from vitrify.staging.outside import host_calls, reads, sources
@@ -83,7 +84,7 @@ def made_at_run_time(kind: type, *args: Any) -> Staged:
 
 def without_deque(thing: Any) -> Any:
     """The list behind a staged deque. Anything else stays as it is."""
-    return narrow(thing._items) if type(thing) is Deque else thing
+    return narrow(apply(Deque.as_list, thing)) if type(thing) is Deque else thing
 
 
 def length(container: Any) -> Any:

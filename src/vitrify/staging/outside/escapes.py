@@ -9,13 +9,12 @@ from __future__ import annotations
 import copy
 import functools
 import types
-from collections import deque
 from typing import Any
 
 from vitrify.ir import Constant, Value
-from vitrify.signature.builders import build_object, raise_made
+from vitrify.signature.builders import build_object, joined_deque, raise_made
 from vitrify.signature.markers import DEAD
-from vitrify.signature.objects import contents_of
+from vitrify.signature.objects import CONTAINERS, contents_of
 from vitrify.signature.stand_ins import StandIn
 from vitrify.signature.templates import NEVER, Fixed, Hole, Sequence, Template, call_of
 from vitrify.staging.core import heap, kinds
@@ -29,6 +28,8 @@ from vitrify.staging.core.values import Allocation, Conflict
 from vitrify.staging.outside import admission, local_classes, sources
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
 from vitrify.staging.prelude.sequences import Deque
+
+_MOST_COPIED_EACH_TRIP = 64
 
 
 class TemplateBuilder:
@@ -104,7 +105,8 @@ class TemplateBuilder:
             if allocation.escaped and repeated:
                 heap.materialize(allocation)
             return
-        if allocation.escaped or self.use is Use.CHANGED or (is_stored and repeated):
+        is_large = type(thing) in CONTAINERS and len(thing) > _MOST_COPIED_EACH_TRIP
+        if allocation.escaped or self.use is Use.CHANGED or (repeated and (is_stored or is_large)):
             heap.materialize(allocation)
         if type(thing) is GeneratedManager:
             heap.run_on_host(thing)
@@ -121,7 +123,7 @@ class TemplateBuilder:
         if isinstance(value, StandIn):
             return call_of(value.stands_for, Sequence(tuple, self.each(value)))
         if kind is Deque:
-            return call_of(deque, *self.each((value._items, value._maxlen)))
+            return call_of(joined_deque, *self.each((value._front, value._items, value._maxlen)))
         if record := heap.as_record(value):
             self.note_class(kind)
             return call_of(record.rebuild, *map(Fixed, record.layout), *self.each(record.parts))

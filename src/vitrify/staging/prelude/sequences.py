@@ -12,6 +12,9 @@ from typing import Any
 
 from vitrify.staging.prelude.builtin_loops import chain, make_list
 
+_ABSENT = object()
+_SHORT = 32  # Moving this many items costs next to nothing.
+
 
 def list_extend(items: list[Any], iterable: Any) -> None:
     for item in make_list(iterable) if isinstance(iterable, list) else iterable:
@@ -70,8 +73,19 @@ def slice_bound(bound: int, count: int) -> int:
 
 def list_delete_slice(items: list[Any], start: Any, stop: Any, step: Any) -> None:
     doomed = slice_indices(len(items), start, stop, step)
-    for number in range(len(doomed)):  # from the back, so that the others keep their places
-        items.pop(doomed[number if doomed.step < 0 else -1 - number])
+    count, stride = len(doomed), abs(doomed.step)
+    if count == 0:
+        return
+    first = doomed[0] if doomed.step > 0 else doomed[-1]
+    if count == 1:
+        items.pop(first)
+        return
+    for index in range(first + 1, len(items)):
+        gone = min(count, (index - first) // stride + 1)
+        if index != first + (gone - 1) * stride:
+            items[index - gone] = items[index]
+    for _ in range(count):
+        items.pop()
 
 
 def list_set_slice(items: list[Any], start: Any, stop: Any, step: Any, given: Any) -> None:
@@ -128,6 +142,11 @@ def sequence_contains(sequence: Any, wanted: Any) -> bool:
     return any(item == wanted for item in sequence)
 
 
+def sorted_contains(members: Any, wanted: Any) -> bool:
+    place = insertion_point(False, members, wanted, 0, None, None)
+    return place < len(members) and bool(members[place] == wanted)
+
+
 def sequence_holds(sequence: Any, wanted: Any) -> bool:
     return any(item is wanted or item == wanted for item in sequence)
 
@@ -139,9 +158,11 @@ def sequence_order(compare: Any, left: Any, right: Any) -> Any:
     return compare(len(left), len(right))
 
 
-def list_index(items: Any, wanted: Any) -> int:
-    for index, item in enumerate(items):
-        if item == wanted:
+def list_index(items: Any, wanted: Any, start: Any = 0, stop: Any = _ABSENT) -> int:
+    count = len(items)
+    last = count if stop is _ABSENT else slice_bound(as_index(stop), count)
+    for index in range(slice_bound(as_index(start), count), last):
+        if items[index] == wanted:
             return index
     raise ValueError(f"{wanted!r} is not in list")
 
@@ -264,9 +285,14 @@ def insert_sorted(to_the_right: bool, items: Any, item: Any, low: int, high: Any
 
 
 class Deque:
-    """Stands for a `collections.deque`. Any use that is not here makes it a real one."""
+    """Stands for a `collections.deque`. Any use that is not here makes it a real one.
+
+    A list is quick to shorten at either end, but to lengthen only at the back. So what is added to
+    the left of many items goes into `_front`, in reverse.
+    """
 
     def __init__(self, iterable: Any, maxlen: int | None) -> None:
+        self._front: list[Any] = []
         self._items: list[Any] = []
         self._maxlen, self._changes = maxlen, 0
         if maxlen is not None and maxlen < 0:
@@ -277,18 +303,20 @@ class Deque:
     def maxlen(self) -> int | None:
         return self._maxlen
 
-    def _drop_if_overfull(self, index: int) -> None:
-        self._changes += 1
-        if self._maxlen is not None and len(self._items) > self._maxlen:
-            self._items.pop(index)
-
     def append(self, item: Any, /) -> None:
         self._items.append(item)
-        self._drop_if_overfull(0)
+        self._changes += 1
+        if self._maxlen is not None and len(self) > self._maxlen:
+            self.popleft()
 
     def appendleft(self, item: Any, /) -> None:
-        self._items.insert(0, item)
-        self._drop_if_overfull(-1)
+        if self._front or len(self._items) > _SHORT:
+            self._front.append(item)
+        else:
+            self._items.insert(0, item)
+        self._changes += 1
+        if self._maxlen is not None and len(self) > self._maxlen:
+            self.pop()
 
     def extend(self, iterable: Any, /) -> None:
         for item in make_list(self) if iterable is self else iterable:
@@ -300,39 +328,66 @@ class Deque:
 
     def reverse(self) -> None:
         self._changes += 1
-        self._items.reverse()
+        self.as_list().reverse()
 
     def rotate(self, steps: int = 1, /) -> None:
-        steps, count = as_index(steps), len(self._items)
+        steps, count = as_index(steps), len(self)
         if count > 1:
             self._changes += 1
-            for _ in range(-steps % count):
-                self._items.append(self._items.pop(0))
+            if 2 * (steps % count) < count:
+                for _ in range(steps % count):
+                    self.appendleft(self.pop())
+            else:
+                for _ in range(-steps % count):
+                    self.append(self.popleft())
 
     def pop(self) -> Any:
         self._changes += 1
-        return self._items.pop()
+        return self._front.pop(0) if self._front and not self._items else self._items.pop()
 
     def popleft(self) -> Any:
         self._changes += 1
-        return self._items.pop(0)
+        return self._front.pop() if self._front else self._items.pop(0)
 
     def clear(self) -> None:
         self._changes += 1
+        self._front.clear()
         self._items.clear()
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._front) + len(self._items)
 
     def __getitem__(self, index: int) -> Any:
-        return self._items[as_index(index)]
+        index = as_index(index)
+        if not self._front:
+            return self._items[index]
+        index = self._past_front(index)
+        return self._front[-1 - index] if index < 0 else self._items[index]
 
     def __setitem__(self, index: int, item: Any) -> None:
-        self._items[as_index(index)] = item
+        index = as_index(index)
+        if not self._front:
+            self._items[index] = item
+        elif (index := self._past_front(index)) < 0:
+            self._front[-1 - index] = item
+        else:
+            self._items[index] = item
 
     def __iter__(self) -> Iterator[Any]:
         changes = self._changes
-        for item in self._items:
+        for item in self.as_list():
             yield item
             if self._changes != changes:
                 raise RuntimeError("deque mutated during iteration")
+
+    def _past_front(self, index: int) -> int:
+        return index + len(self._items) if index < 0 else index - len(self._front)
+
+    def as_list(self) -> list[Any]:
+        """Moves all the items into one list."""
+        if self._front:
+            self._items.reverse()
+            self._items.extend(self._front)
+            self._items.reverse()
+            self._front.clear()
+        return self._items

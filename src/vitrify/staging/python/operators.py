@@ -10,7 +10,7 @@ from collections import deque
 from typing import Any, NoReturn
 
 from vitrify import ops
-from vitrify.ir import BOOL, ArrayType, ScalarType
+from vitrify.ir import BOOL, INT, ArrayType, ScalarType, type_of
 from vitrify.signature import stand_ins
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
@@ -47,6 +47,7 @@ from vitrify.staging.python import attributes, foreign_calls, items, iteration, 
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.branches import for_each_combination
 
+_MOST_COMPARED = 64
 _ARITHMETIC = {
     **{"Add": "add", "Sub": "sub", "Mult": "mul", "MatMult": "matmul", "Div": "truediv"},
     **{"FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow", "LShift": "lshift"},
@@ -398,6 +399,8 @@ def contains(container: Any, wanted: Any) -> Any:
     if kinds.is_sequence(container) or type(container) in (StagedList, frozenset, set):
         if kinds.is_instance(wanted) and type(container) in (list, tuple) and not is_tuple(wanted):
             return apply(sequences.sequence_holds, container, wanted)
+        if members := _sorted_members(container, wanted):
+            return apply(sequences.sorted_contains, members, wanted)
         if _is_searchable(container, wanted):
             is_held = any(are_identical(v, wanted) for v in _direct_items(container))
             return is_held or apply(sequences.sequence_contains, container, wanted)
@@ -407,6 +410,19 @@ def contains(container: Any, wanted: Any) -> Any:
     if isinstance(container, iterators.StagingIterator):
         return apply(sequences.sequence_contains, container, wanted)
     raise Unsupported
+
+
+def _sorted_members(container: Any, wanted: Any) -> tuple[int, ...]:
+    """Those of a large set of ints, in which a real number is found by halving."""
+    is_large = type(container) in (set, frozenset) and len(container) > _MOST_COMPARED
+    if not is_large or not isinstance(wanted, Staged):
+        return ()
+    if not isinstance(wanted.type, ScalarType) or wanted.type.dtype.kind not in "iuf":
+        raise Unsupported
+    members = plain.keys_of(container)
+    if not all(type_of(member) == INT for member in members):
+        raise Unsupported  # Python's own lookup is quicker than comparing with each.
+    return tuple(sorted(members))
 
 
 def _direct_items(container: Any) -> list[Staged]:

@@ -2,6 +2,7 @@
 
 A `bytearray` that Python code never sees owns the memory, so the list is one counted reference like
 any other. Its size field counts items, not bytes, and the rest of its allocation is room to grow.
+Dropping the first item moves the start, and takes that much off the allocation's recorded size.
 """
 
 from __future__ import annotations
@@ -60,8 +61,7 @@ class Numbers:
         return self._field(I64, cpython.BYTEARRAY_SIZE)
 
     def _set_length(self, length: Value) -> None:
-        offset = cpython.BYTEARRAY_SIZE
-        self.f.store(length, self.f.offset(self.owner, offset), metadata=self._family(offset))
+        self._set_field(cpython.BYTEARRAY_SIZE, length)
 
     def address(self, place: Value) -> Value:
         """Good until the list grows."""
@@ -87,6 +87,15 @@ class Numbers:
         shorter, itemsize = self.length() - 1, self.dtype.itemsize
         with self.f.if_(place < shorter):
             gap, later = self.address(place), shorter - place
-            self.f.memmove(gap, gap + itemsize, later * itemsize)
-            frame.charge(later)
+            first, other = self.f.if_else(place == 0)
+            with first:
+                room = self._field(I64, cpython.BYTEARRAY_ALLOCATED)
+                self._set_field(cpython.BYTEARRAY_DATA, gap + itemsize)
+                self._set_field(cpython.BYTEARRAY_ALLOCATED, room - itemsize)
+            with other:
+                self.f.memmove(gap, gap + itemsize, later * itemsize)
+                frame.charge(later)
         self._set_length(shorter)
+
+    def _set_field(self, offset: int, value: Value) -> None:
+        self.f.store(value, self.f.offset(self.owner, offset), metadata=self._family(offset))

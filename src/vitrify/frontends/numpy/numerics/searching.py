@@ -1,8 +1,8 @@
 """Binary search. NumPy does not check that a table is sorted, and then its own steps decide.
 
-One key takes those very steps: NumPy narrows two bounds, or from 2.5 on halves a length. Many keys
-always halve a length together, which is allowed only where every binary search would end in the
-same place.
+A few keys take those very steps: NumPy narrows two bounds, or from 2.5 on halves a length. Many
+keys always halve a length together, which is allowed only where every binary search would end in
+the same place. Checking that reads the whole table.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ from vitrify.ops.releases import numpy_since
 _HALVES_A_LENGTH = numpy_since("2.5")
 # The few steps through such a table are written out, so that they fuse into one pass over the keys.
 _LONGEST_UNROLLED = 256
+_ENTRIES_FOR_A_KEY = 64
+_NEAR = 8  # how far from its guess `np.interp` looks next
 
 
 def _sorts_before(left: Any, right: Any) -> Any:
@@ -51,17 +53,7 @@ def _steps(size: Any) -> Any:
 
 
 def _search_for_one(table: Any, key: Any, side: str) -> Any:
-    size, precedes = table.length(0), _comparison(key, side)
-
-    def halve(_: Any, bounds: Any) -> Any:
-        low, high = bounds
-        middle = low + (high - low) // 2
-        goes_up = (low < high) & precedes(table[smaller(middle, size - 1)])
-        return select(goes_up, middle + 1, low), select(goes_up, high, middle)
-
-    steps = select(equal(size, 0), 0, _steps(size))
-    low, _ = staging.fold(0, steps, halve, (strong(0), strong(size)))
-    return low
+    return _narrowed(0, table.length(0), table, _comparison(key, side))
 
 
 def search(table: Any, keys: Any, side: str) -> Any:
@@ -111,15 +103,94 @@ def is_settled(table: Any, keys: Any, side: str, places: Any) -> Any:
     return branch(is_sorted, lambda: is_sorted, splits_at_each_place)
 
 
+def _narrowed(low: Any, high: Any, table: Any, precedes: Callable[[Any], Any]) -> Any:
+    size = table.length(0)
+
+    def halve(_: Any, bounds: Any) -> Any:
+        low, high = bounds
+        middle = low + (high - low) // 2
+        goes_up = (low < high) & precedes(table[smaller(middle, size - 1)])
+        return select(goes_up, middle + 1, low), select(goes_up, high, middle)
+
+    steps = select(equal(size, 0), 0, _steps(size))
+    return staging.fold(0, steps, halve, (strong(low), strong(high)))[0]
+
+
+def are_few(keys: Any, table: Any) -> Any:
+    """Whether checking the order of the table would cost far more than the searches."""
+    return not keys.ndim or table.length(0) > keys.size * _ENTRIES_FOR_A_KEY + _LONGEST_UNROLLED
+
+
+def _one_by_one(keys: Any, place_of: Callable[[Any, Any, Any], Any], start: int) -> Any:
+    """`place_of(key, previous key, its place)` for each key, in NumPy's order."""
+    if not keys.ndim:
+        return place_of(keys, keys, strong(start))
+    flat, places = xp.ravel(keys), xp.empty(keys.size, INT64)
+
+    def find(index: Any, last: Any) -> Any:
+        places[index] = place = place_of(flat[index], flat[larger(index - 1, 0)], last)
+        return place
+
+    staging.fold(0, keys.size, find, strong(start))
+    return xp.reshape(places, keys.shape)
+
+
+def _search_in_turn(table: Any, keys: Any, side: str) -> Any:
+    """Each search keeps one bound from the place of the key before."""
+    size = table.length(0)
+
+    def place_of(key: Any, previous: Any, last: Any) -> Any:
+        precedes = _comparison(key, side)
+        rises = precedes(previous) | (last < 0)
+        low, high = select(rises, larger(last, 0), 0), select(rises, size, smaller(last + 1, size))
+        return _narrowed(low, high, table, precedes)
+
+    return _one_by_one(keys, place_of, -1)
+
+
+def search_from_guesses(table: Any, keys: Any) -> Any:
+    """As `np.interp` does, with side "right". It first looks around the place of the key before."""
+    size = table.length(0)
+
+    def place_of(key: Any, _: Any, last: Any) -> Any:
+        def reaches(index: Any) -> Any:
+            return (index < size) & (key >= table[larger(smaller(index, size - 1), 0)])
+
+        guess = select(size > 4, larger(smaller(last - 1, size - 3), 1), 1)
+        is_near_below = (guess > _NEAR) & reaches(guess - _NEAR)
+        is_near_above = (guess < size - _NEAR - 1) & ~reaches(guess + _NEAR)
+        low, high = guess + 2, select(is_near_above, guess + _NEAR, size)
+        for place in (guess + 2, guess + 1):
+            is_there = ~reaches(place)
+            low, high = select(is_there, place, low), select(is_there, place, high)
+        is_below, is_far_below = ~reaches(guess), ~reaches(guess - 1)
+        far_low = select(is_near_below, guess - _NEAR, 0)
+        low = select(is_below, select(is_far_below, far_low, guess), low)
+        high = select(is_below, select(is_far_below, guess - 1, guess), high)
+        place = _narrowed(low, high, table, lambda entry: key >= entry)
+        place = select(key > table[-1], size + 1, select(key < table[0], 0, place))
+        return select(xp.isnan(key), last, place)
+
+    return xp.minimum(_one_by_one(keys, place_of, 1), size)
+
+
 @rule(*spellings("searchsorted"))
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     need(sorter is None)
     table, keys = promoted(a, v)
-    places = search(table, keys, option(side, "left", "right"))
-    if keys.ndim:
+    side = option(side, "left", "right")
+    need(table.ndim == 1 and table.kind != "c")
+    if not keys.ndim:
+        return search(table, keys, side)
+
+    def together() -> Any:
+        places = search(table, keys, side)
         check_or_refuse(
             is_settled(table, keys, side, places),
             "The array that is searched is not sorted, so the result is unspecified.",
             "Sort it first.",
         )
-    return places
+        return places
+
+    in_turn = search if _HALVES_A_LENGTH else _search_in_turn
+    return branch(are_few(keys, table), lambda: in_turn(table, keys, side), together)

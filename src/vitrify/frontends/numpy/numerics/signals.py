@@ -21,7 +21,12 @@ from vitrify.frontends.numpy.core.conversion import FLOAT64, array, cast, elemen
 from vitrify.frontends.numpy.core.operand import branch, check, check_or_refuse, equal, known
 from vitrify.frontends.numpy.core.registry import need, rule, xp
 from vitrify.frontends.numpy.numerics.products import conjugated
-from vitrify.frontends.numpy.numerics.searching import is_settled, search
+from vitrify.frontends.numpy.numerics.searching import (
+    are_few,
+    is_settled,
+    search,
+    search_from_guesses,
+)
 
 _LONGEST_WRITTEN_OUT = 64
 _MOST_ADDED_IN_A_ROW = 8
@@ -88,13 +93,18 @@ def _interpolate(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
     count = knots.length(0)
     check(count > 0, ValueError, "array of sample points is empty")
     check_same_size(count, values.length(0), "fp and xp are not of the same length")
-    places = search(knots, x, "right")
-    # Falling ends leave no point between them, so then nothing is searched.
-    check_or_refuse(
-        (knots[0] > knots[-1]) | is_settled(knots, x, "right", places),
-        "The sample points of np.interp are not in rising order, so its result is unspecified.",
-        "Sort them first.",
-    )
+
+    def together() -> Any:
+        places = search(knots, x, "right")
+        # Falling ends leave no point between them, so then nothing is searched.
+        check_or_refuse(
+            (knots[0] > knots[-1]) | is_settled(knots, x, "right", places),
+            "The sample points of np.interp are not in rising order, so its result is unspecified.",
+            "Sort them first.",
+        )
+        return places
+
+    places = branch(are_few(x, knots), lambda: search_from_guesses(knots, x), together)
     below = xp.maximum(places - 1, 0)
     above = xp.minimum(below + 1, count - 1)
     x0, x1, y0, y1 = knots[below], knots[above], values[below], values[above]
