@@ -100,6 +100,9 @@ class NumpyLibrary:
     def hides(self, module: str) -> bool:
         return False
 
+    def has_models_in(self, package: str) -> bool:
+        return False
+
     def is_steady(self, value: Any) -> bool:
         return False
 

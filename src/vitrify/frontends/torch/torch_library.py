@@ -77,6 +77,12 @@ class TorchLibrary(NumpyLibrary):
     def hides(self, module: str) -> bool:
         return recognition.is_torch_module(module)
 
+    def has_models_in(self, package: str) -> bool:
+        classes: list[type] = [torch.nn.Module]
+        for cls in classes:
+            classes += type.__subclasses__(cls)
+        return any(cls.__module__.partition(".")[0] == package for cls in classes)
+
     def is_steady(self, value: Any) -> bool:
         """A module's settings and parameters: if they were open, its every test would branch."""
         is_state = type(value) in (torch.Tensor, np.ndarray)

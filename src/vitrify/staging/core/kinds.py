@@ -7,6 +7,7 @@ import dis
 import enum
 import functools
 import inspect
+import os
 import re
 import sys
 import sysconfig
@@ -14,6 +15,7 @@ import types
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 import numpy as np
@@ -131,7 +133,31 @@ def is_user_class(cls: type) -> bool:
         return True
     if is_standard_module(cls.__module__):
         return cls.__name__ in _STAGED_CLASSES.get(cls.__module__, ())
-    return not current().library.owns(cls) and _is_made_by_python(cls.__mro__[:-1])
+    is_foreign = current().library.owns(cls) or _fronts_compiled_code(cls.__module__)
+    return not is_foreign and _is_made_by_python(cls.__mro__[:-1])
+
+
+def _fronts_compiled_code(module: str) -> bool:
+    """Whether it is part of an installed package with extension modules, such as pandas.
+
+    The objects of such a package are best left to it, unless the compiled function is its own or
+    they hold tensors.
+    """
+    trace, name = current(), module.partition(".")[0]
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    if not is_installed(file) or trace.library.hides(module):
+        return False
+    folder, entry = os.path.dirname(file) + os.sep, trace.remarks.entry
+    if entry is not None and entry.file.startswith(folder):
+        return False
+    return _has_extensions(name) and not trace.library.has_models_in(name)
+
+
+@functools.cache
+def _has_extensions(package: str) -> bool:
+    parts = (part for name, part in list(sys.modules.items()) if name.startswith(f"{package}."))
+    files = (str(getattr(part, "__dict__", {}).get("__file__")) for part in parts)
+    return any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)
 
 
 def is_dict_subclass(cls: type) -> bool:
@@ -149,6 +175,7 @@ def _is_made_by_python(bases: Iterable[type]) -> bool:
         "__del__" in vars(base)
         or isinstance(vars(base).get("__new__"), native)
         or isinstance(vars(base).get("__init__"), native)
+        or isinstance(vars(base).get("__call__"), native)
         or not base.__flags__ & _HEAP_TYPE
         for base in bases
     )

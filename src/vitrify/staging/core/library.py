@@ -66,6 +66,9 @@ class Library(Protocol):
     def hides(self, module: str) -> bool:
         """Whether this module's code is rewritten, but is not the user's and appears nowhere."""
 
+    def has_models_in(self, package: str) -> bool:
+        """Whether this package defines models that are built on the library."""
+
     def is_steady(self, value: Any) -> bool:
         """Whether a package's code may take it that host code leaves this alone. Runs check it."""
 

@@ -32,6 +32,7 @@ from vitrify.staging.core.values import Staged, are_identical
 from vitrify.staging.outside import sources
 
 _STRINGS_SPECIALISED = 8
+_LONGEST_CONSTANT_BYTES = 16
 _MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
 
 
@@ -47,7 +48,7 @@ def admit(source: Source) -> Any:
         return _admit_array(source, kind)
     if isinstance(kind, ScalarType) and _is_open(source, kind):
         return _input(source, kind)
-    if type(value) is str and _is_open_text(source):
+    if type(value) in (str, bytes) and _is_open_text(source):
         return _opaque(source)
     if isinstance(value, wrappers.CompiledFunction) and hasattr(value, "__self__"):
         return _admit_record(source, protocols.Record(types.MethodType, (), ()))
@@ -146,7 +147,11 @@ def _is_open(source: Source, kind: ScalarType) -> bool:
 
 
 def _is_open_text(source: Source) -> bool:
-    return _values_seen(source) > _STRINGS_SPECIALISED and not _is_specialised(source)
+    """Long bytes are data, except to a `Program`, which a file must be able to hold."""
+    is_data = type(source.value) is bytes and len(source.value) > _LONGEST_CONSTANT_BYTES
+    is_data = is_data and not (source.stable or current().guards.history.is_snapshot)
+    is_open = is_data or _values_seen(source) > _STRINGS_SPECIALISED
+    return is_open and not _is_specialised(source)
 
 
 def _is_specialised(source: Source) -> bool:
@@ -186,7 +191,7 @@ def _input(source: Source, kind: Type) -> Staged:
     value = Value(kind, name=source.label)
     trace.scopes[0].region.parameters.append(value)
     trace.guards.inputs.append(Input(source, value))
-    if kind != OBJECT or type(source.value) is str:
+    if kind != OBJECT or type(source.value) in (str, bytes):
         state(Provenance).labels[value] = source.label
     staged = trace.library.wrap(value)
     staged.created = 0

@@ -123,6 +123,13 @@ def iterate_by_next(iterator: Any) -> Iterator[Any]:
         yield item
 
 
+def iterate_with_bar(items: Any, move: Any, *bar: Any) -> Iterator[Any]:
+    for item in items:
+        move(*bar)
+        yield item
+    move(*bar)
+
+
 def iterate_by_subscript(sequence: Any) -> Iterator[Any]:
     for index in count():
         try:

@@ -5,6 +5,7 @@ Properties, descriptors and `__getattr__` are calls like any other, so they are 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -33,7 +34,7 @@ from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Span, Staged, Super, is_numeric, is_tensor
-from vitrify.staging.outside import admission, reads, sources, writes
+from vitrify.staging.outside import admission, opaque_fields, reads, sources, writes
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
 from vitrify.staging.python import foreign_calls
 from vitrify.staging.regions import branches
@@ -305,6 +306,8 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)
         if isinstance(found, methods) or _is_library_method(found):
             return types.MethodType(invocation.ByName(found, name), owner)
+        with contextlib.suppress(Unsupported):
+            return opaque_fields.read(owner, name)
         attribute = foreign_calls.call_on_host(getattr, (owner, name), {})
         if name == "extend" and isinstance(attribute, Staged):
             state(_OwnersOfExtend)[attribute.value] = owner

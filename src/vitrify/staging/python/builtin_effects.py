@@ -118,6 +118,8 @@ def _is_known_harmless(cls: type | None) -> bool:
     """Whether updating an object of this class changes nothing that staging looks into."""
     if cls is None or cls is ChainMap:  # That one writes to the dicts it was given.
         return False
+    if cls is bytearray:  # Native code may have a view of it, under which it cannot grow.
+        return False
     return cls.__module__ in ("builtins", "collections") or cls.__module__.startswith("numpy")
 
 

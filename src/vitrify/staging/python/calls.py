@@ -38,6 +38,7 @@ from vitrify.staging.python import (
     functions,
     items,
     iterators,
+    packages,
 )
 from vitrify.staging.python.foreign_calls import (
     Args,
@@ -74,12 +75,16 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return _extend_opaque(owner, args[0])
     if isinstance(function, wrappers.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
+    if function is packages.move_bar:
+        return function(*args)
     if rule := current().library.rule_for(function):
         with contextlib.suppress(Unsupported):
             return rule(*map(narrow, args), **kwargs)
     if kind is types.FunctionType and (
         kinds.is_rewritable(function) or functions.is_ours(function)
     ):
+        if packages.stays_python(function, args, kwargs):
+            return call_unknown(function, args, kwargs)
         is_generated = kinds.is_generated(function)
         return (classes.call_generated if is_generated else functions.invoke)(
             function, args, kwargs
@@ -115,6 +120,8 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
             if isinstance(result, iterators.StagingIterator) and isinstance(function, type):
                 result.real_class = function
             return result
+    with contextlib.suppress(Unsupported):
+        return packages.progress_bar(function, args, kwargs)
     if (manager := contexts.staged_manager(function, args, kwargs)) is not None:
         return manager
     if type(function) is kinds.CACHE_WRAPPER:

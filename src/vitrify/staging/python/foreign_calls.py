@@ -6,6 +6,7 @@ host with as much known about it as can be.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +24,7 @@ from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
-from vitrify.staging.outside import host_calls
+from vitrify.staging.outside import buffers, host_calls
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import builtin_effects, iterators
 from vitrify.staging.regions import branches
@@ -125,6 +126,8 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call, with as much known about its effects and result as can be."""
     args = _with_lists_for_iterators(function, args, kwargs)
     real = function.unbound if isinstance(function, invocation.ByName) else function
+    with contextlib.suppress(Unsupported):
+        return buffers.call(real, args, kwargs)
     if builtin_effects.does(real, Does.REORDER):
         for changed in (arg for arg in args if type(arg) is list and kinds.is_outside(arg)):
             heap.keep_at_run_time(changed)
@@ -142,7 +145,7 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
         typed = current().library.forecast(real, plain_args, plain_kwargs)
         if any(isinstance(leaf, HasItemShape) and leaf.shape.is_mixed for leaf in leaves):
             typed = typed and Forecast(pure=typed.pure)  # The items decide its type.
-        if typed is None or builtin_effects.is_vague(typed):
+        elif typed is None or builtin_effects.is_vague(typed):
             restart_knowing(
                 [leaf.storage[0] for leaf in leaves if isinstance(leaf, StagedContainer)]
             )

@@ -28,9 +28,9 @@ from vitrify.staging.core.values import (
     are_identical,
     is_opaque,
 )
-from vitrify.staging.outside import host_calls, reads
+from vitrify.staging.outside import buffers, host_calls, reads
 from vitrify.staging.prelude import builtin_loops
-from vitrify.staging.python import attributes, foreign_calls
+from vitrify.staging.python import attributes, foreign_calls, packages
 from vitrify.staging.python.iterators import Cursor, Endless, Generator, Pull, StagingIterator
 
 
@@ -61,7 +61,7 @@ def as_cursor(value: Any) -> Cursor | None:
         return None if value.is_stepped else value
     if type(value) is range or type(value) is Span:
         return Cursor(span_length(value), lambda index: span_item(value, index))
-    if _has_axis(value):
+    if _has_axis(value) or buffers.has_items(value):
         return subscripts(value)
     if type(value) is Choice and all(map(_has_axis, (options := possible_options(value)).values())):
         # An array that is known to be empty gives no item, so it has no say in their type.
@@ -121,6 +121,8 @@ def iterate(value: Any) -> Any:
         return Pull(_mapping_items(value, "keys"))
     if kinds.is_instance(value) and not is_tuple(value):
         return _iterate_instance(value)
+    if (counted := packages.items_under_bar(value)) is not None:
+        return counted
     if is_opaque(value):
         return apply(builtin_loops.iterate_by_next, foreign_calls.call_on_host(iter, (value,), {}))
     if isinstance(value, Staged):

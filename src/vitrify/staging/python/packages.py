@@ -1,0 +1,93 @@
+"""Installed packages. Staging their code pays only where it computes on the program's arrays.
+
+A progress bar is a special case: it hands on the items that it was given, so a loop over it is a
+loop over those, with one host call for each to move the bar.
+"""
+
+from __future__ import annotations
+
+import sys
+import types
+from typing import Any
+
+from vitrify.ir import ShapedType, TensorType, Value
+from vitrify.staging.core import kinds
+from vitrify.staging.core.library import Forecast, Unsupported
+from vitrify.staging.core.seams import apply
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_scalar, options_in
+from vitrify.staging.outside import host_calls
+from vitrify.staging.prelude import builtin_loops
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+class _Bars(dict[Value, tuple[Any, bool]]):
+    """What each bar counts through, and whether showing it runs no code of the user's."""
+
+
+def stays_python(function: types.FunctionType, args: Args, kwargs: Kwargs) -> bool:
+    """For a call from the user's code. A `Program` must be one graph, so it enters all it can."""
+    trace = current()
+    if not kinds.is_installed(function.__code__.co_filename) or trace.guards.history.is_snapshot:
+        return False
+    module = function.__globals__.get("__name__", "")
+    if not trace.place.depth or trace.place.is_in_library or trace.library.hides(module):
+        return False
+    if kinds.is_prelude(function.__globals__) or _is_range_with_bar(function):
+        return False
+    if any(isinstance(each.value.type, TensorType) for each in trace.guards.inputs):
+        return False  # A model's helpers decide which of its code is there to be staged.
+    wrapped = getattr(getattr(function, "__wrapped__", None), "__code__", None)
+    if wrapped is not None and not kinds.is_installed(wrapped.co_filename):
+        return False
+    return not _may_hold_arrays((args, kwargs))
+
+
+def _may_hold_arrays(value: Any) -> bool:
+    leaves = options_in(kinds.leaves(value))
+    return not all(is_scalar(x) or is_opaque(x) or _is_plain(x) for x in leaves)
+
+
+def _is_plain(thing: Any) -> bool:
+    if kinds.is_outside(thing) and type(thing) in (list, set, dict):
+        return all(map(kinds.is_value, thing.values() if type(thing) is dict else thing))
+    return kinds.is_constant(thing) or type(thing) is Span
+
+
+def _is_range_with_bar(function: types.FunctionType) -> bool:
+    module = function.__globals__.get("__name__", "")
+    return module.partition(".")[0] == "tqdm" and function is function.__globals__.get("trange")
+
+
+def progress_bar(cls: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Raises `Unsupported` unless this makes one of tqdm's own bars over a fixed sequence."""
+    base = getattr(sys.modules.get("tqdm.std"), "tqdm", None)
+    if not (base and isinstance(cls, type) and issubclass(cls, base) and args):
+        raise Unsupported
+    items = args[0]
+    is_array = is_numeric(items) and isinstance(items.type, ShapedType) and bool(items.type.shape)
+    is_fixed = is_array or type(items) in (range, Span)
+    if cls.__module__.partition(".")[0] != "tqdm" or not is_fixed:
+        raise Unsupported
+    options = options_in([*args[1:], *kwargs.values()])
+    is_harmless = all(kinds.is_constant(each) or is_scalar(each) for each in options)
+    forecast = Forecast(pure=False, result_class=cls) if is_harmless else None
+    bar = host_calls.call(cls, args, kwargs, forecast)
+    state(_Bars)[bar.value] = items, is_harmless
+    return bar
+
+
+def items_under_bar(bar: Any) -> Any:
+    """An iterator, or None if this is no such bar."""
+    if not isinstance(bar, Staged) or bar.value not in state(_Bars):
+        return None
+    items, is_harmless = state(_Bars)[bar.value]
+    steps = host_calls.call(iter, (bar,), {}, Forecast(pure=False))
+    return apply(builtin_loops.iterate_with_bar, items, move_bar, steps, is_harmless)
+
+
+def move_bar(steps: Staged, is_harmless: bool) -> None:
+    forecast = Forecast(None, pure=False) if is_harmless else None
+    host_calls.call(next, (steps, None), {}, forecast, "tqdm")
