@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vitrify import ops
-from vitrify.ir import ArrayType, Node, Op, Value
+from vitrify.ir import ArrayType, Node, Op, Region, ScalarType, Value
 from vitrify.ops.elementwise import may_see_negative_power
 
 ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
@@ -42,3 +42,16 @@ def merges(node: Node) -> list[tuple[Value, list[Value]]]:
         for initial, parameter, update in carried(node)
     ]
     return found + [(result, [pair[0]]) for result, pair in zip(node.results, found, strict=False)]
+
+
+def fails_only_by_checks(region: Region) -> bool:
+    """Whether it only computes with numbers and sizes, and nothing but a check can raise."""
+    return all(map(_only_computes, region.nodes))
+
+
+def _only_computes(node: Node) -> bool:
+    if node.op is ops.IF:
+        return all(map(fails_only_by_checks, node.regions))
+    is_arithmetic = node.op in (ops.CAST, ops.WHERE, ops.SIZE) or node.op.name in ops.ELEMENTWISE
+    are_scalars = all(isinstance(result.type, ScalarType) for result in node.results)
+    return node.op is ops.CHECK or (is_arithmetic and are_scalars and not node.op.raises(node))

@@ -36,6 +36,7 @@ from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
 from vitrify.passes.advice import without_advice
 from vitrify.passes.cells import without_cells
+from vitrify.passes.checked_blocks import branch_on_checks
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.one_type import with_one_type
 from vitrify.signature.patterns import Pattern, Patterns
@@ -61,7 +62,9 @@ def export(
     graph: Graph, ports: Ports, patterns: Patterns, keywords: Collection[str], staged: object
 ) -> torch.export.ExportedProgram:
     """`keywords` are the arguments that callers pass by name, and `staged` is what was staged."""
-    graph, result = with_one_type(without_cells(without_advice(graph)), ports.result)
+    graph, result = with_one_type(
+        branch_on_checks(without_cells(without_advice(graph))), ports.result
+    )
     graph, ports = remove_dead_code(graph), dataclasses.replace(ports, result=result)
     if graph.body.results is None:
         raise StagingError(

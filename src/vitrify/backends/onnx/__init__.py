@@ -23,6 +23,7 @@ from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.cells import without_cells
+from vitrify.passes.checked_blocks import branch_on_checks
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.one_type import with_one_type
 from vitrify.passes.simplify import simplify
@@ -32,7 +33,7 @@ from vitrify.signature.ports import Port, Ports
 
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     graph = promising_c_order(graph, ports.usually_in_c_order())
-    graph, result = with_one_type(simplify(without_cells(graph)), ports.result)
+    graph, result = with_one_type(simplify(branch_on_checks(without_cells(graph))), ports.result)
     graph = remove_dead_code(graph)
     writer = Writer([port.name for port in ports.inputs])
     writer.location = ports.defined_at

@@ -14,15 +14,26 @@ from vitrify import staging
 from vitrify.frontends.numpy import constants
 from vitrify.frontends.numpy.arithmetic.operators import IN_PLACE
 from vitrify.frontends.numpy.arrays.attributes import refuse_ownership
-from vitrify.frontends.numpy.core.conversion import is_array, is_scalar, leaves
+from vitrify.frontends.numpy.core.conversion import is_array, is_scalar, leaves, operand
 from vitrify.frontends.numpy.core.operand import known
 from vitrify.frontends.numpy.core.registry import RULES
 from vitrify.ir import OBJECT, ListType
-from vitrify.library_calls import Does, Doomed, LibraryCall, find, module_of, unbound
+from vitrify.library_calls import Does, Doomed, LibraryCall, Mismatch, find, module_of, unbound
 from vitrify.library_calls.type_rules import Untyped, array
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.values import Staged
+
+# The parameters that NumPy takes no array of floats for, and those that it takes no float for.
+_INDICES: dict[Any, str] = {
+    **dict.fromkeys((np.take, np.ndarray.take, np.take_along_axis), "indices"),
+    **dict.fromkeys((np.repeat, np.ndarray.repeat), "repeats"),
+    **{np.delete: "obj", np.insert: "obj", np.bincount: "x"},
+}
+_SIZES: dict[Any, str] = {
+    **dict.fromkeys((np.zeros, np.ones, np.empty, np.full, np.reshape), "shape"),
+    **{np.eye: "N", np.identity: "n", np.linspace: "num"},
+}
 
 
 def _is_opaque(item: Any) -> bool:
@@ -87,6 +98,8 @@ def forecast(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Fo
         return None
     if has_opaque and row.can_be_folded:  # The object may take the call over.
         return Forecast(pure=False)
+    if not has_opaque and _takes_floats_for_integers(row, args, kwargs):
+        return Forecast(pure=False, always_raises=True)
     is_pure = not (is_update or has_opaque)
     if Does.WRITE not in row.does:
         is_pure = is_pure and row.is_pure and not row.may_write(args, kwargs)
@@ -94,6 +107,22 @@ def forecast(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Fo
         return Forecast.of(row.result_type(_described(args), _described(kwargs)), is_pure)
     except Doomed:
         return Forecast(pure=is_pure, always_raises=True)
+
+
+def _takes_floats_for_integers(row: LibraryCall, args: Any, kwargs: dict[str, Any]) -> bool:
+    """As with `np.array(indices)`, which is of floats on the path where the list is empty."""
+    if row.function in (operator.getitem, operator.setitem) and is_array(args[0]):
+        parts = args[1] if type(args[1]) is tuple else args[1:2]
+        bounds = (b for p in parts if type(p) is slice for b in (p.start, p.stop, p.step))
+        return any(is_scalar(bound) and operand(bound).kind == "f" for bound in bounds)
+    parameter = _INDICES.get(row.function) or _SIZES.get(row.function)
+    try:
+        given = row.bind(args, kwargs).get(parameter) if parameter else None
+    except Mismatch:
+        return False
+    if row.function in _INDICES:
+        return isinstance(given, Staged) and is_array(given) and operand(given).kind == "f"
+    return any(is_scalar(size) and operand(size).kind == "f" for size in leaves(given))
 
 
 def _class_of(item: Any) -> Any:

@@ -15,11 +15,11 @@ import torch
 
 from vitrify.frontends.torch import modes, tensors, tuples
 from vitrify.frontends.torch.operator_calls import stage_call
-from vitrify.ir import FLOAT, INT, TensorType
+from vitrify.ir import FLOAT, INT, ScalarType, TensorType
 from vitrify.staging import StagedList, Unsupported
 from vitrify.staging.containers import lists, mixed
 from vitrify.staging.core import kinds, seams
-from vitrify.staging.core.emission import converted, stage
+from vitrify.staging.core.emission import check, compute, converted, stage
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.values import is_tensor
 from vitrify.staging.prelude import sequences
@@ -71,6 +71,13 @@ def _promoted(last: torch.dtype | None, number: Any) -> torch.dtype:
     return own if last is None else torch.promote_types(last, own)
 
 
+def _as_number(number: Any, kind: ScalarType) -> Any:
+    if kind == INT and issubclass(kinds.class_of(number), float):
+        fits = compute("less", compute("absolute", converted(number, FLOAT)), 2.0**63)
+        check(fits, RuntimeError, "value cannot be converted to type int64_t without overflow")
+    return stage(converted(number, kind))
+
+
 def _from_mixed(function: Any) -> Callable[..., Any]:
     """For a sequence whose numbers have other types on other paths."""
     at = int(function is torch.Tensor.new_tensor)
@@ -81,12 +88,14 @@ def _from_mixed(function: Any) -> Callable[..., Any]:
         data, asked = args[at], options.get("dtype") or (args[0].type.dtype if at else None)
         given = {kind.dtype.kind for kind in mixed.types_in(data)}
         is_exact = asked is None or getattr(asked, "is_floating_point", False) or "f" not in given
+        floats = {kind.dtype for kind in mixed.types_in(data) if kind.dtype.kind == "f"}
+        is_exact |= asked is torch.int64 and floats == {FLOAT.dtype}
         if not (is_exact and given <= set("bif") and isinstance(asked, torch.dtype | None)):
             raise Unsupported
 
         def call_with(dtype: torch.dtype) -> Any:
             kind = FLOAT if dtype.is_floating_point else INT
-            numbers = mixed.converted(data, kind, lambda x: stage(converted(x, kind)))
+            numbers = mixed.converted(data, kind, lambda x: _as_number(x, kind))
             return foreign_calls.call_library(
                 function, (*args[:at], numbers), options | {"dtype": dtype}
             )

@@ -13,7 +13,7 @@ from vitrify.signature.invocation import RESULT_TYPES, ByName, Invocation
 from vitrify.signature.objects import make_tuple
 from vitrify.signature.raising import as_raised, raised_anew
 from vitrify.staging.core.demands import Provenance
-from vitrify.staging.core.emission import emit_all, run_time_refusal
+from vitrify.staging.core.emission import check_or_refuse, emit_all
 from vitrify.staging.core.exceptions import Exceptions
 from vitrify.staging.core.kinds import name_of
 from vitrify.staging.core.library import Forecast
@@ -111,7 +111,9 @@ def disturb() -> None:
 
 
 def refuse_at_run_time(reason: str, way_out: str) -> NoReturn:
-    raise_object(call(run_time_refusal(reason, way_out), (), {}, Forecast(), "refusal", None))
+    check_or_refuse(False, reason, way_out)
+    stage_raise(RuntimeError(reason))  # No run gets here, but only a `raise` ends a region.
+    raise Diverged
 
 
 def raise_object(error: Staged) -> NoReturn:

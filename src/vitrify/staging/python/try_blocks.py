@@ -19,7 +19,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from vitrify import ops
-from vitrify.ir import INT, OBJECT, Type, Value
+from vitrify.analysis.kinds import fails_only_by_checks
+from vitrify.ir import INT, OBJECT, Region, Type, Value
 from vitrify.signature.markers import DEAD, UNREAD
 from vitrify.signature.objects import Contents, cell_value, contents_of
 from vitrify.staging.containers import growth
@@ -146,6 +147,7 @@ class TryBlock:
         scope = scopes.open_scope(Scope(disturbed_throughout=body.is_disturbed))
         scope.region.parameters.append(error := Value(OBJECT, name="error"))
         self.caught = self.trace.library.wrap(error)
+        self.caught.known_class = _class_of_errors(body.region)
         state(Exceptions).caught.add(error)
         overlay = {id(written.cell) for written in state(Overlay).values()}
         for key, thing in self.unsettled.items():
@@ -217,6 +219,14 @@ class TryBlock:
                 "Take the item from the iterator before the block.",
             )
         joins.merge(ops.TRY, [], self.outcomes)
+
+
+def _class_of_errors(body: Region) -> type | None:
+    """The class of all that the body can raise, if there is one."""
+    if not fails_only_by_checks(body):
+        return None
+    errors = {node.attributes["error"] for node in body.walk() if node.op is ops.CHECK}
+    return error if len(errors) == 1 and isinstance(error := errors.pop(), type) else None
 
 
 def _with_positions(variables: Iterable[types.CellType]) -> Iterator[types.CellType]:
