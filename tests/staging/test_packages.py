@@ -6,13 +6,14 @@ import io
 import re
 import sys
 import textwrap
+import types
 
 import numpy as np
 import pytest
 import scipy.integrate
 import scipy.optimize
 import scipy.sparse
-from support import assert_same, rand, scenario
+from support import assert_same, assert_same_calls, rand, scenario
 
 import vitrify
 
@@ -264,3 +265,71 @@ def test_a_package_is_entered_only_for_arrays(tmp_path, monkeypatch):
     finally:
         sys.setprofile(None)
     assert "triangle" in called and "total" not in called
+
+
+@vitrify.not_to_static
+def through_python(value):
+    return value
+
+
+def test_what_a_host_call_returns_is_typed_once_it_has_been_seen():
+    def total(x):
+        values, scale = through_python((x, 2.0))
+        result = 0.0
+        for i in range(len(values)):
+            result += scale * values[i]
+        return result
+
+    assert python_calls(total, np.ones(2000)) < 100
+
+
+def test_a_loop_over_a_column_is_native():
+    pandas = pytest.importorskip("pandas")
+
+    def totals(frame):
+        found = []
+        for _, rows in frame.groupby("key"):
+            found.append(sum(value * value for value in rows["v"].to_numpy()))
+        return found, sum(value for value in frame["v"].values)
+
+    frame = pandas.DataFrame({"key": np.arange(20_000) % 2, "v": 1.0})
+    assert python_calls(totals, frame) < 5000
+
+
+def uses_in_many_ways(thing):
+    x = through_python(thing)
+    total = 0
+    for item in x:
+        total = total + item
+    first, *others = x
+    out = np.zeros(len(x))
+    for i, item in enumerate(x):
+        out[i] = np.sum(item)
+    return total, first, others, out, list(x), f"{x}", x is thing, [*x], np.asarray(x).T, x
+
+
+def is_the_same_as_another(thing):
+    x, y = through_python(thing), through_python(thing)
+    return x is y, sum(a * b for a, b in zip(x, y))
+
+
+def updates_in_place(thing):
+    x = through_python(thing)
+    for i in range(len(x)):
+        x[i] = x[i] * 2
+    return thing
+
+
+@pytest.mark.parametrize("function", [uses_in_many_ways, is_the_same_as_another, updates_in_place])
+def test_a_host_call_may_return_another_type_than_before(function):
+    things = np.ones(3), np.arange(4), [1, 2.5], np.ones((2, 2)), np.float32([1, 2]), np.ones(2)
+    calls = [(thing,) for thing in things for _ in range(2)]
+    assert_same_calls(vitrify.to_static(function), function, calls)
+
+
+def test_draws_stay_typed_after_unknown_python():
+    def walk(holder):
+        through_python(None)
+        return sum(step for step in holder.rng.standard_normal(2000))
+
+    assert python_calls(walk, types.SimpleNamespace(rng=np.random.default_rng(0))) < 100

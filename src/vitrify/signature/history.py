@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
-from vitrify.ir import ArrayType, ShapedType, join, with_open_sizes
+from vitrify.ir import ArrayType, ShapedType, Type, join, with_open_sizes
 
 SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 
@@ -18,6 +18,7 @@ class History:
     arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
     is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
     specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
+    results: dict[Hashable, list[Type]] = field(default_factory=dict)  # of host calls, as runs saw
 
     def note_specialised(self, what: Hashable, value: Hashable) -> None:
         self.specialised.setdefault(what, set()).add(value)

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from vitrify.ir import TensorType
 from vitrify.signature import objects
 from vitrify.signature.inherited_entries import InheritedEntries
 from vitrify.signature.objects import is_tuple
@@ -133,24 +134,30 @@ def is_user_class(cls: type) -> bool:
         return True
     if is_standard_module(cls.__module__):
         return cls.__name__ in _STAGED_CLASSES.get(cls.__module__, ())
-    is_foreign = current().library.owns(cls) or _fronts_compiled_code(cls.__module__)
+    is_foreign = current().library.owns(cls) or fronts_compiled_code(cls.__module__)
     return not is_foreign and _is_made_by_python(cls.__mro__[:-1])
 
 
-def _fronts_compiled_code(module: str) -> bool:
+def fronts_compiled_code(module: str) -> bool:
     """Whether it is part of an installed package with extension modules, such as pandas.
 
-    The objects of such a package are best left to it, unless the compiled function is its own or
-    they hold tensors.
+    Such a package is best left to itself, unless the compiled function is its own, or it defines
+    models. A `Program` must be one graph, so it leaves out nothing.
     """
     trace, name = current(), module.partition(".")[0]
     file = getattr(sys.modules.get(name), "__file__", None) or ""
-    if not is_installed(file) or trace.library.hides(module):
+    if not is_installed(file) or trace.library.hides(module) or trace.guards.history.is_snapshot:
         return False
+    if trace.place.is_in_library and has_tensor_inputs():
+        return False  # A model calls it.
     folder, entry = os.path.dirname(file) + os.sep, trace.remarks.entry
     if entry is not None and entry.file.startswith(folder):
         return False
     return _has_extensions(name) and not trace.library.has_models_in(name)
+
+
+def has_tensor_inputs() -> bool:
+    return any(isinstance(each.value.type, TensorType) for each in current().guards.inputs)
 
 
 @functools.cache

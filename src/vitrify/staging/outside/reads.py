@@ -8,6 +8,7 @@ be what it was.
 from __future__ import annotations
 
 import functools
+import random
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -131,6 +132,9 @@ def _read_live(
     may_be_missing = any(value is UNBOUND for value in (admitted, *written))
     is_checked = may_be_missing or (kind != OBJECT and access is not INDEX)
     get = access.get if is_checked else _requiring(source, access)
+    cls = admitted.known_class if isinstance(admitted, Staged) else None
+    if not was_written and cls is not None and _is_random_stream(cls):
+        get, forecast = _requiring_class(get, source, cls), Forecast(result_class=cls)
     live: Staged = host_calls.read(get, (owner, key), source.label, forecast)
     if isinstance(kind, ScalarType) and not was_written:
         state(Provenance).labels[live.value] = source.label
@@ -151,6 +155,27 @@ def _requiring(source: Source, access: Access) -> Callable[[Any, Any], Any]:
 
     def get(owner: Any, key: Any) -> Any:
         if (value := _get(access, key, owner)) is UNBOUND:
+            raise refusal()
+        return value
+
+    return get
+
+
+def _is_random_stream(cls: type) -> bool:
+    """If its class were not known, each draw would be opaque and could change anything."""
+    return cls is random.Random or cls.__module__.startswith("numpy.random.")
+
+
+def _requiring_class(
+    read: Callable[[Any, Any], Any], source: Source, cls: type
+) -> Callable[[Any, Any], Any]:
+    refusal = emission.run_time_refusal(
+        f"A host call made `{source.label}` something other than a {cls.__name__}.",
+        "Keep its class, or read it in a function marked not_to_static.",
+    )
+
+    def get(owner: Any, key: Any) -> Any:
+        if type(value := read(owner, key)) is not cls:
             raise refusal()
         return value
 

@@ -24,7 +24,7 @@ from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
-from vitrify.staging.outside import buffers, host_calls
+from vitrify.staging.outside import buffers, host_calls, sightings
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import builtin_effects, iterators
 from vitrify.staging.regions import branches
@@ -128,6 +128,10 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     real = function.unbound if isinstance(function, invocation.ByName) else function
     with contextlib.suppress(Unsupported):
         return buffers.call(real, args, kwargs)
+    return sightings.typed_as_seen(_as_forecast(function, real, args, kwargs), kinds.name_of(real))
+
+
+def _as_forecast(function: Any, real: Any, args: Args, kwargs: Kwargs) -> Any:
     if builtin_effects.does(real, Does.REORDER):
         for changed in (arg for arg in args if type(arg) is list and kinds.is_outside(arg)):
             heap.keep_at_run_time(changed)
@@ -183,4 +187,5 @@ def call_unknown(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """A host call that may do anything."""
     if current().library.hides(getattr(function, "__module__", None) or ""):
         args = tuple(_with_items_taken(arg) for arg in args)
-    return host_calls.call(function, args, kwargs, None)
+    result = host_calls.call(function, args, kwargs, None)
+    return sightings.typed_as_seen(result, kinds.name_of(function))

@@ -27,7 +27,7 @@ from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Scope, current, refuse, state
-from vitrify.staging.outside import admission, host_calls, reads, sources
+from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
 from vitrify.staging.python import foreign_calls, iterators
 from vitrify.staging.python.builtin_effects import MESSAGE
 from vitrify.staging.regions import scopes, unions
@@ -73,6 +73,7 @@ def invoke(
     try:
         result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
     except Refusal as refusal:
+        sightings.retry_without_types()
         where = refusal.error.location
         is_inside = where is not None and where.file == code.co_filename
         is_inside |= where is place.location  # Its own lines are hidden.

@@ -10,12 +10,20 @@ import sys
 import types
 from typing import Any
 
-from vitrify.ir import ShapedType, TensorType, Value
+from vitrify.ir import ShapedType, Value
 from vitrify.staging.core import kinds
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_scalar, options_in
+from vitrify.staging.core.values import (
+    Span,
+    Staged,
+    is_numeric,
+    is_opaque,
+    is_scalar,
+    is_tensor,
+    options_in,
+)
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops
 
@@ -28,21 +36,23 @@ class _Bars(dict[Value, tuple[Any, bool]]):
 
 
 def stays_python(function: types.FunctionType, args: Args, kwargs: Kwargs) -> bool:
-    """For a call from the user's code. A `Program` must be one graph, so it enters all it can."""
+    """A `Program` must be one graph, so it enters all it can."""
     trace = current()
     if not kinds.is_installed(function.__code__.co_filename) or trace.guards.history.is_snapshot:
         return False
     module = function.__globals__.get("__name__", "")
-    if not trace.place.depth or trace.place.is_in_library or trace.library.hides(module):
+    if not trace.place.depth or trace.library.hides(module):
         return False
     if kinds.is_prelude(function.__globals__) or _is_range_with_bar(function):
         return False
-    if any(isinstance(each.value.type, TensorType) for each in trace.guards.inputs):
-        return False  # A model's helpers decide which of its code is there to be staged.
     wrapped = getattr(getattr(function, "__wrapped__", None), "__code__", None)
     if wrapped is not None and not kinds.is_installed(wrapped.co_filename):
         return False
-    return not _may_hold_arrays((args, kwargs))
+    if kinds.fronts_compiled_code(module):
+        return not any(map(is_tensor, kinds.leaves((args, kwargs))))
+    if kinds.has_tensor_inputs():
+        return False  # A model's helpers decide which of its code is there to be staged.
+    return not (trace.place.is_in_library or _may_hold_arrays((args, kwargs)))
 
 
 def _may_hold_arrays(value: Any) -> bool:

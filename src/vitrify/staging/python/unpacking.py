@@ -29,8 +29,8 @@ from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import StagedContainer
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse
-from vitrify.staging.core.values import Choice, is_opaque, is_tensor
-from vitrify.staging.outside import host_calls
+from vitrify.staging.core.values import Choice, is_opaque, is_tensor, options_in
+from vitrify.staging.outside import host_calls, sightings
 from vitrify.staging.prelude import builtin_loops
 from vitrify.staging.python import attributes, foreign_calls, iteration, iterators
 from vitrify.staging.regions import branches
@@ -181,6 +181,9 @@ def unpack(iterable: Any, count: int, starred: int | None) -> Any:
     if is_opaque(iterable):
         forecast = Forecast((OBJECT,) * count, pure=False)
         result = host_calls.call(unpacked, (iterable, count, starred), {}, forecast, "unpack")
+        result = tuple(map(sightings.typed_as_seen, result, itertools.count()))
+    elif type(iterable) is Choice and any(map(is_opaque, options_in([iterable]))):
+        result = branches.for_each_option(iterable, lambda each: unpack(each, count, starred))
     elif type(iterable) is StagedList:
         result = _unpack_counted(iteration.subscripts(iterable), count, starred)
     elif cursor := iteration.as_cursor(iterable):
