@@ -58,6 +58,10 @@ arguments. Any other result is opaque, and what uses it is a host call too. So i
 values could give another type, such as that of `np.linalg.eig`, and the result of a rare keyword or
 dtype. A saved program can call those in the second column.
 
+A few give another type for an empty array, which is refused if the size was left open:
+`np.nanpercentile` and `np.nanquantile` with several levels, `fftconvolve`, `oaconvolve`, Euclidean
+distances, and `scipy.linalg`'s `norm`, Toeplitz and circulant solvers, and stacks of matrices.
+
 | Module | Typed, and can be saved | Typed |
 | --- | --- | --- |"""
 _AREAS = {

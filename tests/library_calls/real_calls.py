@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 from vitrify import ir
-from vitrify.library_calls import Does, Doomed
+from vitrify.library_calls import ROWS, Does, Doomed
 
 COMMON = [np.float64] * 6 + [np.float32, np.float32, np.int64, np.int64, np.complex128]
 DTYPES = [*COMMON, *ir.DTYPES]
@@ -18,6 +18,11 @@ FLAGS = [True, False]
 ORDERS = [None, 1, 2, -1, np.inf, "fro"]
 SIZES = [None, 2, (2,), (3, 3), (), 0, [1, 3], np.int64(3)]
 UFUNCS = [np.add, np.subtract, np.maximum, np.logical_or, np.divide, np.hypot, np.multiply]
+# Their rules use `may_have_elements`, so they are told when an array is empty.
+NOT_FOR_EMPTY = """
+    nanquantile nanpercentile bincount fftconvolve oaconvolve euclidean seuclidean minkowski
+    inv expm det lu solve norm solve_toeplitz solve_circulant matmul_toeplitz
+""".split()
 
 # Values by the name of the parameter. Any other gets a flag if its default is one, or else data.
 BY_NAME = {
@@ -53,6 +58,9 @@ BY_NAME = {
     "keepdims": FLAGS,
     "copy": FLAGS,
     "optimize": (True, False),
+    "full": FLAGS,
+    "pow": (0, 1, 2),
+    "npts": (2, 3),
     "padlen": (0,),
     "seed": (1,),
 }
@@ -65,6 +73,20 @@ BY_ROW = {
     "numpy.ndarray.view": lambda c: [c.array(), c.pick(BY_NAME["dtype"])],
     "numpy.ndarray.reshape": lambda c: [c.array(), *c.pick([(-1,), ((1, -1),), (1, -1)])],
     "numpy.unpackbits": lambda c: [c.array(dtype=np.uint8)],
+    "numpy.cross": lambda c: [c.array(size=c.pick([2, 3])), c.array(size=c.pick([2, 3]))],
+    "numpy.where": lambda c: [
+        c.array(),
+        *c.pick([[], [c.data(), c.data()], [c.data(), c.number()]]),
+    ],
+    "numpy.select": lambda c: c.pick(
+        [[[c.array(dtype=bool)] * 2, [c.data(), c.number()]], [c.array(dtype=bool), c.array()]]
+    ),
+    **dict.fromkeys(
+        ("numpy.choose", "numpy.ndarray.choose"),
+        lambda c: [c.array(dtype=bool), c.pick([c.array(), [c.data(), c.number()]])],
+    ),
+    "numpy.arange": lambda c: [c.number() for _ in range(c.pick([1, 2, 3]))],
+    "numpy.block": lambda c: [c.pick([[c.array(), c.array()], [[c.array()], [c.array()]]])],
     "numpy.linalg.cross": lambda c: [c.array(size=3), c.array(size=3)],
     "numpy.linalg.multi_dot": lambda c: [[c.array(c.pick([1, 2])), c.array(2), c.array(2)]],
     "numpy.linalg.tensorinv": lambda c: [c.array(2), 1],
@@ -94,6 +116,12 @@ BY_ROW = {
         (f"scipy.linalg.solve_{kind}_lyapunov" for kind in ("continuous", "discrete")),
         lambda c: [c.array(2), c.array(2)],
     ),
+    **dict.fromkeys(
+        (f"scipy.spatial.distance.{name}" for name in ("jensenshannon", "cosine", "jaccard")),
+        lambda c: [c.array(1), c.array(1)],
+    ),
+    "scipy.spatial.distance.seuclidean": lambda c: [c.array(1), c.array(1), c.array(1)],
+    "scipy.spatial.distance.mahalanobis": lambda c: [c.array(1), c.array(1), c.array(2)],
     "math.dist": lambda c: [c.array(1), c.array(1)],
     **dict.fromkeys(("numpy.flip", "numpy.fliplr", "numpy.flipud"), lambda c: [c.array()]),
     "numpy.rot90": lambda c: [c.array()],
@@ -107,6 +135,11 @@ for name in ("Generator", "RandomState"):
     ]
     BY_ROW[f"numpy.random.{name}.triangular"] = lambda c: [c.stream, -9, c.data(), 99]
     BY_ROW[f"numpy.random.{name}.hypergeometric"] = lambda c: [c.stream, 9, 9, c.data()]
+for name in ROWS:
+    if name.startswith("numpy.polynomial") and name.endswith(("val3d", "grid3d")):
+        BY_ROW[name] = lambda c: [c.array(1), c.array(1), c.array(1), c.array(3)]
+    if name.startswith("numpy.polynomial") and name.endswith(("vander2d", "vander3d")):
+        BY_ROW[name] = lambda c, n=int(name[-2]): [*(c.array() for _ in range(n)), [1] * n]
 
 
 class Caller:
@@ -193,6 +226,9 @@ class Caller:
             return type(value)(map(self.described, value))
         kind = ir.type_of(value)
         if isinstance(kind, ir.ArrayType):
+            is_exempt = self.row.member in NOT_FOR_EMPTY and self.row.module != "numpy.linalg"
+            if is_exempt and not value.size:
+                return kind
             return self.pick([kind, ir.with_open_sizes(kind)])
         return kind if kind != ir.OBJECT and self.random.random() < 0.3 else value
 

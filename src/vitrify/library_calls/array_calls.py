@@ -28,6 +28,7 @@ from vitrify.library_calls.type_rules import (
     fixed,
     gives,
     indices,
+    is_python_number,
     known,
     matrix,
     need,
@@ -186,12 +187,51 @@ def _take(a: Any, positions: Any, *, axis: Any = None) -> Any:
     return typed(array(a).dtype, rank(positions) + (0 if axis is None else max(rank(a) - 1, 0)))
 
 
+def _is_whole(arrays: Any) -> bool:
+    return not isinstance(arrays, tuple | list)
+
+
+def _picked(keys: int, choices: Any, *others: Any) -> tuple[ir.DType, ir.Shape]:
+    """The dtype and shape of elements that are each taken from one of several arrays."""
+    if _is_whole(choices):
+        need(isinstance(choices, ArrayType))  # A list's numbers may be weak.
+        choices = [ArrayType(choices.dtype, choices.shape[1:])]
+    options = [*choices, *others]
+    strong = [array(each).dtype for each in options if not is_python_number(each)]
+    weak = [array(each).dtype.type().item() for each in options if is_python_number(each)]
+    need(options)
+    return np.result_type(*strong, *weak), (None,) * max(keys, *map(rank, options))
+
+
+def _choose(a: Any, choices: Any) -> Any:
+    return typed(*_picked(rank(a), choices))
+
+
+def _select(conditions: Any, choices: Any, *, default: Any = 0) -> Any:
+    is_whole = _is_whole(conditions)
+    count = rank(conditions) - 1 if is_whole else max(map(rank, conditions), default=0)
+    return typed_array(*_picked(count, choices, default))
+
+
+def _where(condition: Any, *choices: Any, x: Any = None, y: Any = None) -> Any:
+    given = [each for each in (*choices, x, y) if each is not None]
+    need(len(given) == 2)
+    return typed_array(*_picked(rank(condition), given))
+
+
 def _positions(count: int, shape: Any = 1) -> Any:
     need(count)
     return (typed(INDEX, shape),) * count
 
 
 both("take", _take)
+both("choose", _choose)
+numpy.add("select", _select)
+numpy.add("where", _where)
+numpy.add(
+    "trim_zeros",
+    lambda a, trim="fb": gives(promoted, resized)(a) if isinstance(a, ArrayType) else ir.OBJECT,
+)
 both("nonzero", lambda a: _positions(rank(a)))
 both("repeat", lambda a, repeats, axis=None: along_axis(promoted, resized)(a, axis=axis))
 numpy.add("delete insert", along_axis(promoted, resized))
@@ -267,6 +307,28 @@ def _listed(a: Any) -> Any:
     return result
 
 
+def _squeezed(a: Any, *, axis: Any = None) -> Any:
+    need(rank(a) and (axis is not None or None not in array(a).shape))
+    count = axes_left(a, axis) if axis is not None else rank(a) - array(a).shape.count(1)
+    return typed_array(array(a).dtype, (None,) * count)
+
+
+def _block(blocks: Any) -> tuple[ir.DType, int, int]:
+    """The dtype, the rank, and the depth of the lists."""
+    if not isinstance(blocks, list):
+        need(isinstance(blocks, ArrayType))
+        return blocks.dtype, len(blocks.shape), 0
+    need(blocks)
+    dtypes, ranks, depths = zip(*map(_block, blocks), strict=True)
+    return promoted(*dtypes), max(*ranks, depths[0] + 1), depths[0] + 1
+
+
+def _arange(*limits: Any, dtype: Any = None, like: Any = None, **named: Any) -> Any:
+    need(named.keys() <= {"start", "stop", "step"})
+    given = [array(each).dtype for each in (*limits, *named.values()) if each is not None]
+    return typed(only("?bhilfd", promoted)(INDEX, *given) if dtype is None else as_dtype(dtype), 1)
+
+
 def _stretched(*args: Any) -> Any:
     count = max(map(rank, args), default=0)
     return tuple(part(typed_array(array(a).dtype, (None,) * count)) for a in args)
@@ -326,14 +388,15 @@ numpy.add("allclose array_equal array_equiv iscomplexobj isrealobj", Always(BOOL
 numpy.add("may_share_memory shares_memory", Always(BOOL), Does.USE_IDENTITY)
 both("diagonal", lambda a, axis1=0, axis2=1: typed(array(a).dtype, rank(a) - 1))
 both("transpose", lambda a, *order, axes=None: gives(promoted, resized)(a))
-both("choose squeeze")
+both("squeeze", _squeezed)
+numpy.add("block", lambda blocks: typed(*_block(blocks)[:2]) if type(blocks) is list else ir.OBJECT)
+numpy.add("arange", _arange)
 numpy.add("""
     bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64
     complex128
 
-    arange atleast_1d atleast_2d atleast_3d block broadcast_to diag diag_indices
-    expand_dims eye identity imag indices ix_ ndim real
-    real_if_close trim_zeros select shape size tri tril triu where
+    atleast_1d atleast_2d atleast_3d broadcast_to diag diag_indices expand_dims eye identity imag
+    indices ix_ ndim real real_if_close shape size tri tril triu
 """)
 
 stride_tricks = Namespace("numpy.lib.stride_tricks", neutral=_NEUTRAL)

@@ -25,6 +25,7 @@ from vitrify.library_calls.type_rules import (
     inexact,
     known,
     matrix,
+    may_have_elements,
     need,
     only,
     product_shape,
@@ -141,7 +142,7 @@ numpy.add("| diagonal", gives(promoted, fewer_axes(1)))
 numpy.add("eigvals")
 
 
-# SciPy's releases differ over stacks of matrices and over small integers, so those stay opaque.
+# SciPy's releases differ over small integers, so those stay opaque.
 
 
 def _lapack(a: Any, *others: Any, rule: DTypeRule = inexact, axes: int = 2) -> Any:
@@ -151,8 +152,23 @@ def _lapack(a: Any, *others: Any, rule: DTypeRule = inexact, axes: int = 2) -> A
     return typed(only("lfdFD", rule)(*(each.dtype for each in given)), axes)
 
 
+def _stackable(a: Any, *, rule: DTypeRule = inexact, axes: int = 2) -> Any:
+    """Few functions treat a stack of matrices alike in all releases."""
+    if rank(a) <= 2:
+        return _lapack(a, rule=rule, axes=axes)
+    need(may_have_elements(a))
+    return typed(only("lfdFD", rule)(array(a).dtype), rank(a) - 2 + axes)
+
+
 def _solution(a: Any, b: Any) -> Any:
     return _lapack(a, b, axes=rank(b))
+
+
+def _scipy_solve(a: Any, b: Any) -> Any:
+    if rank(a) == 2:
+        return _solution(a, b)
+    need(rank(a) > 2 and rank(b) in (1, rank(a)) and may_have_elements(a, b))
+    return gives(only("lfdFD"), product_shape, 2)(a, b)
 
 
 def _factored_solution(factors: Any, b: Any) -> Any:
@@ -182,8 +198,8 @@ def _scipy_qr(a: Any, *, mode: Any = "full", pivoting: Any = False) -> Any:
 
 def _lu(a: Any, *, permute_l: Any = False) -> Any:
     need(array(a).dtype.kind == "f" or all(size not in (None, 0, 1) for size in array(a).shape))
-    factors = _lapack(a), _lapack(a)
-    return factors if known(permute_l) else (_lapack(a, rule=real), *factors)
+    factors = _stackable(a), _stackable(a)
+    return factors if known(permute_l) else (_stackable(a, rule=real), *factors)
 
 
 def _cho_factor(a: Any, *, lower: Any = False) -> Any:
@@ -194,10 +210,21 @@ def _scipy_norm(a: Any, *, ord: Any = None, axis: Any = None, keepdims: Any = Fa
     """BLAS and LAPACK give it a Python float for some whole arrays, and NumPy does the rest."""
     if axis is None and not known(keepdims) and array(a).dtype.kind in "fc":
         if rank(a) == 1 and known(ord) in (None, 2):
-            need(has_elements(a))
+            need(may_have_elements(a))
             return FLOAT
-        need(rank(a) != 2 or ord is None)
+        need(rank(a) != 2 or known(ord) not in (1, np.inf))  # There the layout decides.
     return _norm(a, axis=axis, keepdims=keepdims)
+
+
+def _structured_product(c: Any, b: Any) -> Any:
+    """A matrix that is given by its first column, or by that and its first row, applied to `b`."""
+    parts = c if isinstance(c, tuple) else (c,)
+    need(all(rank(each) == 1 for each in parts) and rank(b) in (1, 2) and may_have_elements(b))
+    return typed(only("ldD")(*(array(each).dtype for each in (*parts, b))), rank(b))
+
+
+def _from_vector(rule: DTypeRule) -> Any:
+    return lambda a, *n: gives(only("ld", rule), matrix)(a) if rank(a) == 1 else OBJECT
 
 
 def _structured(c: Any, *, r: Any = None) -> Any:
@@ -209,19 +236,21 @@ def _structured(c: Any, *, r: Any = None) -> Any:
 scipy = Namespace(
     "scipy.linalg",
     neutral="""
-        assume_a check_finite cond driver full_matrices lapack_driver lower ord overwrite_a
+        assume_a check_finite cond driver full_matrices lapack_driver lower mode ord overwrite_a
         overwrite_ab overwrite_b rcond side subset_by_index subset_by_value trans transposed type
         unit_diagonal
     """,
     pure_except="get_blas_funcs get_lapack_funcs test",
 )
-scipy.add("cholesky inv pinv pinvh expm null_space orth", lambda a: _lapack(a))
-scipy.add("solve solve_triangular", _solution)
+scipy.add("inv expm", lambda a: _stackable(a))
+scipy.add("cholesky pinv pinvh null_space orth", lambda a: _lapack(a))
+scipy.add("solve", _scipy_solve)
+scipy.add("solve_triangular", _solution)
 scipy.add("cho_solve | lu_solve", _factored_solution)
 scipy.add("solve_banded", _banded_solution)
 scipy.add("| solveh_banded", _solution)
 scipy.add("lstsq", lambda a, b: (_solution(a, b), OBJECT, OBJECT, OBJECT))
-scipy.add("det", lambda a: _lapack(a, rule=double, axes=0))
+scipy.add("det", lambda a: _stackable(a, rule=double, axes=0))
 scipy.add("cho_factor", _cho_factor)
 scipy.add("| lu_factor", lambda a: (_lapack(a), typed(_PIVOTS, 1)))
 scipy.add("lu", _lu)
@@ -235,6 +264,10 @@ scipy.add("svd", _scipy_svd)
 scipy.add("svdvals", lambda a: _scipy_svd(a, compute_uv=False))
 scipy.add("norm", _scipy_norm)
 scipy.add("circulant hankel toeplitz", _structured)
+scipy.add("| solve_toeplitz solve_circulant matmul_toeplitz", _structured_product)
+scipy.add("| companion", _from_vector(inexact))
+scipy.add("| convolution_matrix", _from_vector(promoted))
+scipy.add("| hilbert", gives(fixed(np.float64), matrix, 0))
 scipy.add(
     "block_diag",
     lambda *blocks: gives(promoted, lambda *shapes: resized((1, 1), *shapes), None)(*blocks),

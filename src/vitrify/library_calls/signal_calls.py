@@ -18,12 +18,13 @@ from vitrify.library_calls.type_rules import (
     broadcast,
     complex_,
     double,
-    fewer_axes,
     fixed,
     gives,
-    has_elements,
     inexact,
+    is_python_number,
+    known,
     matrix,
+    may_have_elements,
     need,
     only,
     promoted,
@@ -104,7 +105,7 @@ def _convolution(a: Any, b: Any) -> Any:
     """Empty input gives an empty vector of float64."""
     result = gives(_usual, resized, 2)(a, b)
     need(promoted(array(a).dtype, array(b).dtype) == result.dtype)
-    need(has_elements(a, b) or result == typed(DOUBLE, 1))
+    need(may_have_elements(a, b) or result == typed(DOUBLE, 1))
     return result
 
 
@@ -194,30 +195,50 @@ stats.add("| entropy skew kurtosis gmean hmean sem iqr", _statistic)
 stats.add("| zscore", gives(only("lfd"), same))
 
 
-def _euclidean(u: Any, v: Any) -> Any:
-    need(has_elements(u, v) and rank(u) == rank(v) == 1 and array(u).dtype.kind in "fc")
-    return FLOAT
+def _distance(codes: str, rule: DTypeRule = inexact) -> Rule:
+    def between(u: Any, v: Any, *others: Any, w: Any = None) -> Any:
+        need(rank(u) == rank(v) == 1 and (w is None or array(u).dtype == DOUBLE))
+        return typed(only(codes, rule)(*(array(each).dtype for each in (u, v, *others))), 0)
+
+    return between
 
 
-distance = Namespace("scipy.spatial.distance", neutral="metric p", pure_except="")
-distance.add("| cdist", gives(only("?Blfd", double), matrix, 2))
-distance.add("| cityblock chebyshev sqeuclidean", gives(only("d"), fewer_axes(1), 2))
-distance.add("| euclidean", _euclidean)
+def _minkowski(u: Any, v: Any, *, p: Any = 2, w: Any = None) -> Any:
+    """BLAS gives a Python float for the usual norm of floats."""
+    result = _distance("lfdFD", real)(u, v, w=w)
+    is_inexact = promoted(array(u).dtype, array(v).dtype).kind in "fc"
+    need(may_have_elements(u, v) and is_python_number(p))
+    return FLOAT if known(p) == 2 and is_inexact else result
+
+
+distance = Namespace("scipy.spatial.distance", neutral="metric p V VI centered", pure_except="")
+distance.add("| cdist", lambda a, b, w=None: gives(only("?Blfd", double), matrix, 2)(a, b))
+distance.add("| cityblock chebyshev", _distance("lfd", promoted))
+distance.add("| sqeuclidean cosine correlation mahalanobis jensenshannon", _distance("fd"))
+distance.add("| braycurtis canberra", _distance("d"))
+distance.add("| seuclidean", lambda u, v, variances: _minkowski(u, v, w=variances))
+distance.add("| hamming jaccard", _distance("?ld", double))
+distance.add("| euclidean minkowski", _minkowski)
 distance.add("| squareform", lambda x: typed(array(x).dtype, 1 if rank(x) == 2 else 2))
-distance.add("| pdist", gives(only("?Blfd", double), vector))
+distance.add("| pdist", lambda x, w=None: gives(only("?Blfd", double), vector)(x))
 
 
-def _integral(axes_lost: int) -> Rule:
+def _integral(codes: str, axes_lost: int) -> Rule:
     def rule(y: Any, *, x: Any = None, dx: Any = 1.0) -> Any:
-        given = [array(each) for each in (y, x, dx) if each is not None]
+        given = [array(each).dtype for each in (y, x) if each is not None]
+        need(array(dx).dtype.kind != "c")
+        need(x is None or given[1].kind == "f" or inexact(given[0]) == double(*given) == DOUBLE)
+        given += [array(dx).dtype] * (x is None and not is_python_number(dx))
         need(rank(y) and not rank(dx) and (x is None or rank(x) in (1, rank(y))))
-        return typed(only("ld")(*(each.dtype for each in given)), rank(y) - axes_lost)
+        return typed(only(codes)(*given), rank(y) - axes_lost)
 
     return rule
 
 
 integrate = Namespace("scipy.integrate", neutral="axis initial", pure_except="")
-integrate.add("| trapezoid simpson", _integral(1))
-integrate.add("| cumulative_trapezoid", _integral(0))
+integrate.add("| trapezoid", _integral("lfdD", 1))
+integrate.add("| simpson romb", _integral("ld", 1))
+integrate.add("| cumulative_trapezoid", _integral("lfdD", 0))
+integrate.add("| cumulative_simpson", _integral("ld", 0))
 for _module in ("scipy.fftpack", "scipy.interpolate", "scipy.stats.mstats"):
     Namespace(_module, pure_except="")

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from vitrify.ir import ArrayType, DType
+from vitrify.ir import OBJECT, ArrayType, DType
 from vitrify.library_calls.array_calls import both, ndarray, numpy
 from vitrify.library_calls.table import Namespace
 from vitrify.library_calls.type_rules import (
@@ -27,6 +26,7 @@ from vitrify.library_calls.type_rules import (
     is_python_number,
     known,
     matrix,
+    may_have_elements,
     need,
     only,
     promoted,
@@ -62,11 +62,21 @@ def _quantile(*, is_percent: bool, skips_nan: bool) -> Rule:
     """Where no interpolation is needed, or a slice has NaN, the data's own dtype may come back."""
 
     def rule(
-        a: Any, q: Any, *, axis: Any = None, keepdims: Any = False, method: Any = "linear"
+        a: Any,
+        q: Any,
+        *,
+        axis: Any = None,
+        keepdims: Any = False,
+        method: Any = "linear",
+        weights: Any = None,
     ) -> Any:
         data, levels = array(a).dtype, array(q).dtype
-        need(rank(a) and (not skips_nan or not rank(q) or has_elements(a)))
+        need(rank(a) and (not skips_nan or not rank(q) or may_have_elements(a)))
         need(levels == DOUBLE or (is_percent and levels == INDEX))
+        if weights is not None:  # Only "inverted_cdf" takes them, and it picks an element.
+            count = rank(q) + axes_left(a, axis, keepdims)
+            need(count and (data == DOUBLE or not skips_nan))  # NaN decides if one is an array.
+            return typed(data, count)
         need(data == DOUBLE or (method == "linear" and data.kind != "c"))
         if data == np.float32 and not is_python_number(q):
             need(rank(q) and not skips_nan)
@@ -131,8 +141,23 @@ def _histogram2d(
     return typed(DOUBLE, 2), typed(edges[0], 1), typed(edges[1], 1)
 
 
+def _histogramdd(
+    sample: Any, *, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    """An array has a column for each axis of the result, and a sequence has a row for each."""
+    shape = array(sample).shape
+    count = shape[isinstance(sample, ArrayType)] if len(shape) == 2 else 1
+    if not isinstance(bins, tuple | list):
+        need(not rank(bins) and count)
+        bins = [bins] * (count or 0)
+    dtype = only("ld")(array(sample).dtype)
+    need(range is None or array(range).dtype in (INDEX, DOUBLE))
+    edges = [typed(array(each).dtype if rank(each) else dtype, 1) for each in bins]
+    return typed(DOUBLE, len(edges)), edges
+
+
 def _bincount(x: Any, *, weights: Any = None) -> Any:
-    need(weights is None or has_elements(x))
+    need(weights is None or may_have_elements(x))
     return typed(INDEX if weights is None else DOUBLE, 1)
 
 
@@ -154,6 +179,7 @@ def _correlation(x: Any, *, y: Any = None, rowvar: Any = True) -> Any:
 numpy.add("histogram", _histogram)
 numpy.add("histogram_bin_edges", _edges)
 numpy.add("histogram2d", _histogram2d)
+numpy.add("histogramdd", _histogramdd)
 numpy.add("bincount", _bincount)
 numpy.add("cov", _covariance)
 numpy.add("corrcoef", _correlation)
@@ -186,6 +212,25 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     need(count or optimize is False)  # A product through BLAS may leave an array with no axes.
     dtypes = {array(a).dtype for a in operands}
     return typed(promoted(*dtypes), count)
+
+
+def _cross(
+    a: Any, b: Any, *, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+) -> Any:
+    """Two vectors in the plane give a number."""
+    lengths = []
+    for vectors, own in ((a, axisa), (b, axisb)):
+        at = own if axis is None else axis
+        need(type(at) is int and -rank(vectors) <= at < rank(vectors))
+        lengths.append(array(vectors).shape[at])
+    need(3 in lengths or lengths == [2, 2])
+    count = max(rank(a), rank(b)) - (3 not in lengths)
+    return typed_array(promoted(array(a).dtype, array(b).dtype), (None,) * count)
+
+
+def _unwrap(p: Any, *, discont: Any = None, axis: Any = -1, period: Any) -> Any:
+    need(is_python_number(period) and array(period).dtype.kind in "if")
+    return gives(only("lfd", inexact if array(period).dtype == DOUBLE else promoted), same)(p)
 
 
 def _diff(a: Any, *, n: Any = 1, axis: Any = -1) -> Any:
@@ -245,10 +290,10 @@ numpy.add("nan_to_num", gives(promoted, same))
 numpy.add("sinc", gives(only("lfdFD"), same))
 numpy.add("i0", gives(only("lfd"), same))
 numpy.add("angle", lambda z, deg=False: gives(only("lfdFD", real), broadcast)(z))
-numpy.add("unwrap", lambda p, discont=None, axis=-1: gives(only("lfd"), same)(p))
+numpy.add("unwrap", _unwrap)
 numpy.add("bartlett blackman hamming hanning", gives(fixed(DOUBLE), vector, 0))
 numpy.add("kaiser", gives(only("lfd", double), vector, 2))
-numpy.add("cross histogramdd")
+numpy.add("cross", _cross)
 
 
 # Polynomials. Whether roots are real is up to the values.
@@ -260,9 +305,24 @@ def _polyval(p: Any, x: Any) -> Any:
     return typed(promoted(array(p).dtype, array(x).dtype), array(x).shape)
 
 
-def _polyfit(codes: str, x: Any, y: Any, deg: Any, *, rcond: Any = None, w: Any = None) -> Any:
-    dtypes = [array(each).dtype for each in (x, y, w) if each is not None]
-    return typed(only(codes, double)(*dtypes), resized(array(y).shape))
+def _fit(codes: str, x: Any, y: Any, w: Any) -> tuple[Any, list[Any]]:
+    """The coefficients; and the residuals, rank, singular values and cut-off."""
+    dtype = only(codes, double)(*(array(each).dtype for each in (x, y, w) if each is not None))
+    squares = typed(DOUBLE, 1)
+    details = [squares, typed(np.dtype(np.int32), 0), squares, OBJECT]
+    return typed(dtype, resized(array(y).shape)), details
+
+
+def _polyfit(
+    x: Any, y: Any, deg: Any, *, rcond: Any, full: Any = False, w: Any = None, cov: Any = False
+) -> Any:
+    coefficients, details = _fit("lfdFD", x, y, w)
+    if known(full):
+        return (coefficients, *details)
+    if not known(cov):
+        return coefficients
+    need(coefficients.dtype == DOUBLE)
+    return coefficients, typed(DOUBLE, rank(y) + 1)
 
 
 def _polydiv(u: Any, v: Any) -> Any:
@@ -275,7 +335,7 @@ def _with_index(*dtypes: DType) -> DType:
 
 
 numpy.add("polyval", _polyval)
-numpy.add("polyfit", partial(_polyfit, "lfdFD"))
+numpy.add("polyfit", _polyfit)
 numpy.add("polyadd polysub", gives(promoted, lambda *shapes: resized((1,), *shapes), 2))
 numpy.add("polymul", gives(only("ldD", promoted), vector, 2))
 numpy.add("polydiv", _polydiv)
@@ -285,9 +345,31 @@ numpy.add("vander", gives(_with_index, matrix))
 numpy.add("poly roots")
 
 
-def _series_value(x: Any, c: Any) -> Any:
-    need(rank(c) == 1)
-    return typed(only("ldD")(array(x).dtype, array(c).dtype), array(x).shape)
+def _series_fit(x: Any, y: Any, deg: Any, *, rcond: Any, full: Any = False, w: Any = None) -> Any:
+    coefficients, details = _fit("ldD", x, y, w)
+    return (coefficients, details) if known(full) else coefficients
+
+
+def _series_value(*, is_grid: bool) -> Rule:
+    """Axes of the coefficients beyond one for each variable hold separate series."""
+
+    def rule(*operands: Any) -> Any:
+        *points, c = map(array, operands)
+        need(len(c.shape) >= len(points) and c.dtype != np.float32)
+        dtype = only("lfdD")(c.dtype, *(each.dtype for each in points))
+        shapes = [each.shape for each in (points if is_grid else points[:1])]
+        return typed(dtype, sum(shapes, c.shape[len(points) :]))
+
+    return rule
+
+
+def _series_powers(*operands: Any) -> Any:
+    points = with_axes(*operands[:-1])
+    return typed(only("ldD")(*(array(each).dtype for each in points)), 1 + max(map(rank, points)))
+
+
+def _series_integral(c: Any, *, k: Any, lbnd: Any, scl: Any) -> Any:
+    return gives(only("ldD"), resized)(c)
 
 
 for _module, _prefix in {
@@ -298,13 +380,19 @@ for _module, _prefix in {
     "hermite": "herm",
     "hermite_e": "herme",
 }.items():
-    series = Namespace(f"numpy.polynomial.{_module}", neutral="m axis", pure_except="")
-    series.add(f"| {_prefix}val", _series_value)
-    series.add(f"| {_prefix}fit", partial(_polyfit, "ldD"))
+    series = Namespace(f"numpy.polynomial.{_module}", neutral="m axis maxpower", pure_except="")
+    series.add(f"| {_prefix}val {_prefix}val2d {_prefix}val3d", _series_value(is_grid=False))
+    series.add(f"| {_prefix}grid2d {_prefix}grid3d", _series_value(is_grid=True))
+    series.add(f"| {_prefix}fit", _series_fit)
     series.add(f"| {_prefix}add {_prefix}sub {_prefix}mul", gives(only("ld"), vector, 2))
-    series.add(f"| {_prefix}der {_prefix}int", gives(only("ldD"), resized))
-    series.add(
-        f"| {_prefix}vander",
-        lambda x, deg: typed(only("ldD")(array(x).dtype), 1 + len(same(array(x).shape))),
-    )
+    series.add(f"| {_prefix}div", lambda a, b: (gives(only("ld"), vector, 2)(a, b),) * 2)
+    series.add(f"| {_prefix}pow {_prefix}mulx {_prefix}fromroots", gives(only("ld"), vector))
+    series.add(f"| {_prefix}der", lambda c, scl: gives(only("ldD"), resized)(c))
+    series.add(f"| {_prefix}int", _series_integral)
+    series.add(f"| {_prefix}vander {_prefix}vander2d {_prefix}vander3d", _series_powers)
+    if _prefix != "poly":
+        series.add(f"| {_prefix}2poly poly2{_prefix}", gives(only("ld"), vector))
+        series.add(f"| {_prefix}gauss", lambda deg: (typed(DOUBLE, 1),) * 2)
+    if _prefix == "cheb":
+        series.add("| chebpts1 chebpts2", gives(fixed(DOUBLE), vector, 0))
 Namespace("numpy.polynomial.polyutils", pure_except="")

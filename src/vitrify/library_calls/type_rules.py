@@ -3,6 +3,7 @@
 A rule gets each argument as a constant, as its type if it is known only at run time, or as a tuple
 or list of those. It gives a type, None, a tuple or list of such results, or the class of an opaque
 one. That must hold for all values and all open sizes: where it would not, it raises `Untyped`.
+The one exception is `may_have_elements`.
 
     gives(inexact, same)(i64[3,?])    ->    f64[3,?]
 """
@@ -102,6 +103,11 @@ def is_python_number(value: Any) -> bool:
 def has_elements(*values: Any) -> bool:
     """Whether that is certain. Some functions take a short cut to another type for empty input."""
     return all(all(array(value).shape) for value in values)
+
+
+def may_have_elements(*values: Any) -> bool:
+    """For a short cut that few programs ever take: a run that does take it is refused."""
+    return all(0 not in array(value).shape for value in values)
 
 
 def sizes(value: Any) -> Shape:

@@ -172,6 +172,8 @@ NATIVE = _lines("""
     np.isclose(x, y, 1), np.isclose(z, 1), np.allclose(x, x), np.array_equal(x, y), np.array_equal(x, s)
     np.diff(x), np.diff(w, 2), np.diff(x, axis=0, prepend=0, append=y), np.ediff1d(x)
     np.gradient(w), np.gradient(x, h), np.trapezoid(x), np.trapezoid(x, v), np.polyval(v, x)
+    np.unwrap(w), np.unwrap(x, axis=0), np.unwrap(t, h * 5, 1), np.unwrap(w, period=h), np.unwrap(x, period=n)
+    np.unwrap(holes), np.unwrap(edges, period=2), np.unwrap(edges[::-1], period=4), np.unwrap(w[:1]), np.unwrap(w[:0])
     np.take(x, index), x.take(1, 0), np.take(x, index, 1), np.take(w, [9, k], mode="wrap"), w.take(9, mode="clip")
     np.take_along_axis(x, index[:, None], 1), np.compress(rows, x, 0), np.extract(mask, x)
     np.put_along_axis(x, index[:, None], 1, 1); return np.unravel_index(x.argmax(), x.shape)
@@ -203,6 +205,10 @@ TYPED_HOST_CALLS = _lines("""
     np.linalg.lstsq(x, y), np.linalg.norm(x, 2), np.linalg.matrix_rank(x), np.polyfit(w, w * w, 2)
     np.fft.fft(x), np.fft.rfft(w, n), np.fft.irfft(w), np.fft.fft2(x), np.fft.fftfreq(n, h)
     fft.dct(x), fft.rfft(w, n), np.dot(h, x)
+    np.polyfit(w, w * w, 1, cov=True), np.polyfit(w, w * w, 1, full=True)[:4], np.nanpercentile(edges, [25, 75])
+    np.histogramdd((edges, edges), 2)[0], np.histogramdd(holes[:, 2:][:2], [2])[1][0]
+    np.quantile(w, [0.5, 0.9], weights=w * w, method="inverted_cdf"), np.choose(counts % 2, [v, 1]), np.block([[s, s], [s, s]])
+    linalg.norm(w), linalg.norm(x, "fro"), linalg.expm(t[:, :3]), linalg.det(t[:, :3])
     np.frexp(x), np.spacing(x), np.isin(x, y)
     np.add.reduceat(w, [0, 3]), np.subtract.reduce(x), np.cov(w, aweights=w * w)[()]
     np.pad(x, 1, "mean"), x.ravel("K"), x.astype("f8").view(np.int64), np.add(x, 1, order="C"), round(h, 1)

@@ -1,12 +1,14 @@
 """Every rule gives what eager NumPy gives, for each dtype, layout and kind of size."""
 
 import random
+import warnings
 
 import numpy as np
 import pytest
 from frontends.numpy.tables import ARGUMENTS, NATIVE, OTHER_HOST_CALLS, TYPED_HOST_CALLS, VARIED
 from support.snippets import REJECTIONS, compare, compare_on, host_calls, names_in
 
+import vitrify
 from vitrify.ir import OBJECT
 
 LAYOUTS = {
@@ -69,6 +71,24 @@ def test_typed_host_calls(code, dtype):
     graph = compare(code, varied(dtype, "C"), is_open=dtype is np.float64)
     assert host_calls(graph)
     assert all(result.type != OBJECT for result in graph.body.results)
+
+
+@pytest.mark.parametrize(
+    "operands",
+    ['"i,i", v, v', '"ij,ij", x.T, y.T', '"i,ij,j", v, s, v', '"i,i", v[:1], v[:1]', '"ij->", x'],
+)
+def test_an_optimised_einsum_gives_a_scalar_or_an_array_as_numpy_does(operands):
+    assert not host_calls(compare(f"np.einsum({operands}, optimize=True)", varied(float, "C")))
+
+
+def test_an_empty_array_that_changes_the_type_of_a_host_call_is_refused():
+    def spread(x):
+        return np.nanpercentile(x, [25, 75]) * 2
+
+    program = vitrify.to_static(spread).program(vitrify.InputSpec([None], np.float64))
+    np.testing.assert_array_equal(program(VARIED["w"]), spread(VARIED["w"]))
+    with warnings.catch_warnings(action="ignore"), pytest.raises(vitrify.StagingError):
+        program(np.empty(0))
 
 
 @pytest.mark.parametrize("code", OTHER_HOST_CALLS)

@@ -25,6 +25,7 @@ CASES = [
     "np.einsum('ij,kj->ki', t[0], t[1]), np.einsum('ji,jk->ik', t[0], t[1])",
     "np.einsum('bij->jb', t), np.einsum('ij,kl->kilj', t[0], t[1])",
     "np.einsum('bij,bij->ji', t, t), np.einsum('ij,kj', t[0], t[1], optimize=True)",
+    "np.unwrap(t * 9.0), np.unwrap(t * 9.0, axis=0), np.unwrap(t.T, period=2.0)",
     "np.select([t > 0], [t]), np.cross(t, t + 1), np.round(t, 1), t.imag, np.isreal(t)",
     "np.cumulative_sum(t, axis=1, include_initial=True), np.asfortranarray(t)",
     "np.round(t.astype(complex), 1), np.round(t.astype(int))",

@@ -151,10 +151,10 @@ def _with_every_nan(result: Term, factors: list[Term]) -> Term:
     return Term(value, result.labels)
 
 
-def _has_settled_layout(value: Any) -> bool:
-    """Whether it is in C order, and it is known which of its sizes are one."""
+def _has_settled_sizes(value: Any) -> bool:
+    """Whether it is known which of its sizes are one."""
     open_axes = [axis for axis, size in enumerate(value.known_shape) if size is None]
-    return is_dense(value.value) and all(exceeds_one(value, axis) for axis in open_axes)
+    return all(exceeds_one(value, axis) for axis in open_axes)
 
 
 def _example(subscripts: str, given: list[Any], optimize: Any) -> Any:
@@ -203,10 +203,10 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
         output = "..." + "".join(sorted(n for n in counts if isinstance(n, str) and counts[n] == 1))
     final = _labels(output, None, unnamed)
     need(len(set(final)) == len(final) and set(final) <= set(counts))
-    # An optimised call may give a 0-d array for a scalar, and promotes integers pair by pair.
+    # An optimised call promotes integers pair by pair.
     given = [operand(part) for part in operands]
     is_uniform = len({p.dtype for p in given}) == 1 or all(p.kind in "fc" for p in given)
-    need(optimize is False or (final and is_uniform))
+    need(optimize is False or is_uniform)
     if len(terms) == 1 and set(final) == set(counts) and final:
         # NumPy gives a writable view here, which the diagonal primitive is not.
         need(len(final) == len(terms[0].labels))
@@ -215,10 +215,15 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
     result = _chained(factors, set(final))
     if optimize is False and result.value.kind in "fc" and _sums_early(factors, set(final)):
         result = _with_every_nan(result, factors)
+    if optimize is not False and not final and out is None:
+        # Sizes decide if the last step goes through BLAS, which leaves an array with no axes.
+        need(all(map(_has_settled_sizes, given)))
+        if isinstance(_example(subscripts, given, optimize), np.ndarray):
+            return array(element(result.spread(final)))
     if len(final) < 2 or out is not None:
         return deliver(element(result.spread(final)), out, len(final))
     need(len(counts) <= MOST_ORDERED_AXES)
-    if all(map(_has_settled_layout, given)):
+    if all(is_dense(value.value) and _has_settled_sizes(value) for value in given):
         return _like_example(result, final, _example(subscripts, given, optimize))
     need(optimize is False)
     originals = [Term(value, term.labels) for value, term in zip(given, terms, strict=True)]

@@ -303,6 +303,22 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     return xp.sum(operand(dx) * heights / 2.0, axis)
 
 
+@rule(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    p = operand(p)
+    # Integers with an integer period stay integers, and are rounded in a way of their own.
+    need(p.kind == "f" and all(map(is_python_number, (period, 0 if discont is None else discont))))
+    need(operand(period).kind in "if")
+    index = axis_index(axis, p.ndim)
+    half, steps = period / 2, diff(p, axis=index)
+    wrapped = (steps + half) % period - half
+    wrapped = xp.where(equal(wrapped, -half) & (steps > 0), half, wrapped)
+    is_small = abs(steps) < (half if discont is None else discont)
+    result, rest = xp.copy(p), along(index, slice(1, None))
+    result[rest] = p[rest] + xp.cumsum(xp.where(is_small, 0, wrapped - steps), index)
+    return result
+
+
 @rule(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     p, x = operand(p), array(x)
