@@ -342,8 +342,11 @@ def _full(shape: Any, value: Any, *, dtype: Any = None) -> Any:
     return typed_array(array(value).dtype if dtype is None else as_dtype(dtype), sizes(shape))
 
 
-def _spaced(start: Any, stop: Any, *, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
-    dtype = only("ld")(*(array(each).dtype for each in (start, stop, base)))
+def _spaced(
+    start: Any, stop: Any, *, num: Any, endpoint: Any, base: Any = 10.0, dtype: Any = None
+) -> Any:
+    usual = only("ld")(*(array(each).dtype for each in (start, stop, base)))
+    dtype = usual if dtype is None else as_dtype(dtype)
     return typed(dtype, 1 + max(map(rank, (start, stop, base))))
 
 

@@ -90,13 +90,14 @@ def _slogdet(a: Any) -> Any:
     return _named("SlogdetResult")(*(gives(rule, fewer_axes(2))(a) for rule in (inexact, real)))
 
 
-def _pinv(a: Any) -> Any:
+def _pinv(a: Any, *, rtol: Any = None) -> Any:
     need(array(a).dtype.kind in "fc" or has_elements(a))
+    need(rtol is None or not rank(rtol))
     return gives(inexact, resized)(a)
 
 
-def _matrix_rank(a: Any, *, tol: Any = None) -> Any:
-    need(tol is None or not rank(tol))
+def _matrix_rank(a: Any, *, tol: Any = None, rtol: Any = None) -> Any:
+    need(all(each is None or not rank(each) for each in (tol, rtol)))
     return gives(fixed(INDEX), fewer_axes(2))(a)
 
 

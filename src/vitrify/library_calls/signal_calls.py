@@ -73,9 +73,21 @@ for _fft in (numpy_fft, scipy_fft):
 scipy_fft.add("dct idct dctn idctn dst idst dstn idstn", _transform(inexact, keeps_sizes=True))
 
 
-def _log_sum_exp(a: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
-    need(rank(a))
-    return typed(_usual(array(a).dtype), axes_left(a, axis, keepdims))
+def _go_together(a: Any, other: Any) -> bool:
+    """Whether a second array, such as weights, leaves the result's type to the first."""
+    dtypes = array(a).dtype, array(other).dtype
+    return 0 < rank(other) <= rank(a) and inexact(dtypes[0]) == inexact(*dtypes)
+
+
+def _log_sum_exp(
+    a: Any, *, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
+) -> Any:
+    need(rank(a) and (b is None or _go_together(a, b)))
+    result = typed(_usual(array(a).dtype), axes_left(a, axis, keepdims))
+    if not known(return_sign):
+        return result
+    need(array(a).dtype == DOUBLE)
+    return result, result
 
 
 special = Namespace("scipy.special", neutral="axis", pure_except="geterr seterr")
@@ -185,14 +197,23 @@ ndimage.add("| map_coordinates", _sampled)
 ndimage.add("| label", lambda image: (gives(fixed(np.int32), same)(image), INT))
 
 
-def _statistic(a: Any, *, axis: Any = 0, keepdims: Any = False) -> Any:
-    need(rank(a) and axis != ())
+def _statistic(
+    a: Any,
+    *,
+    axis: Any = 0,
+    keepdims: Any = False,
+    qk: Any = None,
+    weights: Any = None,
+    base: Any = None,
+) -> Any:
+    need(rank(a) and axis != () and (base is None or is_python_number(base)))
+    need(all(each is None or _go_together(a, each) for each in (qk, weights)))
     return typed(only("ld")(array(a).dtype), axes_left(a, axis, keepdims))
 
 
 stats = Namespace("scipy.stats", neutral="axis bias ddof fisher", pure_except="")
 stats.add("| entropy skew kurtosis gmean hmean sem iqr", _statistic)
-stats.add("| zscore", gives(only("lfd"), same))
+stats.add("| zscore", lambda a, nan_policy: gives(only("lfd"), same)(a))
 
 
 def _distance(codes: str, rule: DTypeRule = inexact) -> Rule:
@@ -211,10 +232,13 @@ def _minkowski(u: Any, v: Any, *, p: Any = 2, w: Any = None) -> Any:
     return FLOAT if known(p) == 2 and is_inexact else result
 
 
-distance = Namespace("scipy.spatial.distance", neutral="metric p V VI centered", pure_except="")
+distance = Namespace(
+    "scipy.spatial.distance", neutral="metric p V VI centered checks", pure_except=""
+)
 distance.add("| cdist", lambda a, b, w=None: gives(only("?Blfd", double), matrix, 2)(a, b))
 distance.add("| cityblock chebyshev", _distance("lfd", promoted))
-distance.add("| sqeuclidean cosine correlation mahalanobis jensenshannon", _distance("fd"))
+distance.add("| cosine correlation mahalanobis", _distance("lfd"))
+distance.add("| sqeuclidean jensenshannon", _distance("fd"))
 distance.add("| braycurtis canberra", _distance("d"))
 distance.add("| seuclidean", lambda u, v, variances: _minkowski(u, v, w=variances))
 distance.add("| hamming jaccard", _distance("?ld", double))

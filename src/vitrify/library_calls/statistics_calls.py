@@ -77,6 +77,8 @@ def _quantile(*, is_percent: bool, skips_nan: bool) -> Rule:
             count = rank(q) + axes_left(a, axis, keepdims)
             need(count and (data == DOUBLE or not skips_nan))  # NaN decides if one is an array.
             return typed(data, count)
+        if method in ("lower", "higher", "nearest") and not skips_nan:  # These pick an element.
+            return typed(data, rank(q) + axes_left(a, axis, keepdims))
         need(data == DOUBLE or (method == "linear" and data.kind != "c"))
         if data == np.float32 and not is_python_number(q):
             need(rank(q) and not skips_nan)
@@ -133,7 +135,9 @@ def _histogram2d(
 ) -> Any:
     is_pair = isinstance(bins, tuple | list) and len(bins) == 2
     need(is_pair or array(bins).shape[:1] not in ((None,), (1,), (2,)))
-    dtype = only("ld")(promoted(array(x).dtype, array(y).dtype))
+    dtype = only("lfd")(promoted(array(x).dtype, array(y).dtype))
+    if dtype != DOUBLE:
+        return typed(DOUBLE, 2), OBJECT, OBJECT
     need(range is None or array(range).dtype in (INDEX, DOUBLE))
     edges = [
         array(each).dtype if rank(each) else dtype for each in (bins if is_pair else [bins] * 2)
@@ -337,7 +341,7 @@ def _with_index(*dtypes: DType) -> DType:
 numpy.add("polyval", _polyval)
 numpy.add("polyfit", _polyfit)
 numpy.add("polyadd polysub", gives(promoted, lambda *shapes: resized((1,), *shapes), 2))
-numpy.add("polymul", gives(only("ldD", promoted), vector, 2))
+numpy.add("polymul", gives(only("lfdD", promoted), vector, 2))
 numpy.add("polydiv", _polydiv)
 numpy.add("polyder", lambda p, m=1: gives(only("ldD", promoted), resized)(p))
 numpy.add("polyint", lambda p, m=1: gives(only("dD"), resized)(p))

@@ -209,6 +209,7 @@ TYPED_HOST_CALLS = _lines("""
     np.histogramdd((edges, edges), 2)[0], np.histogramdd(holes[:, 2:][:2], [2])[1][0]
     np.quantile(w, [0.5, 0.9], weights=w * w, method="inverted_cdf"), np.choose(counts % 2, [v, 1]), np.block([[s, s], [s, s]])
     linalg.norm(w), linalg.norm(x, "fro"), linalg.expm(t[:, :3]), linalg.det(t[:, :3])
+    special.logsumexp(w, b=w * w), stats.entropy(edges * edges, edges + 4, base=2), np.quantile(w, h, method="lower")
     np.frexp(x), np.spacing(x), np.isin(x, y)
     np.add.reduceat(w, [0, 3]), np.subtract.reduce(x), np.cov(w, aweights=w * w)[()]
     np.pad(x, 1, "mean"), x.ravel("K"), x.astype("f8").view(np.int64), np.add(x, 1, order="C"), round(h, 1)
