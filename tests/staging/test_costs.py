@@ -29,7 +29,7 @@ def test_a_long_deque_changes_at_both_ends(steps, limit):
         elif step == 10:
             queue[i % len(queue)] = queue[-1 - i % len(queue)]
         elif i % 8 == 0:
-            seen.append(sum(queue))
+            seen.append(sum(queue) + (i - 9 in queue))
     return seen, queue
 
 
@@ -60,6 +60,25 @@ def test_searching_a_list_for_a_float(x, wanted):
     found = items.index(wanted), items.count(wanted), pairs.index((wanted, 1))
     items.remove(wanted)
     return found, items, items.index(1.0, -2), items.index(1.0, 0, 9)
+
+
+@case(
+    *(
+        (np.arange(9.0), np.array([a, b, n]))
+        for a, b in [(2, 5), (7, 3), (8, 20)]
+        for n in (0, 1, 6)
+    )
+)
+def test_replacing_a_slice(x, bounds):
+    items = [value for value in x if value >= 0]
+    items[bounds[0] : bounds[1]] = -x[: bounds[2]]
+    return items
+
+
+@case(*((np.array([1.0, 2.0]), np.array(y)) for y in ([1.0, 2.0], [1.0], [1.0, 3.0], [2.0, 0, 0])))
+def test_comparing_lists(x, y):
+    a, b = [value for value in x if value >= 0], [value for value in y if value >= 0]
+    return a == b, a != b, a < b, a >= b
 
 
 SQUARES = frozenset(n * n for n in range(2000))
@@ -112,6 +131,27 @@ def finds_early_items(x):
     return sum(items.index(x[i % 3]) + (x[0] in items) for i in range(len(x)))
 
 
+def peeks_at_the_left(x):
+    queue, total = deque(), 0
+    for value in x:
+        queue.appendleft(value)
+        total += value in queue
+        for first in queue:
+            total += first
+            break
+    return total
+
+
+def compares_lists(x):
+    a, b = list(x), list(x[1:])
+    return sum((a == b) + (a < b) for _ in x)
+
+
+def finds_early_strings(x):
+    names = [str(value) for value in x]
+    return sum(names.index("1.0") for _ in x)
+
+
 def drops_half(x):
     items = list(x)
     del items[1 : len(items) // 2]
@@ -136,6 +176,9 @@ def reads_a_dict_of_its_own(x):
         drains,
         fills_from_the_left,
         finds_early_items,
+        peeks_at_the_left,
+        compares_lists,
+        finds_early_strings,
         drops_half,
         follows_a_table,
         reads_a_dict_of_its_own,

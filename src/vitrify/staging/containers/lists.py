@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import ArrayType, ScalarType, TensorType, Type, Value, type_of
+from vitrify.ir import OBJECT, ArrayType, ScalarType, TensorType, Type, Value, type_of
 from vitrify.signature import objects
 from vitrify.signature.builders import (
     OPTIONAL,
@@ -165,6 +165,8 @@ class StagedList(HasItemShape):
             if any(_may_be_same(column, other.storage[0]) for other in others):
                 heap.keep_at_run_time(self)
             escape.containers.append(self)
+        if self.shape == ItemShape(None, (OBJECT,)) and self._is_older_than_a_loop():
+            heap.keep_at_run_time(self)  # A real list holds these as well, and needs no copying.
         if escape.use is not Use.STORED:
             return
         if self.has_rows or type(self.item_class) is RecordClass:
@@ -358,6 +360,9 @@ class StagedList(HasItemShape):
         parts = wanted if type(wanted) is tuple else [wanted]
         are_numbers = all(isinstance(kind, ScalarType) for kind in self.shape.columns)
         return are_numbers and not self.shape.is_nested and all(map(is_number, options_in(parts)))
+
+    def _is_older_than_a_loop(self) -> bool:
+        return any(scope.loop is not None for scope in current().scopes_since(self.holder.created))
 
 
 def _rebuilt(shape: ItemShape, is_tuple: bool, is_row: bool, *columns: Staged) -> StagedList:

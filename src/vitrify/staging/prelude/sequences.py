@@ -97,10 +97,15 @@ def list_set_slice(items: list[Any], start: Any, stop: Any, step: Any, given: An
         return
     if indices.step != 1:
         raise ValueError("attempt to assign a sequence to an extended slice of another size")
-    new.extend(items[indices.start + len(indices) :])
-    for _ in range(indices.start, len(items)):
-        items.pop()
-    items.extend(new)
+    count, end, added = len(items), indices.start + len(indices), len(new) - len(indices)
+    if added < 0:
+        del items[end + added : end]
+    else:
+        items.extend(new[:added])  # Only to make room.
+        for index in range(count - 1, end - 1, -1):
+            items[index + added] = items[index]
+    for position, item in enumerate(new):
+        items[indices.start + position] = item
 
 
 def random_item(stream: Any, sequence: Any) -> Any:
@@ -375,7 +380,7 @@ class Deque:
 
     def __iter__(self) -> Iterator[Any]:
         changes = self._changes
-        for item in self.as_list():
+        for item in chain(reversed(self._front), self._items):
             yield item
             if self._changes != changes:
                 raise RuntimeError("deque mutated during iteration")
@@ -391,3 +396,6 @@ class Deque:
             self._items.reverse()
             self._front.clear()
         return self._items
+
+    def __contains__(self, wanted: Any) -> bool:
+        return any(wanted in (item,) for item in reversed(self._front)) or wanted in self._items

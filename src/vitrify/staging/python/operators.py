@@ -332,7 +332,11 @@ def _on_containers(name: str, left: Any, right: Any) -> Any:
         return _repeated(*((right, left) if classes[0] is int else (left, right)))
     if name == "or" and classes == (dict, dict):
         return adopt(plain.entries_of(left) | plain.entries_of(right))
-    if name in ("eq", "ne") and (both_lists or both_tuples) and _holds_numbers(left, right):
+    are_long = left is not right and all(map(_is_staged_list_of_numbers, (left, right)))
+    if name in ("lt", "le", "gt", "ge") and are_long:
+        return apply(sequences.sequence_order, getattr(operator, name), left, right)
+    is_equality = name in ("eq", "ne") and (both_lists or both_tuples)
+    if is_equality and (are_long or _holds_numbers(left, right)):
         equal = apply(sequences.sequences_equal, left, right)
         return equal if name == "eq" else negate(equal)
     if name in ("eq", "ne") and both_tuples and _are_staged_numbers(left + right):
@@ -349,6 +353,10 @@ def _grows_in_loop(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
     trace = current()
     is_growing = any(TUPLES.is_staged(scope.loop) for scope in trace.scopes)
     return is_growing and all(map(is_tensor, (*left, *right)))
+
+
+def _is_staged_list_of_numbers(value: Any) -> bool:
+    return type(value) is StagedList and value.item_class is None and value.shape.holds_numbers
 
 
 def _has_open_length(sequence: Any) -> bool:
@@ -395,7 +403,6 @@ def contains(container: Any, wanted: Any) -> Any:
             key = demands.key_of(wanted)
         found = items.entry(container, key)
         return holds(found, lambda value: value is not UNBOUND)
-    container = plain.without_deque(container)
     if kinds.is_sequence(container) or type(container) in (StagedList, frozenset, set):
         if kinds.is_instance(wanted) and type(container) in (list, tuple) and not is_tuple(wanted):
             return apply(sequences.sequence_holds, container, wanted)
@@ -438,6 +445,8 @@ def _is_searchable(container: Any, wanted: Any) -> bool:
     )
     if not (is_staged or (type(container) is StagedList and kinds.is_plain_key(wanted))):
         return False
+    if type(container) is StagedList:
+        return True
     return all(map(_is_number_or_constant, options_in(kinds.leaves(plain.data(container)))))
 
 
