@@ -16,6 +16,7 @@ def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VITRIFY_CACHE_DIR", str(tmp_path_factory.mktemp("machine_code")))
         patch.delenv("VITRIFY_DISABLE", raising=False)
+        patch.setenv("VITRIFY_RAISE_BUGS", "1")
         yield
 
 

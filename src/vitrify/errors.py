@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from vitrify.location import Location
 
 _CALLERS_SHOWN = 5
@@ -11,6 +13,7 @@ class StagingError(Exception):
     """The function cannot be compiled to something that does what it does when run eagerly."""
 
     __module__ = "vitrify"
+    _suspended: tuple[Any, ...] | None = None  # if Python can go on: the calls that were running
 
     def __init__(self, reason: str, way_out: str = "", location: Location | None = None) -> None:
         super().__init__(reason, way_out)

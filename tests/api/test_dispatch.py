@@ -11,12 +11,12 @@ import weakref
 
 import numpy as np
 import pytest
-from support import MIXED, assert_same, rand
+from support import MIXED, assert_same, rand, to_static
 
 import vitrify
 from vitrify.api import dispatch
 
-static = vitrify.to_static(backend="reference")
+static = to_static(backend="reference")
 
 
 def compilations(function):
@@ -70,7 +70,7 @@ def halve(x):
 
 
 def test_fallback_warns_once_and_runs_eagerly():
-    function = vitrify.to_static(fallback=True)(halve)
+    function = to_static(fallback=True)(halve)
     with pytest.warns(UserWarning, match="halve runs eagerly: This recursion") as caught:
         for x in (MIXED, MIXED * 9, rand(3), MIXED):
             assert_same(function(x), halve(x))
@@ -78,7 +78,7 @@ def test_fallback_warns_once_and_runs_eagerly():
 
 
 def test_fallback_still_compiles_what_it_can():
-    function = vitrify.to_static(lambda x, hard: halve(x) if hard else x * 2, fallback=True)
+    function = to_static(lambda x, hard: halve(x) if hard else x * 2, fallback=True)
     with pytest.warns(UserWarning):
         assert runs_eagerly(function, MIXED, True)
     assert_same(function(MIXED, False), MIXED * 2)
@@ -111,7 +111,7 @@ def test_numpy_set_to_raise_is_refused_not_ignored():
 
 
 def test_threads_that_arrive_together_compile_once():
-    square = vitrify.to_static(lambda x: x * x)
+    square = to_static(lambda x: x * x)
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         for result in pool.map(square, [MIXED] * 32):
             assert_same(result, MIXED * MIXED)
@@ -120,7 +120,7 @@ def test_threads_that_arrive_together_compile_once():
 
 @pytest.mark.parametrize("backend", ["reference", None])
 def test_arguments_are_not_kept(backend):
-    function = vitrify.to_static(lambda pair: pair["x"] * 2, backend=backend)
+    function = to_static(lambda pair: pair["x"] * 2, backend=backend)
     x = rand(5)
     gone = weakref.ref(x)
     function({"x": x})
@@ -134,7 +134,7 @@ def test_it_looks_like_the_function():
         """Scales, then shifts."""
         return np.abs(x * scale) + shift
 
-    compiled = vitrify.to_static(affine)
+    compiled = to_static(affine)
     assert compiled.__wrapped__ is affine
     assert (compiled.__name__, compiled.__doc__) == ("affine", affine.__doc__)
     assert inspect.signature(compiled) == inspect.signature(affine)
@@ -153,7 +153,7 @@ def test_not_to_static_runs_on_every_call_and_binds():
             return [value]
 
     log = Log()
-    function = vitrify.to_static(lambda x: log.add(x.sum())[0] * 2)
+    function = to_static(lambda x: log.add(x.sum())[0] * 2)
     for _ in range(3):
         assert_same(function(MIXED), MIXED.sum() * 2)
     assert log.seen == 3
@@ -162,9 +162,9 @@ def test_not_to_static_runs_on_every_call_and_binds():
 @pytest.mark.parametrize(
     ("make", "error"),
     [
-        (lambda: vitrify.to_static(3), TypeError),
+        (lambda: to_static(3), TypeError),
         (lambda: vitrify.not_to_static("f"), TypeError),
-        (lambda: vitrify.to_static(abs, backend="cuda"), ValueError),
+        (lambda: to_static(abs, backend="cuda"), ValueError),
     ],
 )
 def test_wrong_use_is_named(make, error):

@@ -11,9 +11,7 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 import pytest
-from support import MIXED, assert_same
-
-import vitrify
+from support import MIXED, assert_same, to_static
 
 SCRIPT = """
 import multiprocessing, os, sys
@@ -86,7 +84,7 @@ def test_closures_methods_and_options():
         def __init__(self, gain):
             self.gain = gain
 
-        @vitrify.to_static(backend="reference", fallback=True)
+        @to_static(backend="reference", fallback=True)
         def forward(self, x):
             return x * self.gain
 
@@ -95,11 +93,11 @@ def test_closures_methods_and_options():
     for clone in (pickle.loads(cloudpickle.dumps(method)), copy.deepcopy(method)):
         assert_same(clone(MIXED), MIXED * 2)
         assert clone.__func__._options() == ("reference", True)
-    assert_same(pickle.loads(pickle.dumps(vitrify.to_static(np.negative)))(MIXED), -MIXED)
+    assert_same(pickle.loads(pickle.dumps(to_static(np.negative)))(MIXED), -MIXED)
 
 
 def test_a_program_that_an_earlier_version_pickled():
-    sent = pickle.dumps(vitrify.to_static(lambda x: x * 2).program(MIXED), protocol=2)
+    sent = pickle.dumps(to_static(lambda x: x * 2).program(MIXED), protocol=2)
     earlier = sent.replace(b"vitrify.api.program\n", b"vitrify.api.load\n")
     assert earlier != sent
     assert_same(pickle.loads(earlier)(MIXED), MIXED * 2)

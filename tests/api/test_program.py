@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import MIXED, assert_same, rand
+from support import MIXED, assert_same, rand, to_static
 
 import vitrify
 from vitrify import InputSpec
@@ -11,7 +11,7 @@ from vitrify import InputSpec
 def test_staging_runs_nothing(capsys):
     x, seen = np.zeros(3), []
 
-    @vitrify.to_static
+    @to_static
     def noisy(x):
         print("hello")
         seen.append(1)
@@ -25,7 +25,7 @@ def test_staging_runs_nothing(capsys):
 
 def test_it_is_a_snapshot_with_live_parameters():
     weight, shift = np.ones(6), 1.0
-    program = vitrify.to_static(lambda x: x * weight + shift).program(MIXED)
+    program = to_static(lambda x: x * weight + shift).program(MIXED)
     assert list(program.parameters) == ["weight"] and program.parameters["weight"] is weight
     weight *= 3
     weight, shift = np.zeros(2), 5.0
@@ -37,7 +37,7 @@ def test_parameters_of_a_method_are_named_by_their_path():
         def __init__(self):
             self.layers = [{"w": rand(6, 6)}, {"w": rand(6, 6, seed=1)}]
 
-        @vitrify.to_static
+        @to_static
         def forward(self, x):
             for layer in self.layers:
                 x = x @ layer["w"]
@@ -55,7 +55,7 @@ def test_open_sizes_take_any_size_and_layout(backend):
         return (x * weights).sum(axis=1), len(x)
 
     specs = InputSpec((None, "k"), np.float32), InputSpec(["k"], "float32")
-    program = vitrify.to_static(scaled, backend=backend).program(*specs)
+    program = to_static(scaled, backend=backend).program(*specs)
     for rows, columns in [(3, 4), (0, 2), (1, 1), (5, 0)]:
         x, weights = rand(columns, rows, dtype=np.float32).T, rand(columns, dtype=np.float32)
         assert_same(program(x, weights), scaled(x, weights))
@@ -73,21 +73,21 @@ def test_open_sizes_take_any_size_and_layout(backend):
     ],
 )
 def test_an_argument_that_does_not_fit_is_named(args, message):
-    function = vitrify.to_static(lambda x, b, axis: (x + b).sum(axis), backend="reference")
+    function = to_static(lambda x, b, axis: (x + b).sum(axis), backend="reference")
     program = function.program(InputSpec((2, "n"), float), InputSpec(("n",), float, "bias"), 1)
     with pytest.raises(TypeError, match=message):
         program(*args)
 
 
 def test_specs_inside_containers():
-    function = vitrify.to_static(lambda batch: batch["x"] + batch["y"][0], backend="reference")
+    function = to_static(lambda batch: batch["x"] + batch["y"][0], backend="reference")
     program = function.program({"x": InputSpec([None], float), "y": [InputSpec((), float)]})
     assert_same(program({"x": MIXED, "y": [np.array(2.0)]}), MIXED + 2)
 
 
 def test_an_open_size_that_python_needs_is_refused():
     with pytest.raises(vitrify.StagingError, match="size 0 of `x`"):
-        vitrify.to_static(lambda x: np.add(*x)).program(InputSpec([None], float))
+        to_static(lambda x: np.add(*x)).program(InputSpec([None], float))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_text_shows_regions_and_is_independent_of_trip_count():
                 x = x * 0.5
         return x
 
-    short, long = (str(vitrify.to_static(decay).program(MIXED, n)) for n in (10, 10**9))
+    short, long = (str(to_static(decay).program(MIXED, n)) for n in (10, 10**9))
     assert "for(" in short and "if(" in short
     assert long == short.replace("for(0, 10,", f"for(0, {10**9},")
 
@@ -122,7 +122,7 @@ def test_a_program_takes_longlong_arrays_as_int64():
         return x.sum()
 
     for dtype in (np.int64, np.longlong):
-        program = vitrify.to_static(bump).program(vitrify.InputSpec([None], dtype))
+        program = to_static(bump).program(vitrify.InputSpec([None], dtype))
         x = np.arange(3, dtype=np.longlong)
         assert (program(x), program(x=x), x.tolist()) == (6, 9, [2, 3, 4])
 
@@ -136,7 +136,7 @@ def test_captured_and_nested_longlong_arrays_ship(dtype, tmp_path):
 
     x, usual = np.arange(3, dtype=dtype), np.dtype(dtype).name
     parts = {"rows": [x + 4], "scale": dtype(3)}
-    program = vitrify.to_static(combine).program(x, parts)
+    program = to_static(combine).program(x, parts)
     table[0, 1] = 9
     assert program.parameters["table"][0, 1] == 9
     program.save(path := tmp_path / "program.vit")
@@ -165,4 +165,4 @@ def test_a_program_reads_a_longlong_array_again_after_a_host_call():
         renew()
         return before + state["counts"]
 
-    assert vitrify.to_static(total).program(np.ones(3))(np.ones(3)).tolist() == [5, 6, 7]
+    assert to_static(total).program(np.ones(3))(np.ones(3)).tolist() == [5, 6, 7]

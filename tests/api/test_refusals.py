@@ -7,7 +7,7 @@ import traceback
 
 import numpy as np
 import pytest
-from support import BACKENDS, MIXED, assert_same, check, host_calls
+from support import BACKENDS, MIXED, assert_same, check, host_calls, to_static
 
 import vitrify
 from vitrify.staging.core import limits
@@ -19,7 +19,7 @@ def frames_of(error):
 
 def refusal(function, *args):
     with pytest.raises(vitrify.StagingError) as caught:
-        vitrify.to_static(function)(*args)
+        to_static(function)(*args)
     return caught.value
 
 
@@ -47,7 +47,7 @@ def test_function_without_source():
     assert "source of <lambda> cannot be found" in str(refusal(hidden, MIXED))
     assert "hidden(x) * 2" in str(refusal(lambda x: hidden(x) * 2, MIXED))
     kept = vitrify.not_to_static(hidden)
-    assert_same(vitrify.to_static(lambda x: kept(x) * 2)(MIXED), MIXED * 2 + 2)
+    assert_same(to_static(lambda x: kept(x) * 2)(MIXED), MIXED * 2 + 2)
 
 
 def test_bare_except_does_not_swallow_a_refusal():
@@ -78,7 +78,7 @@ def test_run_time_error_has_the_users_lines(backend, index):
     with pytest.raises(Exception) as eager:
         outer(MIXED, np.array(index))
     with pytest.raises(eager.type) as compiled:
-        vitrify.to_static(outer, backend=backend)(MIXED, np.array(index))
+        to_static(outer, backend=backend)(MIXED, np.array(index))
     assert frames_of(compiled.value)[:2] == frames_of(eager.value)[:2]
 
 
@@ -146,7 +146,7 @@ def with_inner_helper(x, n):
 def test_long_recursion_on_known_values_is_a_host_call(monkeypatch, function, backend):
     monkeypatch.setattr(limits, "IDLE_RECURSIVE_CALLS", 50)
     check(function, [(MIXED, 22), (MIXED, 23), (MIXED, 3)], backend, host=True)
-    assert not host_calls(vitrify.to_static(function).program(MIXED, 5))
+    assert not host_calls(to_static(function).program(MIXED, 5))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -165,7 +165,7 @@ def test_loop_over_a_long_outside_collection_is_not_unrolled(monkeypatch, collec
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_line_raises_again_after_its_frames_were_cleared(backend):
-    pick = vitrify.to_static(lambda x, i: x[i], backend=backend)
+    pick = to_static(lambda x, i: x[i], backend=backend)
     for _ in range(3):
         with pytest.raises(IndexError) as caught:
             pick(MIXED, np.array(9))
@@ -189,7 +189,7 @@ def test_limit_on_call_depth():
         return x if n == 0 else count_down(x + 1, n - 1)
 
     within = limits.CALL_DEPTH - 5
-    assert_same(vitrify.to_static(count_down)(MIXED, within), MIXED + within)
+    assert_same(to_static(count_down)(MIXED, within), MIXED + within)
     assert f"more than {limits.CALL_DEPTH} deep" in str(refusal(count_down, MIXED, 900))
 
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import MIXED, assert_same, rand
+from support import MIXED, assert_same, rand, to_static
 
 import vitrify
 
@@ -31,7 +31,7 @@ def helper(x):
     "body", [lambda x, n: helper(x)[n], lambda x, n: (x + n, np.sum(x)), lambda x, n: x.fill(n)]
 )
 def test_a_warm_call_runs_no_python(body):
-    static = vitrify.to_static(body)
+    static = to_static(body)
     static(MIXED.copy(), 1)
     count, result = python_calls(static, MIXED.copy(), 1)
     assert count == 0
@@ -42,7 +42,7 @@ def test_a_warm_call_runs_no_python(body):
 
 
 def test_a_program_for_open_sizes_is_reached_without_python():
-    static = vitrify.to_static(lambda x: x.sum())
+    static = to_static(lambda x: x.sum())
     for size in (3, 4, 5):
         static(rand(size))
     assert python_calls(static, np.ones(9)) == (0, 9)
@@ -55,7 +55,7 @@ def test_each_probe_notices(change, monkeypatch):
     def body(x):
         return helper(x) + shift
 
-    static = vitrify.to_static(body)
+    static = to_static(body)
     static(MIXED)
     assert python_calls(static, MIXED)[0] == 0
     if change == "global":
@@ -76,7 +76,7 @@ def test_each_probe_notices(change, monkeypatch):
 
 
 def test_errors_and_references():
-    static = vitrify.to_static(lambda x, i: x[i])
+    static = to_static(lambda x, i: x[i])
     x, index = rand(3), np.array(1)
     static(x, index)
     counts = sys.getrefcount(x), sys.getrefcount(NotImplemented)
@@ -126,7 +126,7 @@ CHANGES = [
 def test_attributes_are_read_without_python(change, is_argument, monkeypatch):
     layer = Layer()
     body = (lambda x, given: given.apply(x)) if is_argument else (lambda x, _: layer.apply(x))
-    static, args = vitrify.to_static(body), (rand(3), layer if is_argument else None)
+    static, args = to_static(body), (rand(3), layer if is_argument else None)
     static(*args)
     assert python_calls(static, *args)[0] == 0
     change(layer, monkeypatch)
@@ -134,7 +134,7 @@ def test_attributes_are_read_without_python(change, is_argument, monkeypatch):
 
 
 def test_what_a_call_finds_is_not_kept():
-    static, x, layer = vitrify.to_static(Layer.apply), rand(3), Layer()
+    static, x, layer = to_static(Layer.apply), rand(3), Layer()
     static(layer, x)
     for lost in (lambda: layer.history.clear(), lambda: delattr(layer.slotted, "bias")):
         layer = Layer()
@@ -164,7 +164,7 @@ def test_an_interrupt_while_a_guard_runs_is_not_lost():
             return 1
 
     settings = {Key.SCALE: 2}
-    static = vitrify.to_static(lambda x, key: x * settings[key])
+    static = to_static(lambda x, key: x * settings[key])
     assert_same(static(MIXED, Key.SCALE), MIXED * 2)
     interrupts.append(KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
@@ -179,7 +179,7 @@ def test_a_host_call_in_a_loop_runs_none_of_our_python():
             x = x + draws.random()
         return x
 
-    static = vitrify.to_static(walk)
+    static = to_static(walk)
     static(MIXED)
     count, result = python_calls(static, MIXED)
     assert_same(result, walk(MIXED))

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, to_static
 
 import vitrify
 
@@ -94,7 +94,7 @@ def test_a_mismatch_at_one_size_keeps_the_old_file(command, write, folder, monke
         return x + (len(x) > 10)
 
     write("def same(x):\n    return x + 0")
-    wrong = vitrify.to_static(wrong_for_long_arrays).program(vitrify.InputSpec(["n"], "f8"))
+    wrong = to_static(wrong_for_long_arrays).program(vitrify.InputSpec(["n"], "f8"))
     for method in ("save", "to_onnx"):
         writer = functools.partial(getattr(vitrify.Program, method), wrong)
         monkeypatch.setattr(vitrify.Program, method, staticmethod(writer))
@@ -139,7 +139,7 @@ def test_run_writes_leaves_and_then_written_arguments(command):
         return {"sums": [value + 1 for value in x], "nothing": None, "count": len(x)}
 
     x, total = np.arange(3.0), np.ones(2)
-    vitrify.to_static(accumulate).program(x, total).save("model.vit")
+    to_static(accumulate).program(x, total).save("model.vit")
     np.save("x.npy", x), np.save("total.npy", total)
     assert command("run", "model.vit", "x.npy", "total.npy", "-o", "out.npz").status == 0
     with np.load("out.npz") as found:

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from support import to_static
 
-import vitrify
 from vitrify.cli import main
 
 SOURCE = """
@@ -100,7 +100,7 @@ def test_ops_draws_bars(command):
 
 
 def test_saved_programs(command, folder):
-    vitrify.to_static(lambda x: np.tanh(x.mean(0)) + 1).program(np.ones((9, 9))).save("p.vit")
+    to_static(lambda x: np.tanh(x.mean(0)) + 1).program(np.ones((9, 9))).save("p.vit")
     counts = json.loads(command("ops", "p.vit", "p.vit", "--json").out)
     assert counts["ops"] == {"mean": 2, "tanh": 2, "add": 2} and counts["fused"]["tanh->add"] == 2
     explanation = command("show", "p.vit", "--as", "explain").out

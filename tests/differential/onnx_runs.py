@@ -9,6 +9,7 @@ from collections import Counter
 
 import numpy as np
 import onnx
+from support import to_static
 from support.onnx_runs import difference_of_run, runner
 
 import vitrify
@@ -36,7 +37,7 @@ def verdict_of_call(judge, call):
         for a in arguments
     ]
     try:
-        model = vitrify.to_static(function).program(*specs).to_onnx()
+        model = to_static(function).program(*specs).to_onnx()
         onnx.checker.check_model(model, full_check=True)
         run = runner(model)
     except vitrify.StagingError as error:

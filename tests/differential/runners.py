@@ -5,6 +5,10 @@ A runner takes the program's source and gives a callable that stands for `f`, wi
 
 import itertools
 import linecache
+from random import Random
+
+from support import to_static
+from support.takeovers import ForcedExits, split_at
 
 import vitrify
 
@@ -31,15 +35,30 @@ def flattened(source):
 
 def reference(source):
     function, namespace = eager(source)
-    return vitrify.to_static(function, backend="reference"), namespace
+    return to_static(function, backend="reference"), namespace
 
 
 def native(source):
     function, namespace = eager(source)
-    return vitrify.to_static(function), namespace
+    return to_static(function), namespace
 
 
-RUNNERS = {"flattened": flattened, "reference": reference, "native": native}
+def resumed(source):
+    """Python takes over at a random point of each call."""
+    function, namespace = eager(source)
+    random = Random(source)
+    forced = ForcedExits(function, random.choice(["reference"] * 3 + [None]))
+    return lambda *args: forced(int(random.expovariate(0.02)), *args), namespace
+
+
+def split(source):
+    """Python runs a few random lines, and the parts between them are compiled."""
+    function, namespace = eager(source)
+    lines = range(1, source.count("\n"))
+    return split_at(function, Random(source).sample(lines, len(lines) // 8)), namespace
+
+
+RUNNERS = {each.__name__: each for each in (flattened, reference, native, resumed, split)}
 
 # These still run on NumPy and Python's ints, so no difference is allowed them.
 STRICT = {"flattened"}

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from support import to_static
 
 import vitrify
 from vitrify.aliases import recommended_name
@@ -128,8 +129,8 @@ def test_builtins_of_an_accelerator_module():
 def test_the_compilers_messages_use_the_recommended_name():
     assert recommended_name(np.concat) == "numpy.concatenate"
     assert recommended_name(lambda: None) is None
-    roots = vitrify.to_static(lambda x: np.emath.sqrt(x) + 1)
+    roots = to_static(lambda x: np.emath.sqrt(x) + 1)
     assert "host call: numpy.emath.sqrt" in roots.program(np.ones(3)).explain()
-    [node] = vitrify.to_static(np.linalg.inv).program(np.eye(2))._graph.body.nodes
+    [node] = to_static(np.linalg.inv).program(np.eye(2))._graph.body.nodes
     with pytest.raises(vitrify.StagingError, match=r"^numpy\.linalg\.inv gave f32"):
         node.attributes["function"](np.eye(2, dtype="f4"))

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, to_static
 
 import vitrify
 from vitrify.api.inspecting import fused_pairs, observe, report_page
@@ -15,7 +15,7 @@ SCALE = 3
 
 
 def program_of(function, *args):
-    return vitrify.to_static(function).program(*args)
+    return to_static(function).program(*args)
 
 
 def notes(function, *args):

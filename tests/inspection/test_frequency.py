@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import to_static
 
 import vitrify
 
@@ -14,7 +15,7 @@ WEIGHTS = np.ones((3, 3))
 
 
 def count(function, *args):
-    return vitrify.op_frequency(vitrify.to_static(function).program(*args or [np.ones((3, 3))]))
+    return vitrify.op_frequency(to_static(function).program(*args or [np.ones((3, 3))]))
 
 
 def pairs(function, *args):
@@ -184,7 +185,7 @@ def test_straight_code_against_a_direct_count(plan):
     assert count(function) == (singles.most_common(), edges.most_common())
 
 
-@pytest.mark.parametrize("thing", [None, "model.onnx", np.tanh, vitrify.to_static(np.tanh)])
+@pytest.mark.parametrize("thing", [None, "model.onnx", np.tanh, to_static(np.tanh)])
 def test_only_a_program_is_taken(thing):
     with pytest.raises(TypeError, match="takes a Program"):
         vitrify.op_frequency(thing)

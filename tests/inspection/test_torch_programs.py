@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
+from support import to_static
 from support.models import CASES
 from support.tensors import SAMPLES, assert_same_calls, noise
 from torch import nn
@@ -19,7 +20,7 @@ X = noise(3, 4)
 
 
 def program_of(function, *args):
-    return vitrify.to_static(function).program(*(args or (X,)))
+    return to_static(function).program(*(args or (X,)))
 
 
 def case(name):
@@ -266,6 +267,6 @@ def test_the_report_counts_the_calls_of_each_op():
 
 def test_a_module_flattens_to_its_forward():
     module, _ = CASES["boolean_gate"]()
-    static = vitrify.to_static(module)
+    static = to_static(module)
     assert vitrify.flatten(module).startswith("def forward(self, x):")
     assert vitrify.flatten(module) == vitrify.flatten(static) == static.code

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import to_static
 
-import vitrify
 from vitrify.inspection.drawing import draw, draw_within, width_of
 from vitrify.inspection.expressions import (
     Compiled,
@@ -19,7 +19,8 @@ from vitrify.inspection.expressions import (
     Selection,
     Struct,
 )
-from vitrify.tree import Block, Call, Reference
+from vitrify.staging.python.checkpoints import Call
+from vitrify.tree import Block, Reference
 
 WEIGHTS = np.ones((3, 3))
 
@@ -147,7 +148,7 @@ def test_only_nodes_are_taken(make):
 
 
 def tree_of(function, *args, optimized=False):
-    program = vitrify.to_static(function).program(*args)
+    program = to_static(function).program(*args)
     return (program.optimized() if optimized else program).tree()
 
 

@@ -10,9 +10,9 @@ from unittest import mock
 import numpy as np
 import pytest
 from library_calls.real_calls import check
+from support import to_static
 from support.snippets import compare
 
-import vitrify
 from vitrify import ir
 from vitrify.backends.native.lowering import draws, linear_algebra
 from vitrify.backends.onnx import library_calls as onnx_calls
@@ -75,7 +75,7 @@ def test_the_table_imports_no_library():
 
 def test_staging_calls_no_function_to_learn_its_type():
     with mock.patch("numpy.linalg._umath_linalg.inv") as routine:
-        vitrify.to_static(lambda a: np.linalg.inv(a) * 2).program(np.eye(2))
+        to_static(lambda a: np.linalg.inv(a) * 2).program(np.eye(2))
     routine.assert_not_called()
 
 
@@ -89,7 +89,7 @@ def test_arguments_are_bound_as_the_function_binds_them(code):
 
 
 def test_pythons_draws_follow_the_stream():
-    @vitrify.to_static(backend="reference")
+    @to_static(backend="reference")
     def draw(n):
         return random.random() + random.randint(1, n) + random.gauss(mu=0.0, sigma=n)
 
@@ -102,4 +102,4 @@ def test_pythons_draws_follow_the_stream():
 def test_a_method_added_to_loggers_is_judged_by_its_code(monkeypatch):
     monkeypatch.setattr(logging.Logger, "info_level", lambda self: self.level, raising=False)
     logger = logging.Logger("own", level=7)
-    assert vitrify.to_static(lambda x: x + logger.info_level(), backend="reference")(1.0) == 8.0
+    assert to_static(lambda x: x + logger.info_level(), backend="reference")(1.0) == 8.0

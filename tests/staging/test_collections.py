@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import MIXED, SIGNS, assert_same, case, rand
+from support import MIXED, SIGNS, assert_same, case, rand, to_static
 
 import vitrify
 
@@ -134,7 +134,7 @@ def through_a_heap(x):
     return heap, swapped, smallest, bisect.bisect([-1, 0, 0, 2], x[0])
 
 
-STATIC_HEAP = vitrify.to_static(through_a_heap, backend="reference")
+STATIC_HEAP = to_static(through_a_heap, backend="reference")
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -225,7 +225,7 @@ def test_zip_refuses_a_list_that_grows_meanwhile():
         return items
 
     with pytest.raises(vitrify.StagingError, match="changed its length"):
-        vitrify.to_static(grow, backend="reference")(SIGNS[2])
+        to_static(grow, backend="reference")(SIGNS[2])
 
 
 @case(host=True, loops=2)

@@ -5,9 +5,7 @@ from collections import deque
 
 import numpy as np
 import pytest
-from support import assert_same, case
-
-import vitrify
+from support import assert_same, case, to_static
 
 STEPS = [np.random.default_rng(seed).integers(0, 12, 400) for seed in range(3)]
 
@@ -108,7 +106,7 @@ def looks_up(keys, table, values):
     return np.interp(keys, table, values), *sides
 
 
-static_looks_up = vitrify.to_static(looks_up)
+static_looks_up = to_static(looks_up)
 
 
 def drains(x):
@@ -189,7 +187,7 @@ def test_nothing_is_quadratic(function):
         start = time.process_time()
         return run(x), time.process_time() - start
 
-    x, static = np.arange(100_000.0), vitrify.to_static(function)
+    x, static = np.arange(100_000.0), to_static(function)
     static(x)
     (ours, seconds), (expected, eager_seconds) = timed(static), timed(function)
     assert_same(ours, expected)

@@ -7,9 +7,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
-from support import NEGATIVE, POSITIVE, SIGNS, assert_same, case, scenario
-
-import vitrify
+from support import NEGATIVE, POSITIVE, SIGNS, assert_same, case, scenario, to_static
 
 
 @dataclasses.dataclass
@@ -191,7 +189,7 @@ def test_the_environment_is_guarded(monkeypatch):
     def flagged(x):
         return -x if os.environ.get("FLIP", "0") == "1" or os.getenv("FLOP") else x
 
-    static = vitrify.to_static(flagged)
+    static = to_static(flagged)
     for name, value in (("FLIP", "0"), ("FLIP", "1"), ("FLIP", "0"), ("FLOP", "y")):
         monkeypatch.setenv(name, value)
         assert_same(static(POSITIVE), flagged(POSITIVE))

@@ -4,9 +4,8 @@ import copy
 import dataclasses
 
 import numpy as np
-from support import MIXED, case, check, rand
+from support import MIXED, case, check, rand, to_static
 
-import vitrify
 from vitrify import ops
 
 KINDS = (np.arange(5, dtype=np.int8) * 30, rand(4, dtype=np.float32), MIXED)
@@ -151,6 +150,6 @@ def test_a_loop_does_not_copy_the_mixed_list_that_it_reads():
 
     arguments = MIXED, np.array([2, 0, 1])
     check(weigh, [arguments], None)
-    body = vitrify.to_static(weigh).program(*arguments)._graph.body
+    body = to_static(weigh).program(*arguments)._graph.body
     _, inner = (node for node in body.walk() if node.op.name == "for")
     assert ops.LIST_NEW not in [node.op for node in inner.regions[0].walk()]

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support import BACKENDS, MIXED, case
+from support import BACKENDS, MIXED, case, to_static
 
 import vitrify
 
@@ -121,7 +121,7 @@ def sets_an_attribute_of_the_class(x):
 )
 def test_state_of_one_run_is_refused(function, backend):
     with pytest.raises(vitrify.StagingError, match="Define the class outside") as caught:
-        vitrify.to_static(function, backend=backend)(MIXED)
+        to_static(function, backend=backend)(MIXED)
     assert caught.value.location.file == __file__
 
 
@@ -134,4 +134,4 @@ def test_a_returned_instance_cannot_read_the_variables_of_its_run():
         return Source()
 
     with pytest.raises(vitrify.StagingError, match="uses a variable"):
-        vitrify.to_static(make)(MIXED).get()
+        to_static(make)(MIXED).get()

@@ -11,7 +11,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from support import MIXED, SIGNS, case, check, scenario
+from support import MIXED, SIGNS, case, check, scenario, to_static
 
 import vitrify
 
@@ -39,7 +39,7 @@ def test_identity_of_a_tuple_that_a_branch_chose_is_refused():
         return (DEFAULTS if x[0] > 0 else Options(x[1])) is DEFAULTS
 
     with pytest.raises(vitrify.StagingError, match="same object"):
-        vitrify.to_static(is_default)(MIXED)
+        to_static(is_default)(MIXED)
 
 
 def orders_of_sets(x):

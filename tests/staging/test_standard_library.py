@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import MIXED, SIGNS, assert_same, assert_same_calls, check, rand
+from support import MIXED, SIGNS, assert_same, assert_same_calls, check, rand, to_static
 
 import vitrify
 
@@ -121,7 +121,7 @@ def compared_records(x):
     ],
 )
 def test_one_program_without_host_calls_serves_every_size(function):
-    static = vitrify.to_static(function, backend="reference")
+    static = to_static(function, backend="reference")
     program = static.program(vitrify.InputSpec([None], np.float64))
     assert_same_calls(program, function, [(x,) for x in SIGNS])
     check(function, [(MIXED,)], "reference")
@@ -234,7 +234,7 @@ def with_slices_changed(x, start, stop, step, count):
     return shortened + changed
 
 
-STATIC_SLICES = vitrify.to_static(with_slices_changed, backend="reference")
+STATIC_SLICES = to_static(with_slices_changed, backend="reference")
 BOUNDS = st.integers(-8, 8)
 
 
@@ -261,7 +261,7 @@ def test_a_loop_that_rebuilds_its_containers_stays_a_loop():
 def test_a_heap_from_outside_is_read_after_a_push():
     heap = []
 
-    @vitrify.to_static(backend="reference")
+    @to_static(backend="reference")
     def push(x):
         heapq.heappush(heap, x[0])
         return heap[0], len(heap)
@@ -273,7 +273,7 @@ def test_a_chain_map_writes_to_its_dict():
     entries = {"last": np.float64(0)}
     chained = ChainMap(entries)
 
-    @vitrify.to_static(backend="reference")
+    @to_static(backend="reference")
     def remember(x):
         chained["last"] = x[0]
         return entries["last"]
@@ -289,7 +289,7 @@ def test_what_keeps_changing_stops_causing_compilations(monkeypatch):
         log[number] = x.sum()
         return x - np.mean(history, axis=0), sum(a[0] for a in history)
 
-    static = vitrify.to_static(step, backend="reference")
+    static = to_static(step, backend="reference")
     for number in range(70):
         history.append(rand(6, seed=number))
         got = static(MIXED, number)
@@ -303,5 +303,5 @@ def test_what_cannot_be_left_open_is_still_specialised(monkeypatch):
     def count(x):
         return (lambda *items: len(items))(*x)
 
-    static = vitrify.to_static(count, backend="reference")
+    static = to_static(count, backend="reference")
     assert [static(np.ones(size)) for size in range(6)] == list(range(6))

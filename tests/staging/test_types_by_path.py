@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+from support import to_static
 from support.cases import BACKENDS, MIXED, NEGATIVE, POSITIVE, case, host_calls, rand
 from support.comparison import assert_same_calls
 
@@ -186,14 +187,14 @@ def row_sums(x):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.uint8, np.complex128])
 def test_total_costs_its_loop_nothing(dtype):
-    program = vitrify.to_static(total_of).program(vitrify.InputSpec([None], dtype))
+    program = to_static(total_of).program(vitrify.InputSpec([None], dtype))
     (loop,) = (node for node in program.optimized()._graph.body.walk() if node.op is ops.FOR)
     assert [node.op.name for node in loop.regions[0].walk()] == ["load", "add"]
     assert_same_calls(program, total_of, [(np.arange(n).astype(dtype),) for n in (0, 1, 9)])
 
 
 def test_total_that_is_only_stored_needs_no_tag():
-    program = vitrify.to_static(row_sums).program(vitrify.InputSpec([None], np.float64))
+    program = to_static(row_sums).program(vitrify.InputSpec([None], np.float64))
     nodes = list(program.optimized()._graph.body.walk())
     assert not {"if", "where"} & {node.op.name for node in nodes}
     assert [len(node.results) for node in nodes if node.op is ops.FOR] == [0, 1]
@@ -241,7 +242,7 @@ def zipped_places(x):
     "function", [listed_for_numpy, listed_as_indices, generated_for_numpy, zipped_places]
 )
 def test_one_program_for_every_length(function, backend):
-    static = vitrify.to_static(function, backend=backend)
+    static = to_static(function, backend=backend)
     program = static.program(vitrify.InputSpec([None], np.float64))
     assert not host_calls(program)
     assert_same_calls(program, function, [(x,) for x in WITH_EMPTY])
@@ -268,7 +269,7 @@ def test_sorting_needs_no_sizes():
     def middle(x):
         return sorted([total_of(x), total_of(x * x), 1])[1] * 2
 
-    program = vitrify.to_static(middle).program(vitrify.InputSpec([None], np.float64))
+    program = to_static(middle).program(vitrify.InputSpec([None], np.float64))
     assert len(host_calls(program)) == 1
     assert_same_calls(program, middle, [(x,) for x in WITH_EMPTY])
 

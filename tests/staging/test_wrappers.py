@@ -10,7 +10,7 @@ import sys
 import types
 
 import numpy as np
-from support import MIXED, case, scenario
+from support import MIXED, case, scenario, to_static
 
 import vitrify
 
@@ -247,7 +247,7 @@ def test_writes_in_a_loop_survive_its_error(state, x, steps):
 
 
 def test_writes_leave_a_loop_that_runs_no_other_python():
-    program = vitrify.to_static(update).program({"weights": MIXED, "count": 0.0}, MIXED, 5)
+    program = to_static(update).program({"weights": MIXED, "count": 0.0}, MIXED, 5)
     (loop,) = [node for node in program.optimized()._graph.body.walk() if node.op.name == "for"]
     assert not [node for node in loop.regions[0].walk() if node.op.name == "host"]
 
@@ -259,7 +259,7 @@ def test_early_returns_do_not_multiply_the_variables(tmp_path):
         path = tmp_path / f"returns_{count}.py"
         path.write_text(f"def f(x):\n{''.join(steps)}    return {total}\n")
         exec(compile(path.read_text(), str(path), "exec"), namespace := {})
-        return len(list(vitrify.to_static(namespace["f"]).program(MIXED)._graph.body.walk()))
+        return len(list(to_static(namespace["f"]).program(MIXED)._graph.body.walk()))
 
     assert size(40) < 2.2 * size(20)
 

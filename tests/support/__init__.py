@@ -13,6 +13,7 @@ from support.cases import (
     scenario,
 )
 from support.comparison import assert_same, assert_same_calls, observe
+from support.strict import to_static
 
 __all__ = [
     "BACKENDS",
@@ -28,4 +29,5 @@ __all__ = [
     "observe",
     "rand",
     "scenario",
+    "to_static",
 ]

@@ -7,6 +7,7 @@ import pytest
 
 import vitrify
 from support.comparison import LAST_DIGITS, assert_same_calls
+from support.strict import to_static
 
 BACKENDS = ["reference", None]
 
@@ -44,7 +45,7 @@ def host_calls(program):
 
 
 def check(function, calls, backend, host=False, loops=None, raises=(), rounding=LAST_DIGITS):
-    static = vitrify.to_static(function, backend=backend)
+    static = to_static(function, backend=backend)
     assert_same_calls(static, function, calls, rounding, raises=raises)
     if backend == "reference":
         program = static.program(*calls[0])
@@ -76,7 +77,7 @@ def scenario(function):
 
     @pytest.mark.parametrize("backend", BACKENDS)
     def test(backend):
-        static = vitrify.to_static(backend=backend)
+        static = to_static(backend=backend)
         runs = (functools.partial(function, wrap) for wrap in (static, lambda f: f))
         assert_same_calls(*runs, [()])
 

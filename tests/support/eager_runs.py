@@ -7,6 +7,7 @@ import numpy as np
 
 import vitrify
 from support.comparison import Rounding, assert_same_calls
+from support.strict import to_static
 from vitrify import ir
 from vitrify.backends import native
 
@@ -19,7 +20,7 @@ def program_for(function, *case, is_open=False):
         is_array = isinstance(x, np.ndarray)
         return vitrify.InputSpec((None,) * x.ndim, x.dtype) if is_open and is_array else x
 
-    return vitrify.to_static(function).program(*map(spec, case))
+    return to_static(function).program(*map(spec, case))
 
 
 def op_names(function, *case):
@@ -28,9 +29,7 @@ def op_names(function, *case):
 
 def assert_like_eager(function, *cases, is_open=False, raises=(), rounding=LONG_SUMS):
     """With `is_open`, one program runs all the cases."""
-    program = (
-        program_for(function, *cases[0], is_open=True) if is_open else vitrify.to_static(function)
-    )
+    program = program_for(function, *cases[0], is_open=True) if is_open else to_static(function)
     assert_same_calls(program, function, cases, rounding, raises=raises)
 
 

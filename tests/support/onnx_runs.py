@@ -4,17 +4,17 @@ import onnx
 import onnxruntime
 import pytest
 
-import vitrify
 from support.cases import as_calls, specs_for
 from support.comparison import LAST_DIGITS, as_array, assert_some_call_returns, observe
 from support.exported import difference_of_outputs
+from support.strict import to_static
 
 onnxruntime.set_default_logger_severity(4)
 
 
 def export(function, calls):
     """The sizes that differ between the calls are left open."""
-    model = vitrify.to_static(function).program(*specs_for(calls)).to_onnx()
+    model = to_static(function).program(*specs_for(calls)).to_onnx()
     onnx.checker.check_model(model, full_check=True)
     return model
 

@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 from scipy import fft, linalg, ndimage, special, stats
 
-import vitrify
 from support.comparison import LAST_DIGITS, assert_same_calls, observe
+from support.strict import to_static
 from vitrify import ops
 from vitrify.api import dispatch, entries
 from vitrify.ir import INT_MAX, INT_MIN, ArrayType, verify
@@ -81,7 +81,7 @@ def compare_on(code, calls, is_open=True, backend="reference", raises=(), roundi
     raises += tuple(getattr(builtins, name) for name in re.findall(r"# raises (\w+)", code))
     parameters = tuple(name for name in calls[0] if name in names_in(code))
     function = define(code, parameters)
-    compiled = vitrify.to_static(function, backend=backend)
+    compiled = to_static(function, backend=backend)
     if is_open:
         compiled._dispatcher.history = OpenHistory()
     graphs = []

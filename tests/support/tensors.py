@@ -5,9 +5,9 @@ import functools
 import pytest
 import torch
 
-import vitrify
 from support import comparison
 from support.cases import BACKENDS, as_calls, host_calls
+from support.strict import to_static
 
 
 def noise(*shape, seed=0, dtype=torch.float32):
@@ -34,7 +34,7 @@ def assert_same_calls(compiled, eager, calls, raises=()):
 
 
 def check(function, calls, backend=None, host=False, raises=()):
-    static = vitrify.to_static(function, backend=backend)
+    static = to_static(function, backend=backend)
     assert_same_calls(static, function, calls, raises)
     assert host or host_calls(static.program(*as_calls(calls)[0])) == []
     return static

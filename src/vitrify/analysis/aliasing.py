@@ -122,6 +122,10 @@ class Memory:
         """Whether the array, or a view of it, may go to Python, a list or another region."""
         return self.of(value) in self._escaping
 
+    def is_exposed(self, value: Value) -> bool:
+        """Whether code outside the program may hold this array or list."""
+        return self.of(value) in self._exposed
+
     def may_change(self, value: Value) -> bool:
         """Whether it is an array whose elements may ever differ from those it was made with."""
         return is_array(value) and (self.is_stored_to(value) or self.escapes(value))

@@ -20,17 +20,17 @@ _R = TypeVar("_R")
 
 @overload
 def to_static(
-    f: Callable[_P, _R], *, backend: str | None = None, fallback: bool = False
+    f: Callable[_P, _R], *, backend: str | None = None, fallback: bool = True
 ) -> StaticFunction[_P, _R]: ...
 @overload
 def to_static(
-    *, backend: str | None = None, fallback: bool = False
+    *, backend: str | None = None, fallback: bool = True
 ) -> Callable[[Callable[_P, _R]], StaticFunction[_P, _R]]: ...
-def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = False) -> Any:
+def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = True) -> Any:
     """Compile a function, lambda, method, callable object or PyTorch module when it is called.
 
-    `backend=None` picks the fastest back end, and `"reference"` runs op by op. With
-    `fallback=True` a refusal becomes one warning and an eager run.
+    `backend=None` picks the fastest back end, and `"reference"` runs op by op. What cannot be
+    compiled runs as Python; with `fallback=False` it is a `StagingError`.
     """
     if backend not in BACKENDS:
         raise ValueError(f"unknown backend {backend!r}: use None or 'reference'")

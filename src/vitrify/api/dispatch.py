@@ -15,8 +15,8 @@ import sys
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 from vitrify.api.entries import Entry, compile_graph, redirect
 from vitrify.api.shortcuts import link, with_shortcut
@@ -27,41 +27,46 @@ from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.history import History
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
+from vitrify.staging.core.recovery import Recovery
 
 RECOMPILATIONS = 64
 
 Call = Callable[..., Any]
 
-_enabled = [True]
-_compiling = threading.RLock()
+enabled = [True]
+compiling = threading.RLock()
 # A child must not inherit a compiler that another thread left in the middle of its work.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
 
 def enable_to_static(flag: bool) -> None:
     """With False, every static function runs eagerly until this is called with True."""
-    _enabled[0] = bool(flag)
+    enabled[0] = bool(flag)
 
 
 def stage(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    history: History,
+    recovery: Recovery | None = None,
 ) -> Capture:
-    with _compiling, _collector_paused():
+    with compiling, collector_paused():
         if "torch" in sys.modules:  # Otherwise there is no tensor to meet.
             from vitrify.frontends.torch import LIBRARY
         else:
             from vitrify.frontends.numpy import LIBRARY
 
-        return capture(function, args, kwargs, LIBRARY, history)
+        return capture(function, args, kwargs, LIBRARY, history, recovery or Recovery())
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Compiling makes many objects and frees few, so collecting meanwhile only costs time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -72,101 +77,105 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+class Link(NamedTuple):
+    guarded: Call  # tests the guards
+    call: Call  # the quickest way to call that
+    goes_first: bool = False
+
+
 class Dispatcher:
+    """Each call is one program, or else a refusal."""
+
     def __init__(
-        self,
-        function: Call,
-        backend: str | None,
-        fallback: bool,
-        on_first_program: Callable[[Call], None],
+        self, function: Call, backend: str | None, on_first_program: Callable[[Call], None]
     ) -> None:
-        self.function, self.backend, self.fallback = function, backend, fallback
+        self.function, self.backend = function, backend
         self.on_first_program = on_first_program
         self.count = 0
-        self.first: Call = function
-        self.last: Call = function
-        self.last_guarded: Call | None = None
+        self.first: Call = functools.partial(self.after, 0)
+        self.last: Link | None = None
         self.latest: Entry | None = None
         self.history = History()
         self.failed_guards: Counter[str] = Counter()
-        self.warned: set[str] = set()
+        self.warned: set[Hashable] = set()
 
     def after(self, tried: int, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call that the first `tried` programs do not fit."""
         try:
-            if not _enabled[0] or os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
+            if not enabled[0] or os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
                 return self.function(*args, **kwargs)
-            with _compiling:
-                if tried == self.count:  # Otherwise another thread has just added one.
-                    self._add_program(args, kwargs)
-            return self.first(*args, **kwargs)
+            with compiling, collector_paused():
+                # Another thread may just have added a program.
+                call = self._extend(args, kwargs) if tried == self.count else self.first
+            return call(*args, **kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise
 
-    def _add_program(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        with _collector_paused():
-            guarded, call, goes_first = self._compile(args, kwargs)
+    def _extend(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        """Something that can make this call."""
+        if refusal := self._too_many_programs(args, kwargs):
+            raise refusal
+        captured = stage(self.function, args, kwargs, self.history)
+        if captured.refusal:
+            raise captured.refusal
+        self.warn_of(captured)
+        self._add(self._compile(captured, self._runner(captured)))
+        return self.first
+
+    def _runner(self, captured: Capture) -> Call:
+        return compile_graph(captured.graph, self.backend)
+
+    def _compile(self, captured: Capture, run: Call, take_over: Call | None = None) -> Link:
+        self.latest = Entry.of(captured.guards, captured.graph, captured.result)
+        guarded = self.latest.bind(run, self._next_in_line(), enabled, take_over=take_over)
+        if (has_tensors := uses_tensors(captured.graph)) or self.backend or take_over:
+            return Link(guarded, guarded, has_tensors)
+        return Link(guarded, with_shortcut(captured, run, guarded, enabled))
+
+    def _next_in_line(self) -> Call:
+        return functools.partial(self.after, self.count + 1)
+
+    def _add(self, new: Link) -> None:
         self.count += 1
-        if self.last_guarded is None:
-            self.last, self.last_guarded = call, guarded
-            self._start_with(call)
-        elif goes_first:
-            redirect(guarded, self.first)
-            redirect(self.last_guarded, functools.partial(self.after, self.count))
-            self._start_with(call)
+        if self.last is None:
+            self.last = new
+            self._start_with(new.call)
+        elif new.goes_first:
+            redirect(new.guarded, self.first)
+            redirect(self.last.guarded, functools.partial(self.after, self.count))
+            self._start_with(new.call)
         else:
-            redirect(self.last_guarded, call)
-            link(self.last, call)
-            self.last, self.last_guarded = call, guarded
+            redirect(self.last.guarded, new.call)
+            link(self.last.call, new.call)
+            self.last = new
 
     def _start_with(self, call: Call) -> None:
         self.first = call
         self.on_first_program(call)
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Call, bool]:
-        """The function that tests the guards, the quickest way to call it, and if it goes first."""
+    def _too_many_programs(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> StagingError | None:
         if self.latest and (mismatch := self.latest.mismatch(args, kwargs)):
             self.failed_guards[mismatch[0]] += 1
-        if self.count >= RECOMPILATIONS:
-            self._give_up(self._too_many_programs())
-            return self.function, self.function, False
-        captured = stage(self.function, args, kwargs, self.history)
-        entry = Entry.of(captured.guards, captured.graph, captured.result)
-        otherwise = functools.partial(self.after, self.count + 1)
-        if captured.refusal:
-            self._give_up(captured.refusal)
-            guarded = entry.bind_eager(self.function, otherwise)
-            return guarded, guarded, False
-        self.warn_of(captured)
-        self.latest = entry
-        run = compile_graph(captured.graph, self.backend)
-        guarded = entry.bind(run, otherwise, _enabled)
-        if (has_tensors := uses_tensors(captured.graph)) or self.backend:
-            return guarded, guarded, has_tensors
-        return guarded, with_shortcut(captured, run, guarded, _enabled), False
+        return self._keeps_changing() if self.count >= RECOMPILATIONS else None
 
-    def _too_many_programs(self) -> StagingError:
+    def _keeps_changing(self) -> StagingError:
         culprit = next(iter(self.failed_guards.most_common(1)), ("an outside value",))[0]
         return StagingError(
-            f"The function has been compiled {RECOMPILATIONS} times, "
+            f"The function has been compiled {self.count} times, "
             f"mostly because `{culprit}` keeps changing.",
             "Keep it the same, pass it as an array or a float, or use it only in a function "
             "marked with @vitrify.not_to_static.",
             definition_of(self.function),
         )
 
-    def _give_up(self, refusal: StagingError) -> None:
-        if not self.fallback:
-            raise refusal
-        name = getattr(self.function, "__qualname__", type(self.function).__name__)
-        self._warn_once("fallback", f"{name} runs eagerly: {refusal}", refusal.location)
-
     def warn_of(self, captured: Capture) -> None:
         for message, where in captured.warnings.items():
             self._warn_once(message, message, where)
 
-    def _warn_once(self, topic: str, message: str, where: Location | None) -> None:
+    def _warn_once(self, topic: Hashable, message: str, where: Location | None) -> None:
         if topic not in self.warned:
             where = where or Location("<unknown>", 0)
             warnings.warn_explicit(message, UserWarning, where.file, where.line)

@@ -18,21 +18,27 @@ from typing import Any
 import numpy as np
 
 from vitrify.api.tracebacks import hide_our_frames
-from vitrify.ir import OBJECT, Graph, Type, type_of, with_usual_dtype
+from vitrify.errors import StagingError
+from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
 from vitrify.ops.tensors import uses_tensors
+from vitrify.signature.access import APPLIED, FIELD, INDEX
 from vitrify.signature.guard_code import GuardCode
-from vitrify.signature.guards import Signature
+from vitrify.signature.guards import ARGS, KWARGS, Signature
 from vitrify.signature.namespace import Namespace
-from vitrify.signature.templates import Template, render
+from vitrify.signature.templates import Fixed, Template, render
 
 _SOURCE = """\
 def call(*args, **kwargs):
     try:
         try: fits = {conditions}
         except Exception: fits = False
-        if fits and (results := run({inputs})) is not NotImplemented:
-            {finish}
-        return otherwise(*args, **kwargs)
+        try:
+            if fits and (results := run({inputs})) is not NotImplemented:
+                {finish}
+        except taken_over as error: refusal = error
+        else: return otherwise(*args, **kwargs)
+        try: return take_over(refusal, args, kwargs)
+        finally: del refusal
     except BaseException as error:
         hide_our_frames(error)
         raise
@@ -83,14 +89,33 @@ class Entry:
             "; ".join(result_code),
         )
 
+    @classmethod
+    def for_classes_of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
+        """Takes all arguments of the same classes, and arrays of the same dtypes and ranks."""
+        signature = Signature()
+        signature.require_length(ARGS, len(args))
+        signature.require_keys(KWARGS, tuple(kwargs))
+        given = [ARGS.part(INDEX, at, value) for at, value in enumerate(args)]
+        for source in [*given, *(KWARGS.part(INDEX, *each) for each in kwargs.items())]:
+            signature.require_class(source, type(source.value))
+            if type(source.value) in (bool, list):
+                signature.require_is(source.part(APPLIED, bool), bool(source.value))
+            for name in ("dtype", "ndim") if type(source.value) is np.ndarray else ():
+                signature.require_equal(source.part(FIELD, name), getattr(source.value, name))
+        return cls.of(signature, Graph("", Region()), Fixed(None))
+
     def bind(
         self,
         run: Callable[..., Any],
         otherwise: Callable[..., Any],
         switch: Sequence[bool] = (True,),
         finish: str | None = None,
+        take_over: Callable[..., Any] | None = None,
     ) -> Callable[..., Any]:
-        """A function that runs the program if `switch[0]` and the guards hold, else `otherwise`."""
+        """A function that runs the program if `switch[0]` and the guards hold, else `otherwise`.
+
+        If the run is refused, `take_over(refusal, args, kwargs)` gives the result.
+        """
         source = _SOURCE.format(
             conditions=" and ".join(["switch[0]", *(code for code, _ in self.conditions)]),
             inputs=", ".join(variable for variable, _, _ in self.inputs),
@@ -100,22 +125,13 @@ class Entry:
             "run": run,
             "otherwise": otherwise,
             "switch": switch,
+            "take_over": take_over,
+            "taken_over": StagingError if take_over else (),
             "hide_our_frames": hide_our_frames,
         }
         exec(compile(source, "<vitrify>", "exec"), namespace)
         call: Callable[..., Any] = namespace.pop("call")
         return call
-
-    def bind_eager(
-        self, function: Callable[..., Any], otherwise: Callable[..., Any]
-    ) -> Callable[..., Any]:
-        """Under the same guards, run the function itself."""
-
-        def function_if_fitting(*values: Any) -> Any:
-            pairs = zip(self.inputs, values, strict=True)
-            return function if all(i[2].accepts(v) for i, v in pairs) else NotImplemented
-
-        return self.bind(function_if_fitting, otherwise, finish="return results(*args, **kwargs)")
 
     def converting(self, run: Callable[..., Any]) -> Callable[..., Any]:
         """The same `run`, which also takes `np.longlong` for an input of `np.int64`."""
@@ -143,6 +159,21 @@ class Entry:
                     shown = f"ndarray of {value.dtype.type.__name__}"
                 return label, f"is {shown}, but the program takes {kind}"
         return None
+
+    def bind_python(
+        self,
+        choose: Callable[[], Callable[..., Any]],
+        otherwise: Callable[..., Any],
+        switch: Sequence[bool],
+    ) -> Callable[..., Any]:
+        """Under the same guards, call whatever `choose` gives."""
+
+        def choose_if_fitting(*values: Any) -> Any:
+            pairs = zip(self.inputs, values, strict=True)
+            return choose() if all(i[2].accepts(v) for i, v in pairs) else NotImplemented
+
+        run = choose_if_fitting if self.inputs else choose
+        return self.bind(run, otherwise, switch, "return results(*args, **kwargs)")
 
 
 def redirect(call: Any, otherwise: Callable[..., Any]) -> None:

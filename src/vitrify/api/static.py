@@ -43,9 +43,12 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
     def _dispatcher(self) -> Dispatcher:
         if not self._dispatchers:
             from vitrify.api.dispatch import Dispatcher
+            from vitrify.api.recovering import Recovering
 
+            backend, fallback = self._settings
             take_over = functools.partial(setattr, self, "__call__")
-            self._dispatchers.append(Dispatcher(self.__wrapped__, *self._settings, take_over))
+            make = Recovering if fallback else Dispatcher
+            self._dispatchers.append(make(self.__wrapped__, backend, take_over))
         return self._dispatchers[0]  # If threads race to make one, all take the first.
 
     def _call_without_program(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from vitrify.errors import StagingError
-from vitrify.location import add_user_frames, is_stand_in
+from vitrify.location import add_user_frames
 
 _OURS = ("<vitrify>", os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
@@ -13,7 +13,7 @@ _OURS = ("<vitrify>", os.path.dirname(os.path.dirname(__file__)) + os.sep)
 def hide_our_frames(error: BaseException) -> None:
     """Start the traceback at the user's code. A bare `raise` then adds no frame of its own.
 
-    A fault of the compiler's own has no frame of the user's, and keeps its traceback.
+    A fault of the compiler's own keeps its traceback if that has no frame of the user's.
     """
     if isinstance(error, StagingError):
         error.__traceback__ = None
@@ -22,5 +22,5 @@ def hide_our_frames(error: BaseException) -> None:
     entry = error.__traceback__
     while entry is not None and entry.tb_frame.f_code.co_filename.startswith(_OURS):
         entry = entry.tb_next
-    if entry is not None and is_stand_in(entry.tb_frame):
+    if entry is not None:
         error.__traceback__ = entry

@@ -142,3 +142,18 @@ def mixed_rows(classes: tuple[type, ...], tags: list[Any], *columns: list[Any]) 
 
 def joined_deque(front: list[Any], items: list[Any], maxlen: int | None) -> deque[Any]:
     return deque([*reversed(front), *items], maxlen)
+
+
+def enter_context(manager: Any) -> Any:
+    if not (hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")):
+        raise TypeError(not_a_manager(type(manager)))
+    return type(manager).__enter__(manager)
+
+
+def exit_context(manager: Any, error: BaseException | None) -> bool:
+    details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
+    return bool(type(manager).__exit__(manager, *details)) and error is not None
+
+
+def not_a_manager(cls: type) -> str:
+    return f"'{cls.__name__}' object does not support the context manager protocol"

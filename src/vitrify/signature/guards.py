@@ -208,6 +208,7 @@ class Guards(Signature):
     reshaped: set[int] = field(default_factory=set)  # containers that gained or lost a key
     specialised: dict[Hashable, Hashable] = field(default_factory=dict)  # the first, by label
     identity_matters: bool = False
+    copies_lists: bool = False  # into arrays, on each call
     _roles: dict[str, dict[Source, int]] = field(default_factory=dict)
 
     def note(self, source: Source) -> Source:

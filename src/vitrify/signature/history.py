@@ -17,6 +17,7 @@ class History:
     values: dict[str, set[Hashable]] = field(default_factory=dict)
     arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
     is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
+    expects_change: bool = False  # in ints and lists from the start, as in a loop that Python runs
     specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     results: dict[Hashable, list[Type]] = field(default_factory=dict)  # of host calls, as runs saw
 
@@ -26,7 +27,8 @@ class History:
     def worn_out(self) -> frozenset[Hashable]:
         """What has had programs of its own for so many values that more are likely to come."""
         counts = self.specialised.items()
-        return frozenset(what for what, seen in counts if len(seen) >= SPECIALISATIONS)
+        limit = 2 if self.expects_change else SPECIALISATIONS
+        return frozenset(what for what, seen in counts if len(seen) >= limit)
 
     def distinct_values(self, label: str, value: Hashable) -> int:
         seen = self.values.setdefault(label, set())

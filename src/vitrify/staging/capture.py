@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,23 @@ from vitrify.location import Location
 from vitrify.signature import abstract, templates
 from vitrify.signature.access import CALLED, INDEX
 from vitrify.signature.guards import ARGS, KWARGS, Guards, Signature, Source, constant
+from vitrify.signature.handover import Checkpoints
 from vitrify.signature.history import History
+from vitrify.signature.host_kinds import Expect
 from vitrify.staging.containers import look_ahead
 from vitrify.staging.core import exceptions, heap, kinds, limits, seams
 from vitrify.staging.core.facts import Facts, Rung
 from vitrify.staging.core.ladders import INPUT
 from vitrify.staging.core.library import Forecast, Library
 from vitrify.staging.core.protocols import Use
+from vitrify.staging.core.recovery import OverBudget, Reached, Recovery
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Diverged, Refusal, Restart
-from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, tracing
+from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, state, tracing
 from vitrify.staging.outside import admission, escapes, host_calls, local_classes
 from vitrify.staging.python import calls, frames
+from vitrify.staging.python.checkpoints import Running
+from vitrify.staging.python.variables import ReadWatchers
 from vitrify.staging.stdlib import rules
 from vitrify.syntax.trees import deep_recursion
 
@@ -45,17 +51,32 @@ class Capture:
     warnings: dict[str, Location]
     refusal: StagingError | None = None
     returned_at: Location | None = None
+    is_over_budget: bool = False  # The refusal is only for that.
+    is_refused_at_once: bool = False  # before any of the function's code
+    is_result_refused: bool = False  # after all of it
+    checkpoints: Checkpoints = field(default_factory=dict)
+
+
+def call_first(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Capturing this makes the callee an argument, so that one program serves many closures."""
+    return function(*args, **kwargs)
 
 
 def capture(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], library: Library, history: History
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    library: Library,
+    history: History,
+    recovery: Recovery,
 ) -> Capture:
     """What keeps changing is left open even at the cost of host calls, unless that is refused."""
     worn_out = Facts({(INPUT, what): Rung.STAGED for what in history.worn_out()})
     has_worn_out = bool(worn_out.rungs)
-    captured = _settle(function, args, kwargs, library, history, worn_out)
-    if has_worn_out and captured.refusal:
-        captured = _settle(function, args, kwargs, library, history, Facts())
+    settle = functools.partial(_settle, function, args, kwargs, library, history, recovery)
+    captured = settle(worn_out)
+    if has_worn_out and captured.refusal and not captured.is_over_budget:
+        captured = settle(Facts())
     for what, value in captured.guards.specialised.items():
         history.note_specialised(what, value)
     return captured
@@ -67,23 +88,31 @@ def _settle(
     kwargs: dict[str, Any],
     library: Library,
     history: History,
+    recovery: Recovery,
     facts: Facts,
 ) -> Capture:
-    entry = definition_of(function)
+    front = args[0] if function is call_first else function
+    entry = definition_of(front)
     with deep_recursion(limits.CALL_DEPTH * _FRAMES_FOR_EACH_CALL):
         for _ in range(limits.RESTARTS):
             facts.are_new, remarks = False, Remarks(entry)
             place = Place(None, entry)
-            trace = Trace(library, facts, Guards(history=history), place, remarks, {Seams: _SEAMS})
-            graph = Graph(kinds.name_of(function), trace.scope.region)
+            states: dict[type, Any] = {Seams: _SEAMS, Recovery: recovery, Reached: Reached()}
+            trace = Trace(library, facts, Guards(history=history), place, remarks, states)
+            graph = Graph(kinds.name_of(front), trace.scope.region)
             captured = Capture(trace.guards, graph, templates.Fixed(None), remarks.warnings)
+            captured.checkpoints = states[Reached]
             try:
                 with tracing(trace):
                     captured.result = _trace(trace, function, args, kwargs)
             except Restart:
                 continue
             except Refusal as refusal:
-                captured.refusal = refusal.error
+                captured.refusal, captured.is_refused_at_once = refusal.error, not recovery.steps
+                captured.is_result_refused = remarks.has_returned
+            except OverBudget as over:
+                captured.refusal, captured.is_over_budget = over.error, not over.is_refusal
+                return captured
             except Exception:
                 if trace.facts is facts:  # Otherwise it looked ahead, in a state that no run has.
                     raise
@@ -110,7 +139,11 @@ def _trace(
     named = [KWARGS.part(INDEX, name, value, name) for name, value in kwargs.items()]
     staged_kwargs = {source.key: admission.admit(guards.note(source)) for source in named}
     label = "self" if not hasattr(function, "__name__") else function.__name__
-    callee = admission.admit(constant(function, label))
+    is_given = function is call_first
+    callee = staged_args.pop(0) if is_given else admission.admit(constant(function, label))
+    if state(Recovery).is_resumable:
+        state(Running).calls[0].calls(callee)
+        state(ReadWatchers).append(state(Running).note_read)
     _guard_settings(trace)
     builder = escapes.TemplateBuilder(Use.LOOKED_AT)
     template: templates.Template = templates.Fixed(None)
@@ -118,6 +151,7 @@ def _trace(
         with np.errstate(all="ignore"):
             result = seams.call(callee, tuple(staged_args), staged_kwargs)
         trace.place = Place(None, trace.remarks.returned_at or trace.remarks.entry)
+        trace.remarks.has_returned = True
         template = builder.build(result)
         root.results = list(builder.holes)
     except BaseException as error:
@@ -133,11 +167,12 @@ def _trace(
                 types.FunctionType,
             ):
                 heap.materialize(allocation)
+    state(Recovery).check_budget()
     for review in trace.reviews.values():
         review(root)
     for check in local_classes.seal_all():
         if trace.effects.has_disturbed and root.results is not None:
-            host_calls.call(check, (), {}, Forecast(None, pure=False), "class check")
+            host_calls.call(check, (), {}, Forecast(None, pure=False), "class check", kind=Expect())
     guards.finish()
     return template
 
@@ -161,6 +196,8 @@ def require_usable_settings(signature: Signature, library: Library) -> None:
 
 
 def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
+    if function is call_first:
+        return [kinds.name_of(args[0]), *_argument_labels(args[0], args[1:])]
     try:
         parameters = inspect.signature(front_of(function)).parameters.values()
     except (TypeError, ValueError):

@@ -34,6 +34,7 @@ class LoopLiveness:
 
 class Liveness:
     def __init__(self, body: list[ast.stmt], always: Names) -> None:
+        self.before: dict[ast.stmt, Names] = {}
         self.after: dict[ast.stmt, Names] = {}
         self.targets: dict[ast.stmt, Targets] = {}
         self.loops: dict[ast.stmt, LoopLiveness] = {}
@@ -90,7 +91,7 @@ class Liveness:
         for node in reversed(statements):
             before = self._statement(node, live, targets) | targets.always
             if self._recording:
-                self.after[node], self.targets[node] = live, targets
+                self.before[node], self.after[node], self.targets[node] = before, live, targets
                 if isinstance(node, COMPOUND):
                     self.across_regions |= before | live
             live = before
@@ -146,3 +147,15 @@ def _bound(node: ast.AST) -> Names:
 def _blocks(node: ast.stmt) -> list[list[ast.stmt]]:
     handlers = [handler.body for handler in getattr(node, "handlers", ())]
     return [*(getattr(node, field, []) for field in ("body", "orelse", "finalbody")), *handlers]
+
+
+def resumption_points(body: list[ast.stmt]) -> dict[ast.stmt, int]:
+    """Numbers the statements at which Python can take over: all but those that clean up."""
+    points: dict[ast.stmt, int] = {}
+    pending = body[::-1]
+    while pending:
+        node = pending.pop()
+        points[node] = len(points)
+        if isinstance(node, COMPOUND):
+            pending += [*node.body, *node.orelse][::-1]
+    return points

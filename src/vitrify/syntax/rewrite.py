@@ -17,7 +17,7 @@ from vitrify.syntax import scopes
 from vitrify.syntax.desugar import Desugarer
 from vitrify.syntax.expression_hooks import ExpressionHooks
 from vitrify.syntax.flatten import STAGING_BUILTINS_NAME, flatten_for_staging
-from vitrify.syntax.liveness import Liveness
+from vitrify.syntax.liveness import Liveness, resumption_points
 from vitrify.syntax.managers import Splitter
 from vitrify.syntax.protocol import (
     FRAME,
@@ -29,67 +29,56 @@ from vitrify.syntax.protocol import (
     load,
     method_call,
 )
-from vitrify.syntax.source import compile_definition, find_definition
+from vitrify.syntax.source import Definition, compile_definition, find_definition
 from vitrify.syntax.statement_hooks import StatementHooks, strip_annotations
-from vitrify.syntax.trees import deep_recursion
+from vitrify.syntax.trees import deep_recursion, give_valid_ranges
 
 EXTRA_NAMES = (OPEN_FRAME, STAGING_BUILTINS_NAME)
+_WAY_OUT = "Mark the function with @vitrify.not_to_static, so that it stays Python."
 
 # By id, because code objects from different files can be equal.
-_rewritten: dict[tuple[int, bool], CodeType] = {}
+_rewritten: dict[tuple[int, bool, bool], CodeType] = {}
 
 
 def is_rewritten(code: CodeType) -> bool:
     return OPEN_FRAME in code.co_freevars or FRAME in code.co_freevars
 
 
-def rewrite(code: CodeType, module_globals: dict[str, Any], as_manager: bool = False) -> CodeType:
-    """With `as_manager`, a generator is split as `managers` says, which may raise `CannotSplit`."""
-    key = id(code), as_manager
+def rewrite(
+    code: CodeType,
+    module_globals: dict[str, Any],
+    as_manager: bool = False,
+    resumable: bool = False,
+) -> CodeType:
+    """With `as_manager`, a generator is split as `managers` says, which may raise `CannotSplit`.
+
+    A `resumable` function tells its frame of each statement at which `resumption` can go on.
+    """
+    key = id(code), as_manager, resumable
     if key not in _rewritten:
-        _rewritten[key] = _rewrite(code, module_globals, as_manager)
+        _rewritten[key] = _rewrite(code, module_globals, as_manager, resumable)
         weakref.finalize(code, _rewritten.pop, key).atexit = False
     return _rewritten[key]
 
 
-def _rewrite(code: CodeType, module_globals: dict[str, Any], as_manager: bool) -> CodeType:
+def _rewrite(
+    code: CodeType, module_globals: dict[str, Any], as_manager: bool, resumable: bool
+) -> CodeType:
     definition = find_definition(code, module_globals)
-    where = Location(code.co_filename, code.co_firstlineno, code.co_name)
-    way_out = "Mark the function with @vitrify.not_to_static, so that it stays Python."
-    if isinstance(definition.node, ast.AsyncFunctionDef):
-        raise StagingError("An `async def` cannot be compiled.", way_out, where)
-    flat = flatten_for_staging(definition.node)
-    function = flat.function
-    function.decorator_list, function.args.defaults = [], []
-    function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
-    strip_annotations(function)
-    synthetic = {nested.name for nested in flat.synthetic}
-    rewriter = _Rewriter(where, definition.class_name, synthetic)
+    function, synthetic = flat_function(code, definition)
+    rewriter = _Rewriter(start_of(code), definition.class_name, synthetic)
     if as_manager:
         splitter = Splitter(rewriter.scratch)
         splitter.function(function)
         synthetic.add(splitter.leave)
     with deep_recursion():
-        rewriter.function(function, set(code.co_freevars))
-        ast.fix_missing_locations(function)
-        _give_valid_ranges(function)
+        rewriter.function(function, set(code.co_freevars), resumable)
+        give_valid_ranges(function)
     try:
         return compile_definition(function, definition, code, EXTRA_NAMES)
     except SyntaxError as error:
-        raise StagingError(
-            f"The function cannot be rewritten: {error.msg}.", way_out, where
-        ) from None
-
-
-def _give_valid_ranges(function: ast.FunctionDef) -> None:
-    """Made-up nodes take their start and end from different neighbours, which can cross."""
-    node: Any
-    for node in ast.walk(function):
-        if hasattr(node, "lineno"):
-            start = node.lineno, node.col_offset
-            node.end_lineno, node.end_col_offset = max(
-                start, (node.end_lineno or 0, node.end_col_offset or 0)
-            )
+        reason = f"The function cannot be rewritten: {error.msg}."
+        raise StagingError(reason, _WAY_OUT, start_of(code)) from None
 
 
 class _Rewriter:
@@ -97,7 +86,7 @@ class _Rewriter:
         self.where, self.class_name, self.synthetic = where, class_name, synthetic
         self.scratch = Scratch()
 
-    def function(self, node: ast.FunctionDef, enclosing: set[str]) -> None:
+    def function(self, node: ast.FunctionDef, enclosing: set[str], resumable: bool = False) -> None:
         """Rewrite in place. `enclosing` are the (mangled) variables of the functions around it."""
         node.body = Desugarer(self.scratch, self.where).block(node.body)
         node.body.append(at(node.body[-1] if node.body else node, ast.Return(None)))
@@ -108,7 +97,10 @@ class _Rewriter:
         free = {name for name in scope.free | {"__class__"} if mangled(name) in enclosing}
         cells = scope.captured | free
         liveness = Liveness(node.body, frozenset(cells))
-        own_variables = (scope.locals & liveness.across_regions) - cells
+        own_variables = (
+            scope.locals if resumable else scope.locals & liveness.across_regions
+        ) - cells
+        points = resumption_points(node.body) if resumable else {}
         hooks = ExpressionHooks(
             self.class_name, scope.locals - own_variables - cells, own_variables | cells
         )
@@ -120,7 +112,8 @@ class _Rewriter:
 
         parameters = scopes.parameters(node.args)
         start = self.parameter_stores(node.args, hooks, own_variables)
-        body = StatementHooks(hooks, liveness, self.scratch, cells, rewrite_nested).block(node.body)
+        statements = StatementHooks(hooks, liveness, self.scratch, cells, rewrite_nested, points)
+        body = statements.block(node.body)
         description = (
             self.where.function,
             tuple(hooks.lines),
@@ -169,3 +162,19 @@ def _declarations(scope: scopes.Scope, free: set[str], parameters: list[str]) ->
         never: list[ast.stmt] = [assign(name, constant(None)) for name in unassigned]
         statements.append(ast.If(constant(False), never, []))
     return statements
+
+
+def flat_function(code: CodeType, definition: Definition) -> tuple[ast.FunctionDef, set[str]]:
+    """With the names of the nested functions that flattening made."""
+    if isinstance(definition.node, ast.AsyncFunctionDef):
+        raise StagingError("An `async def` cannot be compiled.", _WAY_OUT, start_of(code))
+    flat = flatten_for_staging(definition.node)
+    function = flat.function
+    function.decorator_list, function.args.defaults = [], []
+    function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
+    strip_annotations(function)
+    return function, {nested.name for nested in flat.synthetic}
+
+
+def start_of(code: CodeType) -> Location:
+    return Location(code.co_filename, code.co_firstlineno, code.co_name)

@@ -12,6 +12,7 @@ import inspect
 import linecache
 import os
 import sys
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,12 +69,19 @@ class SourceFile:
 
 
 _versions: dict[str, list[SourceFile]] = {}
+_outlined: dict[int, Definition] = {}  # by the id of the code
 _received: dict[SourceFile, None] = {}  # in the order they came
 
 
 def find_definition(code: CodeType, module_globals: dict[str, Any] | None = None) -> Definition:
     """The source that `code` was compiled from."""
-    return find_source(code, module_globals)[0]
+    return _outlined.get(id(code)) or find_source(code, module_globals)[0]
+
+
+def note_definition(code: CodeType, definition: Definition) -> None:
+    """For a function that was cut out of another, and so stands in no file."""
+    _outlined[id(code)] = definition
+    weakref.finalize(code, _outlined.pop, id(code)).atexit = False
 
 
 def find_source(

@@ -22,7 +22,7 @@ and deep blocks move into functions of their own, since CPython allows 20 nested
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from vitrify.syntax import scopes
 from vitrify.syntax.expression_hooks import ExpressionHooks
@@ -41,11 +41,12 @@ class StatementHooks:
         scratch: Scratch,
         cells: Collection[str],
         rewrite_nested: Callable[[ast.FunctionDef], None],
+        points: Mapping[ast.stmt, int],
     ) -> None:
         """`cells` are the variables that nested or enclosing functions share with this one."""
         self.hooks, self.liveness, self.scratch = hooks, liveness, scratch
         self.cells, self.rewrite_nested = cells, rewrite_nested
-        self.depth = 0
+        self.points, self.depth = points, 0
 
     def variables(self, names: Iterable[str]) -> ast.Constant:
         tracked = (name for name in names if name in self.hooks.variables)
@@ -76,9 +77,13 @@ class StatementHooks:
             yield group
 
     def sequence(self, statements: Block) -> Block:
-        result = []
+        result: Block = []
         for node in statements:
             self.hooks.line = node.lineno
+            if self.points:
+                live = self.variables(self.liveness.before.get(node, ()))
+                facts = constant(self.points.get(node)), live, constant(_is_one_call(node))
+                result.append(at(node, ast.Expr(self.hooks.hook("reach", *facts))))
             result += [at(node, new) for new in self.statement(node)]
         return result
 
@@ -191,7 +196,10 @@ class StatementHooks:
             assert isinstance(node.target, ast.Name)
             assigned |= {node.target.id}
             source = [hooks.expression(node.iter)]
-            first = [hooks.write(node.target.id, method_call(loop, "item"))]
+            item = (
+                hooks.hook("count_item", load(loop)) if self.points else method_call(loop, "item")
+            )
+            first = [hooks.write(node.target.id, item)]
         groups = (
             assigned & live.in_body,
             (assigned & live.on_leaving) - live.in_body,
@@ -273,3 +281,10 @@ def strip_annotations(node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     for child in ast.iter_child_nodes(node.args):
         if isinstance(child, ast.arg):
             child.annotation = None
+
+
+def _is_one_call(node: ast.stmt) -> bool:
+    """Whether the statement begins with a call, and makes no other."""
+    if not isinstance(node, ast.Assign | ast.Expr | ast.Return):
+        return False
+    return [each for each in ast.walk(node) if isinstance(each, ast.Call)] == [node.value]

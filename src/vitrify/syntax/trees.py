@@ -109,3 +109,14 @@ def function_def(name: str, arguments: ast.arguments, body: list[ast.stmt]) -> a
         delattr(template, attribute)
     template.name, template.args, template.body = name, arguments, body
     return template
+
+
+def give_valid_ranges(function: ast.FunctionDef) -> None:
+    """Made-up nodes take their start and end from different neighbours, which can cross."""
+    node: Any
+    for node in ast.walk(ast.fix_missing_locations(function)):
+        if hasattr(node, "lineno"):
+            start = node.lineno, node.col_offset
+            node.end_lineno, node.end_col_offset = max(
+                start, (node.end_lineno or 0, node.end_col_offset or 0)
+            )

@@ -12,12 +12,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from support import to_static
 from support.cases import as_calls, specs_for
 from support.comparison import assert_same, assert_some_call_returns
 from support.tensors import noise, observe
 from torch import nn
 
-import vitrify
 from vitrify import InputSpec, StagingError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*LeafSpec.*:FutureWarning")
@@ -34,7 +34,7 @@ def reloaded(program):
 
 
 def exported(function, *args, **kwargs):
-    return reloaded(vitrify.to_static(function).program(*args, **kwargs).to_torch())
+    return reloaded(to_static(function).program(*args, **kwargs).to_torch())
 
 
 def assert_close(got, want):
@@ -440,7 +440,7 @@ class Tied(nn.Module):
 
 def test_the_state_is_a_copy_with_the_same_keys():
     model, x = Tied(), FIXED[0]
-    program, want = vitrify.to_static(model).program(x).to_torch(), model(x)
+    program, want = to_static(model).program(x).to_torch(), model(x)
     nn.init.zeros_(model.first.weight)
     module = reloaded(program).module()
     assert_close(module(x), want)
@@ -522,7 +522,7 @@ def writing_to_either(x):
     ],
 )
 def test_refusals_name_the_line(function, way_out):
-    program = vitrify.to_static(function).program(InputSpec([None], torch.float32))
+    program = to_static(function).program(InputSpec([None], torch.float32))
     with pytest.raises(StagingError) as refusal:
         program.to_torch()
     assert way_out in refusal.value.way_out
@@ -546,7 +546,7 @@ def test_a_wrong_bound_fails_the_run():
 
 
 def test_each_kind_of_program_points_to_its_formats(tmp_path, monkeypatch):
-    double = vitrify.to_static(lambda x: x * 2)
+    double = to_static(lambda x: x * 2)
     with pytest.raises(StagingError, match=r"save\(\) or to_onnx\(\)"):
         double.program(np.ones(2)).to_torch()
     program = double.program(torch.ones(2))

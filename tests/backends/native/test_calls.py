@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import to_static
 from support.graphs import numbers, opened, sketch
 
 import vitrify
@@ -275,5 +276,5 @@ def test_a_host_call_that_changes_the_form_of_its_argument_is_refused(change):
         return y * 2
 
     with pytest.raises(vitrify.StagingError, match="changed the shape or dtype") as caught:
-        vitrify.to_static(function)(np.ones((2, 3)))
+        to_static(function)(np.ones((2, 3)))
     assert "on_the_host(y)" in str(caught.value)

@@ -6,9 +6,8 @@ import threading
 
 import numpy as np
 import pytest
+from support import to_static
 from support.comparison import EXACT, assert_same_calls
-
-import vitrify
 
 BIT_GENERATORS = [np.random.MT19937, np.random.PCG64, np.random.Philox, np.random.SFC64]
 
@@ -35,7 +34,7 @@ def repeat(draw, g, out, a, b, n):
             out[i, j] = number
 
 
-STATIC = vitrify.to_static(repeat)
+STATIC = to_static(repeat)
 KINDS = [(modern, np.random.Generator), (legacy, np.random.RandomState)]
 
 
@@ -88,7 +87,7 @@ def test_global_streams_with_a_new_seed_in_the_loop():
             out[i] = np.random.randn() + np.random.randint(9) + random.random()
         return out
 
-    np.testing.assert_array_equal(vitrify.to_static(walk)(np.zeros(12)), walk(np.zeros(12)))
+    np.testing.assert_array_equal(to_static(walk)(np.zeros(12)), walk(np.zeros(12)))
 
 
 def total(g, n):
@@ -103,13 +102,13 @@ def test_a_subclass_keeps_its_method():
         def random(self):
             return 0.25
 
-    static = vitrify.to_static(total)
+    static = to_static(total)
     assert static(np.random.default_rng(0), 8) == total(np.random.default_rng(0), 8)
     assert static(Loaded(np.random.PCG64(0)), 8) == 2
 
 
 def test_a_draw_waits_for_the_thread_that_has_the_lock():
-    static, g, results = vitrify.to_static(total), np.random.default_rng(0), []
+    static, g, results = to_static(total), np.random.default_rng(0), []
     static(np.random.default_rng(1), 3)
     drawing = threading.Thread(target=lambda: results.append(static(g, 3)))
     with g.bit_generator.lock:

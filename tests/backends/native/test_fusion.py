@@ -5,10 +5,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support import to_static
 from support.eager_runs import assert_like_eager, kernel_count
 from support.graphs import numbers, sketch
 
-import vitrify
 from vitrify.backends import native
 
 ALL, INNER = slice(None), slice(1, -1)
@@ -188,7 +188,7 @@ def test_a_product_that_is_computed_twice_has_one_value(gap, product):
     def function(x):
         return np.sqrt(gap(product(x)))
 
-    static = vitrify.to_static(function)
+    static = to_static(function)
     for level in np.linspace(1.1, 1.9, 12):
         x = np.full((40, 50), level)
         np.testing.assert_array_equal(static(x), function(x))
@@ -200,7 +200,7 @@ def test_a_tiny_array_that_is_read_twice_has_one_value(shapes):
         t = x * (z * y - 0.3 * x[::-1]) + x * 0.3
         return t.max(0, keepdims=True) - t
 
-    static, rng = vitrify.to_static(gaps), np.random.default_rng(0)
+    static, rng = to_static(gaps), np.random.default_rng(0)
     for _ in range(100):
         arguments = [rng.normal(size=shape) for shape in [(3, 3), *shapes]]
         assert static(*arguments).min() == gaps(*arguments).min() == 0

@@ -4,9 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support import to_static
 from support.eager_runs import assert_like_eager
-
-import vitrify
 
 
 def added(bins, places, amounts):
@@ -51,7 +50,7 @@ def test_open_sizes_and_errors():
 def test_special_values_and_untouched_bins():
     bins, places, amounts = np.full(5, -0.0), np.arange(8000) % 4, np.full(8000, -0.0)
     amounts[[1, 2, 7998, 3]] = np.nan, np.inf, -np.inf, np.inf
-    vitrify.to_static(added)(bins, places, amounts)
+    to_static(added)(bins, places, amounts)
     np.testing.assert_array_equal(bins, [0, np.nan, np.nan, np.inf, 0])
     assert np.signbit(bins[[0, 4]]).all()
 
@@ -62,7 +61,7 @@ def test_the_bins_may_be_among_the_amounts():
 
     _, places, amounts = case(9000)
     got, wanted = amounts.copy(), amounts.copy()
-    vitrify.to_static(into_the_start)(got, places)
+    to_static(into_the_start)(got, places)
     np.add.at(wanted[:20], places, amounts)
     np.testing.assert_array_equal(got, wanted)
 
@@ -72,7 +71,7 @@ def test_histograms_store_nothing_of_the_size_of_their_data():
         return np.histogram(x, 100, weights=weights)[0] / np.histogram(x, 100)[0]
 
     x, weights = np.random.default_rng(0).random((2, 400_000))
-    static = vitrify.to_static(means)
+    static = to_static(means)
     np.testing.assert_allclose(static(x, weights), means(x, weights), rtol=1e-12)
     tracemalloc.start()
     try:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from support import to_static
 from support.comparison import EXACT, Rounding, assert_same
 from support.graphs import staged
 
-import vitrify
 from vitrify.backends import native
 from vitrify.backends.native.linalg import lapack
 
@@ -36,7 +36,7 @@ def test_lapack_is_called_directly():
 
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_cholesky_has_numpys_bits(dtype):
-    static = vitrify.to_static(cholesky)
+    static = to_static(cholesky)
     for side in (37, 2, 150, 0):
         root = noise((side, side), dtype)
         a = root @ root.conj().T + np.eye(side) + np.triu(root, 1)
@@ -49,7 +49,7 @@ def test_cholesky_has_numpys_bits(dtype):
 
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_solve(dtype):
-    static = vitrify.to_static(solve)
+    static = to_static(solve)
     for side, columns in [(7, (35,)), (96, (3,)), (97, (4,)), (2, (0,)), (20, ())]:
         a, b = noise((side, side), dtype).T, np.asfortranarray(noise((side, *columns), dtype))
         assert_same_array(static(a, b), solve(a, b), Rounding(1e5))  # times the condition number

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-import vitrify
+from support import to_static
 
 
 def plain(a, b):
@@ -27,7 +26,7 @@ def sized(shape, depth):
 
 
 def with_open_sizes(function, shapes, dtype, order):
-    static = vitrify.to_static(function)
+    static = to_static(function)
     for more in (2, 3):
         static(*(np.ones(np.add(sized(shape, 5), more), dtype, order) for shape in shapes))
     return static
@@ -54,7 +53,7 @@ CASES = [
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
 @pytest.mark.parametrize(("function", "shapes", "order"), CASES)
 def test_the_error_does_not_grow(function, shapes, order, dtype, is_open):
-    static = vitrify.to_static(function)
+    static = to_static(function)
     if is_open:
         static = with_open_sizes(function, shapes, dtype, order)
     depth = 100_003
@@ -68,13 +67,13 @@ def test_the_error_does_not_grow(function, shapes, order, dtype, is_open):
 
 def test_strided_rows_times_a_vector_stay_accurate():
     a = np.full((9, 300_000), 0.1, np.float32)
-    np.testing.assert_allclose(vitrify.to_static(strided)(a, a[0].copy()), 1000, rtol=1e-6)
+    np.testing.assert_allclose(to_static(strided)(a, a[0].copy()), 1000, rtol=1e-6)
 
 
 @pytest.mark.parametrize("function", [fused, joined])
 @pytest.mark.parametrize("stack", [(), (2,)])
 def test_wide_results_and_infinities(function, stack, capfd):
-    static = vitrify.to_static(function)
+    static = to_static(function)
     for depth, width in [(130, 9), (133, 4097), (201, 0 if function is fused else 1), (129, 9000)]:
         a, b = (small_integers(shape, float, "C") for shape in [(depth,), (*stack, depth, width)])
         a[7], b[..., 7, :1] = 1, -np.inf

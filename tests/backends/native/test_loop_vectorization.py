@@ -5,10 +5,10 @@ import random
 
 import numpy as np
 import pytest
+from support import to_static
 from support.comparison import EXACT, assert_same_calls, first_difference, observe
 from support.graphs import numbers, op_names, staged
 
-import vitrify
 from vitrify import ir
 from vitrify.backends import native, reference
 from vitrify.backends.native.passes import restructure_loops
@@ -131,7 +131,7 @@ def test_only_independent_trips_are_vectorized(function):
 
 @pytest.mark.parametrize("function", VECTORIZED + KEPT)
 def test_results_writes_and_errors_are_eager(function):
-    static = vitrify.to_static(function)
+    static = to_static(function)
     sets = inputs(), inputs(rows=9), inputs(columns=7), inputs(rows=1)
     indices = 0, 3, 11, 12, -1
     calls = [(*arrays, *bounds, i) for arrays in sets for bounds in BOUNDS for i in indices]
@@ -141,7 +141,7 @@ def test_results_writes_and_errors_are_eager(function):
 def test_overlapping_inputs_keep_the_order_of_trips():
     expected, found = numbers((12, 12)), numbers((12, 12))
     two_writes(expected, expected, expected[0], 0, 12, 3)
-    vitrify.to_static(two_writes)(found, found, found[0], 0, 12, 3)
+    to_static(two_writes)(found, found, found[0], 0, 12, 3)
     np.testing.assert_allclose(found, expected)
 
 
@@ -156,7 +156,7 @@ def test_a_loop_that_stays_keeps_other_arrays_in_registers():
     assert [block.count("load double") for block in blocks] == [1]
     expected, found = np.ones(9), np.ones(9)
     recurrence_with_a_factor(expected, expected[2:3])
-    vitrify.to_static(recurrence_with_a_factor)(found, found[2:3])
+    to_static(recurrence_with_a_factor)(found, found[2:3])
     np.testing.assert_array_equal(found, expected)
 
 
@@ -231,5 +231,5 @@ def test_dots_of_long_float32_columns_stay_accurate():
         return out
 
     a = np.full((300_000, 10), 0.1, np.float32)
-    found = vitrify.to_static(dots)(a, a[:, 0].copy())
+    found = to_static(dots)(a, a[:, 0].copy())
     np.testing.assert_allclose(found, np.full((2, 10), 3000, np.float32), rtol=1e-6, strict=True)

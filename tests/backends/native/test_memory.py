@@ -7,9 +7,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support import to_static
 from support.graphs import numbers, sketch
 
-import vitrify
 from vitrify.backends import native, reference
 from vitrify.backends.native.runtime import recycling
 
@@ -121,7 +121,7 @@ def shrinking(x, steps):
 
 
 def test_a_loop_lets_go_of_its_first_values_and_of_those_it_has_replaced():
-    x, static = np.zeros(LARGE), vitrify.to_static(shrinking)
+    x, static = np.zeros(LARGE), to_static(shrinking)
     np.testing.assert_array_equal(static(x, 3), shrinking(x, 3))
     assert peak_of(static, x, 3) <= peak_of(shrinking, x, 3) + 2000
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import to_static
 from support.eager_runs import assert_like_eager, llvm_ir
 from support.graphs import numbers
 
-import vitrify
 from vitrify import ir
 from vitrify.backends import native
 
@@ -55,7 +55,7 @@ def edit(steps):
     return first[:], second[:], seen
 
 
-compiled_edit = vitrify.to_static(edit)
+compiled_edit = to_static(edit)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -102,7 +102,7 @@ def test_an_undefined_list_can_be_boxed():
 
 
 def test_nothing_leaks():
-    @vitrify.to_static
+    @to_static
     def function(x, place):
         floats, flags, scalars = [float(v) for v in x], [bool(v) for v in x], [v for v in x]
         return floats[place[0]], floats, flags, scalars

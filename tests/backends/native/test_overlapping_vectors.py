@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import BACKENDS, check
+from support import BACKENDS, check, to_static
 
 import vitrify
 
@@ -15,7 +15,7 @@ def test_any_starts_and_strides(backend):
         x[a::b][:4] = x[c::d][:4]
 
     spec = vitrify.InputSpec([], np.int64)
-    program = vitrify.to_static(move, backend=backend).program(np.arange(24.0), *[spec] * 4)
+    program = to_static(move, backend=backend).program(np.arange(24.0), *[spec] * 4)
     for bounds in itertools.product((9, 11, 14), (1, 2, 3, -1, -2), repeat=2):
         got, want = np.arange(24.0), np.arange(24.0)
         program(got, *map(np.array, bounds))

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from support import to_static
 from support.comparison import EXACT, assert_same_calls
 from support.graphs import numbers, op_names, sketch, staged
 
-import vitrify
 from vitrify.backends import native
 from vitrify.backends.native.passes import restructure_loops
 from vitrify.passes import optimize
@@ -40,7 +40,7 @@ def test_matrix_and_vector_of_any_size(dtype, side):
 def test_a_zero_factor_keeps_infinities_and_nans():
     matrix, zeros = irregular((20, 20)), np.zeros(20)
     matrix[3, 5], matrix[9, 2] = np.inf, np.nan
-    assert_eager(vitrify.to_static(lambda m, v: (m @ v, v @ m, 0.0 * m.T @ v)), (matrix, zeros))
+    assert_eager(to_static(lambda m, v: (m @ v, v @ m, 0.0 * m.T @ v)), (matrix, zeros))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -118,7 +118,7 @@ def test_one_pass_for_two_products(function):
 
     names = op_names(restructure_loops(optimize(staged(function, *inputs(300, 257)))))
     assert ("both_ways" in names) == (function in PAIRED)
-    static = vitrify.to_static(function)
+    static = to_static(function)
     sizes = [(300, 257), (1031, 300), (256, 300), (5, 7), (300, 300, 1)]
     assert_eager(static, *(inputs(*each) for each in sizes))
 
@@ -150,7 +150,7 @@ def test_products_of_many_trips_are_made_together(function):
 
     names = op_names(restructure_loops(optimize(staged(function, *inputs(70), 0, 130))))
     assert names.count("for") == (1 if function is feeds_back else 2)
-    static = vitrify.to_static(function)
+    static = to_static(function)
     for arrays in (inputs(70), inputs(64), inputs(5), inputs(70, 1)):
         limits = [(0, 130), (3, 67), (-4, 9), (100, 145), (9, 2)]
         assert_eager(static, *((*arrays, *bounds) for bounds in limits))
@@ -182,7 +182,7 @@ def growing_dots(x, y, at, lengths):
 def test_dots_of_every_length(dtype):
     x, y = irregular((20000,), dtype), irregular((10000,), dtype)
     at, lengths = irregular((9000,), np.int32), np.array([*range(70), 8192, 8193])
-    static = vitrify.to_static(growing_dots)
+    static = to_static(growing_dots)
     assert_eager(static, (x, y, at, lengths))
     x[5] = np.inf
     assert_eager(static, (x, y, at, lengths))
@@ -197,7 +197,7 @@ def test_long_strided_dots_of_float32_stay_accurate():
         stacked = a.T[:, None, :] @ a.T[:, :, None]
         return np.vecdot(a, a, axis=0), a[:, :1].T @ a[:, 1:2], stacked
 
-    for found in vitrify.to_static(dots)(np.full((300_000, 10), 0.1, np.float32)):
+    for found in to_static(dots)(np.full((300_000, 10), 0.1, np.float32)):
         assert found.dtype == np.float32
         np.testing.assert_allclose(found, 3000, rtol=1e-6)
 
@@ -208,7 +208,7 @@ def test_a_vector_times_a_lazy_array_in_fortran_order_stays_accurate(columns):
         return w @ (a * 2)
 
     w, a = np.ones(300_000, np.float32), np.full((300_000, columns), 0.1, np.float32, order="F")
-    static = vitrify.to_static(weighted)
+    static = to_static(weighted)
     np.testing.assert_allclose(static(w, a), 60_000, rtol=1e-6)
     strided = np.arange(200 * columns, dtype=np.float32).reshape(200, columns)[::2] % 7
     for other in (strided, np.asfortranarray(strided)):

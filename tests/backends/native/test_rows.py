@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
+from support import to_static
 from support.eager_runs import assert_like_eager, kernel_count
-
-import vitrify
 
 
 def softmax(x, w):
@@ -109,7 +108,7 @@ def test_llvm_prints_nothing_about_a_short_strided_row(capfd, monkeypatch, tmp_p
             flags[0] = True
         return flags.var(axis=1)
 
-    np.testing.assert_array_equal(vitrify.to_static(spread)(x), spread(x))
+    np.testing.assert_array_equal(to_static(spread)(x), spread(x))
     assert capfd.readouterr().err == ""
 
 
@@ -129,5 +128,5 @@ def test_llvm_prints_nothing_about_a_short_strided_row(capfd, monkeypatch, tmp_p
 def test_llvm_prints_nothing_about_a_loop_that_stays_scalar(function, capfd, monkeypatch, tmp_path):
     monkeypatch.setenv("VITRIFY_CACHE_DIR", str(tmp_path))
     x = np.linspace(1, 2, 10_000).reshape(100, 100)
-    np.testing.assert_allclose(vitrify.to_static(function)(x), function(x), rtol=1e-12)
+    np.testing.assert_allclose(to_static(function)(x), function(x), rtol=1e-12)
     assert capfd.readouterr().err == ""

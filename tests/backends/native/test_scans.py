@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
+from support import to_static
 from support.eager_runs import assert_like_eager, c_ordered_graph, llvm_ir, op_names
 
-import vitrify
 from vitrify.backends import native
 
 
@@ -112,7 +112,7 @@ def test_powers_of_one_half(dtype):
     x = np.concatenate([sizes, -sizes, np.geomspace(info.tiny, info.max / 2, 500, dtype=dtype)])
     with np.errstate(all="ignore"):
         wanted = powers(x)
-    for mine, theirs in zip(vitrify.to_static(powers)(x), wanted, strict=True):
+    for mine, theirs in zip(to_static(powers)(x), wanted, strict=True):
         slack = 4 * info.eps, 4 * info.smallest_subnormal
         np.testing.assert_allclose(mine, theirs, *slack)
         assert not np.signbit(mine[mine == 0]).any()

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import MIXED, POSITIVE, SIGNS, assert_same, rand
+from support import MIXED, POSITIVE, SIGNS, assert_same, rand, to_static
 from support.onnx_runs import export, exported
 
 import vitrify
@@ -108,7 +108,7 @@ def test_names_sizes_initialisers_and_lines():
         return np.tanh(x @ weight + bias)
 
     specs = InputSpec(["batch", 3], float), InputSpec([None], float, name="shift")
-    graph = vitrify.to_static(project).program(*specs).to_onnx().graph
+    graph = to_static(project).program(*specs).to_onnx().graph
     sizes = [
         [d.dim_param or d.dim_value for d in i.type.tensor_type.shape.dim] for i in graph.input
     ]
@@ -194,14 +194,14 @@ def returns_unlike_things(x):
 )
 def test_refusal_names_the_line_and_leaves_no_file(function, tmp_path):
     with pytest.raises(vitrify.StagingError, match="Way out") as caught:
-        vitrify.to_static(function).program(MIXED).to_onnx(tmp_path / "model.onnx")
+        to_static(function).program(MIXED).to_onnx(tmp_path / "model.onnx")
     assert caught.value.location.text.endswith("# refused")
     assert not list(tmp_path.iterdir())
 
 
 def test_an_argument_that_is_only_returned_is_refused_with_a_line():
     with pytest.raises(vitrify.StagingError, match="complex") as caught:
-        vitrify.to_static(lambda z: z).program(MIXED * 1j).to_onnx()
+        to_static(lambda z: z).program(MIXED * 1j).to_onnx()
     assert "lambda z: z" in caught.value.location.text
 
 
@@ -209,7 +209,7 @@ def test_an_argument_that_is_only_returned_is_refused_with_a_line():
 def test_files(limit, names, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LARGEST_INLINE", limit)
     weight = rand(6, 100)
-    program = vitrify.to_static(lambda x: x @ weight).program(MIXED)
+    program = to_static(lambda x: x @ weight).program(MIXED)
     program.to_onnx(tmp_path / "m.onnx")
     model = program.to_onnx(tmp_path / "m.onnx")
     assert sorted(path.name for path in tmp_path.iterdir()) == names
@@ -223,4 +223,4 @@ def test_missing_kernel_is_reported(monkeypatch):
 
     monkeypatch.setitem(elementwise._BY_KIND["f"], "tan", lambda x: x.op("Tan"))
     with pytest.warns(UserWarning, match="no kernel for Tan on float64"):
-        vitrify.to_static(lambda x: np.tan(x)).program(MIXED).to_onnx()
+        to_static(lambda x: np.tan(x)).program(MIXED).to_onnx()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import models
+from support import models, to_static
 from support.comparison import Rounding
 from support.onnx_runs import export, runner
 from support.tensors import SAMPLES, noise
@@ -511,7 +511,7 @@ def spectrum(x):
     ],
 )
 def test_refusals_name_the_line(function, reason):
-    program = vitrify.to_static(function).program(vitrify.InputSpec([None, 4], torch.float32))
+    program = to_static(function).program(vitrify.InputSpec([None, 4], torch.float32))
     with pytest.raises(vitrify.StagingError, match=reason) as caught:
         program.to_onnx()
     assert caught.value.location.text.endswith("# here") and caught.value.way_out
@@ -519,7 +519,7 @@ def test_refusals_name_the_line(function, reason):
 
 def test_a_missing_extra_is_named(monkeypatch):
     find = importlib.util.find_spec
-    program = vitrify.to_static(nn.ReLU()).program(SAMPLES[0])
+    program = to_static(nn.ReLU()).program(SAMPLES[0])
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda n: None if n == "onnxscript" else find(n)
     )

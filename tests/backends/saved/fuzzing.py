@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from backends.saved import files
+from support import to_static
 
 import vitrify
 from vitrify.backends.saved import names
@@ -144,7 +145,7 @@ def main(first_seed, count):
         path = Path(folder, "mutant.vit")
         specs = vitrify.InputSpec(("n", 3), "f8"), vitrify.InputSpec((3,), "i8")
         for function in (search, collect, update, solve):
-            vitrify.to_static(function).program(*specs).save(path)
+            to_static(function).program(*specs).save(path)
             originals.append(files.unpack(path))
         for seed in range(first_seed, first_seed + count):
             print(seed, flush=True)

@@ -11,6 +11,7 @@ import pytest
 from backends.saved import files
 from hypothesis import given
 from hypothesis import strategies as st
+from support import to_static
 
 import vitrify
 from vitrify.backends.saved import limits
@@ -140,7 +141,7 @@ def test_a_valid_checksum_does_not_make_a_program_valid(path, edit, wanted):
 @pytest.fixture
 def edited(path):
     def edited(function, edit, *arguments):
-        vitrify.to_static(function).program(*arguments).save(path)
+        to_static(function).program(*arguments).save(path)
         description, data = files.unpack(path)
         edit(description)
         path.write_bytes(files.pack(description, data))

@@ -6,6 +6,7 @@ import types
 
 import numpy as np
 import pytest
+from support import to_static
 
 import vitrify
 
@@ -101,7 +102,7 @@ def refusal_of(program, folder):
 
 @pytest.mark.parametrize(("function", "line", "reason"), CASES, ids=[case[2] for case in CASES])
 def test_refuses_with_the_line(function, line, reason, tmp_path):
-    refusal = refusal_of(vitrify.to_static(function).program(np.ones(3)), tmp_path)
+    refusal = refusal_of(to_static(function).program(np.ones(3)), tmp_path)
     assert reason in refusal.reason and line in refusal.location.text
 
 
@@ -110,13 +111,13 @@ def test_refuses_with_the_line(function, line, reason, tmp_path):
     [(Box(np.ones(3)), "is a Box object"), (Colour.RED, "class Colour"), (HALVES, "ndarray")],
 )
 def test_refuses_arguments_that_it_could_not_check(argument, reason, tmp_path):
-    refusal = refusal_of(vitrify.to_static(lambda thing: 1).program(argument), tmp_path)
+    refusal = refusal_of(to_static(lambda thing: 1).program(argument), tmp_path)
     assert reason in refusal.reason and "`thing`" in refusal.reason
 
 
 def test_refuses_one_list_as_two_arguments(tmp_path):
     items = [np.ones(3)]
-    program = vitrify.to_static(lambda a, b: a[0] + b[0]).program(items, items)
+    program = to_static(lambda a, b: a[0] + b[0]).program(items, items)
     assert "`b` is the same object as `a`" in refusal_of(program, tmp_path).reason
 
 
@@ -127,5 +128,5 @@ def test_a_write_that_fails_keeps_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "old.vit").write_text("old")
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match="No space"):
-        vitrify.to_static(lambda x: x + 1).program(1.0).save(tmp_path / "old.vit")
+        to_static(lambda x: x + 1).program(1.0).save(tmp_path / "old.vit")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.special
-from support import assert_same, assert_same_calls, observe, rand
+from support import assert_same, assert_same_calls, observe, rand, to_static
 
 import vitrify
 from vitrify import InputSpec
@@ -40,7 +40,7 @@ class Settings:
 @pytest.fixture
 def reload(tmp_path):
     def reload(function, *args, **kwargs):
-        program = vitrify.to_static(function).program(*args, **kwargs)
+        program = to_static(function).program(*args, **kwargs)
         program.save(tmp_path / "first.vit")
         loaded = vitrify.load(tmp_path / "first.vit")
         loaded.save(tmp_path / "second.vit")
@@ -175,7 +175,7 @@ def test_keeps_the_program_and_its_tools(tmp_path):
             x = np.sort(np.tanh(x @ W))
         return x.mean(axis=0)
 
-    program = vitrify.to_static(step).program(InputSpec(("rows", 3), np.float64), 3)
+    program = to_static(step).program(InputSpec(("rows", 3), np.float64), 3)
     program.save(tmp_path / "step.vit")
     loaded = vitrify.load(tmp_path / "step.vit")
     assert str(loaded) == str(program)

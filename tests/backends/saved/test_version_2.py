@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from backends.saved import files
-from support import assert_same_calls
+from support import assert_same_calls, to_static
 from support.snippets import define
 
 import vitrify
@@ -29,5 +29,5 @@ def test_the_kept_file_means_what_it_meant(order):
 
 @pytest.mark.parametrize(("function", "version"), [(lambda x: x + 1, 1), (layouts, 2)])
 def test_a_file_has_the_oldest_version_that_holds_it(function, version, tmp_path):
-    vitrify.to_static(function).program(np.ones((2, 3))).save(path := tmp_path / "program.vit")
+    to_static(function).program(np.ones((2, 3))).save(path := tmp_path / "program.vit")
     assert files.HEADER.unpack_from(path.read_bytes())[1] == version

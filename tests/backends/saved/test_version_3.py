@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from backends.saved import files
-from support import assert_same_calls
+from support import assert_same_calls, to_static
 from support.snippets import define
 
 import vitrify
@@ -23,6 +23,6 @@ def test_the_kept_file_means_what_it_meant():
     ("code", "version"), [("x * 0.5", 3), ("x[0] * 0.5, x.mean(0), x.astype(float), x @ [1.0]", 1)]
 )
 def test_only_a_cast_that_bears_on_a_layout_needs_it(code, version, tmp_path):
-    program = vitrify.to_static(define(code, ("x",))).program(vitrify.InputSpec([2, None], int))
+    program = to_static(define(code, ("x",))).program(vitrify.InputSpec([2, None], int))
     program.save(path := tmp_path / "program.vit")
     assert files.HEADER.unpack_from(path.read_bytes())[1] == version

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from backends.saved import files
-from support import assert_same_calls
+from support import assert_same_calls, to_static
 from support.snippets import define
 
 import vitrify
@@ -41,7 +41,7 @@ def test_the_kept_file_means_what_it_meant():
 @pytest.mark.parametrize("backend", ["reference", None])
 def test_a_new_file_means_the_same(backend, tmp_path):
     specs = vitrify.InputSpec([None], float), vitrify.InputSpec([None], int)
-    program = vitrify.to_static(last_before_the_error, backend=backend).program(*specs)
+    program = to_static(last_before_the_error, backend=backend).program(*specs)
     program.save(path := tmp_path / "program.vit")
     assert files.HEADER.unpack_from(path.read_bytes())[1] == 4
     for run in (program, vitrify.load(path)):

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import to_static
 from support.tensors import assert_same_calls, noise
 
 import vitrify
@@ -16,7 +17,7 @@ def test_a_traceback_has_the_users_line():
         return x[i]
 
     with pytest.raises(IndexError) as raised:
-        vitrify.to_static(pick)(torch.zeros(3), torch.tensor(5))
+        to_static(pick)(torch.zeros(3), torch.tensor(5))
     assert str(raised.traceback[-1].statement).strip() == "return x[i]"
 
 
@@ -40,6 +41,6 @@ def test_types_hold_for_every_size(steps):
         return x, x.shape, x.shape[:1] == y.shape[:1]
 
     spec = vitrify.InputSpec([None, 4], torch.float32)
-    program = vitrify.to_static(chain, backend="reference").program(spec, spec)
+    program = to_static(chain, backend="reference").program(spec, spec)
     calls = [(a, b) for a in SIZES for b in SIZES]
     assert_same_calls(program, chain, calls, raises=(RuntimeError, IndexError))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from frontends.numpy.tables import ARGUMENTS
-from support import assert_same
+from support import assert_same, to_static
 from support.snippets import compare, compare_on, define, host_calls
 
 import vitrify
@@ -124,7 +124,7 @@ def test_an_unspecified_result_is_refused(code):
 
 @pytest.mark.parametrize("code", ["(x @ x[0, :, None]).squeeze()", "(-x).squeeze()", "np.cov(x)"])
 def test_sizes_above_one_share_a_program(code):
-    static = vitrify.to_static(define(code, ("x",)), backend="reference")
+    static = to_static(define(code, ("x",)), backend="reference")
     for size in range(2, 80):  # More than the limit on recompilations.
         x = np.arange(size * 3.0).reshape(size, 3)
         assert_same(static(x), static.__wrapped__(x))
@@ -133,7 +133,7 @@ def test_sizes_above_one_share_a_program(code):
 
 
 def test_a_call_under_raising_error_handling_is_refused():
-    invert = vitrify.to_static(lambda x: 1 / x, backend="reference")
+    invert = to_static(lambda x: 1 / x, backend="reference")
     assert invert(np.ones(1)) == 1
     with np.errstate(all="raise"), pytest.raises(vitrify.StagingError, match="floating-point"):
         invert(np.zeros(1))
@@ -198,5 +198,5 @@ def test_complex_fmax_keeps_the_first_of_nans():
         return np.fmax.reduce(z), np.fmin.reduce(z)
 
     z = np.array([complex(np.nan, 1), complex(2, np.nan)])
-    for ours, theirs in zip(vitrify.to_static(extremes)(z), extremes(z), strict=True):
+    for ours, theirs in zip(to_static(extremes)(z), extremes(z), strict=True):
         np.testing.assert_equal((ours.real, ours.imag), (theirs.real, theirs.imag))

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
+from support import to_static
 from support.snippets import REJECTIONS, compare, compare_on, host_calls
-
-import vitrify
 
 BLOCK = np.arange(24.0).reshape(2, 3, 4).copy()
 ARRAYS = [BLOCK, BLOCK.T, BLOCK[::-1, 1:, ::2], BLOCK[:, :0], BLOCK[1, 2, ::-1], np.array(2.0)]
@@ -86,7 +85,7 @@ def test_the_iterator_can_leave():
     class Holder:
         pass
 
-    @vitrify.to_static
+    @to_static
     def function(x, holder):
         holder.kept = x.flat
         return x.flat

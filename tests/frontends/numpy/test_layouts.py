@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import assert_same_calls
+from support import assert_same_calls, to_static
 from support.snippets import define, host_calls
 
 import vitrify
@@ -50,7 +50,7 @@ def cube(*shape):
 @pytest.mark.parametrize("start", ["return ", CARRIED], ids=["given", "carried"])
 def test_one_function_follows_each_order(code, start):
     function = define(start + code, ("t",))
-    compiled = vitrify.to_static(function, backend="reference")
+    compiled = to_static(function, backend="reference")
     for shape in (2, 4, 3), (3, 5, 3):
         for layout in LAYOUTS:
             assert_same_calls(compiled, function, [(layout(cube(*shape)),)])
@@ -59,7 +59,7 @@ def test_one_function_follows_each_order(code, start):
 @pytest.mark.parametrize("code", CASES)
 def test_a_program_follows_each_order(code):
     function = define("return " + code, ("t",))
-    program = vitrify.to_static(function).program(vitrify.InputSpec((None, None, 3), float))
+    program = to_static(function).program(vitrify.InputSpec((None, None, 3), float))
     assert "optimize" in code or not host_calls(program._graph)
     for shape in (2, 4, 3), (3, 3, 3):
         for layout in LAYOUTS[1:]:
@@ -74,7 +74,7 @@ def test_a_broadcast_operand_that_is_cast_has_no_say_in_the_order(backend):
         " special.erf(t), u < t.astype(np.int8), *np.divmod(u, 2.0)"
     )
     function = define(code, ("t",))
-    compiled = vitrify.to_static(function, backend=backend)
+    compiled = to_static(function, backend=backend)
     for layout in LAYOUTS[1], LAYOUTS[-1], lambda t: np.broadcast_to(t[:1], t.shape):
         assert_same_calls(compiled, function, [(layout(cube(2, 4, 3)),)])
 
@@ -93,7 +93,7 @@ def test_a_broadcast_operand_that_is_cast_has_no_say_in_the_order(backend):
 )
 def test_a_cast_of_a_broadcast_view_is_found(code, backend):
     function = define("u = np.broadcast_to((t[0] > 0).astype(np.int8), t.shape)\n" + code, ("t",))
-    compiled = vitrify.to_static(function, backend=backend)
+    compiled = to_static(function, backend=backend)
     for layout in LAYOUTS[:2]:
         assert_same_calls(compiled, function, [(layout(cube(2, 4, 3)),)])
 
@@ -119,7 +119,7 @@ CONVERTING = [
 def test_a_program_is_given_broadcast_views(code, backend):
     function = define(code, ("t", "u"))
     t, u = (cube(2, 2, 4, 3) > 0).astype(np.int32), abs(cube(2, 2, 4, 3)) + 0.5
-    program = vitrify.to_static(function, backend=backend).program(t, u)
+    program = to_static(function, backend=backend).program(t, u)
     assert not host_calls(program._graph)
     for pair in (
         (repeating(t, 0, "C"), repeating(u, 0, "C")),
@@ -140,7 +140,7 @@ def test_a_host_call_gives_a_broadcast_view(backend):
         "return halves, columns / 2, np.sqrt(strided), np.where(strided, 1.0, 2.0)"
     )
     function = define(code, ("t",))
-    assert_same_calls(vitrify.to_static(function, backend=backend), function, [(np.arange(4),)])
+    assert_same_calls(to_static(function, backend=backend), function, [(np.arange(4),)])
 
 
 @pytest.mark.parametrize("start", ["t.T * 2", "np.zeros(t.shape).T", "t.sum(1, keepdims=True).T"])
@@ -151,7 +151,7 @@ def test_strides_that_are_arbitrary_leave_later_layouts_alone(start):
         "return a, a.sum(2), np.concatenate([a, other], 2), a[..., None, :] @ a[..., None]"
     )
     function = define(code, ("t",))
-    program = vitrify.to_static(function).program(vitrify.InputSpec((None,) * 3, float))
+    program = to_static(function).program(vitrify.InputSpec((None,) * 3, float))
     for shape in itertools.product((0, 1, 2), (0, 1, 3), (0, 1, 4)):
         t = cube(*shape)
         assert_same_calls(program, function, [(t,)])
@@ -166,6 +166,6 @@ def test_a_write_through_a_reshape_lands_where_it_does_eagerly():
         "return padded, rows"
     )
     function = define(code, ("t",))
-    compiled = vitrify.to_static(function)
+    compiled = to_static(function)
     for layout in LAYOUTS[:2]:
         assert_same_calls(compiled, function, [(layout(cube(2, 4, 3)),)])

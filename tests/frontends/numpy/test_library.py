@@ -10,6 +10,7 @@ import functions_page
 import numpy as np
 import pytest
 from frontends.numpy.tables import ARGUMENTS
+from support import to_static
 from support.snippets import compare
 
 import vitrify
@@ -85,7 +86,7 @@ def test_common_code_is_lean(code, expected):
 
 
 def test_an_array_made_from_constants_is_new_on_every_run():
-    @vitrify.to_static(backend="reference")
+    @to_static(backend="reference")
     def bump(x):
         table = np.cumsum([1.0, 2.0])
         table += x
@@ -95,7 +96,7 @@ def test_an_array_made_from_constants_is_new_on_every_run():
 
 
 def test_staging_draws_no_random_number():
-    draw = vitrify.to_static(lambda x: x + np.random.normal(size=3), backend="reference")
+    draw = to_static(lambda x: x + np.random.normal(size=3), backend="reference")
     np.random.seed(3)
     expected = np.random.normal(size=3)
     np.random.seed(3)
@@ -112,9 +113,9 @@ def test_errstate_is_transparent_unless_it_has_an_effect():
         with np.errstate(divide="raise"):
             return 1 / x
 
-    assert vitrify.to_static(quiet, backend="reference")(np.zeros(1)).tolist() == [np.inf]
+    assert to_static(quiet, backend="reference")(np.zeros(1)).tolist() == [np.inf]
     with pytest.raises(vitrify.StagingError, match="errstate"):
-        vitrify.to_static(loud, backend="reference")(np.zeros(1))
+        to_static(loud, backend="reference")(np.zeros(1))
 
 
 @pytest.mark.parametrize(

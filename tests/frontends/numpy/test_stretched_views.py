@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, to_static
 from support.snippets import define
 
 import vitrify
@@ -30,7 +30,7 @@ def test_it_is_refused_where_eager_warns(code, make, backend):
     with pytest.warns(DeprecationWarning):
         function(make())
     with pytest.raises(vitrify.StagingError, match="stretched") as refusal:
-        vitrify.to_static(function, backend=backend)(x)
+        to_static(function, backend=backend)(x)
     assert refusal.value.location.text == code.splitlines()[-1].strip()
     assert not x.any()
 
@@ -39,18 +39,18 @@ def test_it_is_refused_where_eager_warns(code, make, backend):
 def test_no_handler_hides_the_refusal(handler, backend):
     function = define("try:\n    x[0] = 5\n" + handler, ("x",))
     with pytest.raises(vitrify.StagingError, match="stretched"):
-        vitrify.to_static(function, backend=backend)(stretched())
+        to_static(function, backend=backend)(stretched())
 
 
 def test_a_view_that_is_made_writable_is_written(backend):
     function, arrays = define("x[0] += 5", ("x",)), (stretched(), stretched())
-    for run, x in zip((vitrify.to_static(function, backend=backend), function), arrays):
+    for run, x in zip((to_static(function, backend=backend), function), arrays):
         x.flags.writeable = True
         run(x)
     assert_same(*arrays)
 
 
 def test_a_returned_view_goes_on_warning(backend):
-    row = vitrify.to_static(define("x[0]", ("x",)), backend=backend)(stretched())
+    row = to_static(define("x[0]", ("x",)), backend=backend)(stretched())
     with pytest.warns(DeprecationWarning):
         row[0] = 5

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import host_calls, torch_onnx_runs
+from support import host_calls, to_static, torch_onnx_runs
 from support.tensors import SAMPLES, assert_same, assert_same_calls, case, check, noise, observe
 from torch import nn
 from torch.nn.utils import rnn
@@ -17,7 +17,7 @@ SIZES = [noise(n, 4, seed=n) for n in (3, 2, 1, 0, 7)]
 
 def check_open(function, samples=SIZES, raises=()):
     """One program, with no host call, serves every length."""
-    static = vitrify.to_static(function, backend="reference")
+    static = to_static(function, backend="reference")
     program = static.program(vitrify.InputSpec([None, 4], torch.float32))
     assert not host_calls(program)
     assert_same_calls(program, function, samples, raises)
@@ -171,7 +171,7 @@ def test_recursion_on_sizes():
 def test_open_sizes_do_not_change_in_place(change):
     spec = vitrify.InputSpec([None, 4], torch.float32)
     with pytest.raises(vitrify.StagingError, match="shape"):
-        vitrify.to_static(change).program(spec, spec)(noise(2, 4), noise(3, 4))
+        to_static(change).program(spec, spec)(noise(2, 4), noise(3, 4))
 
 
 class Layers(nn.Module):
@@ -222,7 +222,7 @@ def test_a_buffer_that_is_added_to():
         self.steps += 1
         return x
 
-    static = vitrify.to_static(Layers(count))
+    static = to_static(Layers(count))
     for x in SAMPLES:
         static(x)
     assert static.steps == len(SAMPLES)
@@ -234,7 +234,7 @@ def test_lazy_modules():
         module = wrap(nn.Sequential(nn.LazyLinear(2), nn.ReLU()))
         return [observe(module, (x,)) for x in SAMPLES]
 
-    assert_same(outcomes(vitrify.to_static), outcomes(lambda module: module))
+    assert_same(outcomes(to_static), outcomes(lambda module: module))
 
 
 def test_packed_sequences():

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from support import BACKENDS, host_calls, models
+from support import BACKENDS, host_calls, models, to_static
 from support.tensors import SAMPLES, assert_same, case, check, noise, observe
 from torch import nn
 
@@ -17,7 +17,7 @@ import vitrify
 def assert_trains_alike(module, calls, host=False, backend=None):
     """Outputs, gradients and the whole state agree over steps of an optimiser."""
     twin = copy.deepcopy(module)
-    static = vitrify.to_static(twin, backend=backend)
+    static = to_static(twin, backend=backend)
     optimisers = [
         torch.optim.SGD([*m.parameters(), torch.zeros(1)], lr=0.1) for m in (static, module)
     ]
@@ -92,7 +92,7 @@ def test_expert_routing():
 
 def test_keyword_arguments():
     module = Router()
-    static = vitrify.to_static(module)
+    static = to_static(module)
     for floor in (0.0, 0.5, 0.9):
         assert_same(static(x=SAMPLES[0], floor=floor), module(SAMPLES[0], floor=floor))
 
@@ -119,7 +119,7 @@ def test_buffers_and_attributes_are_written():
 
 def test_the_static_module_is_the_same_module():
     module = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.BatchNorm1d(4))
-    static, x = vitrify.to_static(module), SAMPLES[0]
+    static, x = to_static(module), SAMPLES[0]
     assert isinstance(static, nn.Sequential) and static.__wrapped__ is module
     assert list(map(id, static.parameters())) == list(map(id, module.parameters()))
     assert list(static.program(x).parameters.keys() ^ module.state_dict().keys()) == []
@@ -141,7 +141,7 @@ def test_the_static_module_is_the_same_module():
 
 
 def test_copies_are_static_and_separate():
-    static = vitrify.to_static(Router())
+    static = to_static(Router())
     for other in (copy.deepcopy(static), pickle.loads(pickle.dumps(static))):
         assert other.gate.weight is not static.gate.weight and hasattr(other, "program")
         assert_same(other(SAMPLES[0]), static(SAMPLES[0]))
@@ -149,12 +149,12 @@ def test_copies_are_static_and_separate():
 
 def test_static_modules_nest():
     inner = nn.Linear(4, 4)
-    assert_trains_alike(nn.Sequential(vitrify.to_static(inner), nn.ReLU()), SAMPLES)
+    assert_trains_alike(nn.Sequential(to_static(inner), nn.ReLU()), SAMPLES)
 
 
 def test_a_decorated_forward():
     class Halving(nn.Linear):
-        @vitrify.to_static
+        @to_static
         def forward(self, x):
             while x.norm() > 1:
                 x = x / 2
@@ -166,7 +166,7 @@ def test_a_decorated_forward():
 
 def test_hooks_come_and_go():
     module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))
-    static, x, seen = vitrify.to_static(module), SAMPLES[0], []
+    static, x, seen = to_static(module), SAMPLES[0], []
     assert_same(static(x), module(x))
     adders = [
         lambda: module[0].register_forward_hook(lambda m, args, y: -y if y.sum() > 0 else None),
@@ -293,7 +293,7 @@ def test_a_whole_training_step():
 
         return [step(x) for x in SAMPLES], model.state_dict()
 
-    assert_same(train(vitrify.to_static), train(lambda f: f))
+    assert_same(train(to_static), train(lambda f: f))
 
 
 def test_modules_made_on_the_way():
@@ -315,12 +315,10 @@ def test_a_refusal_names_the_users_line_and_not_pytorchs():
             return self(x / 2) if x.norm() > 1 else x
 
     with pytest.raises(vitrify.StagingError, match="recursion") as raised:
-        vitrify.to_static(Recursive())(SAMPLES[0])
+        to_static(Recursive())(SAMPLES[0])
     assert raised.value.location.file == __file__
     with pytest.warns(UserWarning, match="runs eagerly"):
-        assert_same(
-            vitrify.to_static(Recursive(), fallback=True)(SAMPLES[0]), Recursive()(SAMPLES[0])
-        )
+        assert_same(to_static(Recursive(), fallback=True)(SAMPLES[0]), Recursive()(SAMPLES[0]))
 
 
 def test_numpy_programs_do_not_import_pytorch():
@@ -329,7 +327,7 @@ def test_numpy_programs_do_not_import_pytorch():
 
 
 def test_each_kind_of_call_is_staged_once():
-    static = vitrify.to_static(lambda x: x + 1)
+    static = to_static(lambda x: x + 1)
     for _ in range(2):
         for x in (1.0, noise(2), noise(3), noise(2).numpy(), noise(2, 2), noise(4)):
             assert_same(static(x), x + 1)
@@ -358,4 +356,4 @@ def test_a_loop_differentiates_in_every_way_after_a_run_without_gradients():
             torch.func.grad(lambda x: function(x).sum())(x),
         )
 
-    assert_same(derivatives(vitrify.to_static(shrink)), derivatives(shrink))
+    assert_same(derivatives(to_static(shrink)), derivatives(shrink))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from support import to_static
 from support.tensors import SAMPLES, assert_same, case, check, noise
 
 import vitrify
@@ -246,7 +247,7 @@ def test_dtypes_that_numpy_programs_lack(dtype):
 
 
 def test_it_runs_where_the_tensors_are():
-    static = vitrify.to_static(lambda x: x + torch.ones(x.shape[-1], device=x.device))
+    static = to_static(lambda x: x + torch.ones(x.shape[-1], device=x.device))
     assert static(torch.zeros(2)).device.type == "cpu"
     assert static(torch.zeros(2, device="meta")).device.type == "meta"
 
@@ -256,7 +257,7 @@ def test_settings_are_guarded():
         y = x / 2
         return y.dtype, (y @ y.T).dtype, torch.zeros(1).device, torch.is_grad_enabled()
 
-    static, x = vitrify.to_static(described), torch.ones(2, 2, dtype=torch.int64)
+    static, x = to_static(described), torch.ones(2, 2, dtype=torch.int64)
     for mode in (torch.enable_grad(), torch.no_grad(), torch.autocast("cpu"), torch.device("meta")):
         with mode:
             assert static(x) == described(x)
@@ -273,13 +274,11 @@ def test_a_shape_changed_in_place_is_refused():
         return x.shape
 
     with pytest.raises(vitrify.StagingError, match=r"(?s)in place.*x.resize_\(20\).*Way out"):
-        vitrify.to_static(grow)(torch.zeros(3))
+        to_static(grow)(torch.zeros(3))
 
 
 def test_a_program_names_the_argument_that_does_not_fit():
-    program = vitrify.to_static(lambda x: x + 1).program(
-        vitrify.InputSpec([None, 2], torch.float32)
-    )
+    program = to_static(lambda x: x + 1).program(vitrify.InputSpec([None, 2], torch.float32))
     assert_same(program(torch.zeros(0, 2)), torch.ones(0, 2))
     for unfit in (torch.zeros(2, 3), torch.zeros(2, 2).double(), np.zeros((2, 2), np.float32)):
         with pytest.raises(TypeError, match="x is .* but the program takes"):

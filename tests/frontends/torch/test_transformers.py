@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from support import host_calls
+from support import host_calls, to_static
 from support.tensors import assert_same
-
-import vitrify
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "distilgpt2.py"
 SMALL = {"vocab_size": 12, "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -46,7 +44,7 @@ def test_an_encoder_runs_and_trains():
     model = transformers.BertForSequenceClassification(
         transformers.BertConfig(**SMALL, intermediate_size=8)
     )
-    static = vitrify.to_static(model)
+    static = to_static(model)
     for batch, length in ((2, 5), (3, 4), (1, 1)):
         inputs = {"input_ids": tokens(batch, length), "labels": torch.zeros(batch).long()}
         inputs["attention_mask"] = (inputs["input_ids"] != 3).long()

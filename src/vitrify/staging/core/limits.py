@@ -9,3 +9,10 @@ COMBINATIONS = 64  # of the types that the arguments of one library call may hav
 LOOP_PASSES = 12  # over a loop's body, while the types of its variables settle
 RESTARTS = 500
 RESTARTS_FOR_ONE_CAUSE = 4  # after which an attempt goes on, to find the other places that have it
+
+# Where Python can take over, it is given what repeats more often than this, once a budget is spent.
+REPEATS = 5
+BUDGET_STEPS = 8_000  # hooks that are called, in all traces
+BUDGET_PACKAGE_STEPS = 2_000  # in one call of an installed package, which then is a host call
+BUDGET_OPERATIONS = 1_500
+BUDGET_SECONDS = 2.0

@@ -92,6 +92,7 @@ class Remarks:
 
     entry: Location | None  # where the function is defined, for what has no line of its own
     returned_at: Location | None = None  # the outermost function's latest `return`
+    has_returned: bool = False
     warnings: dict[str, Location] = field(default_factory=dict)
 
 

@@ -143,7 +143,8 @@ def _is_open(source: Source, kind: ScalarType) -> bool:
     if kind == ir.BOOL or source.stable or _is_specialised(source):
         return False
     has_changed = _values_seen(source) > 1
-    return has_changed or (source.from_arguments and kind != ir.INT)
+    is_likely_to = kind != ir.INT or current().guards.history.expects_change
+    return has_changed or (source.from_arguments and is_likely_to)
 
 
 def _is_open_text(source: Source) -> bool:

@@ -23,7 +23,8 @@ from vitrify.staging.core.emission import run_time_refusal
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.ladders import VARIABLE
 from vitrify.staging.core.protocols import StagedContainer, Symbolic, SymbolicIterator, Use
-from vitrify.staging.core.trace import current, refuse
+from vitrify.staging.core.recovery import Recovery
+from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Allocation, Conflict
 from vitrify.staging.outside import admission, local_classes, sources
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
@@ -53,7 +54,7 @@ class TemplateBuilder:
     def build(self, value: Any) -> Template:
         value = narrow(value)
         if type(value) is Conflict:
-            if not value.at_run_time:
+            if not value.at_run_time or state(Recovery).run_apart:
                 refuse(value.reason, value.way_out)
             return call_of(raise_made, Fixed(run_time_refusal(value.reason, value.way_out)))
         if kinds.is_outside(value):

@@ -236,7 +236,8 @@ def as_vector(items: list[Any]) -> Staged | None:
     trace, source = current(), source_of(items)
     classes = set(map(type, items))
     lengths_seen = trace.guards.history.distinct_values(f"len({source.label})", len(items))
-    if classes not in ({float}, {int}) or (len(items) <= 32 and lengths_seen == 1):
+    may_change = lengths_seen > 1 or (source.from_arguments and trace.guards.history.expects_change)
+    if classes not in ({float}, {int}) or (len(items) <= 32 and not may_change):
         return None
     key = id(items), "vector"
     if id(items) in trace.guards.reshaped or is_disturbed():
@@ -247,6 +248,7 @@ def as_vector(items: list[Any]) -> Staged | None:
         (cls,) = classes
         vector = trace.guards.note(trace.guards.require_vector(source, cls, np.array(items, cls)))
         trace.guards.enumerated.add(id(items))
+        trace.guards.copies_lists = True
         trace.guards.reads[key] = vector, admission.admit(vector)
     staged: Staged = trace.guards.reads[key][1]
     return staged

@@ -40,6 +40,7 @@ from vitrify.staging.python import (
     iterators,
     packages,
 )
+from vitrify.staging.python.checkpoints import Running
 from vitrify.staging.python.foreign_calls import (
     Args,
     Kwargs,
@@ -119,6 +120,7 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
         else:
             if isinstance(result, iterators.StagingIterator) and isinstance(function, type):
                 result.real_class = function
+                state(Running).makers[result] = function, args, kwargs
             return result
     with contextlib.suppress(Unsupported):
         return packages.progress_bar(function, args, kwargs)

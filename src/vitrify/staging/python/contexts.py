@@ -12,6 +12,7 @@ from typing import Any
 
 from vitrify.location import Location
 from vitrify.signature import access
+from vitrify.signature.builders import enter_context, exit_context, not_a_manager
 from vitrify.signature.guards import Source
 from vitrify.staging.containers import plain
 from vitrify.staging.core import heap, kinds
@@ -86,21 +87,6 @@ def _enter_generated(manager: GeneratedManager) -> Any:
     return value
 
 
-def _enter_on_host(manager: Any) -> Any:
-    if not (hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")):
-        raise TypeError(_not_a_manager(type(manager)))
-    return type(manager).__enter__(manager)
-
-
-def _exit_on_host(manager: Any, error: BaseException | None) -> bool:
-    details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
-    return bool(type(manager).__exit__(manager, *details)) and error is not None
-
-
-def _not_a_manager(cls: type) -> str:
-    return f"'{cls.__name__}' object does not support the context manager protocol"
-
-
 @per_option
 def enter(manager: Any) -> Any:
     if _is_transparent(manager):
@@ -108,11 +94,11 @@ def enter(manager: Any) -> Any:
     if type(manager) is GeneratedManager:
         return _enter_generated(manager)
     if is_opaque(manager):
-        return host_calls.call(_enter_on_host, (manager,), {}, None, "__enter__")
+        return host_calls.call(enter_context, (manager,), {}, None, "__enter__")
     names = ("__enter__", "__exit__") if kinds.is_instance(manager) else ()
     methods = [attributes.special_method(manager, name) for name in names]
     if not methods or None in methods:
-        throw(TypeError(_not_a_manager(kinds.class_of(manager))))
+        throw(TypeError(not_a_manager(kinds.class_of(manager))))
     return apply(methods[0])
 
 
@@ -126,7 +112,7 @@ def leave(manager: Any, error: Any) -> Any:
             apply(manager.leave, error is not None, error)
         return error is not None  # It did not raise the error again.
     if is_opaque(manager):
-        swallowed = host_calls.call(_exit_on_host, (manager, error), {}, None, "__exit__")
+        swallowed = host_calls.call(exit_context, (manager, error), {}, None, "__exit__")
         if error is not None:
             check_or_refuse(
                 negate(operators.truth(swallowed)),

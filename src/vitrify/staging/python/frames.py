@@ -22,8 +22,9 @@ from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import holds, narrow
 from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.protocols import Site
+from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.seams import apply
-from vitrify.staging.core.trace import Place, current, refuse
+from vitrify.staging.core.trace import Place, current, refuse, state
 from vitrify.staging.core.values import Jump, Super
 from vitrify.staging.outside import reads, sources, writes
 from vitrify.staging.python import (
@@ -36,6 +37,7 @@ from vitrify.staging.python import (
     unpacking,
     variables,
 )
+from vitrify.staging.python.checkpoints import Call, OpenLoop, Running, note_checkpoint
 from vitrify.staging.python.try_blocks import TryBlock, raise_error
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.jumps import JumpingBranch
@@ -50,6 +52,9 @@ def hook(method: Callable[Concatenate[Frame, _P], _R]) -> Callable[Concatenate[F
     @functools.wraps(method)
     def at_site(frame: Frame, site: int, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         frame.trace.place = frame.place_of(site)
+        frame.recovery.steps += 1
+        if not frame.recovery.steps % 64:
+            frame.recovery.check_budget()
         return method(frame, *args, **kwargs)
 
     return at_site
@@ -62,7 +67,8 @@ class Frame:
         """`closure` is a function whose cells are the variables shared with other functions."""
         self.name, self.lines, own, self.free = description
         self.identity, self.receiver = id(description), receiver
-        self.trace = current()
+        self.trace, self.recovery = current(), state(Recovery)
+        self.running: Call | None = None  # if it is resumable
         self.caller = self.trace.place
         self.trips = self.caller.next_trip(self.identity)
         self.file, self.globals = closure.__code__.co_filename, closure.__globals__
@@ -147,7 +153,12 @@ class Frame:
         if function is super and not args and "__class__" in self.cells:
             cls = variables.load(self.cells["__class__"], lambda: RuntimeError("super(): no class"))
             return Super(cls, self.receiver)
-        return unpacking.call(function, args, kwargs)
+        if self.running is None:
+            return unpacking.call(function, args, kwargs)
+        self.running.calls(function)
+        result = unpacking.call(function, args, kwargs)
+        self.running.callee = None
+        return result
 
     @hook
     def call_spreading(self, function: Any, iterable: Any) -> Any:
@@ -308,7 +319,10 @@ class Frame:
         for cell in self._own_cells(unread):
             heap.write_cell(cell, DEAD)
         groups = Variables(self.state, *map(self._own_cells, (carried, outgoing, dead)))
-        at_end = None
+        at_end = trips = None
+        if self.running and source:
+            trips = heap.new_cell(0)
+            groups.carried = [*groups.carried, trips]
         if self.is_librarys and source and type(source[0]) is range:
             source = (tuple(source[0]),)  # Its own loops are over axes and layers.
         if source:
@@ -316,12 +330,36 @@ class Frame:
         else:
             loop = loop_kinds.while_loop(groups, self._guard)
         self.open_loops[loop] = groups, at_end
+        if self.running:
+            real = getattr(getattr(loop, "generator", None), "real_iterator", None)
+            is_counted = source and real is None
+            self.running.loops[loop] = OpenLoop(source[0], trips) if is_counted else OpenLoop(real)
         return loop
+
+    @hook
+    def count_item(self, loop: Any) -> Any:
+        assert self.running is not None
+        if (trips := self.running.loops[loop].trips) is not None:
+            heap.write_cell(trips, apply(operator.add, trips.cell_contents, 1))
+        return loop.item()
+
+    @hook
+    def reach(self, statement: int | None, live: Names, is_one_call: bool) -> None:
+        if self.running is None:
+            self.running = state(Running).calls[-1]
+            self.running.shared = {n: c for n, c in self.cells.items() if n not in self.own}
+            self.running.receiver = self.receiver
+        call = self.running
+        call.statement, call.is_one_call, call.callee = statement, is_one_call, None
+        call.live = self._own_cells(live)
+        note_checkpoint()
 
     @hook
     def leave_loop(self, loop: Any, dead: Names | None = None) -> JumpingBranch | None:
         """With `dead`, the loop has an `else`, and this is the branch for it."""
         groups, at_end = self.open_loops.pop(loop)
+        if self.running:
+            self.running.loops.pop(loop, None)
         ran_out = groups.is_running() if at_end or dead is not None else False
         groups.consume(Jump.BREAK)
         if at_end:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import types
 from collections import Counter
 from collections.abc import Callable
@@ -24,12 +25,14 @@ from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.ladders import FUNCTION
 from vitrify.staging.core.library import Forecast, Unsupported
+from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Refusal
-from vitrify.staging.core.trace import Scope, current, refuse, state
+from vitrify.staging.core.trace import Place, Scope, current, refuse, state
 from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
 from vitrify.staging.python import foreign_calls, iterators
 from vitrify.staging.python.builtin_effects import MESSAGE
+from vitrify.staging.python.checkpoints import Call, Running
 from vitrify.staging.regions import scopes, unions
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
@@ -42,6 +45,7 @@ _SUSPECT_DEPTH = 8
 class _Calls:
     open: list[tuple[types.CodeType, int]] = field(default_factory=list)  # with the scopes before
     idle: Counter[types.CodeType] = field(default_factory=Counter)  # that made no operations
+    recursive: Counter[types.CodeType] = field(default_factory=Counter)
     rehearsed: set[Any] = field(default_factory=set)
 
 
@@ -59,41 +63,68 @@ def invoke(
     kwargs: dict[str, Any],
     as_manager: bool = False,
 ) -> Any:
-    trace, code = current(), function.__code__
-    place = trace.place
+    trace, code, recovery = current(), function.__code__, state(Recovery)
+    place, running = trace.place, state(Running).calls
     if not is_ours(function):
         guard_definition(function)
     if FUNCTION.is_on_host(code):
+        if code in recovery.apart:
+            return host_calls.call(
+                recovery.run_apart, (function, *args), kwargs, None, kinds.name_of(function)
+            )
         return foreign_calls.call_unknown(function, args, kwargs)
     if place.depth > limits.CALL_DEPTH:
         _too_deep()
+    if place.depth and recovery.has_python_lines(code):
+        raise OverBudget(
+            StagingError("This calls a function that is partly Python.", "", place.location)
+        )
     _settle_recursion(code)
     state(_Calls).open.append((code, len(trace.scopes)))
-    node_count = trace.node_count
+    running.append(Call(function, running[-1].callee is function))
+    node_count, outer = trace.node_count, recovery.in_package
+    if place.depth and not (outer or place.is_in_library) and kinds.is_installed(code.co_filename):
+        recovery.in_package = None if is_ours(function) else (code, recovery.steps)
     try:
         result = eagerly(_rewritten(function, len(args), kwargs, as_manager), *args, **kwargs)
     except Refusal as refusal:
         sightings.retry_without_types()
-        where = refusal.error.location
-        is_inside = where is not None and where.file == code.co_filename
-        is_inside |= where is place.location  # Its own lines are hidden.
-        is_library = kinds.is_installed(code.co_filename) or kinds.is_standard(code.co_filename)
-        if place.depth and is_inside and is_library:
-            # Users cannot act on a refusal inside a library, so its function stays Python.
-            FUNCTION.restart(code, Rung.HOST)
+        _leave_to_host(function, refusal.error, place)
         raise
     finally:
         state(_Calls).open.pop()
+        running.pop()
+        recovery.in_package = outer
     trace.place = place
     if trace.node_count == node_count and not kinds.is_prelude(function.__globals__):
         _count_idle_call(code)
     return iterators.Generator(result) if type(result) is types.GeneratorType else result
 
 
+def _leave_to_host(function: types.FunctionType, refusal: StagingError, place: Place) -> None:
+    """Start again without going into this function, if that is a way round its refusal."""
+    code, recovery, where = function.__code__, state(Recovery), refusal.location
+    is_inside = where is not None and where.file == code.co_filename
+    is_inside |= where is place.location  # Its own lines are hidden.
+    is_library = kinds.is_installed(code.co_filename) or kinds.is_standard(code.co_filename)
+    if place.depth and is_inside and is_library:
+        # Users cannot act on a refusal inside a library, so its function stays Python.
+        FUNCTION.restart(code, Rung.HOST)
+    is_recursive = sum(each is code for each, _ in state(_Calls).open) > 1
+    if recovery.run_apart and place.depth and not (is_library or is_recursive or is_ours(function)):
+        recovery.refusals.append(refusal)
+        recovery.apart.add(code)
+        FUNCTION.restart(code, Rung.HOST)
+
+
 def _settle_recursion(code: types.CodeType) -> None:
     """If each level of a recursion opens a branch, ask early for what would end it."""
-    trace = current()
-    depths = [depth for each, depth in state(_Calls).open if each is code]
+    trace, calls = current(), state(_Calls)
+    depths = [depth for each, depth in calls.open if each is code]
+    if depths and not is_rewritten(code):
+        calls.recursive[code] += 1
+        is_by_data = any(scope.condition is not None for scope in trace.scopes[depths[-1] :])
+        state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
         return
     conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
@@ -147,8 +178,10 @@ def _rewritten(
     original = function.__code__
     if is_rewritten(original):
         return function
+    is_plain = not (as_manager or is_ours(function) or inspect.isgeneratorfunction(function))
+    resumable = is_plain and state(Recovery).is_resumable
     try:
-        code = rewrite(original, function.__globals__, as_manager)
+        code = rewrite(original, function.__globals__, as_manager, resumable)
     except StagingError as error:
         place = current().place
         if place.depth and error.location:

@@ -17,8 +17,9 @@ from vitrify.staging.core.demands import concrete, restart_knowing
 from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import StagedContainer
+from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.seams import apply
-from vitrify.staging.core.trace import refuse
+from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import (
     Choice,
     Conflict,
@@ -109,6 +110,7 @@ def iterate(value: Any) -> Any:
         value = Choice(mapping.tag, views)
     if type(value) is Choice:
         restart_knowing([value.tag.value], is_optional=True)
+        state(Recovery).note_options(len(value.options), current().place.location)
         is_first = one_of(value, frozenset([min(possible_options(value))]))
         return apply(builtin_loops.iterate_either, is_first, value)
     if cursor := as_cursor(value):
@@ -124,7 +126,10 @@ def iterate(value: Any) -> Any:
     if (counted := packages.items_under_bar(value)) is not None:
         return counted
     if is_opaque(value):
-        return apply(builtin_loops.iterate_by_next, foreign_calls.call_on_host(iter, (value,), {}))
+        real = foreign_calls.call_on_host(iter, (value,), {})
+        items = apply(builtin_loops.iterate_by_next, real)
+        items.real_iterator = real
+        return items
     if isinstance(value, Staged):
         throw(TypeError(f"'{value.python_class.__name__}' object is not iterable"))
     if type(value) is list and kinds.is_outside(value):

@@ -182,6 +182,7 @@ class Pull(StagingIterator):
 class Generator(Pull):
     real_class = types.GeneratorType
     source: types.GeneratorType[Any, Any, Any]
+    real_iterator: Any = None  # the opaque one whose items it only passes on
 
 
 def _require_own_region(since: int) -> None:

@@ -31,7 +31,8 @@ from vitrify.staging.core.choices import (
     possible_options,
 )
 from vitrify.staging.core.emission import converted
-from vitrify.staging.core.trace import Scope, current
+from vitrify.staging.core.recovery import Recovery
+from vitrify.staging.core.trace import Scope, current, state
 from vitrify.staging.core.values import Choice, Staged, unwrap
 from vitrify.staging.regions import joins, scopes
 
@@ -107,6 +108,7 @@ def for_each_option(choice: Choice, action: Callable[[Any], Any]) -> Any:
     if type(value) is not Choice:
         return action(value)
     indices = sorted(possible_options(value))
+    state(Recovery).note_options(len(indices), current().place.location)
     first_half = one_of(value, frozenset(indices[: len(indices) // 2]))
 
     def narrowed() -> Any:

@@ -11,6 +11,7 @@ from vitrify.ir import Node, Region, always_raises
 from vitrify.signature.objects import Contents, contents_of, restore
 from vitrify.staging.core import heap
 from vitrify.staging.core.choices import narrow
+from vitrify.staging.core.recovery import splice_checkpoints
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import Scope, current, state
@@ -54,6 +55,7 @@ def close_scope(error: BaseException | None = None) -> Outcome:
 def splice(outcome: Outcome) -> None:
     """Go on as if a closed scope's code had run directly in the current one."""
     outer, inner = current().scope, outcome.scope
+    splice_checkpoints(inner, outer)
     outer.region.nodes += inner.region.nodes
     for tag, possible in inner.possible.items():
         outer.possible[tag] = outer.possible.get(tag, possible) & possible

@@ -8,8 +8,9 @@ from typing import Any
 
 from vitrify.signature.markers import UNBOUND
 from vitrify.staging.core.demands import Unroll
+from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.signals import Diverged
-from vitrify.staging.core.trace import current
+from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Staged
 from vitrify.staging.regions import scopes
 from vitrify.staging.regions.branches import Branch
@@ -71,7 +72,8 @@ class UnrolledLoop:
         if isinstance(self.running, Staged):
             self.on_staged_stop(self.running)
         self.current = UNBOUND if self.running is False else self.step()
-        self.variables.trip = next(self.trips)
+        self.variables.trip = trip = next(self.trips)
+        state(Recovery).note_trip(trip, self.place.location)
         return self.current is not UNBOUND
 
     def item(self) -> Any:

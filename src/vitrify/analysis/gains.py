@@ -1,0 +1,107 @@
+"""A guess at what a program saves against eager code, and at what its host calls add.
+
+The figures are nanoseconds for small data. With large data the saving only grows, and a host call's
+own work costs the same either way.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from vitrify import ops
+from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
+from vitrify.signature.host_kinds import Library, kind_of
+
+_HOST_CALL, _PYTHON_OPERATION, _SCALAR_OPERATION, _ARRAY_OPERATION = 110, 25, 60, 500
+_USUAL_TRIPS = 32
+_ELEMENT_ACCESS = (ops.LOAD, ops.STORE, ops.SIZE)
+
+
+@dataclass
+class Gain:
+    saved: float = 0
+    spent: float = 0
+    can_grow: bool = False  # It has whole-array work, or a loop that pays.
+    host_calls: list[Node] = field(default_factory=list)  # outside all loops
+    losses: list[Node] = field(default_factory=list)  # the host calls for which loops do not pay
+
+    def add(self, other: Gain, times: float) -> None:
+        self.saved += other.saved * times
+        self.spent += other.spent * times
+        self.can_grow |= other.can_grow
+        self.host_calls += other.host_calls
+        self.losses += other.losses
+
+
+def gain_of(graph: Graph) -> Gain:
+    return _of_region(graph.body)
+
+
+def _of_region(region: Region) -> Gain:
+    gain = Gain()
+    savings: dict[Origin, int] = {}  # An operation of the user's may be many nodes.
+    for node in region.nodes:
+        if node.op in (ops.FOR, ops.WHILE) and not node.origin.name:
+            gain.add(_of_trip(node.regions[0]), _trips(node))
+        elif node.op is ops.HOST and not _may_be_native(node):
+            gain.spent += _HOST_CALL
+            gain.host_calls.append(node)
+        elif node.regions:
+            ways = node.regions if node.op is ops.IF else node.regions[:1]
+            usual = [way for way in ways if way.results is not None]
+            for way in usual:
+                gain.add(_of_region(way), 1 / len(usual))
+        else:
+            savings[node.origin] = max(savings.get(node.origin, 0), _saving(node))
+    gain.saved += sum(savings.values())
+    gain.can_grow |= _ARRAY_OPERATION in savings.values()
+    return gain
+
+
+def _of_trip(body: Region) -> Gain:
+    gain = _of_region(body)
+    gain.saved += _PYTHON_OPERATION
+    if gain.host_calls and gain.spent > gain.saved:
+        gain.losses += _sources_of_objects(gain.host_calls, body) or gain.host_calls
+    elif not gain.losses:
+        gain.can_grow = True
+    gain.host_calls = []
+    return gain
+
+
+def _sources_of_objects(calls: list[Node], body: Region) -> list[Node]:
+    """The calls before a loop that give it opaque objects. Entered after them, it has real ones."""
+    inside = set(body.walk())
+    operands = (each for call in calls for each in call.operands if each.type == OBJECT)
+    makers = dict.fromkeys(_maker(each) for each in operands if each.producer not in inside)
+    return [maker for maker in makers if maker and maker.op is ops.HOST]
+
+
+def _maker(value: Value) -> Node | None:
+    """An iterator is as good as what it goes through."""
+    maker = value.producer
+    if maker and isinstance(kind := kind_of(maker), Library) and kind.row.function is iter:
+        return next((each.producer for each in maker.operands), None)
+    return maker
+
+
+def _trips(loop: Node) -> int:
+    bounds = [each.value for each in loop.operands[:3] if isinstance(each, Constant)]
+    is_known = loop.op is ops.FOR and len(bounds) == 3
+    return len(range(*bounds)[:_USUAL_TRIPS]) if is_known else _USUAL_TRIPS
+
+
+def _may_be_native(node: Node) -> bool:
+    """Or else it is slow enough by itself to hide what a host call adds."""
+    kind = kind_of(node)
+    return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy"))
+
+
+def _saving(node: Node) -> int:
+    types = [value.type for value in (*node.operands, *node.results)]
+    if node.op not in _ELEMENT_ACCESS and any(isinstance(kind, ArrayType) for kind in types):
+        return _ARRAY_OPERATION
+    if not node.origin.name:
+        return 0
+    is_python = all(kind.python for kind in types if isinstance(kind, ScalarType))
+    return _PYTHON_OPERATION if is_python else _SCALAR_OPERATION

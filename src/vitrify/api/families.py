@@ -1,0 +1,68 @@
+"""What a static function shares with all that is compiled for its sake: its parts and callees."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from vitrify.api.splits import Split, Unit
+from vitrify.errors import StagingError
+from vitrify.location import Location
+from vitrify.staging.core.kinds import is_installed, is_standard
+
+
+@dataclass(eq=False)
+class Family:
+    backend: str | None
+    package: str  # the static function's, which is entered even if it is installed
+    make_unit: Callable[[types.FunctionType, Family], Unit]
+    units: dict[int, tuple[types.CodeType, Unit | None]] = field(default_factory=dict)
+    # The lines that stay Python, by file. Those that only call such a line have the same reason.
+    reasons: dict[str, dict[int, StagingError]] = field(default_factory=dict)
+    warned: set[Hashable] = field(default_factory=set)
+    was_refused: bool = (
+        False  # Otherwise a part's refusal replaces none that a user would have met.
+    )
+
+    def unit_of(self, function: types.FunctionType) -> Unit | None:
+        code = function.__code__
+        if id(code) not in self.units:
+            self.units[id(code)] = (
+                code,
+                self.make_unit(function, self) if self.owns(function) else None,
+            )
+        return self.units[id(code)][1]
+
+    def owns(self, function: types.FunctionType) -> bool:
+        file, package = function.__code__.co_filename, package_of(function)
+        is_foreign = package == "vitrify" or (is_installed(file) and package != self.package)
+        return not (is_foreign or is_standard(file))
+
+    def run_apart(self, function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        unit = self.unit_of(function)
+        return (unit.in_place_of(function, False) if unit else function)(*args, **kwargs)
+
+    def leave_to_python(self, reason: StagingError, where: Location | None) -> None:
+        for place in where.outwards() if where else ():
+            self.reasons.setdefault(place.file, {}).setdefault(place.line, reason)
+
+    def has_python_lines(self, code: types.CodeType) -> bool:
+        lines = self.reasons.get(code.co_filename, ())
+        return bool(lines) and any(line in lines for _, _, line in code.co_lines())
+
+    def split(self, function: types.FunctionType) -> Split | None:
+        try:
+            return Split(
+                function, self.reasons.get(function.__code__.co_filename, ()), self.unit_of
+            )
+        except (StagingError, SyntaxError):
+            return None
+
+
+def package_of(function: Any) -> str:
+    module = getattr(function, "__globals__", {}).get("__name__") or getattr(
+        function, "__module__", ""
+    )
+    return str(module).partition(".")[0]

@@ -1,0 +1,311 @@
+"""Dispatch that never refuses: Python runs what cannot be compiled, or would not gain by it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import time
+import traceback
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from vitrify.analysis.gains import gain_of
+from vitrify.api.dispatch import Call, Dispatcher, Link, compiling, enabled, stage
+from vitrify.api.entries import Entry, redirect
+from vitrify.api.families import Family, package_of
+from vitrify.api.splits import Split, with_function_replaced
+from vitrify.api.trials import Trial
+from vitrify.errors import StagingError
+from vitrify.ir import Node
+from vitrify.ops.tensors import uses_tensors
+from vitrify.passes.exits import Exits
+from vitrify.passes.write_back import write_back_after_loops
+from vitrify.signature.handover import resume
+from vitrify.staging import Capture
+from vitrify.staging.capture import call_first, definition_of
+from vitrify.staging.core.kinds import name_of
+from vitrify.staging.core.recovery import Recovery
+from vitrify.syntax.outlining import MISSING
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+HANDOVERS = 16  # after which the lines that cause them stay Python
+_FREE_PROGRAMS, _FREE_SECONDS = 3, 1.0  # More must be earned, by a tenth of the time in Python.
+_WAITING_CALLS = 256  # short ones, after which it stops waiting to compile
+_ENTRY_NANOSECONDS, _GUARD_NANOSECONDS, _FEW_GUARDS = 1000, 30, 64
+
+
+class Plan(NamedTuple):
+    """What is to become of a call."""
+
+    captured: Capture
+    exits: Exits | None  # None if the function runs as Python
+    reasons: list[StagingError]  # each at a line that Python runs
+    refusals: list[StagingError]  # those of them that one graph would be refused for
+
+
+def plan_call(
+    function: Any, args: Args, kwargs: Kwargs, dispatcher: Recovering, history: Any
+) -> Plan:
+    family = dispatcher.family
+    for is_resumable in (False, True):
+        recovery = Recovery(family.run_apart, is_resumable=is_resumable)
+        if dispatcher.is_inner:
+            recovery.has_python_lines = family.has_python_lines
+        captured = stage(function, args, kwargs, history, recovery)
+        refusals = recovery.refusals
+        if error := captured.refusal:
+            is_own = not (
+                captured.is_over_budget or (dispatcher.is_inner and captured.is_result_refused)
+            )
+            return Plan(captured, None, [*refusals, error], refusals + [error] * is_own)
+        if (losses := _losses(captured, dispatcher.is_inner, dispatcher.count)) is not None:
+            return Plan(captured, None, refusals + losses, refusals)
+        exits = Exits(captured.graph, captured.checkpoints)
+        if exits.stranded is None:
+            return Plan(captured, exits, refusals, refusals)
+    assert exits.stranded is not None
+    stranded = StagingError(
+        "This may need Python in the middle of a run, at a point where Python cannot take over.",
+        "Move it out of the generator, constructor, operator or `with` block that it is in.",
+        exits.stranded.location,
+    )
+    return Plan(captured, None, [*refusals, stranded], refusals)
+
+
+def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError] | None:
+    """Why the program would be slower than Python, or None if it would not."""
+    if uses_tensors(captured.graph):
+        return None
+    gain, guards = gain_of(write_back_after_loops(captured.graph)), len(captured.guards.guards)
+    if gain.losses:
+        return list(map(_on_objects, gain.losses))
+    if gain.can_grow or gain.saved - gain.spent > _ENTRY_NANOSECONDS + guards * _GUARD_NANOSECONDS:
+        return None
+    is_harmless = not (is_inner or gain.host_calls) and guards < _FEW_GUARDS
+    return (
+        None if is_harmless and count < _FREE_PROGRAMS else list(map(_on_objects, gain.host_calls))
+    )
+
+
+def _on_objects(node: Node) -> StagingError:
+    return StagingError(
+        f"This works on Python objects ({node.attributes['function']}), which Python does quicker.",
+        "Keep the data in arrays or in lists of numbers.",
+        node.location,
+    )
+
+
+class Recovering(Dispatcher):
+    def __init__(
+        self,
+        function: Call,
+        backend: str | None,
+        on_first_program: Callable[[Call], None],
+        family: Family | None = None,
+    ) -> None:
+        """With a `family`, this serves a part or a callee of a function that Python runs."""
+        super().__init__(function, backend, on_first_program)
+        self.family = family or Family(backend, package_of(function), CodeUnit)
+        self.is_inner = self.history.expects_change = family is not None
+        self.warned = self.family.warned
+        self.split: Split | None = None
+        self.has_programs = self.has_lost = False
+        self.handovers = self.python_calls = self.waiting_calls = 0
+        self.seconds_owed = -_FREE_SECONDS
+        self.trial: Trial | None = None
+
+    def _extend(self, args: Args, kwargs: Kwargs) -> Call:
+        if self.count >= _FREE_PROGRAMS and self.seconds_owed > 0:
+            return self._call_while_waiting
+        if refusal := self._too_many_programs(args, kwargs):
+            self._stop_compiling()
+            self._tell_of(refusal)
+            return self.function
+        start = time.perf_counter()
+        try:
+            plan = plan_call(self.function, args, kwargs, self, self.history)
+            self._follow(plan, args, kwargs)
+        except Exception as error:
+            if os.environ.get("VITRIFY_RAISE_BUGS", "") not in ("", "0"):
+                raise
+            self._add(self._python_link(Entry.for_classes_of(args, kwargs), lambda: self.function))
+            self._tell_of_bug(error)
+            return self.function
+        if not uses_tensors(plan.captured.graph):
+            self.seconds_owed += time.perf_counter() - start
+        for refusal in plan.refusals:
+            self._tell_of(refusal)
+        if plan.exits:
+            self.warn_of(plan.captured)
+        return self.first
+
+    def _follow(self, plan: Plan, args: Args, kwargs: Kwargs) -> None:
+        captured, exits = plan.captured, plan.exits
+        for reason in plan.reasons:
+            self.family.leave_to_python(reason, reason.location)
+        if exits is None and captured.is_refused_at_once:
+            # Such as for a setting, which may be different the next time.
+            entry = Entry.of(captured.guards, captured.graph, captured.result)
+            self._add(self._python_link(entry, self._plain))
+        elif exits is None:
+            is_worth_splitting = captured.refusal or plan.reasons
+            self._add(self._python_for(args, kwargs, bool(is_worth_splitting)))
+        else:
+            exits.add()
+            run = self._runner(captured)
+            take_over = functools.partial(self._take_over, exits.is_pure)
+            copies_lists = captured.guards.copies_lists
+            if (self.is_inner or copies_lists) and not self.backend and self.trial is None:
+                self.trial = Trial(self._first, self.function, lambda: self.count, self._end_trial)
+            run = self.trial.timing(run) if self.trial and copies_lists else run
+            is_plain = not (exits.may_be_taken or copies_lists)
+            self._add(self._compile(captured, run, None if is_plain else take_over))
+            self.has_programs = True
+            self._start_with(self.first)
+
+    # Ways through Python
+
+    def _python_for(self, args: Args, kwargs: Kwargs, splits: bool) -> Link:
+        def make_split(function: types.FunctionType) -> Call:
+            self.split = self.family.split(function) if self.family.owns(function) else None
+            return function
+
+        if splits:
+            with_function_replaced(
+                args[0] if self.function is call_first else self.function, make_split
+            )
+        choose = self._partly_python if splits and self.split else self._plain
+        return self._python_link(Entry.for_classes_of(args, kwargs), choose)
+
+    def _python_link(self, entry: Entry, choose: Callable[[], Call]) -> Link:
+        guarded = entry.bind_python(choose, self._next_in_line(), enabled)
+        return Link(guarded, guarded)
+
+    def _plain(self) -> Call:
+        self.python_calls += 1
+        return self.function
+
+    def _partly_python(self) -> Call:
+        if self.function is call_first:
+            return self._call_split
+        call: Call = with_function_replaced(self.function, self._split_version)
+        return call
+
+    def _call_split(self, function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        return self._split_version(function, False)(*args, **kwargs)
+
+    def _split_version(self, function: types.FunctionType, is_lasting: bool = True) -> Call:
+        split = self.split
+        is_current = split is not None and split.code is function.__code__
+        return split.in_place_of(function, is_lasting) if split and is_current else function
+
+    def _put_python_first(self, args: Args, kwargs: Kwargs, splits: bool) -> None:
+        with compiling:
+            self._add(self._python_for(args, kwargs, splits)._replace(goes_first=True))
+
+    def _take_over(self, is_pure: bool, refusal: StagingError, args: Args, kwargs: Kwargs) -> Any:
+        suspended, refusal._suspended = refusal._suspended, None
+        if suspended is None and not is_pure:
+            raise refusal
+        self.handovers += 1
+        if not self.handovers % HANDOVERS:
+            self.family.leave_to_python(refusal, refusal.location)
+            self._put_python_first(args, kwargs, splits=True)
+        self.family.was_refused = True
+        self._tell_of(refusal)
+        return resume(suspended) if suspended else self.function(*args, **kwargs)
+
+    # Giving up
+
+    def _first(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.first(*args, **kwargs)
+
+    def _start_with(self, call: Call) -> None:
+        self.first = call
+        self.on_first_program(self.trial if self.trial and not self.trial.is_over else call)
+
+    def _end_trial(self, is_lost: bool, args: Args, kwargs: Kwargs) -> None:
+        self.has_lost = is_lost
+        if is_lost:
+            self._put_python_first(args, kwargs, splits=False)
+        self._start_with(self.first)
+
+    def _call_while_waiting(self, /, *args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        try:
+            return self.function(*args, **kwargs)
+        finally:
+            taken = time.perf_counter() - start
+            self.seconds_owed -= taken / 10
+            self.waiting_calls += taken < 1e-4
+            if self.waiting_calls == _WAITING_CALLS:
+                self._stop_compiling()
+
+    def _stop_compiling(self) -> None:
+        assert self.last is not None
+        redirect(self.last.guarded, self.function)
+        self.has_lost = True
+
+    # Warnings
+
+    def _tell_of(self, refusal: StagingError) -> None:
+        self.family.was_refused |= not self.is_inner
+        where = refusal.location
+        if self.family.was_refused:
+            message = f"This runs as Python. {refusal}"
+            self._warn_once(where and (where.file, where.line), message, where)
+
+    def _tell_of_bug(self, error: Exception) -> None:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = (
+            f"vitrify has a bug, so {name_of(self.function)} runs as Python: "
+            f"{type(error).__name__}: {error} ({os.path.basename(place.filename)}:{place.lineno}). "
+            "Please report it to vitrify's maintainers, with the function and the traceback that "
+            "VITRIFY_RAISE_BUGS=1 gives."
+        )
+        self._warn_once("bug", message, definition_of(self.function))
+
+
+class CodeUnit:
+    """The programs, or the split, of one code object that Python calls."""
+
+    def __init__(self, function: types.FunctionType, family: Family) -> None:
+        self.family = family
+        self._dispatchers: dict[Any, Recovering] = {}
+        self._entries: dict[Any, Call] = {}
+        code = function.__code__
+        has_python_lines = MISSING not in code.co_freevars and family.has_python_lines(code)
+        self._is_python = bool(code.co_flags & _SUSPENDS) or has_python_lines
+        self._split = family.split(function) if self._is_python else None
+
+    @property
+    def split(self) -> Split | None:
+        return self._split or next((d.split for d in self._dispatchers.values() if d.split), None)
+
+    @property
+    def has_programs(self) -> bool:
+        return any(each.has_programs and not each.has_lost for each in self._dispatchers.values())
+
+    def in_place_of(self, function: types.FunctionType, is_lasting: bool) -> Call:
+        if self._is_python:
+            return self._split.in_place_of(function, is_lasting) if self._split else function
+        key = function if is_lasting else call_first
+        if (dispatcher := self._dispatchers.get(key)) is None:
+            note = functools.partial(self._entries.__setitem__, key)
+            dispatcher = self._dispatchers[key] = Recovering(
+                key, self.family.backend, note, self.family
+            )
+            note(dispatcher.first)
+        is_idle = dispatcher.split or dispatcher.python_calls > _PYTHON_CALLS
+        if dispatcher.has_lost or (is_idle and not dispatcher.has_programs):
+            self._is_python, self._split = True, dispatcher.split
+            return self.in_place_of(function, is_lasting)
+        return self._entries[key] if is_lasting else types.MethodType(self._entries[key], function)
+
+
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_PYTHON_CALLS = 8

@@ -1,0 +1,188 @@
+"""A function that runs as Python, and hands its parts and callees to compiled code.
+
+Each such place is a *site*. One that leads to no program is switched off, and the function is then
+made again without it. With no site left, it is the user's own function that runs.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Collection
+from typing import Any, Protocol
+
+from vitrify.syntax import outlining
+from vitrify.syntax.outlining import ITSELF, MISSING, SITES, Fate, Outline
+from vitrify.wrappers import CompiledFunction
+
+Call = Callable[..., Any]
+_MISSING = types.CellType(object())  # in place of a variable that a part has not assigned
+_FIRST_REVIEW, _RAREST_REVIEW = 16, 1024  # entries of a site
+
+
+class Unit(Protocol):
+    """All that runs in place of one code object."""
+
+    @property
+    def split(self) -> Split | None: ...
+
+    @property
+    def has_programs(self) -> bool: ...
+
+    def in_place_of(self, function: types.FunctionType, is_lasting: bool) -> Call:
+        """A function that is not lasting may be made anew for each call, and must not be kept."""
+
+
+class Split:
+    def __init__(
+        self,
+        function: types.FunctionType,
+        open_lines: Collection[int],
+        unit_of: Callable[[types.FunctionType], Unit | None],
+    ) -> None:
+        self.code, self.globals, self.unit_of = function.__code__, function.__globals__, unit_of
+        self.outline = Outline(self.code, self.globals, open_lines)
+        self.wrapper: CompiledFunction | None = None  # that it calls itself through
+        self.sites: list[Site] = []
+        self._latest: tuple[Any, types.FunctionType] | None = None
+        self._code: types.CodeType | None = self.outline.compile(lambda number: Fate.KEPT)
+        self.sites += (Site(self, place) for place in self.outline.sites)
+
+    def in_place_of(self, function: types.FunctionType, is_lasting: bool) -> Call:
+        latest = self._latest
+        if latest and latest[0] is function and latest[1].__defaults__ is function.__defaults__:
+            return latest[1]
+        if not self.wrapper and not any(site.on for site in self.sites):
+            return function
+        code = self._code = self._code or self.outline.compile(lambda at: self.sites[at].fate)
+        itself: list[Any] = [None, None]
+        cells = dict(zip(self.code.co_freevars, function.__closure__ or (), strict=True))
+        cells |= {
+            SITES: types.CellType(self.sites),
+            MISSING: _MISSING,
+            ITSELF: types.CellType(itself),
+        }
+        closure = tuple(cells[name] for name in code.co_freevars)
+        made = types.FunctionType(
+            code, self.globals, function.__name__, function.__defaults__, closure
+        )
+        made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
+        if ITSELF in code.co_freevars:
+            is_wrapped = self.wrapper is not None and self.wrapper.__wrapped__ is function
+            itself[:] = self.wrapper if is_wrapped else function, made
+        if is_lasting:
+            self._latest = function, made
+        return made
+
+    def note_change(self) -> None:
+        self._code = self._latest = None
+
+
+class Site:
+    unbound = NameError
+
+    def __init__(self, split: Split, place: outlining.Site) -> None:
+        self.split, self.place = split, place
+        self.on, self.fate, self.is_recursive = True, Fate.KEPT, False
+        self.units: set[Unit] = set()
+        self._entries, self._next_review = 0, _FIRST_REVIEW
+        self._part: types.FunctionType | None = None  # if it shares no variable
+
+    def lift(self, callee: Any) -> Any:
+        """What to call in place of this."""
+        if not self.on:
+            return callee
+        function = callee.__wrapped__ if isinstance(callee, CompiledFunction) else callee
+        if type(function) is types.FunctionType and function.__code__ is self.split.code:
+            self.is_recursive = self.place.is_by_name
+            if self.is_recursive and function is not callee:
+                self.split.wrapper = callee
+                self._end(Fate.RECURSIVE)
+                return self.split.in_place_of(function, True)
+        lifted = with_function_replaced(callee, self._for_callee)
+        self._count_entry()
+        return lifted
+
+    def _for_callee(self, function: types.FunctionType) -> Call:
+        return self._for_function(function, "<locals>" not in function.__code__.co_qualname)
+
+    def _for_function(self, function: types.FunctionType, is_lasting: bool) -> Call:
+        if (unit := self.split.unit_of(function)) is None:
+            return function
+        self.units.add(unit)
+        return unit.in_place_of(function, is_lasting)
+
+    def enter(self, sharing: types.FunctionType) -> Call | None:
+        """The part, with the cells that this function holds. None if the statements should run."""
+        code = self.place.part
+        assert code is not None
+        part = self._part
+        if part is None:
+            cells = dict(zip(sharing.__code__.co_freevars, sharing.__closure__ or (), strict=True))
+            closure = tuple(cells[name] for name in code.co_freevars)
+            part = types.FunctionType(code, self.split.globals, None, None, closure)
+            self._part = part if code.co_freevars == (MISSING,) else None
+        call = self._for_function(part, part is self._part)
+        self._count_entry()
+        return None if call is part else call
+
+    def _count_entry(self) -> None:
+        self._entries += 1
+        if self._entries < self._next_review:
+            return
+        self._next_review += min(self._entries, _RAREST_REVIEW)
+        if not self.leads_to_programs(set()):
+            self._end(Fate.DROPPED)
+        elif self.is_recursive:
+            self._end(Fate.RECURSIVE)
+
+    def leads_to_programs(self, seen: set[Site]) -> bool:
+        if self in seen or not self.on:
+            return False
+        seen.add(self)
+        units = list(self.units)
+        inner = (site for unit in units if unit.split for site in unit.split.sites)
+        has_own = any(unit.has_programs for unit in units)
+        return has_own or any(site.leads_to_programs(seen) for site in inner)
+
+    def _end(self, fate: Fate) -> None:
+        self.on, self.fate = False, fate
+        self.split.note_change()
+
+
+def with_function_replaced(callee: Any, replace: Callable[[types.FunctionType], Call]) -> Any:
+    """The same callable, but for the Python function that its calls lead to."""
+    kind = type(callee)
+    if kind is types.FunctionType:
+        return replace(callee)
+    if kind is types.MethodType:
+        inner, wrap, held = callee.__func__, types.MethodType, callee.__self__
+    elif kind is functools.partial:
+        inner, wrap, held = callee.func, _partial_like, callee  # type: ignore[assignment]
+    elif kind is type and callee.__new__ is object.__new__:
+        inner, wrap, held = _defined(callee, "__init__"), _constructor, callee  # type: ignore[assignment]
+    elif isinstance(callee, CompiledFunction):
+        return callee
+    else:
+        inner, wrap, held = _defined(kind, "__call__"), types.MethodType, callee
+    replaced = inner and with_function_replaced(inner, replace)
+    return callee if replaced is inner else wrap(replaced, held)
+
+
+def _defined(cls: type, name: str) -> types.FunctionType | None:
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    return found if type(found) is types.FunctionType else None
+
+
+def _partial_like(function: Call, other: functools.partial[Any]) -> Call:
+    return functools.partial(function, *other.args, **other.keywords)
+
+
+def _constructor(initialise: Call, cls: type) -> Call:
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        instance: Any = object.__new__(cls)
+        if (result := initialise(instance, *args, **kwargs)) is not None:
+            raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+        return instance
+
+    return construct

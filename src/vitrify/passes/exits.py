@@ -1,0 +1,187 @@
+"""Turns the refusals that a run may meet into exits to Python.
+
+An exit leaves by the entry if nothing can be seen yet, and else by the latest checkpoint. Nothing
+that Python could see may have happened since, or it would happen twice.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from vitrify import ops
+from vitrify.analysis.aliasing import Memory, is_new_memory, viewed_array
+from vitrify.errors import StagingError
+from vitrify.ir import (
+    BOOL,
+    OBJECT,
+    Builder,
+    Constant,
+    Effect,
+    Graph,
+    ListType,
+    Node,
+    Origin,
+    Region,
+    Type,
+    Value,
+    make_node,
+)
+from vitrify.signature.handover import Checkpoint, Checkpoints, handing_over, is_handover
+from vitrify.signature.host_kinds import Expect, Opaque, Read, kind_of
+from vitrify.signature.invocation import Invocation
+from vitrify.signature.templates import Hole, Template, call_of
+
+_ENTRY = Checkpoint((), ())
+_BEFORE_THE_CALL, _UNKNOWN = -1, 0  # in place of the number of the node that made something
+
+
+class _Candidate(NamedTuple):
+    checkpoint: Checkpoint
+    number: int  # of the first node after it
+
+
+class Exits:
+    """Nodes are numbered in order. Writing what was made after a checkpoint does not spoil it."""
+
+    def __init__(self, graph: Graph, checkpoints: Checkpoints) -> None:
+        self.graph, self._checkpoints = graph, checkpoints
+        self._numbers = {node: number for number, node in enumerate(graph.body.walk(), 1)}
+        self._oldest: dict[Node, float] = {}
+        self._defined: set[Value] = set()
+        self._ways: dict[Node, Checkpoint] = {}
+        self.stranded: Node | None = None  # may refuse, and has no way out
+        self.may_be_taken = any(_may_refuse(n) or n.op is ops.HOST for n in self._numbers)
+        self.is_pure = self.may_be_taken and self._keeps(graph.body.nodes, _UNKNOWN)
+        if self.may_be_taken and not self.is_pure:
+            self._visit(graph.body, [_Candidate(_ENTRY, _UNKNOWN)])
+
+    @functools.cached_property
+    def _memory(self) -> Memory:
+        return Memory(self.graph)
+
+    def _keeps(self, nodes: Sequence[Node], number: int) -> bool:
+        return all(self._oldest_change(node) >= number for node in nodes)
+
+    def _oldest_change(self, node: Node) -> float:
+        """When the oldest thing that the node may change was made."""
+        if node.regions:
+            if node not in self._oldest:
+                inner = (each for region in node.regions for each in region.nodes)
+                self._oldest[node] = min(map(self._oldest_change, inner), default=math.inf)
+            return self._oldest[node]
+        if _acts_outside(node):
+            return _BEFORE_THE_CALL
+        if Effect.WRITES not in node.op.effects or node.op in (ops.CELL_SET, ops.ATEN):
+            return math.inf
+        if self._memory.is_exposed(target := viewed_array(node.operands[0])):
+            return _BEFORE_THE_CALL
+        return self._numbers[target.producer] if target.producer and is_new_memory(target) else 0
+
+    def _visit(self, region: Region, valid: list[_Candidate]) -> None:
+        self._defined.update(region.parameters)
+        checkpoints, previous = self._checkpoints.get(region, {}), None
+        for node in region.nodes:
+            if (reached := checkpoints.get(previous)) and self._defined.issuperset(reached.holes):
+                valid = [*valid[:1], _Candidate(reached, self._numbers[node])]
+            after = [each for each in valid if self._keeps([node], each.number)]
+            if _may_refuse(node) and valid:
+                self._ways[node] = valid[0].checkpoint
+            elif _may_refuse(node) and node.op is not ops.ATEN:
+                self.stranded = self.stranded or node
+            for index, inner in enumerate(node.regions):
+                comes_first = node.op is ops.IF or (node.op is ops.TRY and not index)
+                self._visit(inner, valid if comes_first else after)
+            self._defined.update(node.results)
+            valid, previous = after, node
+
+    def add(self) -> None:
+        """This changes the graph itself, which must be fresh from staging."""
+        self._add_to(self.graph.body)
+
+    def _add_to(self, region: Region) -> bool:
+        has_exits = False
+        for index, node in enumerate(region.nodes):
+            inside = list(map(self._add_to, node.regions))
+            if node.op is ops.TRY and inside[0]:
+                _let_through(node.regions[1], node.origin)
+            if node in self._ways:
+                region.nodes[index] = _leaving(node, self._ways[node])
+            has_exits |= node in self._ways or any(inside)
+        return has_exits
+
+
+def _may_refuse(node: Node) -> bool:
+    if node.op is ops.CHECK:
+        return getattr(node.attributes["error"], "func", None) is StagingError
+    if node.op is ops.ATEN:
+        return not node.attributes["call"].outcome.is_proven and not _acts_outside(node)
+    if node.op is not ops.HOST:
+        return False
+    takes_list = any(isinstance(operand.type, ListType) for operand in node.operands)
+    is_typed_by_items = (
+        takes_list and node.attributes["pure"] and node.attributes["types"] != (OBJECT,)
+    )
+    return is_typed_by_items or isinstance(kind_of(node), Read | Expect)
+
+
+def _acts_outside(node: Node) -> bool:
+    if node.op is ops.ATEN:
+        outcome = node.attributes["call"].outcome
+        return bool(outcome.writes or outcome.is_random)
+    is_read = isinstance(kind_of(node), Read)
+    return node.op is ops.HOST and not node.attributes["pure"] and not is_read
+
+
+def _leaving(node: Node, checkpoint: Checkpoint) -> Node:
+    """A node that does the same, and whose refusal holds this checkpoint."""
+    if node.op is ops.CHECK and checkpoint is _ENTRY:
+        node.attributes["error"] = functools.partial(_from_the_start, node.attributes["error"])
+        return node
+    builder = Builder()
+    builder.origin = dataclasses.replace(node.origin, name="")
+    inner = make_node(node.op, node.operands, node.origin, **node.attributes)
+    body = Region(nodes=[inner], results=list(inner.results))
+    with builder.nested() as handler:
+        error = builder.parameter(OBJECT, "error")
+        builder.node(ops.RAISE, _handover(builder, error, checkpoint))
+    made = make_node(ops.TRY, [], builder.origin, [body, handler])
+    if node.op is ops.CHECK:  # Only the path that fails pays for the handler.
+        inner.operands[0] = Constant(False)
+        arms = Region(results=[]), Region(nodes=[made], results=[])
+        made = make_node(ops.IF, node.operands[:1], builder.origin, arms)
+    made.results = node.results
+    for result in made.results:
+        result.producer = made
+    return made
+
+
+def _from_the_start(make: Callable[[str], StagingError], message: str) -> BaseException:
+    return handing_over(make(message))
+
+
+def _handover(builder: Builder, error: Value, checkpoint: Checkpoint) -> Value:
+    arguments = Hole(len(checkpoint.holes)), *checkpoint.calls
+    return _host(builder, handing_over, arguments, [*checkpoint.holes, error], OBJECT)
+
+
+def _host(
+    builder: Builder, function: Any, args: Sequence[Template], holes: list[Value], result: Type
+) -> Value:
+    template, where = call_of(function, *args), builder.origin.location
+    invocation = Invocation("handover", template, len(holes), result, where, False, Opaque())
+    return builder.value(ops.HOST, *holes, function=invocation, types=(result,), pure=True)
+
+
+def _let_through(handler: Region, origin: Origin) -> None:
+    """Python will run this handler, if there is then a reason to."""
+    builder, (error,) = Builder(), handler.parameters
+    builder.origin = origin
+    is_leaving = _host(builder, is_handover, [Hole(0)], [error], BOOL)
+    with builder.nested() as leaving:
+        builder.node(ops.RAISE, error)
+    builder.node(ops.IF, is_leaving, regions=[leaving, Region(results=[])])
+    handler.nodes[:0] = builder.region.nodes

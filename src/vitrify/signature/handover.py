@@ -1,0 +1,102 @@
+"""How compiled code hands a run over to Python, where an assumption of its has failed.
+
+It raises a refusal that holds the calls that were running, and that no handler of the user's sees.
+Dispatch then runs the rest of each call, or the whole function if nothing could be seen yet.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import types
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from vitrify.errors import StagingError
+from vitrify.ir import Node, Region, Value
+from vitrify.signature.builders import enter_context, exit_context
+from vitrify.signature.markers import UNBOUND
+from vitrify.signature.templates import Template
+from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
+from vitrify.syntax.resumption import rest_of
+
+
+class Point(NamedTuple):
+    """A statement of a function, with the names of the variables that it shares."""
+
+    code: types.CodeType
+    module_globals: dict[str, Any]
+    number: int
+    cells: tuple[str, ...]
+
+
+class Suspended(NamedTuple):
+    """One call that was running."""
+
+    point: Point
+    receiver: Any
+    variables: tuple[Any, ...]
+    cells: tuple[types.CellType, ...]
+    iterators: tuple[Any, ...]  # for each open loop, outermost first
+
+
+class Checkpoint(NamedTuple):
+    """How to make the suspended calls, from values of the program."""
+
+    holes: tuple[Value, ...]
+    calls: tuple[Template, ...]
+
+
+# A checkpoint comes after a node of a region, or with None at its start.
+Checkpoints: TypeAlias = dict[Region, dict[Node | None, Checkpoint]]
+
+
+def handing_over(error: BaseException, *calls: Suspended) -> BaseException:
+    if isinstance(error, StagingError):
+        error._suspended = calls
+    return error
+
+
+def is_handover(error: BaseException) -> bool:
+    return isinstance(error, StagingError) and error._suspended is not None
+
+
+def after_trips(iterable: Any, count: int) -> Iterator[Any]:
+    """An iterator that a loop has taken this many items from."""
+    if type(iterable) is range:
+        return iter(iterable[count:])
+    iterator: Iterator[Any] = iter(iterable)
+    next(itertools.islice(iterator, count, count), None)
+    return iterator
+
+
+_rests: dict[tuple[int, int, bool], types.CodeType] = {}  # by the id of the function's code
+
+
+def resume(calls: tuple[Suspended, ...]) -> Any:
+    call, inner = calls[0], calls[1:]
+    point = call.point
+    if (key := (id(point.code), point.number, bool(inner))) not in _rests:
+        _rests[key] = rest_of(point.code, point.module_globals, point.number, bool(inner))
+        weakref.finalize(point.code, _rests.pop, key).atexit = False
+    cells = dict(zip(point.cells, call.cells, strict=True))
+    cells[STAGING_BUILTINS_NAME] = types.CellType(STAGING_BUILTINS)
+    closure = tuple(cells[name] for name in _rests[key].co_freevars)
+    rest = types.FunctionType(_rests[key], point.module_globals, None, None, closure)
+    return rest(call.receiver, _PlainFrame(call.iterators, inner), *call.variables)
+
+
+class _PlainFrame:
+    """What the desugared rest of a function calls, done as Python does it."""
+
+    unbound, anything, matches = UNBOUND, BaseException, staticmethod(isinstance)
+
+    def __init__(self, iterators: tuple[Any, ...], inner: tuple[Suspended, ...]) -> None:
+        self.iterator, self.finish_call = iterators.__getitem__, functools.partial(resume, inner)
+
+    def enter(self, manager: Any) -> Any:
+        return enter_context(manager)
+
+    def exit(self, manager: Any, error: BaseException | None) -> bool:
+        return exit_context(manager, error)

@@ -1,0 +1,115 @@
+"""What staging keeps when its caller can go on in Python: a budget, and what is left to Python."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+from vitrify import ops
+from vitrify.errors import StagingError
+from vitrify.ir import Node, Region, TensorType
+from vitrify.location import Location
+from vitrify.signature.handover import Checkpoint
+from vitrify.staging.core import limits
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import FUNCTION
+from vitrify.staging.core.signals import Signal
+from vitrify.staging.core.trace import Scope, current, state
+
+
+class OverBudget(Signal):
+    def __init__(self, error: StagingError, is_refusal: bool = False) -> None:
+        """With `is_refusal`, no budget would be enough."""
+        self.error, self.is_refusal = error, is_refusal
+
+
+@dataclass
+class Recovery:
+    """It lasts through all the traces of a capture. The default one is for a single graph."""
+
+    # Calls a function that cannot be part of this program, with its arguments.
+    run_apart: Callable[..., Any] | None = None
+    has_python_lines: Callable[[CodeType], bool] = lambda code: False
+    is_resumable: bool = False
+    refusals: list[StagingError] = field(default_factory=list)  # of the functions that run apart
+    apart: set[CodeType] = field(default_factory=set)
+    steps: int = 0
+    started: float = field(default_factory=time.thread_time)
+    has_tensors: bool = False
+    in_package: tuple[CodeType, int] | None = None  # the call from user code, and the steps before
+    trips: Counter[Location | None] = field(default_factory=Counter)  # unrolled, in all
+    most_repeats: int = limits.REPEATS
+    most_repeated: OverBudget | None = None
+
+    def note_trip(self, count: int, where: Location | None) -> None:
+        """A nest of short loops is blamed only if no loop is long."""
+        self.trips[where] += 1
+        is_nest = self.most_repeats == limits.REPEATS and self.trips[where] > limits.REPEATS**2
+        if self._is_record(count) or (is_nest and self.in_package is None):
+            reason = "This loop would be unrolled, and is too long for that."
+            way_out = "Loop over an array or a range, and keep the loop's data in arrays."
+            self._blame(
+                max(count, limits.REPEATS), OverBudget(StagingError(reason, way_out, where))
+            )
+
+    def note_recursion(self, count: int, where: Location | None, is_by_data: bool) -> None:
+        if self._is_record(count):
+            reason = "This recursion is too long to be unrolled."
+            if is_by_data:
+                reason = "This recursion ends on a condition that array values decide."
+            error = StagingError(reason, "Write it as a loop.", where)
+            self._blame(count, OverBudget(error, is_by_data))
+
+    def note_options(self, count: int, where: Location | None) -> None:
+        if self._is_record(count):
+            reason = f"This value may be any of {count} objects, and is staged once for each."
+            self._blame(count, OverBudget(StagingError(reason, "Keep the data in arrays.", where)))
+
+    def _is_record(self, count: int) -> bool:
+        return count > self.most_repeats and self.in_package is None
+
+    def _blame(self, count: int, signal: OverBudget) -> None:
+        self.most_repeats, self.most_repeated = count, signal
+
+    def check_budget(self) -> None:
+        """Straight code is staged however long it is, unless that takes very long."""
+        if self.run_apart is None or self.has_tensors:
+            return
+        trace = current()
+        is_large = self.steps > limits.BUDGET_STEPS or trace.node_count > limits.BUDGET_OPERATIONS
+        is_slow = time.thread_time() - self.started > limits.BUDGET_SECONDS
+        code, steps_before = self.in_package or (None, self.steps)
+        is_lost_in_package = self.steps - steps_before > limits.BUDGET_PACKAGE_STEPS
+        if not (is_slow or is_lost_in_package or (is_large and self.most_repeated)):
+            return
+        nodes = (node for scope in trace.scopes for node in scope.region.walk())
+        given = (each.value.type for each in trace.guards.inputs)
+        # A model's layers are meant to unroll.
+        self.has_tensors = any(isinstance(kind, TensorType) for kind in given) or any(
+            node.op is ops.ATEN for node in nodes
+        )
+        if self.has_tensors:
+            return
+        if code is not None:
+            self.steps, self.started = steps_before, time.thread_time()
+            FUNCTION.restart(code, Rung.HOST)
+        raise self.most_repeated or OverBudget(
+            StagingError("The function takes too long to stage in one piece.")
+        )
+
+
+class Reached(dict[Region, dict[Node | None, Checkpoint]]):
+    """This trace's checkpoints."""
+
+
+def splice_checkpoints(inner: Scope, outer: Scope) -> None:
+    """Call this before the nodes of `inner` join those of `outer`."""
+    if moved := state(Reached).pop(inner.region, None):
+        last = outer.region.nodes[-1] if outer.region.nodes else None
+        kept = state(Reached).setdefault(outer.region, {})
+        for node, checkpoint in moved.items():
+            kept.setdefault(node or last, checkpoint)
