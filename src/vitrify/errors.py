@@ -23,7 +23,8 @@ class StagingError(Exception):
 
     def __str__(self) -> str:
         lines = [self.reason]
-        places = list(self.location.outwards()) if self.location else []
+        chain = self.location.outwards() if self.location else ()
+        places = list({str(place): place for place in chain}.values())  # A recursion repeats them.
         for depth, place in enumerate(places[: _CALLERS_SHOWN + 1]):
             lead = "called from" if depth else "at"
             lines.append(f"  {lead} {place}, in {place.function}")

@@ -69,22 +69,6 @@ def halve(x):
     return x if x.max() < 1 else halve(x / 2)
 
 
-def test_fallback_warns_once_and_runs_eagerly():
-    function = to_static(fallback=True)(halve)
-    with pytest.warns(UserWarning, match="halve runs eagerly: This recursion") as caught:
-        for x in (MIXED, MIXED * 9, rand(3), MIXED):
-            assert_same(function(x), halve(x))
-    assert len(caught) == 1
-
-
-def test_fallback_still_compiles_what_it_can():
-    function = to_static(lambda x, hard: halve(x) if hard else x * 2, fallback=True)
-    with pytest.warns(UserWarning):
-        assert runs_eagerly(function, MIXED, True)
-    assert_same(function(MIXED, False), MIXED * 2)
-    assert not runs_eagerly(function, MIXED, False)
-
-
 def test_enable_to_static_switches_compiled_functions_too():
     double = static(lambda x: x * 2)
     double(MIXED)

@@ -105,3 +105,12 @@ def _saving(node: Node) -> int:
         return 0
     is_python = all(kind.python for kind in types if isinstance(kind, ScalarType))
     return _PYTHON_OPERATION if is_python else _SCALAR_OPERATION
+
+
+def is_arithmetic(call: Node) -> bool:
+    """Whether this host call might be native if the class of its opaque operand were known."""
+    kind = kind_of(call)
+    callee = getattr(call.attributes["function"].template.function, "value", None)
+    module = kind.row.module if isinstance(kind, Library) else getattr(callee, "__module__", "")
+    is_computed = any(each.type == OBJECT and each.producer for each in call.operands)
+    return is_computed and module in ("operator", "_operator", "numpy")

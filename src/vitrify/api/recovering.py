@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vitrify.analysis.gains import gain_of
+from vitrify.analysis.gains import gain_of, is_arithmetic
 from vitrify.api.dispatch import Call, Dispatcher, Link, compiling, enabled, stage
 from vitrify.api.entries import Entry, redirect
 from vitrify.api.families import Family, package_of
@@ -86,9 +86,9 @@ def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError]
     if gain.can_grow or gain.saved - gain.spent > _ENTRY_NANOSECONDS + guards * _GUARD_NANOSECONDS:
         return None
     is_harmless = not (is_inner or gain.host_calls) and guards < _FEW_GUARDS
-    return (
-        None if is_harmless and count < _FREE_PROGRAMS else list(map(_on_objects, gain.host_calls))
-    )
+    if is_harmless and count < _FREE_PROGRAMS:
+        return None
+    return [_on_objects(call) for call in gain.host_calls if not is_arithmetic(call)]
 
 
 def _on_objects(node: Node) -> StagingError:

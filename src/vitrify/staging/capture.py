@@ -31,8 +31,8 @@ from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Diverged, Refusal, Restart
 from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, state, tracing
 from vitrify.staging.outside import admission, escapes, host_calls, local_classes
+from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.python import calls, frames
-from vitrify.staging.python.checkpoints import Running
 from vitrify.staging.python.variables import ReadWatchers
 from vitrify.staging.stdlib import rules
 from vitrify.syntax.trees import deep_recursion

@@ -28,6 +28,7 @@ from vitrify.staging.core.seams import Seams, apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_opaque
 from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.prelude import sequences
 from vitrify.staging.python import (
     attributes,
@@ -40,7 +41,6 @@ from vitrify.staging.python import (
     iterators,
     packages,
 )
-from vitrify.staging.python.checkpoints import Running
 from vitrify.staging.python.foreign_calls import (
     Args,
     Kwargs,

@@ -27,6 +27,7 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import Place, current, refuse, state
 from vitrify.staging.core.values import Jump, Super
 from vitrify.staging.outside import reads, sources, writes
+from vitrify.staging.outside.checkpoints import Call, OpenLoop, Running, note_checkpoint
 from vitrify.staging.python import (
     attributes,
     classes,
@@ -37,7 +38,6 @@ from vitrify.staging.python import (
     unpacking,
     variables,
 )
-from vitrify.staging.python.checkpoints import Call, OpenLoop, Running, note_checkpoint
 from vitrify.staging.python.try_blocks import TryBlock, raise_error
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.jumps import JumpingBranch

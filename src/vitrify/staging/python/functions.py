@@ -30,9 +30,9 @@ from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Place, Scope, current, refuse, state
 from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
+from vitrify.staging.outside.checkpoints import Call, Running
 from vitrify.staging.python import foreign_calls, iterators
 from vitrify.staging.python.builtin_effects import MESSAGE
-from vitrify.staging.python.checkpoints import Call, Running
 from vitrify.staging.regions import scopes, unions
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
