@@ -226,8 +226,13 @@ def test_a_loop_under_a_progress_bar_is_native():
     def total(x, limit):
         result = 0.0
         for i in tqdm.trange(len(x), desc="rows"):
-            for value in x[i]:
+            for value in tqdm.tqdm(x[i], disable=True):
                 result += value * i
+        with tqdm.tqdm(x) as bar:
+            for row in bar:
+                result += sum(value for value in row)
+                if row[0] > limit:
+                    break
         for row in tqdm.tqdm(x):
             if row[0] > limit:
                 break

@@ -26,7 +26,7 @@ from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import Staged, is_opaque
 from vitrify.staging.outside import admission, host_calls, sources
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
-from vitrify.staging.python import attributes, classes, functions, operators
+from vitrify.staging.python import attributes, classes, functions, operators, packages
 from vitrify.staging.regions.branches import per_option
 from vitrify.syntax.managers import CannotSplit
 
@@ -93,6 +93,8 @@ def enter(manager: Any) -> Any:
         return None
     if type(manager) is GeneratedManager:
         return _enter_generated(manager)
+    if packages.is_bar(manager):
+        return manager
     if is_opaque(manager):
         return host_calls.call(enter_context, (manager,), {}, None, "__enter__")
     names = ("__enter__", "__exit__") if kinds.is_instance(manager) else ()
@@ -111,6 +113,8 @@ def leave(manager: Any, error: Any) -> Any:
         with _on_host_if_refused(manager):
             apply(manager.leave, error is not None, error)
         return error is not None  # It did not raise the error again.
+    if packages.is_bar(manager):
+        packages.end_loop_over(manager)
     if is_opaque(manager):
         swallowed = host_calls.call(exit_context, (manager, error), {}, None, "__exit__")
         if error is not None:

@@ -6,9 +6,11 @@ loop over those, with one host call for each to move the bar.
 
 from __future__ import annotations
 
+import itertools
 import sys
 import types
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from vitrify.ir import ShapedType, Value
 from vitrify.staging.core import kinds
@@ -31,8 +33,15 @@ Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 
-class _Bars(dict[Value, tuple[Any, bool]]):
-    """What each bar counts through, and whether showing it runs no code of the user's."""
+class _Bar(NamedTuple):
+    items: Any
+    is_harmless: bool  # showing it runs no code of the user's
+    is_disabled: bool
+    loops: Staged  # a real list, with the generator of the latest loop over it
+
+
+class _Bars(dict[Value, _Bar]):
+    pass
 
 
 def stays_python(function: types.FunctionType, args: Args, kwargs: Kwargs) -> bool:
@@ -85,19 +94,42 @@ def progress_bar(cls: Any, args: Args, kwargs: Kwargs) -> Any:
     is_harmless = all(kinds.is_constant(each) or is_scalar(each) for each in options)
     forecast = Forecast(pure=False, result_class=cls) if is_harmless else None
     bar = host_calls.call(cls, args, kwargs, forecast)
-    state(_Bars)[bar.value] = items, is_harmless
+    loops = host_calls.call(list, (), {}, Forecast(pure=False), "tqdm")
+    state(_Bars)[bar.value] = _Bar(items, is_harmless, kwargs.get("disable") is True, loops)
     return bar
+
+
+def is_bar(thing: Any) -> bool:
+    return isinstance(thing, Staged) and thing.value in state(_Bars)
 
 
 def items_under_bar(bar: Any) -> Any:
     """An iterator, or None if this is no such bar."""
-    if not isinstance(bar, Staged) or bar.value not in state(_Bars):
+    if not is_bar(bar):
         return None
-    items, is_harmless = state(_Bars)[bar.value]
-    steps = host_calls.call(iter, (bar,), {}, Forecast(pure=False))
+    items, is_harmless, is_disabled, loops = state(_Bars)[bar.value]
+    if is_disabled:
+        return apply(iter, items)
+    steps = host_calls.call(_steps_of, (bar, loops), {}, Forecast(pure=False), "tqdm")
     return apply(builtin_loops.iterate_with_bar, items, move_bar, steps, is_harmless)
+
+
+def _steps_of(bar: Any, loops: list[Any]) -> Iterator[Any]:
+    """One for each item, and one that finishes the bar."""
+    loops[:] = [iter(bar)]
+    return itertools.chain(loops[0], [None])
 
 
 def move_bar(steps: Staged, is_harmless: bool) -> None:
     forecast = Forecast(None, pure=False) if is_harmless else None
-    host_calls.call(next, (steps, None), {}, forecast, "tqdm")
+    host_calls.call(itertools.chain.__next__, (steps,), {}, forecast, "tqdm")
+
+
+def end_loop_over(bar: Staged) -> None:
+    """A bar learns its count when the loop's generator is closed, so that precedes its own end."""
+    host_calls.call(_close, (state(_Bars)[bar.value].loops,), {}, None, "tqdm")
+
+
+def _close(generators: list[Any]) -> None:
+    for generator in generators:
+        generator.close()

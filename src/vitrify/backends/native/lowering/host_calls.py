@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from types import BuiltinMethodType
 from typing import Any
 
@@ -24,7 +24,7 @@ from vitrify.library_calls import ROWS
 from vitrify.ops.rules import scalar
 from vitrify.signature.host_kinds import Library
 from vitrify.signature.invocation import Invocation, without_first_frame
-from vitrify.signature.templates import Fixed
+from vitrify.signature.templates import Fixed, Hole, Make
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
@@ -154,7 +154,11 @@ def _call_directly(
 
 
 def _quickest(invocation: Invocation) -> Callable[..., Any]:
-    """`random.random` neither warns nor raises, so it needs no frame on the user's line."""
+    """`random.random` and the step of a progress bar need no frame on the user's line."""
+    match invocation.template:
+        case Make(Fixed(value=callee), (Hole(),), ()) if callee is chain.__next__:
+            step: Callable[..., Any] = callee
+            return step
     match invocation.kind:
         case Library(row, (Fixed(),), kwargs) if row is _RANDOM and not kwargs:
             if isinstance(
