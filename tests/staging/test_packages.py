@@ -18,9 +18,9 @@ from support import assert_same, assert_same_calls, rand, scenario
 import vitrify
 
 
-def python_calls(function, *args):
+def python_calls(function, *args, fallback=True):
     """How many Python functions a warm call runs. Each host call is one."""
-    static, events = vitrify.to_static(function), []
+    static, events = vitrify.to_static(function, fallback=fallback), []
     for _ in range(2):
         static(*args)
     sys.setprofile(lambda frame, event, arg: events.append(event))
@@ -286,6 +286,7 @@ def test_what_a_host_call_returns_is_typed_once_it_has_been_seen():
         return result
 
     assert python_calls(total, np.ones(2000)) < 100
+    assert python_calls(total, np.ones(2000), fallback=False) < 100
 
 
 def test_a_loop_over_a_column_is_native():
@@ -298,7 +299,7 @@ def test_a_loop_over_a_column_is_native():
         return found, sum(value for value in frame["v"].values)
 
     frame = pandas.DataFrame({"key": np.arange(20_000) % 2, "v": 1.0})
-    assert python_calls(totals, frame) < 5000
+    assert python_calls(totals, frame, fallback=False) < 5000
 
 
 def uses_in_many_ways(thing):
@@ -326,10 +327,11 @@ def updates_in_place(thing):
 
 
 @pytest.mark.parametrize("function", [uses_in_many_ways, is_the_same_as_another, updates_in_place])
-def test_a_host_call_may_return_another_type_than_before(function):
+@pytest.mark.parametrize("fallback", [False, True])
+def test_a_host_call_may_return_another_type_than_before(function, fallback):
     things = np.ones(3), np.arange(4), [1, 2.5], np.ones((2, 2)), np.float32([1, 2]), np.ones(2)
     calls = [(thing,) for thing in things for _ in range(2)]
-    assert_same_calls(vitrify.to_static(function), function, calls)
+    assert_same_calls(vitrify.to_static(function, fallback=fallback), function, calls)
 
 
 def test_draws_stay_typed_after_unknown_python():

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from vitrify import ops
 from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
-from vitrify.signature.host_kinds import Library, kind_of
+from vitrify.signature.host_kinds import Library, Progress, kind_of
 
 _HOST_CALL, _PYTHON_OPERATION, _SCALAR_OPERATION, _ARRAY_OPERATION = 110, 25, 60, 500
 _USUAL_TRIPS = 32
@@ -93,7 +93,8 @@ def _trips(loop: Node) -> int:
 
 def _may_be_native(node: Node) -> bool:
     """Or else it is slow enough by itself to hide what a host call adds."""
-    kind = kind_of(node)
+    if isinstance(kind := kind_of(node), Progress):
+        return True
     return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy"))
 
 

@@ -38,6 +38,11 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """Moves a progress bar. It is `chain.__next__`, which costs what Python's own loop pays."""
+
+
+@dataclass(frozen=True)
 class Library:
     """Calls a function of the table. A method's first argument is its receiver.
 
@@ -54,7 +59,7 @@ class Opaque:
     """Any other call. The op's `pure` is all that is known of it."""
 
 
-Kind: TypeAlias = Read | Write | Expect | Message | Library | Opaque
+Kind: TypeAlias = Read | Write | Expect | Message | Progress | Library | Opaque
 
 
 def kind_of(node: Node) -> Kind:

@@ -15,9 +15,12 @@ from typing import Any
 from vitrify import ir, ops
 from vitrify.analysis.kinds import LOOPS
 from vitrify.analysis.uses import Uses, regions_in
-from vitrify.ir import BOOL, ArrayType, Node, Region, ScalarType, Type, Value
+from vitrify.ir import BOOL, ArrayType, Node, Region, ScalarType, Type, Value, make_node
 from vitrify.signature.access import FIELD
 from vitrify.signature.guards import constant
+from vitrify.signature.host_kinds import Opaque
+from vitrify.signature.invocation import Invocation
+from vitrify.signature.templates import Hole, call_of
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.ladders import Ladder
 from vitrify.staging.core.library import Forecast
@@ -26,6 +29,7 @@ from vitrify.staging.core.values import Staged, is_opaque
 from vitrify.staging.outside import host_calls
 from vitrify.staging.regions import branches
 
+_NAME = "type check"
 _MOST_TYPES = 2  # for one call, since each doubles what follows it
 # One subject for all results. HOST: with types they led to a refusal, so they stay opaque.
 _RESULTS = Ladder("seen results")
@@ -42,7 +46,8 @@ class _News:
 class _Watches:
     news: _News = field(default_factory=_News)
     has_typed: bool = False
-    nodes: dict[Node, Value] = field(default_factory=dict)  # with the result that each looks at
+    # For each, the types that this program has paths for, and those that any run has seen.
+    results: dict[Value, tuple[list[Type], list[Type]]] = field(default_factory=dict)
 
 
 def typed_as_seen(result: Any, call: Hashable) -> Any:
@@ -55,8 +60,16 @@ def typed_as_seen(result: Any, call: Hashable) -> Any:
         return result
     position = place.site[1] if isinstance(place.site, tuple) else None
     seen = history.results.setdefault((place.location, position, call), [])
-    state(_Watches).has_typed |= bool(seen)
-    return _as_one_of(result, seen, 0)
+    watches, scope, kinds = state(_Watches), trace.scope, list(seen)
+    if len(kinds) < _MOST_TYPES:
+        watches.results[result.value] = kinds, seen
+        trace.reviews[_Watches] = _watch_those_that_may_pay
+    watches.has_typed |= bool(kinds)
+    typed = _as_one_of(result, kinds)
+    if scope.disturbed_after is result.value.producer:
+        # What is read again then follows the statement, where Python can take over.
+        scope.disturbed_after = scope.region.nodes[-1]
+    return typed
 
 
 def retry_without_types() -> None:
@@ -65,17 +78,14 @@ def retry_without_types() -> None:
         _RESULTS.climb_now(None, Rung.HOST)
 
 
-def _as_one_of(result: Staged, seen: list[Type], index: int) -> Any:
-    if index == len(seen):
-        if index < _MOST_TYPES:
-            _watch(result, seen)
+def _as_one_of(result: Staged, kinds: list[Type]) -> Any:
+    if not kinds:
         return result
-    kind = seen[index]
-    fits = host_calls.call(kind.accepts, (result,), {}, Forecast(BOOL), "type check")
+    fits = host_calls.call(kinds[0].accepts, (result,), {}, Forecast(BOOL), _NAME)
     return branches.branch(
         fits,
-        lambda: host_calls.call(_itself, (result,), {}, Forecast(kind), "type check"),
-        lambda: _as_one_of(result, seen, index + 1),
+        lambda: host_calls.call(_itself, (result,), {}, Forecast(kinds[0]), _NAME),
+        lambda: _as_one_of(result, kinds[1:]),
     )
 
 
@@ -83,36 +93,38 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _watch(result: Staged, seen: list[Type]) -> None:
-    trace, watches = current(), state(_Watches)
-    news, known = watches.news, list(seen)
+def _watch_those_that_may_pay(body: Region) -> None:
+    watches, uses, depths = state(_Watches), Uses(body), _loop_depths(body)
+
+    def reaches_deeper_loop(result: Value, depth: int) -> bool:
+        derived = uses.follow([result], lambda node: node.op is ops.HOST)
+        return any(depths[user] > depth for each in derived for user in uses.users(each))
+
+    def watches_after(node: Node) -> list[Node]:
+        results = (result for result in node.results if result in watches.results)
+        return [_watch(each, node) for each in results if reaches_deeper_loop(each, depths[node])]
+
+    added = {node: nodes for node in depths if (nodes := watches_after(node))}
+    for region in list(regions_in(body)):
+        region.nodes[:] = [each for node in region.nodes for each in (node, *added.get(node, ()))]
+    if added:
+        source = constant(watches.news, "the types that host calls return")
+        current().guards.require_is(source.part(FIELD, "has_come"), False)
+
+
+def _watch(result: Value, call: Node) -> Node:
+    watches = state(_Watches)
+    news, (compiled, seen) = watches.news, watches.results[result]
 
     def note(value: Any) -> None:
         kind = ir.with_open_sizes(ir.type_of(value))
-        if isinstance(kind, ArrayType | ScalarType) and kind not in known:
+        if isinstance(kind, ArrayType | ScalarType) and kind not in compiled:
             if kind not in seen and len(seen) < _MOST_TYPES:
                 seen.append(kind)
             news.has_come = True
 
-    host_calls.call(note, (result,), {}, Forecast(None), "type check")
-    watches.nodes[trace.scope.region.nodes[-1]] = result.value
-    trace.reviews[_Watches] = _keep_those_that_may_pay
-
-
-def _keep_those_that_may_pay(body: Region) -> None:
-    watches, uses, depths = state(_Watches), Uses(body), _loop_depths(body)
-
-    def reaches_deeper_loop(watch: Node, result: Value) -> bool:
-        derived = uses.follow([result], lambda node: node.op is ops.HOST)
-        return any(depths[user] > depths[watch] for each in derived for user in uses.users(each))
-
-    present = {node: result for node, result in watches.nodes.items() if node in depths}
-    idle = {node for node, result in present.items() if not reaches_deeper_loop(node, result)}
-    for region in list(regions_in(body)):
-        region.nodes[:] = [node for node in region.nodes if node not in idle]
-    if len(idle) < len(present):
-        source = constant(watches.news, "the types that host calls return")
-        current().guards.require_is(source.part(FIELD, "has_come"), False)
+    function = Invocation(_NAME, call_of(note, Hole(0)), 1, None, call.location, False, Opaque())
+    return make_node(ops.HOST, [result], call.origin, function=function, types=(), pure=True)
 
 
 def _loop_depths(region: Region, depth: int = 0) -> dict[Node, int]:

@@ -114,7 +114,8 @@ def leave(manager: Any, error: Any) -> Any:
             apply(manager.leave, error is not None, error)
         return error is not None  # It did not raise the error again.
     if packages.is_bar(manager):
-        packages.end_loop_over(manager)
+        packages.leave_bar(manager)
+        return False
     if is_opaque(manager):
         swallowed = host_calls.call(exit_context, (manager, error), {}, None, "__exit__")
         if error is not None:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from vitrify.ir import ShapedType, Value
+from vitrify.signature.host_kinds import Progress
 from vitrify.staging.core import kinds
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.seams import apply
@@ -122,14 +123,17 @@ def _steps_of(bar: Any, loops: list[Any]) -> Iterator[Any]:
 
 def move_bar(steps: Staged, is_harmless: bool) -> None:
     forecast = Forecast(None, pure=False) if is_harmless else None
-    host_calls.call(itertools.chain.__next__, (steps,), {}, forecast, "tqdm")
+    host_calls.call(itertools.chain.__next__, (steps,), {}, forecast, "tqdm", kind=Progress())
 
 
-def end_loop_over(bar: Staged) -> None:
-    """A bar learns its count when the loop's generator is closed, so that precedes its own end."""
-    host_calls.call(_close, (state(_Bars)[bar.value].loops,), {}, None, "tqdm")
+def leave_bar(bar: Staged) -> None:
+    """The end of `with bar`, which swallows no error."""
+    _, is_harmless, _, loops = state(_Bars)[bar.value]
+    forecast = Forecast(None, pure=False) if is_harmless else None
+    host_calls.call(_finish, (bar, loops), {}, forecast, "tqdm")
 
 
-def _close(generators: list[Any]) -> None:
-    for generator in generators:
+def _finish(bar: Any, loops: list[Any]) -> None:
+    for generator in loops:  # Closing it tells the bar its count.
         generator.close()
+    bar.__exit__(None, None, None)

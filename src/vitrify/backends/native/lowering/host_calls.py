@@ -22,9 +22,9 @@ from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
 from vitrify.library_calls import ROWS
 from vitrify.ops.rules import scalar
-from vitrify.signature.host_kinds import Library
+from vitrify.signature.host_kinds import Library, Progress
 from vitrify.signature.invocation import Invocation, without_first_frame
-from vitrify.signature.templates import Fixed, Hole, Make
+from vitrify.signature.templates import Fixed
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
@@ -155,11 +155,9 @@ def _call_directly(
 
 def _quickest(invocation: Invocation) -> Callable[..., Any]:
     """`random.random` and the step of a progress bar need no frame on the user's line."""
-    match invocation.template:
-        case Make(Fixed(value=callee), (Hole(),), ()) if callee is chain.__next__:
-            step: Callable[..., Any] = callee
-            return step
     match invocation.kind:
+        case Progress():
+            return chain.__next__
         case Library(row, (Fixed(),), kwargs) if row is _RANDOM and not kwargs:
             if isinstance(
                 bound := getattr(invocation.template.function, "value", None), BuiltinMethodType
