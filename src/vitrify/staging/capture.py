@@ -108,8 +108,8 @@ def _settle(
             except Restart:
                 continue
             except Refusal as refusal:
-                captured.refusal, captured.is_refused_at_once = refusal.error, not recovery.steps
-                captured.is_result_refused = remarks.has_returned
+                captured.refusal, captured.is_result_refused = refusal.error, remarks.has_returned
+                captured.is_refused_at_once = not (recovery.steps or remarks.has_returned)
             except OverBudget as over:
                 captured.refusal, captured.is_over_budget = over.error, not over.is_refusal
                 return captured

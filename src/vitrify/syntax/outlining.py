@@ -19,6 +19,7 @@ import ast
 import dataclasses
 import enum
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
@@ -83,7 +84,6 @@ class Outline:
         node = _SourcesTakenOut(self).visit(copy_tree(node))
         self.function, self.scope = node, scopes.analyse_scope(node)
         self.reads = Counter(reads_in(node.body))
-        self.shared = set(shared_for_later(node.body)) & self.scope.locals
         own = [
             each for each in node.body if not hasattr(each, "is_glue") and not _is_docstring(each)
         ]
@@ -193,7 +193,9 @@ class Outline:
             self.sites.append(Site(statements[0].lineno, statements[-1].end_lineno or 0, part.code))
         if self._fate_of(number) is not Fate.KEPT:
             return statements
-        return [at(statements[0], each) for each in self._parts[number].call(number, statements)]
+        line = statements[0].lineno
+        start = ast.Pass(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
+        return [at(start, each) for each in self._parts[number].call(number, statements)]
 
     def _part(self, statements: Block, around: _Around) -> _Part:
         scope, exposed = self.scope, exposed_in(statements)
@@ -201,7 +203,9 @@ class Outline:
         elsewhere = set(self.reads - Counter(reads_in(statements)))
         wanted = assigned & (elsewhere | exposed if around.is_in_loop else elsewhere)
         is_private = set() if around.is_in_loop else assigned - elsewhere - exposed
-        cells = (self.shared - is_private) | (wanted & scope.locals if around.is_guarded else set())
+        until = math.inf if around.is_in_loop else statements[-1].end_lineno or 0
+        shared = set(shared_for_later(self.function.body, until)) & scope.locals
+        cells = (shared - is_private) | (wanted & scope.locals if around.is_guarded else set())
         inputs, outputs = (sorted(each & scope.locals - cells) for each in (exposed, wanted))
         rebound = sorted(assigned & (cells | scope.nonlocals_declared))
         opening: Block = [ast.Global(sorted(scope.globals_declared))] * bool(scope.globals_declared)

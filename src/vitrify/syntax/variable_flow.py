@@ -21,11 +21,11 @@ def reads_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
             yield from scopes.analyse_scope(node).free
 
 
-def shared_for_later(body: Block) -> Iterator[str]:
-    """Variables of closures that may outlive their statement, and those that may be deleted."""
+def shared_for_later(body: Block, last_line: float) -> Iterator[str]:
+    """Variables of the lasting closures made up to this line, and those that may be deleted."""
     for node in (each for statement in body for each in ast.walk(statement)):
         if isinstance(node, scopes.NestedScope) and not isinstance(node, _RUN_AT_ONCE):
-            yield from scopes.analyse_scope(node).free
+            yield from scopes.analyse_scope(node).free if node.lineno <= last_line else ()
         elif isinstance(node, ast.ExceptHandler) and node.name:
             yield node.name
         elif isinstance(node, ast.NamedExpr):
