@@ -298,3 +298,24 @@ def test_a_manager_on_the_host_swallows_an_error():
     lock = threading.Lock()
     got = vitrify.to_static(swallowed)(MIXED.copy(), Swallowing(), lock)
     assert_same(got, swallowed(MIXED.copy(), Swallowing(), lock))
+
+
+def factorial(n):
+    product = 1
+    for factor in range(2, n + 1):
+        product *= factor
+    return product
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_program_without_effects_gives_large_ints(backend):
+    calls = [(n,) for n in (3, 4, *range(15, 45), 5)]
+    assert_same_calls(vitrify.to_static(factorial, backend=backend), factorial, calls)
+
+
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+def test_an_iterator_is_not_used_twice():
+    def counted(items, exponents):
+        return len(list(items)), sum(2 ** int(each) for each in exponents)
+
+    assert vitrify.to_static(counted)(iter("abc"), np.array([1, -1])) == (3, 2.5)

@@ -118,6 +118,10 @@ def arrays_from_objects(x):
     return total
 
 
+def comprehension_over_an_object(x):
+    return sum(energy(x * scale) for scale in rows_of(x)[0])
+
+
 def between_dicts(x):
     counts = {}
     for value in x:
@@ -152,7 +156,7 @@ def with_lists(function):
     "function",
     [
         *(around_a_refused_call, refused_on_a_rare_path, refused_in_a_loop, returns_a_generator),
-        *(generator, arrays_from_objects, between_dicts, many_names),
+        *(generator, arrays_from_objects, comprehension_over_an_object, between_dicts, many_names),
     ],
 )
 def test_hot_loops_stay_native(function):

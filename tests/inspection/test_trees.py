@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import to_static
-from vitrify.staging.python.checkpoints import Call
 
 from vitrify.inspection.drawing import draw, draw_within, width_of
 from vitrify.inspection.expressions import (
@@ -20,6 +19,7 @@ from vitrify.inspection.expressions import (
     Selection,
     Struct,
 )
+from vitrify.staging.outside.checkpoints import Call
 from vitrify.tree import Block, Reference
 
 WEIGHTS = np.ones((3, 3))

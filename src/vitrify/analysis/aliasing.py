@@ -167,3 +167,9 @@ class Memory:
             for result in node.results:
                 if (source := shared_operand(result)) is not None:
                     self._unite(source, [result])
+
+
+def takes_outside_object(node: Node) -> bool:
+    """An object that a pure call has made holds nothing that the call was not given."""
+    objects = (value for value in node.operands if value.type == OBJECT)
+    return any(not (v.producer and v.producer.attributes.get("pure")) for v in objects)

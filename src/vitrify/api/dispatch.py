@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from vitrify.api.entries import Entry, compile_graph, redirect
+from vitrify.api.entries import Entry, TakeOver, compile_graph, redirect
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
@@ -126,12 +126,22 @@ class Dispatcher:
     def _runner(self, captured: Capture) -> Call:
         return compile_graph(captured.graph, self.backend)
 
-    def _compile(self, captured: Capture, run: Call, take_over: Call | None = None) -> Link:
+    def _compile(
+        self,
+        captured: Capture,
+        run: Call,
+        take_over: TakeOver | None = None,
+        has_shortcut: bool = True,
+    ) -> Link:
         self.latest = Entry.of(captured.guards, captured.graph, captured.result)
         guarded = self.latest.bind(run, self._next_in_line(), enabled, take_over=take_over)
-        if (has_tensors := uses_tensors(captured.graph)) or self.backend or take_over:
+        needs_python = (
+            self.backend or not has_shortcut or (take_over and not take_over.can_run_again)
+        )
+        if (has_tensors := uses_tensors(captured.graph)) or needs_python:
             return Link(guarded, guarded, has_tensors)
-        return Link(guarded, with_shortcut(captured, run, guarded, enabled))
+        retried = take_over.errors if take_over else ()
+        return Link(guarded, with_shortcut(captured, run, guarded, enabled, retried))
 
     def _next_in_line(self) -> Call:
         return functools.partial(self.after, self.count + 1)

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic
 from vitrify.api.dispatch import Call, Dispatcher, Link, compiling, enabled, stage
-from vitrify.api.entries import Entry, redirect
+from vitrify.api.entries import Entry, TakeOver, redirect
 from vitrify.api.families import Family, package_of
 from vitrify.api.splits import Split, with_function_replaced
 from vitrify.api.trials import Trial
 from vitrify.errors import StagingError
 from vitrify.ir import Node
+from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.exits import Exits
 from vitrify.passes.write_back import write_back_after_loops
@@ -99,6 +100,13 @@ def _on_objects(node: Node) -> StagingError:
     )
 
 
+def _too_large(error: Exception) -> StagingError:
+    where = None
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        where = Location(frame.f_code.co_filename, line, frame.f_code.co_name, where)
+    return StagingError("A number here outgrows 64 bits.", "Keep it smaller.", where)
+
+
 class Recovering(Dispatcher):
     def __init__(
         self,
@@ -155,15 +163,17 @@ class Recovering(Dispatcher):
             is_worth_splitting = captured.refusal or plan.reasons
             self._add(self._python_for(args, kwargs, bool(is_worth_splitting)))
         else:
-            exits.add()
+            errors = (
+                (StagingError, OverflowError) if exits.is_pure else (StagingError,) * exits.add()
+            )
             run = self._runner(captured)
-            take_over = functools.partial(self._take_over, exits.is_pure)
+            finish = functools.partial(self._take_over, exits.is_pure)
             copies_lists = captured.guards.copies_lists
             if (self.is_inner or copies_lists) and not self.backend and self.trial is None:
                 self.trial = Trial(self._first, self.function, lambda: self.count, self._end_trial)
             run = self.trial.timing(run) if self.trial and copies_lists else run
-            is_plain = not (exits.may_be_taken or copies_lists)
-            self._add(self._compile(captured, run, None if is_plain else take_over))
+            take_over = TakeOver(errors, finish, exits.is_pure) if errors else None
+            self._add(self._compile(captured, run, take_over, has_shortcut=not copies_lists))
             self.has_programs = True
             self._start_with(self.first)
 
@@ -207,7 +217,9 @@ class Recovering(Dispatcher):
         with compiling:
             self._add(self._python_for(args, kwargs, splits)._replace(goes_first=True))
 
-    def _take_over(self, is_pure: bool, refusal: StagingError, args: Args, kwargs: Kwargs) -> Any:
+    def _take_over(self, is_pure: bool, error: Exception, args: Args, kwargs: Kwargs) -> Any:
+        """A program with no effects may just run again, whatever has stopped it."""
+        refusal = error if isinstance(error, StagingError) else _too_large(error)
         suspended, refusal._suspended = refusal._suspended, None
         if suspended is None and not is_pure:
             raise refusal
@@ -215,8 +227,9 @@ class Recovering(Dispatcher):
         if not self.handovers % HANDOVERS:
             self.family.leave_to_python(refusal, refusal.location)
             self._put_python_first(args, kwargs, splits=True)
-        self.family.was_refused = True
-        self._tell_of(refusal)
+        if refusal is error:
+            self.family.was_refused = True
+            self._tell_of(refusal)
         return resume(suspended) if suspended else self.function(*args, **kwargs)
 
     # Giving up

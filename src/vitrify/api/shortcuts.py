@@ -16,7 +16,11 @@ from vitrify.staging import Capture
 
 
 def with_shortcut(
-    captured: Capture, run: Callable[..., Any], call: Callable[..., Any], switch: list[bool]
+    captured: Capture,
+    run: Callable[..., Any],
+    call: Callable[..., Any],
+    switch: list[bool],
+    retried: tuple[type[BaseException], ...] = (),
 ) -> Callable[..., Any]:
     """Something that does what `call` does: a native shortcut to `run`, or `call` itself."""
     from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
@@ -33,7 +37,7 @@ def with_shortcut(
             gives = Gives.ALL
         case _:
             return call
-    return make_shortcut(run, call, switch, guards, gives) or call
+    return make_shortcut(run, call, switch, guards, gives, retried) or call
 
 
 def link(shortcut: Callable[..., Any], following: Callable[..., Any]) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from vitrify import ops
-from vitrify.analysis.aliasing import Memory, is_new_memory, viewed_array
+from vitrify.analysis.aliasing import Memory, is_new_memory, takes_outside_object, viewed_array
 from vitrify.errors import StagingError
 from vitrify.ir import (
     BOOL,
@@ -54,9 +54,8 @@ class Exits:
         self._defined: set[Value] = set()
         self._ways: dict[Node, Checkpoint] = {}
         self.stranded: Node | None = None  # may refuse, and has no way out
-        self.may_be_taken = any(_may_refuse(n) or n.op is ops.HOST for n in self._numbers)
-        self.is_pure = self.may_be_taken and self._keeps(graph.body.nodes, _UNKNOWN)
-        if self.may_be_taken and not self.is_pure:
+        self.is_pure = self._keeps(graph.body.nodes, _UNKNOWN)
+        if not self.is_pure and any(map(_may_refuse, self._numbers)):
             self._visit(graph.body, [_Candidate(_ENTRY, _UNKNOWN)])
 
     @functools.cached_property
@@ -98,9 +97,9 @@ class Exits:
             self._defined.update(node.results)
             valid, previous = after, node
 
-    def add(self) -> None:
-        """This changes the graph itself, which must be fresh from staging."""
-        self._add_to(self.graph.body)
+    def add(self) -> bool:
+        """Whether there are any. This changes the graph, which must be fresh from staging."""
+        return self._add_to(self.graph.body)
 
     def _add_to(self, region: Region) -> bool:
         has_exits = False
@@ -132,8 +131,12 @@ def _acts_outside(node: Node) -> bool:
     if node.op is ops.ATEN:
         outcome = node.attributes["call"].outcome
         return bool(outcome.writes or outcome.is_random)
-    is_read = isinstance(kind_of(node), Read)
-    return node.op is ops.HOST and not node.attributes["pure"] and not is_read
+    if node.op is not ops.HOST:
+        return False
+    if isinstance(kind_of(node), Read | Expect):
+        return isinstance(kind_of(node), Expect) and not node.attributes["pure"]
+    # Merely reading an object may use up an iterator, fill a cache, or run the user's code.
+    return not node.attributes["pure"] or takes_outside_object(node)
 
 
 def _leaving(node: Node, checkpoint: Checkpoint) -> Node:

@@ -14,6 +14,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from vitrify import ops
+from vitrify.analysis.aliasing import takes_outside_object
 from vitrify.analysis.kinds import LOOPS
 from vitrify.ir import (
     INT,
@@ -41,12 +42,6 @@ def write_back_after_loops(graph: Graph) -> Graph:
 
 def _target(node: Node) -> Hashable:
     return kind.overwrites if isinstance(kind := kind_of(node), Write) else None
-
-
-def _takes_outside_object(node: Node) -> bool:
-    """An object that a pure call has made holds nothing that the call was not given."""
-    objects = (value for value in node.operands if value.type == OBJECT)
-    return any(not (v.producer and v.producer.attributes.get("pure")) for v in objects)
 
 
 @dataclass
@@ -79,7 +74,7 @@ class _Mover(Rewriter):
             if _target(node) is not None and node.operands[0] in self.inputs:
                 writes.append(node)
             elif node.op is ops.HOST and (
-                not node.attributes["pure"] or _takes_outside_object(node)
+                not node.attributes["pure"] or takes_outside_object(node)
             ):
                 return []
         return writes

@@ -80,7 +80,7 @@ class Outline:
         if isinstance(node, ast.Lambda):
             node = at(node, function_def("function", node.args, [at(node, ast.Return(node.body))]))
         self.open_lines = set(open_lines)
-        self.released: set[ast.stmt] = set()  # from the open line that they start on
+        self.released: set[ast.stmt] = set()  # from the open lines that they are on
         node = _SourcesTakenOut(self).visit(copy_tree(node))
         self.function, self.scope = node, scopes.analyse_scope(node)
         self.reads = Counter(reads_in(node.body))
@@ -109,8 +109,7 @@ class Outline:
             )
 
     def _has_open_line(self, node: ast.stmt) -> bool:
-        first = node.body[0].lineno if node in self.released else node.lineno  # type: ignore[attr-defined]
-        return not self.open_lines.isdisjoint(range(first, (node.end_lineno or 0) + 1))
+        return node not in self.released and not self.open_lines.isdisjoint(_lines_of(node))
 
     def _is_open(self, node: ast.stmt) -> bool:
         if node in self.opened or hasattr(node, "is_glue") or self._has_open_line(node):
@@ -244,16 +243,28 @@ class _SourcesTakenOut(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> Any:
         self.generic_visit(node)
-        source, lines = node.iter, self.outline.open_lines
-        is_taken_from_object = isinstance(
-            getattr(source, "func", source), ast.Attribute | ast.Subscript
-        )
+        lines = self.outline.open_lines
         rest = range(node.body[0].lineno, (node.end_lineno or 0) + 1)
-        if not (is_taken_from_object and source.lineno in lines and lines.isdisjoint(rest)):
+        return self._with_source_first(node, node) if lines.isdisjoint(rest) else node
+
+    def visit_Assign(self, node: ast.Assign | ast.Return) -> Any:
+        value = node.value
+        while isinstance(value, ast.Call) and is_dotted(value.func) and value.args:
+            value = value.args[0]
+        if not isinstance(value, ast.ListComp | ast.GeneratorExp):
+            return node
+        return self._with_source_first(node, value.generators[0])
+
+    visit_Return = visit_Assign
+
+    def _with_source_first(self, node: ast.stmt, loop: ast.For | ast.comprehension) -> Any:
+        source = loop.iter
+        is_from_object = isinstance(getattr(source, "func", source), ast.Attribute | ast.Subscript)
+        if not is_from_object or source.lineno not in self.outline.open_lines:
             return node
         name = f"__vitrify_source_{len(self.outline.released)}__"
         self.outline.released.add(node)
-        node.iter = at(source, load(name))
+        loop.iter = at(source, load(name))
         return [at(source, assign(name, source)), node]
 
 
@@ -321,3 +332,7 @@ def _may_gain(statements: Block) -> bool:
     nodes = [each for statement in statements for each in ast.walk(statement)]
     has_more = any(isinstance(each, (*_LOOPS, ast.comprehension, ast.Call)) for each in nodes)
     return has_more or sum(isinstance(each, ast.BinOp | ast.AugAssign) for each in nodes) > 1
+
+
+def _lines_of(node: ast.stmt) -> range:
+    return range(node.lineno, (node.end_lineno or 0) + 1)

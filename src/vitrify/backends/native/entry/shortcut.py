@@ -32,7 +32,7 @@ from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED
 from vitrify.signature.guards import Signature
 from vitrify.signature.markers import UNBOUND
 
-_RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _CONSTANTS = range(7)
+_RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _RETRIED, _CONSTANTS = range(8)
 _ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)
 _STEPS = _INPUTS + REGISTERS
 _FIRST_OWNING = int(Slot.CALL)
@@ -51,8 +51,12 @@ def make_shortcut(
     switch: list[bool],
     signature: Signature,
     gives: Gives,
+    retried: tuple[type[BaseException], ...],
 ) -> Callable[..., Any] | None:
-    """It runs the program while `switch[0]` is true. None if the guards have no probes."""
+    """It runs the program while `switch[0]` is true. None if the guards have no probes.
+
+    After one of the errors in `retried`, the call is made again by `otherwise`.
+    """
     try:
         probing = Probing(signature)
     except NoProbe:
@@ -60,7 +64,7 @@ def make_shortcut(
     plan = [probing.arguments, len(probing.inputs), len(probing.steps), gives, *probing.inputs]
     plan += [0] * (_STEPS - len(plan)) + [number for step in probing.steps for number in step]
     state = [run, otherwise, otherwise, np.array(plan, np.int64).tobytes(), switch, UNBOUND]
-    state += probing.constants
+    state += [retried, *probing.constants]
     return cpython.make_builtin("call", _library()["call"], state, takes_keywords=True)
 
 
@@ -199,7 +203,12 @@ class _Call:
         with f.if_(results == cpython.singleton(f, "NotImplemented"), likely=False):
             cpython.drop(f, results)
             self.pass_on(_UNFIT)
-        with f.if_((results == NULL) | (gives == int(Gives.ALL))):
+        with f.if_(results == NULL, likely=False):
+            with f.if_(f.call_external("PyErr_ExceptionMatches", I32, self.item(_RETRIED)) == 0):
+                f.ret(NULL)
+            f.call_external("PyErr_Clear", VOID)
+            self.pass_on(_OTHERWISE)
+        with f.if_(gives == int(Gives.ALL)):
             f.ret(results)
         given = f.variable(PTR, cpython.singleton(f, "None"))
         with f.if_(gives == int(Gives.FIRST)):
