@@ -23,6 +23,7 @@ from vitrify.backends.onnx import library_calls as onnx_calls
 from vitrify.frontends.numpy.arithmetic.ufuncs import KERNELS, SCIPY_KERNELS
 from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.core.registry import ATTRIBUTES, RULES
+from vitrify.frontends.numpy.numerics.special import SPECIAL_RULES
 from vitrify.library_calls import ROWS, signature_of
 
 _INTRODUCTION = """\
@@ -179,6 +180,7 @@ def page() -> str:
         if name.startswith("np.") and (parameters := host_parameters(function)):
             left_out[_code(parameters)].append("np.<any ufunc>" if function in KERNELS else name)
     areas["Ufuncs"] += [f"scipy.special.{name}" for name in SCIPY_KERNELS]
+    areas["Reductions"] += [f"scipy.special.{name}" for name in SPECIAL_RULES]
     areas["Attributes"] = [f"ndarray.{name}" for name in ATTRIBUTES if hasattr(np.ndarray, name)]
     areas["Subscripts"] = [
         f"np.{n}" for n, item in sorted(vars(np).items()) if id(item) in SUBSCRIPTED

@@ -189,6 +189,7 @@ NATIVE = _lines("""
     for i, j in np.ndindex(x.shape): x[i, j] = y[i, j] * i
     for position, e in np.ndenumerate(t): t[position] = e * position[1]
     special.erf(x), special.erfc(x), special.expit(x)
+    special.logsumexp(x * 1.0, axis=1), special.logsumexp(t * 1.0, (0, 2), keepdims=True), special.softmax(x * 1.0, 0), special.log_softmax(w * 1.0)
     parts = [row * 2 for row in x]; return np.stack(parts, 1), np.concatenate(parts), np.array(parts)
     parts = [row for row in x]; return np.vstack(parts), np.hstack(parts), np.column_stack(parts), np.mean(parts, 0)
     found = [e for e in w if e.real > 0]; return np.array(found), np.sum(found), np.max(found)
@@ -215,7 +216,7 @@ TYPED_HOST_CALLS = _lines("""
     np.pad(x, 1, "mean"), x.ravel("K"), x.astype("f8").view(np.int64), np.add(x, 1, order="C"), round(h, 1)
     w.sort(); np.put(x, index, 1); np.putmask(y, mask, 0); return w, np.cumsum(mask, 0, out=y)
     np.lib.stride_tricks.sliding_window_view(w, 3), math.gamma(h), math.fsum(w), math.modf(h)
-    special.gammaln(x), special.softmax(x, axis=1), linalg.expm(s), ndimage.uniform_filter(x, 3)
+    special.gammaln(x), special.sinc(x), linalg.expm(s), ndimage.uniform_filter(x, 3)
     rng = np.random.default_rng(n); return rng.normal(size=(n, 2)), rng.integers(2, n), rng.random()
     rng = np.random.default_rng(1); rng.shuffle(w); return rng.choice(w, 2, p=w * w / (w @ w))
     rng = np.random.default_rng(2); return rng.normal(v, 1, (n, 3)), rng.permutation(1000)

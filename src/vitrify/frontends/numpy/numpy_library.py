@@ -27,6 +27,7 @@ from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.core.operand import Operand
 from vitrify.frontends.numpy.core.registry import CREATORS, RULES, Rule, bind, need
 from vitrify.frontends.numpy.forecasts import forecast
+from vitrify.frontends.numpy.numerics.special import special_rule
 from vitrify.ir import Value
 from vitrify.staging.core.library import Forecast, Unsupported
 
@@ -46,7 +47,7 @@ _EARLY_RULES = FLAT_RULES | {
 
 def _rule_for(function: Any) -> Rule | None:
     try:
-        return RULES.get(function) or scipy_rule(function)
+        return RULES.get(function) or scipy_rule(function) or special_rule(function)
     except TypeError:  # An object that can be called need not be hashable.
         return None
 
