@@ -19,8 +19,7 @@ from vitrify.inspection.expressions import (
     Selection,
     Struct,
 )
-from vitrify.staging.outside.checkpoints import Call
-from vitrify.tree import Block, Reference
+from vitrify.tree import Block, Call, Reference
 
 WEIGHTS = np.ones((3, 3))
 

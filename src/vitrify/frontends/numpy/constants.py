@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 import types
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def is_cheap(function: Any, arguments: list[Any]) -> bool:
     lengths = [len(item[: _MOST_WORK + 1]) + 1 for item in arguments if isinstance(item, range)]
     takes_numbers = isinstance(function, np.ufunc | type) or function in (np.prod, np.sum)
     if not takes_numbers:
-        lengths += [abs(int(n)) or 1 for n in arguments if isinstance(n, int | np.integer)]
+        sizes = [n for n in arguments if np.isscalar(n) and isinstance(n, SupportsIndex)]
+        lengths += [abs(operator.index(n)) or 1 for n in sizes]
     return math.prod(sorted(lengths)[-32:]) <= _MOST_WORK
 
 
