@@ -21,7 +21,7 @@ from support.takeovers import split_at
 
 import vitrify
 from vitrify.api import dispatch, recovering
-from vitrify.api.trials import Trial
+from vitrify.api.fallback.trials import Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:This runs as Python")
 
@@ -378,7 +378,7 @@ def test_compiling_waits_until_it_is_earned(monkeypatch):
 )
 def test_trial(native, inside, python, is_lost, monkeypatch):
     now, verdicts = [0.0], []
-    monkeypatch.setattr("vitrify.api.trials.perf_counter", lambda: now[0])
+    monkeypatch.setattr("vitrify.api.fallback.trials.perf_counter", lambda: now[0])
 
     def wait(seconds):
         now[0] += seconds

@@ -43,7 +43,7 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
     def _dispatcher(self) -> Dispatcher:
         if not self._dispatchers:
             from vitrify.api.dispatch import Dispatcher
-            from vitrify.api.recovering import Recovering
+            from vitrify.api.fallback.recovering import Recovering
 
             backend, fallback = self._settings
             take_over = functools.partial(setattr, self, "__call__")

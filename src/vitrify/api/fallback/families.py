@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from vitrify.api.splits import Split, Unit
+from vitrify.api.fallback.splits import Split, Unit
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.staging.core.kinds import is_installed, is_standard

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from vitrify.analysis.gains import gain_of, is_arithmetic
 from vitrify.api.dispatch import Call, Dispatcher, Link, compiling, enabled, stage
 from vitrify.api.entries import Entry, TakeOver, redirect
-from vitrify.api.families import Family, package_of
-from vitrify.api.splits import Split, with_function_replaced
-from vitrify.api.trials import Trial
+from vitrify.api.fallback.families import Family, package_of
+from vitrify.api.fallback.splits import Split, with_function_replaced
+from vitrify.api.fallback.trials import Trial
 from vitrify.errors import StagingError
 from vitrify.ir import Node
 from vitrify.location import Location
