@@ -12,7 +12,7 @@ from support import BACKENDS, MIXED, assert_same, assert_same_calls, observe
 from support.takeovers import ForcedExits
 
 import vitrify
-from vitrify.api import recovering
+from vitrify.api.fallback import recovering
 
 
 def nested_loops(x):

@@ -20,7 +20,8 @@ from support import MIXED, assert_same, assert_same_calls, observe, rand
 from support.takeovers import split_at
 
 import vitrify
-from vitrify.api import dispatch, recovering
+from vitrify.api import dispatch
+from vitrify.api.fallback import recovering
 from vitrify.api.fallback.trials import Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:This runs as Python")

@@ -6,7 +6,7 @@ from unittest import mock
 
 import vitrify
 from vitrify import ir, ops
-from vitrify.api import recovering
+from vitrify.api.fallback import recovering
 from vitrify.passes.exits import Exits
 from vitrify.signature.host_kinds import Read
 from vitrify.signature.invocation import Invocation
