@@ -71,7 +71,7 @@ def test_decoding_continues_its_own_text():
 
 
 def test_npbench_runner_reports_right_and_failing_kernels(tmp_path):
-    bodies = {"good": "x += 1", "drifting": "x += np.random.rand()", "refused": "return x[1:].base"}
+    bodies = {"good": "x += 1", "drifting": "x += np.random.rand()", "failing": "return x[9]"}
     sources = tmp_path / "npbench" / "benchmarks" / "all"
     sources.mkdir(parents=True)
     (tmp_path / "bench_info").mkdir()
@@ -93,5 +93,5 @@ def test_npbench_runner_reports_right_and_failing_kernels(tmp_path):
     assert ended.returncode == 1 and "right on 1 of 3" in ended.stdout, ended.stderr
     rows = csv.DictReader(table.read_text().splitlines())
     failures = {row["kernel"]: row["failure"][:12] for row in rows if row["contender"] == "vitrify"}
-    assert failures == {"good": "", "drifting": "wrong result", "refused": "StagingError"}
+    assert failures == {"good": "", "drifting": "wrong result", "failing": "IndexError: "}
     assert "good" in ElementTree.parse(chart).getroot().itertext()

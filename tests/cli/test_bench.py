@@ -28,6 +28,12 @@ def assert_fails(outcome, status, message):
     assert outcome.err.startswith("vitrify: ") and outcome.err.count("\n") == 1
 
 
+def compile_with(monkeypatch, fake):
+    monkeypatch.setattr(
+        import_module("vitrify.cli.bench"), "StaticFunction", lambda f, **_: fake(f)
+    )
+
+
 def test_piped_output_is_plain(write):
     write(DOUBLE, "[bold]x:smile:.py")
     words = ["bench", "[bold]x:smile:.py:f", "f32[10,8]", "--seconds=0"]
@@ -161,13 +167,13 @@ def test_a_function_with_state_cannot_be_checked(write, bench):
 )
 def test_a_miscompilation_fails(write, bench, monkeypatch, miscompiled, message):
     write(DOUBLE)
-    monkeypatch.setattr(import_module("vitrify.cli.bench"), "to_static", lambda f: miscompiled)
+    compile_with(monkeypatch, lambda f: miscompiled)
     assert_fails(bench("user.py:f", "f64[3]"), 1, message)
 
 
 def test_a_result_that_is_shared_between_runs_is_still_compared(write, bench, monkeypatch):
     write("import numpy as np\nout = np.zeros(3)\ndef f(x):\n    out[:] = x\n    return out")
-    monkeypatch.setattr(import_module("vitrify.cli.bench"), "to_static", lambda f: lambda x: f(-x))
+    compile_with(monkeypatch, lambda f: lambda x: f(-x))
     assert_fails(bench("user.py:f", "f64[3]"), 1, "differs from the eager run: result[0]")
 
 
@@ -207,17 +213,14 @@ def test_code_that_raises(write, bench, source, status, message):
     assert_fails(bench("user.py:f"), status, message)
 
 
-def test_a_refusal_shows_the_line_even_with_fallback(write, bench):
+def test_pythons_share_is_not_passed_off_as_compiled(write, bench):
     write("""
-        import vitrify
-        @vitrify.to_static(fallback=True)
         def f(x):
             return x[1:].base
     """)
-    outcome = bench("user.py:f", "f64[3]")
-    assert (outcome.status, outcome.out) == (1, "")
-    assert "user.py:4" in outcome.err and "return x[1:].base" in outcome.err
-    assert "Way out" in outcome.err and "Traceback" not in outcome.err
+    with pytest.warns(UserWarning, match="user.py:2"):
+        outcome = bench("user.py:f", "f64[3]")
+    assert outcome.status == 0 and "f runs as Python" in outcome.out
 
 
 def test_eager_is_not_passed_off_as_compiled(write, bench, monkeypatch):

@@ -20,7 +20,7 @@ def shrink(x):
     "print('redefined', shrink(np.array([8.0])))",
     "print('lambda', vitrify.to_static(lambda x: x if x[0] > 0 else -x)(np.array([-3])))",
     """
-@vitrify.to_static
+@vitrify.to_static(fallback=False)
 def refused(x):
     return x.base
 try:

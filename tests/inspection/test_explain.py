@@ -6,9 +6,10 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from support import assert_same, to_static
+from support.reports import report_of
 
 import vitrify
-from vitrify.api.inspecting import fused_pairs, observe, report_page
+from vitrify.api.inspecting import fused_pairs, observe
 from vitrify.backends import native
 
 SCALE = 3
@@ -79,7 +80,9 @@ def test_loops_and_host_calls():
         "terms = [total * k for k in (1.0, 2.0)]",
     ]
     assert found["for _ in range(50):"] == "native loop"
-    assert found["return np.sort(x), total"] == "host call: numpy.sort runs in Python"
+    assert found["return np.sort(x), total"].startswith(
+        "host call: numpy.sort runs in Python It has no native"
+    )
 
 
 def test_what_a_program_is_specialised_on():
@@ -143,7 +146,7 @@ class Page(HTMLParser):
 
 def test_the_page_links_each_form_of_a_line():
     x = np.ones(1000)
-    page = Page(report_page(program_of(repeated, x), lambda call: call(x)))
+    page = Page(report_of(repeated, x))
     together = page.linked[f"0:{repeated.__code__.co_firstlineno + 2}"]
     for part in ("x = np.tanh(x)[::-1]", "tanh_var = np.tanh(x)", "= tanh(%", "7 launches"):
         assert part in together
@@ -158,8 +161,9 @@ def test_users_text_stays_text():
         return given[attack] + 1  # <img src=y>
 
     function.__name__ = attack
-    program = program_of(function, {attack: np.ones(3)}, "<img src=z>")
-    for text, scripts in ((report_page(program, None), 1), (program._repr_html_(), 0)):
+    args = {attack: np.ones(3)}, "<img src=z>"
+    view = program_of(function, *args)._repr_html_()
+    for text, scripts in ((report_of(function, *args, runs=False), 1), (view, 0)):
         page = Page(text)
         tags = [tag for tag, _ in page.tags]
         assert "img" not in tags and tags.count("script") == scripts and "svg" in tags
@@ -170,4 +174,5 @@ def test_users_text_stays_text():
 def test_programs_with_little_in_them(function):
     program = program_of(function, np.ones(3))
     assert "Lambda(" in program.tree() and "Lambda(" in program.optimized().tree()
-    assert "f64[3]" in program.explain() and "f64[3]" in Page(report_page(program, None)).text
+    assert "f64[3]" in program.explain()
+    assert "f64[3]" in Page(report_of(function, np.ones(3), runs=False)).text

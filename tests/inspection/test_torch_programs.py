@@ -7,12 +7,12 @@ import pytest
 import torch
 from support import to_static
 from support.models import CASES
+from support.reports import report_of
 from support.tensors import SAMPLES, assert_same_calls, noise
 from torch import nn
 
 import vitrify
 from vitrify import InputSpec
-from vitrify.api.inspecting import report_page
 from vitrify.inspection.module_paths import condensed, listed
 from vitrify.ir import verify
 
@@ -54,7 +54,7 @@ def test_every_view_of_a_model_names_each_of_its_ops(name):
     assert_same_calls(optimized, module, fitting)
     counts = {op: n for op, n in vitrify.op_frequency(program).ops if op.startswith("aten.")}
     assert f": {sum(counts.values())} tensor ops" in program.explain()
-    page = report_page(program, lambda function: function(*calls[0]))
+    page = report_of(module, *calls[0])
     for text in (str(program), str(optimized), program.tree(), optimized.tree()):
         assert {op: len(re.findall(rf"{op}\b", text)) for op in counts} == counts
     for text in (program.explain(), program._repr_html_(), page):
@@ -256,13 +256,13 @@ def test_the_report_counts_the_calls_of_each_op():
             x = x.tanh()
         return x.exp() if x.isnan().any() else x
 
-    page = report_page(program_of(f), lambda function: function(X))
+    page = report_of(f, X)
     rows = {
         row: re.search(rf"<td>{row}<small>(.*?)</tr>", page)[1] for row in ("aten.tanh", "aten.exp")
     }
     assert "7 calls" in rows["aten.tanh"] and re.search(r"\d [mun]?s<", rows["aten.tanh"])
     assert "not run" in rows["aten.exp"]
-    assert "Nothing was run" in report_page(program_of(f), None)
+    assert "Nothing was run" in report_of(f, X, runs=False)
 
 
 def test_a_module_flattens_to_its_forward():

@@ -15,10 +15,11 @@ import sys
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vitrify.api.entries import Entry, TakeOver, compile_graph, redirect
+from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
@@ -47,6 +48,10 @@ if hasattr(os, "register_at_fork"):
 def enable_to_static(flag: bool) -> None:
     """With False, every static function runs eagerly until this is called with True."""
     enabled[0] = bool(flag)
+
+
+def is_enabled() -> bool:
+    return enabled[0] and os.environ.get("VITRIFY_DISABLE", "") in ("", "0")
 
 
 def stage(
@@ -80,11 +85,14 @@ def collector_paused() -> Iterator[None]:
 class Link(NamedTuple):
     guarded: Call  # tests the guards
     call: Call  # the quickest way to call that
+    route: Route
     goes_first: bool = False
 
 
 class Dispatcher:
     """Each call is one program, or else a refusal."""
+
+    newest: Route
 
     def __init__(
         self, function: Call, backend: str | None, on_first_program: Callable[[Call], None]
@@ -95,6 +103,7 @@ class Dispatcher:
         self.first: Call = functools.partial(self.after, 0)
         self.last: Link | None = None
         self.latest: Entry | None = None
+        self.routes: list[Route] = []  # in the order of the chain
         self.history = History()
         self.failed_guards: Counter[str] = Counter()
         self.warned: set[Hashable] = set()
@@ -102,7 +111,7 @@ class Dispatcher:
     def after(self, tried: int, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call that the first `tried` programs do not fit."""
         try:
-            if not enabled[0] or os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
+            if not is_enabled():
                 return self.function(*args, **kwargs)
             with compiling, collector_paused():
                 # Another thread may just have added a program.
@@ -111,6 +120,21 @@ class Dispatcher:
         except BaseException as error:
             hide_our_frames(error)
             raise
+
+    def route_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route:
+        """What would become of this call. Nothing is run or kept."""
+        fitting = (each for each in self.routes if not each.entry.mismatch(args, kwargs))
+        return next(fitting, None) or self._foresee(args, kwargs)
+
+    def _foresee(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route:
+        if self.count >= RECOMPILATIONS:
+            refusal = self._keeps_changing()
+        else:
+            captured = stage(self.function, args, kwargs, self.history.copy())
+            if captured.refusal is None:
+                return Route.of(captured)
+            refusal = captured.refusal
+        return Route(Entry.for_classes_of(args, kwargs), reasons=[refusal], is_refused=True)
 
     def _extend(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         """Something that can make this call."""
@@ -132,22 +156,26 @@ class Dispatcher:
         run: Call,
         take_over: TakeOver | None = None,
         has_shortcut: bool = True,
+        reasons: Sequence[StagingError] = (),
     ) -> Link:
-        self.latest = Entry.of(captured.guards, captured.graph, captured.result)
+        route = Route.of(captured, reasons)
+        self.latest = route.entry
         guarded = self.latest.bind(run, self._next_in_line(), enabled, take_over=take_over)
         needs_python = (
             self.backend or not has_shortcut or (take_over and not take_over.can_run_again)
         )
         if (has_tensors := uses_tensors(captured.graph)) or needs_python:
-            return Link(guarded, guarded, has_tensors)
+            return Link(guarded, guarded, route, has_tensors)
         retried = take_over.errors if take_over else ()
-        return Link(guarded, with_shortcut(captured, run, guarded, enabled, retried))
+        return Link(guarded, with_shortcut(captured, run, guarded, enabled, retried), route)
 
     def _next_in_line(self) -> Call:
         return functools.partial(self.after, self.count + 1)
 
     def _add(self, new: Link) -> None:
         self.count += 1
+        self.newest = new.route
+        self.routes.insert(0 if new.goes_first else len(self.routes), new.route)
         if self.last is None:
             self.last = new
             self._start_with(new.call)

@@ -97,15 +97,20 @@ class Entry:
         )
 
     @classmethod
-    def for_classes_of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
-        """Takes all arguments of the same classes, and arrays of the same dtypes and ranks."""
+    def for_classes_of(
+        cls, args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False
+    ) -> Entry:
+        """Takes all arguments of the same classes, and arrays of the same dtypes and ranks.
+
+        An empty list is told from others, unless the call `has_run` and may have filled it.
+        """
         signature = Signature()
         signature.require_length(ARGS, len(args))
         signature.require_keys(KWARGS, tuple(kwargs))
         given = [ARGS.part(INDEX, at, value) for at, value in enumerate(args)]
         for source in [*given, *(KWARGS.part(INDEX, *each) for each in kwargs.items())]:
             signature.require_class(source, type(source.value))
-            if type(source.value) in (bool, list):
+            if type(source.value) is bool or (type(source.value) is list and not has_run):
                 signature.require_is(source.part(APPLIED, bool), bool(source.value))
             for name in ("dtype", "ndim") if type(source.value) is np.ndarray else ():
                 signature.require_equal(source.part(FIELD, name), getattr(source.value, name))

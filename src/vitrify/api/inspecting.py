@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
-from vitrify.api.entries import compile_graph
+from vitrify.api.entries import Entry, compile_graph
 from vitrify.api.executable import Executable
 from vitrify.inspection import report
 from vitrify.inspection.dataflow import trace_dataflow
@@ -19,14 +19,15 @@ from vitrify.inspection.module_paths import ops_by_module
 from vitrify.inspection.program_tree import program_tree
 from vitrify.inspection.stopwatch import Stopwatch, device_clock
 from vitrify.inspection.tensor_explanation import TensorExplanation
-from vitrify.ir import ShapedType, Value
+from vitrify.ir import Graph, ShapedType, Value
 from vitrify.ops.tensors import uses_tensors
 
 if TYPE_CHECKING:
     from vitrify.backends.native.entry.observation import Clocks, Observation
 
 
-Repeat = Callable[[Callable[..., Any]], object]
+Call = Callable[..., Any]
+Repeat = Callable[[Call], Sequence[float]]  # gives the seconds of each run
 
 
 class Text(str):
@@ -45,9 +46,13 @@ def op_frequency(program: Executable) -> OpFrequency:
 
 
 def observe(program: Executable) -> Observation:
+    return _observation(program._usual_graph)
+
+
+def _observation(graph: Graph) -> Observation:
     from vitrify.backends.native.entry.observation import Observation  # It loads LLVM.
 
-    return Observation(program._usual_graph)
+    return Observation(graph)
 
 
 def _code(program: Executable) -> MachineCode:
@@ -77,55 +82,46 @@ def tree(program: Executable) -> Text:
     return Text(draw_within(expression, shutil.get_terminal_size().columns))
 
 
-def _explanation(program: Executable, observed: Observation) -> Explanation:
+def explanation_of(
+    graph: Graph, constants: Sequence[str], captured: Sequence[Value], backend: str | None
+) -> Explanation:
+    if backend or uses_tensors(graph):
+        return TensorExplanation(graph, constants, captured)
+    return Explanation(graph, _observation(graph), constants, has_source=True)
+
+
+def _explanation(program: Executable) -> Explanation:
+    if uses_tensors(program._graph):
+        return TensorExplanation(program._graph, program._constants, _captured(program))
     # The file that a saved program names may be any other by now.
-    return Explanation(program._graph, observed, program._constants, not program._is_loaded)
-
-
-def _tensor_explanation(program: Executable) -> TensorExplanation:
-    return TensorExplanation(program._graph, program._constants, _captured(program))
+    return Explanation(program._graph, observe(program), program._constants, not program._is_loaded)
 
 
 def explain(program: Executable) -> Text:
-    if uses_tensors(program._graph):
-        return Text(_tensor_explanation(program))
-    return Text(_explanation(program, observe(program)))
+    return Text(_explanation(program))
 
 
 def notebook_view(program: Executable) -> str:
     return report.notebook_view(program._graph)
 
 
-def report_page(program: Executable, repeat: Repeat | None) -> str:
+def page(explanation: Explanation, entry: Entry, otherwise: Call, repeat: Repeat | None) -> str:
     """`repeat` calls the function that it is given, with the program's arguments, once or more."""
-    if uses_tensors(program._graph):
-        return _tensor_report(program, repeat)
-    observed = observe(program)
-    profile = _profile(program, *observed.with_clocks(), repeat) if repeat else None
-    return report.page(_explanation(program, observed), profile)
-
-
-def _tensor_report(program: Executable, repeat: Repeat | None) -> str:
-    explanation = _tensor_explanation(program)
     if repeat is None:
         return report.page(explanation, None)
-    stopwatch = Stopwatch(program._graph, explanation.working_nodes)
-    run = compile_graph(stopwatch.graph, program._backend)
-    return report.page(explanation, _profile(program, run, stopwatch, repeat))
-
-
-def _profile(
-    program: Executable, run: Callable[..., Any], clocks: Clocks | Stopwatch, repeat: Repeat
-) -> Profile:
-    entry = program._entry.bind(run, program._call_otherwise)
-    clock, runs = device_clock(), []
+    clocks: Clocks | Stopwatch
+    if isinstance(explanation, TensorExplanation):
+        clocks = Stopwatch(explanation.graph, explanation.working_nodes)
+        run = compile_graph(clocks.graph, None)
+    else:
+        run, clocks = cast("Observation", explanation.code).with_clocks()
+    call, clock, runs = entry.bind(run, otherwise), device_clock(), []
 
     def timed(*args: Any, **kwargs: Any) -> None:
-        args, kwargs = program._arguments.arrange(args, kwargs)
         start = clock()
-        entry(*args, **kwargs)
+        call(*args, **kwargs)
         runs.append((clock() - start, clocks.take()))
 
     repeat(timed)
     seconds, nodes = min(runs, key=lambda run: run[0])
-    return Profile(len(runs), seconds, nodes)
+    return report.page(explanation, Profile(len(runs), seconds, nodes))

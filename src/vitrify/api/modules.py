@@ -53,6 +53,11 @@ class StaticModule(CompiledFunction):
         program: Program = self._static_call.program(*args, **kwargs)
         return program
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What a call with these arguments or `InputSpec`s does, by line. Nothing is run."""
+        text: str = self._static_call.explain(*args, **kwargs)
+        return text
+
     @property
     def code(self) -> str:
         """The source of `forward`, with one operation a statement."""

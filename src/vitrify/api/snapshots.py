@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import reprlib
-import types
 from typing import Any
 
 from vitrify.api import dispatch
 from vitrify.api.entries import Entry
 from vitrify.api.executable import Arguments
 from vitrify.api.program import Program
-from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, type_of, with_usual_dtype
+from vitrify.api.routes import constants_of
+from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, with_usual_dtype
 from vitrify.location import Location
 from vitrify.signature.abstract import Abstract
 from vitrify.signature.history import History
@@ -34,7 +33,7 @@ def take_snapshot(
         dispatcher.backend,
     )
     ports = _ports(captured, definition_of(function))
-    constants, patterns = _constants(captured), describe(captured.guards)
+    constants, patterns = constants_of(captured), describe(captured.guards)
     return Program(
         captured.graph,
         entry,
@@ -46,19 +45,6 @@ def take_snapshot(
         _keywords=keywords,
         _staged=function,
     )
-
-
-def _constants(captured: Capture) -> tuple[str, ...]:
-    """The numbers and strings from outside that the program has built in, for `explain`."""
-    inputs = {given.source for given in captured.guards.inputs}
-    fixed = (s for s in captured.guards.sources if s not in inputs and not s.stable)
-    shown = (
-        f"{source.label} = {reprlib.repr(source.value)}"
-        for source in fixed
-        if type(source.value) in (str, types.NoneType)
-        or isinstance(type_of(source.value), ScalarType)
-    )
-    return tuple(dict.fromkeys(shown))
 
 
 def _ports(captured: Capture, defined_at: Location | None) -> Ports:

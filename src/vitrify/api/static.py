@@ -74,6 +74,13 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
 
         return take_snapshot(self._dispatcher, function, args, kwargs)
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What a call with these arguments or `InputSpec`s does, by line. Nothing is run."""
+        from vitrify.api.explaining import explain
+        from vitrify.api.inspecting import Text
+
+        return Text(explain(self._dispatcher, args, kwargs))
+
     @property
     def code(self) -> str:
         """The function's source, with one operation a statement."""
@@ -105,6 +112,9 @@ class StaticMethod(CompiledFunction):
         except StagingError as error:
             hide_our_frames(error)
             raise
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        return self.__func__.explain(self.__self__, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vitrify import to_static
+from vitrify.api.static import StaticFunction
 from vitrify.cli import tensors
 from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments
 from vitrify.cli.comparison import Tolerance, first_difference
@@ -69,6 +69,8 @@ def bench(
         verdict = "matches the eager run" if check else "was not checked against the eager run"
         console().print(f"{target} {verdict}")
         print_rows(timings.rows())
+        if timings.pythons_share:
+            console().print(f"{loaded.name} {timings.pythons_share}; `vitrify report` says why")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Timings:
     eager: list[float]
     compiled: list[float]
     first_call: float
+    pythons_share: str | None
 
     def summary(self) -> dict[str, float]:
         eager, compiled = min(self.eager), min(self.compiled)
@@ -98,7 +101,9 @@ class Timings:
 
 def measure(target: Target, call: Call, seconds: float, tolerance: Tolerance | None) -> Timings:
     """Check the target, unless `tolerance` is None, and time it."""
-    static = to_static(target.function)
+    from vitrify.api.explaining import pythons_share
+
+    static = StaticFunction(target.function, backend=None, fallback=True)
     draws, restore_buffers = RandomState(), tensors.state_restorer(target.function)
 
     def checked_run(function: Callable[..., Any]) -> Run:
@@ -125,7 +130,8 @@ def measure(target: Target, call: Call, seconds: float, tolerance: Tolerance | N
     with progress("Timing"), users_code(f"a later run of {target.name}", target.file), quietly():
         with eagerly():
             eager = run_times(target.function, call, seconds)
-        return Timings(eager, run_times(static, call, seconds), first_call)
+        compiled = run_times(static, call, seconds)
+        return Timings(eager, compiled, first_call, pythons_share(static, call.args, call.kwargs))
 
 
 def _check(

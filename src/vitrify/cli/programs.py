@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -38,9 +38,22 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @dataclass(frozen=True)
-class Staged:
+class Subject:
     target: Target
     call: Call
+
+    @contextlib.contextmanager
+    def staging(self) -> Iterator[None]:
+        with (
+            progress("Staging"),
+            users_code(f"staging {self.target.name}", self.target.file),
+            contextlib.redirect_stdout(sys.stderr),
+        ):
+            yield
+
+
+@dataclass(frozen=True)
+class Staged(Subject):
     program: Program
 
 
@@ -48,16 +61,17 @@ def is_saved(word: str) -> bool:
     return word.lower().endswith(".vit")
 
 
-def stage(word: str, arguments: Sequence[str] | None, seed: int = 0) -> Staged:
+def find_subject(word: str, arguments: Sequence[str] | None, seed: int = 0) -> Subject:
     call = parse_arguments(arguments, seed, open_sizes=True)
     seed_global_generators(seed)
     target = load_target(word, call, seed)
-    call = target.fitted(call)
-    with (
-        progress("Staging"),
-        users_code(f"staging {target.name}", target.file),
-        contextlib.redirect_stdout(sys.stderr),
-    ):
+    return Subject(target, target.fitted(call))
+
+
+def stage(word: str, arguments: Sequence[str] | None, seed: int = 0) -> Staged:
+    subject = find_subject(word, arguments, seed)
+    target, call = subject.target, subject.call
+    with subject.staging():
         return Staged(target, call, to_static(target.function).program(*call.args, **call.kwargs))
 
 

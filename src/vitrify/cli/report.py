@@ -9,11 +9,12 @@ from typing import Annotated, Any
 import typer
 
 from vitrify import InputSpec
+from vitrify.api.static import StaticFunction
 from vitrify.cli.arguments import Seed
 from vitrify.cli.bench import amount
 from vitrify.cli.failures import InputError, users_code
 from vitrify.cli.output import progress, write_whole
-from vitrify.cli.programs import OpenArgumentWords, stage
+from vitrify.cli.programs import OpenArgumentWords, find_subject
 from vitrify.cli.runs import quietly, run_times
 from vitrify.cli.targets import TargetWord
 
@@ -35,20 +36,25 @@ def report(
     \b
     vitrify report examples/kmeans.py:kmeans 'f64[5000,8]' 10
     """
-    from vitrify.api.inspecting import report_page
+    from vitrify.api.explaining import report_page
 
-    staged = stage(target, arguments, seed)
-    name, call = staged.target.name, staged.call
+    subject = find_subject(target, arguments, seed)
+    name, call = subject.target.name, subject.call
     output = output or Path(f"{name}.html")
-    if output.exists() and output.samefile(staged.target.file):
+    if output.exists() and output.samefile(subject.target.file):
         raise InputError(f"the report would overwrite {output}, the function's own file")
 
     def run(function: Callable[..., Any]) -> list[float]:
-        with users_code(f"compiled {name}", staged.target.file), quietly():
+        with users_code(f"compiled {name}", subject.target.file), quietly():
             return run_times(function, call, seconds)
 
-    with progress("Compiling and timing"):
-        page = report_page(staged.program, None if _is_open((call.args, call.kwargs)) else run)
+    static = StaticFunction(subject.target.function, backend=None, fallback=True)
+    if _is_open((call.args, call.kwargs)):
+        with subject.staging():
+            page = report_page(static, call.args, call.kwargs, None)
+    else:
+        with progress("Compiling and timing"):
+            page = report_page(static, call.args, call.kwargs, run)
     try:
         write_whole(output, page.encode(errors="backslashreplace"))
     except OSError as error:

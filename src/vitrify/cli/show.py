@@ -12,7 +12,13 @@ from vitrify import Program
 from vitrify.cli.arguments import Call
 from vitrify.cli.failures import InputError
 from vitrify.cli.output import print_code, progress
-from vitrify.cli.programs import OpenArgumentWords, ProgramWord, find_program, is_saved
+from vitrify.cli.programs import (
+    OpenArgumentWords,
+    ProgramWord,
+    find_program,
+    find_subject,
+    is_saved,
+)
 from vitrify.cli.targets import load_target
 from vitrify.ops.tensors import uses_tensors
 
@@ -43,6 +49,11 @@ def show(
     """
     if form is Form.code:
         text = _code(target, arguments or [])
+    elif form is Form.explain and not is_saved(target):
+        subject = find_subject(target, arguments)
+        with subject.staging():
+            static = vitrify.to_static(subject.target.function)
+            text = static.explain(*subject.call.args, **subject.call.kwargs)
     else:
         program = find_program(target, arguments)
         with progress("Compiling"):

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS
+from vitrify.inspection.account import Account, counted, way_out_note
 from vitrify.inspection.dataflow import trace_dataflow
 from vitrify.inspection.machine_code import MachineCode
 from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Line, find_excerpts, lines_of, unrolled_loops
-from vitrify.ir import ArrayType, Effect, Graph, Node
+from vitrify.ir import OBJECT, ArrayType, Effect, Graph, Node
+from vitrify.signature.host_kinds import Expect, Handover, Library, Read, Write, kind_of
 
 _NUMBERS_LISTED = 4
 
 
-class Explanation:
+class Explanation(Account):
     """`constants` are the outside values that the program has built in, as `name = value`."""
 
     def __init__(
         self, graph: Graph, code: MachineCode, constants: Sequence[str], has_source: bool
     ) -> None:
-        self.graph, self.code = graph, code
+        self.name, self.graph, self.code = graph.name, graph, code
         self.flow = trace_dataflow(graph)
         self.excerpts = find_excerpts(graph) if has_source else []
-        inputs = [f"{value.name}: {value.type}" for value in graph.body.parameters]
+        given = (each for each in graph.body.parameters if not str(each.name).endswith("."))
+        inputs = [f"{value.name}: {value.type}" for value in given]  # but no object's `__dict__`
         self.specialised_on = [*inputs, *constants]
-        self.host_calls = [node for node in code.graph.body.walk() if node.op is ops.HOST]
+        hosts = (node for node in code.graph.body.walk() if node.op is ops.HOST)
+        self.host_calls = [node for node in hosts if not isinstance(kind_of(node), Handover)]
         self._names = {op.nodes[0].origin: op.name for op in self.flow.operations}
 
     @property
@@ -83,29 +86,34 @@ class Explanation:
         for line, nodes in by_line(self.host_calls).items():
             for name in dict.fromkeys(map(host_name, nodes)):
                 yield line, f"host call: {name} runs in Python"
-
-    def __str__(self) -> str:
-        rows = [f"{self.graph.name}: {self.summary}"]
-        if self.specialised_on:
-            rows += ["Specialised on", *(f"  {item}" for item in self.specialised_on)]
-        left = dict(self.notes)
-        for excerpt in self.excerpts:
-            noted = [(line, text) for line, text in excerpt.lines() if line in left]
-            if noted:
-                rows.append(f"{os.path.basename(excerpt.file.filename)}, in {excerpt.name}")
-            for line, text in noted:
-                rows += [f"{line.number:5}  {text.strip()}", *_indented(left.pop(line))]
-        for line, notes in sorted(left.items()):  # These have no source.
-            rows += [f"{os.path.basename(line.file)}:{line.number}", *_indented(notes)]
-        return "\n".join(rows)
+            if cause := next(filter(None, map(_cause_of, nodes)), None):
+                yield from ((line, note) for note in (f"  {cause[0]}", *way_out_note(cause[1])))
+        hosts = (node for node in self.code.graph.body.walk() if node.op is ops.HOST)
+        for line in by_line(node for node in hosts if isinstance(kind_of(node), Handover)):
+            yield line, "Python takes over here in a case that was not compiled"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _indented(notes: list[str]) -> list[str]:
-    return [f"         {note}" for note in notes]
+def _cause_of(call: Node) -> tuple[str, str] | None:
+    """Why a host call is one, and the way out. Some, such as a `print`, speak for themselves."""
+    kind = kind_of(call)
+    if isinstance(kind, Read | Expect):
+        return (
+            "Python code has run before it, and may have changed what it reads.",
+            "Read it into a variable at the start of the function.",
+        )
+    if isinstance(kind, Write):
+        return "It writes to an object from outside.", "Keep such state in an array."
+    if any(each.type == OBJECT and each.producer for each in call.operands):
+        return (
+            "It is given a Python object, which only Python can look into.",
+            "Keep the data in arrays or lists of numbers. `float()` and `int()` give a number.",
+        )
+    if isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy")):
+        return (
+            "It has no native form for these arguments.",
+            "In a hot loop, write it with native functions or as a loop.",
+        )
+    return None
 
 
 def by_line(nodes: Iterable[Node]) -> dict[Line, list[Node]]:

@@ -11,13 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
 from vitrify import ops
+from vitrify.inspection.account import Account, counted
 from vitrify.inspection.dataflow import Dataflow, trace_dataflow
 from vitrify.inspection.durations import Profile, format_seconds
-from vitrify.inspection.explanation import Explanation, counted
+from vitrify.inspection.explanation import Explanation
 from vitrify.inspection.frequency import count_ops, count_pairs
 from vitrify.inspection.listing import Listing
 from vitrify.inspection.machine_code import fused_edges, kernels_by_origin
 from vitrify.inspection.markup import Content, Links, Markup, colour_of, tag
+from vitrify.inspection.mixed_account import MixedAccount
 from vitrify.inspection.module_paths import listed, ops_by_module, with_ancestors
 from vitrify.inspection.names import host_name
 from vitrify.inspection.picture import MOST_OPERATIONS, draw_graph
@@ -59,19 +61,45 @@ def page(explanation: Explanation, profile: Profile | None) -> str:
             class_="stack",
         ),
     ]
-    body = tag(
-        "body",
-        _header(explanation, profile),
-        tag("div", panes, class_="panes"),
-        tag("div", figures, class_="figures"),
-        tag("script", _resource("report.js")),
-        class_="vitrify",
-    )
+    timing = (profile.seconds, profile.runs) if profile else None
+    rows = tag("div", panes, class_="panes"), tag("div", figures, class_="figures")
+    return _document(explanation, timing, rows)
+
+
+def mixed_page(account: MixedAccount, seconds: Sequence[float]) -> str:
+    """`seconds` are those of each run, if there was any."""
+    links = Links()
+    listings = (Listing(each.code.graph) for each in account.programs)
+    panes = [
+        _panel("Source", _source(account, links), "code"),
+        _panel("Why Python runs it", _reasons(account, links)),
+        _panel("Compiled pieces", [_program(each.lines, {}, links) for each in listings], "code"),
+    ]
+    timing = (min(seconds), len(seconds)) if seconds else None
+    return _document(account, timing, tag("div", panes, class_="panes tall"))
+
+
+def _reasons(account: MixedAccount, links: Links) -> Markup:
+    rows = [
+        tag(
+            "tr",
+            tag("td", f"{os.path.basename(line.file)}:{line.number}"),
+            tag("td", reason.reason, tag("small", reason.way_out)),
+            data_at=links([line]),
+        )
+        for line, reason in account.reasons.items()
+    ]
+    return tag("table", rows, class_="times")
+
+
+def _document(account: Account, timing: tuple[float, int] | None, content: Content) -> str:
+    script = tag("script", _resource("report.js"))
+    body = tag("body", _header(account, timing), content, script, class_="vitrify")
     head = tag(
         "head",
         Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
         Markup(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
-        tag("title", f"{explanation.graph.name} - vitrify report"),
+        tag("title", f"{account.name} - vitrify report"),
         tag("style", _resource("report.css")),
     )
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
@@ -96,14 +124,14 @@ def _resource(name: str) -> Markup:
     return Markup(resources.files(__package__).joinpath(name).read_text(encoding="utf-8"))
 
 
-def _header(explanation: Explanation, profile: Profile | None) -> Markup:
-    summary = explanation.summary
-    if profile:
-        summary += f"; {format_seconds(profile.seconds)} a call, the best of {profile.runs:,}"
-    chips = [tag("code", item) for item in explanation.specialised_on]
+def _header(account: Account, timing: tuple[float, int] | None) -> Markup:
+    summary = account.summary
+    if timing:
+        summary += f"; {format_seconds(timing[0])} a call, the best of {timing[1]:,}"
+    chips = [tag("code", item) for item in account.specialised_on]
     return tag(
         "header",
-        tag("h1", explanation.graph.name),
+        tag("h1", account.name),
         tag("p", summary),
         tag("p", "Specialised on ", chips, class_="chips") if chips else "",
     )
@@ -123,13 +151,13 @@ def _caption(excerpt: Excerpt) -> Markup:
     return tag("div", where, class_="caption")
 
 
-def _source(explanation: Explanation, links: Links) -> Iterator[Markup]:
-    for excerpt in explanation.excerpts:
+def _source(account: Account, links: Links) -> Iterator[Markup]:
+    for excerpt in account.excerpts:
         yield _caption(excerpt)
         for line, text in excerpt.lines():
             yield _row(str(line.number), text, links([line]))
             indent = text.removesuffix(text.lstrip())
-            for note in explanation.notes.get(line, ()):
+            for note in account.notes.get(line, ()):
                 yield _row("", tag("span", f"{indent}  {note}", class_="note"), links([line]))
 
 

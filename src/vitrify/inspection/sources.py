@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,8 +80,13 @@ def _statements(tree: ast.AST) -> Iterator[ast.stmt]:
 
 
 def find_excerpts(graph: Graph) -> list[Excerpt]:
-    """Callers before their callees. Source that cannot be read is left out."""
-    lines = dict.fromkeys(line for node in graph.body.walk() for line in lines_of(node)[::-1])
+    """Callers before their callees."""
+    lines = (line for node in graph.body.walk() for line in lines_of(node)[::-1])
+    return excerpts_at(dict.fromkeys(lines))
+
+
+def excerpts_at(lines: Collection[Line]) -> list[Excerpt]:
+    """Source that cannot be read is left out."""
     files = {name: source_versions(name, None) for name in {line.file for line in lines}}
     found: dict[ast.stmt, Excerpt] = {}
     for line in lines:

@@ -31,7 +31,7 @@ from vitrify.ir import (
     make_node,
 )
 from vitrify.signature.handover import Checkpoint, Checkpoints, handing_over, is_handover
-from vitrify.signature.host_kinds import Expect, Opaque, Read, kind_of
+from vitrify.signature.host_kinds import Expect, Handover, Read, kind_of
 from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Hole, Template, call_of
 
@@ -175,7 +175,7 @@ def _host(
     builder: Builder, function: Any, args: Sequence[Template], holes: list[Value], result: Type
 ) -> Value:
     template, where = call_of(function, *args), builder.origin.location
-    invocation = Invocation("handover", template, len(holes), result, where, False, Opaque())
+    invocation = Invocation("handover", template, len(holes), result, where, False, Handover())
     return builder.value(ops.HOST, *holes, function=invocation, types=(result,), pure=True)
 
 

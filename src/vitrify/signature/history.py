@@ -21,6 +21,15 @@ class History:
     specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     results: dict[Hashable, list[Type]] = field(default_factory=dict)  # of host calls, as runs saw
 
+    def copy(self) -> History:
+        return replace(
+            self,
+            values={label: set(seen) for label, seen in self.values.items()},
+            arrays=dict(self.arrays),
+            specialised={what: set(seen) for what, seen in self.specialised.items()},
+            results={call: list(seen) for call, seen in self.results.items()},
+        )
+
     def note_specialised(self, what: Hashable, value: Hashable) -> None:
         self.specialised.setdefault(what, set()).add(value)
 

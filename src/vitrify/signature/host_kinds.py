@@ -43,6 +43,11 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """Passes a failed run on to Python. Only a program that is never exported has one."""
+
+
+@dataclass(frozen=True)
 class Library:
     """Calls a function of the table. A method's first argument is its receiver.
 
@@ -59,7 +64,7 @@ class Opaque:
     """Any other call. The op's `pure` is all that is known of it."""
 
 
-Kind: TypeAlias = Read | Write | Expect | Message | Progress | Library | Opaque
+Kind: TypeAlias = Read | Write | Expect | Message | Progress | Handover | Library | Opaque
 
 
 def kind_of(node: Node) -> Kind:

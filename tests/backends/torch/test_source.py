@@ -41,6 +41,13 @@ def test_types_hold_for_every_size(steps):
         return x, x.shape, x.shape[:1] == y.shape[:1]
 
     spec = vitrify.InputSpec([None, 4], torch.float32)
-    program = to_static(chain, backend="reference").program(spec, spec)
+    try:
+        program = to_static(chain, backend="reference").program(spec, spec)
+    except vitrify.StagingError as refusal:
+        # A write into one row takes a single size of `y`.
+        assert "needs size 0" in refusal.reason and any(
+            "mul_" in s.__code__.co_names for s in steps
+        )
+        return
     calls = [(a, b) for a in SIZES for b in SIZES]
     assert_same_calls(program, chain, calls, raises=(RuntimeError, IndexError))

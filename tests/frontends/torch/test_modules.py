@@ -317,7 +317,7 @@ def test_a_refusal_names_the_users_line_and_not_pytorchs():
     with pytest.raises(vitrify.StagingError, match="recursion") as raised:
         to_static(Recursive())(SAMPLES[0])
     assert raised.value.location.file == __file__
-    with pytest.warns(UserWarning, match="runs eagerly"):
+    with pytest.warns(UserWarning, match="runs as Python"):
         assert_same(to_static(Recursive(), fallback=True)(SAMPLES[0]), Recursive()(SAMPLES[0]))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,11 +46,22 @@ class Family:
 
     def leave_to_python(self, reason: StagingError, where: Location | None) -> None:
         for place in where.outwards() if where else ():
-            self.reasons.setdefault(place.file, {}).setdefault(place.line, reason)
+            self.reasons.setdefault(place.file, {}).setdefault(place.line, without_frames(reason))
+
+    def foreseeing(self, reasons: Iterable[StagingError]) -> Family:
+        """A copy in which these lines are Python too, and nothing is compiled yet."""
+        lines = {file: dict(found) for file, found in self.reasons.items()}
+        family = Family(self.backend, self.package, self.make_unit, reasons=lines)
+        for reason in reasons:
+            family.leave_to_python(reason, reason.location)
+        return family
 
     def has_python_lines(self, code: types.CodeType) -> bool:
         lines = self.reasons.get(code.co_filename, ())
         return bool(lines) and any(line in lines for _, _, line in code.co_lines())
+
+    def split_if_owned(self, function: types.FunctionType | None) -> Split | None:
+        return self.split(function) if function and self.owns(function) else None
 
     def split(self, function: types.FunctionType) -> Split | None:
         try:
@@ -66,3 +77,8 @@ def package_of(function: Any) -> str:
         function, "__module__", ""
     )
     return str(module).partition(".")[0]
+
+
+def without_frames(reason: StagingError) -> StagingError:
+    """A copy to keep: a traceback would keep the call's arguments alive."""
+    return StagingError(reason.reason, reason.way_out, reason.location)

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic
-from vitrify.api.dispatch import Call, Dispatcher, Link, compiling, enabled, stage
+from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, compiling, enabled, stage
 from vitrify.api.entries import Entry, TakeOver, redirect
-from vitrify.api.fallback.families import Family, package_of
-from vitrify.api.fallback.splits import Split, with_function_replaced
+from vitrify.api.fallback.families import Family, package_of, without_frames
+from vitrify.api.fallback.splits import Split, function_behind, with_function_replaced
 from vitrify.api.fallback.trials import Trial
+from vitrify.api.routes import Route
 from vitrify.errors import StagingError
 from vitrify.ir import Node
 from vitrify.location import Location
@@ -37,6 +38,11 @@ HANDOVERS = 16  # after which the lines that cause them stay Python
 _FREE_PROGRAMS, _FREE_SECONDS = 3, 1.0  # More must be earned, by a tenth of the time in Python.
 _WAITING_CALLS = 256  # short ones, after which it stops waiting to compile
 _ENTRY_NANOSECONDS, _GUARD_NANOSECONDS, _FEW_GUARDS = 1000, 30, 64
+_BUG = StagingError("vitrify has a bug.", "Please report it, as its warning says.")
+_LOST = StagingError(
+    "It was timed against Python, and was no quicker.",
+    "Do more work in each call, and pass arrays in place of long lists.",
+)
 
 
 class Plan(NamedTuple):
@@ -75,6 +81,22 @@ def plan_call(
         exits.stranded.location,
     )
     return Plan(captured, None, [*refusals, stranded], refusals)
+
+
+def _route_of(plan: Plan, args: Args, kwargs: Kwargs) -> Route:
+    if plan.exits:
+        return Route.of(plan.captured, plan.reasons)
+    route = _python_route(args, kwargs, *plan.reasons, is_split=bool(plan.reasons))
+    if plan.captured.is_refused_at_once:  # Such as for a setting, which may change.
+        return route._replace(entry=Route.of(plan.captured).entry, is_split=False)
+    return route
+
+
+def _python_route(
+    args: Args, kwargs: Kwargs, *reasons: StagingError, is_split: bool = False
+) -> Route:
+    kept = list(map(without_frames, reasons))
+    return Route(Entry.for_classes_of(args, kwargs), reasons=kept, is_split=is_split)
 
 
 def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError] | None:
@@ -121,13 +143,24 @@ class Recovering(Dispatcher):
         self.is_inner = self.history.expects_change = family is not None
         self.warned = self.family.warned
         self.split: Split | None = None
-        self.has_programs = self.has_lost = False
+        self.has_programs = self.has_lost = self.has_stopped = False
         self.handovers = self.python_calls = self.waiting_calls = 0
         self.seconds_owed = -_FREE_SECONDS
         self.trial: Trial | None = None
 
+    @property
+    def _is_waiting(self) -> bool:
+        return self.count >= _FREE_PROGRAMS and self.seconds_owed > 0
+
+    def _foresee(self, args: Args, kwargs: Kwargs) -> Route:
+        if self._is_waiting or self.has_stopped or self.count >= RECOMPILATIONS:
+            return _python_route(args, kwargs, self._keeps_changing())
+        return _route_of(
+            plan_call(self.function, args, kwargs, self, self.history.copy()), args, kwargs
+        )
+
     def _extend(self, args: Args, kwargs: Kwargs) -> Call:
-        if self.count >= _FREE_PROGRAMS and self.seconds_owed > 0:
+        if self._is_waiting:
             return self._call_while_waiting
         if refusal := self._too_many_programs(args, kwargs):
             self._stop_compiling()
@@ -140,7 +173,7 @@ class Recovering(Dispatcher):
         except Exception as error:
             if os.environ.get("VITRIFY_RAISE_BUGS", "") not in ("", "0"):
                 raise
-            self._add(self._python_link(Entry.for_classes_of(args, kwargs), lambda: self.function))
+            self._add(self._python_link(_python_route(args, kwargs, _BUG), lambda: self.function))
             self._tell_of_bug(error)
             return self.function
         if not uses_tensors(plan.captured.graph):
@@ -155,13 +188,8 @@ class Recovering(Dispatcher):
         captured, exits = plan.captured, plan.exits
         for reason in plan.reasons:
             self.family.leave_to_python(reason, reason.location)
-        if exits is None and captured.is_refused_at_once:
-            # Such as for a setting, which may be different the next time.
-            entry = Entry.of(captured.guards, captured.graph, captured.result)
-            self._add(self._python_link(entry, self._plain))
-        elif exits is None:
-            is_worth_splitting = captured.refusal or plan.reasons
-            self._add(self._python_for(args, kwargs, bool(is_worth_splitting)))
+        if exits is None:
+            self._add(self._python_for(args, _route_of(plan, args, kwargs)))
         else:
             errors = (
                 (StagingError, OverflowError) if exits.is_pure else (StagingError,) * exits.add()
@@ -173,27 +201,23 @@ class Recovering(Dispatcher):
                 self.trial = Trial(self._first, self.function, lambda: self.count, self._end_trial)
             run = self.trial.timing(run) if self.trial and copies_lists else run
             take_over = TakeOver(errors, finish, exits.is_pure) if errors else None
-            self._add(self._compile(captured, run, take_over, has_shortcut=not copies_lists))
+            reasons = list(map(without_frames, plan.reasons))
+            self._add(self._compile(captured, run, take_over, not copies_lists, reasons))
             self.has_programs = True
             self._start_with(self.first)
 
     # Ways through Python
 
-    def _python_for(self, args: Args, kwargs: Kwargs, splits: bool) -> Link:
-        def make_split(function: types.FunctionType) -> Call:
-            self.split = self.family.split(function) if self.family.owns(function) else None
-            return function
+    def _python_for(self, args: Args, route: Route) -> Link:
+        if route.is_split:
+            given = args[0] if self.function is call_first else self.function
+            self.split = self.family.split_if_owned(function_behind(given))
+        choose = self._partly_python if route.is_split and self.split else self._plain
+        return self._python_link(route, choose)
 
-        if splits:
-            with_function_replaced(
-                args[0] if self.function is call_first else self.function, make_split
-            )
-        choose = self._partly_python if splits and self.split else self._plain
-        return self._python_link(Entry.for_classes_of(args, kwargs), choose)
-
-    def _python_link(self, entry: Entry, choose: Callable[[], Call]) -> Link:
-        guarded = entry.bind_python(choose, self._next_in_line(), enabled)
-        return Link(guarded, guarded)
+    def _python_link(self, route: Route, choose: Callable[[], Call]) -> Link:
+        guarded = route.entry.bind_python(choose, self._next_in_line(), enabled)
+        return Link(guarded, guarded, route)
 
     def _plain(self) -> Call:
         self.python_calls += 1
@@ -213,9 +237,13 @@ class Recovering(Dispatcher):
         is_current = split is not None and split.code is function.__code__
         return split.in_place_of(function, is_lasting) if split and is_current else function
 
-    def _put_python_first(self, args: Args, kwargs: Kwargs, splits: bool) -> None:
+    def _put_python_first(
+        self, args: Args, kwargs: Kwargs, why: StagingError, splits: bool
+    ) -> None:
+        entry = Entry.for_classes_of(args, kwargs, has_run=True)
+        route = Route(entry, reasons=[without_frames(why)], is_split=splits)
         with compiling:
-            self._add(self._python_for(args, kwargs, splits)._replace(goes_first=True))
+            self._add(self._python_for(args, route)._replace(goes_first=True))
 
     def _take_over(self, is_pure: bool, error: Exception, args: Args, kwargs: Kwargs) -> Any:
         """A program with no effects may just run again, whatever has stopped it."""
@@ -226,7 +254,7 @@ class Recovering(Dispatcher):
         self.handovers += 1
         if not self.handovers % HANDOVERS:
             self.family.leave_to_python(refusal, refusal.location)
-            self._put_python_first(args, kwargs, splits=True)
+            self._put_python_first(args, kwargs, refusal, splits=True)
         if refusal is error:
             self.family.was_refused = True
             self._tell_of(refusal)
@@ -244,7 +272,7 @@ class Recovering(Dispatcher):
     def _end_trial(self, is_lost: bool, args: Args, kwargs: Kwargs) -> None:
         self.has_lost = is_lost
         if is_lost:
-            self._put_python_first(args, kwargs, splits=False)
+            self._put_python_first(args, kwargs, _LOST, splits=False)
         self._start_with(self.first)
 
     def _call_while_waiting(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -261,7 +289,7 @@ class Recovering(Dispatcher):
     def _stop_compiling(self) -> None:
         assert self.last is not None
         redirect(self.last.guarded, self.function)
-        self.has_lost = True
+        self.has_lost = self.has_stopped = True
 
     # Warnings
 
@@ -290,7 +318,7 @@ class CodeUnit:
         self.family = family
         self._dispatchers: dict[Any, Recovering] = {}
         self._entries: dict[Any, Call] = {}
-        code = function.__code__
+        code = self.code = function.__code__
         has_python_lines = MISSING not in code.co_freevars and family.has_python_lines(code)
         self._is_python = bool(code.co_flags & _SUSPENDS) or has_python_lines
         self._split = family.split(function) if self._is_python else None
@@ -298,6 +326,16 @@ class CodeUnit:
     @property
     def split(self) -> Split | None:
         return self._split or next((d.split for d in self._dispatchers.values() if d.split), None)
+
+    @property
+    def route(self) -> Route | None:
+        """The newest one, while calls still come to it."""
+        dispatchers = (each for each in self._dispatchers.values() if each.routes)
+        if (dispatcher := next(dispatchers, None)) is None:
+            return None
+        if dispatcher.has_stopped:
+            return dispatcher.newest._replace(graph=None, reasons=[dispatcher._keeps_changing()])
+        return dispatcher.newest
 
     @property
     def has_programs(self) -> bool:

@@ -169,6 +169,17 @@ def with_function_replaced(callee: Any, replace: Callable[[types.FunctionType], 
     return callee if replaced is inner else wrap(replaced, held)
 
 
+def function_behind(callee: Any) -> types.FunctionType | None:
+    found: list[types.FunctionType] = []
+
+    def note(function: types.FunctionType) -> Call:
+        found.append(function)
+        return function
+
+    with_function_replaced(callee, note)
+    return next(iter(found), None)
+
+
 def _defined(cls: type, name: str) -> types.FunctionType | None:
     found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
     return found if type(found) is types.FunctionType else None
