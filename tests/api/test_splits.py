@@ -8,9 +8,12 @@ import functools
 import gc
 import inspect
 import sys
+import threading
+import time
 import traceback
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -23,6 +26,7 @@ import vitrify
 from vitrify.api import dispatch
 from vitrify.api.fallback import recovering
 from vitrify.api.fallback.trials import Trial
+from vitrify.syntax.outlining import Fate
 
 pytestmark = pytest.mark.filterwarnings("ignore:This runs as Python")
 
@@ -349,6 +353,154 @@ def test_any_lines_may_stay_python(lines):
     for x in (MIXED, MIXED / 9, MIXED[:0]):
         runs = (functools.partial(f, Account()) for f in (split, Account.settle))
         assert_same(*(observe(run, (x,)) for run in runs))
+
+
+def rebinds_later(x):
+    scale = x.sum() * 2 + 1
+    scaled = (value * scale for value in x)
+    x = halve(x)
+    scale = 5
+    return list(scaled)
+
+
+def names_in_comprehensions(x):
+    doubled = [last for value in x if (last := value * 2) > 0]
+    x = halve(x)
+    total = sum((item := value) for value in x)
+    return doubled, last, total, item
+
+
+@vitrify.not_to_static
+def evaluated(text):
+    frame = sys._getframe(2)
+    return eval(text, frame.f_globals, frame.f_locals)
+
+
+def names_variables_in_a_text(x):
+    limit, shift = x.mean(), x.max() * 2 + 1
+    shifted = lambda: shift  # noqa: E731
+    y = halve(x)
+    return evaluated("(x > limit) * shift + MIXED") + energy(y) + shifted()
+
+
+@pytest.mark.parametrize("function", [rebinds_later, names_in_comprehensions])
+def test_variables_that_other_scopes_share(function):
+    first = function.__code__.co_firstlineno
+    assert_same_calls(split_at(function, [first + 3]), function, [(MIXED,)] * 2)
+    assert_same_calls(split_at(function, [first + 2]), function, [(MIXED,)] * 2)
+
+
+def test_a_callee_reads_variables_that_a_text_names():
+    function = names_variables_in_a_text
+    assert_same_calls(vitrify.to_static(function), function, [(MIXED,)] * 2)
+    assert_same_calls(
+        split_at(function, [function.__code__.co_firstlineno + 3]), function, [(MIXED,)]
+    )
+
+
+def test_threads_may_make_a_split_at_once():
+    split = vitrify.to_static(between_dicts)._dispatcher.family.split(between_dicts)
+    alone, barrier = split.outline.compile(lambda _: Fate.KEPT), threading.Barrier(4)
+
+    def make(_):
+        barrier.wait()
+        return split.outline.compile(lambda _: time.sleep(1e-4) or Fate.KEPT)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(make, range(4))) == [alone] * 4
+
+
+@vitrify.to_static
+def is_even(n):
+    return n == 0 or is_odd(n - 1)
+
+
+@vitrify.to_static
+def is_odd(n):
+    return n != 0 and is_even(n - 1)
+
+
+@dataclasses.dataclass
+class Chain:
+    rest: object
+
+    @vitrify.to_static
+    def length(self):
+        return 1 + (self.rest.length() if self.rest else 0)
+
+
+def test_other_recursions_through_decorators_go_as_deep():
+    count = sys.getrecursionlimit() // 2 * 2 - 300
+    chain = functools.reduce(lambda rest, _: Chain(rest), range(count), None)
+    for _ in range(2):
+        assert (is_even(count), is_odd(count), chain.length()) == (True, False, count)
+
+
+def our_frames_in(function, *args):
+    names, before = [], sys.getprofile()
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code))
+    try:
+        function(*args)
+    finally:
+        sys.setprofile(before)
+    return [code.co_name for code in names if code.co_filename != __file__]
+
+
+def test_what_stays_python_comes_to_be_called_directly():
+    def ratio(x, table=None, *, scale=1):
+        if table is None:
+            return energy(x) * scale
+        table[len(table) % 3] = sorted(locals())
+        return NotImplemented
+
+    static, table = vitrify.to_static(ratio), {}
+    assert [static(MIXED, table) for _ in range(100)] == [NotImplemented] * 100
+    assert our_frames_in(static, MIXED, table) == []
+    assert_same(static(MIXED), ratio(MIXED))
+
+
+def test_a_split_that_is_called_directly_follows_its_function():
+    def scaled(x, *, scale=2):
+        return len(dict(*[[(1, 2)]] * int(x[0] > 0))) + energy(x) * scale
+
+    static = vitrify.to_static(scaled)
+    for scale in (2, 3):
+        scaled.__kwdefaults__ = {"scale": scale}
+        assert_same_calls(static, scaled, [(MIXED,)] * 70)
+
+
+def gathers_text(x):
+    text = ""
+    for value in x:
+        text += "#" if value > 0.5 else "."
+    return text
+
+
+def test_text_that_a_loop_gathers_is_not_copied_on_each_trip():
+    static = vitrify.to_static(gathers_text)
+    assert static(x := rand(50)) == gathers_text(x)
+    assert lines_run(static, x)['text += "#" if value > 0.5 else "."'] == 50
+
+
+def first_leaf(tree):
+    return tree[0][0] * 2
+
+
+def weight_of(neighbours, order, weights):
+    return sum(weights[each] for at in order for each in neighbours[at])
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (first_leaf, (((MIXED, MIXED),) * 300,)),
+        (weight_of, ({at: [at] for at in range(9000)}, np.arange(9), rand(9))),
+    ],
+)
+def test_a_large_structure_is_not_guarded_item_by_item(function, args):
+    static = vitrify.to_static(function)
+    assert_same(static(*args), function(*args))
+    assert all(len(route.entry.conditions) < 100 for route in static._dispatcher.routes)
 
 
 def test_recompiling_stops(monkeypatch):

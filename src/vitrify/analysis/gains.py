@@ -6,13 +6,16 @@ own work costs the same either way.
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, field
 
 from vitrify import ops
 from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
 from vitrify.signature.host_kinds import Library, Progress, kind_of
+from vitrify.signature.templates import Hole
 
 _HOST_CALL, _PYTHON_OPERATION, _SCALAR_OPERATION, _ARRAY_OPERATION = 110, 25, 60, 500
+_COPY_OF_TEXT = 1000
 _USUAL_TRIPS = 32
 _ELEMENT_ACCESS = (ops.LOAD, ops.STORE, ops.SIZE)
 
@@ -23,12 +26,14 @@ class Gain:
     spent: float = 0
     can_grow: bool = False  # It has whole-array work, or a loop that pays.
     host_calls: list[Node] = field(default_factory=list)  # outside all loops
+    has_loop: bool = False  # that pays
     losses: list[Node] = field(default_factory=list)  # the host calls for which loops do not pay
 
     def add(self, other: Gain, times: float) -> None:
         self.saved += other.saved * times
         self.spent += other.spent * times
         self.can_grow |= other.can_grow
+        self.has_loop |= other.has_loop
         self.host_calls += other.host_calls
         self.losses += other.losses
 
@@ -44,7 +49,7 @@ def _of_region(region: Region) -> Gain:
         if node.op in (ops.FOR, ops.WHILE) and not node.origin.name:
             gain.add(_of_trip(node.regions[0]), _trips(node))
         elif node.op is ops.HOST and not _may_be_native(node):
-            gain.spent += _HOST_CALL
+            gain.spent += _COPY_OF_TEXT if _may_extend_text(node) else _HOST_CALL
             gain.host_calls.append(node)
         elif node.regions:
             ways = node.regions if node.op is ops.IF else node.regions[:1]
@@ -64,7 +69,7 @@ def _of_trip(body: Region) -> Gain:
     if gain.host_calls and gain.spent > gain.saved:
         gain.losses += _sources_of_objects(gain.host_calls, body) or gain.host_calls
     elif not gain.losses:
-        gain.can_grow = True
+        gain.can_grow = gain.has_loop = True
     gain.host_calls = []
     return gain
 
@@ -96,6 +101,17 @@ def _may_be_native(node: Node) -> bool:
     if isinstance(kind := kind_of(node), Progress):
         return True
     return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy"))
+
+
+def _may_extend_text(call: Node) -> bool:
+    """CPython does `text += more` in place. A host call copies all that a loop has gathered."""
+    kind = kind_of(call)
+    if not isinstance(kind, Library) or kind.row.function not in (operator.add, operator.iadd):
+        return False
+    first = call.operands[0] if isinstance(kind.args[0], Hole) else None
+    return bool(
+        first and first.type == OBJECT and not (first.producer and first.producer.op is ops.HOST)
+    )
 
 
 def _saving(node: Node) -> int:

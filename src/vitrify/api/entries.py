@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ import numpy as np
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
 from vitrify.ops.tensors import uses_tensors
-from vitrify.signature.access import APPLIED, FIELD, INDEX
+from vitrify.signature.access import APPLIED, INDEX
 from vitrify.signature.guard_code import GuardCode
 from vitrify.signature.guards import ARGS, KWARGS, Signature
 from vitrify.signature.namespace import Namespace
@@ -66,6 +67,25 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
     return native.compile_graph(graph)
 
 
+def classes_of(args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False) -> Signature:
+    """Takes all arguments of the same classes, and arrays of the same dtypes and ranks.
+
+    An empty list is told from others, unless the call `has_run` and may have filled it.
+    """
+    signature = Signature()
+    signature.require_length(ARGS, len(args))
+    signature.require_keys(KWARGS, tuple(kwargs))
+    given = [ARGS.part(INDEX, at, value) for at, value in enumerate(args)]
+    for source in [*given, *(KWARGS.part(INDEX, *each) for each in kwargs.items())]:
+        signature.require_class(source, type(source.value))
+        if type(source.value) is bool or (type(source.value) is list and not has_run):
+            signature.require_is(source.part(APPLIED, bool), bool(source.value))
+        if type(array := source.value) is np.ndarray:
+            signature.require_alike(source.part(APPLIED, attrgetter("dtype")), array.dtype)
+            signature.require_equal(source.part(APPLIED, attrgetter("ndim")), array.ndim)
+    return signature
+
+
 def _converted(value: Any, kind: Type) -> Any:
     return value if kind == OBJECT else with_usual_dtype(value)
 
@@ -100,21 +120,7 @@ class Entry:
     def for_classes_of(
         cls, args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False
     ) -> Entry:
-        """Takes all arguments of the same classes, and arrays of the same dtypes and ranks.
-
-        An empty list is told from others, unless the call `has_run` and may have filled it.
-        """
-        signature = Signature()
-        signature.require_length(ARGS, len(args))
-        signature.require_keys(KWARGS, tuple(kwargs))
-        given = [ARGS.part(INDEX, at, value) for at, value in enumerate(args)]
-        for source in [*given, *(KWARGS.part(INDEX, *each) for each in kwargs.items())]:
-            signature.require_class(source, type(source.value))
-            if type(source.value) is bool or (type(source.value) is list and not has_run):
-                signature.require_is(source.part(APPLIED, bool), bool(source.value))
-            for name in ("dtype", "ndim") if type(source.value) is np.ndarray else ():
-                signature.require_equal(source.part(FIELD, name), getattr(source.value, name))
-        return cls.of(signature, Graph("", Region()), Fixed(None))
+        return cls.of(classes_of(args, kwargs, has_run), Graph("", Region()), Fixed(None))
 
     def bind(
         self,

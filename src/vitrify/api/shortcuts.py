@@ -12,6 +12,7 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.signature import templates
+from vitrify.signature.guards import Signature
 from vitrify.staging import Capture
 
 
@@ -38,6 +39,15 @@ def with_shortcut(
         case _:
             return call
     return make_shortcut(run, call, switch, guards, gives, retried) or call
+
+
+def straight_to(
+    function: Callable[..., Any], signature: Signature, call: Callable[..., Any], switch: list[bool]
+) -> Callable[..., Any]:
+    """For a `call` that hands all which fits the signature to a plain function."""
+    from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
+
+    return make_shortcut(function, call, switch, signature, Gives.AS_IT_IS, ()) or call
 
 
 def link(shortcut: Callable[..., Any], following: Callable[..., Any]) -> None:

@@ -79,7 +79,7 @@ def resume(calls: tuple[Suspended, ...]) -> Any:
     point = call.point
     if (key := (id(point.code), point.number, bool(inner))) not in _rests:
         _rests[key] = rest_of(point.code, point.module_globals, point.number, bool(inner))
-        weakref.finalize(point.code, _rests.pop, key).atexit = False
+        weakref.finalize(point.code, _rests.pop, key, None).atexit = False
     cells = dict(zip(point.cells, call.cells, strict=True))
     cells[STAGING_BUILTINS_NAME] = types.CellType(STAGING_BUILTINS)
     closure = tuple(cells[name] for name in _rests[key].co_freevars)

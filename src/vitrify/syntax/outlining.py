@@ -16,12 +16,13 @@ read after the part has failed, go through cells.
 from __future__ import annotations
 
 import ast
+import copy
 import dataclasses
 import enum
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
@@ -40,7 +41,14 @@ from vitrify.syntax.trees import (
     replaced,
     signature,
 )
-from vitrify.syntax.variable_flow import exposed_in, leaves_its_loop, reads_in, shared_for_later
+from vitrify.syntax.variable_flow import (
+    exposed_in,
+    leaves_its_loop,
+    named_in_texts,
+    reads_in,
+    shared_for_later,
+    writes_in,
+)
 
 Block = list[ast.stmt]
 SITES, MISSING, ITSELF = "__vitrify_sites__", "__vitrify_missing__", "__vitrify_itself__"
@@ -70,6 +78,9 @@ class Site(NamedTuple):
 class Outline:
     """With no open line, a function is cut at its loops, or else its statements are opened."""
 
+    _fate_of: Callable[[int], Fate]
+    _numbers: Iterator[int]
+
     def __init__(
         self, code: CodeType, module_globals: dict[str, Any], open_lines: Collection[int]
     ) -> None:
@@ -83,10 +94,11 @@ class Outline:
         self.released: set[ast.stmt] = set()  # from the open lines that they are on
         node = _SourcesTakenOut(self).visit(copy_tree(node))
         self.function, self.scope = node, scopes.analyse_scope(node)
-        self.reads = Counter(reads_in(node.body))
+        self.reads, self.writes = Counter(reads_in(node.body)), Counter(writes_in(node.body))
         own = [
             each for each in node.body if not hasattr(each, "is_glue") and not _is_docstring(each)
         ]
+        self.named_in_texts = named_in_texts(own)
         self.is_cut_at_loops = not any(map(self._has_open_line, own))
         has_loops = any(isinstance(each, _LOOPS) for each in own)
         self.opened = (
@@ -97,9 +109,10 @@ class Outline:
 
     def compile(self, fate_of: Callable[[int], Fate]) -> CodeType:
         """It has the free variables `SITES`, `MISSING` and `ITSELF` too."""
-        self._fate_of, self._numbers = fate_of, itertools.count()
+        own = copy.copy(self)  # Threads may do this at once.
+        own._fate_of, own._numbers = fate_of, itertools.count()
         with deep_recursion():
-            body = self._block(self.function.body, _Around(is_top=True))
+            body = own._block(self.function.body, _Around(is_top=True))
             arguments = copy_tree(self.function.args)
             function = copy_tree(at(self.function, function_def("function", arguments, body)))
             strip_annotations(function)
@@ -196,12 +209,22 @@ class Outline:
         start = ast.Pass(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
         return [at(start, each) for each in self._parts[number].call(number, statements)]
 
+    def _bound_before(self, line: int) -> set[str]:
+        nodes = scopes.own_nodes(self.function.body)
+        earlier = (each for each in nodes if getattr(each, "lineno", line) < line)
+        bound = {name for each in earlier for name in scopes.names_bound_by(each)}
+        return bound.union(scopes.parameters(self.function.args))
+
     def _part(self, statements: Block, around: _Around) -> _Part:
         scope, exposed = self.scope, exposed_in(statements)
-        assigned = {n for each in scopes.own_nodes(statements) for n in scopes.names_bound_by(each)}
+        assigned = set(writes_in(statements))
+        named = named_in_texts(statements) & self._bound_before(statements[0].lineno)
+        exposed |= named
         elsewhere = set(self.reads - Counter(reads_in(statements)))
+        elsewhere |= self.named_in_texts - named_in_texts(statements)
         wanted = assigned & (elsewhere | exposed if around.is_in_loop else elsewhere)
-        is_private = set() if around.is_in_loop else assigned - elsewhere - exposed
+        others = elsewhere | set(self.writes - Counter(writes_in(statements)))
+        is_private = set() if around.is_in_loop else assigned - others - exposed
         until = math.inf if around.is_in_loop else statements[-1].end_lineno or 0
         shared = set(shared_for_later(self.function.body, until)) & scope.locals
         cells = (shared - is_private) | (wanted & scope.locals if around.is_guarded else set())
@@ -209,6 +232,9 @@ class Outline:
         rebound = sorted(assigned & (cells | scope.nonlocals_declared))
         opening: Block = [ast.Global(sorted(scope.globals_declared))] * bool(scope.globals_declared)
         opening += [ast.Nonlocal(rebound)] * bool(rebound)
+        # Also those that only a text names must be in the part's frame.
+        kept: Block = [ast.Expr(load(name)) for name in sorted(named & cells)]
+        opening += [ast.If(constant(False), kept, [])] * bool(kept)
         opening += (assign(name, load(MISSING)) for name in outputs if name not in inputs)
         ending = ast.Return(ast.Tuple([load(name) for name in (MISSING, *outputs)], ast.Load()))
         body = copy_tree(ast.Module(statements, [])).body

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 from vitrify.syntax import scopes
@@ -19,6 +20,26 @@ def reads_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
             yield node.target.id
         elif isinstance(node, scopes.NestedScope):
             yield from scopes.analyse_scope(node).free
+
+
+def names_in_text(value: object) -> list[str]:
+    """What a callee may look up in its caller's frame, as `frame.query("a > @limit")` does."""
+    is_phrase = type(value) is str and not value.isidentifier()
+    return re.findall(r"[^\W\d]\w*", str(value)) if is_phrase else []
+
+
+def named_in_texts(statements: Block) -> set[str]:
+    nodes = scopes.own_nodes(statements)
+    return {
+        n for each in nodes if isinstance(each, ast.Constant) for n in names_in_text(each.value)
+    }
+
+
+def writes_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in scopes.own_nodes(nodes):
+        yield from scopes.names_bound_by(node)
+        if isinstance(node, scopes.Comprehension):
+            yield from scopes.analyse_scope(node).walrus_targets
 
 
 def shared_for_later(body: Block, last_line: float) -> Iterator[str]:

@@ -21,6 +21,7 @@ class Family:
     units: dict[int, tuple[types.CodeType, Unit | None]] = field(default_factory=dict)
     # The lines that stay Python, by file. Those that only call such a line have the same reason.
     reasons: dict[str, dict[int, StagingError]] = field(default_factory=dict)
+    wasted_seconds: float = 0  # in staging what then stayed Python
     warned: set[Hashable] = field(default_factory=set)
     was_refused: bool = (
         False  # Otherwise a part's refusal replaces none that a user would have met.
@@ -65,9 +66,7 @@ class Family:
 
     def split(self, function: types.FunctionType) -> Split | None:
         try:
-            return Split(
-                function, self.reasons.get(function.__code__.co_filename, ()), self.unit_of
-            )
+            return Split(function, self.reasons.get(function.__code__.co_filename, ()), self)
         except (StagingError, SyntaxError):
             return None
 

@@ -13,17 +13,20 @@ from typing import Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic
 from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, compiling, enabled, stage
-from vitrify.api.entries import Entry, TakeOver, redirect
+from vitrify.api.entries import Entry, TakeOver, classes_of, redirect
 from vitrify.api.fallback.families import Family, package_of, without_frames
 from vitrify.api.fallback.splits import Split, function_behind, with_function_replaced
 from vitrify.api.fallback.trials import Trial
 from vitrify.api.routes import Route
+from vitrify.api.shortcuts import straight_to
 from vitrify.errors import StagingError
 from vitrify.ir import Node
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.exits import Exits
 from vitrify.passes.write_back import write_back_after_loops
+from vitrify.signature.access import FIELD
+from vitrify.signature.guards import constant
 from vitrify.signature.handover import resume
 from vitrify.staging import Capture
 from vitrify.staging.capture import call_first, definition_of
@@ -37,6 +40,8 @@ Kwargs = dict[str, Any]
 HANDOVERS = 16  # after which the lines that cause them stay Python
 _FREE_PROGRAMS, _FREE_SECONDS = 3, 1.0  # More must be earned, by a tenth of the time in Python.
 _WAITING_CALLS = 256  # short ones, after which it stops waiting to compile
+_SETTLING_CALLS, _MOST_SHORTCUTS = 64, 12  # through Python, after which they get a shortcut
+_MANY_GUARDS, _GUARDS_FOR_A_NODE = 256, 4
 _ENTRY_NANOSECONDS, _GUARD_NANOSECONDS, _FEW_GUARDS = 1000, 30, 64
 _BUG = StagingError("vitrify has a bug.", "Please report it, as its warning says.")
 _LOST = StagingError(
@@ -60,6 +65,7 @@ def plan_call(
     family = dispatcher.family
     for is_resumable in (False, True):
         recovery = Recovery(family.run_apart, is_resumable=is_resumable)
+        recovery.seconds = max(recovery.seconds - family.wasted_seconds, recovery.seconds / 8)
         if dispatcher.is_inner:
             recovery.has_python_lines = family.has_python_lines
         captured = stage(function, args, kwargs, history, recovery)
@@ -106,12 +112,22 @@ def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError]
     gain, guards = gain_of(write_back_after_loops(captured.graph)), len(captured.guards.guards)
     if gain.losses:
         return list(map(_on_objects, gain.losses))
+    if (
+        guards > _MANY_GUARDS + _GUARDS_FOR_A_NODE * len(list(captured.graph.body.walk()))
+        and not gain.has_loop
+    ):
+        return []  # It would test all of a large structure, to use a little of it.
     if gain.can_grow or gain.saved - gain.spent > _ENTRY_NANOSECONDS + guards * _GUARD_NANOSECONDS:
         return None
     is_harmless = not (is_inner or gain.host_calls) and guards < _FEW_GUARDS
     if is_harmless and count < _FREE_PROGRAMS:
         return None
     return [_on_objects(call) for call in gain.host_calls if not is_arithmetic(call)]
+
+
+def _is_small(captured: Capture) -> bool:
+    """Whether the way in and out may cost more than all that the program saves."""
+    return not (uses_tensors(captured.graph) or gain_of(captured.graph).can_grow)
 
 
 def _on_objects(node: Node) -> StagingError:
@@ -145,6 +161,7 @@ class Recovering(Dispatcher):
         self.split: Split | None = None
         self.has_programs = self.has_lost = self.has_stopped = False
         self.handovers = self.python_calls = self.waiting_calls = 0
+        self.slow_calls = self.shortcuts = 0
         self.seconds_owed = -_FREE_SECONDS
         self.trial: Trial | None = None
 
@@ -177,7 +194,9 @@ class Recovering(Dispatcher):
             self._tell_of_bug(error)
             return self.function
         if not uses_tensors(plan.captured.graph):
-            self.seconds_owed += time.perf_counter() - start
+            taken = time.perf_counter() - start
+            self.seconds_owed += taken
+            self.family.wasted_seconds += 0 if plan.exits else taken
         for refusal in plan.refusals:
             self._tell_of(refusal)
         if plan.exits:
@@ -189,7 +208,8 @@ class Recovering(Dispatcher):
         for reason in plan.reasons:
             self.family.leave_to_python(reason, reason.location)
         if exits is None:
-            self._add(self._python_for(args, _route_of(plan, args, kwargs)))
+            is_first = not (self.has_programs or captured.is_refused_at_once)
+            self._add(self._python_for(args, _route_of(plan, args, kwargs), is_first))
         else:
             errors = (
                 (StagingError, OverflowError) if exits.is_pure else (StagingError,) * exits.add()
@@ -197,23 +217,48 @@ class Recovering(Dispatcher):
             run = self._runner(captured)
             finish = functools.partial(self._take_over, exits.is_pure)
             copies_lists = captured.guards.copies_lists
-            if (self.is_inner or copies_lists) and not self.backend and self.trial is None:
-                self.trial = Trial(self._first, self.function, lambda: self.count, self._end_trial)
+            if self.is_inner or copies_lists:
+                self._begin_trial()
             run = self.trial.timing(run) if self.trial and copies_lists else run
             take_over = TakeOver(errors, finish, exits.is_pure) if errors else None
             reasons = list(map(without_frames, plan.reasons))
-            self._add(self._compile(captured, run, take_over, not copies_lists, reasons))
+            link = self._compile(captured, run, take_over, not copies_lists, reasons)
+            if (self.count or link.call is link.guarded) and _is_small(captured):
+                self._begin_trial()
+            self._add(link)
             self.has_programs = True
             self._start_with(self.first)
 
     # Ways through Python
 
-    def _python_for(self, args: Args, route: Route) -> Link:
+    def _python_for(self, args: Args, route: Route, is_first: bool) -> Link:
+        """It `is_first` if no program comes before it for arguments of these classes."""
         if route.is_split:
             given = args[0] if self.function is call_first else self.function
             self.split = self.family.split_if_owned(function_behind(given))
         choose = self._partly_python if route.is_split and self.split else self._plain
+        if is_first and not (self.is_inner or self.backend):
+            choose = functools.partial(self._settling, choose)
         return self._python_link(route, choose)
+
+    def _settling(self, choose: Callable[[], Call]) -> Call:
+        self.slow_calls += 1
+        if self.slow_calls % _SETTLING_CALLS or self.shortcuts >= _MOST_SHORTCUTS:
+            return choose()
+        switch = self.split.is_unchanged if self.split else [True]
+        return functools.partial(self._add_shortcut, choose(), switch)
+
+    def _add_shortcut(self, call: Call, switch: list[bool], /, *args: Any, **kwargs: Any) -> Any:
+        """Later calls with these classes get to `call` with none of our Python on the way."""
+        signature = classes_of(args, kwargs)
+        if call is not self.function and (function := function_behind(self.function)):
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                signature.require_is(constant(function).part(FIELD, name), getattr(function, name))
+        with compiling:
+            self.shortcuts += 1
+            if call is self.function or type(self.function) is types.FunctionType:
+                self._start_with(straight_to(call, signature, self.first, switch))
+        return call(*args, **kwargs)
 
     def _python_link(self, route: Route, choose: Callable[[], Call]) -> Link:
         guarded = route.entry.bind_python(choose, self._next_in_line(), enabled)
@@ -243,7 +288,7 @@ class Recovering(Dispatcher):
         entry = Entry.for_classes_of(args, kwargs, has_run=True)
         route = Route(entry, reasons=[without_frames(why)], is_split=splits)
         with compiling:
-            self._add(self._python_for(args, route)._replace(goes_first=True))
+            self._add(self._python_for(args, route, True)._replace(goes_first=True))
 
     def _take_over(self, is_pure: bool, error: Exception, args: Args, kwargs: Kwargs) -> Any:
         """A program with no effects may just run again, whatever has stopped it."""
@@ -261,6 +306,10 @@ class Recovering(Dispatcher):
         return resume(suspended) if suspended else self.function(*args, **kwargs)
 
     # Giving up
+
+    def _begin_trial(self) -> None:
+        if not self.backend and self.trial is None:
+            self.trial = Trial(self._first, self.function, lambda: self.count, self._end_trial)
 
     def _first(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.first(*args, **kwargs)
@@ -290,6 +339,8 @@ class Recovering(Dispatcher):
         assert self.last is not None
         redirect(self.last.guarded, self.function)
         self.has_lost = self.has_stopped = True
+        if not (self.has_programs or self.split):
+            self._start_with(self.function)
 
     # Warnings
 
@@ -347,10 +398,11 @@ class CodeUnit:
         key = function if is_lasting else call_first
         if (dispatcher := self._dispatchers.get(key)) is None:
             note = functools.partial(self._entries.__setitem__, key)
-            dispatcher = self._dispatchers[key] = Recovering(
-                key, self.family.backend, note, self.family
-            )
-            note(dispatcher.first)
+            dispatcher = Recovering(key, self.family.backend, note, self.family)
+            with compiling:
+                dispatcher = self._dispatchers.get(key, dispatcher)
+                self._entries.setdefault(key, dispatcher.first)
+                self._dispatchers = self._dispatchers | {key: dispatcher}  # Others may be reading.
         is_idle = dispatcher.split or dispatcher.python_calls > _PYTHON_CALLS
         if dispatcher.has_lost or (is_idle and not dispatcher.has_programs):
             self._is_python, self._split = True, dispatcher.split

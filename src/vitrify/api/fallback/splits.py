@@ -33,26 +33,36 @@ class Unit(Protocol):
         """A function that is not lasting may be made anew for each call, and must not be kept."""
 
 
+class Units(Protocol):
+    def unit_of(self, function: types.FunctionType) -> Unit | None: ...
+
+    def has_python_lines(self, code: types.CodeType) -> bool: ...
+
+
 class Split:
     def __init__(
-        self,
-        function: types.FunctionType,
-        open_lines: Collection[int],
-        unit_of: Callable[[types.FunctionType], Unit | None],
+        self, function: types.FunctionType, open_lines: Collection[int], family: Units
     ) -> None:
-        self.code, self.globals, self.unit_of = function.__code__, function.__globals__, unit_of
+        self.code, self.globals, self.family = function.__code__, function.__globals__, family
         self.outline = Outline(self.code, self.globals, open_lines)
         self.wrapper: CompiledFunction | None = None  # that it calls itself through
         self.sites: list[Site] = []
         self._latest: tuple[Any, types.FunctionType] | None = None
         self._code: types.CodeType | None = self.outline.compile(lambda number: Fate.KEPT)
         self.sites += (Site(self, place) for place in self.outline.sites)
+        self.is_unchanged = [True]  # A change switches this off, and makes a new one.
+        self.is_spent = not self.sites  # Only the user's own function is left.
 
     def in_place_of(self, function: types.FunctionType, is_lasting: bool) -> Call:
         latest = self._latest
-        if latest and latest[0] is function and latest[1].__defaults__ is function.__defaults__:
-            return latest[1]
-        if not self.wrapper and not any(site.on for site in self.sites):
+        if latest and latest[0] is function:
+            made = latest[1]
+            if (
+                made.__defaults__ is function.__defaults__
+                and made.__kwdefaults__ is function.__kwdefaults__
+            ):
+                return made
+        if self.is_spent:
             return function
         code = self._code = self._code or self.outline.compile(lambda at: self.sites[at].fate)
         itself: list[Any] = [None, None]
@@ -64,7 +74,7 @@ class Split:
         }
         closure = tuple(cells[name] for name in code.co_freevars)
         made = types.FunctionType(
-            code, self.globals, function.__name__, function.__defaults__, closure
+            code, function.__globals__, function.__name__, function.__defaults__, closure
         )
         made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
         if ITSELF in code.co_freevars:
@@ -76,6 +86,8 @@ class Split:
 
     def note_change(self) -> None:
         self._code = self._latest = None
+        self.is_unchanged[0], self.is_unchanged = False, [True]
+        self.is_spent = not (self.wrapper or any(site.on for site in self.sites))
 
 
 class Site:
@@ -87,11 +99,16 @@ class Site:
         self.units: set[Unit] = set()
         self._entries, self._next_review = 0, _FIRST_REVIEW
         self._part: types.FunctionType | None = None  # if it shares no variable
+        self._skipped: tuple[Any, types.FunctionType, Unit] | None = None  # a decorated callee
 
     def lift(self, callee: Any) -> Any:
         """What to call in place of this."""
         if not self.on:
             return callee
+        if self._skipped and getattr(callee, "__func__", callee) is self._skipped[0]:
+            wrapper, inner, unit = self._skipped
+            direct = unit.in_place_of(inner, True)
+            return direct if callee is wrapper else types.MethodType(direct, callee.__self__)
         function = callee.__wrapped__ if isinstance(callee, CompiledFunction) else callee
         if type(function) is types.FunctionType and function.__code__ is self.split.code:
             self.is_recursive = self.place.is_by_name
@@ -99,15 +116,26 @@ class Site:
                 self.split.wrapper = callee
                 self._end(Fate.RECURSIVE)
                 return self.split.in_place_of(function, True)
+        if isinstance(callee, CompiledFunction) and not self._skipped and self._skips(callee):
+            return self.lift(callee)
         lifted = with_function_replaced(callee, self._for_callee)
         self._count_entry()
         return lifted
+
+    def _skips(self, callee: CompiledFunction) -> bool:
+        """A decorator's frames would use up the depth that a recursion through it has eagerly."""
+        wrapper, family = getattr(callee, "__func__", callee), self.split.family
+        inner = wrapper.__wrapped__
+        if type(inner) is types.FunctionType and family.has_python_lines(inner.__code__):
+            unit = family.unit_of(inner)
+            self._skipped = (wrapper, inner, unit) if unit else None
+        return self._skipped is not None
 
     def _for_callee(self, function: types.FunctionType) -> Call:
         return self._for_function(function, "<locals>" not in function.__code__.co_qualname)
 
     def _for_function(self, function: types.FunctionType, is_lasting: bool) -> Call:
-        if (unit := self.split.unit_of(function)) is None:
+        if (unit := self.split.family.unit_of(function)) is None:
             return function
         self.units.add(unit)
         return unit.in_place_of(function, is_lasting)
@@ -142,7 +170,7 @@ class Site:
         seen.add(self)
         units = list(self.units)
         inner = (site for unit in units if unit.split for site in unit.split.sites)
-        has_own = any(unit.has_programs for unit in units)
+        has_own = self._skipped is not None or any(unit.has_programs for unit in units)
         return has_own or any(site.leads_to_programs(seen) for site in inner)
 
     def _end(self, fate: Fate) -> None:

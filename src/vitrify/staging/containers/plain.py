@@ -26,8 +26,9 @@ from vitrify.staging.core.kinds import is_mapping, is_sequence, leaves
 from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import Site, StagedContainer, Use
+from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.seams import apply
-from vitrify.staging.core.trace import current
+from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_integer, is_scalar, unwrap
 from vitrify.staging.outside import host_calls, reads, sources
 from vitrify.staging.prelude.sequences import Deque
@@ -104,6 +105,7 @@ def items_of(sequence: Any) -> list[Any]:
     if not kinds.is_outside(sequence):
         return list(sequence)
     count = concrete(length(sequence))
+    state(Recovery).note_items(count, current().place.location)
     return [reads.read(sequence, access.INDEX, index) for index in range(count)]
 
 
@@ -114,6 +116,7 @@ def keys_of(container: Any) -> Any:
 def entries_of(mapping: Any) -> dict[Any, Any]:
     if not kinds.is_outside(mapping):
         return dict(mapping)
+    state(Recovery).note_items(len(mapping), current().place.location)
     return {key: reads.read(mapping, access.ITEM, key) for key in reads.keys_of(mapping)}
 
 

@@ -39,6 +39,7 @@ class Recovery:
     apart: set[CodeType] = field(default_factory=set)
     steps: int = 0
     started: float = field(default_factory=time.thread_time)
+    seconds: float = limits.BUDGET_SECONDS
     has_tensors: bool = False
     in_package: tuple[CodeType, int] | None = None  # the call from user code, and the steps before
     trips: Counter[Location | None] = field(default_factory=Counter)  # unrolled, in all
@@ -69,6 +70,14 @@ class Recovery:
             reason = f"This value may be any of {count} objects, and is staged once for each."
             self._blame(count, OverBudget(StagingError(reason, "Keep the data in arrays.", where)))
 
+    def note_items(self, count: int, where: Location | None) -> None:
+        """Of an outside container, each of which is about to be read under its own guards."""
+        self.steps += count
+        if count > limits.BUDGET_ITEMS and self._is_record(count):
+            reason = f"This reads {count} items of a Python container, each by itself."
+            self._blame(count, OverBudget(StagingError(reason, "Keep the data in arrays.", where)))
+        self.check_budget()
+
     def _is_record(self, count: int) -> bool:
         return count > self.most_repeats and self.in_package is None
 
@@ -81,7 +90,7 @@ class Recovery:
             return
         trace = current()
         is_large = self.steps > limits.BUDGET_STEPS or trace.node_count > limits.BUDGET_OPERATIONS
-        is_slow = time.thread_time() - self.started > limits.BUDGET_SECONDS
+        is_slow = time.thread_time() - self.started > self.seconds
         code, steps_before = self.in_package or (None, self.steps)
         is_lost_in_package = self.steps - steps_before > limits.BUDGET_PACKAGE_STEPS
         if not (is_slow or is_lost_in_package or (is_large and self.most_repeated)):

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NoReturn
 
 from vitrify import ops
+from vitrify.errors import StagingError
 from vitrify.ir import Type
 from vitrify.signature import templates
 from vitrify.signature.host_kinds import Kind, Message, Read, Write, kind_of_call
@@ -18,12 +19,16 @@ from vitrify.staging.core.exceptions import Exceptions
 from vitrify.staging.core.kinds import name_of
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.protocols import Use
+from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Staged
 from vitrify.staging.outside import escapes
+from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.outside.overlay import Overlay
+from vitrify.syntax.rewrite import is_rewritten
+from vitrify.syntax.variable_flow import names_in_text
 
 
 def _types_in(result: Any) -> Iterator[Type]:
@@ -52,6 +57,8 @@ def call(
 ) -> Any:
     """Stage a host call. With no forecast it may do anything, and its result is opaque."""
     trace, name = current(), name or name_of(function)
+    if forecast is None and not trace.place.is_in_library:
+        _stay_python_if_frame_is_read((*args, *kwargs.values()))
     builder = escapes.TemplateBuilder(use or (Use.LOOKED_AT if forecast else Use.CHANGED))
     keywords = tuple(zip(kwargs, builder.each(kwargs.values()), strict=True))
     callee, arguments = builder.build(function), builder.each(args)
@@ -87,6 +94,26 @@ def call(
     if known.result_class is str and known.pure:
         state(Provenance).texts.add(results[0].value)
     return _lift(known.result, iter(results))
+
+
+def _stay_python_if_frame_is_read(args: tuple[Any, ...]) -> None:
+    """A host call has no caller with the user's variables, which a text given to it may name."""
+    named = {name for arg in args for name in names_in_text(arg)}
+    if not (named and state(Recovery).run_apart):
+        return
+    functions = (call.function for call in reversed(state(Running).calls[1:]))
+    caller = next((each for each in functions if not is_rewritten(each.__code__)), None)
+    if caller is None:
+        return
+    code = caller.__code__
+    if found := named & {
+        *code.co_varnames,
+        *code.co_cellvars,
+        *code.co_freevars,
+        *caller.__globals__,
+    }:
+        reason = f"This call may look for `{min(found)}` in the frame of its caller."
+        raise OverBudget(StagingError(reason, "Pass the value itself.", current().place.location))
 
 
 def store(function: Any, args: tuple[Any, ...], name: str, kind: Kind | None = None) -> None:

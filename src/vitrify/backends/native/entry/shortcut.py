@@ -43,6 +43,7 @@ class Gives(enum.IntEnum):
     NONE = 0
     FIRST = 1
     ALL = 2
+    AS_IT_IS = 3  # There is no program, and `run` is Python that takes the call's own arguments.
 
 
 def make_shortcut(
@@ -126,6 +127,9 @@ class _Call:
         )
         with f.loop(self.number(_STEP_COUNT)) as index:
             self.probe(*(self.number(_STEPS + 4 * index + part) for part in range(4)))
+        with f.if_(self.number(_GIVES) == int(Gives.AS_IT_IS), likely=False):
+            self.release()
+            self.pass_on(_RUN)
         self.run()
         with f.at(self.declined):
             self.release()
