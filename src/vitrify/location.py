@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import re
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,17 @@ class Location:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def file_name(self) -> str:
+        """Without folders, of any platform's: all that may leave the process."""
+        name = re.split(r"[/\\]", self.file)[-1]
+        return f"<{name}" if self.file.startswith("<") and not name.startswith("<") else name
+
+    @property
+    def brief(self) -> str:
+        """How an exported file names the line."""
+        return f"{self.file_name}:{self.line}"
 
     @property
     def text(self) -> str:

@@ -5,7 +5,6 @@ import os
 import pickle
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import cloudpickle
@@ -67,16 +66,61 @@ def test_two_dask_workers_share_the_disk_cache(tmp_path):
     assert cached and sorted(tmp_path.rglob("*")) == cached
 
 
-def test_source_travels_with_a_function_that_is_sent_by_value(tmp_path):
-    sender = """
-        import sys, cloudpickle, vitrify
-        def helper(x): return x + 1 if x[0] > 0 else x
-        sys.stdout.buffer.write(cloudpickle.dumps(vitrify.to_static(lambda x: helper(x) * 2)))
-    """
-    (tmp_path / "sender.py").write_text(textwrap.dedent(sender))
+SENDER = """
+import sys, cloudpickle, numpy as np, vitrify
+TOKEN = "hidden one"  # hidden two
+
+def unused(): return "hidden three"
+
+def note(text):
+    return lambda function: function
+
+@note("hidden four")
+def helper(x):
+    return np.abs(x) + 1 if x[0] > 0 else x  # hidden five
+
+KEY = "hidden six é"; twice = lambda x: x * 2; thrice = lambda x: x * 3; OTHER = "hidden seven"
+
+class Model:
+    # hidden eight
+    @vitrify.to_static(fallback=False)
+    def forward(self, x, then):
+        return then(self.__later(self.step(x)))
+
+    def __later(self, x):
+        return helper(x) if x[0] > 0 else -x
+
+def make_step(gain):
+    password = "hidden nine"
+    def step(x):
+        return twice(x) * gain if x[0] > 0 else x
+    return step
+
+model = Model()
+model.step = make_step(5)
+sys.stdout.buffer.write(cloudpickle.dumps((model, thrice)))
+"""
+
+
+def test_a_pickle_has_the_source_of_its_functions_and_no_other_text(tmp_path):
+    (tmp_path / "sender.py").write_text(SENDER, encoding="utf-8")
     sent = python(tmp_path / "sender.py")
     (tmp_path / "sender.py").unlink()
-    assert_same(pickle.loads(sent)(MIXED), (MIXED + 1) * 2)
+    assert b"hidden" not in sent
+    model, then = pickle.loads(sent)
+    want = (np.abs(MIXED * 2 * 5) + 1) * 3
+    assert_same(model.forward(MIXED, then), want)
+    assert "host" not in str(model.forward.program(MIXED, then))
+    assert b"def step(x)" in cloudpickle.dumps(model)  # It can be sent on.
+
+
+def halve(x):
+    return x / 2
+
+
+def test_a_function_that_is_sent_by_name_takes_no_source():
+    for dumps in (pickle.dumps, cloudpickle.dumps):
+        assert b"x / 2" not in dumps(to_static(halve))
 
 
 def test_closures_methods_and_options():

@@ -120,6 +120,28 @@ def test_bad_destinations(command, file, cause):
     assert_failed(command("export", "user.py:layer", "f64[2,3]", "1", "-o", file), 2, file, cause)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "run model.vit x.npy -o x.npy",
+        "run model.vit x=x.npy -o link.onnx",
+        "run model.vit x.npy -o ./model.vit",
+        "export user.py:layer x.npy 2 -o link.onnx",
+        "report user.py:layer x.npy 2 -o x.npy",
+        "report user.py:layer x.npy 2 -o user.py",
+        "report importer.py:layer x.npy 2 -o user.py",
+    ],
+)
+def test_no_command_writes_over_what_it_reads(command, write, folder, words):
+    write("from user import layer", "importer.py")
+    command("export", "user.py:layer", "f64[n,3]", "2", "-o", "model.vit", "--no-verify")
+    np.save("x.npy", np.ones((2, 3)))
+    (folder / "link.onnx").symlink_to("x.npy")
+    before = {file: file.read_bytes() for file in folder.glob("*.*")}
+    assert_failed(command(*words.split()), 2, "would overwrite")
+    assert {file: file.read_bytes() for file in folder.glob("*.*")} == before
+
+
 def test_runs_without_the_source(command, folder):
     command("export", "user.py:layer", "f64[n,3]", "2", "-o", "model.vit", "--no-verify")
     (folder / "user.py").unlink()

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from vitrify.api.pickling import reduced
 from vitrify.api.program import Program
 from vitrify.api.static import StaticFunction
 from vitrify.wrappers import CompiledFunction
@@ -64,7 +65,7 @@ class StaticModule(CompiledFunction):
         return str(self._static_call.code)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return static_module, (self.__wrapped__, *self._static_call._options())
+        return reduced(static_module, self.__wrapped__, self._static_call._options())
 
 
 @functools.cache

@@ -3,16 +3,23 @@
 `pickle` sends a function by name, and checks that the name leads to it. But a decorated function's
 name leads to its wrapper, so the wrapper keeps a copy under a name that does. cloudpickle sends
 the same copy by value where the receiver could not import it.
+
+The receiver needs the source of each function that comes by value, and gets no other text.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import linecache
+import inspect
+import io
+import pickle
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from vitrify.errors import StagingError
 
 
 class Picklable:
@@ -39,7 +46,12 @@ class Picklable:
             if function.__module__ != "__main__" or type(function) is not types.FunctionType:
                 return str(function.__qualname__)
             function = self._original
-        return _rebuild, (type(self), function, self._options(), _sources_for(function))
+        return reduced(type(self), function, self._options())
+
+
+def reduced(wrapper: Callable[..., Any], wrapped: Any, options: tuple[Any, ...]) -> tuple[Any, ...]:
+    """How to pickle what `wrapper(wrapped, *options)` makes."""
+    return _rebuild, (wrapper, wrapped, options, _SOURCES)
 
 
 def _named(function: Any, suffix: str = "") -> Any:
@@ -50,27 +62,74 @@ def _named(function: Any, suffix: str = "") -> Any:
     return found
 
 
-def _sources_for(function: Any) -> dict[str, list[str]]:
-    """The main script and a notebook's cells, which a worker on another machine cannot read."""
-    if getattr(function, "__module__", None) != "__main__":
-        return {}
-    cached = dict(linecache.cache)
-    names = [name for name, entry in cached.items() if len(entry) == 4 and entry[1] is None]
-    names.append(getattr(sys.modules["__main__"], "__file__", ""))
-    return {name: linecache.getlines(name) for name in names if name}
+class _Sources:
+    """Pickles, once in each pickle, as the source of the functions that are in it by value.
+
+    Those may come later, as a method's siblings and a call's arguments do, and `__reduce__` is told
+    nothing of them. So it finds the pickler's `dump` among its callers, and rehearses that.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        frame = inspect.currentframe()
+        caller = frame.f_back.f_locals if frame and frame.f_back else {}
+        if not isinstance(pickler := caller.get("self"), pickle.Pickler):
+            return dict, ()  # `pickle` itself has no Python frame, and sends functions by name.
+        functions = _sent_by_value(type(pickler), caller.get("obj"))
+        return _receive, (sorted(set(_excerpts(functions))),)
+
+
+_SOURCES = _Sources()
+
+
+def _sent_by_value(kind: type[pickle.Pickler], root: Any) -> list[types.FunctionType]:
+    # The reducers that subclasses add may have effects, such as sharing a file descriptor.
+    bases = [base for base in kind.__mro__ if "reducer_override" in vars(base)]
+    found: list[types.FunctionType] = []
+    if not bases:
+        return found
+
+    def reducer_override(pickler: Any, value: Any) -> Any:
+        if value is _SOURCES or hasattr(type(value), "__dlpack__"):  # Arrays need not be copied.
+            return dict, ()
+        how = bases[-1].reducer_override(pickler, value)  # type: ignore[attr-defined, unused-ignore]
+        if isinstance(value, types.FunctionType) and how is not NotImplemented:
+            found.append(value)
+        return how
+
+    rehearsal = type("Rehearsal", (bases[-1],), {"reducer_override": reducer_override})
+    with contextlib.suppress(Exception):  # If it matters, the real pickler reports it.
+        rehearsal(io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(root)
+    return found
+
+
+def _excerpts(functions: list[types.FunctionType]) -> Iterator[tuple[str, str]]:
+    from vitrify.syntax.excerpts import excerpt  # Decorating a function does not need these.
+    from vitrify.syntax.source import find_source
+
+    for function in functions:
+        with contextlib.suppress(StagingError):  # Here too it could only run as Python.
+            definition, file = find_source(function.__code__, function.__globals__)
+            yield file.filename, excerpt(definition, file)
+
+
+def _receive(sources: list[tuple[str, str]]) -> dict[str, list[str]]:
+    from vitrify.syntax.source import receive_source
+
+    for filename, text in sources:
+        receive_source(filename, text)
+    return {}
 
 
 def _rebuild(
     wrapper: Callable[..., Any],
     function: Any,
     options: tuple[Any, ...],
-    sources: dict[str, list[str]],
+    files: dict[str, list[str]],
 ) -> Any:
-    from vitrify.syntax.source import receive_source  # Decorating a function does not need it.
-
+    """Only the pickles of version 0.1.0 have anything in `files`."""
     known = _named(function, "._original")
     if isinstance(known, Picklable) and vars(known).get("_original") is function:
         return known  # It has its programs already.
-    for name, lines in sources.items():
-        receive_source(name, lines)
+    if files:
+        _receive([(name, "".join(lines)) for name, lines in files.items()])
     return wrapper(function, *options)

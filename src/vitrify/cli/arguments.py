@@ -61,10 +61,10 @@ def parse_arguments(words: Sequence[str] | None, seed: int = 0, open_sizes: bool
     kwargs: dict[str, Any] = {}
     for word in words or ():
         reject_option(word)
-        name, equals, text = word.partition("=")
+        name, text = _keyword_and_text(word)
         try:
-            if not (equals and name.isidentifier()):
-                args.append(reader.read(word))
+            if name is None:
+                args.append(reader.read(text))
             elif name in kwargs:
                 raise ValueError(f"{name} is given twice")
             else:
@@ -72,6 +72,16 @@ def parse_arguments(words: Sequence[str] | None, seed: int = 0, open_sizes: bool
         except (ValueError, MemoryError) as error:
             raise InputError(f"argument {word!r}: {error}") from None
     return Call(tuple(args), kwargs)
+
+
+def files_among(words: Sequence[str] | None) -> list[str]:
+    texts = (_keyword_and_text(word)[1] for word in words or ())
+    return [text for text in texts if text.lower().endswith((".npy", ".pt"))]
+
+
+def _keyword_and_text(word: str) -> tuple[str | None, str]:
+    name, equals, text = word.partition("=")
+    return (name, text) if equals and name.isidentifier() else (None, word)
 
 
 def reject_option(word: str) -> str:

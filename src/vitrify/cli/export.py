@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -14,10 +13,11 @@ from vitrify.cli.arguments import Seed
 from vitrify.cli.bench import amount
 from vitrify.cli.comparison import Tolerance
 from vitrify.cli.failures import CommandError, InputError
-from vitrify.cli.output import console, progress
+from vitrify.cli.output import console, progress, spare_inputs
 from vitrify.cli.programs import OpenArgumentWords, stage
 from vitrify.cli.targets import TargetWord
 from vitrify.cli.verification import verify_file
+from vitrify.files import writing
 
 
 def export(
@@ -38,11 +38,11 @@ def export(
     """
     _check_destination(output, verify)
     staged = stage(target, arguments, seed)
+    spare_inputs(output, staged.target.file, arguments)
     verdict = "it was not checked against the eager run"
-    place, suffix = output.resolve().parent, output.suffix.lower()
+    suffix = output.suffix.lower()
     try:
-        with tempfile.TemporaryDirectory(dir=place, prefix=".vitrify-") as folder:
-            draft = Path(folder, output.resolve().name)
+        with writing(output) as draft:
             with progress("Writing"):
                 _write(staged.program, draft, suffix)
             if verify:
@@ -50,9 +50,6 @@ def export(
                     tolerance = Tolerance(rtol, atol)
                     count = verify_file(staged, draft, suffix, seed, tolerance)
                 verdict = f"it matches the eager run on {count} sample{'s' * (count != 1)}"
-            # A large model's data goes first, so that the model never names a missing file.
-            for file in sorted(Path(folder).iterdir(), key=draft.__eq__):
-                file.replace(place / file.name)
     except OSError as error:
         raise CommandError(f"cannot write {output}: {error.strerror or error}") from None
     console().print(f"wrote {output}; {verdict}")

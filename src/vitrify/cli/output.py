@@ -1,10 +1,11 @@
-"""What commands print. Text is never read as markup, and only a terminal gets styles."""
+"""What commands print and write. Text is never read as markup, and only a terminal gets styles."""
 
 from __future__ import annotations
 
 import contextlib
+import inspect
+import os
 import sys
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
+
+from vitrify.cli.arguments import files_among
+from vitrify.cli.failures import InputError
+from vitrify.files import writing
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -57,13 +62,20 @@ def print_code(text: str, language: str | None) -> None:
         print(text)
 
 
+def spare_inputs(output: Path, file: str | Path, arguments: Sequence[str] | None) -> None:
+    """Refuse an output that is, by any name, the command's file, an argument or imported code."""
+    if not os.path.isfile(output):
+        return
+    # Not `getattr`, which would load lazy modules.
+    modules = [inspect.getattr_static(each, "__file__", None) for each in [*sys.modules.values()]]
+    for name in [file, *files_among(arguments), *modules]:
+        if isinstance(name, str | Path) and os.path.exists(name) and output.samefile(name):
+            raise InputError(f"the output would overwrite {output}, which this command reads")
+
+
 def write_whole(path: Path, content: bytes) -> None:
-    """A failure leaves whatever was there."""
-    if path.exists() and not path.is_file():  # A pipe or device must not be replaced.
+    if path.exists() and not path.is_file():  # A pipe or a device takes the bytes as they come.
         path.write_bytes(content)
         return
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vitrify-") as folder:
-        draft = Path(folder, path.name)
+    with writing(path) as draft:
         draft.write_bytes(content)
-        draft.replace(path)

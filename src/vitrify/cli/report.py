@@ -13,7 +13,7 @@ from vitrify.api.static import StaticFunction
 from vitrify.cli.arguments import Seed
 from vitrify.cli.bench import amount
 from vitrify.cli.failures import InputError, users_code
-from vitrify.cli.output import progress, write_whole
+from vitrify.cli.output import progress, spare_inputs, write_whole
 from vitrify.cli.programs import OpenArgumentWords, find_subject
 from vitrify.cli.runs import quietly, run_times
 from vitrify.cli.targets import TargetWord
@@ -41,8 +41,7 @@ def report(
     subject = find_subject(target, arguments, seed)
     name, call = subject.target.name, subject.call
     output = output or Path(f"{name}.html")
-    if output.exists() and output.samefile(subject.target.file):
-        raise InputError(f"the report would overwrite {output}, the function's own file")
+    spare_inputs(output, subject.target.file, arguments)
 
     def run(function: Callable[..., Any]) -> list[float]:
         with users_code(f"compiled {name}", subject.target.file), quietly():

@@ -14,7 +14,7 @@ from vitrify import Program, ir
 from vitrify.backends.saved.surroundings import writes_to
 from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments, reject_option
 from vitrify.cli.failures import CommandError, InputError, users_code
-from vitrify.cli.output import print_rows, progress, write_whole
+from vitrify.cli.output import print_rows, progress, spare_inputs, write_whole
 from vitrify.cli.programs import find_program, is_saved
 from vitrify.cli.verification import graph_inputs, parts_of
 from vitrify.signature.patterns import Equal
@@ -37,6 +37,7 @@ def run(
     """
     if not is_saved(model):
         raise InputError(f"{model} is not a saved program, whose name ends in .vit")
+    spare_inputs(output, model, arguments)
     program = find_program(model, None)
     call = _with_constants(program, parse_arguments(arguments, seed))
     inputs = _checked_inputs(program, call)

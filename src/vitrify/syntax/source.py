@@ -9,6 +9,7 @@ import __future__
 
 import ast
 import inspect
+import itertools
 import linecache
 import os
 import sys
@@ -125,19 +126,23 @@ def compile_definition(
     return _with_lambda_names(code, lambdas) if lambdas else code
 
 
-def receive_source(filename: str, lines: list[str]) -> None:
-    """Take in a file or a cell of another process, whose functions are being sent here."""
-    file = SourceFile(filename, "".join(lines))
-    _received.setdefault(file)
-    if not os.path.exists(filename):
-        linecache.cache[filename] = len(file.text), None, lines, filename
+def receive_source(filename: str, text: str) -> None:
+    """Take in part of another process's file or cell, whose functions are being sent here."""
+    file = SourceFile(filename, text)
+    if file not in _received:
+        _received[file] = None
+        if not os.path.exists(filename):  # For tracebacks, the parts of one file are overlaid.
+            parts = (each.text.split("\n") for each in list(_received) if each.filename == filename)
+            rows = itertools.zip_longest(*parts, fillvalue="")
+            lines = [max(row, key=len) + "\n" for row in rows]
+            linecache.cache[filename] = len(text), None, lines, filename
 
 
 def source_versions(filename: str, module_globals: dict[str, Any] | None) -> list[SourceFile]:
     """The file as it is now, then as it was when earlier calls read it."""
     if filename == _SENT_BY_VALUE:
         own = source_versions((module_globals or {}).get("__file__") or "", None)
-        return [*own, *reversed(_received)]
+        return [*own, *reversed(list(_received))]
     if filename.startswith("<frozen "):
         module = sys.modules.get(filename.removeprefix("<frozen ").removesuffix(">"))
         filename = getattr(module, "__file__", None) or filename
@@ -146,7 +151,7 @@ def source_versions(filename: str, module_globals: dict[str, Any] | None) -> lis
     versions = _versions.get(filename, [])
     if text and not (versions and versions[0].text == text):
         versions = _versions[filename] = [SourceFile(filename, text), *versions][:_VERSIONS_KEPT]
-    return versions
+    return [*versions, *(file for file in list(_received) if file.filename == filename)]
 
 
 def _candidates(file: SourceFile, code: CodeType) -> Iterator[tuple[Definition, ast.stmt]]:

@@ -116,9 +116,7 @@ def test_names_sizes_initialisers_and_lines():
     assert sizes == [["batch", 3], ["shift_size_0"]]
     assert [tensor.name for tensor in graph.initializer] == ["weight"]
     (tanh,) = (node for node in graph.node if node.op_type == "Tanh")
-    assert tanh.doc_string.startswith(
-        f"test_models.py:{project.__code__.co_firstlineno + 1}: return"
-    )
+    assert tanh.doc_string == f"test_models.py:{project.__code__.co_firstlineno + 1}"
 
 
 CAPTURED = np.zeros(6)

@@ -4,6 +4,7 @@ PYTEST_DONT_REWRITE, since the message of an `assert` is compared.
 """
 
 import dataclasses
+import linecache
 import math
 import traceback
 from collections import OrderedDict, namedtuple
@@ -293,8 +294,8 @@ def test_errors_show_the_users_line(reload):
     with pytest.raises(ValueError, match="negative") as caught:
         reload(messages, rand(3))(np.array([-1.0, 0, 0]))
     frame = traceback.extract_tb(caught.value.__traceback__)[-1]
-    assert (frame.filename, frame.name) == (__file__, "messages")
-    assert frame.line.startswith("raise ValueError")
+    assert (frame.filename, frame.name) == ("test_round_trip.py", "messages")
+    assert linecache.getline(__file__, frame.lineno).strip().startswith("raise ValueError")
 
 
 def test_a_refusal_at_run_time_is_kept(reload):
@@ -309,7 +310,7 @@ def test_a_refusal_at_run_time_is_kept(reload):
     assert_same(loaded(np.ones(3)), stack(np.ones(3)))
     with pytest.raises(vitrify.StagingError) as caught:
         loaded(np.array([1.0, -1.0]))
-    assert caught.value.location.text == "return np.stack(states)"
+    assert caught.value.location.line == stack.__code__.co_firstlineno + 5
 
 
 def test_a_result_that_stands_twice_is_one_object(reload):

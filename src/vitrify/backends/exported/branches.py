@@ -68,8 +68,8 @@ def trace_try(tracer: Tracer, node: Node) -> list[Any]:
 
 
 def require_no_raise(tracer: Tracer, condition: Any, raising: Region) -> None:
-    where = tracer.context.location = raising.nodes[-1].location or tracer.context.location
-    tracer.require(condition, f"`{where.text}` raised" if where and where.text else "raised")
+    tracer.context.location = raising.nodes[-1].location or tracer.context.location
+    tracer.require(condition, "the function raised")
 
 
 def _inline(tracer: Tracer, region: Region) -> list[Any]:

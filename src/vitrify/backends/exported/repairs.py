@@ -1,4 +1,4 @@
-"""Mends what `torch.export.export` gives and `torch.export.save` or `load` does not take."""
+"""Mends what `torch.export.export` gives and `torch.export.save` or `load` should not get."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ def repair(program: torch.export.ExportedProgram) -> None:
     for module in modules:
         for node in list(module.graph.nodes):
             used |= _symbols(node.meta.get("val"))
+            node.meta.pop("stack_trace", None)  # It has folders and text, and not the user's.
             if node.target is torch.sym_sum:
                 _add_in_pairs(node)
         module.recompile()

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -42,7 +41,7 @@ class Context:
     location: Location | None
     facts: Facts = field(default_factory=Facts)
     check_count: int = 0
-    has_regions: bool = False
+    regions: set[Node] = field(default_factory=set)  # those that became `cond` or `while_loop`
 
 
 class Tracer:
@@ -73,7 +72,7 @@ class Tracer:
 
     def _place(self) -> str:
         where = self.context.location
-        return f" at {os.path.basename(where.file)}:{where.line}" if where else ""
+        return f" at {where.brief}" if where else ""
 
     def region(self, region: Region) -> None:
         for node in region.nodes:
@@ -123,7 +122,7 @@ class Tracer:
     def _call(self, node: Node, operands: list[Any]) -> list[Any]:
         outcome = node.attributes["call"].outcome
         name = outcome.name.removeprefix("aten.")
-        if outcome.name in _ABOUT_OBJECTS or (self.context.has_regions and name in _ABOUT_LAYOUT):
+        if outcome.name in _ABOUT_OBJECTS or (self.context.regions and name in _ABOUT_LAYOUT):
             self.refuse(
                 f"`{name}` depends on how a tensor is stored, which an ExportedProgram changes.",
                 "Write this in terms of the tensor's values and sizes.",

@@ -6,7 +6,6 @@ always 0, joins a *token* that every loop and result depends on, so that no runt
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -121,7 +120,7 @@ class Translator:
 
     def fail_if(self, condition: Tensor, error: str) -> None:
         where = self.writer.location
-        place = f" at {os.path.basename(where.file)}:{where.line}" if where else ""
+        place = f" at {where.brief}" if where else ""
         index = condition.cast(I64) + self.token.tensor
         name = self.writer.name(f"{error}{place}, check")
         self.token.tensor = self.writer.constant([0]).op("Gather", index, name=name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -165,7 +164,7 @@ class Writer:
         attributes.setdefault("name", outputs[0])
         node = helper.make_node(op_type, names, outputs, **attributes)
         if where := self.location:
-            node.doc_string = f"{os.path.basename(where.file)}:{where.line}: {where.text}"
+            node.doc_string = where.brief
         self.nodes.append(node)
         if inputs and isinstance(data := inputs[op_type == "Where"], Tensor):
             self.first_uses.setdefault((op_type, data.dtype), self.location)

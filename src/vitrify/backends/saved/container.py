@@ -10,15 +10,14 @@ import json
 import os
 import re
 import struct
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from vitrify.backends.saved import limits
 from vitrify.backends.saved.fields import Unreadable, expect, malformed
+from vitrify.files import writing
 
 Bytes: TypeAlias = np.ndarray[tuple[int], np.dtype[np.uint8]]
 
@@ -57,22 +56,13 @@ def check_sizes(text_bytes: int, data_bytes: int) -> None:
 
 
 def write(path: str | os.PathLike[str], text: bytes, data: Sequence[Bytes], version: int) -> None:
-    """A failure leaves whatever was there."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise OSError(f"{os.fspath(path)} is not a regular file")
     header = _HEADER.pack(MAGIC, version, len(text), sum(map(len, data)))
     checksum = hashlib.sha256()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".vitrify-") as folder:
-        draft = Path(folder, target.name)
-        with open(draft, "wb") as file:
-            for piece in [memoryview(header + text), *(array.data for array in data)]:
-                checksum.update(piece)
-                file.write(piece)
-            file.write(checksum.digest())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+    with writing(path) as draft, open(draft, "wb") as file:
+        for piece in [memoryview(header + text), *(array.data for array in data)]:
+            checksum.update(piece)
+            file.write(piece)
+        file.write(checksum.digest())
 
 
 def read(path: str | os.PathLike[str]) -> tuple[bytes, Bytes]:

@@ -19,7 +19,7 @@ class LocationWriter:
         chain = list(itertools.islice(location.outwards(), limits.CALLERS)) if location else []
         number = None
         for place in reversed(chain):
-            key = place.file, place.line, place.function, number
+            key = place.file_name, place.line, place.function, number
             number = self.numbers.setdefault(key, len(self.numbers))
         return number
 
