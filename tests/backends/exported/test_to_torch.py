@@ -463,13 +463,53 @@ class Scaled(nn.Module):
         return y / scale
 
 
-def test_gradients_are_eagers_or_there_are_none():
+def test_gradients_are_eagers_or_backward_raises():
     model, x = Scaled(), FIXED[0].clone().requires_grad_()
     module = exported(model, x).module()
     assert_close(*(torch.autograd.grad(m(x).sum(), [x, m.linear.weight]) for m in (module, model)))
-    module = exported(model, x, repeat=True).module()
-    assert_close(result := module(x, repeat=True), model(x, repeat=True))
-    assert not result.requires_grad and not module.linear.weight.requires_grad
+    program = to_static(model).program(x, repeat=True).to_torch()
+    for each, why in [
+        (program, "no gradients through a branch or a loop"),
+        (reloaded(program), "derivative for aten::copy"),
+        (program.run_decompositions(), "derivative for aten::copy"),
+    ]:
+        for given in (x, x.detach()):
+            assert_close(result := each.module()(given, repeat=True), model(given, repeat=True))
+            with pytest.raises(RuntimeError, match=why):
+                (result.sum() + x.sum()).backward()
+
+
+class Headed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(4, 4), nn.Linear(4, 2)
+
+    def forward(self, x, memory):
+        y = self.body(x)
+        with torch.no_grad():
+            scale = y.abs().max()
+            while scale > 0.1:
+                scale = scale / 2
+        if x.sum() > 0:
+            memory += y
+        return self.head(y * scale), self.head(memory), scale
+
+
+def test_only_gradients_through_a_region_are_refused():
+    model, x = Headed(), FIXED[0]
+    module = to_static(model).program(x, x + 1).to_torch().module()
+
+    def gradients(m):
+        around, through, scale = m(x, x + 1)
+        assert not scale.requires_grad
+        head = torch.autograd.grad(through.sum(), m.head.weight)
+        return head, torch.autograd.grad(around.sum(), m.body.weight)
+
+    assert_close(gradients(module), gradients(model))
+    through = module(x, memory := x + 1)[1]
+    for result in (through, memory):
+        with pytest.raises(RuntimeError, match="gradients through|aten::copy"):
+            result.sum().backward(retain_graph=True)
 
 
 # Refusals

@@ -1,10 +1,6 @@
 """Programs that hold tensors as `torch.export.ExportedProgram`s, with `cond` and `while_loop`.
 
 A small module interprets the program, and `torch.export` traces that module without Dynamo.
-
-A program with a `cond` or a `while_loop` gives no gradients: its parameters are frozen and its
-results detached. Autograd through `while_loop` is wrong for zero trips and for states that start
-as constants, and through `cond` it draws random numbers again and fails on integer results.
 """
 
 from __future__ import annotations
@@ -24,7 +20,7 @@ import torch
 from vitrify import ops
 from vitrify.analysis.aliasing import written_operands
 from vitrify.analysis.sharing import Sharing
-from vitrify.backends.exported import edges, state
+from vitrify.backends.exported import edges, gradients, state
 from vitrify.backends.exported.branches import trace_if, trace_try
 from vitrify.backends.exported.loops import trace_loop
 from vitrify.backends.exported.parts import as_size, as_tensor, cropped_from_outside, expression
@@ -171,7 +167,7 @@ class _Exporter:
             raise untraceable(error, self.ports.defined_at) from error
         repair(program)
         if self.has_regions:
-            self.module.requires_grad_(False)
+            program.__class__ = gradients.ExplainingProgram
         return program
 
     def _bound(self, rows: list[tuple[str, Pattern]], arguments: list[Any]) -> dict[int, Any]:
@@ -197,14 +193,16 @@ class _Exporter:
                         internals.check(sizes.setdefault(name, size) == size)
                 is_hidden = attempt.hides_sizes and port.shape and value not in self.sharing.written
                 tracer.define(value, _with_hidden_sizes(held, hidden) if is_hidden else held)
+        ties = gradients.Ties(tracer, self.graph)
         for node in self.graph.body.nodes:
             tracer.node(node)
+            ties.tie_writes(node)
             if not attempt.allows_guards:
                 _reject_guards(node)
         tracer.context.location = self.ports.returned_at
         results = self.graph.body.results or []
-        self.has_regions = tracer.context.has_regions
-        held = [edges.as_output(value, tracer.read(value), self.has_regions) for value in results]
+        self.has_regions = bool(tracer.context.regions)
+        held = [edges.as_output(value, ties.read(value)) for value in results]
         return edges.result(tracer, self.ports.result, held)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from vitrify.backends.exported.numbers import is_known
-from vitrify.backends.exported.parts import Items, as_number, as_tensor, detached
+from vitrify.backends.exported.parts import Items, as_number, as_tensor
 from vitrify.backends.exported.tracer import Tracer
 from vitrify.errors import StagingError
 from vitrify.ir import ScalarType, TensorType, Value
@@ -127,7 +127,7 @@ def _usual_option(tracer: Tracer, pick: templates.Pick, held: list[Any]) -> temp
     return pick.options[usual[0]]
 
 
-def as_output(value: Value, held: Any, is_detached: bool) -> Any:
+def as_output(value: Value, held: Any) -> Any:
     if isinstance(value.type, ScalarType):
         return held if value.type.dtype == bool else as_number(held)  # No SymBool can be saved.
-    return detached(held) if is_detached else held
+    return held

@@ -57,7 +57,7 @@ class Captures:
 
     def __init__(self, outer: Tracer, node: Node) -> None:
         self.outer, sharing = outer, outer.context.sharing
-        outer.context.has_regions = True
+        outer.context.regions.add(node)
         nodes = [each for region in node.regions for each in running_nodes(region)]
         roots = (sharing.root(value) for each in nodes for value in written_operands(each))
         self.written = [root for root in dict.fromkeys(roots) if root in outer.values]
@@ -123,8 +123,11 @@ class Captures:
             held = self.outer.values[root]
             if isinstance(held, Items):
                 held.data, held.sizes = final.data, final.sizes
-            else:
-                held.copy_(final)
+                continue
+            if final.is_floating_point() and root.producer is None and not self.outer.is_nested:
+                # Decomposing drops `detach`, and a buffer would take its history to the next run.
+                final = final.view(getattr(torch, f"int{8 * final.itemsize}")).view(final.dtype)
+            detached(held).copy_(final)
 
 
 class Inside:

@@ -31,7 +31,7 @@ def call(node: Node, operands: list[Any], require: Require, is_nested: bool) -> 
     if tensor_call.outcome.name == "aten.item" and form.function is not operator.index:
         return [_as_scalar(_only_element(operands[0]), node.result, require)]
     given = list(map(_as_argument, node.operands, operands))
-    if not _records_gradients(node):
+    if not records_gradients(node):
         given = list(map(detached, given))
     args, kwargs = substitute((form.args, form.kwargs), lambda slot: given[slot.index])
     listed = [value.type.item for value in node.operands if isinstance(value.type, ListType)]
@@ -66,7 +66,7 @@ def _as_argument(value: Value, held: Any) -> Any:
     return as_number(held) if isinstance(value.type, ScalarType) else held
 
 
-def _records_gradients(node: Node) -> bool:
+def records_gradients(node: Node) -> bool:
     """A block such as `no_grad` becomes a `detach` of the operands in it."""
     records, is_inference = True, False
     for mode in node.origin.modes:
