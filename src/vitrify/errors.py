@@ -14,6 +14,7 @@ class StagingError(Exception):
 
     __module__ = "vitrify"
     _suspended: tuple[Any, ...] | None = None  # if Python can go on: the calls that were running
+    _returned: tuple[Any, Any] | None = None  # a host call that has ended, and its result
 
     def __init__(self, reason: str, way_out: str = "", location: Location | None = None) -> None:
         super().__init__(reason, way_out)

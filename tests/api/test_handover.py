@@ -300,6 +300,60 @@ def test_a_manager_on_the_host_swallows_an_error():
     assert_same(got, swallowed(MIXED.copy(), Swallowing(), lock))
 
 
+@vitrify.not_to_static
+def fold(x):
+    print("folding")
+    x.shape = (2, -1)
+    return "folded"
+
+
+def grow(x):
+    x.resize(2 * len(x), refcheck=False)
+
+
+class Folder:
+    def __init__(self, x=None):
+        self.outcome = x is None or fold(x)
+
+    def __call__(self, x):
+        return fold(x)
+
+
+def changes_shapes(x, change):
+    y = x + 1
+    x += 1
+    try:
+        outcome = [change(y), y.shape]
+        y[0] += 1
+    finally:
+        print("finally")
+    return y, str(outcome[0])[:7], outcome[1]
+
+
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+@pytest.mark.parametrize("change", [fold, grow, Folder, Folder()])
+def test_a_callee_changes_the_shape_of_an_array(change):
+    runs = (vitrify.to_static(changes_shapes), changes_shapes)
+    assert_same_calls(*(functools.partial(f, change=change) for f in runs), [(MIXED,)] * 18)
+
+
+def test_a_callees_own_refusal_is_not_taken_for_the_programs():
+    strict = vitrify.not_to_static(vitrify.to_static(changes_shapes, fallback=False))
+    with pytest.raises(vitrify.StagingError, match="changed the shape"):
+        vitrify.to_static(lambda x: strict(x * 2, fold))(MIXED)
+
+
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_library_call_gives_another_type_for_an_empty_array(backend):
+    def levels(x):
+        x += 1
+        return np.nanquantile(x[x > 2], [0.25, 0.5])
+
+    static = vitrify.to_static(levels, backend=backend)
+    assert_same_calls(static, levels, [(np.arange(6.0),), (np.zeros(6),)])
+
+
 def factorial(n):
     product = 1
     for factor in range(2, n + 1):

@@ -106,7 +106,7 @@ def has_elements(*values: Any) -> bool:
 
 
 def may_have_elements(*values: Any) -> bool:
-    """For a short cut that few programs ever take: a run that does take it is refused."""
+    """For a short cut that few programs ever take: a run that does take it leaves the program."""
     return all(0 not in array(value).shape for value in values)
 
 

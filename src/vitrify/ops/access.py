@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Effect, Node, NumericType, ScalarType, Shape, Value, numeric_type
 from vitrify.ops.rules import (
     INDEX,
@@ -33,17 +32,6 @@ COMBINERS = ("add", "subtract", "multiply", "maximum", "minimum")
 
 # Two of the bits in `flags.num`. `np.broadcast_arrays` sets the second on a view that it stretches.
 WRITEABLE, WARNS_ON_WRITE = 0x400, 1 << 31
-
-
-def warns_on_write(flags: int) -> bool:
-    return bool(flags & WRITEABLE and flags & WARNS_ON_WRITE)
-
-
-def deprecated_write() -> StagingError:
-    return StagingError(
-        "This writes to a view that np.broadcast_arrays has stretched, which NumPy deprecates.",
-        "Write to a copy of it, or set its flags.writeable to True outside the function.",
-    )
 
 
 def _load_may_raise(node: Node) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.ir import OBJECT, Effect, Node, ScalarType
-from vitrify.ops.access import NONZERO, deprecated_write, warns_on_write
+from vitrify.ir import OBJECT, Node, ScalarType
+from vitrify.ops.access import NONZERO
 from vitrify.ops.control import BOX, HOST
 from vitrify.ops.tensors import ATEN
 
@@ -21,9 +21,6 @@ def evaluate(node: Node, operands: list[Any], **regions: Any) -> list[Any]:
         ]
     if node.op in (HOST, ATEN) or node.regions:
         return list(node.op.reference(*operands, **node.attributes, **regions))
-    target = operands[0] if Effect.WRITES in node.op.effects else None
-    if isinstance(target, np.ndarray) and warns_on_write(target.flags.num):
-        raise deprecated_write()
     with np.errstate(all="ignore"):
         outcome = node.op.reference(*operands, **node.attributes)
     if node.op is NONZERO or not node.results:

@@ -30,10 +30,18 @@ from vitrify.ir import (
     Value,
     make_node,
 )
-from vitrify.signature.handover import Checkpoint, Checkpoints, handing_over, is_handover
-from vitrify.signature.host_kinds import Expect, Handover, Read, kind_of
+from vitrify.ops.tensors import uses_tensors
+from vitrify.signature.handover import (
+    Checkpoint,
+    Checkpoints,
+    Within,
+    handing_over,
+    handing_over_from,
+    is_handover,
+)
+from vitrify.signature.host_kinds import Expect, Handover, Library, Opaque, Read, kind_of
 from vitrify.signature.invocation import Invocation
-from vitrify.signature.templates import Hole, Template, call_of
+from vitrify.signature.templates import Fixed, Hole, Template, call_of
 
 _ENTRY = Checkpoint((), ())
 _BEFORE_THE_CALL, _UNKNOWN = -1, 0  # in place of the number of the node that made something
@@ -55,7 +63,10 @@ class Exits:
         self._ways: dict[Node, Checkpoint] = {}
         self.stranded: Node | None = None  # may refuse, and has no way out
         self.is_pure = self._keeps(graph.body.nodes, _UNKNOWN)
-        if not self.is_pure and any(map(_may_refuse, self._numbers)):
+        # Only native code keeps the shapes of arrays, and so minds if a host call changes them.
+        reshaping = set(filter(_may_reshape, self._numbers))
+        self._watched = set() if reshaping and uses_tensors(graph) else reshaping
+        if self._watched or (not self.is_pure and any(map(_may_refuse, self._numbers))):
             self._visit(graph.body, [_Candidate(_ENTRY, _UNKNOWN)])
 
     @functools.cached_property
@@ -87,7 +98,13 @@ class Exits:
             if (reached := checkpoints.get(previous)) and self._defined.issuperset(reached.holes):
                 valid = [*valid[:1], _Candidate(reached, self._numbers[node])]
             after = [each for each in valid if self._keeps([node], each.number)]
-            if _may_refuse(node) and valid:
+            if node in self._watched:
+                within = checkpoints.get(Within(node))
+                if within and self._defined.issuperset(within.holes):
+                    self._ways[node] = within
+                else:
+                    self.stranded = self.stranded or node
+            elif _may_refuse(node) and valid:
                 self._ways[node] = valid[0].checkpoint
             elif _may_refuse(node) and node.op is not ops.ATEN:
                 self.stranded = self.stranded or node
@@ -124,7 +141,13 @@ def _may_refuse(node: Node) -> bool:
     is_typed_by_items = (
         takes_list and node.attributes["pure"] and node.attributes["types"] != (OBJECT,)
     )
-    return is_typed_by_items or isinstance(kind_of(node), Read | Expect)
+    if isinstance(kind := kind_of(node), Library) and not kind.is_certain:
+        return True
+    return is_typed_by_items or isinstance(kind, Read | Expect)
+
+
+def _may_reshape(node: Node) -> bool:
+    return node.op is ops.HOST and kind_of(node) == Opaque(may_reshape=True)
 
 
 def _acts_outside(node: Node) -> bool:
@@ -150,7 +173,7 @@ def _leaving(node: Node, checkpoint: Checkpoint) -> Node:
     body = Region(nodes=[inner], results=list(inner.results))
     with builder.nested() as handler:
         error = builder.parameter(OBJECT, "error")
-        builder.node(ops.RAISE, _handover(builder, error, checkpoint))
+        builder.node(ops.RAISE, _handover(builder, node, error, checkpoint))
     made = make_node(ops.TRY, [], builder.origin, [body, handler])
     if node.op is ops.CHECK:  # Only the path that fails pays for the handler.
         inner.operands[0] = Constant(False)
@@ -166,9 +189,12 @@ def _from_the_start(make: Callable[[str], StagingError], message: str) -> BaseEx
     return handing_over(make(message))
 
 
-def _handover(builder: Builder, error: Value, checkpoint: Checkpoint) -> Value:
-    arguments = Hole(len(checkpoint.holes)), *checkpoint.calls
-    return _host(builder, handing_over, arguments, [*checkpoint.holes, error], OBJECT)
+def _handover(builder: Builder, node: Node, error: Value, checkpoint: Checkpoint) -> Value:
+    arguments, holes = (Hole(len(checkpoint.holes)), *checkpoint.calls), [*checkpoint.holes, error]
+    if _may_reshape(node):
+        call = Fixed(node.attributes["function"])
+        return _host(builder, handing_over_from, (call, *arguments), holes, OBJECT)
+    return _host(builder, handing_over, arguments, holes, OBJECT)
 
 
 def _host(

@@ -48,13 +48,32 @@ class Checkpoint(NamedTuple):
     calls: tuple[Template, ...]
 
 
+class Within(NamedTuple):
+    """In a host call that has all but returned."""
+
+    call: Node
+
+
+class Returned(NamedTuple):
+    """In place of the innermost suspended call."""
+
+    result: Any
+
+
 # A checkpoint comes after a node of a region, or with None at its start.
-Checkpoints: TypeAlias = dict[Region, dict[Node | None, Checkpoint]]
+Checkpoints: TypeAlias = dict[Region, dict[Node | Within | None, Checkpoint]]
 
 
 def handing_over(error: BaseException, *calls: Suspended) -> BaseException:
     if isinstance(error, StagingError):
         error._suspended = calls
+    return error
+
+
+def handing_over_from(host_call: Any, error: BaseException, *calls: Suspended) -> BaseException:
+    """Only if this call has run to its end. Any other error is the callee's own."""
+    if isinstance(error, StagingError) and error._returned and error._returned[0] is host_call:
+        error._suspended, error._returned = (*calls, Returned(error._returned[1])), None
     return error
 
 
@@ -74,8 +93,10 @@ def after_trips(iterable: Any, count: int) -> Iterator[Any]:
 _rests: dict[tuple[int, int, bool], types.CodeType] = {}  # by the id of the function's code
 
 
-def resume(calls: tuple[Suspended, ...]) -> Any:
+def resume(calls: tuple[Suspended | Returned, ...]) -> Any:
     call, inner = calls[0], calls[1:]
+    if isinstance(call, Returned):
+        return call.result
     point = call.point
     if (key := (id(point.code), point.number, bool(inner))) not in _rests:
         _rests[key] = rest_of(point.code, point.module_globals, point.number, bool(inner))
@@ -92,7 +113,7 @@ class _PlainFrame:
 
     unbound, anything, matches = UNBOUND, BaseException, staticmethod(isinstance)
 
-    def __init__(self, iterators: tuple[Any, ...], inner: tuple[Suspended, ...]) -> None:
+    def __init__(self, iterators: tuple[Any, ...], inner: tuple[Suspended | Returned, ...]) -> None:
         self.iterator, self.finish_call = iterators.__getitem__, functools.partial(resume, inner)
 
     def enter(self, manager: Any) -> Any:

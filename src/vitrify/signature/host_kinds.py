@@ -57,11 +57,14 @@ class Library:
     row: LibraryCall
     args: tuple[Template, ...]
     kwargs: dict[str, Template]
+    is_certain: bool = True  # Otherwise rare arguments give a result of another type.
 
 
 @dataclass(frozen=True)
 class Opaque:
     """Any other call. The op's `pure` is all that is known of it."""
+
+    may_reshape: bool = False  # an array that it is given, in place
 
 
 Kind: TypeAlias = Read | Write | Expect | Message | Progress | Handover | Library | Opaque

@@ -5,6 +5,7 @@ The library table has the answers. This puts staged arguments in its terms.
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from typing import Any
 
@@ -17,7 +18,7 @@ from vitrify.frontends.numpy.arrays.attributes import refuse_ownership
 from vitrify.frontends.numpy.core.conversion import is_array, is_scalar, leaves, operand
 from vitrify.frontends.numpy.core.operand import known
 from vitrify.frontends.numpy.core.registry import RULES
-from vitrify.ir import OBJECT, ListType
+from vitrify.ir import OBJECT, ArrayType, ListType
 from vitrify.library_calls import Does, Doomed, LibraryCall, Mismatch, find, module_of, unbound
 from vitrify.library_calls.type_rules import Untyped, array
 from vitrify.staging.containers.lists import StagedList
@@ -104,9 +105,26 @@ def forecast(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Fo
     if Does.WRITE not in row.does:
         is_pure = is_pure and row.is_pure and not row.may_write(args, kwargs)
     try:
-        return Forecast.of(row.result_type(_described(args), _described(kwargs)), is_pure)
+        described = _described(args), _described(kwargs)
+        found = Forecast.of(row.result_type(*described), is_pure)
     except Doomed:
         return Forecast(pure=is_pure, always_raises=True)
+    if not is_pure or found.result is OBJECT:
+        return found
+    holds_if_empty = row.result_type(*_emptied(described)) is not OBJECT
+    is_certain = holds_if_empty and row.function is not np.lib.stride_tricks.as_strided
+    return dataclasses.replace(found, is_certain=is_certain)
+
+
+def _emptied(described: Any) -> Any:
+    """With 0 for each size that is open."""
+    if isinstance(described, ArrayType):
+        return ArrayType(described.dtype, tuple(size or 0 for size in described.shape))
+    if isinstance(described, dict):
+        return {key: _emptied(item) for key, item in described.items()}
+    return (
+        type(described)(map(_emptied, described)) if type(described) in (tuple, list) else described
+    )
 
 
 def _takes_floats_for_integers(row: LibraryCall, args: Any, kwargs: dict[str, Any]) -> bool:

@@ -38,6 +38,7 @@ class Forecast:
     always_raises: bool = False
     result_class: type | None = None
     is_message: bool = False
+    is_certain: bool = True  # Otherwise rare arguments, such as empty ones, give another type.
 
     @classmethod
     def of(cls, result: Any, pure: bool) -> Forecast:

@@ -13,7 +13,7 @@ from vitrify import ops
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Region, TensorType
 from vitrify.location import Location
-from vitrify.signature.handover import Checkpoint
+from vitrify.signature.handover import Checkpoint, Within
 from vitrify.staging.core import limits
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.ladders import FUNCTION
@@ -111,7 +111,7 @@ class Recovery:
         )
 
 
-class Reached(dict[Region, dict[Node | None, Checkpoint]]):
+class Reached(dict[Region, dict[Node | Within | None, Checkpoint]]):
     """This trace's checkpoints."""
 
 

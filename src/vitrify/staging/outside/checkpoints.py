@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from vitrify import wrappers
 from vitrify.ir import Effect, Node
-from vitrify.signature.handover import Checkpoint, Point, Suspended, after_trips
+from vitrify.signature.handover import Checkpoint, Point, Suspended, Within, after_trips
 from vitrify.signature.objects import cell_value, is_tuple
 from vitrify.signature.templates import Fixed, Make, Sequence, Template, call_of
 from vitrify.staging.core import kinds
@@ -132,21 +132,34 @@ def _is_ordered(source: Any) -> bool:
 
 def note_checkpoint() -> None:
     """At the first statement of a region, and at the first after each effect."""
-    trace, scope = current(), current().scope
+    scope = current().scope
     reached = state(Reached).setdefault(scope.region, {})
     since = itertools.takewhile(lambda node: node not in reached, reversed(scope.region.nodes))
-    # Python would run outside the block that silences warnings or sets a mode.
-    has_hidden_block = trace.effects.are_warnings_silenced or trace.new_origin().modes
-    if has_hidden_block or (reached and not any(map(_may_have_effects, since))):
+    if (reached and not any(map(_may_have_effects, since))) or not (checkpoint := _checkpoint()):
         return
-    builder = _Builder()
+    last = scope.region.nodes[-1] if scope.region.nodes else None
+    reached.setdefault(last, checkpoint)
+    _read_again_only_after(last)
+
+
+def checkpoint_in_call(callee: Any) -> Checkpoint | None:
+    """If the current statement is a call of this, and nothing else."""
+    return _checkpoint() if state(Running).calls[-1].callee is callee else None
+
+
+def note_within(call: Node, checkpoint: Checkpoint) -> None:
+    state(Reached).setdefault(current().scope.region, {})[Within(call)] = checkpoint
+
+
+def _checkpoint() -> Checkpoint | None:
+    trace, builder = current(), _Builder()
+    if trace.effects.are_warnings_silenced or trace.new_origin().modes:
+        return None  # Python would run outside the block that silences warnings or sets a mode.
     try:
         calls = tuple(map(builder.suspended, state(Running).calls[1:]))
     except (_Impossible, Refusal):
-        return
-    last = scope.region.nodes[-1] if scope.region.nodes else None
-    reached.setdefault(last, Checkpoint(tuple(builder.holes), calls))
-    _read_again_only_after(last)
+        return None
+    return Checkpoint(tuple(builder.holes), calls)
 
 
 def _may_have_effects(node: Node) -> bool:

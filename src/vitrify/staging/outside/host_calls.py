@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Hashable, Iterator
 from typing import Any, NoReturn
 
 from vitrify import ops
+from vitrify.analysis.kinds import is_array
 from vitrify.errors import StagingError
 from vitrify.ir import Type
 from vitrify.signature import templates
-from vitrify.signature.host_kinds import Kind, Message, Read, Write, kind_of_call
+from vitrify.signature.host_kinds import Kind, Library, Message, Opaque, Read, Write, kind_of_call
 from vitrify.signature.invocation import RESULT_TYPES, ByName, Invocation
 from vitrify.signature.objects import make_tuple
 from vitrify.signature.raising import as_raised, raised_anew
@@ -25,7 +27,7 @@ from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Staged
 from vitrify.staging.outside import escapes
-from vitrify.staging.outside.checkpoints import Running
+from vitrify.staging.outside.checkpoints import Running, checkpoint_in_call, note_within
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.syntax.rewrite import is_rewritten
 from vitrify.syntax.variable_flow import names_in_text
@@ -68,6 +70,13 @@ def call(
     elif kind is None:
         real = function.unbound if type(function) is ByName else function
         kind = kind_of_call(real, templates.Make(callee, arguments, keywords))
+    checkpoint = None
+    if isinstance(kind, Library) and not known.is_certain:
+        kind = dataclasses.replace(kind, is_certain=False)
+    elif kind == Opaque() and forecast is None and any(map(is_array, builder.holes)):
+        is_apart = function is state(Recovery).run_apart
+        kind = Opaque(may_reshape=True)
+        checkpoint = checkpoint_in_call(args[0] if is_apart else function)
     if type(function) is ByName:  # Called directly, the method sees the user's line as its caller.
         lookup = (arguments[0], templates.Fixed(function.__name__))
         callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
@@ -83,6 +92,8 @@ def call(
         ops.HOST, *builder.holes, function=invocation, types=result_types, pure=known.pure
     )
     trace.origin = outer
+    if checkpoint:
+        note_within(trace.scope.region.nodes[-1], checkpoint)
     trace.effects.calls += 1
     trace.effects.impure_calls += not known.pure
     if forecast is None:

@@ -92,6 +92,8 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         )
     if kinds.is_instance(function):
         method = attributes.special_method(function, "__call__")
+        if (running := state(Running).calls[-1]).callee is function:
+            running.calls(method)
         return call(method, args, kwargs) if method else _not_callable(function)
     if isinstance(function, Staged) or not callable(function):
         return _not_callable(function)

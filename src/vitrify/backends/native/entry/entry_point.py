@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.backends.native.llvm import (
@@ -32,8 +34,9 @@ from vitrify.backends.native.runtime import cpython, helpers, recycling
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import IS_OWNER, Array
 from vitrify.backends.native.values.boxing import Native, fits, unbox
-from vitrify.ir import Graph
+from vitrify.ir import Graph, Node
 from vitrify.ops.access import WRITEABLE
+from vitrify.signature.host_kinds import Library, kind_of
 
 ENTRY = "call"
 
@@ -67,6 +70,7 @@ def emit_program(
     frame = Frame(f, table, slots, scratch)
     is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())
     frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
+    frame.expects_stretched_views = general is None or any(map(_stretches, graph.body.walk()))
     memory = Memory(graph, separate_inputs=general is not None)
     inputs = _take_inputs(frame, graph, arguments, count)
     if general is not None:
@@ -89,6 +93,11 @@ def emit_program(
     lowering(frame, graph, memory).region(graph.body, inputs, finish)
     _emit_entry(module, frame, is_reentrant)
     return Emitted(module, frame.constants)
+
+
+def _stretches(node: Node) -> bool:
+    kind = kind_of(node)
+    return isinstance(kind, Library) and kind.row.function is np.broadcast_arrays
 
 
 def _take_inputs(frame: Frame, graph: Graph, arguments: Value, count: Value) -> list[Native]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import Any
 
-from vitrify.backends.native.llvm import TRUE, Value
+from vitrify.backends.native.llvm import I64, PTR, TRUE, Value
+from vitrify.backends.native.runtime import cpython
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import ONE, Array, Sizes
-from vitrify.ops.access import deprecated_write, warns_on_write
+from vitrify.ops.access import WARNS_ON_WRITE, WRITEABLE
 
 
 def require_shapes(
@@ -66,14 +68,23 @@ def require_stretches(frame: Frame, shape: Sizes, wanted: Sizes) -> None:
     require_shapes(frame, fits, ValueError, message, shape, wanted)
 
 
-def _cannot_write(flags: int) -> Exception:
-    if warns_on_write(flags):
-        return deprecated_write()
-    return ValueError("assignment destination is read-only")
+def _write_nothing(array: Any) -> None:
+    """NumPy warns of the first write to a view that `np.broadcast_arrays` has stretched."""
+    array[False] = 0
 
 
 def require_writable(frame: Frame, array: Array) -> None:
-    frame.require(array.is_writable, _cannot_write, array.flags)
+    f = frame.f
+    frame.require(
+        array.flags & WRITEABLE != 0,
+        with_message(ValueError, "assignment destination is read-only"),
+    )
+    if frame.expects_stretched_views and array.flags.constant is None:
+        with f.if_(array.flags & WARNS_ON_WRITE != 0, likely=False):
+            owners = f.cast(cpython.array_flags(f, array.owner), I64)
+            with f.if_(owners & WARNS_ON_WRITE != 0), frame.scope():
+                warn = frame.constant(_write_nothing)
+                frame.own(f.call_external("PyObject_CallOneArg", PTR, warn, array.owner))
 
 
 def out_of_bounds(axis: int) -> Callable[..., Exception]:

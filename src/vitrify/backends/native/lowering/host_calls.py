@@ -10,7 +10,7 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.backends.native.elements import Element, parts
-from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Function, Value, const
+from vitrify.backends.native.llvm import FALSE, I32, I64, NULL, PTR, Function, Value, const
 from vitrify.backends.native.lowering import draws, linear_algebra
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.runtime import cpython, helpers
@@ -21,6 +21,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
 from vitrify.ir import Value as Named
 from vitrify.library_calls import ROWS
+from vitrify.location import Location
 from vitrify.ops.rules import scalar
 from vitrify.signature.host_kinds import Library, Progress
 from vitrify.signature.invocation import Invocation, without_first_frame
@@ -63,18 +64,28 @@ def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
     result = linear_algebra.try_shortcut(lowering, node, list(operands), call)
     if result is not None:
         return [result]
-    return call() if node.attributes["pure"] else _call_watching(lowering.frame, operands, call)
+    return (
+        call() if node.attributes["pure"] else _call_watching(lowering.frame, node, operands, call)
+    )
 
 
 def _call_watching(
-    frame: Frame, operands: Sequence[Native], call: Callable[[], list[Native]]
+    frame: Frame, node: Node, operands: Sequence[Native], call: Callable[[], list[Native]]
 ) -> list[Native]:
     """Native code keeps an array's sizes and address, which `resize` and the like would outdate."""
     owners = [operand.owner for operand in operands if isinstance(operand, Array)]
     before = [_fingerprint(frame.f, owner) for owner in owners]
     results = call()
+    f, is_changed = frame.f, FALSE
     for owner, old in zip(owners, before, strict=True):
-        frame.require(_fingerprint(frame.f, owner) == old, _changed_in_place)
+        is_changed |= _fingerprint(f, owner) != old
+    if owners:
+        with f.if_(is_changed, likely=False), frame.scope():
+            refuse = frame.constant(
+                partial(_refuse_change, node.attributes["function"], node.location)
+            )
+            outcome = box_tuple(frame, node.results, results)
+            frame.own(f.call_external("PyObject_CallOneArg", PTR, refuse, outcome))
     return results
 
 
@@ -97,11 +108,14 @@ def _fingerprint(f: Function, array: Value) -> Value:
     return mixed.get()
 
 
-def _changed_in_place() -> Exception:
-    return StagingError(
+def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
+    refusal = StagingError(
         "This call changed the shape or dtype of an array that it was given.",
         "Have it return a new array, as np.resize, reshape and view do.",
+        where,
     )
+    refusal._returned = call, next(iter(results), None)
+    raise refusal
 
 
 def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> list[Native]:

@@ -56,6 +56,7 @@ class Frame:
         self.location: Location | None = None
         self.constants: list[Any] = []
         self.is_in_loop = False
+        self.expects_stretched_views = False  # The call that warns of them would slow any loop.
         self.slot_count = 0
         self.scratch_words = 1
         self.stack_bytes_left = 0
