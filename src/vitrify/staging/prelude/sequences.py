@@ -7,13 +7,14 @@ there.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from numbers import Number
 from operator import index as as_index
 from typing import Any
 
 from vitrify.staging.prelude.builtin_loops import chain, make_list
 
 _ABSENT = object()
-_SHORT = 32  # Moving this many items costs next to nothing.
+_SHORT, _LONG = 32, 256  # Moving this many items costs next to nothing, or as much as a call.
 
 
 def list_extend(items: list[Any], iterable: Any) -> None:
@@ -80,10 +81,14 @@ def list_delete_slice(items: list[Any], start: Any, stop: Any, step: Any) -> Non
     if count == 1:
         items.pop(first)
         return
-    for index in range(first + 1, len(items)):
-        gone = min(count, (index - first) // stride + 1)
-        if index != first + (gone - 1) * stride:
-            items[index - gone] = items[index]
+    if stride == 1:
+        for index in range(first + count, len(items)):
+            items[index - count] = items[index]
+    else:
+        for index in range(first + 1, len(items)):
+            gone = min(count, (index - first) // stride + 1)
+            if index != first + (gone - 1) * stride:
+                items[index - gone] = items[index]
     for _ in range(count):
         items.pop()
 
@@ -289,6 +294,24 @@ def insert_sorted(to_the_right: bool, items: Any, item: Any, low: int, high: Any
     items.insert(insertion_point(to_the_right, items, wanted, low, high, key), item)
 
 
+def _is_of_numbers(item: Any) -> bool:
+    return all(map(_is_of_numbers, item)) if isinstance(item, tuple) else isinstance(item, Number)
+
+
+def _take_first(items: list[Any], others: list[Any]) -> Any:
+    """Only a list of numbers is quick to shorten there. Any other gives half to the empty one."""
+    first = items.pop(0)
+    if not _is_of_numbers(first) and len(items) > _LONG:
+        half = len(items) // 2
+        for index in range(half - 1, -1, -1):
+            others.append(items[index])
+        for index in range(half, len(items)):
+            items[index - half] = items[index]
+        for _ in range(half):
+            items.pop()
+    return first
+
+
 class Deque:
     """Stands for a `collections.deque`. Any use that is not here makes it a real one.
 
@@ -348,11 +371,13 @@ class Deque:
 
     def pop(self) -> Any:
         self._changes += 1
-        return self._front.pop(0) if self._front and not self._items else self._items.pop()
+        if self._front and not self._items:
+            return _take_first(self._front, self._items)
+        return self._items.pop()
 
     def popleft(self) -> Any:
         self._changes += 1
-        return self._front.pop() if self._front else self._items.pop(0)
+        return self._front.pop() if self._front else _take_first(self._items, self._front)
 
     def clear(self) -> None:
         self._changes += 1

@@ -13,6 +13,7 @@ from functools import partial
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 from vitrify.backends.native.llvm import BOOL, I32, PTR, VOID, Block, Value
+from vitrify.backends.native.lowering import list_shifts
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.runtime import helpers
 from vitrify.backends.native.runtime.frame import Frame
@@ -140,6 +141,7 @@ def for_loop(
     frame, f, (body,) = lowering.frame, lowering.f, node.regions
     carriers, end = _begin(lowering, body, body.parameters[1:], initial), f.new_block("after")
     count, work = _trip_count(frame, start, stop, step), _work_in(body)
+    count = list_shifts.trips_left(lowering, node, start, step, count)
     rolled = [f.module.loop_hint("unroll.disable")]
 
     def run(first: Value | int, last: Value, *, polls: bool) -> None:

@@ -110,6 +110,10 @@ class Lowering:
         natives = (self._read(before_implicit_casts(operand)) for operand in operands)
         return [native for native in natives if isinstance(native, Tensor)]
 
+    def native_of(self, value: Value) -> Native:
+        """For a rule that works out a region by itself, from what is defined around it."""
+        return self._read(value)
+
     def _apply(self, node: Node) -> list[Native]:
         outcome = RULES[node.op](self, node, *map(self._read, node.operands))
         if outcome is None or isinstance(outcome, list):
