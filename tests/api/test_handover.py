@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import threading
+import traceback
 import warnings
 
 import numpy as np
@@ -242,6 +243,18 @@ def test_one_warning_for_the_line(function):
         (__file__, True)
     ]
     assert static._dispatcher.handovers == recovering.HANDOVERS
+
+
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+def test_an_error_after_a_handover_shows_only_the_users_frames():
+    def outer(x, exponents):
+        x[0] = 1
+        return powers(x, exponents)
+
+    with pytest.raises(IndexError) as caught:
+        vitrify.to_static(outer)(np.zeros(3), np.array([1, -1]))
+    frames = traceback.extract_tb(caught.value.__traceback__)
+    assert [each.name for each in frames[1:]] == ["outer", "powers"]
 
 
 def test_one_graph_is_still_refused():

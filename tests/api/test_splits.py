@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import traceback
+import types
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -388,6 +389,34 @@ def test_variables_that_other_scopes_share(function):
     first = function.__code__.co_firstlineno
     assert_same_calls(split_at(function, [first + 3]), function, [(MIXED,)] * 2)
     assert_same_calls(split_at(function, [first + 2]), function, [(MIXED,)] * 2)
+
+
+def reads_a_handlers_name(x):
+    error = x.sum() * 2 + 1
+    try:
+        1 / int(halve(x)[0] > 0)
+    except ZeroDivisionError as error:  # noqa: F841
+        print("caught")
+    return (x * 2).sum() + error  # noqa: F821
+
+
+def test_an_unbound_variable_is_a_local_one():
+    function = reads_a_handlers_name
+    split = split_at(function, [function.__code__.co_firstlineno + 3])
+    assert_same_calls(split, function, [(np.ones(2),), (-np.ones(2),)])
+
+
+def test_one_code_with_other_globals():
+    def scaled(x):
+        count = len(dict(*[[(1, 2)]] * int(x[0] > 0)))
+        return (x * MIXED).sum() * 2 + count
+
+    copies = [types.FunctionType(scaled.__code__, {"MIXED": each}) for each in (1, 2)]
+
+    def both(x):
+        return [each(x) + len(dict(*[[(1, 2)]] * int(x[0] > 0))) for each in copies]
+
+    assert_same_calls(vitrify.to_static(both), both, [(MIXED,)] * 2)
 
 
 def test_a_callee_reads_variables_that_a_text_names():

@@ -7,6 +7,8 @@ own work costs the same either way.
 from __future__ import annotations
 
 import operator
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vitrify import ops
@@ -17,6 +19,7 @@ from vitrify.signature.templates import Hole
 _HOST_CALL, _PYTHON_OPERATION, _SCALAR_OPERATION, _ARRAY_OPERATION = 110, 25, 60, 500
 _COPY_OF_TEXT = 1000
 _USUAL_TRIPS = 32
+_FEW_HOST_CALLS, _HOST_CALLS_FOR_A_TENSOR_OP = 48, 4
 _ELEMENT_ACCESS = (ops.LOAD, ops.STORE, ops.SIZE)
 
 
@@ -40,6 +43,12 @@ class Gain:
 
 def gain_of(graph: Graph) -> Gain:
     return _of_region(graph.body)
+
+
+def is_mostly_host_calls(nodes: Iterable[Node]) -> bool:
+    """For a program with tensors, which saves no more than the Python between their ops."""
+    counts = Counter(node.op for node in nodes)
+    return counts[ops.HOST] > _FEW_HOST_CALLS + _HOST_CALLS_FOR_A_TENSOR_OP * counts[ops.ATEN]
 
 
 def _of_region(region: Region) -> Gain:

@@ -10,7 +10,7 @@ import functools
 import itertools
 import types
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from vitrify.errors import StagingError
@@ -94,9 +94,14 @@ _rests: dict[tuple[int, int, bool], types.CodeType] = {}  # by the id of the fun
 
 
 def resume(calls: tuple[Suspended | Returned, ...]) -> Any:
+    return _rest(calls)()
+
+
+def _rest(calls: tuple[Suspended | Returned, ...]) -> Callable[[], Any]:
+    """It leaves no frame of ours between the user's."""
     call, inner = calls[0], calls[1:]
     if isinstance(call, Returned):
-        return call.result
+        return lambda: call.result
     point = call.point
     if (key := (id(point.code), point.number, bool(inner))) not in _rests:
         _rests[key] = rest_of(point.code, point.module_globals, point.number, bool(inner))
@@ -105,7 +110,9 @@ def resume(calls: tuple[Suspended | Returned, ...]) -> Any:
     cells[STAGING_BUILTINS_NAME] = types.CellType(STAGING_BUILTINS)
     closure = tuple(cells[name] for name in _rests[key].co_freevars)
     rest = types.FunctionType(_rests[key], point.module_globals, None, None, closure)
-    return rest(call.receiver, _PlainFrame(call.iterators, inner), *call.variables)
+    return functools.partial(
+        rest, call.receiver, _PlainFrame(call.iterators, inner), *call.variables
+    )
 
 
 class _PlainFrame:
@@ -114,7 +121,7 @@ class _PlainFrame:
     unbound, anything, matches = UNBOUND, BaseException, staticmethod(isinstance)
 
     def __init__(self, iterators: tuple[Any, ...], inner: tuple[Suspended | Returned, ...]) -> None:
-        self.iterator, self.finish_call = iterators.__getitem__, functools.partial(resume, inner)
+        self.iterator, self.finish_call = iterators.__getitem__, inner and _rest(inner)
 
     def enter(self, manager: Any) -> Any:
         return enter_context(manager)

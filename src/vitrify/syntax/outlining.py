@@ -250,7 +250,8 @@ class Outline:
         definition = dataclasses.replace(self.definition, node=node)
         code = compile_definition(node, definition, self.code, (*sorted(cells), MISSING))
         note_definition(code, definition)
-        return _Part(code, inputs, outputs, bool(returns))
+        own = {each.id for each in scopes.own_nodes(statements) if isinstance(each, ast.Name)}
+        return _Part(code, inputs, outputs, bool(returns), sorted(own & cells - assigned))
 
 
 class _SourcesTakenOut(ast.NodeTransformer):
@@ -309,6 +310,7 @@ class _Part:
     inputs: list[str]
     outputs: list[str]  # each is MISSING if the part has not assigned it
     returns: bool
+    cells_read: list[str]  # In the part, an unbound one would raise another class of error.
 
     def call(self, number: int, statements: Block) -> Block:
         """The statements themselves run if an input is unbound, or the site says so."""
@@ -318,7 +320,8 @@ class _Part:
         )
         entered = assign(_PART, _call(_of_site(number, "enter"), cells))
         unbound = ast.ExceptHandler(_of_site(number, "unbound"), None, [ast.Pass()])
-        attempt = ast.If(_of_site(number, "on"), [ast.Try([given], [unbound], [entered], [])], [])
+        reading = [*(ast.Expr(load(name)) for name in self.cells_read), given]
+        attempt = ast.If(_of_site(number, "on"), [ast.Try(reading, [unbound], [entered], [])], [])
         called: Block = [
             assign(_RESULTS, _call(load(_PART), ast.Starred(load(_GIVEN), ast.Load())))
         ]

@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vitrify.analysis.gains import gain_of, is_arithmetic
+from vitrify.analysis.gains import gain_of, is_arithmetic, is_mostly_host_calls
 from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, compiling, enabled, stage
 from vitrify.api.entries import Entry, TakeOver, classes_of, redirect
 from vitrify.api.fallback.families import Family, package_of, without_frames
@@ -39,6 +39,7 @@ Kwargs = dict[str, Any]
 
 HANDOVERS = 16  # after which the lines that cause them stay Python
 _FREE_PROGRAMS, _FREE_SECONDS = 3, 1.0  # More must be earned, by a tenth of the time in Python.
+_FREE_TENSOR_PROGRAMS = 8  # whose time does not count
 _WAITING_CALLS = 256  # short ones, after which it stops waiting to compile
 _SETTLING_CALLS, _MOST_SHORTCUTS = 64, 12  # through Python, after which they get a shortcut
 _MANY_GUARDS, _GUARDS_FOR_A_NODE = 256, 4
@@ -108,7 +109,7 @@ def _python_route(
 def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError] | None:
     """Why the program would be slower than Python, or None if it would not."""
     if uses_tensors(captured.graph):
-        return None
+        return [] if is_mostly_host_calls(captured.graph.body.walk()) else None
     gain, guards = gain_of(write_back_after_loops(captured.graph)), len(captured.guards.guards)
     if gain.losses:
         return list(map(_on_objects, gain.losses))
@@ -162,7 +163,7 @@ class Recovering(Dispatcher):
         self.has_programs = self.has_lost = self.has_stopped = False
         self.handovers = self.python_calls = self.waiting_calls = 0
         self.slow_calls = self.shortcuts = 0
-        self.seconds_owed = -_FREE_SECONDS
+        self.seconds_owed = -_FREE_SECONDS / (4 if self.is_inner else 1)  # There may be many parts.
         self.trial: Trial | None = None
 
     @property
@@ -193,7 +194,7 @@ class Recovering(Dispatcher):
             self._add(self._python_link(_python_route(args, kwargs, _BUG), lambda: self.function))
             self._tell_of_bug(error)
             return self.function
-        if not uses_tensors(plan.captured.graph):
+        if self.count > _FREE_TENSOR_PROGRAMS or not uses_tensors(plan.captured.graph):
             taken = time.perf_counter() - start
             self.seconds_owed += taken
             self.family.wasted_seconds += 0 if plan.exits else taken

@@ -62,7 +62,7 @@ class Split:
                 and made.__kwdefaults__ is function.__kwdefaults__
             ):
                 return made
-        if self.is_spent:
+        if self.is_spent or function.__globals__ is not self.globals:
             return function
         code = self._code = self._code or self.outline.compile(lambda at: self.sites[at].fate)
         itself: list[Any] = [None, None]
@@ -74,7 +74,7 @@ class Split:
         }
         closure = tuple(cells[name] for name in code.co_freevars)
         made = types.FunctionType(
-            code, function.__globals__, function.__name__, function.__defaults__, closure
+            code, self.globals, function.__name__, function.__defaults__, closure
         )
         made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
         if ITSELF in code.co_freevars:

@@ -169,10 +169,20 @@ def _trial(form: Form, sketches: Sequence[Sketch], fakes: Fakes) -> Outcome:
         results,
         container,
         tuple(index for index, own in enumerate(storages) if own & recorder.written),
-        is_random=torch.Tag.nondeterministic_seeded in tags,
+        is_random=torch.Tag.nondeterministic_seeded in tags or _drops_out(form),
         is_sized_by_data=not tags.isdisjoint(_READING_DATA)
         and any(map(fakes.is_sized_by_data, values)),
     )
+
+
+def _drops_out(form: Form) -> bool:
+    """Fake tensors leave out the dropout between the layers of a recurrent network."""
+    if not any(
+        form.function is each for each in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+    ):
+        return False
+    rates = (at for at, arg in enumerate(form.args) if type(arg) is float and arg)
+    return any(form.args[at + 1] is True for at in rates)  # `train` follows `dropout`.
 
 
 class ChangesShape(Untyped):

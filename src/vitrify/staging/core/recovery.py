@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any
 
 from vitrify import ops
+from vitrify.analysis.gains import is_mostly_host_calls
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Region, TensorType
 from vitrify.location import Location
@@ -41,6 +42,7 @@ class Recovery:
     started: float = field(default_factory=time.thread_time)
     seconds: float = limits.BUDGET_SECONDS
     has_tensors: bool = False
+    next_count: int = limits.BUDGET_STEPS  # of its tensor ops and host calls, in steps
     in_package: tuple[CodeType, int] | None = None  # the call from user code, and the steps before
     trips: Counter[Location | None] = field(default_factory=Counter)  # unrolled, in all
     most_repeats: int = limits.REPEATS
@@ -86,21 +88,21 @@ class Recovery:
 
     def check_budget(self) -> None:
         """Straight code is staged however long it is, unless that takes very long."""
-        if self.run_apart is None or self.has_tensors:
+        if self.run_apart is None:
             return
-        trace = current()
-        is_large = self.steps > limits.BUDGET_STEPS or trace.node_count > limits.BUDGET_OPERATIONS
+        if self.steps >= self.next_count:
+            self._count_tensor_ops()
+        if self.has_tensors:
+            return
+        is_large = (
+            self.steps > limits.BUDGET_STEPS or current().node_count > limits.BUDGET_OPERATIONS
+        )
         is_slow = time.thread_time() - self.started > self.seconds
         code, steps_before = self.in_package or (None, self.steps)
         is_lost_in_package = self.steps - steps_before > limits.BUDGET_PACKAGE_STEPS
         if not (is_slow or is_lost_in_package or (is_large and self.most_repeated)):
             return
-        nodes = (node for scope in trace.scopes for node in scope.region.walk())
-        given = (each.value.type for each in trace.guards.inputs)
-        # A model's layers are meant to unroll.
-        self.has_tensors = any(isinstance(kind, TensorType) for kind in given) or any(
-            node.op is ops.ATEN for node in nodes
-        )
+        self._count_tensor_ops()
         if self.has_tensors:
             return
         if code is not None:
@@ -109,6 +111,16 @@ class Recovery:
         raise self.most_repeated or OverBudget(
             StagingError("The function takes too long to stage in one piece.")
         )
+
+    def _count_tensor_ops(self) -> None:
+        """A model's layers are meant to unroll. A training loop around it is not."""
+        trace, self.next_count = current(), self.steps + limits.BUDGET_STEPS // 4
+        nodes = [node for scope in trace.scopes for node in scope.region.walk()]
+        given = (each.value.type for each in trace.guards.inputs)
+        self.has_tensors |= any(isinstance(kind, TensorType) for kind in given)
+        self.has_tensors |= any(node.op is ops.ATEN for node in nodes)
+        if self.has_tensors and is_mostly_host_calls(nodes):
+            raise OverBudget(StagingError("The function is mostly calls of Python."))
 
 
 class Reached(dict[Region, dict[Node | Within | None, Checkpoint]]):
