@@ -512,6 +512,27 @@ def test_only_gradients_through_a_region_are_refused():
             result.sum().backward(retain_graph=True)
 
 
+def written_through_a_reshape(x):
+    flat = x.flatten()
+    if x.sum() > 0:
+        flat += 1
+    return flat * 2
+
+
+@pytest.mark.parametrize("function", [written_through_a_reshape, lambda x: x * x.is_contiguous()])
+def test_what_holds_only_for_contiguous_arguments_fails_for_others(function):
+    module = exported(function, InputSpec([None, None], torch.float32)).module()
+    compare(module, function, as_calls(ROWS_OR_NONE))
+    for strided in (ROWS[0].T, ROWS[0][:, ::2]):
+        with pytest.raises(RuntimeError, match="stride"):
+            module(strided)
+
+
+def test_contiguous_is_kept():
+    module = exported(lambda x: x.contiguous().view(-1), torch.ones(4, 2)).module()
+    assert_close(module(FIXED[0].T), FIXED[0].T.flatten())
+
+
 # Refusals
 
 

@@ -44,9 +44,11 @@ def test_ufunc(name):
         dtypes = [dtype for dtype in dtypes if dtype.kind == "f"]
     grids = []
     for dtype in dtypes:
-        grid = np.meshgrid(*[samples(dtype)] * ufunc.nin)
+        grid = list(np.meshgrid(*[samples(dtype)] * ufunc.nin))
         if name == "power" and dtype.kind == "i":
             grid = grid[0], grid[1] & 127
+        if name in ("signbit", "copysign"):
+            grid[-1:] = [np.nan_to_num(grid[-1])]
         if name in ("gcd", "lcm"):
             grid = [side % 100 - (dtype.kind == "i") * 50 for side in grid]
         grids += grid

@@ -380,6 +380,34 @@ def test_logarithms_at_their_edges(x):
     return x.logit(), x.logit(0.1), torch.xlogy(x, x.flip(1)), torch.xlogy(x * 0, x)
 
 
+@exported(*ODD[:2], torch.tensor([[-200.0, -20, 1000, 8], [-0.0, 0.001, 1e9, 100]]))
+def test_far_from_zero(x):
+    logarithms = (
+        F.logsigmoid(x),
+        x.sigmoid().log(),
+        torch.logaddexp2(x, x.flip(1)),
+        x.log10().floor(),
+    )
+    return logarithms, x**0.5, x.norm(INF, 1), 1 / x.where(x <= 0, -x), x.tanh() <= 1
+
+
+def test_float64_has_no_float32_constants():
+    def layers(x):
+        normalized = F.layer_norm(x, [4]), F.group_norm(x, 2), x.norm(3, 1), x.log_softmax(1)
+        return normalized, F.celu(x), F.softplus(x), x.sinc(), x.deg2rad(), x.sin()
+
+    check(layers, [noise(3, 4).double()])
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: F.max_pool1d(x, 2), lambda x: x.unique(), lambda x: x.signbit()]
+)
+def test_a_nan_that_the_runtime_would_lose_fails_the_run(function):
+    run = runner(check(function, [torch.tensor([[-0.0, INF, -INF, -INF]] * 3)]))
+    with pytest.raises(Exception, match="NaN, which ONNX leaves open"):
+        run(ODD[0])
+
+
 @exported(*INTEGERS)
 def test_integers_stay_exact(x):
     truncated = torch.div(x, -3, rounding_mode="trunc")

@@ -11,6 +11,7 @@ from support import to_static
 import vitrify
 
 STATE = np.zeros(3)
+TAIL = STATE[1:]
 HISTORY = []
 COUNTER = types.SimpleNamespace(calls=0)
 GENERATOR = np.random.default_rng(0)
@@ -85,6 +86,7 @@ CASES = [
     (lambda x: np.save("x.npy", x), "np.save", "save"),
     (lambda x: np.apply_along_axis(lambda r: r, 0, x), "apply_along_axis", "apply_along_axis"),
     (lambda x: x + HALVES, "x + HALVES", "`HALVES`"),
+    (lambda x: (x + STATE, TAIL[::-1]), "TAIL[::-1]", "overlaps `STATE`"),
     (lambda x: Box(x), "Box(x)", "`Box`"),
     (lambda x: (x, Colour.RED), "Colour.RED", "class Colour"),
     (lambda x: lambda: x, "lambda: x", "holds a function"),

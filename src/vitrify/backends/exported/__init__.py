@@ -26,7 +26,7 @@ from vitrify.backends.exported.loops import trace_loop
 from vitrify.backends.exported.parts import as_size, as_tensor, cropped_from_outside, expression
 from vitrify.backends.exported.regions import running_nodes
 from vitrify.backends.exported.repairs import repair
-from vitrify.backends.exported.tracer import Context, Tracer, untraceable
+from vitrify.backends.exported.tracer import Context, Tracer, relies_on_strides, untraceable
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
@@ -114,6 +114,7 @@ class _Exporter:
         self.named = [*patterns.positional[len(self.positional) :], *patterns.keywords]
         self.has_open_sizes = any(None in getattr(v.type, "shape", ()) for v, _ in self.inputs)
         self.has_regions = False
+        self.checks_strides = relies_on_strides(graph, self.sharing)
         self.module, names = state.holder({p.name: p.captured for _, p in captured}, staged)
         self.names = {value: names[port.name] for value, port in captured}
 
@@ -191,6 +192,8 @@ class _Exporter:
                 for name, size in zip(port.shape, getattr(held, "shape", ()), strict=True):
                     if isinstance(name, str):
                         internals.check(sizes.setdefault(name, size) == size)
+                if self.checks_strides and port.shape:
+                    tracer.require_contiguous(held)
                 is_hidden = attempt.hides_sizes and port.shape and value not in self.sharing.written
                 tracer.define(value, _with_hidden_sizes(held, hidden) if is_hidden else held)
         ties = gradients.Ties(tracer, self.graph)

@@ -88,6 +88,8 @@ def _apply(form: Form, node: Node, is_nested: bool) -> Any:
             entries = tuple(_index(entry, tensor.device) for entry in entries)
         values = [_built(value, tensor.dtype, tensor.device) for value in values]
         form = replace(form, args=(tensor, entries if type(key) is tuple else entries[0], *values))
+    elif function is torch.Tensor.contiguous:  # The method leaves no trace if the example is.
+        form = replace(form, function=torch.ops.aten.contiguous.default)
     elif function is operator.index:
         return _only_element(args[0]).long().item()
     elif function in _FROM_DATA and len(args) > _FROM_DATA[function]:

@@ -22,14 +22,16 @@ from vitrify.backends.exported.assumptions import answering
 from vitrify.backends.exported.bounds import Facts
 from vitrify.backends.exported.parts import as_tensor, dtype_of, empty, expression
 from vitrify.errors import StagingError
-from vitrify.ir import Constant, Node, Op, Region, ScalarType, Undefined, Value
+from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.location import Location
 from vitrify.ops.aten import internals
 
 # Each gives no more items than its mask, or else its first operand, has elements.
 _SELECTIONS = ("index", "masked_select", "nonzero", "argwhere", "where", "unique")
 _ABOUT_OBJECTS = ("is", "aten.data_ptr", "aten.is_set_to")
-_ABOUT_LAYOUT = ("stride", "storage_offset", "is_contiguous", "as_strided", "requires_grad")
+_ABOUT_STRIDES = ("stride", "storage_offset", "is_contiguous")
+_ABOUT_LAYOUT = (*_ABOUT_STRIDES, "as_strided", "requires_grad")
+_VIEWS_OR_COPIES = ("contiguous", "reshape", "reshape_as", "flatten", "ravel")
 
 
 @dataclass
@@ -69,6 +71,11 @@ class Tracer:
             return
         internals.assert_with_message(as_tensor(condition, torch.bool), problem + self._place())
         self.context.check_count += 1
+
+    def require_contiguous(self, tensor: torch.Tensor) -> None:
+        """A graph cannot ask about strides, but these views fail for any others."""
+        as_bytes = tensor.detach().view(tensor.numel()).view(torch.uint8)
+        self.require(as_bytes[:0].sum() == 0, "unreachable")  # An unused view would be dropped.
 
     def _place(self) -> str:
         where = self.context.location
@@ -142,6 +149,18 @@ class Tracer:
         for size in {expression(size) for result in results for size in result.shape} - before:
             if size.is_Symbol:
                 self.context.facts.ceilings[size].append(expression(1) * count)
+
+
+def relies_on_strides(graph: Graph, sharing: Sharing) -> bool:
+    """Whether what is traced for contiguous arguments may be wrong for others."""
+    for node in graph.body.walk():
+        if node.op is ops.ATEN:
+            name = node.attributes["call"].outcome.name.removeprefix("aten.")
+            if name in _ABOUT_STRIDES:
+                return True
+            if name in _VIEWS_OR_COPIES and sharing.root(node.result) in sharing.written_inputs:
+                return True
+    return False
 
 
 def untraceable(error: Exception, where: Location | None) -> StagingError:

@@ -1,17 +1,32 @@
 """Elementary functions from the few that ONNX Runtime has for float64.
 
-Each is written so that it stays accurate near zero, where the textbook formula cancels.
+Each is within 4 ulp, also near zero, where the textbook formula cancels. Each is exact where the
+answer is a short number, as for `log10(1000)`, and keeps the sign of a zero. For float32 they are
+computed in float64 and rounded once.
 """
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import numpy as np
+from vitrify.backends.onnx.error_function import erf, erfc
+from vitrify.backends.onnx.writer import F64, I64, Tensor
 
-from vitrify.backends.onnx.writer import F32, Tensor
+_LINEAR_BELOW = 1e-8  # An odd function with a slope of 1 rounds to its argument there.
+# In parts so short that small multiples of the first two are exact.
+_HALF_PI = (1.57079632673412561417, 6.07710050630396597660e-11, 2.02226624879595063154e-21)
+_HALF_PI_ERROR = 6.123233995736766e-17  # what `math.pi / 2` lacks
+
+
+def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @functools.wraps(function)
+    def widened(x: Tensor, /, *others: Tensor) -> Tensor:
+        rest = (other.cast(F64) if other.dtype.kind == "f" else other for other in others)
+        return function(x.cast(F64), *rest).cast(x.dtype)
+
+    return widened
 
 
 def where(condition: Tensor, chosen: object, otherwise: object) -> Tensor:
@@ -38,6 +53,22 @@ def truncate(x: Tensor) -> Tensor:
     return copy_sign(abs(x).op("Floor"), x)
 
 
+def _odd(x: Tensor, usually: Tensor) -> Tensor:
+    return where(abs(x) < _LINEAR_BELOW, x, usually)
+
+
+def _clip(x: Tensor, size: float) -> Tensor:
+    return x.op("Clip", x.writer.like(-size, x), x.writer.like(size, x))
+
+
+def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:
+    """With no constant term."""
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = (total + coefficient) * x
+    return total
+
+
 def expm1(x: Tensor) -> Tensor:
     # The rounding error of exp(x) cancels against that of its logarithm.
     grown = x.op("Exp")
@@ -47,8 +78,53 @@ def expm1(x: Tensor) -> Tensor:
 
 def log1p(x: Tensor) -> Tensor:
     total = x + 1
-    corrected = where(total.equals(1), x, total.op("Log") * x / (total - 1))
-    return where(abs(x) < 1, corrected, total.op("Log"))
+    logarithm = total.op("Log")
+    corrected = where(total.equals(1), x, logarithm + (x - (total - 1)) / total)
+    return where(abs(x) < 1, corrected, logarithm)
+
+
+def _logarithm(x: Tensor, base: int, highest: int) -> Tensor:
+    """The nearest whole power, and a rest that is 0 for the power itself."""
+    whole = _clip((x.op("Log") / math.log(base)).op("Round"), highest)
+    return whole + (x / x.writer.like(base, x).op("Pow", whole)).op("Log") / math.log(base)
+
+
+def _turned_sine(x: Tensor, quarters: int) -> Tensor:
+    """sin(x + quarters * pi / 2). Below 16, ONNX Runtime's own has no digits near its zeros."""
+    is_far = ~(abs(x) < 16)
+    rest = where(is_far, 0, x)
+    turns = (rest * (2 / math.pi)).op("Round")
+    for part in _HALF_PI:
+        rest = rest - turns * part
+    square, taylor = rest * rest, [(-1) ** (n // 2) / math.factorial(n) for n in range(18)]
+    sine, cosine = (
+        rest + rest * _polynomial(square, taylor[3::2]),
+        1 + _polynomial(square, taylor[2::2]),
+    )
+    sines, angle = x.writer.constant([0, 1, 0, -1] * 4, F64), turns.cast(I64) + quarters
+    near = sine * sines.op("Gather", angle + 1) + cosine * sines.op("Gather", angle)
+    return where(is_far, x.op("Cos" if quarters else "Sin"), near)
+
+
+def sin(x: Tensor) -> Tensor:
+    return _odd(x, _turned_sine(x, 0)) if x.dtype == F64 else x.op("Sin")
+
+
+def cos(x: Tensor) -> Tensor:
+    return _turned_sine(x, 1) if x.dtype == F64 else x.op("Cos")
+
+
+def tanh(x: Tensor) -> Tensor:
+    """ONNX Runtime's own is 7 ulp off near 1. For float32 it may even pass 1."""
+    if x.dtype != F64:
+        return x.cast(F64).op("Tanh").cast(x.dtype)
+    far = (1 - 2 / ((2 * abs(x)).op("Exp") + 1)) * x.op("Sign")
+    return _odd(x, where(abs(x) < 0.5, x.op("Tanh"), far))
+
+
+def expit(x: Tensor) -> Tensor:
+    """ONNX Runtime's `Sigmoid` is 0 from about -18 on."""
+    return divide(x.writer.like(1, x), (-x).op("Exp") + 1)
 
 
 def _half_exp(size: Tensor) -> Tensor:
@@ -58,7 +134,8 @@ def _half_exp(size: Tensor) -> Tensor:
 
 def sinh(x: Tensor) -> Tensor:
     grown = expm1(abs(x))
-    return copy_sign(where(abs(x) < 20, (grown + grown / (grown + 1)) / 2, _half_exp(abs(x))), x)
+    size = where(abs(x) < 20, (grown + grown / (grown + 1)) / 2, _half_exp(abs(x)))
+    return _odd(x, copy_sign(size, x))
 
 
 def cosh(x: Tensor) -> Tensor:
@@ -68,7 +145,7 @@ def cosh(x: Tensor) -> Tensor:
 def arcsinh(x: Tensor) -> Tensor:
     size = abs(x)
     near = log1p(size + size * size / (1 + (1 + size * size).op("Sqrt")))
-    return copy_sign(where(size < 1e9, near, size.op("Log") + math.log(2)), x)
+    return _odd(x, copy_sign(where(size < 1e9, near, size.op("Log") + math.log(2)), x))
 
 
 def arccosh(x: Tensor) -> Tensor:
@@ -78,14 +155,16 @@ def arccosh(x: Tensor) -> Tensor:
 
 
 def arctanh(x: Tensor) -> Tensor:
-    return copy_sign(log1p(2 * abs(x) / (1 - abs(x))) / 2, x)
+    return _odd(x, copy_sign(log1p(2 * abs(x) / (1 - abs(x))) / 2, x))
 
 
 def _arctan_to_one(x: Tensor) -> Tensor:
-    # What float32 misses is the arctangent of a number so small that it is its own.
-    rough = x.cast(F32).op("Atan").cast(x.dtype)
-    sine, cosine = rough.op("Sin"), rough.op("Cos")
-    return rough + (x * cosine - sine) / (cosine + x * sine)
+    """That of the sixteenth below, from a table, and a series for the angle between the two."""
+    sixteenths = where(is_nan(x), 0, (x * 16).op("Floor"))
+    table = x.writer.constant([math.atan(n / 16) for n in range(17)], F64)
+    rest = (x - sixteenths / 16) / (1 + x * sixteenths / 16)
+    series = _polynomial(rest * rest, [(-1) ** n / (2 * n + 1) for n in range(1, 8)])
+    return table.op("Gather", sixteenths.cast(I64)) + (rest + rest * series)
 
 
 def arctan2(y: Tensor, x: Tensor) -> Tensor:
@@ -93,8 +172,9 @@ def arctan2(y: Tensor, x: Tensor) -> Tensor:
     ratio = where(is_steep, abs(x / y), abs(y / x))
     ratio = where(abs(y).equals(abs(x)), (abs(y) > 0).cast(x.dtype), ratio)
     angle = _arctan_to_one(ratio)
-    angle = where(is_steep, math.pi / 2 - angle, angle)
-    return copy_sign(where(sign_bit(x), math.pi - angle, angle), y)
+    angle = where(is_steep ^ sign_bit(x), -angle, angle)
+    quarters = where(is_steep, 1, sign_bit(x).cast(x.dtype) * 2)
+    return copy_sign(quarters * (math.pi / 2) + (quarters * _HALF_PI_ERROR + angle), y)
 
 
 def other_side(x: Tensor) -> Tensor:
@@ -104,8 +184,10 @@ def other_side(x: Tensor) -> Tensor:
 
 def hypot(x: Tensor, y: Tensor) -> Tensor:
     large = where(abs(x) > abs(y), abs(x), abs(y))
-    ratio = where(abs(x) > abs(y), y, x) / where(large.equals(0), 1, large)
-    return where(x.op("IsInf") | y.op("IsInf"), math.inf, large * (1 + ratio * ratio).op("Sqrt"))
+    scale = where(large > 1e150, 2.0**-600, where(large < 1e-150, 2.0**600, x.writer.like(1, x)))
+    first, second = x * scale, y * scale
+    length = (first * first + second * second).op("Sqrt") / scale
+    return where(x.op("IsInf") | y.op("IsInf"), math.inf, length)
 
 
 def cbrt(x: Tensor) -> Tensor:
@@ -115,10 +197,28 @@ def cbrt(x: Tensor) -> Tensor:
     return copy_sign(where(is_finite(refined), refined, rough), x)
 
 
-def log_add_exp(x: Tensor, y: Tensor, scale: float = 1.0) -> Tensor:
-    """In the base whose natural logarithm is `scale`."""
-    gap = where(x.equals(y), 0, abs(x - y))
-    return where(x > y, x, y) + log1p((-gap * scale).op("Exp")) / scale
+def log_add_exp(x: Tensor, y: Tensor) -> Tensor:
+    return where(x > y, x, y) + log1p(where(x.equals(y), 1, (-abs(x - y)).op("Exp")))
+
+
+def log_add_exp2(x: Tensor, y: Tensor) -> Tensor:
+    rest = log1p(_power_of_two(-abs(x - y))) * math.log2(math.e)
+    return where(x > y, x, y) + where(x.equals(y), 1, rest)
+
+
+def logit(x: Tensor) -> Tensor:
+    middle = log1p(2 * x - 1) - log1p(1 - 2 * x)
+    return where((x < 0.3) | (x > 0.65), (x / (1 - x)).op("Log"), middle)
+
+
+def add(x: Tensor, y: Tensor) -> Tensor:
+    """ONNX Runtime drops an `Add` of 0, which would have made 0.0 of -0.0."""
+    return x.op("Sum", y) if x.is_always(0) or y.is_always(0) else x + y
+
+
+def divide(x: Tensor, y: Tensor) -> Tensor:
+    """ONNX Runtime makes `z / y` of `1 / y * z`, which rounds otherwise, but not across a `Sum`."""
+    return (x / y).op("Sum") if x.is_always(1) else x / y
 
 
 def remainder(x: Tensor, y: Tensor) -> Tensor:
@@ -130,51 +230,10 @@ def remainder(x: Tensor, y: Tensor) -> Tensor:
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:
     left = x.op("Mod", y, fmod=1)
     borrows = ~left.equals(0) & ((left < 0) ^ (y < 0))
-    quotient = ((x - left) / y - borrows.cast(x.dtype)).op("Round")
-    return where(y.equals(0), x / y, copy_sign(quotient, x / y))
-
-
-@functools.cache
-def _erfc_coefficients() -> list[float]:
-    """Chebyshev coefficients of log(erfc(x) / t) + x**2, where t = 2 / (2 + x)."""
-
-    def smooth(t: float) -> float:
-        x = 2 / t - 2
-        if x < 3:
-            return math.log(math.erfc(x) * math.exp(x * x) / t)
-        fraction = x  # Laplace's continued fraction, which has no exponential to lose digits in
-        for k in range(200, 0, -1):
-            fraction = x + k / 2 / fraction
-        return -math.log(math.sqrt(math.pi) * fraction * t)
-
-    fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(smooth), 27, [0, 1])
-    return [float(coefficient) for coefficient in fitted.coef]
-
-
-def _chebyshev(coefficients: Sequence[float], u: Tensor) -> Tensor:
-    twice, later, latest = u * 2, u * 0, u * 0
-    for coefficient in coefficients[:0:-1]:
-        later, latest = twice * later - latest + coefficient, later
-    return u * later - latest + coefficients[0]
-
-
-def _tail(size: Tensor) -> Tensor:
-    t = 2 / (2 + size)
-    return t * _chebyshev(_erfc_coefficients(), 2 * t - 1).op("Exp") * (-size * size).op("Exp")
-
-
-def erfc(x: Tensor) -> Tensor:
-    tail = _tail(abs(x))
-    return where(x < 0, 2 - tail, tail)
-
-
-def erf(x: Tensor) -> Tensor:
-    if x.dtype == F32:
-        return x.op("Erf")
-    square, series = x * x, x * 0
-    for n in range(19, -1, -1):
-        series = series * square + (-1) ** n / (math.factorial(n) * (2 * n + 1))
-    return where(abs(x) < 1, series * x * (2 / math.sqrt(math.pi)), copy_sign(1 - _tail(abs(x)), x))
+    quotient = (x - left) / y - borrows.cast(x.dtype)
+    below = quotient.op("Floor")
+    nearest = below + (quotient - below > 0.5).cast(x.dtype)
+    return where(y.equals(0), x / y, copy_sign(nearest, x / y))
 
 
 def _own(op_type: str) -> Callable[[Tensor], Tensor]:
@@ -186,40 +245,47 @@ def _power_of_two(x: Tensor) -> Tensor:
 
 
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
-    third = exponent.op("Clip", -3000, 3000) / 3  # in three steps, none of which overflows alone
-    rest = exponent.op("Clip", -3000, 3000) - 2 * third
-    if x.dtype == F32:
-        return ldexp(x.cast(np.dtype(np.float64)), exponent).cast(F32)
-    step = _power_of_two(third.cast(x.dtype))
-    return x * step * step * _power_of_two(rest.cast(x.dtype))
+    """In steps that do not overflow alone. The longest goes last, so that only it rounds."""
+    rest, steps = exponent.cast(F64), []
+    for _ in range(3):
+        steps.append(_clip(rest, 1022))
+        rest = rest - steps[-1]
+    for step in reversed(steps):
+        x = x * _power_of_two(step)
+    return x
 
+
+_IN_FLOAT64: dict[str, Callable[..., Tensor]] = {
+    **{"expm1": expm1, "log1p": log1p, "sinh": sinh, "cosh": cosh, "cbrt": cbrt, "erfc": erfc},
+    **{"arcsinh": arcsinh, "arccosh": arccosh, "arctanh": arctanh},
+    **{"hypot": hypot, "arctan2": arctan2, "logaddexp": log_add_exp, "logaddexp2": log_add_exp2},
+    "ldexp": ldexp,
+    "log2": lambda x: _logarithm(x, 2, 1022),
+    "log10": lambda x: _logarithm(x, 10, 307),
+    "tan": lambda x: sin(x) / cos(x),
+    "arctan": lambda x: arctan2(x, x.writer.like(1, x)),
+    "arcsin": lambda x: _odd(x, arctan2(x, other_side(x))),
+    "arccos": lambda x: arctan2(other_side(x), x),
+}
 
 RULES: dict[str, Callable[..., Tensor]] = {
-    **{name: _own(name.title()) for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")},
-    **{"floor": _own("Floor"), "ceil": _own("Ceil"), "rint": _own("Round"), "trunc": truncate},
+    **{name: in_float64(function) for name, function in _IN_FLOAT64.items()},
+    **{name: _own(name.title()) for name in ("sqrt", "exp", "log", "floor", "ceil")},
+    **{"rint": _own("Round"), "trunc": truncate, "sin": sin, "cos": cos, "tanh": tanh},
     **{"isnan": is_nan, "isinf": _own("IsInf"), "isfinite": is_finite, "signbit": sign_bit},
-    **{"expm1": expm1, "log1p": log1p, "sinh": sinh, "cosh": cosh, "cbrt": cbrt, "hypot": hypot},
-    **{"arcsinh": arcsinh, "arccosh": arccosh, "arctanh": arctanh, "arctan2": arctan2},
-    **{"erf": erf, "erfc": erfc, "copysign": copy_sign, "exp2": _power_of_two, "ldexp": ldexp},
-    **{"remainder": remainder, "floor_divide": floor_divide, "logaddexp": log_add_exp},
-    "logaddexp2": functools.partial(log_add_exp, scale=math.log(2)),
-    "divide": lambda x, y: x / y,
-    "reciprocal": lambda x: 1 / x,
+    **{"copysign": copy_sign, "exp2": _power_of_two, "add": add, "divide": divide},
+    **{"remainder": remainder, "floor_divide": floor_divide},
+    "erf": lambda x: erf(x) if x.dtype == F64 else x.op("Erf"),
+    "reciprocal": lambda x: divide(x.writer.like(1, x), x),
     "fabs": abs,
     "fmod": lambda x, y: x.op("Mod", y, fmod=1),
     "power": lambda x, y: x.op("Pow", y),
     "sign": lambda x: where(is_nan(x), x, x.op("Sign")),
-    "log2": lambda x: x.op("Log") / math.log(2),
-    "log10": lambda x: x.op("Log") / math.log(10),
-    "tan": lambda x: x.op("Sin") / x.op("Cos"),
-    "arctan": lambda x: arctan2(x, x.writer.like(1, x)),
-    "arcsin": lambda x: arctan2(x, other_side(x)),
-    "arccos": lambda x: arctan2(other_side(x), x),
-    "deg2rad": lambda x: x * (math.pi / 180),
-    "rad2deg": lambda x: x * (180 / math.pi),
+    "deg2rad": lambda x: x * (x.dtype.type(math.pi) / 180),
+    "rad2deg": lambda x: x * (180 / x.dtype.type(math.pi)),
     "heaviside": lambda x, h: where(is_nan(x), x, where(x.equals(0), h, (x > 0).cast(x.dtype))),
-    "maximum": lambda x, y: where((x >= y) | is_nan(x), x, y),
-    "minimum": lambda x, y: where((x <= y) | is_nan(x), x, y),
-    "fmax": lambda x, y: where((x >= y) | is_nan(y), x, y),
-    "fmin": lambda x, y: where((x <= y) | is_nan(y), x, y),
+    "maximum": lambda x, y: where((x > y) | is_nan(x), x, y),
+    "minimum": lambda x, y: where((x < y) | is_nan(x), x, y),
+    "fmax": lambda x, y: where((x > y) | is_nan(y), x, y),
+    "fmin": lambda x, y: where((x < y) | is_nan(y), x, y),
 }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from vitrify.backends.onnx import floats, reductions
+from vitrify.backends.onnx.error_function import erf, erfc
 from vitrify.backends.onnx.floats import where
 from vitrify.backends.onnx.translator import Translator
-from vitrify.backends.onnx.writer import BOOL, I64, Tensor
+from vitrify.backends.onnx.writer import BOOL, F64, I64, Tensor
 from vitrify.ir import INT_MAX, ArrayType, Node, ScalarType
 from vitrify.library_calls import ROWS, Does, Mismatch
 from vitrify.signature import templates
@@ -34,41 +34,41 @@ def _argsort(a: Tensor, axis: Any = -1, kind: Any = None, *, stable: Any = None)
     return reductions.argsort(*_along(a, axis))
 
 
-def _unique(ar: Tensor, *, return_counts: Any = False) -> list[Tensor]:
-    ordered = reductions.sort(ar.flat(), 0)
+def _unique(
+    ar: Tensor,
+    *,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+) -> list[Tensor]:
+    order = reductions.argsort(ar.flat(), 0)
+    ordered = ar.flat().op("Gather", order)
     earlier, later = ordered.slice(0, -1, 0), ordered.slice(1, INT_MAX, 0)
     repeats = earlier.equals(later)
     if ar.dtype.kind == "f":
         repeats = repeats | floats.is_nan(earlier)
     is_first = ar.writer.constant([True], BOOL).op("Concat", ~repeats, axis=0)
-    starts = is_first.slice(0, ordered.size(0), 0).op("NonZero").flat()
-    if not return_counts:
-        return [ordered.op("Gather", starts)]
-    ends = starts.op("Concat", ordered.shape, axis=0).slice(1, INT_MAX, 0)
-    return [ordered.op("Gather", starts), ends - starts]
+    is_first = is_first.slice(0, ordered.size(0), 0)
+    starts = is_first.op("NonZero").flat()
+    results = [ordered.op("Gather", starts)]
+    if return_index:
+        results.append(order.op("Gather", starts))
+    if return_inverse:
+        groups = is_first.cast(I64).op("CumSum", 0) - 1
+        results.append(groups.op("ScatterElements", order, groups).reshape(ar.shape))
+    if return_counts:
+        results.append(starts.op("Concat", ordered.shape, axis=0).slice(1, INT_MAX, 0) - starts)
+    return results
 
 
 def _median(a: Tensor, axis: Any = None) -> Tensor:
-    x, axis = _along(a if a.dtype.kind == "f" else a.cast(np.dtype(np.float64)), axis)
-    ordered, count = reductions.sort(x, axis), x.size(axis)
-    low, high, last = (ordered.op("Gather", i, axis=axis) for i in ((count - 1) / 2, count / 2, -1))
-    return where(floats.is_nan(last), last, (low + high) / 2)
-
-
-def _log_sum_exp(a: Tensor, axis: Any = None, *, keepdims: Any = False) -> Tensor:
-    if axis is None and keepdims:
-        raise Mismatch
-    x, axis = _along(a, axis)
-    peak = reductions.reduce(x, "maximum", [axis], keepdims=True)
-    shift = where(floats.is_finite(peak), peak, 0)
-    total = reductions.reduce((x - shift).op("Exp"), "add", [axis], keepdims=True).op("Log") + shift
-    return total if keepdims else total.op("Squeeze", [axis])
-
-
-def _log_softmax(x: Tensor, axis: Any = None) -> Tensor:
-    flat, along = _along(x, axis)
-    shifted = flat - reductions.reduce(flat, "maximum", [along], keepdims=True)
-    return (shifted - _log_sum_exp(shifted, along, keepdims=True)).reshape(x.shape)
+    x, axis = _along(a if a.dtype.kind == "f" else a.cast(F64), axis)
+    count = x.size(axis)
+    nan = x.writer.like(math.nan, x).expand(x.shape.op("ScatterElements", [axis], [1]))
+    ordered = reductions.sort(x, axis).op("Concat", nan, axis=axis)  # the median of nothing
+    below, above = (count - 1) / 2, count / 2
+    low, high, last = (ordered.op("Gather", i, axis=axis) for i in (below, above, count - 1))
+    return where(floats.is_nan(last), last, where(below.equals(above), low, (low + high) / 2))
 
 
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tensor:
@@ -83,11 +83,10 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tensor:
 
 
 def _of_floats(form: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    @functools.wraps(form)
-    def checked(x: Any, /, **options: Any) -> Tensor:
+    def checked(x: Any, /) -> Tensor:
         if not (isinstance(x, Tensor) and x.dtype.kind == "f"):
             raise Mismatch
-        return form(x, **options)
+        return floats.in_float64(form)(x)
 
     return checked
 
@@ -100,14 +99,11 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "numpy.unique": _unique,
     "numpy.median": _median,
     "numpy.einsum": _einsum,
-    "scipy.special.erf": _of_floats(floats.erf),
-    "scipy.special.erfc": _of_floats(floats.erfc),
-    "scipy.special.expit": _of_floats(lambda x: 1 / (1 + (-x).op("Exp"))),
-    "scipy.special.logit": _of_floats(lambda x: (x / (1 - x)).op("Log")),
-    "scipy.special.ndtr": _of_floats(lambda x: floats.erfc(-x / math.sqrt(2)) / 2),
-    "scipy.special.logsumexp": _of_floats(_log_sum_exp),
-    "scipy.special.log_softmax": _of_floats(_log_softmax),
-    "scipy.special.softmax": _of_floats(lambda x, axis=None: _log_softmax(x, axis).op("Exp")),
+    "scipy.special.erf": _of_floats(erf),
+    "scipy.special.erfc": _of_floats(erfc),
+    "scipy.special.expit": _of_floats(floats.expit),
+    "scipy.special.logit": _of_floats(floats.logit),
+    "scipy.special.ndtr": _of_floats(lambda x: erfc(x * -math.sqrt(0.5)) / 2),
 }
 FORMS = {ROWS[name]: form for name, form in _FORMS.items()}
 

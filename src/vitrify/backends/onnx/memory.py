@@ -64,6 +64,14 @@ class Reference:
             positions = self.flat_positions()
             self.scatter(select(positions) if select else positions, values)
 
+    def assign_at(self, positions: Tensor, values: Tensor) -> None:
+        """Of the values for one position the last wins. ONNX leaves that open, so all become it."""
+        places, nothing = positions.flat(), positions.writer.constant(0)
+        turns = positions.writer.arange(places.count)
+        latest = nothing.expand(self.buffer.tensor.count.vector())
+        latest = latest.op("ScatterElements", places, turns, reduction="max")
+        self.scatter(places, values.flat().op("Gather", latest.op("Gather", places)))
+
     def scatter(self, positions: Tensor, values: Tensor, reduction: str = "none") -> None:
         old = self.buffer.tensor
         flat = old.flat().op(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from vitrify import ops
@@ -14,12 +15,14 @@ from vitrify.backends.onnx.library_calls import host_call
 from vitrify.backends.onnx.memory import Reference, Transform
 from vitrify.backends.onnx.translator import Rule, Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor
-from vitrify.ir import INT_MAX, Constant, DType, Node, Op, Value
+from vitrify.ir import INT_MAX, Constant, DType, Node, Op, Shape, Value
 from vitrify.ops.elementwise import is_checked, may_see_negative_power
 from vitrify.ops.rules import array, numeric
 from vitrify.ops.views import Pattern, index_key
 
 RULES: dict[Op, Rule] = {ops.HOST: host_call}
+
+_SHORT_SUM = 16
 
 
 def rule(*primitives: Op) -> Callable[[Rule], Rule]:
@@ -59,6 +62,10 @@ def _elementwise(t: Translator, node: Node) -> Tensor:
         t.fail_if((operands[1] < 0).any(), "ValueError")
     if is_checked(node) and t.intervals.may_wrap(node):
         t.fail_if(elementwise.overflows(node.op.name, *operands), "OverflowError")
+    if node.op.name in ("signbit", "copysign"):
+        is_hidden = operands[-1].op("IsNaN")
+        is_needed = is_hidden if len(operands) == 1 else is_hidden & ~operands[0].op("IsNaN")
+        t.fail_if(is_needed.any(), "the sign of a NaN, which ONNX cannot read")
     return elementwise.compute(node.op.name, *operands)
 
 
@@ -248,9 +255,15 @@ def _scatter(t: Translator, node: Node, combine: str | None) -> None:
         combine = "add" if combine in ("add", "maximum") else "multiply"
     if combine == "subtract":
         combine, values = "add", -values
-    target.scatter(positions, values, combine[:3] if combine else "none")
-    if combine in ("maximum", "minimum") and values.dtype.kind == "f":
-        target.scatter(positions, where(values.op("IsNaN"), values, 0), "add")
+    if combine is None:
+        target.assign_at(positions, values)
+    elif combine in ("maximum", "minimum") and values.dtype.kind == "f":
+        before = target.buffer.tensor
+        target.scatter(positions, values, combine[:3])
+        target.scatter(positions, where(~values.op("IsNaN"), -0.0, values), "add")
+        target.buffer.tensor = where(before.op("IsNaN"), math.nan, target.buffer.tensor)
+    else:
+        target.scatter(positions, values, combine[:3])
 
 
 def _masked(t: Translator, node: Node) -> Transform:
@@ -323,7 +336,21 @@ def _iota(t: Translator, node: Node) -> Tensor:
 RULES[ops.LITERAL] = lambda t, node, contents: t.writer.constant(contents, contents.dtype)
 RULES[ops.PACK] = lambda t, node: t.writer.shape_of(_operands(t, node))
 RULES[ops.COPY] = lambda t, node, order: t.tensor(node.operands[0])
-RULES[ops.CONCATENATE] = lambda t, node, axis: t.writer.op("Concat", *_operands(t, node), axis=axis)
+
+
+@rule(ops.CONCATENATE)
+def _concatenate(t: Translator, node: Node, axis: int) -> Tensor:
+    shapes = [array(operand).shape for operand in node.operands]
+    return joined(t, _operands(t, node), shapes, axis)
+
+
+def joined(t: Translator, parts: Sequence[Tensor], shapes: Sequence[Shape], axis: int) -> Tensor:
+    """ONNX Runtime does not look at the other sizes of a part that is empty."""
+    for across, sizes in enumerate(zip(*shapes, strict=True)):
+        if across != axis % len(shapes[0]) and (None in sizes or len(set(sizes)) > 1):
+            for part in parts[1:]:
+                t.fail_if(~part.size(across).equals(parts[0].size(across)), "ValueError")
+    return t.writer.op("Concat", *parts, axis=axis)
 
 
 # Reductions
@@ -338,7 +365,9 @@ def _with_elements(t: Translator, node: Node, axes: tuple[int, ...]) -> Tensor:
 
 @rule(ops.REDUCE)
 def _reduce(t: Translator, node: Node, ufunc: str, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    return reductions.reduce(_with_elements(t, node, axes), ufunc, list(axes), keepdims)
+    sizes = [array(node.operands[0]).shape[axis] for axis in axes]
+    is_short = math.prod(math.inf if size is None else size for size in sizes) <= _SHORT_SUM
+    return reductions.reduce(_with_elements(t, node, axes), ufunc, list(axes), keepdims, is_short)
 
 
 @rule(ops.ARG_REDUCE)
@@ -427,6 +456,6 @@ def joined_list(t: Translator, value: Value, axis: int, stack: bool) -> Tensor:
     t.fail_if(_length(items).equals(0), "ValueError")
     if not items.is_sequence:
         return items
-    joined = items.op("ConcatFromSequence", axis=axis, new_axis=int(stack))
+    whole = items.op("ConcatFromSequence", axis=axis, new_axis=int(stack))
     pool = t.pool_of(value)
-    return joined if pool is None else pool.tensor.op("Gather", joined)
+    return whole if pool is None else pool.tensor.op("Gather", whole)

@@ -18,8 +18,9 @@ from vitrify.analysis.intervals import Intervals
 from vitrify.analysis.kinds import carried, merges
 from vitrify.analysis.sharing import Sharing
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
-from vitrify.backends.onnx.writer import BOOL, I64, Tensor, Writer, dtype_named
+from vitrify.backends.onnx.writer import BOOL, I64, U64, Tensor, Writer, dtype_named
 from vitrify.ir import (
+    INT_MAX,
     Constant,
     DType,
     Graph,
@@ -250,6 +251,13 @@ def _loop(translator: Translator, node: Node) -> None:
 
 
 def range_length(start: Tensor, stop: Tensor, step: Tensor, known_step: Value) -> Tensor:
-    if isinstance(known_step, Constant) and known_step.value == 1:
-        return (stop - start).op("Max", 0)
-    return ((stop - start + step - step.op("Sign")) / step).op("Max", 0)
+    """In unsigned integers, which hold the distance between any two bounds."""
+    where, is_rising = start.writer.where, step > 0
+    if isinstance(known_step, Constant) and known_step.value > 0:
+        low, high = start, stop
+    else:
+        low, high = where(is_rising, start, stop), where(is_rising, stop, start)
+    count = high - low
+    if not step.is_always(1):
+        count = ((count - 1).cast(U64) / abs(step).cast(U64)).cast(I64) + 1
+    return where(low < high, where(count < 0, INT_MAX, count), 0)

@@ -72,6 +72,10 @@ class Tensor:
     def __bool__(self) -> NoReturn:
         raise TypeError("a tensor has no value while exporting")
 
+    def is_always(self, number: float) -> bool:
+        known = self.writer.contents.get(self.name)
+        return known is not None and bool((known == number).all())
+
     def op(self, op_type: str, *others: Any, **attributes: Any) -> Tensor:
         return self.writer.op(op_type, self, *others, **attributes)
 
@@ -127,8 +131,10 @@ class Writer:
         self.constant_nodes: list[onnx.NodeProto] = []  # in the outermost graph, seen by all
         self.location: Location | None = None
         self.first_uses: dict[tuple[str, DType], Location | None] = {}
+        self.contents: dict[str, np.ndarray[Any, Any]] = {}  # of the constants, by name
         self._constants: dict[Any, Tensor] = {}
         self._in_scope: ChainMap[Hashable, Any] = ChainMap()
+        self._negations: set[str] = set()
         self._taken = set(taken_names)
         self._numbers = itertools.count()
 
@@ -149,7 +155,7 @@ class Writer:
             name = self.name("constant")
             contents = numpy_helper.from_array(array)
             self.constant_nodes.append(helper.make_node("Constant", [], [name], value=contents))
-            self._constants[key] = Tensor(self, name, dtype)
+            self._constants[key], self.contents[name] = Tensor(self, name, dtype), array
         return self._constants[key]
 
     def like(self, value: Any, model: Tensor) -> Tensor:
@@ -166,6 +172,8 @@ class Writer:
         if where := self.location:
             node.doc_string = where.brief
         self.nodes.append(node)
+        if op_type == "Not":
+            self._negations.update(outputs)
         if inputs and isinstance(data := inputs[op_type == "Where"], Tensor):
             self.first_uses.setdefault((op_type, data.dtype), self.location)
 
@@ -183,9 +191,38 @@ class Writer:
     def where(self, condition: Tensor, chosen: Any, otherwise: Any) -> Tensor:
         model = chosen if isinstance(chosen, Tensor) else otherwise
         chosen, otherwise = self.like(chosen, model), self.like(otherwise, model)
-        if model.dtype.kind == "f" or model.dtype == I64:
-            return self.op("Where", condition, chosen, otherwise)
-        return self.op("Where", condition, chosen.cast(I64), otherwise.cast(I64)).cast(model.dtype)
+        if model.dtype.kind != "f":
+            wide = self.op("Where", condition, chosen.cast(I64), otherwise.cast(I64))
+            return wide.cast(model.dtype)
+
+        # ONNX Runtime's `Where` makes 0.0 of a -0.0 that it takes from its first choice. It also
+        # swaps the choices to be rid of a `Not`, so the condition is given otherwise.
+        def first_is_safe(test: Tensor, is_negated: bool, first: Any, second: Tensor) -> Tensor:
+            if is_negated or test.name in self._negations:
+                test = test ^ self.constant(is_negated, BOOL)
+            return self.op("Where", test, self.like(first, second), second)
+
+        if self._has_no_negative_zero(chosen):
+            return first_is_safe(condition, False, chosen, otherwise)
+        if self._has_no_negative_zero(otherwise):
+            return first_is_safe(condition, True, otherwise, chosen)
+        return first_is_safe(condition, True, 1, chosen) * first_is_safe(
+            condition, False, 1, otherwise
+        )
+
+    def _has_no_negative_zero(self, x: Tensor) -> bool:
+        known = self.contents.get(x.name)
+        return known is not None and not np.signbit(known[known == 0]).any()
+
+    def branch(
+        self, condition: Tensor, then: Callable[[], Tensor], otherwise: Callable[[], Tensor]
+    ) -> Tensor:
+        graphs = {}
+        for name, write in (("then_branch", then), ("else_branch", otherwise)):
+            with self.nested() as nodes:
+                result = write()
+            graphs[name] = self.subgraph(nodes, [], [result])
+        return self.control("If", [condition], [result], **graphs)[0]
 
     def shape_of(self, sizes: Sequence[Tensor]) -> Tensor:
         vectors = [size.vector() for size in sizes]
@@ -226,10 +263,10 @@ class Writer:
         return helper.make_graph(nodes, self.name("graph"), takes, gives)
 
     def control(
-        self, op_type: str, inputs: Sequence[Any], like: Sequence[Tensor], **graphs: onnx.GraphProto
+        self, op_type: str, inputs: Sequence[Any], like: Sequence[Tensor], **attributes: Any
     ) -> list[Tensor]:
         results = [self.parameter(model) for model in like]
-        self.node(op_type, inputs, [result.name for result in results], **graphs)
+        self.node(op_type, inputs, [result.name for result in results], **attributes)
         return results
 
     def loop(

@@ -78,6 +78,7 @@ def _describe(contents: Contents, writer: GraphWriter) -> dict[str, Any]:
     try:
         body = writer.region(graph.body)
         surroundings.refuse_outside_writes(graph, ports.inputs)
+        surroundings.refuse_overlapping_results(graph, ports.inputs)
         result = writer.templates.add(ports.result)
         inputs = _write_inputs(graph, ports, writer)
         location = ports.defined_at

@@ -12,11 +12,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from vitrify import ir, ops
 from vitrify.analysis.aliasing import shared_operand, stored_item, written_operands
 from vitrify.analysis.kinds import merges
 from vitrify.backends.saved import names
 from vitrify.backends.saved.copying import GraphCopy
+from vitrify.backends.saved.fields import Unsavable
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, HolderType, Node, Value
 from vitrify.library_calls import Does
@@ -74,24 +77,54 @@ def refuse_outside_writes(graph: Graph, ports: Sequence[Port]) -> None:
         )
 
 
+def refuse_overlapping_results(graph: Graph, ports: Sequence[Port]) -> None:
+    """A file has a separate copy of each captured array, and a result would show that."""
+    pairs = zip(graph.body.parameters, ports, strict=True)
+    arrays = {v: port for v, port in pairs if isinstance(port.captured, np.ndarray)}
+    arrays = {v: port for v, port in arrays.items() if not port.is_argument}
+    followers = _followers(graph)
+    for value, port in arrays.items():
+        if set(graph.body.results or ()).isdisjoint(_reached(value, followers)):
+            continue
+        for other in arrays.values():
+            if other.captured is not port.captured and np.shares_memory(
+                other.captured, port.captured
+            ):
+                raise Unsavable(
+                    f"The result may be a view of `{port.name}`, which overlaps `{other.name}`. "
+                    "In a saved program it would not.",
+                    "Return a copy, or take one of them from the other inside the function.",
+                )
+
+
 def writes_to(graph: Graph, named: Mapping[Value, str]) -> Iterator[tuple[str, Node]]:
     """Each node that may write to one of these values, with the value's name."""
-    followers: dict[Value, list[Value]] = {}
+    followers = _followers(graph)
     writers: dict[Value, list[Node]] = {}
     for node in graph.body.walk():
-        for source, target in _flows(node):
-            if not isinstance(target.type, ir.ScalarType):
-                followers.setdefault(source, []).append(target)
         for target in _written_by(node):
             if not isinstance(target.type, HolderType):
                 writers.setdefault(target, []).append(node)
     for value, name in named.items():
-        pending, reached = [value], {value}
-        while pending:
-            source = pending.pop()
+        for source in _reached(value, followers):
             yield from ((name, node) for node in writers.get(source, ()))
-            pending += (target for target in followers.get(source, ()) if target not in reached)
-            reached.update(followers.get(source, ()))
+
+
+def _followers(graph: Graph) -> dict[Value, list[Value]]:
+    followers: dict[Value, list[Value]] = {}
+    for node in graph.body.walk():
+        for source, target in _flows(node):
+            if not isinstance(target.type, ir.ScalarType):
+                followers.setdefault(source, []).append(target)
+    return followers
+
+
+def _reached(value: Value, followers: dict[Value, list[Value]]) -> Iterator[Value]:
+    pending, reached = [value], {value}
+    while pending:
+        yield (source := pending.pop())
+        pending += (target for target in followers.get(source, ()) if target not in reached)
+        reached.update(followers.get(source, ()))
 
 
 def _flows(node: Node) -> Iterator[tuple[Value, Value]]:

@@ -21,7 +21,7 @@ from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, Step
 from vitrify.backends.onnx.elementwise import compute, truth
 from vitrify.backends.onnx.floats import is_nan, where
 from vitrify.backends.onnx.memory import Buffer, Reference
-from vitrify.backends.onnx.rules import gather
+from vitrify.backends.onnx.rules import gather, joined
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, F32, F64, I64, U8, Tensor, dtype_named
 from vitrify.ir import INT_MAX, DType
@@ -84,6 +84,7 @@ def _assert(site: Site, condition: Operand, message: str) -> list[Tensor]:
 _AS_IN_NUMPY = {
     **{name: name for name in ("fmax", "fmin", "copysign", "hypot", "logaddexp", "gcd", "lcm")},
     **{name: name for name in ("expm1", "log1p", "erfc", "remainder", "fmod", "floor_divide")},
+    **{name: name for name in ("log2", "log10", "logaddexp2")},
     **{"bitwise_left_shift": "left_shift", "__lshift__": "left_shift", "atan2": "arctan2"},
     **{"bitwise_right_shift": "right_shift", "__rshift__": "right_shift"},
 }
@@ -119,6 +120,11 @@ for _table in (_AS_IN_NUMPY, _ON_INTEGERS):
             if _overload != "decimals":
                 _rule = functools.partial(_as_ufunc, _ufunc, _table is _AS_IN_NUMPY)
                 RULES[getattr(_packet, _overload)] = _rule
+
+
+@rule(aten.signbit.default)
+def _sign_bit(site: Site, x: Operand) -> Tensor:
+    return compute("signbit", x.cast(F64))
 
 
 @rule(aten.arange.default, aten.arange.start, aten.arange.start_step)
@@ -170,16 +176,19 @@ def _attention(
             scores = scores + where(is_past, writer.constant(0, dtype), -math.inf)
         else:
             mask = is_past & mask if mask.dtype == BOOL else where(is_past, mask, -math.inf)
-    is_blind = None
+    is_masked = writer.constant(False, BOOL)
     if mask is not None:
-        bias, is_blind = writer.once((_bias, mask.name, dtype), lambda: _bias(mask, dtype))
+        bias, is_masked = writer.once((_bias, mask.name, dtype), lambda: _bias(mask, dtype))
         scores = scores + bias
+    # The maximum may skip a NaN, and the sum does not.
+    peak, total = (scores.op(name, [-1], keepdims=1) for name in ("ReduceMax", "ReduceSum"))
+    is_blind = is_masked | (peak.equals(-math.inf) & ~is_nan(total))
     weights = scores.op("Softmax", axis=-1)
     if dropout:
         draws = weights.cast(F32).op("RandomUniformLike")
         weights = where(draws < dropout, 0, weights / (1 - dropout))
     result = weights.op("MatMul", values)
-    return result if is_blind is None else where(is_blind, 0, result)
+    return where(is_blind, 0, result)
 
 
 def _bias(mask: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
@@ -197,6 +206,8 @@ def _batch_norm(site: Site, x: Operand, weight: Any, bias: Any, *rest: Any) -> T
         site.number(neutral, mean.dtype).expand(mean.shape) if given is None else given
         for given, neutral in ((weight, 1), (bias, 0))
     )
+    if x.dtype == F64:  # The attribute is a float32.
+        variance, epsilon = variance + epsilon, 0
     operands = (each.cast(x.dtype) for each in (weight, bias, mean, variance))
     return x.op("BatchNormalization", *operands, epsilon=float(epsilon))
 
@@ -297,8 +308,9 @@ def _cat(site: Site, parts: list[Operand], dim: int) -> Tensor:
     for part in parts:
         if part.rank < rank and part.sizes != (0,):
             site.t.fail_if(part.size(0) > 0, "RuntimeError")
-    first, *others = (part.cast(site.dtype) for part in parts if part.rank == rank)
-    return first.op("Concat", *others, axis=dim) if others else first
+    kept = [part for part in parts if part.rank == rank]
+    tensors = [part.cast(site.dtype) for part in kept]
+    return joined(site.t, tensors, [part.sizes for part in kept], dim) if kept[1:] else tensors[0]
 
 
 def _stretched(site: Site, values: Operand, shape: Tensor) -> Tensor:
@@ -385,7 +397,9 @@ def _total(site: Site, x: Operand, *options: Any) -> Any:
 
 @rule(aten.cumprod.default)
 def _cumprod(site: Site, x: Operand, dim: int, dtype: Any) -> Tensor:
-    source = x.cast(F32 if site.dtype.kind == "V" else site.dtype)
+    source = x.cast(site.dtype).cast(
+        F64 if site.dtype.kind in "fV" else site.dtype
+    )  # as PyTorch does
     return reductions.accumulate(source, "multiply", dim) if x.rank else x
 
 

@@ -156,10 +156,21 @@ RULES[aten.sign.default] = lambda x: (
 )
 
 
-@rule(aten.gelu.default)
-def _gelu(x: Any, **options: Any) -> Any:
-    exact = internals.decomposition_table[aten.gelu.default]
-    return exact(x, **options) if x.dtype is torch.float64 else NotImplemented
+def _decomposed_for_float64(op: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    if x.dtype is not torch.float64:
+        return NotImplemented
+    return internals.decomposition_table.get(op, op.decompose)(x, *args, **kwargs)
+
+
+# ONNX's own ops for these have float32 constants, or ONNX Runtime has no float64 kernel.
+for _op in (
+    *(aten.gelu, aten.elu, aten.celu, aten.selu, aten.leaky_relu, aten.mish, aten.softplus),
+    *(aten.hardsigmoid, aten.hardswish, aten.sinc, aten.deg2rad, aten.rad2deg),
+    *(aten.layer_norm, aten.native_layer_norm, aten.group_norm, aten.native_group_norm),
+    *(aten.log_softmax, aten._log_softmax, aten.cross_entropy_loss),
+):
+    _usual = _op.int if _op is aten.log_softmax else _op.default
+    RULES[_usual] = functools.partial(_decomposed_for_float64, _usual)
 
 
 @rule(aten.searchsorted.Tensor)
@@ -227,6 +238,39 @@ def _logit(x: Any, eps: float | None = None) -> Any:
     return (x / (1 - x)).log()
 
 
+@rule(aten.log_sigmoid.default)
+def _log_sigmoid(x: Any) -> Any:
+    return x.clamp_max(0) - (-x.abs()).exp().log1p()
+
+
+@rule(aten.pow.Tensor_Scalar)
+def _power(x: Any, exponent: Any) -> Any:
+    """PyTorch takes a root for these, which differs from a power at -inf and at -0.0."""
+    if type(exponent) is float and abs(exponent) == 0.5:
+        return x.sqrt() if exponent > 0 else x.rsqrt()
+    return NotImplemented
+
+
+@rule(aten.linalg_vector_norm.default)
+def _norm(
+    x: Any, order: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    """The exporter's skips NaN in a maximum, and rounds `1 / order` to float32."""
+    if order in (0, 1, 2):
+        return NotImplemented
+    sizes, axes = x.to(dtype).abs(), dim or ()
+    if math.isinf(order):
+        return (torch.amax if order > 0 else torch.amin)(sizes, axes, keepdim)
+    return sizes.pow(order).sum(axes, keepdim).pow(1 / order)
+
+
+@rule(aten.binary_cross_entropy.default)
+def _cross_entropy(x: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+    for each in (x, target):
+        internals.assert_with_message((each >= 0) & (each <= 1), "RuntimeError")
+    return NotImplemented
+
+
 @rule(aten.xlogy.Tensor)
 def _xlogy(x: Any, y: Any) -> Any:
     return torch.where((x == 0) & ~y.isnan(), 0, x * y.log())
@@ -268,6 +312,35 @@ def _average(*args: Any, divisor_override: int | None = None) -> Any:
     if divisor_override or any(args[6:]):
         raise Inexpressible("it has a divisor_override")
     return NotImplemented
+
+
+def _without_nan(*positions: int, or_infinity: bool = False) -> Callable[..., Any]:
+    def check(*args: Any, **kwargs: Any) -> Any:
+        for x in map(args.__getitem__, positions):
+            if isinstance(x, torch.Tensor) and x.is_floating_point():
+                total = (x * 0 if or_infinity else x.abs()).sum()
+                problem = "NaN or an infinity" if or_infinity else "NaN"
+                internals.assert_with_message(~total.isnan(), f"{problem}, which ONNX leaves open")
+        return NotImplemented
+
+    return check
+
+
+# A runtime may skip a NaN in these, or cannot read its sign.
+for _pool in (f"max_pool{rank}d{ending}" for rank in "123" for ending in ("", "_with_indices")):
+    rule(getattr(aten, _pool))(_without_nan(0))
+rule(aten._unique, aten._unique2, aten.unique_dim, aten.signbit)(_without_nan(0))
+rule(aten.copysign)(_without_nan(1))
+# And in these it need not multiply an infinity by 0 where PyTorch does.
+rule(aten.prelu)(_without_nan(1, or_infinity=True))
+for _resize in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d"):
+    rule(getattr(aten, f"upsample_{_resize}"))(_without_nan(0, or_infinity=True))
+
+
+@rule(aten.scatter_reduce.two)
+def _scatter_reduce(*args: Any, **kwargs: Any) -> Any:
+    _from_the_start(2)(*args)
+    return _without_nan(0, 3)(*args) if args[4] in ("amax", "amin") else NotImplemented
 
 
 def _from_the_start(position: int) -> Callable[..., Any]:

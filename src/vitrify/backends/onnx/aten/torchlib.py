@@ -20,7 +20,16 @@ from onnxscript import ir
 
 from vitrify.backends.onnx import floats
 from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, Step, leaves, map_leaves
-from vitrify.backends.onnx.writer import BOOL, F64, IR_VERSION, OPSET, Tensor, Writer, dtype_named
+from vitrify.backends.onnx.writer import (
+    BOOL,
+    F32,
+    F64,
+    IR_VERSION,
+    OPSET,
+    Tensor,
+    Writer,
+    dtype_named,
+)
 from vitrify.ir import DType
 from vitrify.ops.aten import internals
 
@@ -32,6 +41,8 @@ _COMPOSED = {
     **{name: name.lower() for name in ("Erf", "Tan", "Sinh", "Cosh")},
     **{name: f"arc{name[1:]}" for name in ("Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh")},
 }
+# And its own are not within 4 ulp for these.
+_CORRECTED = {"Sin": floats.sin, "Cos": floats.cos, "Tanh": floats.tanh, "Sigmoid": floats.expit}
 
 
 @functools.cache
@@ -179,7 +190,9 @@ def _simplified(writer: Writer, node: onnx.NodeProto, inputs: list[Any]) -> Tens
         return first.op("Clip", *(writer.like(end if b is None else b, first) for b, end in bounds))
     if node.op_type in _COMPOSED and first.dtype == F64:
         return floats.RULES[_COMPOSED[node.op_type]](first)
-    if node.op_type == "Where" and inputs[1].dtype.kind in "biu":
+    if node.op_type in _CORRECTED and first.dtype in (F32, F64):
+        return _CORRECTED[node.op_type](first)
+    if node.op_type == "Where" and inputs[1].dtype.kind in "biuf":
         return writer.where(*inputs)
     return None
 

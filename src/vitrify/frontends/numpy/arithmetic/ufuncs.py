@@ -144,7 +144,7 @@ def _refuse_unsettled_roots(base: Any, exponent: Any, result: Any) -> None:
     is_settled = equal(exponent.size, 1) & (base.size > 1)
 
     def require_other_bases() -> None:
-        is_odd = equal(base, -math.inf) | (equal(base, 0) & xp.signbit(base))
+        is_odd = equal(base, -math.inf) | xp.signbit(xp.where(equal(base, 0), base, 0))
         check_or_refuse(
             ~xp.any(is_odd & equal(exponent, 0.5)),
             "For -0.0 or -inf to a broadcast power of 0.5, NumPy's result varies with the sizes.",

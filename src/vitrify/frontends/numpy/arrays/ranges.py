@@ -64,7 +64,8 @@ def _offset(steps: Any, start: Any) -> Any:
     if total.kind != "f" or steps.kind != "f" or known(start) == 0:
         return total
     start = strong(stored(start, total.dtype))
-    return xp.where(equal(abs(steps), abs(start)), xp.copysign(start, steps) + start, total)
+    is_tie = equal(abs(steps), abs(start))
+    return xp.where(is_tie, xp.copysign(start, xp.where(is_tie, steps, 0)) + start, total)
 
 
 def _count(start: Any, stop: Any, step: Any) -> Any:

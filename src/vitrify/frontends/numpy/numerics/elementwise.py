@@ -183,14 +183,18 @@ def isreal(x: Any) -> Any:
     return equal(xp.imag(x), 0)
 
 
+def _is_minus_infinity(x: Any) -> Any:
+    return xp.signbit(xp.where(xp.isinf(x), x, 0))  # An ONNX model cannot read the sign of a NaN.
+
+
 @rule(np.isposinf)
 def isposinf(x: Any) -> Any:
-    return xp.isinf(x) & ~xp.signbit(x)
+    return xp.isinf(x) & ~_is_minus_infinity(x)
 
 
 @rule(np.isneginf)
 def isneginf(x: Any) -> Any:
-    return xp.isinf(x) & xp.signbit(x)
+    return _is_minus_infinity(x)
 
 
 @rule(np.nan_to_num)
