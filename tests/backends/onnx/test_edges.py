@@ -9,10 +9,12 @@ import pytest
 import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import to_static
 from support.comparison import EXACT, assert_same
 from support.onnx_runs import check, export, exported, runner
 
 from vitrify import ops
+from vitrify.frontends.numpy.numerics import special
 
 ELEMENTARY = """exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan arcsin arccos arctan sinh cosh
     tanh arcsinh arccosh arctanh arctan2 hypot power""".split()
@@ -71,10 +73,10 @@ def test_elementary_functions(name, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_special_functions(dtype):
-    x, special = edges(dtype, many=True), scipy.special
-    found = results(lambda x: (special.erf(x), special.erfc(x), special.logit(x)), x)
+    x, sp = edges(dtype, many=True), scipy.special
+    found = results(lambda x: (sp.erf(x), sp.erfc(x), sp.logit(x)), x)
     wide = x.astype(np.float64)
-    wanted = np.vectorize(math.erf)(wide), np.vectorize(math.erfc)(wide), special.logit(wide)
+    wanted = np.vectorize(math.erf)(wide), np.vectorize(math.erfc)(wide), sp.logit(wide)
     for got, true in zip(found, wanted):
         assert_within_4_ulp(got, true)
 
@@ -197,6 +199,22 @@ def test_unique_with_every_flag(x):
 @exported(np.full((3, 2), sys.float_info.max), np.array([[np.inf, -np.inf]]), np.zeros((0, 2)))
 def test_median_of_the_largest_and_of_nothing(x):
     return np.median(x), np.median(x, 0)
+
+
+def test_reducing_special_functions_that_stayed_calls(monkeypatch):
+    def normalize(x):
+        total = scipy.special.logsumexp(x, axis=1)
+        return (
+            total,
+            np.log(abs(total)),
+            scipy.special.softmax(x, 1),
+            scipy.special.log_softmax(x, 1),
+        )
+
+    monkeypatch.setattr(special, "SPECIAL_RULES", {})
+    x = np.array([[0, -40], [1, 1], [-np.inf, -np.inf], [np.inf, 3], [np.nan, 2], [1000, -1000]])
+    assert "host" in str(to_static(normalize).program(x))
+    check(normalize, [x])
 
 
 @exported((np.ones((2, 3)), np.ones((2, 1))), (np.ones((0, 3)), np.ones((2, 1))))

@@ -20,7 +20,7 @@ _HALF_PI = (1.57079632673412561417, 6.07710050630396597660e-11, 2.02226624879595
 _HALF_PI_ERROR = 6.123233995736766e-17  # what `math.pi / 2` lacks
 
 
-def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def widened(x: Tensor, /, *others: Tensor) -> Tensor:
         rest = (other.cast(F64) if other.dtype.kind == "f" else other for other in others)
@@ -269,7 +269,7 @@ _IN_FLOAT64: dict[str, Callable[..., Tensor]] = {
 }
 
 RULES: dict[str, Callable[..., Tensor]] = {
-    **{name: in_float64(function) for name, function in _IN_FLOAT64.items()},
+    **{name: _in_float64(function) for name, function in _IN_FLOAT64.items()},
     **{name: _own(name.title()) for name in ("sqrt", "exp", "log", "floor", "ceil")},
     **{"rint": _own("Round"), "trunc": truncate, "sin": sin, "cos": cos, "tanh": tanh},
     **{"isnan": is_nan, "isinf": _own("IsInf"), "isfinite": is_finite, "signbit": sign_bit},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -71,6 +72,35 @@ def _median(a: Tensor, axis: Any = None) -> Tensor:
     return where(floats.is_nan(last), last, where(below.equals(above), low, (low + high) / 2))
 
 
+def _log_sum_exp(a: Tensor, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    """The largest terms stay out of the sum, so that `log1p` keeps the digits of the others."""
+    if axis is None and keepdims:
+        raise Mismatch
+    x, axis = _along(a, axis)
+    peak = reductions.reduce(x, "maximum", [axis], keepdims=True)
+    others = _total(where(x.equals(peak), 0, (x - peak).op("Exp")), axis)
+    peaks = _total(x.equals(peak).cast(x.dtype), axis).op("Max", x.writer.like(1, x))
+    total = floats.log1p(others / peaks) + peaks.op("Log") + peak
+    return total if keepdims else total.op("Squeeze", [axis])
+
+
+def _total(x: Tensor, axis: int) -> Tensor:
+    return reductions.reduce(x, "add", [axis], keepdims=True)
+
+
+def _softmax(x: Tensor, axis: Any = None) -> Tensor:
+    flat, along = _along(x, axis)
+    weights = (flat - reductions.reduce(flat, "maximum", [along], keepdims=True)).op("Exp")
+    return (weights / _total(weights, along)).reshape(x.shape)
+
+
+def _log_softmax(x: Tensor, axis: Any = None) -> Tensor:
+    flat, along = _along(x, axis)
+    peak = reductions.reduce(flat, "maximum", [along], keepdims=True)
+    shifted = flat - where(floats.is_finite(peak), peak, 0)
+    return (shifted - _total(shifted.op("Exp"), along).op("Log")).reshape(x.shape)
+
+
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tensor:
     if len(operands) < 2:  # NumPy may give a view.
         raise Mismatch
@@ -83,10 +113,11 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tensor:
 
 
 def _of_floats(form: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def checked(x: Any, /) -> Tensor:
+    @functools.wraps(form)
+    def checked(x: Any, /, **options: Any) -> Tensor:
         if not (isinstance(x, Tensor) and x.dtype.kind == "f"):
             raise Mismatch
-        return floats.in_float64(form)(x)
+        return form(x.cast(F64), **options).cast(x.dtype)
 
     return checked
 
@@ -104,6 +135,10 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "scipy.special.expit": _of_floats(floats.expit),
     "scipy.special.logit": _of_floats(floats.logit),
     "scipy.special.ndtr": _of_floats(lambda x: erfc(x * -math.sqrt(0.5)) / 2),
+    # Staging composes these, but programs that 0.1.0 saved have them as calls.
+    "scipy.special.logsumexp": _of_floats(_log_sum_exp),
+    "scipy.special.log_softmax": _of_floats(_log_softmax),
+    "scipy.special.softmax": _of_floats(_softmax),
 }
 FORMS = {ROWS[name]: form for name, form in _FORMS.items()}
 
