@@ -111,6 +111,7 @@ def test_a_pickle_has_the_source_of_its_functions_and_no_other_text(tmp_path):
     want = (np.abs(MIXED * 2 * 5) + 1) * 3
     assert_same(model.forward(MIXED, then), want)
     assert "host" not in str(model.forward.program(MIXED, then))
+    assert "return np.abs(x) + 1 if" in model.forward.program(MIXED, then).explain()
     assert b"def step(x)" in cloudpickle.dumps(model)  # It can be sent on.
 
 

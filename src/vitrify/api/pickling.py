@@ -102,21 +102,20 @@ def _sent_by_value(kind: type[pickle.Pickler], root: Any) -> list[types.Function
     return found
 
 
-def _excerpts(functions: list[types.FunctionType]) -> Iterator[tuple[str, str]]:
+def _excerpts(functions: list[types.FunctionType]) -> Iterator[tuple[Any, ...]]:
     from vitrify.syntax.excerpts import excerpt  # Decorating a function does not need these.
     from vitrify.syntax.source import find_source
 
     for function in functions:
         with contextlib.suppress(StagingError):  # Here too it could only run as Python.
-            definition, file = find_source(function.__code__, function.__globals__)
-            yield file.filename, excerpt(definition, file)
+            yield excerpt(*find_source(function.__code__, function.__globals__))
 
 
-def _receive(sources: list[tuple[str, str]]) -> dict[str, list[str]]:
+def _receive(sources: list[tuple[Any, ...]]) -> dict[str, list[str]]:
     from vitrify.syntax.source import receive_source
 
-    for filename, text in sources:
-        receive_source(filename, text)
+    for source in sources:
+        receive_source(*source)
     return {}
 
 

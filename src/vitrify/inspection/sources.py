@@ -90,9 +90,10 @@ def excerpts_at(lines: Collection[Line]) -> list[Excerpt]:
     files = {name: source_versions(name, None) for name in {line.file for line in lines}}
     found: dict[ast.stmt, Excerpt] = {}
     for line in lines:
-        for file in files[line.file][:1]:
+        for file in files[line.file]:  # What came in a pickle is one file for each function.
             if statement := _outermost(file.tree, line.number):
                 found.setdefault(statement, Excerpt(file, statement))
+                break
     return list(found.values())
 
 

@@ -55,6 +55,7 @@ class SourceFile:
 
     filename: str
     text: str
+    imported_elsewhere: frozenset[str] = frozenset()  # if the text is only a part
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -66,7 +67,7 @@ class SourceFile:
 
     @cached_property
     def imported(self) -> frozenset[str]:
-        return _imported_names(self.tree.body)
+        return _imported_names(self.tree.body) | self.imported_elsewhere
 
 
 _versions: dict[str, list[SourceFile]] = {}
@@ -126,9 +127,9 @@ def compile_definition(
     return _with_lambda_names(code, lambdas) if lambdas else code
 
 
-def receive_source(filename: str, text: str) -> None:
+def receive_source(filename: str, text: str, imported: Iterable[str] = ()) -> None:
     """Take in part of another process's file or cell, whose functions are being sent here."""
-    file = SourceFile(filename, text)
+    file = SourceFile(filename, text, frozenset(imported))
     if file not in _received:
         _received[file] = None
         if not os.path.exists(filename):  # For tracebacks, the parts of one file are overlaid.
