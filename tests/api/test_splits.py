@@ -523,6 +523,7 @@ def weight_of(neighbours, order, weights):
     ("function", "args"),
     [
         (first_leaf, (((MIXED, MIXED),) * 300,)),
+        (lambda x: sorted(range(len(x)), key=lambda at: x[at]), (rand(9000),)),
         (weight_of, ({at: [at] for at in range(9000)}, np.arange(9), rand(9))),
     ],
 )

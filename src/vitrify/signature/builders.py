@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
 import operator
 from collections import deque
@@ -53,7 +55,7 @@ def zip_columns(item_class: Any, *columns: list[Any]) -> list[Any]:
     if type(item_class) is not RecordClass:
         return list(map(tuple.__new__, itertools.repeat(item_class), rows))
     if item_class.kind is not dict:
-        return [build_object(item_class.kind, item_class.layout, *fields) for fields in rows]
+        return list(itertools.starmap(builder_of(item_class.kind, item_class.layout), rows))
     keys = [key for _, key in item_class.layout]
     return list(map(dict, map(zip, itertools.repeat(keys), rows)))
 
@@ -70,6 +72,43 @@ def build_object(kind: type, layout: Any, *values: Any) -> Any:
         for name in [name for name in own if own[name] is UNBOUND]:
             del own[name]
     return thing
+
+
+def builder_of(kind: type, layout: Any) -> Callable[..., Any]:
+    """`build_object` for one layout. For an instance it is as quick as calling the class."""
+    if kind in objects.BUILT_IN or objects.has_entries(kind):
+        return functools.partial(build_object, kind, layout)
+    setters = [slot.__set__ for slot in objects.slots_of(kind)]
+    found = (vars(base).get(name) for base in kind.__mro__ for name in layout)
+    # Unless a property is in the way, the instance needs no real dict, which takes long to make.
+    is_plain = all(type(name) is str for name in layout) and not any(
+        map(inspect.isdatadescriptor, found)
+    )
+    build: Callable[..., Any] = _maker(len(setters), len(layout), is_plain)(kind, *setters, *layout)
+    return build
+
+
+@functools.cache
+def _maker(slots: int, names: int, is_plain: bool) -> Any:
+    places = range(slots + names)
+    named = "put(thing, p{0}, v{0})" if is_plain else "get(thing, '__dict__')[p{0}] = v{0}"
+    puts = [("p{0}(thing, v{0})" if at < slots else named).format(at) for at in places]
+    lines = [
+        f"def make(kind, {', '.join(f'p{at}' for at in places)}):",
+        f" def build({', '.join(f'v{at}' for at in places)}):",
+        "  thing = new(kind)",
+        *(f"  if v{at} is not UNBOUND: {put}" for at, put in enumerate(puts)),
+        "  return thing",
+        " return build",
+    ]
+    namespace = {
+        "new": object.__new__,
+        "get": object.__getattribute__,
+        "put": object.__setattr__,
+        "UNBOUND": UNBOUND,
+    }
+    exec(compile("\n".join(lines), "<vitrify>", "exec"), namespace)
+    return namespace["make"]
 
 
 _TEXT_CONVERSIONS: dict[int, Callable[[Any], Any]] = {

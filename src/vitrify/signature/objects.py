@@ -10,6 +10,7 @@ from vitrify.signature.markers import UNBOUND
 
 DICTS = (dict, OrderedDict, defaultdict)
 CONTAINERS = (list, set, *DICTS)
+BUILT_IN = (*CONTAINERS, types.CellType, types.SimpleNamespace)
 
 
 class Contents(NamedTuple):
@@ -119,10 +120,9 @@ def restore(thing: Any, saved: Contents) -> None:
 
 def blank(kind: type) -> Any:
     """An object to `restore` contents into."""
-    built_in = kind in (*CONTAINERS, types.CellType, types.SimpleNamespace)
     if has_entries(kind):
         return dict.__new__(kind)
-    return kind() if built_in else object.__new__(kind)
+    return kind() if kind in BUILT_IN else object.__new__(kind)
 
 
 def filled(kind: type, layout: Any, *values: Any) -> Any:

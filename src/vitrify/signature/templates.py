@@ -15,6 +15,7 @@ from vitrify.signature import objects
 from vitrify.signature.builders import (
     OPTIONAL,
     build_object,
+    builder_of,
     listed_row,
     listed_rows,
     zip_columns,
@@ -125,6 +126,10 @@ def render(template: Template, namespace: Namespace) -> list[str]:
                     for i, option in enumerate(options)
                 ]
                 return f"({''.join(tests)}None)"
+            case Make(Fixed(function), (Fixed(kind), Fixed(layout), *values)) if (
+                function is build_object
+            ):
+                return _built(kind, layout, list(map(code, values)), namespace)
         assert isinstance(part, Make)
         arguments = [code(argument) for argument in part.args]
         arguments += [f"**{{{namespace.name_of(k)}: {code(value)}}}" for k, value in part.kwargs]
@@ -132,3 +137,10 @@ def render(template: Template, namespace: Namespace) -> list[str]:
 
     result = code(template)
     return [*statements, f"return {result}"]
+
+
+def _built(kind: type, layout: Any, values: list[str], namespace: Namespace) -> str:
+    if kind is not dict:
+        return f"{namespace.name_of(builder_of(kind, layout))}({', '.join(values)})"
+    pairs = zip(layout, values, strict=True)
+    return "{" + ", ".join(f"{namespace.name_of(key)}: {value}" for (_, key), value in pairs) + "}"

@@ -14,6 +14,6 @@ RESTARTS_FOR_ONE_CAUSE = 4  # after which an attempt goes on, to find the other 
 REPEATS = 5
 BUDGET_STEPS = 8_000  # hooks that are called, in all traces
 BUDGET_PACKAGE_STEPS = 2_000  # in one call of an installed package, which then is a host call
-BUDGET_ITEMS = 64  # of an outside container that is read whole, before it can be blamed
+BUDGET_ITEMS = 64  # of a container or range that is taken whole, before it can be blamed
 BUDGET_OPERATIONS = 1_500
 BUDGET_SECONDS = 2.0

@@ -73,10 +73,10 @@ class Recovery:
             self._blame(count, OverBudget(StagingError(reason, "Keep the data in arrays.", where)))
 
     def note_items(self, count: int, where: Location | None) -> None:
-        """Of an outside container, each of which is about to be read under its own guards."""
+        """Of a container or range, each of which is about to be staged or guarded by itself."""
         self.steps += count
         if count > limits.BUDGET_ITEMS and self._is_record(count):
-            reason = f"This reads {count} items of a Python container, each by itself."
+            reason = f"This would take {count} items one by one, which is too many to unroll."
             self._blame(count, OverBudget(StagingError(reason, "Keep the data in arrays.", where)))
         self.check_budget()
 

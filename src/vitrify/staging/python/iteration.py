@@ -234,7 +234,8 @@ def materialise(value: Any) -> list[Any]:
         listed = apply(builtin_loops.make_list, iterator)
         return materialise(listed)
     if type(iterator) is Cursor:
-        concrete(apply(operator.sub, iterator.count, iterator.current_position()))
+        count = concrete(apply(operator.sub, iterator.count, iterator.current_position()))
+        state(Recovery).note_items(count, current().place.location)
     found = []
     while (item := iterator.advance(lambda: UNBOUND)) is not UNBOUND:
         found.append(item)
