@@ -367,6 +367,26 @@ def test_a_library_call_gives_another_type_for_an_empty_array(backend):
     assert_same_calls(static, levels, [(np.arange(6.0),), (np.zeros(6),)])
 
 
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_cached_function_gives_another_type(backend):
+    def outcomes(decorate):
+        cached = functools.lru_cache(lambda base, exponent: base**exponent)
+
+        @decorate
+        def filled(x, exponents):
+            for at in range(len(x)):
+                x[at] += 1
+                x[at] += cached(3, int(exponents[at])) % 7
+            return x
+
+        cached(3.0, 4)
+        calls = ([1, 2], [2, -1], [4, 1], [1, 90])
+        return [filled(np.zeros(2), np.array(each)) for each in calls], cached.cache_info()
+
+    assert_same(outcomes(vitrify.to_static(backend=backend)), outcomes(lambda f: f))
+
+
 def factorial(n):
     product = 1
     for factor in range(2, n + 1):

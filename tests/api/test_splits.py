@@ -465,6 +465,30 @@ def test_other_recursions_through_decorators_go_as_deep():
         assert (is_even(count), is_odd(count), chain.length()) == (True, False, count)
 
 
+def test_a_first_call_with_few_frames_left():
+    def down(count):
+        return down(count - 1) if count else static(MIXED)
+
+    static = vitrify.to_static(energy)
+    vitrify.to_static(energy)(MIXED)
+    assert_same(down(sys.getrecursionlimit() - len(inspect.stack(0)) - 45), energy(MIXED))
+
+
+def test_a_class_that_uses_the_functions_variables_is_returned():
+    def model(x):
+        scale = energy(x)
+
+        class Scaled:
+            def apply(self, value):
+                return value * scale
+
+        return Scaled()
+
+    static = vitrify.to_static(model)
+    made = [[function(x) for x in (MIXED, MIXED * 2)] for function in (static, model)]
+    assert_same(*([each.apply(2) for each in group] for group in made))
+
+
 def our_frames_in(function, *args):
     names, before = [], sys.getprofile()
     sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code))

@@ -63,9 +63,11 @@ class Exits:
         self._ways: dict[Node, Checkpoint] = {}
         self.stranded: Node | None = None  # may refuse, and has no way out
         self.is_pure = self._keeps(graph.body.nodes, _UNKNOWN)
-        # Only native code keeps the shapes of arrays, and so minds if a host call changes them.
-        reshaping = set(filter(_may_reshape, self._numbers))
-        self._watched = set() if reshaping and uses_tensors(graph) else reshaping
+        self._watched = set(filter(_may_surprise, self._numbers))
+        if self._watched and uses_tensors(graph):  # Only native code keeps the shapes of arrays.
+            self._watched = {
+                each for each in self._watched if each.attributes["types"] != (OBJECT,)
+            }
         if self._watched or (not self.is_pure and any(map(_may_refuse, self._numbers))):
             self._visit(graph.body, [_Candidate(_ENTRY, _UNKNOWN)])
 
@@ -146,8 +148,8 @@ def _may_refuse(node: Node) -> bool:
     return is_typed_by_items or isinstance(kind, Read | Expect)
 
 
-def _may_reshape(node: Node) -> bool:
-    return node.op is ops.HOST and kind_of(node) == Opaque(may_reshape=True)
+def _may_surprise(node: Node) -> bool:
+    return node.op is ops.HOST and kind_of(node) == Opaque(may_surprise=True)
 
 
 def _acts_outside(node: Node) -> bool:
@@ -191,7 +193,7 @@ def _from_the_start(make: Callable[[str], StagingError], message: str) -> BaseEx
 
 def _handover(builder: Builder, node: Node, error: Value, checkpoint: Checkpoint) -> Value:
     arguments, holes = (Hole(len(checkpoint.holes)), *checkpoint.calls), [*checkpoint.holes, error]
-    if _may_reshape(node):
+    if _may_surprise(node):
         call = Fixed(node.attributes["function"])
         return _host(builder, handing_over_from, (call, *arguments), holes, OBJECT)
     return _host(builder, handing_over, arguments, holes, OBJECT)

@@ -64,7 +64,8 @@ class Library:
 class Opaque:
     """Any other call. The op's `pure` is all that is known of it."""
 
-    may_reshape: bool = False  # an array that it is given, in place
+    # It may be refused when it has run: for its result's type, or for reshaping an argument.
+    may_surprise: bool = False
 
 
 Kind: TypeAlias = Read | Write | Expect | Message | Progress | Handover | Library | Opaque

@@ -16,7 +16,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import INT, OBJECT
 from vitrify.location import Location, placed
 from vitrify.signature import templates
-from vitrify.signature.host_kinds import Kind
+from vitrify.signature.host_kinds import Kind, Opaque
 from vitrify.signature.namespace import Namespace
 
 RESULT_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
@@ -94,7 +94,11 @@ class Invocation:
             return ()
         if self.result is OBJECT:
             return (outcome,)
-        return tuple(self._checked(self.result, outcome))
+        try:
+            return tuple(self._checked(self.result, outcome))
+        except StagingError as refusal:
+            refusal._returned = self, outcome
+            raise
 
     def _checked(self, expected: Any, value: Any) -> Iterator[Any]:
         if isinstance(expected, RESULT_TYPES) and expected.accepts(value):
@@ -102,7 +106,7 @@ class Invocation:
         elif type(value) is type(expected) and (value is None or len(value) == len(expected)):
             for pair in zip(expected or (), value or (), strict=True):
                 yield from self._checked(*pair)
-        elif expected == INT and type(value) is int:
+        elif expected == INT and type(value) is int and self.kind != Opaque(may_surprise=True):
             raise OverflowError(ops.elementwise.INT_OVERFLOW)
         else:
             found = ir.type_of(value)

@@ -33,6 +33,7 @@ from vitrify.staging.capture import call_first, definition_of
 from vitrify.staging.core.kinds import name_of
 from vitrify.staging.core.recovery import Recovery
 from vitrify.syntax.outlining import MISSING
+from vitrify.syntax.trees import deep_recursion
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -40,6 +41,7 @@ Kwargs = dict[str, Any]
 HANDOVERS = 16  # after which the lines that cause them stay Python
 _FREE_PROGRAMS, _FREE_SECONDS = 3, 1.0  # More must be earned, by a tenth of the time in Python.
 _FREE_TENSOR_PROGRAMS = 8  # whose time does not count
+_FRAMES_TO_COMPILE = 1000
 _WAITING_CALLS = 256  # short ones, after which it stops waiting to compile
 _SETTLING_CALLS, _MOST_SHORTCUTS = 64, 12  # through Python, after which they get a shortcut
 _MANY_GUARDS, _GUARDS_FOR_A_NODE = 256, 4
@@ -186,8 +188,9 @@ class Recovering(Dispatcher):
             return self.function
         start = time.perf_counter()
         try:
-            plan = plan_call(self.function, args, kwargs, self, self.history)
-            self._follow(plan, args, kwargs)
+            with deep_recursion(_FRAMES_TO_COMPILE):  # The caller may have few left.
+                plan = plan_call(self.function, args, kwargs, self, self.history)
+                self._follow(plan, args, kwargs)
         except Exception as error:
             if os.environ.get("VITRIFY_RAISE_BUGS", "") not in ("", "0"):
                 raise

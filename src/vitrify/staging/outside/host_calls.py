@@ -73,9 +73,11 @@ def call(
     checkpoint = None
     if isinstance(kind, Library) and not known.is_certain:
         kind = dataclasses.replace(kind, is_certain=False)
-    elif kind == Opaque() and forecast is None and any(map(is_array, builder.holes)):
+    elif kind == Opaque() and (
+        not known.is_certain or (not forecast and any(map(is_array, builder.holes)))
+    ):
         is_apart = function is state(Recovery).run_apart
-        kind = Opaque(may_reshape=True)
+        kind = Opaque(may_surprise=True)
         checkpoint = checkpoint_in_call(args[0] if is_apart else function)
     if type(function) is ByName:  # Called directly, the method sees the user's line as its caller.
         lookup = (arguments[0], templates.Fixed(function.__name__))

@@ -1,7 +1,8 @@
 """Classes that the compiled function defines, once real Python can get at them.
 
 Such a class is made while staging, and serves every run. So its methods cannot see the variables
-of a run, and a change to it would outlast the run. Either is refused when it happens.
+of a run, and a change to it would outlast the run. Either is refused when it happens. Where
+Python can take over, it gets the function before either could.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.signature.objects import cell_value
 from vitrify.staging.core import heap, kinds
+from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.trace import current, state
 
 _WAY_OUT = "Define the class outside the compiled function, and keep the value in its instances."
@@ -66,6 +68,9 @@ class _EscapedClass:
     def seal(self) -> Callable[[], None]:
         """Disable the methods that cannot run, and give the check for the end of each run."""
         self.note_variables()
+        if state(Recovery).run_apart and (self.unusable or current().effects.has_disturbed):
+            reason = f"Python gets to use {self.cls.__name__}, so each call must define it anew."
+            raise OverBudget(StagingError(reason, _WAY_OUT, self.location))
         refused: list[Location] = []
         for name, location in self.unusable.items():
             refusing = _refusing(location, refused)

@@ -244,7 +244,11 @@ def call_cached(wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     rehearsal = rehearse(wrapper, body)
     if rehearsal is None or not rehearsal.is_harmless:
         return foreign_calls.call_unknown(wrapper, args, kwargs)
-    return host_calls.call(wrapper, args, kwargs, Forecast(rehearsal.result_type, pure=False))
+    # The cache may hold a result for an equal key of another type.
+    forecast = Forecast(
+        rehearsal.result_type, pure=False, is_certain=rehearsal.result_type is ir.OBJECT
+    )
+    return host_calls.call(wrapper, args, kwargs, forecast)
 
 
 def call_added_to_logger(method: ByName, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
