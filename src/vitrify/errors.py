@@ -34,3 +34,19 @@ class StagingError(Exception):
         if self.way_out:
             lines.append(f"Way out: {self.way_out}")
         return "\n".join(lines)
+
+
+class IntOverflow(StagingError, OverflowError):
+    """A Python int has outgrown a machine word. Python takes over, unless this is one graph."""
+
+    def __init__(
+        self,
+        reason: str = "A Python int outgrew 64 bits in compiled code.",
+        way_out: str = "Mask or reduce it, or call the function without fallback=False.",
+        location: Location | None = None,
+    ) -> None:
+        super().__init__(reason, way_out, location)
+
+
+class Unfit(StagingError):
+    """The program was compiled for other arguments, and has done nothing yet."""

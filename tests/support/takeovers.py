@@ -43,7 +43,7 @@ class ForcedExits:
         call = Invocation("exit", call_of(self._count_down), 0, None, None, False, Read())
         return ir.make_node(ops.HOST, [], ir.Origin(None), function=call, types=(), pure=False)
 
-    def _exits(self, graph, checkpoints):
+    def _exits(self, graph, checkpoints, small):
         forced = {}
         regions = [graph.body, *(each for node in graph.body.walk() for each in node.regions)]
         for region in regions:

@@ -6,7 +6,9 @@ the native back end to the sizes and addresses that only its own code has.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +38,32 @@ def _product(a: Interval, b: Interval) -> Interval:
 
 
 def _quotient(a: Interval, b: Interval) -> Interval | None:
-    return Interval(a.low // b.high, a.high // b.low) if a.low >= 0 and b.low > 0 else None
+    if b.low > 0:
+        return Interval(min(a.low // each for each in b), max(a.high // each for each in b))
+    return Interval(-_absolute(a).high, _absolute(a).high)
+
+
+def _remainder(a: Interval, b: Interval) -> Interval:
+    return Interval(min(b.low + 1, 0), max(b.high - 1, 0))
+
+
+def _absolute(a: Interval) -> Interval:
+    return Interval(max(a.low, -a.high, 0), max(-a.low, a.high))
+
+
+def _shifted(shift: Callable[[int, int], int], a: Interval, count: Interval) -> Interval | None:
+    corners = [shift(x, min(n, 64)) for x in a for n in count if n >= 0]
+    return Interval(min(corners), max(corners)) if count.low >= 0 else None
+
+
+def _with_bits_of(a: Interval, b: Interval) -> Interval:
+    bound = 1 << max((~each if each < 0 else each).bit_length() for each in (*a, *b))
+    return Interval(0 if min(a.low, b.low) >= 0 else -bound, bound - 1)
+
+
+def _power(a: Interval, b: Interval) -> Interval:
+    bound = max(_absolute(a).high, 1) ** min(max(b.high, 0), 64)
+    return Interval(0 if a.low >= 0 else -bound, bound)
 
 
 def _larger(a: Interval, b: Interval) -> Interval:
@@ -58,12 +85,20 @@ RULES: dict[str, Callable[..., Interval | None]] = {
     "subtract": lambda a, b: Interval(a.low - b.high, a.high - b.low),
     "multiply": _product,
     "floor_divide": _quotient,
-    "remainder": lambda _, b: Interval(0, b.high - 1) if b.low > 0 else None,
+    "remainder": _remainder,
     "maximum": _larger,
     "minimum": _smaller,
     "clip": lambda x, low, high: _smaller(_larger(x, low), high),
     "where": lambda _, a, b: a.hull(b),
+    "negative": lambda a: Interval(-a.high, -a.low),
+    "absolute": _absolute,
+    "power": _power,
+    "left_shift": partial(_shifted, operator.lshift),
+    "right_shift": partial(_shifted, operator.rshift),
     "bitwise_and": _masked,
+    "bitwise_or": _with_bits_of,
+    "bitwise_xor": _with_bits_of,
+    "multiply_modulo": lambda a, b, _: _product(a, b),
 }
 _KEEP_ELEMENTS = STRIDED_VIEWS | {ops.CAST, ops.COPY, ops.RESHAPE, ops.FULL}
 
@@ -85,14 +120,14 @@ class Intervals:
             if node and (missing := [v for v in _inputs(node) if v not in self._known]):
                 pending += missing
                 continue
-            whole, exact = _of_type(last), node and self._unwrapped(node)
+            whole, exact = of_type(last), node and self._unwrapped(node)
             self._known[pending.pop()] = exact if exact and whole.holds(exact) else whole
         return self._known[value]
 
     def may_wrap(self, node: Node) -> bool:
         """Whether the exact result of an integer op may not fit its dtype."""
         exact = self._unwrapped(node)
-        return not (exact and _of_type(node.result).holds(exact))
+        return not (exact and of_type(node.result).holds(exact))
 
     def _follows_its_op(self, value: Value) -> bool:
         return numeric(value).dtype.kind != "b" and not self._may_change(value)
@@ -119,7 +154,7 @@ def _inputs(node: Node) -> list[Value]:
     return node.operands if node.op.name in RULES else []
 
 
-def _of_type(value: Value) -> Interval:
+def of_type(value: Value) -> Interval:
     if isinstance(value, Constant):
         return Interval(int(value.value), int(value.value))
     dtype = numeric(value).dtype

@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from vitrify.api.entries import Entry, TakeOver, compile_graph, redirect
+from vitrify.api.entries import Entry, compile_graph, otherwise_of, redirect
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
@@ -92,8 +92,6 @@ class Link(NamedTuple):
 class Dispatcher:
     """Each call is one program, or else a refusal."""
 
-    newest: Route
-
     def __init__(
         self, function: Call, backend: str | None, on_first_program: Callable[[Call], None]
     ) -> None:
@@ -104,6 +102,7 @@ class Dispatcher:
         self.last: Link | None = None
         self.latest: Entry | None = None
         self.routes: list[Route] = []  # in the order of the chain
+        self.links: list[Link] = []  # oldest first
         self.history = History()
         self.failed_guards: Counter[str] = Counter()
         self.warned: set[Hashable] = set()
@@ -154,27 +153,27 @@ class Dispatcher:
         self,
         captured: Capture,
         run: Call,
-        take_over: TakeOver | None = None,
+        take_over: Call | None = None,
         has_shortcut: bool = True,
         reasons: Sequence[StagingError] = (),
     ) -> Link:
         route = Route.of(captured, reasons)
         self.latest = route.entry
         guarded = self.latest.bind(run, self._next_in_line(), enabled, take_over=take_over)
-        needs_python = (
-            self.backend or not has_shortcut or (take_over and not take_over.can_run_again)
-        )
-        if (has_tensors := uses_tensors(captured.graph)) or needs_python:
+        if (has_tensors := uses_tensors(captured.graph)) or self.backend or not has_shortcut:
             return Link(guarded, guarded, route, has_tensors)
-        retried = take_over.errors if take_over else ()
-        return Link(guarded, with_shortcut(captured, run, guarded, enabled, retried), route)
+        return Link(guarded, with_shortcut(captured, run, guarded, enabled, take_over), route)
+
+    def next_after(self, number: int) -> Call:
+        """Where the link with this number, from 1, sends the calls that it does not fit."""
+        return otherwise_of(self.links[number - 1].guarded)
 
     def _next_in_line(self) -> Call:
         return functools.partial(self.after, self.count + 1)
 
     def _add(self, new: Link) -> None:
         self.count += 1
-        self.newest = new.route
+        self.links.append(new)
         self.routes.insert(0 if new.goes_first else len(self.routes), new.route)
         if self.last is None:
             self.last = new

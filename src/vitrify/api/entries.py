@@ -14,11 +14,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from vitrify.api.tracebacks import hide_our_frames
+from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.access import APPLIED, INDEX
@@ -37,20 +38,12 @@ def call(*args, **kwargs):
                 {finish}
         except taken_over as error: stopped = error
         else: return otherwise(*args, **kwargs)
-        try: return take_over(stopped, args, kwargs)
+        try: return take_over(stopped, *args, **kwargs)
         finally: del stopped
     except BaseException as error:
         hide_our_frames(error)
         raise
 """
-
-
-class TakeOver(NamedTuple):
-    """If a run ends in one of these errors, `finish(error, args, kwargs)` gives the result."""
-
-    errors: tuple[type[BaseException], ...]
-    finish: Callable[..., Any]
-    can_run_again: bool
 
 
 def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
@@ -128,9 +121,12 @@ class Entry:
         otherwise: Callable[..., Any],
         switch: Sequence[bool] = (True,),
         finish: str | None = None,
-        take_over: TakeOver | None = None,
+        take_over: Callable[..., Any] | None = None,
     ) -> Callable[..., Any]:
-        """A function that runs the program if `switch[0]` and the guards hold, else `otherwise`."""
+        """A function that runs the program if `switch[0]` and the guards hold, else `otherwise`.
+
+        If the run is refused, `take_over(refusal, *args, **kwargs)` gives the result.
+        """
         source = _SOURCE.format(
             conditions=" and ".join(["switch[0]", *(code for code, _ in self.conditions)]),
             inputs=", ".join(variable for variable, _, _ in self.inputs),
@@ -140,8 +136,8 @@ class Entry:
             "run": run,
             "otherwise": otherwise,
             "switch": switch,
-            "take_over": take_over and take_over.finish,
-            "taken_over": take_over.errors if take_over else (),
+            "take_over": take_over,
+            "taken_over": StagingError if take_over else (),
             "hide_our_frames": hide_our_frames,
         }
         exec(compile(source, "<vitrify>", "exec"), namespace)
@@ -194,3 +190,8 @@ class Entry:
 def redirect(call: Any, otherwise: Callable[..., Any]) -> None:
     """Change where a function from `Entry.bind` sends the calls that it does not fit."""
     call.__globals__["otherwise"] = otherwise
+
+
+def otherwise_of(call: Any) -> Callable[..., Any]:
+    otherwise: Callable[..., Any] = call.__globals__["otherwise"]
+    return otherwise

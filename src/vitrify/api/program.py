@@ -44,8 +44,10 @@ class Program(Executable):
     @property
     def _exported_graph(self) -> Graph:
         from vitrify.passes.advice import without_advice
+        from vitrify.passes.plain_ints import with_plain_ints
 
-        return without_advice(self._graph) if uses_tensors(self._graph) else self._graph
+        graph = with_plain_ints(self._graph)
+        return without_advice(graph) if uses_tensors(graph) else graph
 
     def optimized(self) -> Program:
         """The same program after the passes that come before code generation."""

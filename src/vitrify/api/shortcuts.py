@@ -21,7 +21,7 @@ def with_shortcut(
     run: Callable[..., Any],
     call: Callable[..., Any],
     switch: list[bool],
-    retried: tuple[type[BaseException], ...] = (),
+    take_over: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Something that does what `call` does: a native shortcut to `run`, or `call` itself."""
     from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
@@ -38,7 +38,7 @@ def with_shortcut(
             gives = Gives.ALL
         case _:
             return call
-    return make_shortcut(run, call, switch, guards, gives, retried) or call
+    return make_shortcut(run, call, switch, guards, gives, take_over) or call
 
 
 def straight_to(

@@ -24,7 +24,7 @@ _SHORT_NAMES: dict[DType, str] = {
 }
 DTYPES = tuple(_SHORT_NAMES)
 _TWIN_CLASSES = {np.dtype(code).type for code in "iIlLqQ"} - {dtype.type for dtype in DTYPES}
-_PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+_PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 def is_supported(dtype: DType) -> bool:
@@ -65,9 +65,13 @@ class ScalarType:
         return _PYTHON_CLASSES[self.dtype.kind] if self.python else self.dtype.type
 
     def accepts(self, value: object) -> bool:
+        if self == NATURAL:
+            return type(value) is int and 0 <= value < 2**64
         return type_of(value) == self
 
     def __str__(self) -> str:
+        if self == NATURAL:
+            return "natural"
         return self.python_class.__name__ if self.python else f"{_SHORT_NAMES[self.dtype]}[.]"
 
 
@@ -164,6 +168,7 @@ _T = TypeVar("_T", bound=Type)
 OBJECT = ObjectType()
 BOOL = ScalarType(np.dtype(np.bool_), python=True)
 INT = ScalarType(np.dtype(np.int64), python=True)
+NATURAL = ScalarType(np.dtype(np.uint64), python=True)  # an int from 0 to 2^64 - 1
 FLOAT = ScalarType(np.dtype(np.float64), python=True)
 COMPLEX = ScalarType(np.dtype(np.complex128), python=True)
 

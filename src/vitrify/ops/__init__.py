@@ -25,7 +25,17 @@ from vitrify.ops.creation import (
     LITERAL,
     PACK,
 )
-from vitrify.ops.elementwise import CAST, ELEMENTWISE, IMAG, MAKE_COMPLEX, REAL, UFUNCS, WHERE
+from vitrify.ops.elementwise import (
+    CAST,
+    ELEMENTWISE,
+    IMAG,
+    MAKE_COMPLEX,
+    MULTIPLY_MODULO,
+    QUOTIENT,
+    REAL,
+    UFUNCS,
+    WHERE,
+)
 from vitrify.ops.evaluation import evaluate
 from vitrify.ops.lists import (
     LIST_APPEND,
@@ -98,8 +108,10 @@ __all__ = [
     "LOAD",
     "MAKE_COMPLEX",
     "MATMUL",
+    "MULTIPLY_MODULO",
     "NONZERO",
     "PACK",
+    "QUOTIENT",
     "RAISE",
     "REAL",
     "REDUCE",

@@ -5,7 +5,7 @@ dtypes of the ufunc's own loop, so promotion is the front end's business. An arr
 memory, laid out as NumPy lays it out (order "K").
 
 The result is a Python scalar if every operand is one. Then the ops in `CHECKED_ON_INTS` raise
-OverflowError where NumPy would wrap. Nothing else about Python's arithmetic is built in.
+`IntOverflow` where NumPy would wrap. Nothing else about Python's arithmetic is built in.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
+from vitrify.errors import IntOverflow
 from vitrify.ir import (
     INT,
     INT_MAX,
@@ -55,7 +56,6 @@ _UFUNC_NAMES = """
 UFUNCS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _UFUNC_NAMES.split()}
 UFUNCS["clip"] = np._core.umath.clip  # type: ignore[attr-defined]
 
-INT_OVERFLOW = "a Python int outgrew 64 bits in compiled code"
 NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
 # Exponents and shifts are capped only to keep a doomed result small; their parity is kept.
@@ -128,7 +128,7 @@ def _run_ufunc(name: str, *operands: Any) -> Any:
         raise ValueError(NEGATIVE_POWER)
     result = CHECKED_ON_INTS[name](*operands)
     if not INT_MIN <= result <= INT_MAX:
-        raise OverflowError(INT_OVERFLOW)
+        raise IntOverflow
     return result
 
 
@@ -159,7 +159,13 @@ def _each(function: Callable[[float], float], operand: Any) -> Any:
     return result[()]
 
 
-WHERE = _register("where", _where_dtype, lambda *operands: np.where(*operands)[()])
+def _where(condition: Any, left: Any, right: Any) -> Any:
+    if type(left) is type(right) is int and not np.ndim(condition):  # Either may be a natural.
+        return left if condition else right
+    return np.where(condition, left, right)[()]
+
+
+WHERE = _register("where", _where_dtype, _where)
 MAKE_COMPLEX = _register(
     "complex", lambda re, im: np.result_type(_of_kind("f", re, im), 1j), _make_complex
 )
@@ -167,6 +173,35 @@ REAL = _register("real", lambda z: np.finfo(_of_kind("c", z)).dtype, lambda z: n
 IMAG = _register("imag", lambda z: np.finfo(_of_kind("c", z)).dtype, lambda z: np.array(z.imag)[()])
 _register("erf", partial(_of_kind, "f"), partial(_each, math.erf))
 _register("erfc", partial(_of_kind, "f"), partial(_each, math.erfc))
+
+
+def _on_ints(function: Callable[..., Any], dtype: type, *operands: Any) -> Any:
+    shape = np.broadcast_shapes(*map(np.shape, operands))
+    result: Any = np.empty_like(np.asarray(reduce(np.add, operands)), dtype, shape=shape)
+    result[...] = np.frompyfunc(function, len(operands), 1)(*operands)
+    return result[()]
+
+
+def _multiply_modulo(a: int, b: int, modulus: int) -> int:
+    product = int(a) * int(b)
+    return product if INT_MIN <= product <= INT_MAX else product % (abs(int(modulus)) or 1)
+
+
+def _of_words(result: type, *operands: Value) -> DType:
+    require(common_dtype(operands) == np.int64, "expected int64")
+    return np.dtype(result)
+
+
+# Python's `a / b` on ints, which rounds once. The caller checks for a zero divisor.
+QUOTIENT = _register(
+    "quotient",
+    partial(_of_words, np.float64),
+    partial(_on_ints, lambda a, b: int(a) / int(b) if b else np.float64(a) / 0, np.float64),
+)
+# The product if it fits, and else what it leaves modulo the third operand.
+MULTIPLY_MODULO = _register(
+    "multiply_modulo", partial(_of_words, np.int64), partial(_on_ints, _multiply_modulo, np.int64)
+)
 
 
 def _cast(operand: Any, dtype: DType, python: bool = False, implicit: bool = False) -> Any:

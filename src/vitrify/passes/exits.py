@@ -14,9 +14,12 @@ from typing import Any, NamedTuple
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory, is_new_memory, takes_outside_object, viewed_array
-from vitrify.errors import StagingError
+from vitrify.analysis.kinds import LOOPS
+from vitrify.analysis.overflow import SMALL, may_overflow
+from vitrify.errors import IntOverflow, StagingError, Unfit
 from vitrify.ir import (
     BOOL,
+    INT,
     OBJECT,
     Builder,
     Constant,
@@ -28,6 +31,7 @@ from vitrify.ir import (
     Region,
     Type,
     Value,
+    always_raises,
     make_node,
 )
 from vitrify.ops.tensors import uses_tensors
@@ -55,7 +59,8 @@ class _Candidate(NamedTuple):
 class Exits:
     """Nodes are numbered in order. Writing what was made after a checkpoint does not spoil it."""
 
-    def __init__(self, graph: Graph, checkpoints: Checkpoints) -> None:
+    def __init__(self, graph: Graph, checkpoints: Checkpoints, small: Sequence[Value] = ()) -> None:
+        """`small` are the inputs that are now within `SMALL`. A program may insist on that."""
         self.graph, self._checkpoints = graph, checkpoints
         self._numbers = {node: number for number, node in enumerate(graph.body.walk(), 1)}
         self._oldest: dict[Node, float] = {}
@@ -68,8 +73,18 @@ class Exits:
             self._watched = {
                 each for each in self._watched if each.attributes["types"] != (OBJECT,)
             }
-        if self._watched or (not self.is_pure and any(map(_may_refuse, self._numbers))):
+        self._small: Sequence[Value] = ()
+        self._refusing = set() if self.is_pure else self._find_refusing(small)
+        if self._watched or self._refusing:
             self._visit(graph.body, [_Candidate(_ENTRY, _UNKNOWN)])
+
+    def _find_refusing(self, small: Sequence[Value]) -> set[Node]:
+        if uses_tensors(self.graph):  # Python computes its ints.
+            return set(filter(_may_refuse, self._numbers))
+        overflowing = may_overflow(self.graph)
+        if overflowing and small and (fewer := may_overflow(self.graph, small)) < overflowing:
+            overflowing, self._small = fewer, small
+        return overflowing | set(filter(_may_refuse, self._numbers))
 
     @functools.cached_property
     def _memory(self) -> Memory:
@@ -100,17 +115,21 @@ class Exits:
             if (reached := checkpoints.get(previous)) and self._defined.issuperset(reached.holes):
                 valid = [*valid[:1], _Candidate(reached, self._numbers[node])]
             after = [each for each in valid if self._keeps([node], each.number)]
+            # One exit round a whole loop leaves the loop itself as it is.
+            is_whole = node.op in LOOPS and bool(after)
             if node in self._watched:
                 within = checkpoints.get(Within(node))
                 if within and self._defined.issuperset(within.holes):
                     self._ways[node] = within
                 else:
                     self.stranded = self.stranded or node
-            elif _may_refuse(node) and valid:
+            elif is_whole and not self._refusing.isdisjoint(node.regions[0].walk()):
+                self._ways[node] = after[0].checkpoint
+            elif node in self._refusing and valid:
                 self._ways[node] = valid[0].checkpoint
-            elif _may_refuse(node) and node.op is not ops.ATEN:
+            elif node in self._refusing and node.op is not ops.ATEN:
                 self.stranded = self.stranded or node
-            for index, inner in enumerate(node.regions):
+            for index, inner in enumerate(() if is_whole else node.regions):
                 comes_first = node.op is ops.IF or (node.op is ops.TRY and not index)
                 self._visit(inner, valid if comes_first else after)
             self._defined.update(node.results)
@@ -118,7 +137,9 @@ class Exits:
 
     def add(self) -> bool:
         """Whether there are any. This changes the graph, which must be fresh from staging."""
-        return self._add_to(self.graph.body)
+        has_exits = self._add_to(self.graph.body)
+        self.graph.body.nodes[:0] = _insisting_on(self._small)
+        return has_exits or bool(self._small)
 
     def _add_to(self, region: Region) -> bool:
         has_exits = False
@@ -132,9 +153,21 @@ class Exits:
         return has_exits
 
 
+def _insisting_on(small: Sequence[Value]) -> list[Node]:
+    builder = Builder()
+    for value in small:
+        axes = [at for at, size in enumerate(getattr(value.type, "shape", ())) if size is None]
+        sizes = [builder.value(ops.SIZE, value, axis=axis) for axis in axes]
+        tests: list[tuple[Value, Value]] = [(size, Constant(SMALL)) for size in sizes]
+        for pair in tests or [(value, Constant(SMALL)), (Constant(-SMALL), value)]:
+            holds = builder.value(ops.ELEMENTWISE["less_equal"], *pair)
+            builder.node(ops.CHECK, holds, error=Unfit, message="A number is large.")
+    return builder.region.nodes
+
+
 def _may_refuse(node: Node) -> bool:
     if node.op is ops.CHECK:
-        return getattr(node.attributes["error"], "func", None) is StagingError
+        return getattr(node.attributes["error"], "func", None) in (StagingError, IntOverflow)
     if node.op is ops.ATEN:
         return not node.attributes["call"].outcome.is_proven and not _acts_outside(node)
     if node.op is not ops.HOST:
@@ -145,7 +178,9 @@ def _may_refuse(node: Node) -> bool:
     )
     if isinstance(kind := kind_of(node), Library) and not kind.is_certain:
         return True
-    return is_typed_by_items or isinstance(kind, Read | Expect)
+    is_length = isinstance(kind, Library) and kind.row.function is len
+    may_outgrow = node.attributes["pure"] and INT in node.attributes["types"] and not is_length
+    return is_typed_by_items or may_outgrow or isinstance(kind, Read | Expect)
 
 
 def _may_surprise(node: Node) -> bool:
@@ -171,8 +206,8 @@ def _leaving(node: Node, checkpoint: Checkpoint) -> Node:
         return node
     builder = Builder()
     builder.origin = dataclasses.replace(node.origin, name="")
-    inner = make_node(node.op, node.operands, node.origin, **node.attributes)
-    body = Region(nodes=[inner], results=list(inner.results))
+    inner = make_node(node.op, node.operands, node.origin, node.regions, **node.attributes)
+    body = Region(nodes=[inner], results=None if always_raises(inner) else list(inner.results))
     with builder.nested() as handler:
         error = builder.parameter(OBJECT, "error")
         builder.node(ops.RAISE, _handover(builder, node, error, checkpoint))

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from vitrify import ir, ops
+from vitrify import ir
 from vitrify.aliases import recommended_name
-from vitrify.errors import StagingError
+from vitrify.errors import IntOverflow, StagingError
 from vitrify.ir import INT, OBJECT
 from vitrify.location import Location, placed
 from vitrify.signature import templates
@@ -107,7 +107,7 @@ class Invocation:
             for pair in zip(expected or (), value or (), strict=True):
                 yield from self._checked(*pair)
         elif expected == INT and type(value) is int and self.kind != Opaque(may_surprise=True):
-            raise OverflowError(ops.elementwise.INT_OVERFLOW)
+            raise IntOverflow(location=self.where)
         else:
             found = ir.type_of(value)
             raise StagingError(

@@ -8,20 +8,21 @@ import os
 import time
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic, is_mostly_host_calls
+from vitrify.analysis.overflow import SMALL
 from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, compiling, enabled, stage
-from vitrify.api.entries import Entry, TakeOver, classes_of, redirect
+from vitrify.api.entries import Entry, classes_of, redirect
 from vitrify.api.fallback.families import Family, package_of, without_frames
 from vitrify.api.fallback.splits import Split, function_behind, with_function_replaced
 from vitrify.api.fallback.trials import Trial
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import straight_to
-from vitrify.errors import StagingError
-from vitrify.ir import Node
-from vitrify.location import Location
+from vitrify.api.tracebacks import hide_our_frames
+from vitrify.errors import IntOverflow, StagingError, Unfit
+from vitrify.ir import INT, ArrayType, Node, Value
 from vitrify.ops.tensors import uses_tensors
 from vitrify.passes.exits import Exits
 from vitrify.passes.write_back import write_back_after_loops
@@ -80,7 +81,7 @@ def plan_call(
             return Plan(captured, None, [*refusals, error], refusals + [error] * is_own)
         if (losses := _losses(captured, dispatcher.is_inner, dispatcher.count)) is not None:
             return Plan(captured, None, refusals + losses, refusals)
-        exits = Exits(captured.graph, captured.checkpoints)
+        exits = Exits(captured.graph, captured.checkpoints, list(_small_inputs(captured)))
         if exits.stranded is None:
             return Plan(captured, exits, refusals, refusals)
     assert exits.stranded is not None
@@ -141,11 +142,14 @@ def _on_objects(node: Node) -> StagingError:
     )
 
 
-def _too_large(error: Exception) -> StagingError:
-    where = None
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        where = Location(frame.f_code.co_filename, line, frame.f_code.co_name, where)
-    return StagingError("A number here outgrows 64 bits.", "Keep it smaller.", where)
+def _small_inputs(captured: Capture) -> Iterator[Value]:
+    for each in captured.guards.inputs:
+        kind, given = each.value.type, each.source.value
+        if kind == INT and abs(given) <= SMALL:
+            yield each.value
+        elif isinstance(kind, ArrayType) and None in kind.shape:
+            is_small = all(type(size) is not int or size <= SMALL for size in given.shape)
+            yield from [each.value] * is_small
 
 
 class Recovering(Dispatcher):
@@ -215,16 +219,14 @@ class Recovering(Dispatcher):
             is_first = not (self.has_programs or captured.is_refused_at_once)
             self._add(self._python_for(args, _route_of(plan, args, kwargs), is_first))
         else:
-            errors = (
-                (StagingError, OverflowError) if exits.is_pure else (StagingError,) * exits.add()
-            )
+            may_stop = exits.is_pure or exits.add()
             run = self._runner(captured)
-            finish = functools.partial(self._take_over, exits.is_pure)
+            finish = functools.partial(self._take_over, exits.is_pure, self.count + 1)
             copies_lists = captured.guards.copies_lists
             if self.is_inner or copies_lists:
                 self._begin_trial()
             run = self.trial.timing(run) if self.trial and copies_lists else run
-            take_over = TakeOver(errors, finish, exits.is_pure) if errors else None
+            take_over = finish if may_stop else None
             reasons = list(map(without_frames, plan.reasons))
             link = self._compile(captured, run, take_over, not copies_lists, reasons)
             if (self.count or link.call is link.guarded) and _is_small(captured):
@@ -294,20 +296,32 @@ class Recovering(Dispatcher):
         with compiling:
             self._add(self._python_for(args, route, True)._replace(goes_first=True))
 
-    def _take_over(self, is_pure: bool, error: Exception, args: Args, kwargs: Kwargs) -> Any:
+    def _take_over(
+        self, is_pure: bool, number: int, refusal: StagingError, /, *args: Any, **kwargs: Any
+    ) -> Any:
         """A program with no effects may just run again, whatever has stopped it."""
-        refusal = error if isinstance(error, StagingError) else _too_large(error)
         suspended, refusal._suspended = refusal._suspended, None
-        if suspended is None and not is_pure:
-            raise refusal
+        try:
+            if isinstance(refusal, Unfit):
+                return self.next_after(number)(*args, **kwargs)
+            if suspended is None and not is_pure:
+                raise refusal
+            self._note_handover(refusal, args, kwargs)
+            return resume(suspended) if suspended else self.function(*args, **kwargs)
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
+        finally:
+            del refusal
+
+    def _note_handover(self, refusal: StagingError, args: Args, kwargs: Kwargs) -> None:
         self.handovers += 1
         if not self.handovers % HANDOVERS:
             self.family.leave_to_python(refusal, refusal.location)
             self._put_python_first(args, kwargs, refusal, splits=True)
-        if refusal is error:
+        if not isinstance(refusal, IntOverflow):
             self.family.was_refused = True
             self._tell_of(refusal)
-        return resume(suspended) if suspended else self.function(*args, **kwargs)
 
     # Giving up
 
@@ -389,8 +403,10 @@ class CodeUnit:
         if (dispatcher := next(dispatchers, None)) is None:
             return None
         if dispatcher.has_stopped:
-            return dispatcher.newest._replace(graph=None, reasons=[dispatcher._keeps_changing()])
-        return dispatcher.newest
+            return dispatcher.links[-1].route._replace(
+                graph=None, reasons=[dispatcher._keeps_changing()]
+            )
+        return dispatcher.links[-1].route
 
     @property
     def has_programs(self) -> bool:

@@ -41,6 +41,8 @@ class Schema:
 
 SCHEMAS = {
     **{name: Schema(ops.ELEMENTWISE[name]) for name in _ELEMENTWISE.split()},
+    "quotient": Schema(ops.QUOTIENT, version=4),
+    "multiply_modulo": Schema(ops.MULTIPLY_MODULO, version=4),
     "cast": Schema(
         ops.CAST, {"dtype": "dtype", "python": "optional flag", "implicit": "optional flag"}
     ),

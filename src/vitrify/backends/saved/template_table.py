@@ -33,7 +33,7 @@ from vitrify.backends.saved.fields import (
     unexpected,
 )
 from vitrify.backends.saved.locations import LocationReader, LocationWriter
-from vitrify.errors import StagingError
+from vitrify.errors import IntOverflow, StagingError
 from vitrify.signature import access, builders, objects, raising, record_layouts
 from vitrify.signature.builders import OPTIONAL, RecordClass
 from vitrify.signature.templates import Fixed, Hole, Make, Pick, Sequence, Template
@@ -48,7 +48,7 @@ def _call(function: Any, *args: Template) -> Make:
 
 
 def is_refusal(function: object) -> bool:
-    return isinstance(function, functools.partial) and function.func is StagingError
+    return isinstance(function, functools.partial) and function.func in (StagingError, IntOverflow)
 
 
 def _require_plain_fields(message: object) -> None:

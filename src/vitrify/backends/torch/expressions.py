@@ -29,7 +29,10 @@ _ON_BOOLS = {
     **{"bitwise_and": "{} & {}", "bitwise_or": "{} | {}", "equal": "{} == {}"},
     "where": _ON_NUMBERS["where"],
 }
-_ON_INTS = {"maximum": "max({}, {})", "minimum": "min({}, {})"}
+_ON_INTS = {
+    **{"maximum": "max({}, {})", "minimum": "min({}, {})"},
+    **{"quotient": "{} / {}", "multiply_modulo": "{} * {}"},
+}
 _BY_CONSTANT = {"floor_divide": "{} // {}", "remainder": "{} % {}", "divide": "{} / {}"}
 _ON_LISTS = {
     ops.CELL_NEW: "[]",

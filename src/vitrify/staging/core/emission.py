@@ -48,7 +48,7 @@ def folded(node: Node) -> list[Value] | None:
     if len(known) < len(node.operands):
         return None
     try:
-        return [Constant(ops.evaluate(node, known)[0])]
+        return [Constant(ops.evaluate(node, known)[0], node.result.type)]
     except (OverflowError, ValueError):
         return None  # It raises again when the program gets here.
 

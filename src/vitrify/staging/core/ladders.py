@@ -68,6 +68,13 @@ FIRST_KEYS, FIRST_STATE = Ladder("first keys"), Ladder("first state")
 TUPLES = Ladder("tuples")
 # By the loop that is unrolled in the hope that it ends at once. HOST: it does not.
 TRIAL = Ladder("trial")
+# One subject for all ints from 2^63 to 2^64. HOST: they are opaque.
+NATURALS = Ladder("naturals")
+
+
+def may_have_naturals() -> bool:
+    """No exported format has them."""
+    return not (current().guards.history.is_snapshot or NATURALS.is_on_host(None))
 
 
 def restart() -> NoReturn:

@@ -25,7 +25,7 @@ from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.heap import RebuiltRecords
-from vitrify.staging.core.ladders import INPUT, STORAGE
+from vitrify.staging.core.ladders import INPUT, STORAGE, may_have_naturals
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Staged, are_identical
@@ -44,6 +44,8 @@ def admit(source: Source) -> Any:
     if current().guards.history.is_snapshot:
         value = ir.with_usual_dtype(value)
     kind = ir.type_of(value)
+    if kind == OBJECT and ir.NATURAL.accepts(value) and may_have_naturals():
+        kind = ir.NATURAL
     if isinstance(kind, ShapedType):
         return _admit_array(source, kind)
     if isinstance(kind, ScalarType) and _is_open(source, kind):
@@ -143,7 +145,7 @@ def _is_open(source: Source, kind: ScalarType) -> bool:
     if kind == ir.BOOL or source.stable or _is_specialised(source):
         return False
     has_changed = _values_seen(source) > 1
-    is_likely_to = kind != ir.INT or current().guards.history.expects_change
+    is_likely_to = kind.python_class is not int or current().guards.history.expects_change
     return has_changed or (source.from_arguments and is_likely_to)
 
 

@@ -132,3 +132,49 @@ def gcd(e: Emitter, a: Value, b: Value) -> Value:
 def lcm(e: Emitter, a: Value, b: Value) -> Value:
     share = _divide(e, absolute(e, a).unsigned(), _unsigned_gcd(e, a, b))[0]
     return e.f.cast(share, a.type) * absolute(e, b)
+
+
+def multiply_modulo(e: Emitter, a: Value, b: Value, modulus: Value) -> Value:
+    return e.outlined("multiply_modulo", [a, b, modulus], a.type, _define_multiply_modulo)
+
+
+def _define_multiply_modulo(e: Emitter) -> None:
+    """Twice takes off a multiple that floats find, and that is never too large."""
+    f, (a, b, modulus), wide = e.f, e.f.arguments, integer(128, False)
+    product, overflowed = f.checked("mul", a, b)
+    with f.if_(~overflowed, likely=True):
+        f.ret(product)
+    size = f.maximum(absolute(e, modulus).unsigned(), 1)
+    factors = [f.variable(U64, absolute(e, each).unsigned()) for each in (a, b)]
+    for factor in factors:
+        with f.if_(factor.get() >= size):
+            factor.set(factor.get() % size)
+    rest = f.cast(factors[0].get(), wide) * f.cast(factors[1].get(), wide)
+    inverse = (1 - 2.0**-49) / f.cast(size, F64)
+    for _ in range(2):
+        high, low = (f.cast(f.cast(part, U64), F64) for part in (rest >> 64, rest))
+        times = f.cast(f.cast((high * 2.0**64 + low) * inverse, a.type), U64)
+        rest = rest - f.cast(times, wide) * f.cast(size, wide)
+    left = f.cast(rest, U64)
+    left = e.select(left >= size, left - size, left)
+    f.ret(e.select((a ^ b < 0) & (left != 0), size - left, left).signed())
+
+
+def quotient(e: Emitter, a: Value, b: Value) -> Value:
+    return e.outlined("quotient", [a, b], F64, _define_quotient)
+
+
+def _define_quotient(e: Emitter) -> None:
+    """Ints that floats do not hold are divided bit by bit, to 62 bits and one for the rest."""
+    f, (a, b) = e.f, e.f.arguments
+    top, bottom = absolute(e, a).unsigned(), absolute(e, b).unsigned()
+    with f.if_((top | bottom <= 2**53) | (a == 0) | (b == 0), likely=True):
+        f.ret(f.cast(a, F64) / f.cast(b, F64))
+    digits, rest = f.variable(U64, top // bottom), f.variable(U64, top % bottom)
+    scale = f.variable(F64, e.select(a ^ b < 0, const(F64, -1), 1))
+    with f.while_(lambda: digits.get() < 2**62):
+        doubled = rest.get() << 1
+        digits.set(digits.get() << 1 | f.cast(doubled >= bottom, U64))
+        rest.set(e.select(doubled >= bottom, doubled - bottom, doubled))
+        scale.set(scale.get() * 0.5)
+    f.ret(f.cast(digits.get() | f.cast(rest.get() != 0, U64), F64) * scale.get())

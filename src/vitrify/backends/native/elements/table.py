@@ -215,6 +215,8 @@ ROWS: dict[str, Row] = {
     "bitwise_count": Row(6, integer=integers.bitwise_count),
     "gcd": Row(3 * _CALL, integer=integers.gcd),
     "lcm": Row(3 * _CALL, integer=integers.lcm),
+    "multiply_modulo": Row(_CALL, integer=integers.multiply_modulo),
+    "quotient": Row(20, integer=integers.quotient),
     "conjugate": Row(1, None, _same, _same, lambda e, z: Complex(z.real, -z.imag)),
     "where": _any_dtype(_where),
     "complex": Row(0, real=_plain(Complex)),

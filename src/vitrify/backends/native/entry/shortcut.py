@@ -27,12 +27,13 @@ from vitrify.backends.native.llvm import (
     Value,
     define_function,
 )
-from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.runtime import cpython, helpers
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED
+from vitrify.errors import StagingError
 from vitrify.signature.guards import Signature
 from vitrify.signature.markers import UNBOUND
 
-_RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _RETRIED, _CONSTANTS = range(8)
+_RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _REFUSAL, _TAKE_OVER, _CONSTANTS = range(9)
 _ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)
 _STEPS = _INPUTS + REGISTERS
 _FIRST_OWNING = int(Slot.CALL)
@@ -52,11 +53,11 @@ def make_shortcut(
     switch: list[bool],
     signature: Signature,
     gives: Gives,
-    retried: tuple[type[BaseException], ...],
+    take_over: Callable[..., Any] | None,
 ) -> Callable[..., Any] | None:
     """It runs the program while `switch[0]` is true. None if the guards have no probes.
 
-    After one of the errors in `retried`, the call is made again by `otherwise`.
+    If the run is refused, `take_over(refusal, *args)` gives the result.
     """
     try:
         probing = Probing(signature)
@@ -65,7 +66,7 @@ def make_shortcut(
     plan = [probing.arguments, len(probing.inputs), len(probing.steps), gives, *probing.inputs]
     plan += [0] * (_STEPS - len(plan)) + [number for step in probing.steps for number in step]
     state = [run, otherwise, otherwise, np.array(plan, np.int64).tobytes(), switch, UNBOUND]
-    state += [retried, *probing.constants]
+    state += [StagingError if take_over else (), take_over, *probing.constants]
     return cpython.make_builtin("call", _library()["call"], state, takes_keywords=True)
 
 
@@ -116,6 +117,17 @@ class _Call:
     def pass_on(self, index: int) -> None:
         passed = self.item(index), self.arguments, self.count, self.keywords
         self.f.ret(self.f.call_external("PyObject_Vectorcall", PTR, *passed))
+
+    def take_over(self, refusal: Value) -> None:
+        f = self.f
+        bound = f.call_external("PyMethod_New", PTR, self.item(_TAKE_OVER), refusal)
+        cpython.drop(f, refusal)
+        with f.if_(bound == NULL):
+            f.ret(NULL)
+        passed = bound, self.arguments, self.count, self.keywords
+        result = f.call_external("PyObject_Vectorcall", PTR, *passed)
+        cpython.drop(f, bound)
+        f.ret(result)
 
     def define(self) -> None:
         f = self.f
@@ -208,10 +220,9 @@ class _Call:
             cpython.drop(f, results)
             self.pass_on(_UNFIT)
         with f.if_(results == NULL, likely=False):
-            with f.if_(f.call_external("PyErr_ExceptionMatches", I32, self.item(_RETRIED)) == 0):
+            with f.if_(f.call_external("PyErr_ExceptionMatches", I32, self.item(_REFUSAL)) == 0):
                 f.ret(NULL)
-            f.call_external("PyErr_Clear", VOID)
-            self.pass_on(_OTHERWISE)
+            self.take_over(helpers.catch(f))
         with f.if_(gives == int(Gives.ALL)):
             f.ret(results)
         given = f.variable(PTR, cpython.singleton(f, "None"))

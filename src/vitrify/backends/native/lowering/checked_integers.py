@@ -8,14 +8,12 @@ import numpy as np
 
 from vitrify.backends.native.elements import emit_element, parts
 from vitrify.backends.native.llvm import BOOL, I64, PTR, TRUE, Function, Value, binary
-from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.backends.native.values.arrays import ZERO
+from vitrify.errors import IntOverflow
 from vitrify.ir import INT_MAX, INT_MIN
-from vitrify.ops.elementwise import INT_OVERFLOW
 
-_OVERFLOW = with_message(OverflowError, INT_OVERFLOW)
 _RING = {"add": ("add", "+"), "subtract": ("sub", "-"), "multiply": ("mul", "*")}
 
 
@@ -23,6 +21,9 @@ def compute(frame: Frame, name: str, operands: Sequence[Value], *, checked: bool
     """None for an op about which there is nothing to know or check."""
     if name == "negative":
         return _ring(frame, "subtract", ZERO, operands[0], checked)
+    if name == "multiply_modulo":
+        low, high = frame.ranges.exact("multiply", operands[0], operands[1])
+        name = "multiply" if low >= INT_MIN and high <= INT_MAX else name
     if name in _RING:
         return _ring(frame, name, operands[0], operands[1], checked)
     if name in ("minimum", "maximum"):
@@ -55,7 +56,7 @@ def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> 
         result = binary(symbol, left, right, "nsw")
     elif checked:
         result, overflowed = frame.f.checked(operation, left, right)
-        frame.require(~overflowed, _OVERFLOW)
+        frame.require(~overflowed, IntOverflow)
     else:
         return binary(symbol, left, right)
     if name == "add" and left.constant is not None:
@@ -83,14 +84,14 @@ def _checked(frame: Frame, name: str, operands: Sequence[Value]) -> Value:
     f, a, b = frame.f, operands[0], operands[-1]
     if name == "power":
         power = f.variable(I64)
-        frame.require(_exact_power(f, a, b, power.address), _OVERFLOW)
+        frame.require(_exact_power(f, a, b, power.address), IntOverflow)
         return power.get()
     (result,) = parts(emit_element(f, name, np.dtype(np.int64), operands, vectorised=False))
     if name == "left_shift":
         fits = (b < 0) | (a == 0) | ((b < 64) & (result >> (b & 63) == a))
     else:
         fits = a != INT_MIN if name == "absolute" else (a != INT_MIN) | (b != -1)
-    frame.require(fits, _OVERFLOW)
+    frame.require(fits, IntOverflow)
     return result
 
 

@@ -26,7 +26,7 @@ from vitrify.ir import Value as Named
 
 _CHUNK = 4096
 _WORK_IN_AN_ALLOCATION = 100
-_BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.RAISE}
+_BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.TRY}
 _ON_ONE_ITEM = (ops.LIST_APPEND, ops.LIST_GET, ops.LIST_SET, ops.LIST_LENGTH)
 
 
@@ -84,13 +84,21 @@ def _is_scalar_work(node: Node) -> bool:
     return node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))
 
 
+def _usual_nodes(region: Region) -> Iterator[Node]:
+    """Without those on the way to an error, which no loop takes often."""
+    for node in region.nodes:
+        yield node
+        for inner in (each for each in node.regions if each.results is not None):
+            yield from _usual_nodes(inner)
+
+
 def _work_in(body: Region) -> int:
     """Kernels count their elements themselves. Here they count for their allocation."""
     return 1 + sum(
         _WORK_IN_AN_ALLOCATION
         if not _is_scalar_work(node)
         else 1 + (cost_of(node) if node.op in ELEMENTWISE else 1)
-        for node in body.walk()
+        for node in _usual_nodes(body)
     )
 
 
@@ -152,7 +160,7 @@ def for_loop(
                 frame.poll()
             _iterate(lowering, body, [_counter(frame, start, stop, step, trip)], carriers, end)
 
-    if not all(map(_is_scalar_work, body.walk())):
+    if not all(map(_is_scalar_work, _usual_nodes(body))):
         run(0, count, polls=True)
     elif frame.ranges.of(count)[1] <= _CHUNK:
         frame.charge(count * work)

@@ -20,6 +20,8 @@ from vitrify.backends.native.llvm import (
     NULL,
     PTR,
     TRUE,
+    U64,
+    VOID,
     Function,
     Value,
     const,
@@ -32,12 +34,17 @@ from vitrify.backends.native.runtime.helpers import helper, new_ndarray
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import ACCESS, IS_OWNER, ZERO, Array, Layout, Tensor
 from vitrify.backends.native.values.number_lists import Numbers, number_type
-from vitrify.ir import INT, INT_MAX, ArrayType, ListType, ScalarType, Type
+from vitrify.ir import INT, INT_MAX, NATURAL, ArrayType, ListType, ScalarType, Type
 
 Native: TypeAlias = Tensor | Element
 
 _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
-_FROM_NUMBER = {"i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble", "c": "PyComplex_FromDoubles"}
+_FROM_NUMBER = {
+    "i": "PyLong_FromLongLong",
+    "u": "PyLong_FromUnsignedLongLong",
+    "f": "PyFloat_FromDouble",
+    "c": "PyComplex_FromDoubles",
+}
 
 
 @helper(BOOL, PTR, I32, I32, I32)
@@ -64,11 +71,23 @@ def is_small_int(f: Function, item: Value) -> Value:
     return overflow.get() == 0
 
 
+@helper(BOOL, PTR)
+def is_natural(f: Function, item: Value) -> Value:
+    with f.if_(field(f, PTR, item, cpython.OBJECT_TYPE) != f.module.external("PyLong_Type")):
+        f.ret(0)
+    f.call_external("PyLong_AsUnsignedLongLong", U64, item)
+    is_outside = f.call_external("PyErr_Occurred", PTR) != NULL
+    f.call_external("PyErr_Clear", VOID)
+    return ~is_outside
+
+
 def fits(frame: Frame, item: Value, type: Type) -> Value:
     """`type.accepts(item)`."""
     f = frame.f
     if type == INT:
         return is_small_int(f, item)
+    if type == NATURAL:
+        return is_natural(f, item)
     if isinstance(type, ScalarType):
         return field(f, PTR, item, cpython.OBJECT_TYPE) == frame.constant(type.python_class)
     if not isinstance(type, ArrayType):
@@ -97,6 +116,8 @@ def unbox(frame: Frame, item: Value, type: Type) -> Native:
         return item == cpython.singleton(f, "True")
     if type.dtype.kind == "i":
         return f.call_external("PyLong_AsLongLong", I64, item)
+    if type.dtype.kind == "u":
+        return f.call_external("PyLong_AsUnsignedLongLong", U64, item)
     if type.dtype.kind == "f":
         return f.call_external("PyFloat_AsDouble", F64, item)
     real, imaginary = (f"PyComplex_{part}AsDouble" for part in ("Real", "Imag"))

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
+from vitrify.analysis.intervals import Interval, Intervals
+from vitrify.frontends.numpy.arithmetic import low_bits, naturals
 from vitrify.frontends.numpy.arithmetic.ufuncs import COMPARISONS, real_power, repeated_product
 from vitrify.frontends.numpy.core.arguments import select
 from vitrify.frontends.numpy.core.conversion import (
@@ -51,6 +53,8 @@ def _promoted(values: list[Any], least: ScalarType) -> list[Any]:
 
 def arithmetic(name: str, *numbers: Any) -> Any:
     """The operator that corresponds to the ufunc of this name."""
+    if naturals.takes(name, *numbers):
+        return naturals.arithmetic(name, arithmetic, *numbers)
     if any(map(is_big_int, numbers)):
         return _with_big_int(name, *numbers)
     values = [operand(number) for number in numbers]
@@ -60,18 +64,34 @@ def arithmetic(name: str, *numbers: Any) -> Any:
         return _power(*values)
     if name in _BITWISE and all(value.kind == "b" for value in values):
         return elementwise(name, *values)
-    values = _promoted(values, FLOAT if name == "divide" else INT)
+    rounds_once = name == "divide" and _needs_quotient(*values)
+    values = _promoted(values, FLOAT if name == "divide" and not rounds_once else INT)
     kind = values[0].kind
+    if kind == "i" and name in ("bitwise_and", "remainder"):
+        low_bits.ask_for_review()
     need(kind == "i" or name not in (*_BITWISE, *_SHIFTS, "invert"))
     need(kind != "c" or name not in ("floor_divide", "remainder"))
     if name in _DIVISIONS:
         check(unequal(numbers[1], 0), ZeroDivisionError, "division by zero")
     elif name in _SHIFTS:
         check(values[1] >= 0, ValueError, "negative shift count")
-    result = values[0] if name == "positive" else elementwise(name, *values)
+    result = (
+        values[0]
+        if name == "positive"
+        else elementwise("quotient" if rounds_once else name, *values)
+    )
     if name == "absolute" and kind == "c":
         check_no_overflow(result, *values)
     return result
+
+
+def _needs_quotient(top: Any, bottom: Any) -> bool:
+    """Ints that floats do not hold would be rounded twice, unless the divisor is a power of two."""
+    if top.kind not in "bi" or bottom.kind not in "bi" or (known(bottom) or 0).bit_count() == 1:
+        return False
+    intervals = Intervals(longest=_EXACT_IN_FLOAT)
+    exact = Interval(-_EXACT_IN_FLOAT, _EXACT_IN_FLOAT)
+    return not all(exact.holds(intervals.of(each.value)) for each in (top, bottom))
 
 
 def _with_big_int(name: str, left: Any, right: Any = None) -> Any:
@@ -79,7 +99,8 @@ def _with_big_int(name: str, left: Any, right: Any = None) -> Any:
     other = operand(right if is_big_int(left) else left)
     if name in COMPARISONS and other.kind in "bi":
         return COMPARISONS[name](*(n if is_big_int(n) else 0 for n in (left, right)))
-    need(name not in COMPARISONS and (other.kind in "fc" or name == "divide"))
+    is_by_power_of_two = name == "divide" and is_big_int(right) and right.bit_count() == 1
+    need(name not in COMPARISONS and (other.kind in "fc" or is_by_power_of_two))
     return arithmetic(name, *(attempt(float, n) if is_big_int(n) else n for n in (left, right)))
 
 

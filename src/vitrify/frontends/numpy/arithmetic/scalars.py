@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
+from vitrify.frontends.numpy.arithmetic import naturals
 from vitrify.frontends.numpy.arithmetic.numbers import negation
 from vitrify.frontends.numpy.core.arguments import integer, integers, select
 from vitrify.frontends.numpy.core.conversion import (
@@ -24,6 +25,7 @@ from vitrify.frontends.numpy.core.conversion import (
 from vitrify.frontends.numpy.core.operand import branch, check, elementwise, emit, equal, known
 from vitrify.frontends.numpy.core.registry import RULES, methods, need, rule, xp
 from vitrify.ir import BOOL, COMPLEX, DTYPES, FLOAT, DType
+from vitrify.staging.core.ladders import may_have_naturals
 from vitrify.staging.regions.branches import for_each_combination
 
 
@@ -53,7 +55,9 @@ def not_(value: Any, /) -> Any:
 
 @rule(int)
 def int_(value: Any, /) -> Any:
-    return to_int(scalar(value))
+    value = scalar(value)
+    is_word = value.dtype == np.uint64 and may_have_naturals()
+    return naturals.from_word(value) if is_word else to_int(value)
 
 
 @rule(operator.index)
@@ -67,7 +71,7 @@ def index(value: Any, /) -> Any:
 def float_(value: Any, /) -> Any:
     value = scalar(value)
     need(value.kind != "c")
-    return python_scalar(value, FLOAT)
+    return naturals.to_float(value) if naturals.is_natural(value) else python_scalar(value, FLOAT)
 
 
 @rule(complex)
@@ -152,6 +156,8 @@ def conjugate(value: Any, /) -> Any:
 
 
 def _construct(dtype: DType, value: Any, /) -> Any:
+    if naturals.is_natural(value) and dtype == np.uint64:
+        return naturals.word(value)
     value = stored(value, dtype)
     return value if value.ndim else strong(value)
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vitrify import ops, staging
+from vitrify.errors import IntOverflow
 from vitrify.frontends.numpy.core.operand import (
     Operand,
     branch,
@@ -35,9 +37,9 @@ from vitrify.ir import (
     is_supported,
     type_of,
 )
-from vitrify.ops.elementwise import INT_OVERFLOW
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Unsupported
+from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import Staged
 
 BOOLEAN, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
@@ -166,16 +168,22 @@ def python_scalar(value: Any, kind: ScalarType) -> Any:
     return value if value.type == kind else emit(ops.CAST, value, dtype=kind.dtype, python=True)
 
 
-def to_int(value: Any) -> Any:
-    """Python's `int` of a real scalar."""
+def to_int(value: Any, is_stored: bool = False) -> Any:
+    """Python's `int` of a real scalar. One that `is_stored` in an array must fit in eager too."""
     value = operand(value)
     need(value.kind != "c")
+    outgrown = partial(IntOverflow, way_out="Keep it smaller.", location=current().place.location)
+    too_large = OverflowError if is_stored else outgrown
     if value.kind == "f":
         check(elementwise("equal", value, value), ValueError, "cannot convert float NaN to integer")
+        if not is_stored:
+            check(
+                elementwise("isfinite", value), OverflowError, "cannot convert infinity to integer"
+            )
         message = "cannot convert float {} to a 64-bit integer"
-        check((value >= -(2.0**63)) & (value < 2.0**63), OverflowError, message, value)
+        check((value >= -(2.0**63)) & (value < 2.0**63), too_large, message, value)
     elif value.dtype == np.uint64:
-        check(value <= INT_MAX, OverflowError, INT_OVERFLOW)
+        check(value <= INT_MAX, too_large, "A Python int outgrew 64 bits in compiled code.")
     return python_scalar(value, INT)
 
 
@@ -212,7 +220,7 @@ def _checked_cast(value: Any, dtype: DType) -> Any:
     if dtype.kind in "iu" and value.kind != "b" and value.dtype != dtype:
         if value.kind in "fc":
             need(dtype != np.uint64)
-            value = to_int(value)
+            value = to_int(value, is_stored=True)
         message = f"Python integer {{}} out of bounds for {dtype}"
         check(fits(value, dtype), OverflowError, message, value)
     return cast(value, dtype)
