@@ -47,7 +47,7 @@ def straight_to(
     """For a `call` that hands all which fits the signature to a plain function."""
     from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
 
-    return make_shortcut(function, call, switch, signature, Gives.AS_IT_IS, ()) or call
+    return make_shortcut(function, call, switch, signature, Gives.AS_IT_IS, None) or call
 
 
 def link(shortcut: Callable[..., Any], following: Callable[..., Any]) -> None:

@@ -52,6 +52,8 @@ def eager(name):
 
 def signature(name, dtype):
     """The operands' dtypes, or None if NumPy has no such loop."""
+    if name in ("quotient", "multiply_modulo"):  # Python's arithmetic, tested with large ints
+        return None
     if name in ("complex", "erf", "erfc") and dtype.kind != "f":
         return None
     if not isinstance(eager(name), np.ufunc):
