@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.graphs import staged
 from support.random_graphs import make_inputs, random_graph
 
+from vitrify import ops
 from vitrify.analysis.aliasing import Memory, is_new_memory
 from vitrify.analysis.intervals import RULES, Interval, Intervals
 from vitrify.analysis.kinds import is_array
@@ -77,9 +78,11 @@ def test_integers_stay_in_their_intervals(seed):
 @given(st.sampled_from(sorted(RULES)), st.lists(st.integers(-9, 9), min_size=9, max_size=9))
 @example("floor_divide", [1, 5, 9, 1, 2, 3, 0, 0, 0])
 def test_each_rule_holds_what_its_op_gives(name, numbers):
-    function = getattr(np, name)
+    function = getattr(np, name, ops.ELEMENTWISE[name].reference)
     rows = np.sort(np.reshape(numbers, (3, 3)))[: getattr(function, "nin", 3)]
-    if claimed := RULES[name](*(Interval(low, high) for low, _, high in rows)):
+    if name == "power":
+        rows[1] = np.sort(abs(rows[1]))
+    if claimed := RULES[name](*(Interval(int(low), int(high)) for low, _, high in rows)):
         results = function(*np.meshgrid(*rows))
         assert claimed.holds(Interval(results.min(), results.max()))
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from support import assert_same, assert_same_calls, to_static
 
 import vitrify
-from vitrify import ops
 
 BACKENDS = (None, "reference")
 MASK = 2**64 - 1
@@ -221,4 +220,3 @@ def test_they_are_saved(tmp_path):
     PRODUCT_MODULO.program(x).save(path := tmp_path / "p.vit")
     loaded = vitrify.load(path)
     assert loaded(x) == product_modulo(x)
-    assert ops.MULTIPLY_MODULO in {node.op for node in loaded._graph.body.walk()}

@@ -125,7 +125,8 @@ def first_difference(got, want, rounding=EXACT, *, memory=True):
 def assert_same(got, want, rounding=LAST_DIGITS, *, memory=True):
     __tracebackhide__ = True
     if isinstance(got, Outcome) and isinstance(got.error, StagingError):
-        raise got.error
+        if type(got.error) is not type(getattr(want, "error", None)):  # as two back ends may agree
+            raise got.error
     if difference := first_difference(got, want, rounding, memory=memory):
         raise AssertionError(difference.detail) from getattr(got, "error", None)
 

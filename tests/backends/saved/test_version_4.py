@@ -1,4 +1,4 @@
-"""Version 4 adds cells."""
+"""Version 4 adds cells, and Python's own quotients and modular products."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ import vitrify
 from vitrify.backends.saved.op_table import SCHEMAS
 
 KEPT = files.KEPT.with_name("version_4") / "cells.vit"
+KEPT_INTS = KEPT.with_name("ints.vit")
 
 # The program in that file, which is never written again.
 last_before_the_error = define(
@@ -29,13 +30,15 @@ CALLS = [(np.arange(3.0), np.array(order, int)) for order in ([], [7], [1, 2], [
 
 
 def test_every_new_op_is_in_the_kept_file():
-    description, _ = files.unpack(KEPT)
+    bodies = [files.unpack(path)[0]["body"] for path in (KEPT, KEPT_INTS)]
     new = {name for name, schema in SCHEMAS.items() if schema.version == 4}
-    assert new <= {node["op"] for node in files.nodes(description["body"])}
+    assert new <= {node["op"] for body in bodies for node in files.nodes(body)}
 
 
 def test_the_kept_file_means_what_it_meant():
     assert_same_calls(vitrify.load(KEPT), last_before_the_error, CALLS)
+    a, b, m = 2**62 + 1, 2**61 + 3, 2**60 - 93
+    assert vitrify.load(KEPT_INTS)(np.array([a, b, m])) == (a * b % m, a / m)
 
 
 @pytest.mark.parametrize("backend", ["reference", None])

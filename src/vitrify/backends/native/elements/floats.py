@@ -8,7 +8,7 @@ from math import inf, nan
 from vitrify.backends.native.elements import exponentials, logarithms
 from vitrify.backends.native.elements.emitter import LN2, PI, Emitter, fraction_bits
 from vitrify.backends.native.elements.rare import with_rare_libm
-from vitrify.backends.native.llvm import I32, Value, binary, const
+from vitrify.backends.native.llvm import I32, Value, const
 
 FloatRule = Callable[..., Value]
 
@@ -18,14 +18,10 @@ def elementary(name: str, inline: FloatRule | None = None) -> FloatRule:
     return lambda e, *xs: inline(e, *xs) if inline and e.inline else e.libm(name, *xs)
 
 
-def contracted(symbol: str) -> FloatRule:
-    """An operator that may fuse with its neighbour into a multiply-add."""
-
-    def rule(e: Emitter, a: Value, b: Value) -> Value:
-        with e.f.fast_math("contract"):
-            return binary(symbol, a, b)
-
-    return rule
+def product(e: Emitter, a: Value, b: Value) -> Value:
+    """It fuses only with an addition that allows it too, as those inside a library's sum do."""
+    with e.f.fast_math("contract"):
+        return a * b
 
 
 def _quick_fmod(e: Emitter, a: Value, b: Value) -> tuple[Value, Value]:

@@ -15,7 +15,7 @@ from vitrify.backends.native.elements import (
     trigonometry,
 )
 from vitrify.backends.native.elements.emitter import Emitter
-from vitrify.backends.native.elements.floats import contracted, elementary
+from vitrify.backends.native.elements.floats import elementary
 from vitrify.backends.native.elements.registers import Complex, DType, Element, from_parts, parts
 from vitrify.backends.native.llvm import FALSE, TRUE, Function, Value, const, target_cpu
 
@@ -123,7 +123,7 @@ def _imag(x: Element) -> Value:
     return x.imag if isinstance(x, Complex) else const(x.type, 0)
 
 
-_add, _subtract = _each_part(contracted("+")), _each_part(contracted("-"))
+_add, _subtract = _each_part(lambda e, a, b: a + b), _each_part(lambda e, a, b: a - b)
 _negative = _each_part(lambda e, x: -x)
 _rint = _each_part(lambda e, x: e.f.intrinsic("rint", x))
 
@@ -131,7 +131,9 @@ _rint = _each_part(lambda e, x: e.f.intrinsic("rint", x))
 ROWS: dict[str, Row] = {
     "add": Row(1, _plain(operator.or_), _add, _add, _add),
     "subtract": Row(1, None, _subtract, _subtract, _subtract),
-    "multiply": Row(1, _plain(operator.and_), contracted("*"), contracted("*"), complexes.multiply),
+    "multiply": Row(
+        1, _plain(operator.and_), _plain(operator.mul), floats.product, complexes.multiply
+    ),
     "divide": Row(6, None, None, _plain(operator.truediv), complexes.divide),
     "floor_divide": Row(35, None, integers.floor_divide, floats.floor_divide),
     "remainder": Row(25, None, integers.remainder, floats.remainder),
@@ -146,7 +148,7 @@ ROWS: dict[str, Row] = {
         1,
         None,
         lambda e, x: x * x,
-        lambda e, x: contracted("*")(e, x, x),
+        lambda e, x: floats.product(e, x, x),
         lambda e, z: complexes.multiply(e, z, z),
     ),
     "reciprocal": Row(6, None, integers.reciprocal, lambda e, x: 1 / x, complexes.reciprocal),

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from vitrify import ops
-from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS
+from vitrify.analysis.kinds import ELEMENTWISE
 from vitrify.backends.native.elements import Element, emit_cast, emit_element, parts
 from vitrify.backends.native.kernels.reductions import reduce_all
-from vitrify.backends.native.llvm import Function, Value, binary
+from vitrify.backends.native.llvm import Function, Value
 from vitrify.backends.native.lowering import checked_integers, checks
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.runtime.frame import Frame
@@ -36,7 +35,6 @@ from vitrify.ops.rules import numeric
 # These are no ufuncs, and NumPy lays out their results as it does a copy.
 _COPIES = ("cast", "real", "imag")
 _BLIND_TO_CONSTANTS = ("add", "subtract", "multiply")
-_FUSIBLE = {"add": "+", "subtract": "-", "multiply": "*", "square": "*"}
 _MANY = 256
 
 
@@ -47,11 +45,8 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     shape = checks.broadcast(frame, [tensor.shape for tensor in tensors] or [()])
     vectorised = bool(tensors) and not _divides_by_many(name, dtype, operands[-1])
-    is_rounded = dtype.kind == "f" and _must_round(node, lowering.fusion.recomputed)
 
     def compute(f: Function, elements: list[Element]) -> Element:
-        if is_rounded:
-            return _rounded(name, f, elements)
         return apply_to_elements(f, node, elements, vectorised=vectorised)
 
     if tensors and _may_outgrow(tensors, shape, result.itemsize):
@@ -89,27 +84,6 @@ def apply_to_elements(
     return emit_element(f, node.op.name, dtype, elements, vectorised=vectorised)
 
 
-def _must_round(node: Node, recomputed: set[Node]) -> bool:
-    """Rounded in one place and fused in another, `t` could make `t.max() - t` negative.
-
-    A sum that takes such a value counts too, since LLVM can pass its leave to fuse on to a product.
-    """
-    is_sum = node.op.name in ("add", "subtract")
-    takes_one = is_sum and any(_behind_views(x.producer) in recomputed for x in node.operands)
-    return node.op.name in _FUSIBLE and (node in recomputed or takes_one)
-
-
-def _behind_views(node: Node | None) -> Node | None:
-    while node and node.op in STRIDED_VIEWS:
-        node = node.operands[0].producer
-    return node
-
-
-def _rounded(name: str, f: Function, elements: list[Element]) -> Element:
-    with f.fast_math(""):
-        return binary(_FUSIBLE[name], parts(elements[0])[0], parts(elements[-1])[0])
-
-
 def _divides_by_many(name: str, dtype: DType, divisor: Operand) -> bool:
     """Wide integers are divided by an inverse only if the divisor may stay the same for a while."""
     is_wide = name in ("floor_divide", "remainder", "fmod") and dtype in (np.int64, np.uint64)
@@ -129,8 +103,7 @@ def _with_quick_powers(power: Computed) -> Computed:
 
         return replace(power, compute=compute, operands=operands, cost=1, name=name)
 
-    square = replace(named("square", base), compute=partial(_rounded, "square"))
-    for number, quick in ((1, base), (2, square)):
+    for number, quick in ((1, base), (2, named("square", base))):
         lazy = named("where", exponent == number, quick, lazy)
     return lazy
 

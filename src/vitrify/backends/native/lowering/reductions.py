@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from vitrify import ops
 from vitrify.analysis.kinds import is_array
-from vitrify.backends.native.kernels import reductions, scans
+from vitrify.backends.native.kernels import ordered_sums, reductions, scans, stores
 from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.nests import bitmasks
@@ -62,6 +62,19 @@ def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
     dropped = () if node.attributes["keepdims"] else axes
     result, target = allocate_collapsed(lowering, node, shape, layout, dropped)
     reductions.reduce(frame, ufunc, source, axes, target)
+    return result
+
+
+@lowers(ops.SUM_IN_ORDER)
+def sum_in_order(lowering: Lowering, node: Node, start: Native, terms: Tensor) -> Native:
+    frame = lowering.frame
+    if not isinstance(start, Tensor):
+        return ordered_sums.add_terms(frame, start, terms)
+    shape = _collapsed(terms.shape, (0,))
+    layout = layouts.dense(shape, terms.dtype.itemsize)
+    result, target = allocate_collapsed(lowering, node, shape, layout, (0,))
+    stores.fill(frame, result, start)
+    ordered_sums.add_rows(frame, target, terms)
     return result
 
 

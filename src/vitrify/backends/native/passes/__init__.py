@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from vitrify.analysis.aliasing import Memory
+from vitrify.backends.native.passes.column_copies import copy_columns
 from vitrify.backends.native.passes.loop_tiling import tile_loops
 from vitrify.backends.native.passes.loop_vectorization import vectorize_loops
 from vitrify.backends.native.passes.product_batches import batch_products
@@ -15,6 +16,7 @@ from vitrify.passes.simplify import simplify
 
 LOOP_PASSES: tuple[Callable[[Graph, Memory], Graph], ...] = (
     vectorize_loops,
+    copy_columns,
     batch_products,
     pair_products,
     tile_loops,

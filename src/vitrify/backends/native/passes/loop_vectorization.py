@@ -6,8 +6,8 @@
                                                     else: (the loop as it was)
 
 The guard says that no trip raises and no two trips meet, so the order of trips cannot be noticed.
-Each value that depends on the counter gains a first axis. What trips add to one place is summed.
-Loops inside the body stay loops, and work on all trips at once.
+Each value that depends on the counter gains a first axis. What trips add to one place is summed,
+in their order if it is floats. Loops inside the body stay loops, and work on all trips at once.
 """
 
 from __future__ import annotations
@@ -133,7 +133,6 @@ class _VectorBody:
         ] = {}  # Indices that follow the counter of an inner loop.
         self.region = self.body
         self.sums: dict[Value, Value] = {}  # Each running sum, and what it was before the trip.
-        self.columns: dict[Value, Value] = {}  # Each `x[:, None]`, and its `x`.
         self.sinks = 0
         self.is_nest = any(node.regions for node in self.body.nodes)
         self.walks_memory = self.walks_across = self.has_arrays = False
@@ -413,10 +412,7 @@ class _VectorBody:
         if not operand.varies or not missing:
             return operand.value
         pattern = (_WHOLE, *["new"] * missing, *[_WHOLE] * len(operand.shape))
-        aligned = self.builder.value(ops.INDEX, operand.value, pattern=pattern)
-        if rank == 1:
-            self.columns[aligned] = operand.value
-        return aligned
+        return self.builder.value(ops.INDEX, operand.value, pattern=pattern)
 
     def common_shape(self, operands: Sequence[_Batched]) -> list[Value]:
         shape: list[Value] = [Constant(1)] * max(len(operand.shape) for operand in operands)
@@ -434,6 +430,8 @@ class _VectorBody:
         operands = [self.find(v) if v is before else self.read(v) for v in node.operands]
         if before is not None:
             position = 1 - node.operands.index(before)
+            if numeric(node.result).dtype.kind in "fc":
+                return self.sum_in_order(node, operands[1 - position], operands[position])
             operands[position] = self.total(operands[position], node.op.name)
         shape, varies = self.common_shape(operands), any(o.varies for o in operands)
         attributes = dict(node.attributes)
@@ -460,13 +458,22 @@ class _VectorBody:
 
     def total(self, terms: _Batched, name: str) -> _Batched:
         need(terms.varies)
-        ufunc, product = "add" if name == "subtract" else name, terms.value.producer
-        if ufunc == "add" and product and product.op.name == "multiply" and len(terms.shape) == 1:
-            for column, rows in (product.operands, product.operands[::-1]):
-                if (weights := self.columns.get(column)) and len(numeric(rows).shape) == 2:
-                    return _Batched(self.builder.value(ops.MATMUL, weights, rows), terms.shape)
+        ufunc = "add" if name == "subtract" else name
         value = self.builder.value(ops.REDUCE, terms.value, ufunc=ufunc, axes=(0,), keepdims=False)
         return _Batched(value, terms.shape)
+
+    def sum_in_order(self, node: Node, start: _Batched, terms: _Batched) -> _Batched:
+        need(terms.varies and not start.varies and len(start.shape) == len(terms.shape))
+        need(is_array(start.value) == bool(terms.shape))
+        for size, other in zip(start.shape, terms.shape, strict=True):
+            self.guard.require("equal", size, other)
+        build, added = self.builder.value, terms.value
+        if node.op.name == "subtract":
+            added = build(ops.ELEMENTWISE["negative"], added)
+        value = build(ops.SUM_IN_ORDER, start.value, added)
+        return _Batched(
+            value if terms.shape else with_type(self.builder, value, node.result), terms.shape
+        )
 
     def dot(self, node: Node) -> _Batched:
         left, right = sorted(map(self.read, node.operands), key=lambda o: not o.varies)

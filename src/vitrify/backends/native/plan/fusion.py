@@ -50,14 +50,13 @@ _PRODUCERS = ELEMENTWISE | _GENERATORS | {ops.COPY, ops.GATHER, ops.CONCATENATE}
 _READ_ONLY_THE_SHAPE = frozenset([ops.SIZE, ops.EMPTY_AS, ops.EMPTY_LIKE, ops.FULL_LIKE])
 _READ_EVERY_OPERAND = ELEMENTWISE | {
     *(ops.COPY, ops.CONCATENATE, ops.COMPRESS, ops.NONZERO),
-    *(ops.REDUCE, ops.ARG_REDUCE, ops.ACCUMULATE),
+    *(ops.REDUCE, ops.ARG_REDUCE, ops.ACCUMULATE, ops.SUM_IN_ORDER),
 }
 _STORES = ELEMENTWISE | {ops.ASSIGN, ops.COPY, ops.CONCATENATE}
 _READ_ALL_BUT_THE_FIRST = frozenset([ops.ASSIGN, ops.ASSIGN_MASKED, ops.GATHER, ops.SCATTER])
 
 # One bounds the time LLVM spends on a loop, and the other our recursion over an expression.
 _MOST_NODES_IN_A_SINK, _LONGEST_CHAIN = 640, 96
-_MOST_IN_REGISTERS = 32  # elements
 _MOST_SITES = 9
 # In additions for each element: about what storing and loading it again would cost. A mask is only
 # a byte wide. A stencil finds what it loads again in the cache, unlike a large temporary.
@@ -88,8 +87,7 @@ class Plan:
     """For each deferred node the sinks that compute it, and for the others what stopped that.
 
     The reductions in `by_rows` are lazy arrays too. A sink that was `merged` runs inside another.
-    `siblings` are stored together, at the last of them. `recomputed` nodes are computed in several
-    passes over their elements, or may be.
+    `siblings` are stored together, at the last of them.
     """
 
     sinks: dict[Node, set[Node]] = field(default_factory=dict)
@@ -97,7 +95,6 @@ class Plan:
     by_rows: set[Node] = field(default_factory=set)
     merged: dict[Node, Node] = field(default_factory=dict)
     siblings: dict[Node, Node] = field(default_factory=dict)
-    recomputed: set[Node] = field(default_factory=set)
     safe_lookups: set[Lookup] = field(default_factory=set)
 
     def kernels_of(self, node: Node) -> set[Node]:
@@ -191,11 +188,6 @@ def _is_read_beforehand(node: Node, position: int, safe: set[Lookup]) -> bool:
     return (node, position - first) not in safe and not is_histogram(node)
 
 
-def _is_tiny(value: Value) -> bool:
-    """Such an array may live in registers, and LLVM may compute it both in and out of vectors."""
-    return math.prod(size or math.inf for size in array(value).shape) <= _MOST_IN_REGISTERS
-
-
 def _stretches(shape: Shape, wider: Shape) -> bool:
     pairs = zip_longest(reversed(shape), reversed(wider), fillvalue=1)
     return any(size == 1 and other != 1 for size, other in pairs)
@@ -254,8 +246,6 @@ class _Planner:
                 self.make_sink(node)
             elif obstacle := self.obstacle(node, positions, next_write):
                 self.plan.obstacles[node] = obstacle
-                if obstacle is Obstacle.REPEATED and _is_tiny(node.result):
-                    self.plan.recomputed.add(node)
                 self.make_sink(node)
             else:
                 self.defer(node)
@@ -305,8 +295,6 @@ class _Planner:
     def defer(self, node: Node) -> None:
         sites = self.demands[node.result].sites
         self.plan.sinks[node] = {sink for sink, _ in sites}
-        if len(self.plan.sinks[node]) > 1 or self.plan.sinks[node] & self.plan.recomputed:
-            self.plan.recomputed.add(node)
         self.nodes_in_sink.update(sink for sink, _ in sites)
         work, depth = self.repeated_work(node), self.demands[node.result].depth + 1
         self.ask_operands(node, _Demand(sites, repeated_work=work, is_counted=True, depth=depth))

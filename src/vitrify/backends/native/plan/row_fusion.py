@@ -148,7 +148,6 @@ class _Group:
         plan.by_rows |= {node for node in self.members if node.op is ops.REDUCE}
         plan.merged.update(dict.fromkeys(inner, self.sink))
         for node in inner:
-            if plan.obstacles.pop(node, None) is Obstacle.REPEATED:
-                plan.recomputed.add(node)
+            plan.obstacles.pop(node, None)
             if node.op is not ops.INDEX:
                 plan.sinks[node] = {self.sink}
