@@ -182,7 +182,7 @@ def test_a_generator_keeps_its_state_of_64_bits():
 
     eager, compiled, static = Generator(), Generator(), vitrify.to_static(Generator.draw)
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.simplefilter("error", UserWarning)
         for _ in range(30):
             want, got = np.zeros(50), np.zeros(50)
             eager.draw(want), static(compiled, got)

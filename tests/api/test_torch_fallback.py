@@ -45,7 +45,7 @@ def test_a_training_loop_stays_python():
 
     (static, got), (_, want) = trained(vitrify.to_static), trained(lambda function: function)
     assert_same(got, want)
-    assert "mostly calls of Python" in str(static._dispatcher.newest.reasons[0])
+    assert "mostly calls of Python" in str(static._dispatcher.links[-1].route.reasons[0])
 
 
 def test_a_model_stops_being_compiled_for_each_structure(monkeypatch):

@@ -16,6 +16,7 @@ from vitrify.analysis.intervals import RULES, Interval, of_type
 from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
 from vitrify.ir import INT, INT_MAX, INT_MIN, Constant, Graph, Node, Region, ScalarType, Value
 from vitrify.ops.elementwise import is_checked
+from vitrify.signature.host_kinds import Reread, kind_of
 
 SMALL = 2**31
 _LONGEST, _FAR, _STEP = 2**48, 2**56, 2**10
@@ -130,6 +131,8 @@ def _exact(node: Node, known: Known) -> Interval | None:
         return Interval(0, _of(node.operands[0], known).high)
     if node.op in (ops.LIST_LENGTH, ops.ARG_REDUCE):
         return _ANY_SIZE
+    if isinstance(kind := kind_of(node), Reread) and _is_integer(kind.like[0]):
+        return _of(kind.like[0], known)
     if not all(map(_is_integer, node.operands)):
         return None
     operands = [_of(each, known) for each in node.operands]

@@ -19,15 +19,18 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vitrify.api.entries import Entry, compile_graph, otherwise_of, redirect
+from vitrify.api.loading import loaded
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
+from vitrify.signature import warning_filters
 from vitrify.signature.history import History
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
+from vitrify.staging.core.lock import compiling
 from vitrify.staging.core.recovery import Recovery
 
 RECOMPILATIONS = 64
@@ -35,14 +38,6 @@ RECOMPILATIONS = 64
 Call = Callable[..., Any]
 
 enabled = [True]
-compiling = threading.RLock()
-# A child must not inherit a compiler that another thread left in the middle of its work.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
-    )
 
 
 def enable_to_static(flag: bool) -> None:
@@ -62,23 +57,21 @@ def stage(
     recovery: Recovery | None = None,
 ) -> Capture:
     with compiling, collector_paused():
-        if "torch" in sys.modules:  # Otherwise there is no tensor to meet.
-            from vitrify.frontends.torch import LIBRARY
-        else:
-            from vitrify.frontends.numpy import LIBRARY
-
-        return capture(function, args, kwargs, LIBRARY, history, recovery or Recovery())
+        # Without PyTorch there is no tensor to meet.
+        front_end = loaded(f"vitrify.frontends.{'torch' if 'torch' in sys.modules else 'numpy'}")
+        return capture(function, args, kwargs, front_end.LIBRARY, history, recovery or Recovery())
 
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Compiling makes many objects and frees few, so collecting meanwhile only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    is_paused = gc.isenabled() and threading.active_count() == 1  # Others would notice.
     try:
+        if is_paused:
+            gc.disable()
         yield
     finally:
-        if was_enabled:
+        if is_paused:
             gc.enable()
 
 
@@ -97,28 +90,40 @@ class Dispatcher:
     ) -> None:
         self.function, self.backend = function, backend
         self.on_first_program = on_first_program
-        self.count = 0
         self.first: Call = functools.partial(self.after, 0)
         self.last: Link | None = None
         self.latest: Entry | None = None
-        self.routes: list[Route] = []  # in the order of the chain
         self.links: list[Link] = []  # oldest first
         self.history = History()
         self.failed_guards: Counter[str] = Counter()
         self.warned: set[Hashable] = set()
 
+    @property
+    def count(self) -> int:
+        return len(self.links)
+
+    @property
+    def routes(self) -> list[Route]:
+        """In the order of the chain."""
+        first = [each for each in self.links if each.goes_first]
+        return [each.route for each in [*first[::-1], *self.links]]
+
     def after(self, tried: int, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call that the first `tried` programs do not fit."""
         try:
-            if not is_enabled():
+            if not is_enabled() or warning_filters.are_errors():
                 return self.function(*args, **kwargs)
             with compiling, collector_paused():
                 # Another thread may just have added a program.
-                call = self._extend(args, kwargs) if tried == self.count else self.first
+                call = self._extend(args, kwargs) if tried >= self.count else self.first
             return call(*args, **kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise
+
+    def forget(self) -> None:
+        """Links lead back here. Without this, their machine code waits for a full collection."""
+        self.links, self.last, self.first = [], None, functools.partial(self.after, 0)
 
     def route_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route:
         """What would become of this call. Nothing is run or kept."""
@@ -172,20 +177,18 @@ class Dispatcher:
         return functools.partial(self.after, self.count + 1)
 
     def _add(self, new: Link) -> None:
-        self.count += 1
-        self.links.append(new)
-        self.routes.insert(0 if new.goes_first else len(self.routes), new.route)
+        """The link counts only at the end, so that an interrupt before then costs a compilation."""
         if self.last is None:
-            self.last = new
             self._start_with(new.call)
         elif new.goes_first:
             redirect(new.guarded, self.first)
-            redirect(self.last.guarded, functools.partial(self.after, self.count))
+            redirect(self.last.guarded, self._next_in_line())
             self._start_with(new.call)
         else:
             redirect(self.last.guarded, new.call)
             link(self.last.call, new.call)
-            self.last = new
+        self.last = self.last if self.last and new.goes_first else new
+        self.links.append(new)
 
     def _start_with(self, call: Call) -> None:
         self.first = call

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from vitrify.api.loading import loaded
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
@@ -55,7 +56,8 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
         from vitrify.backends import torch
 
         return torch.compile_graph(graph)
-    from vitrify.backends import native  # LLVM loads only when something is compiled.
+    loaded("vitrify.backends.native")  # LLVM loads only when something is compiled.
+    from vitrify.backends import native
 
     return native.compile_graph(graph)
 

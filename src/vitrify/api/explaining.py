@@ -9,25 +9,31 @@ import types
 from typing import Any
 
 from vitrify.api import inspecting
-from vitrify.api.dispatch import Dispatcher, compiling, is_enabled
+from vitrify.api.dispatch import Dispatcher, is_enabled
 from vitrify.api.fallback.families import Family
 from vitrify.api.fallback.recovering import CodeUnit, Recovering
 from vitrify.api.fallback.splits import Site, Split, function_behind
 from vitrify.api.routes import Route
 from vitrify.errors import StagingError
 from vitrify.inspection import report
-from vitrify.inspection.account import Account
-from vitrify.inspection.explanation import Explanation
-from vitrify.inspection.mixed_account import MixedAccount
+from vitrify.inspection.lines.account import Account
+from vitrify.inspection.lines.explanation import Explanation
+from vitrify.inspection.lines.mixed_account import MixedAccount
 from vitrify.inspection.sources import Line
+from vitrify.signature import warning_filters
 from vitrify.staging.capture import definition_of
 from vitrify.staging.core.kinds import name_of
+from vitrify.staging.core.lock import compiling
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 _NO_GAIN = "It does too little for compiled code to gain."
 _DISABLED = StagingError("Compiling is switched off.", "See VITRIFY_DISABLE and enable_to_static.")
+_WARNINGS_RAISE = StagingError(
+    "A warnings filter makes NumPy's RuntimeWarnings errors, which compiled code does not detect.",
+    'Add warnings.simplefilter("default", RuntimeWarning).',
+)
 
 
 def explain(dispatcher: Dispatcher, args: Args, kwargs: Kwargs) -> Account:
@@ -64,6 +70,8 @@ def _account(dispatcher: Dispatcher, route: Route) -> Account:
     account = MixedAccount(name_of(function), start)
     if not is_enabled():
         account.add_reason(_DISABLED, start)
+    elif warning_filters.are_errors():
+        account.add_reason(_WARNINGS_RAISE, start)
     elif route.is_refused:
         account.lead = "is refused"
         account.add_reason(route.reasons[0], start, "refused")

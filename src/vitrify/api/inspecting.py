@@ -12,13 +12,13 @@ from vitrify.inspection import report
 from vitrify.inspection.dataflow import trace_dataflow
 from vitrify.inspection.drawing import draw_within
 from vitrify.inspection.durations import Profile
-from vitrify.inspection.explanation import Explanation
 from vitrify.inspection.frequency import OpFrequency, count_ops, count_pairs
+from vitrify.inspection.lines.explanation import Explanation
+from vitrify.inspection.lines.tensor_explanation import TensorExplanation
 from vitrify.inspection.machine_code import MachineCode, OpByOp, fused_edges
 from vitrify.inspection.module_paths import ops_by_module
 from vitrify.inspection.program_tree import program_tree
 from vitrify.inspection.stopwatch import Stopwatch, device_clock
-from vitrify.inspection.tensor_explanation import TensorExplanation
 from vitrify.ir import Graph, ShapedType, Value
 from vitrify.ops.tensors import uses_tensors
 

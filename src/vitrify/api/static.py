@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import functools
 import types
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from vitrify.api.loading import loaded
 from vitrify.api.pickling import Picklable
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
@@ -27,6 +29,11 @@ def _binds(function: Any) -> bool:
     return hasattr(type(function), "__get__") and not hasattr(function, "__self__")
 
 
+def _start_with(static: weakref.ref[Any], call: Callable[..., Any]) -> None:
+    if (found := static()) is not None:
+        found.__call__ = call
+
+
 class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
     # As a slot, `__call__` is each instance's own, so a call goes straight to generated code.
     __slots__ = ("__call__",)
@@ -42,11 +49,12 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
     @property
     def _dispatcher(self) -> Dispatcher:
         if not self._dispatchers:
+            loaded("vitrify.api.fallback.recovering")
             from vitrify.api.dispatch import Dispatcher
             from vitrify.api.fallback.recovering import Recovering
 
             backend, fallback = self._settings
-            take_over = functools.partial(setattr, self, "__call__")
+            take_over = functools.partial(_start_with, weakref.ref(self))
             make = Recovering if fallback else Dispatcher
             self._dispatchers.append(make(self.__wrapped__, backend, take_over))
         return self._dispatchers[0]  # If threads race to make one, all take the first.
@@ -57,6 +65,10 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         except BaseException as error:
             hide_our_frames(error)
             raise
+
+    def __del__(self) -> None:
+        for dispatcher in vars(self).get("_dispatchers", ()):
+            dispatcher.forget()
 
     def _options(self) -> tuple[Any, ...]:
         return self._settings

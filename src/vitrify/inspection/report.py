@@ -11,20 +11,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
 from vitrify import ops
-from vitrify.inspection.account import Account, counted
 from vitrify.inspection.dataflow import Dataflow, trace_dataflow
 from vitrify.inspection.durations import Profile, format_seconds
-from vitrify.inspection.explanation import Explanation
 from vitrify.inspection.frequency import count_ops, count_pairs
+from vitrify.inspection.lines.account import Account, counted
+from vitrify.inspection.lines.explanation import Explanation
+from vitrify.inspection.lines.mixed_account import MixedAccount
+from vitrify.inspection.lines.tensor_explanation import TensorExplanation
 from vitrify.inspection.listing import Listing
 from vitrify.inspection.machine_code import fused_edges, kernels_by_origin
 from vitrify.inspection.markup import Content, Links, Markup, colour_of, tag
-from vitrify.inspection.mixed_account import MixedAccount
 from vitrify.inspection.module_paths import listed, ops_by_module, with_ancestors
 from vitrify.inspection.names import host_name
 from vitrify.inspection.picture import MOST_OPERATIONS, draw_graph
 from vitrify.inspection.sources import Excerpt, Line, lines_of
-from vitrify.inspection.tensor_explanation import TensorExplanation
 from vitrify.ir import Graph, Node, Origin
 
 _MOST_BARS = 12

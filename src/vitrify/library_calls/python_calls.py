@@ -220,7 +220,7 @@ cmath.add("polar", _of_numbers((FLOAT, FLOAT)))
 time = Namespace("time")
 time.add("| time perf_counter monotonic process_time thread_time", Always(FLOAT), Does.IO)
 time.add("| time_ns perf_counter_ns monotonic_ns process_time_ns", Always(INT), Does.IO)
-time.add("| sleep", Always(None), Does.IO)
+time.add("| sleep", Always(None), Does.ANYTHING)  # It is where other threads are meant to run.
 
 Namespace("warnings").add("| warn", Always(None), Does.LOG)
 for _path in ("logging", "logging:Logger", "logging:LoggerAdapter"):

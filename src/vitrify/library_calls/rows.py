@@ -31,7 +31,7 @@ class Does(enum.Flag):
     REORDER = enum.auto()  # moves the items of a list that it is given
     DRAW = enum.auto()  # makes, advances or sets a random stream
     LOG = enum.auto()  # warns or logs
-    IO = enum.auto()  # prints, sleeps or reads a clock
+    IO = enum.auto()  # prints, or reads a clock
     ANYTHING = enum.auto()
 
 

@@ -46,7 +46,7 @@ from vitrify.ops.lists import (
     LIST_POP,
     LIST_SET,
 )
-from vitrify.ops.reductions import ACCUMULATE, ARG_REDUCE, MATMUL, REDUCE, REDUCERS, SUM_IN_ORDER
+from vitrify.ops.reductions import ACCUMULATE, ARG_REDUCE, MATMUL, REDUCE, REDUCERS
 from vitrify.ops.rules import ALL
 from vitrify.ops.tensors import ATEN
 from vitrify.ops.views import (
@@ -120,7 +120,6 @@ __all__ = [
     "SCATTER",
     "SIZE",
     "STORE",
-    "SUM_IN_ORDER",
     "TRANSPOSE",
     "TRY",
     "UFUNCS",

@@ -52,16 +52,6 @@ def REDUCE(source: Value, ufunc: str, axes: tuple[int, ...], keepdims: bool) -> 
     return numeric_type(array(source).dtype, _reduced_shape(source, axes, keepdims))
 
 
-@primitive("sum_in_order", lambda start, terms: sum(terms, np.copy(start))[()], Effect.READS)
-def SUM_IN_ORDER(start: Value, terms: Value) -> NumericType:
-    """`(start + terms[0]) + terms[1]` and so on. Each term has the shape of `start`.
-
-    Only the native back end's own passes make one.
-    """
-    require(common_dtype([start, terms]).kind in "fc", "other sums need no order")
-    return numeric_type(array(terms).dtype, array(terms).shape[1:])
-
-
 def _arg_reduce_may_raise(node: Node) -> bool:
     return not array(node.operands[0]).shape[node.attributes["axis"]]
 

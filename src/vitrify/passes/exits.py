@@ -43,7 +43,7 @@ from vitrify.signature.handover import (
     handing_over_from,
     is_handover,
 )
-from vitrify.signature.host_kinds import Expect, Handover, Library, Opaque, Read, kind_of
+from vitrify.signature.host_kinds import Expect, Handover, Library, Opaque, Read, Reread, kind_of
 from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Fixed, Hole, Template, call_of
 
@@ -180,7 +180,9 @@ def _may_refuse(node: Node) -> bool:
         return True
     is_length = isinstance(kind, Library) and kind.row.function is len
     may_outgrow = node.attributes["pure"] and INT in node.attributes["types"] and not is_length
-    return is_typed_by_items or may_outgrow or isinstance(kind, Read | Expect)
+    if isinstance(kind, Read | Expect):
+        return not isinstance(kind, Reread)
+    return is_typed_by_items or may_outgrow
 
 
 def _may_surprise(node: Node) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from vitrify import library_calls
-from vitrify.ir import Node
+from vitrify.ir import Node, Value
 from vitrify.library_calls import LibraryCall
 from vitrify.signature.templates import Fixed, Make, Template
 
@@ -15,6 +15,16 @@ from vitrify.signature.templates import Fixed, Make, Template
 @dataclass(frozen=True)
 class Read:
     """Reads a part of an outside object again, since host code may have changed it."""
+
+
+@dataclass(frozen=True)
+class Reread(Read):
+    """Reads a counter again, since another thread may have moved it. Its type stays.
+
+    `like` holds a value of the program that it was equal to a moment ago, if there is one.
+    """
+
+    like: list[Value] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True)

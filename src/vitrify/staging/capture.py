@@ -14,7 +14,7 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.signature import abstract, templates
+from vitrify.signature import abstract, templates, warning_filters
 from vitrify.signature.access import CALLED, INDEX
 from vitrify.signature.guards import ARGS, KWARGS, Guards, Signature, Source, constant
 from vitrify.signature.handover import Checkpoints
@@ -182,6 +182,8 @@ def _guard_settings(trace: Trace) -> None:
         trace.guards.require_is(_setting(trace.library.settings_problem), None, holds=False)
         refuse(*problem)
     require_usable_settings(trace.guards, trace.library)
+    if not trace.guards.history.is_snapshot:
+        warning_filters.require_no_errors(trace.guards)
 
 
 def require_usable_settings(signature: Signature, library: Library) -> None:

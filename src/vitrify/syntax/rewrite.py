@@ -29,6 +29,7 @@ from vitrify.syntax.protocol import (
     load,
     method_call,
 )
+from vitrify.syntax.shared_state import note_roles
 from vitrify.syntax.source import Definition, compile_definition, find_definition
 from vitrify.syntax.statement_hooks import StatementHooks, strip_annotations
 from vitrify.syntax.trees import deep_recursion, give_valid_ranges
@@ -65,6 +66,7 @@ def _rewrite(
     code: CodeType, module_globals: dict[str, Any], as_manager: bool, resumable: bool
 ) -> CodeType:
     definition = find_definition(code, module_globals)
+    note_roles(definition.node, code.co_filename)
     function, synthetic = flat_function(code, definition)
     rewriter = _Rewriter(start_of(code), definition.class_name, synthetic)
     if as_manager:

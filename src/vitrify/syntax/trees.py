@@ -7,9 +7,10 @@ import contextlib
 import copy
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from typing import Any, TypeVar
+
+from vitrify.quiet import own_warnings
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -21,19 +22,26 @@ _recursion_lock = threading.RLock()
 @contextlib.contextmanager
 def deep_recursion(frames: int = 50_000) -> Iterator[None]:
     """Allow `frames` more: CPython compiles expressions that are thousands of levels deep."""
+    _move_recursion_limit(frames)
+    try:
+        yield
+    finally:
+        _move_recursion_limit(-frames)
+
+
+def _move_recursion_limit(frames: int) -> None:
     with _recursion_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + frames)
-        try:
-            yield
-        finally:
+        limit = sys.getrecursionlimit() + frames
+        with contextlib.suppress(
+            ValueError, RecursionError
+        ):  # Someone has set their own meanwhile.
             sys.setrecursionlimit(limit)
 
 
 @contextlib.contextmanager
 def recompiling() -> Iterator[None]:
     """Parse or compile code as deep as an import can, and do not repeat the import's warnings."""
-    with deep_recursion(3_000), warnings.catch_warnings(action="ignore"):
+    with deep_recursion(3_000), own_warnings("ignore"):
         yield
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic, is_mostly_host_calls
 from vitrify.analysis.overflow import SMALL
-from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, compiling, enabled, stage
+from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, enabled, stage
 from vitrify.api.entries import Entry, classes_of, redirect
 from vitrify.api.fallback.families import Family, package_of, without_frames
 from vitrify.api.fallback.splits import Split, function_behind, with_function_replaced
@@ -32,6 +32,7 @@ from vitrify.signature.handover import resume
 from vitrify.staging import Capture
 from vitrify.staging.capture import call_first, definition_of
 from vitrify.staging.core.kinds import name_of
+from vitrify.staging.core.lock import compiling
 from vitrify.staging.core.recovery import Recovery
 from vitrify.syntax.outlining import MISSING
 from vitrify.syntax.trees import deep_recursion

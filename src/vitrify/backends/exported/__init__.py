@@ -8,9 +8,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-import logging
 import operator
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +28,7 @@ from vitrify.backends.exported.tracer import Context, Tracer, relies_on_strides,
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, TensorType, Value
 from vitrify.ops.aten import internals
+from vitrify.ops.aten.fakes import unlogged
 from vitrify.passes.advice import without_advice
 from vitrify.passes.cells import without_cells
 from vitrify.passes.checked_blocks import branch_on_checks
@@ -87,13 +86,8 @@ def export(
 @contextlib.contextmanager
 def _tracing() -> Iterator[None]:
     """No open size is taken to be other than 0 or 1, and failed attempts leave no trace."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with internals.open_sizes_may_be_0_or_1(), warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(disabled)
+    with internals.open_sizes_may_be_0_or_1(), unlogged():
+        yield
 
 
 class _Exporter:

@@ -7,8 +7,6 @@ included. Symbols last for one call, so what PyTorch assumes of them there canno
 from __future__ import annotations
 
 import contextlib
-import logging
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +17,7 @@ import torch
 from vitrify.ir import ArrayType, ListType, ScalarType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
+from vitrify.quiet import no_own_logs, own_warnings
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,24 @@ class Example:
     step: int = 0  # between sizes that need not be equal
 
 
+_LOGGERS = (
+    *("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes"),
+    *("torch.fx.experimental.recording", "torch.fx.experimental.sym_node"),
+    *("torch.fx.experimental.proxy_tensor", "torch.export._trace", "torch.export"),
+)
+
+
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """A trial is invisible: to the user's dispatch modes, in warnings, and in the log."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with internals._disable_current_modes(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(disabled)
+    with internals._disable_current_modes(), unlogged():
+        yield
+
+
+@contextlib.contextmanager
+def unlogged() -> Iterator[None]:
+    with own_warnings("ignore"), no_own_logs(*_LOGGERS):
+        yield
 
 
 class Fakes:

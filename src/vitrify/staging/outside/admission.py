@@ -222,6 +222,15 @@ def as_object(source: Source) -> Staged:
     return staged
 
 
+def as_input(source: Source, kind: Type) -> Staged:
+    """A number that is open from the start."""
+    reads, key = current().guards.reads, (source, "input")
+    if key not in reads:
+        reads[key] = source, _input(source, kind)
+    staged: Staged = reads[key][1]
+    return staged
+
+
 def source_of_opaque(opaque: Any) -> Source | None:
     passed = current().guards.passed.items()
     is_staged = isinstance(opaque, Staged)

@@ -28,11 +28,12 @@ from vitrify.staging.core.emission import check_or_refuse, compute
 from vitrify.staging.core.ladders import INPUT
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.trace import Scope, current, state
-from vitrify.staging.core.values import Choice, Staged, are_identical, options_in
-from vitrify.staging.outside import admission, host_calls
+from vitrify.staging.core.values import Choice, Staged, are_identical, is_number, options_in
+from vitrify.staging.outside import admission, host_calls, shared_reads
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.outside.sources import follow, source_of
 from vitrify.staging.regions import branches, scopes
+from vitrify.syntax.shared_state import Role
 
 
 def overlay_key_of(owner: Any, access: Access, key: Any) -> Any:
@@ -45,15 +46,36 @@ def overlay_key_of(owner: Any, access: Access, key: Any) -> Any:
 
 def read(owner: Any, access: Access, key: Any = None) -> Any:
     """A part of an outside object as it is at this point of the program, or UNBOUND."""
-    part = state(Overlay).get(overlay_key_of(owner, access, key))
+    overlay_key = overlay_key_of(owner, access, key)
+    part = state(Overlay).get(overlay_key)
     written = UNREAD if part is None else cell_value(part.cell)
 
+    is_outdated = part is not None and shared_reads.is_outdated(overlay_key)
+
     def resolved(value: Any) -> Any:
-        return _read_unwritten(owner, access, key) if value is UNREAD else value
+        if value is UNREAD:
+            return _read_unwritten(owner, access, key)
+        if is_outdated and is_number(value):
+            source = _source(owner, access, key)
+            if role := shared_reads.role_here(access, key, source):
+                return shared_reads.read(source, role, overlay_key, value)
+        return value
 
     if any(option is UNREAD for option in options_in([written])):
         return branches.for_each_combination([written], resolved)
-    return written
+    return resolved(written)
+
+
+def _source(owner: Any, access: Access, key: Any) -> Source:
+    """One for each part, which is guarded only if something asks for that."""
+    known, identity = state(_Sources), (id(owner), access.get, type(key), key)
+    if identity not in known:
+        known[identity] = follow(source_of(owner), access, key)
+    return known[identity]
+
+
+class _Sources(dict[Any, Source]):
+    pass
 
 
 _STREAMS = ("stdin", "stdout", "stderr")  # Unlike the rest of a library, host code replaces these.
@@ -62,11 +84,14 @@ _STREAMS = ("stdin", "stdout", "stderr")  # Unlike the rest of a library, host c
 def _read_unwritten(owner: Any, access: Access, key: Any) -> Any:
     trace = current()
     identity = id(owner), access.get, type(key), key
+    source, scope = _source(owner, access, key), _latest_disturbed()
+    if scope is None and (role := shared_reads.role_here(access, key, source)):
+        part = overlay_key_of(owner, access, key)
+        if role is Role.COUNTER or part not in state(Overlay):
+            return shared_reads.read(source, role, part)
     if identity not in trace.guards.reads:
-        source = follow(source_of(owner), access, key)
         trace.guards.reads[identity] = source, admission.admit(source)
     source, admitted = trace.guards.reads[identity]
-    scope = _latest_disturbed()
     is_stream = owner is vars(sys) and key in _STREAMS
     if scope is None or (source.stable and not is_stream):
         return admitted

@@ -12,7 +12,7 @@ from vitrify.signature.markers import UNBOUND
 from vitrify.staging.core import heap
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import are_identical, is_number, is_numeric, options_in
-from vitrify.staging.outside import host_calls, reads
+from vitrify.staging.outside import host_calls, reads, shared_reads
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.outside.reads import overlay_key_of
 from vitrify.staging.outside.sources import source_of
@@ -51,7 +51,9 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     ):
         # A new key would have a place in the order of keys.
         guards.require_is(source_of(owner).part(access, key), UNBOUND, holds=False)
-    host_calls.write(access.put, (owner, key, value), label, overlay_key if replaces else None)
+    put, *args = shared_reads.setter(access, owner, key, value)
+    host_calls.write(put, tuple(args), label, overlay_key if replaces else None)
+    shared_reads.note_write(overlay_key)
     leaf = unions.leaf_of(value, math.inf)
     state(Overlay).record(overlay_key, value, with_open_sizes(leaf.type) if leaf else OBJECT)
 

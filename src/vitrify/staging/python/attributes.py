@@ -34,7 +34,7 @@ from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Span, Staged, Super, is_numeric, is_tensor
-from vitrify.staging.outside import admission, opaque_fields, reads, sources, writes
+from vitrify.staging.outside import admission, opaque_fields, reads, shared_reads, sources, writes
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
 from vitrify.staging.python import foreign_calls
 from vitrify.staging.regions import branches
@@ -155,11 +155,12 @@ def _missing(owner: Any, name: str) -> NoReturn:
     throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
 
 
-def _own_attribute(owner: Any, name: str) -> Any:
+def _own_attribute(owner: Any, name: str, default: Any = UNBOUND) -> Any:
     if is_tuple(owner) or (own := objects.namespace(owner)) is None:
         return UNBOUND
     if heap.allocation_of(owner):
         return own.get(name, UNBOUND)
+    shared_reads.note_default(sources.namespace_of(owner), name, default)
     return reads.read(sources.namespace_of(owner), NAME, name)
 
 
@@ -244,7 +245,7 @@ def instance_attribute(owner: Any, name: str) -> Any:
         fallback = special_method(owner, "__getattr__")
         return apply(fallback, name) if fallback else _missing(owner, name)
 
-    return branches.unless_missing(_own_attribute(owner, name), inherited)
+    return branches.unless_missing(_own_attribute(owner, name, found), inherited)
 
 
 def _bound_or_fallback(found: Any, owner: Any, name: str) -> Any:

@@ -27,7 +27,7 @@ from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.seams import Seams, apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_opaque
-from vitrify.staging.outside import admission, host_calls, reads
+from vitrify.staging.outside import admission, error_settings, host_calls, reads
 from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.prelude import sequences
 from vitrify.staging.python import (
@@ -76,6 +76,7 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return _extend_opaque(owner, args[0])
     if isinstance(function, wrappers.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
+    error_settings.refuse_raising(function, args, kwargs)
     if function is packages.move_bar:
         return function(*args)
     if rule := current().library.rule_for(function):

@@ -21,6 +21,7 @@ from vitrify.staging.containers import plain
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import holds, narrow
 from vitrify.staging.core.exceptions import eagerly, throw
+from vitrify.staging.core.lock import letting_others_compile
 from vitrify.staging.core.protocols import Site
 from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.seams import apply
@@ -255,15 +256,16 @@ class Frame:
 
     @hook
     def import_module(self, name: str, gives_package: bool) -> Any:
-        module = eagerly(importlib.import_module, name)
+        with letting_others_compile():
+            module = eagerly(importlib.import_module, name)
         return importlib.import_module(name.partition(".")[0]) if gives_package else module
 
     @hook
     def import_from(self, source: str, name: str) -> Any:
         relative = source.lstrip(".")
-        module = eagerly(
-            __import__, relative, self.globals, None, [name], len(source) - len(relative)
-        )
+        with letting_others_compile():
+            level = len(source) - len(relative)
+            module = eagerly(__import__, relative, self.globals, None, [name], level)
         if not hasattr(module, name):
             throw(ImportError(f"cannot import name {name!r} from {module.__name__!r}"))
         return attributes.get_attribute(module, name)

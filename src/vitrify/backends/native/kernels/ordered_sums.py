@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from vitrify import ir
 from vitrify.backends.native.elements import (
     Element,
     emit_element,
@@ -17,9 +20,18 @@ from vitrify.backends.native.nests.kernel import Kernel, launch
 from vitrify.backends.native.nests.nest import Nest
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array, Tensor
+from vitrify.ir import Effect, NumericType, numeric_type
+from vitrify.ops.rules import array, common_dtype, primitive, require
 
 _BLOCK = 64  # terms: few enough that the processor computes the next while it adds these
 _ROWS_AT_ONCE, _CHEAP_TERM = 4, 16
+
+
+@primitive("sum_in_order", lambda start, terms: sum(terms, np.copy(start))[()], Effect.READS)
+def SUM_IN_ORDER(start: ir.Value, terms: ir.Value) -> NumericType:
+    """`(start + terms[0]) + terms[1]` and so on. Only this back end's own passes make one."""
+    require(common_dtype([start, terms]).kind in "fc", "other sums need no order")
+    return numeric_type(array(terms).dtype, array(terms).shape[1:])
 
 
 def add_terms(frame: Frame, start: Element, terms: Tensor) -> Element:

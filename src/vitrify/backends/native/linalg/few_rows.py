@@ -36,6 +36,7 @@ _HEIGHT, _VECTORS = 4, 3
 _LINES, _BLOCK = 16, 256
 _STRIPS_IN_A_PANEL, _LEAST_STRIPS = 48, 31
 _CACHE_LINE = 64
+_PANEL_BYTES = 48 << 10  # A thread's whole stack may be 128 KiB.
 
 
 class _Problem(NamedTuple):
@@ -92,17 +93,16 @@ class _Panel:
         self.width = _VECTORS * self.vector.lanes
         self.row_bytes = self.width * type.size
         self.offsets = range(0, self.row_bytes, target_cpu().vector_bytes)
-        self.sums = f.alloca(type, _STRIPS_IN_A_PANEL * _MOST_ROWS * self.width, align=_CACHE_LINE)
+        self.sums = f.alloca(type, _PANEL_BYTES // type.size, align=_CACHE_LINE)
         self.height = (problem.rows + (_HEIGHT - 1)) & -_HEIGHT
         self.loop = partial(f.loop, hints=f.module.as_written())
 
     def run(self, start: Value, stop: Value) -> None:
         f, p, loop = self.f, self.p, self.loop
-        with (
-            loop(p.depth, step=_BLOCK) as block,
-            loop(stop, start=start, step=_STRIPS_IN_A_PANEL) as first,
-        ):
-            strips = f.minimum(stop - first, _STRIPS_IN_A_PANEL)
+        room = const(I64, _PANEL_BYTES // self.row_bytes) // f.maximum(self.height, 1)
+        panel = f.minimum(room, _STRIPS_IN_A_PANEL)
+        with loop(p.depth, step=_BLOCK) as block, loop(stop, start=start, step=panel) as first:
+            strips = f.minimum(stop - first, panel)
             end = f.minimum(block + _BLOCK, p.depth)
             f.memset(self.sums, 0, strips * self.height * self.row_bytes)
             with (

@@ -22,7 +22,10 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gave for this key, in this process or another."""
     digest = hashlib.sha256(key.encode()).digest()
-    path = _root() / "machine-code" / f"{digest[0] % _FOLDERS:02}" / digest.hex()
+    try:
+        path = _root() / "machine-code" / f"{digest[0] % _FOLDERS:02}" / digest.hex()
+    except RuntimeError:  # The user has no home folder.
+        return make()
     with suppress(OSError):
         stored = path.read_bytes()
         checksum, contents = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -39,10 +42,10 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
 
 def _root() -> Path:
     if chosen := os.environ.get("VITRIFY_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen))
+        return Path(chosen).expanduser()
     import platformdirs  # It is slow to load.
 
-    return platformdirs.user_cache_path("vitrify")
+    return platformdirs.user_cache_path("vitrify").expanduser()
 
 
 def _write(path: Path, contents: bytes) -> None:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
@@ -23,6 +24,7 @@ from vitrify.backends.native.llvm.module import Module
 
 # Part of the cache's key. It goes up when this file would make other code of the same text.
 _PIPELINE_VERSION = 1
+_LIBRARIES_IN_AN_ENGINE = 16
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -37,10 +39,15 @@ class Library:
 
     def __init__(self, tracker: Any, engine: Any) -> None:
         self._tracker = tracker
-        self._engine = engine
+        # The collector must never find the two together, since the tracker has to go first.
+        weakref.finalize(self, _unload, tracker, engine).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._tracker[name])
+
+
+def _unload(tracker: Any, engine: Any) -> None:
+    tracker.close()
 
 
 @cache
@@ -57,8 +64,9 @@ def _target_machine(level: int) -> Any:
     )
 
 
-@cache
-def _engine() -> Any:
+@lru_cache(maxsize=1)
+def _engine(number: int) -> Any:
+    """An engine keeps some kilobytes of each library for ever, so each serves only a few."""
     return llvm.create_lljit_compiler(_target_machine(2), use_jit_link=True, suppress_errors=True)
 
 
@@ -77,7 +85,9 @@ def _optimised(module: Module | str, level: int) -> Iterator[Any]:
             with llvm.create_pass_builder(machine, options) as builder:
                 passes = builder.getModulePassManager()
                 passes.run(parsed, builder)
-                passes.close()
+                # llvmlite's own `close` frees nothing of a pass manager.
+                llvm.newpassmanagers.NewPassManager._dispose(passes)
+                passes.detach()
             yield parsed
 
 
@@ -104,7 +114,8 @@ def link(image: bytes, exports: Iterable[str], symbols: Mapping[str, int] | None
     for name in exports:
         builder.export_symbol(name)
     with _lock:
-        return Library(builder.link(_engine(), f"vitrify.{next(_library_numbers)}"), _engine())
+        engine = _engine((number := next(_library_numbers)) // _LIBRARIES_IN_AN_ENGINE)
+        return Library(builder.link(engine, f"vitrify.{number}"), engine)
 
 
 def compile_module(

@@ -49,7 +49,7 @@ def elementwise(lowering: Lowering, node: Node, *operands: Operand) -> Operand:
     def compute(f: Function, elements: list[Element]) -> Element:
         return apply_to_elements(f, node, elements, vectorised=vectorised)
 
-    if tensors and _may_outgrow(tensors, shape, result.itemsize):
+    if tensors and _may_outgrow(tensors, shape):
         require_possible(frame, result, shape)
     if may_see_negative_power(node):
         _require_natural(frame, operands[1], shape)
@@ -115,9 +115,9 @@ def _as_argument(operand: Operand) -> Operand:
     )
 
 
-def _may_outgrow(operands: list[Tensor], shape: Sizes, itemsize: int) -> bool:
-    """Whether the result may need more memory than any operand has, or was checked for."""
-    solid = [t for t in operands if t.dtype.itemsize >= itemsize and not _may_repeat(t)]
+def _may_outgrow(operands: list[Tensor], shape: Sizes) -> bool:
+    """Whether the result may have more elements than any operand has, or was checked for."""
+    solid = [t for t in operands if not _may_repeat(t)]
     if len(shape) == 1 and len(solid) == len(operands):
         return False
     return not any(same(tensor.shape, shape) for tensor in solid)

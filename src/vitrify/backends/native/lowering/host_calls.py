@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, islice
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MethodDescriptorType, MethodWrapperType
 from typing import Any
 
 from vitrify import ops
@@ -23,13 +23,14 @@ from vitrify.ir import Value as Named
 from vitrify.library_calls import ROWS
 from vitrify.location import Location
 from vitrify.ops.rules import scalar
-from vitrify.signature.host_kinds import Library, Progress
+from vitrify.signature.host_kinds import Library, Progress, Read, Write
 from vitrify.signature.invocation import Invocation, without_first_frame
-from vitrify.signature.templates import Fixed
+from vitrify.signature.templates import Fixed, Hole
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
 _RANDOM = ROWS["random.Random.random"]
+_BUILTINS = (BuiltinMethodType, MethodDescriptorType, MethodWrapperType)
 _MIXER = 0x5851F42D4C957F2D  # Any large odd number.
 
 
@@ -150,8 +151,10 @@ def _call_directly(
     f, types = frame.f, node.attributes["types"]
     kept = frame.slot_address(frame.new_slot())
     with frame.scope():
-        arguments = frame.spill(_box_each(frame, node.operands, operands))
-        called, count = frame.constant(_quickest(invocation)), const(I64, len(operands))
+        called, *given = _callee_and_arguments(
+            frame, invocation, _box_each(frame, node.operands, operands)
+        )
+        arguments, count = frame.spill(given), const(I64, len(given))
         outcome = f.call_external("PyObject_Vectorcall", PTR, called, arguments, count, NULL)
         with f.if_(outcome == NULL, likely=False):
             helpers.amend_error(f, frame.constant(without_first_frame))
@@ -165,6 +168,17 @@ def _call_directly(
             frame.own(f.call_external("PyObject_CallOneArg", PTR, explain, outcome))
         frame.require(is_right, partial(_mismatch, invocation.name, types))
     return [unbox(frame, outcome, types[0])]
+
+
+def _callee_and_arguments(frame: Frame, invocation: Invocation, holes: list[Value]) -> list[Value]:
+    """A read or write runs no Python if it can help it: there, another thread could cut in."""
+    template = invocation.template
+    pieces = (template.function, *template.args)
+    is_flat = not template.kwargs and all(isinstance(each, Fixed | Hole) for each in pieces)
+    is_builtin = isinstance(getattr(pieces[0], "value", None), _BUILTINS)
+    if not (isinstance(invocation.kind, Read | Write) and is_flat and is_builtin):
+        return [frame.constant(_quickest(invocation)), *holes]
+    return [holes[p.index] if isinstance(p, Hole) else frame.constant(p.value) for p in pieces]  # type: ignore[union-attr]
 
 
 def _quickest(invocation: Invocation) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from vitrify import ops
 from vitrify.analysis.kinds import is_array
 from vitrify.backends.native.kernels import ordered_sums, reductions, scans, stores
+from vitrify.backends.native.kernels.ordered_sums import SUM_IN_ORDER
 from vitrify.backends.native.lowering.checks import with_message
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.nests import bitmasks
@@ -65,7 +66,7 @@ def reduce(lowering: Lowering, node: Node, source: Tensor) -> Native:
     return result
 
 
-@lowers(ops.SUM_IN_ORDER)
+@lowers(SUM_IN_ORDER)
 def sum_in_order(lowering: Lowering, node: Node, start: Native, terms: Tensor) -> Native:
     frame = lowering.frame
     if not isinstance(start, Tensor):

@@ -15,6 +15,7 @@ from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.kinds import ELEMENTWISE, is_array
 from vitrify.analysis.uses import regions_in
+from vitrify.backends.native.kernels.ordered_sums import SUM_IN_ORDER
 from vitrify.backends.native.passes.dependences import Guard
 from vitrify.backends.native.passes.loop_vectorization import is_counted
 from vitrify.ir import Graph, Node, Value
@@ -28,12 +29,12 @@ _ELEMENTS_FOR_A_TRIP = 4096  # Copying these takes about as long as eager code n
 def copy_columns(graph: Graph, memory: Memory) -> Graph:
     plans: dict[Node, list[Node]] = {}
     served: set[Node] = set()
-    has_sums = any(node.op is ops.SUM_IN_ORDER for node in graph.body.walk())
+    has_sums = any(node.op is SUM_IN_ORDER for node in graph.body.walk())
     for loop in filter(is_counted, graph.body.walk() if has_sums else ()):
         (body,), written = loop.regions, memory.written_by(loop)
         inside = {each for node in body.walk() for each in node.results}
         inside.update(each for region in regions_in(body) for each in region.parameters)
-        sums = (node for node in body.walk() if node.op is ops.SUM_IN_ORDER)
+        sums = (node for node in body.walk() if node.op is SUM_IN_ORDER)
         for view in (each for node in sums for each in _turned_views(node.operands[1])):
             source = view.operands[0]
             if view not in served and source not in inside and memory.of(source) not in written:

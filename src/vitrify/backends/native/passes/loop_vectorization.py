@@ -21,6 +21,7 @@ from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.kinds import ELEMENTWISE, carried, is_array
 from vitrify.analysis.uses import Uses, regions_in
+from vitrify.backends.native.kernels.ordered_sums import SUM_IN_ORDER
 from vitrify.backends.native.passes.dependences import (
     Extent,
     Footprint,
@@ -470,7 +471,7 @@ class _VectorBody:
         build, added = self.builder.value, terms.value
         if node.op.name == "subtract":
             added = build(ops.ELEMENTWISE["negative"], added)
-        value = build(ops.SUM_IN_ORDER, start.value, added)
+        value = build(SUM_IN_ORDER, start.value, added)
         return _Batched(
             value if terms.shape else with_type(self.builder, value, node.result), terms.shape
         )

@@ -24,6 +24,7 @@ from vitrify import ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
 from vitrify.analysis.uses import Uses
+from vitrify.backends.native.kernels.ordered_sums import SUM_IN_ORDER
 from vitrify.backends.native.plan.lookups import (
     Lookup,
     find_safe_lookups,
@@ -50,7 +51,7 @@ _PRODUCERS = ELEMENTWISE | _GENERATORS | {ops.COPY, ops.GATHER, ops.CONCATENATE}
 _READ_ONLY_THE_SHAPE = frozenset([ops.SIZE, ops.EMPTY_AS, ops.EMPTY_LIKE, ops.FULL_LIKE])
 _READ_EVERY_OPERAND = ELEMENTWISE | {
     *(ops.COPY, ops.CONCATENATE, ops.COMPRESS, ops.NONZERO),
-    *(ops.REDUCE, ops.ARG_REDUCE, ops.ACCUMULATE, ops.SUM_IN_ORDER),
+    *(ops.REDUCE, ops.ARG_REDUCE, ops.ACCUMULATE, SUM_IN_ORDER),
 }
 _STORES = ELEMENTWISE | {ops.ASSIGN, ops.COPY, ops.CONCATENATE}
 _READ_ALL_BUT_THE_FIRST = frozenset([ops.ASSIGN, ops.ASSIGN_MASKED, ops.GATHER, ops.SCATTER])

@@ -6,6 +6,7 @@ Code names these by symbol and never by address, so one object file suits every 
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -80,7 +81,7 @@ class _MethodDefinition(ctypes.Structure):
 
 
 # A builtin reads its definition even while the collector tears it down, so these are never freed.
-_definitions: list[_MethodDefinition] = []
+_definition = functools.cache(_MethodDefinition)
 
 
 def make_builtin(
@@ -91,8 +92,7 @@ def make_builtin(
     If it takes keywords, the tuple of their names is a fourth argument.
     """
     flags = _METH_FASTCALL | _METH_KEYWORDS * takes_keywords
-    definition = _MethodDefinition(name.encode(errors="replace"), address, flags, None)
-    _definitions.append(definition)
+    definition = _definition(name.encode(errors="replace"), address, flags, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
     )

@@ -6,7 +6,6 @@ promotion do, raises where the number does not fit.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -37,6 +36,7 @@ from vitrify.ir import (
     is_supported,
     type_of,
 )
+from vitrify.quiet import own_warnings
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.trace import current
@@ -52,14 +52,11 @@ def supported(dtype: DType) -> DType:
 
 def attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run NumPy on constants. What would raise or warn is left for the run to do."""
-    with warnings.catch_warnings(record=True) as issued, np.errstate(all="ignore"):
-        warnings.simplefilter("always")
+    with own_warnings("error"), np.errstate(all="ignore"):
         try:
-            result = function(*args, **kwargs)
+            return function(*args, **kwargs)
         except Exception as error:
             raise Unsupported from error
-    need(not issued)
-    return result
 
 
 def leaves(data: Any) -> Iterator[Any]:

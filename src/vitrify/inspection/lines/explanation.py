@@ -8,8 +8,8 @@ from functools import cached_property
 
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS
-from vitrify.inspection.account import Account, counted, way_out_note
 from vitrify.inspection.dataflow import trace_dataflow
+from vitrify.inspection.lines.account import Account, counted, way_out_note
 from vitrify.inspection.machine_code import MachineCode
 from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Line, find_excerpts, lines_of, unrolled_loops

@@ -10,8 +10,8 @@ from functools import cached_property
 
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS
-from vitrify.inspection.account import counted
-from vitrify.inspection.explanation import Explanation, by_line
+from vitrify.inspection.lines.account import counted
+from vitrify.inspection.lines.explanation import Explanation, by_line
 from vitrify.inspection.machine_code import OpByOp
 from vitrify.inspection.module_paths import condensed, listed, names_one_layer
 from vitrify.inspection.names import host_name

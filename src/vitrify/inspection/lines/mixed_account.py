@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from vitrify.errors import StagingError
-from vitrify.inspection.account import Account, counted, way_out_note
-from vitrify.inspection.explanation import Explanation
+from vitrify.inspection.lines.account import Account, counted, way_out_note
+from vitrify.inspection.lines.explanation import Explanation
 from vitrify.inspection.sources import Excerpt, Line, excerpts_at
 
 

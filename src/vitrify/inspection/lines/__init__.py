@@ -1,0 +1,1 @@
+"""What becomes of each line of the source."""
