@@ -427,6 +427,35 @@ def test_a_callee_reads_variables_that_a_text_names():
     )
 
 
+def test_the_text_is_an_argument_or_is_put_together():
+    def given(x, text):
+        low, high = x.min() * 2 + 1, x.max() * 2 + 1  # noqa: F841
+        return evaluated(text)
+
+    def joined(x, _):
+        low = x.min() * 2 + 1  # noqa: F841
+        return evaluated(f"low + {x[0]:.1f}")
+
+    calls = [(MIXED, "low + 1"), (MIXED, "high + 1")]
+    for function in (given, joined):
+        assert_same_calls(vitrify.to_static(function), function, calls)
+
+
+def test_compiling_asks_a_callable_object_for_no_attribute():
+    asked = []
+
+    class Proxy:
+        def __call__(self, x):
+            return halve(x)
+
+        def __getattr__(self, name):
+            asked.append(name)
+            raise KeyError(name)
+
+    assert_same(vitrify.to_static(lambda f, x: f(x) + 1)(Proxy(), MIXED), halve(MIXED) + 1)
+    assert not asked
+
+
 def test_threads_may_make_a_split_at_once():
     split = vitrify.to_static(between_dicts)._dispatcher.family.split(between_dicts)
     alone, barrier = split.outline.compile(lambda _: Fate.KEPT), threading.Barrier(4)

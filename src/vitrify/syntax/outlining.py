@@ -82,8 +82,13 @@ class Outline:
     _numbers: Iterator[int]
 
     def __init__(
-        self, code: CodeType, module_globals: dict[str, Any], open_lines: Collection[int]
+        self,
+        code: CodeType,
+        module_globals: dict[str, Any],
+        open_lines: Collection[int],
+        keeps_all: bool,
     ) -> None:
+        """With `keeps_all`, a callee looks into its frame, so no variable stays inside a part."""
         self.code, self.definition = code, find_definition(code, module_globals)
         node = self.definition.node
         if isinstance(node, ast.AsyncFunctionDef) or reads_frame(ast.walk(node)):
@@ -98,7 +103,7 @@ class Outline:
         own = [
             each for each in node.body if not hasattr(each, "is_glue") and not _is_docstring(each)
         ]
-        self.named_in_texts = named_in_texts(own)
+        self.named_in_texts = set(self.scope.locals) if keeps_all else named_in_texts(own)
         self.is_cut_at_loops = not any(map(self._has_open_line, own))
         has_loops = any(isinstance(each, _LOOPS) for each in own)
         self.opened = (

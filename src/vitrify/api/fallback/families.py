@@ -22,6 +22,7 @@ class Family:
     # The lines that stay Python, by file. Those that only call such a line have the same reason.
     reasons: dict[str, dict[int, StagingError]] = field(default_factory=dict)
     wasted_seconds: float = 0  # in staging what then stayed Python
+    frames_read: set[types.CodeType] = field(default_factory=set)  # by what they call
     warned: set[Hashable] = field(default_factory=set)
     was_refused: bool = (
         False  # Otherwise a part's refusal replaces none that a user would have met.
@@ -66,7 +67,12 @@ class Family:
 
     def split(self, function: types.FunctionType) -> Split | None:
         try:
-            return Split(function, self.reasons.get(function.__code__.co_filename, ()), self)
+            return Split(
+                function,
+                self.reasons.get(function.__code__.co_filename, ()),
+                self,
+                function.__code__ in self.frames_read,
+            )
         except (StagingError, SyntaxError):
             return None
 

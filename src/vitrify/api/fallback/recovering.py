@@ -70,6 +70,7 @@ def plan_call(
     family = dispatcher.family
     for is_resumable in (False, True):
         recovery = Recovery(family.run_apart, is_resumable=is_resumable)
+        recovery.frames_read = family.frames_read
         recovery.seconds = max(recovery.seconds - family.wasted_seconds, recovery.seconds / 8)
         if dispatcher.is_inner:
             recovery.has_python_lines = family.has_python_lines

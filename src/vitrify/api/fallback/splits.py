@@ -41,10 +41,14 @@ class Units(Protocol):
 
 class Split:
     def __init__(
-        self, function: types.FunctionType, open_lines: Collection[int], family: Units
+        self,
+        function: types.FunctionType,
+        open_lines: Collection[int],
+        family: Units,
+        keeps_all: bool,
     ) -> None:
         self.code, self.globals, self.family = function.__code__, function.__globals__, family
-        self.outline = Outline(self.code, self.globals, open_lines)
+        self.outline = Outline(self.code, self.globals, open_lines, keeps_all)
         self.wrapper: CompiledFunction | None = None  # that it calls itself through
         self.sites: list[Site] = []
         self._latest: tuple[Any, types.FunctionType] | None = None
@@ -105,18 +109,23 @@ class Site:
         """What to call in place of this."""
         if not self.on:
             return callee
-        if self._skipped and getattr(callee, "__func__", callee) is self._skipped[0]:
+        is_decorated = isinstance(callee, CompiledFunction)
+        if (
+            is_decorated
+            and self._skipped
+            and getattr(callee, "__func__", callee) is self._skipped[0]
+        ):
             wrapper, inner, unit = self._skipped
             direct = unit.in_place_of(inner, True)
             return direct if callee is wrapper else types.MethodType(direct, callee.__self__)
-        function = callee.__wrapped__ if isinstance(callee, CompiledFunction) else callee
+        function = callee.__wrapped__ if is_decorated else callee
         if type(function) is types.FunctionType and function.__code__ is self.split.code:
             self.is_recursive = self.place.is_by_name
             if self.is_recursive and function is not callee:
                 self.split.wrapper = callee
                 self._end(Fate.RECURSIVE)
                 return self.split.in_place_of(function, True)
-        if isinstance(callee, CompiledFunction) and not self._skipped and self._skips(callee):
+        if is_decorated and not self._skipped and self._skips(callee):
             return self.lift(callee)
         lifted = with_function_replaced(callee, self._for_callee)
         self._count_entry()

@@ -31,7 +31,7 @@ from vitrify.staging.core.protocols import StagedContainer, Symbolic
 from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import Staged
 from vitrify.staging.prelude.sequences import Deque
-from vitrify.wrappers import CompiledFunction as CompiledFunction
+from vitrify.wrappers import CompiledFunction
 from vitrify.wrappers import HostFunction as HostFunction
 
 MAPPINGS = (dict, OrderedDict, defaultdict, types.MappingProxyType, InheritedEntries)
@@ -87,7 +87,7 @@ def is_unique(thing: Any) -> bool:
 def _is_library_function(thing: Any) -> bool:
     if isinstance(thing, types.MethodType) or heap.allocation_of(thing):
         return False  # The `__getattr__` of a half-made object must not run.
-    return hasattr(thing, "__name__") and current().library.owns(thing)
+    return _own_name(thing) is not None and current().library.owns(thing)
 
 
 def is_constant(thing: Any) -> bool:
@@ -252,7 +252,17 @@ def rebound_variables(code: types.CodeType) -> set[str]:
 def name_of(function: Any) -> str:
     if isinstance(function, Staged):
         return "call"
-    return getattr(function, "__name__", None) or type(function).__name__
+    return _own_name(function) or type(function).__name__
+
+
+def _own_name(thing: Any) -> Any:
+    """Eager code does not ask for it, so a `__getattr__` of the user's must not run."""
+    if not hasattr(type(thing), "__getattr__") or isinstance(thing, type | CompiledFunction):
+        return getattr(thing, "__name__", None)
+    try:
+        return object.__getattribute__(thing, "__name__")
+    except AttributeError:
+        return None
 
 
 def is_library_module(name: str) -> bool:

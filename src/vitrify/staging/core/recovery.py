@@ -38,6 +38,8 @@ class Recovery:
     is_resumable: bool = False
     refusals: list[StagingError] = field(default_factory=list)  # of the functions that run apart
     apart: set[CodeType] = field(default_factory=set)
+    # Functions whose frames a callee looks into, and it may want any variable.
+    frames_read: set[CodeType] = field(default_factory=set)
     steps: int = 0
     started: float = field(default_factory=time.thread_time)
     seconds: float = limits.BUDGET_SECONDS

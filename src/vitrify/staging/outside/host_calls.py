@@ -111,7 +111,7 @@ def call(
 
 def _stay_python_if_frame_is_read(args: tuple[Any, ...]) -> None:
     """A host call has no caller with the user's variables, which a text given to it may name."""
-    named = {name for arg in args for name in names_in_text(arg)}
+    named = {name for arg in args for text in _texts_in(arg) for name in names_in_text(text)}
     if not (named and state(Recovery).run_apart):
         return
     functions = (call.function for call in reversed(state(Running).calls[1:]))
@@ -125,8 +125,17 @@ def _stay_python_if_frame_is_read(args: tuple[Any, ...]) -> None:
         *code.co_freevars,
         *caller.__globals__,
     }:
+        state(Recovery).frames_read.add(code)
         reason = f"This call may look for `{min(found)}` in the frame of its caller."
         raise OverBudget(StagingError(reason, "Pass the value itself.", current().place.location))
+
+
+def _texts_in(arg: Any) -> list[Any]:
+    """For a text that the program puts together, its fixed pieces."""
+    maker = arg.value.producer if isinstance(arg, Staged) and arg.known_class is str else None
+    if maker is None or maker.op is not ops.HOST:
+        return [arg]
+    return [getattr(each, "value", None) for each in maker.attributes["function"].template.args]
 
 
 def store(function: Any, args: tuple[Any, ...], name: str, kind: Kind | None = None) -> None:
