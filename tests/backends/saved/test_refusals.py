@@ -74,7 +74,7 @@ CASES = [
     (own_error_with_a_value, "raise OwnError", "exception class OwnError"),
     (leaves_the_process, "raise SystemExit", "exception class SystemExit"),
     (attribute_in_a_format_string, "{0.shape}", "format strings"),
-    (writes_an_attribute, "COUNTER.calls =", "writing COUNTER.calls"),
+    (writes_an_attribute, "COUNTER.calls =", "may write to `COUNTER.calls`"),
     (writes_a_parameter, "view[0] = 1", "may write to `STATE`"),
     (lambda x: HISTORY.append(x), "HISTORY.append", "may write to `HISTORY`"),
     (lambda x: STATE.sort(), "STATE.sort", "may write to `STATE`"),

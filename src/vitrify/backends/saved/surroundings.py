@@ -25,7 +25,7 @@ from vitrify.ir import Constant, Graph, HolderType, Node, Value
 from vitrify.library_calls import Does
 from vitrify.signature import access, builders
 from vitrify.signature.access import Access
-from vitrify.signature.host_kinds import Expect, Library, Read, kind_of
+from vitrify.signature.host_kinds import Expect, Library, Read, Write, kind_of
 from vitrify.signature.ports import Port
 from vitrify.signature.templates import Fixed, Hole, Make
 
@@ -68,7 +68,9 @@ def refuse_outside_writes(graph: Graph, ports: Sequence[Port]) -> None:
     """Only arrays among the arguments may be written."""
     pairs = zip(graph.body.parameters, ports, strict=True)
     owners = {v: port.name for v, port in pairs if not port.is_argument or v.type == ir.OBJECT}
-    for name, node in writes_to(graph, owners):
+    kinds = ((kind_of(node), node) for node in graph.body.walk())
+    stated = [(kind.label, node) for kind, node in kinds if isinstance(kind, Write)]
+    for name, node in stated or writes_to(graph, owners):
         raise StagingError(
             f"This may write to `{name}`, and a saved program changes nothing outside but the "
             "arrays among its arguments.",

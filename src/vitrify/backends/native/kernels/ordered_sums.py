@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from vitrify import ir
@@ -20,18 +22,24 @@ from vitrify.backends.native.nests.kernel import Kernel, launch
 from vitrify.backends.native.nests.nest import Nest
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array, Tensor
-from vitrify.ir import Effect, NumericType, numeric_type
-from vitrify.ops.rules import array, common_dtype, primitive, require
+from vitrify.ir import Effect, NumericType, Op, numeric_type
+from vitrify.ops.rules import array, common_dtype, require
 
 _BLOCK = 64  # terms: few enough that the processor computes the next while it adds these
 _ROWS_AT_ONCE, _CHEAP_TERM = 4, 16
 
 
-@primitive("sum_in_order", lambda start, terms: sum(terms, np.copy(start))[()], Effect.READS)
-def SUM_IN_ORDER(start: ir.Value, terms: ir.Value) -> NumericType:
-    """`(start + terms[0]) + terms[1]` and so on. Only this back end's own passes make one."""
+def _type_of_sum(start: ir.Value, terms: ir.Value) -> NumericType:
     require(common_dtype([start, terms]).kind in "fc", "other sums need no order")
     return numeric_type(array(terms).dtype, array(terms).shape[1:])
+
+
+def _sum(start: Any, terms: Any) -> Any:
+    return sum(terms, np.copy(start))[()]
+
+
+# `(start + terms[0]) + terms[1]` and so on. Only this back end's passes make one: no file holds it.
+SUM_IN_ORDER = Op("sum_in_order", _type_of_sum, _sum, Effect.READS)
 
 
 def add_terms(frame: Frame, start: Element, terms: Tensor) -> Element:
