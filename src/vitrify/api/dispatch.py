@@ -7,19 +7,16 @@ guards, so the newest of those goes first.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
 import os
 import sys
-import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from vitrify.api.entries import Entry, compile_graph, otherwise_of, redirect
-from vitrify.api.loading import loaded
+from vitrify.api.loading import collector_paused, loaded
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
@@ -60,19 +57,6 @@ def stage(
         # Without PyTorch there is no tensor to meet.
         front_end = loaded(f"vitrify.frontends.{'torch' if 'torch' in sys.modules else 'numpy'}")
         return capture(function, args, kwargs, front_end.LIBRARY, history, recovery or Recovery())
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Compiling makes many objects and frees few, so collecting meanwhile only costs time."""
-    is_paused = gc.isenabled() and threading.active_count() == 1  # Others would notice.
-    try:
-        if is_paused:
-            gc.disable()
-        yield
-    finally:
-        if is_paused:
-            gc.enable()
 
 
 class Link(NamedTuple):

@@ -24,9 +24,8 @@ class Family:
     wasted_seconds: float = 0  # in staging what then stayed Python
     frames_read: set[types.CodeType] = field(default_factory=set)  # by what they call
     warned: set[Hashable] = field(default_factory=set)
-    was_refused: bool = (
-        False  # Otherwise a part's refusal replaces none that a user would have met.
-    )
+    # Otherwise a part's refusal replaces none that a user would have met.
+    was_refused: bool = False
 
     def unit_of(self, function: types.FunctionType) -> Unit | None:
         code = function.__code__
