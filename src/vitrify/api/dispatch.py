@@ -16,11 +16,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from vitrify.api.entries import Entry, compile_graph, otherwise_of, redirect
-from vitrify.api.loading import collector_paused, loaded
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
+from vitrify.loading import collector_paused, loaded
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature import warning_filters

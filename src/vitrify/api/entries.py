@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.api.loading import loaded
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
+from vitrify.loading import loaded
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.access import APPLIED, INDEX
 from vitrify.signature.guard_code import GuardCode

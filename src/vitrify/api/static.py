@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from vitrify.api.loading import loaded
 from vitrify.api.pickling import Picklable
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
+from vitrify.loading import loaded
 from vitrify.wrappers import CompiledFunction, HostFunction
 
 if TYPE_CHECKING:

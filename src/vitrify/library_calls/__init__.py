@@ -5,14 +5,7 @@ end that has its own form of a call keys that by the row. A function with no row
 """
 
 # ruff: noqa: F401
-from vitrify.library_calls import (
-    array_calls,
-    linalg_calls,
-    python_calls,
-    random_calls,
-    signal_calls,
-    statistics_calls,
-)
+from vitrify.library_calls import python_calls
 from vitrify.library_calls.rows import Does, LibraryCall, Mismatch, signature_of
 from vitrify.library_calls.table import ROWS, find, module_of, unbound
 from vitrify.library_calls.type_rules import Always, Doomed

@@ -14,15 +14,18 @@ import sys
 import threading
 import types
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from vitrify.library_calls.rows import Does, LibraryCall, signature_of
 from vitrify.library_calls.type_rules import Rule
+from vitrify.loading import Registry
 
-ROWS: dict[str, LibraryCall] = {}
+ROWS: Registry[str, LibraryCall] = Registry(
+    __package__, later="array_calls statistics_calls random_calls linalg_calls signal_calls"
+)
 
 _CYTHON_FUNCTIONS = ("cython_function_or_method", "fused_cython_function")
 _RANDOM_PARAMETERS = {"rng", "seed", "random_state"}
@@ -54,7 +57,7 @@ class Namespace:
         for is_saved, members in ((True, saved), (False, unsaved)):
             for member in members.split():
                 row = self._row(member, rule, does, is_saved, self.neutral)
-                assert row.name not in ROWS, row.name
+                assert row.name not in ROWS.so_far, row.name
                 ROWS[row.name] = row
                 self.rows.append(row)
 
@@ -80,13 +83,25 @@ class Namespace:
                 row.function = function
 
 
+def _index(modules: Iterable[str]) -> None:
+    with _indexing:
+        for module in [name for name in modules if name in _unindexed and sys.modules.get(name)]:
+            for namespace in _unindexed[module]:
+                namespace.index()
+            del _unindexed[module]
+
+
+def is_builtin(function: Any) -> bool:
+    """Only `python_calls` has rows for these, so every program need not load the other tables."""
+    return module_of(function) in ("builtins", "_operator")
+
+
 def find(function: Any) -> LibraryCall | None:
-    if id(function) not in _by_identity:
-        with _indexing:
-            for module in [name for name in _unindexed if sys.modules.get(name)]:
-                for namespace in _unindexed[module]:
-                    namespace.index()
-                del _unindexed[module]
+    if is_builtin(function):
+        _index(("builtins", "operator"))
+    elif id(function) not in _by_identity:
+        ROWS.load_all()
+        _index(_unindexed)
     row = _by_identity.get(id(function))
     if isinstance(function, np.ufunc):
         return row or _any_ufunc(function)

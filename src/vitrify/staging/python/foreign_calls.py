@@ -80,16 +80,16 @@ def call_library(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args:
-    if not builtin_effects.does(function, Does.DRAIN):
+    has_iterator = any(isinstance(arg, SymbolicIterator) for arg in args)
+    if not (has_iterator and builtin_effects.does(function, Does.DRAIN)):
         return args
     count = args[2] if len(args) > 2 else kwargs.get("count")
     is_counted = find(function) is ROWS["numpy.fromiter"] and count is not None
-    if is_counted and args and isinstance(args[0], iterators.StagingIterator):
+    if is_counted and isinstance(args[0], iterators.StagingIterator):
         args = (apply(sequences.up_to, args[0], count), *args[1:])
-    is_iterator = (isinstance(arg, SymbolicIterator) for arg in args)
     return tuple(
-        apply(builtin_loops.make_list, a) if listed else a
-        for a, listed in zip(args, is_iterator, strict=True)
+        apply(builtin_loops.make_list, arg) if isinstance(arg, SymbolicIterator) else arg
+        for arg in args
     )
 
 

@@ -27,13 +27,12 @@ from vitrify.backends.native.llvm import (
     define_function,
 )
 from vitrify.backends.native.lowering import Lowering
-from vitrify.backends.native.lowering.host_calls import box_tuple
 from vitrify.backends.native.nests.overlap import span
 from vitrify.backends.native.passes import restructure_loops
 from vitrify.backends.native.runtime import cpython, helpers, recycling
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import IS_OWNER, Array
-from vitrify.backends.native.values.boxing import Native, fits, unbox
+from vitrify.backends.native.values.boxing import Native, box_tuple, fits, unbox
 from vitrify.ir import Graph, Node
 from vitrify.ops.access import WRITEABLE
 from vitrify.signature.host_kinds import Library, kind_of

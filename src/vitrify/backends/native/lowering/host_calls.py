@@ -16,10 +16,9 @@ from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.runtime import cpython, helpers
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array
-from vitrify.backends.native.values.boxing import Native, box, fits, unbox
+from vitrify.backends.native.values.boxing import Native, box, box_each, box_tuple, fits, unbox
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
-from vitrify.ir import Value as Named
 from vitrify.library_calls import ROWS
 from vitrify.location import Location
 from vitrify.ops.rules import scalar
@@ -32,24 +31,6 @@ _WORK_IN_A_CALL = 1 << 14
 _RANDOM = ROWS["random.Random.random"]
 _BUILTINS = (BuiltinMethodType, MethodDescriptorType, MethodWrapperType)
 _MIXER = 0x5851F42D4C957F2D  # Any large odd number.
-
-
-def _box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:
-    """A value that is there twice is one object."""
-    distinct = dict(zip(values, natives, strict=True))
-    boxed = {value: box(frame, native, value.type) for value, native in distinct.items()}
-    return [boxed[value] for value in values]
-
-
-def box_tuple(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> Value:
-    """The tuple lasts until the scope ends."""
-    f = frame.f
-    items = frame.own(f.call_external("PyTuple_New", PTR, const(I64, len(values))))
-    for position, item in enumerate(_box_each(frame, values, natives)):
-        f.call_external(
-            "PyTuple_SetItem", I32, items, const(I64, position), cpython.retain(f, item)
-        )
-    return items
 
 
 @lowers(ops.BOX)
@@ -152,7 +133,7 @@ def _call_directly(
     kept = frame.slot_address(frame.new_slot())
     with frame.scope():
         called, *given = _callee_and_arguments(
-            frame, invocation, _box_each(frame, node.operands, operands)
+            frame, invocation, box_each(frame, node.operands, operands)
         )
         arguments, count = frame.spill(given), const(I64, len(given))
         outcome = f.call_external("PyObject_Vectorcall", PTR, called, arguments, count, NULL)

@@ -25,6 +25,7 @@ from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
 from vitrify.backends.native.values.boxing import Native, as_object
 from vitrify.backends.native.values.merging import Carrier, placeholder
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
+from vitrify.loading import Registry
 from vitrify.ops import CAST, COMPLEX_PART, FOR, RESHAPE, WHILE
 from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import array, numeric
@@ -32,7 +33,9 @@ from vitrify.ops.rules import array, numeric
 Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)
 
-RULES: dict[Op, Rule] = {}
+RULES: Registry[Op, Rule] = Registry(
+    __package__, later="creation reductions products cells lists host_calls"
+)
 
 _VIEWS = STRIDED_VIEWS | {RESHAPE, COMPLEX_PART}
 

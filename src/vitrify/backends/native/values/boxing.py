@@ -7,6 +7,7 @@ code sees a list only as a copy, and the items of a list of scalars are boxed on
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -35,6 +36,7 @@ from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import ACCESS, IS_OWNER, ZERO, Array, Layout, Tensor
 from vitrify.backends.native.values.number_lists import Numbers, number_type
 from vitrify.ir import INT, INT_MAX, NATURAL, ArrayType, ListType, ScalarType, Type
+from vitrify.ir import Value as Named
 
 Native: TypeAlias = Tensor | Element
 
@@ -234,3 +236,21 @@ def _box_numbers(frame: Frame, owner: Value, type: ScalarType) -> Value:
         frame.f.module, name, PTR, [PTR, PTR], define, attributes="noinline optsize"
     )
     return frame.own(frame.f.call(callee, owner, frame.constant(type.dtype)))
+
+
+def box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:
+    """A value that is there twice is one object."""
+    distinct = dict(zip(values, natives, strict=True))
+    boxed = {value: box(frame, native, value.type) for value, native in distinct.items()}
+    return [boxed[value] for value in values]
+
+
+def box_tuple(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> Value:
+    """The tuple lasts until the scope ends."""
+    f = frame.f
+    items = frame.own(f.call_external("PyTuple_New", PTR, const(I64, len(values))))
+    for position, item in enumerate(box_each(frame, values, natives)):
+        f.call_external(
+            "PyTuple_SetItem", I32, items, const(I64, position), cpython.retain(f, item)
+        )
+    return items

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -27,6 +27,7 @@ from vitrify.frontends.numpy.core.conversion import (
 )
 from vitrify.frontends.numpy.core.registry import CREATORS, RULES, Rule, need
 from vitrify.ir import DType, ScalarType, usual_dtype
+from vitrify.library_calls import module_of
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import lists, mixed, plain
 from vitrify.staging.core import kinds, seams
@@ -63,24 +64,23 @@ _SUBSCRIPTS = (operator.getitem, operator.setitem)
 _Path: TypeAlias = tuple[int | str, ...]
 
 
+_TAKES = {id(each): each not in _SEE_ITEMS for each in (*_SEE_ITEMS, *_READ_ARRAYS, math.fsum)}
+
+
 def rule_for(function: Any) -> Rule | None:
-    is_taker = id(function) in _takers() or isinstance(function, np.ufunc)
+    is_taker = _TAKES.get(id(function))
+    if is_taker is None:
+        is_ours = (_is_operator(function) or _is_numpy(function)) and function in RULES
+        is_taker = is_ours or isinstance(function, np.ufunc)
     return functools.partial(call, function) if is_taker else None
 
 
-@functools.cache
-def _takers() -> frozenset[int]:
-    ours = (each for each in RULES if _is_operator(each) or _is_numpy(each))
-    return frozenset(map(id, (*ours, *_READ_ARRAYS, math.fsum))) - set(map(id, _SEE_ITEMS))
-
-
 def _is_numpy(function: Any) -> bool:
-    module = getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
-    return module.partition(".")[0] == "numpy"
+    return module_of(function).partition(".")[0] == "numpy" and isinstance(function, Hashable)
 
 
 def _is_operator(function: Any) -> bool:
-    return getattr(function, "__module__", None) == "_operator"
+    return module_of(function) == "_operator"
 
 
 def _mixed_parts(function: Any, given: dict[int | str, Any]) -> Iterator[tuple[_Path, Any]]:

@@ -12,13 +12,20 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from vitrify.library_calls import signature_of
+from vitrify.library_calls import module_of, signature_of
+from vitrify.loading import Registry
 from vitrify.staging.core.library import Unsupported
 
 Rule: TypeAlias = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)
 
-RULES: dict[Any, Rule] = {}
+RULES: Registry[Any, Rule] = Registry(
+    "vitrify.frontends.numpy",
+    later="arrays.creation arrays.shapes numerics.reductions numerics.products arrays.ranges "
+    "numerics.statistics numerics.searching numerics.elementwise arithmetic.math_module "
+    "arrays.joining arrays.selection numerics.signals numerics.einsum",
+    may_be_later=lambda function: module_of(function).partition(".")[0] in ("numpy", "math"),
+)
 ATTRIBUTES: dict[str, Rule] = {}
 
 # Functions that make an array from a few numbers. They are staged even when those are constants.

@@ -1,0 +1,66 @@
+"""Rules that load when they are first missed are the same as if all had loaded at once."""
+
+import subprocess
+import sys
+
+import pytest
+
+_LATER_RULES = """
+import importlib, pkgutil, sys
+package, home, name = sys.argv[1:]
+path = importlib.import_module(package).__path__
+table = getattr(importlib.import_module(f"{package}.{home}"), name)
+early = dict(table.so_far)
+for module in table.later:
+    importlib.import_module(module)
+    assert all(table.so_far[key] is rule for key, rule in early.items()), f"{module} replaces one"
+    assert all(map(table.may_be_later, table.so_far.keys() - early.keys())), f"{module} hides one"
+    early = dict(table.so_far)
+for module in pkgutil.walk_packages(path, f"{package}."):
+    importlib.import_module(module.name)
+    assert table.so_far == early, f"{module.name} is not listed"
+"""
+
+_BUILTIN_ROWS = """
+import importlib
+from vitrify.library_calls import ROWS, table
+for row in ROWS.values():
+    importlib.import_module(row.module)
+    if hasattr(row.owner, row.member) and table.is_builtin(row.function):
+        assert row.module in ("builtins", "operator"), row.name
+"""
+
+_FEW_RULES = """
+import sys, numpy as np, vitrify
+static = vitrify.to_static(lambda x: x[1:] * 2)
+assert static(np.ones(3)).sum() == 4
+assert not [name for name in sys.modules if name.endswith((".einsum", "array_calls", ".products"))]
+assert vitrify.to_static(lambda x: np.einsum("i,i", x, np.sort(x)), fallback=False)(np.ones(3)) == 3
+"""
+
+
+def run(tmp_path, code, *arguments):
+    (tmp_path / "script.py").write_text(code)
+    command = [sys.executable, tmp_path / "script.py", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "vitrify.frontends.numpy core.registry RULES",
+        "vitrify.backends.native.lowering walker RULES",
+        "vitrify.library_calls table ROWS",
+    ],
+)
+def test_each_rule_is_found_whatever_has_loaded(table, tmp_path):
+    assert run(tmp_path, _LATER_RULES, *table.split()) == (0, "")
+
+
+def test_builtins_need_no_other_table(tmp_path):
+    assert run(tmp_path, _BUILTIN_ROWS) == (0, "")
+
+
+def test_a_program_loads_the_rules_that_it_uses(tmp_path):
+    assert run(tmp_path, _FEW_RULES) == (0, "")
