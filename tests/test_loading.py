@@ -38,6 +38,13 @@ assert not [name for name in sys.modules if name.endswith((".einsum", "array_cal
 assert vitrify.to_static(lambda x: np.einsum("i,i", x, np.sort(x)), fallback=False)(np.ones(3)) == 3
 """
 
+_MOCKED = """
+import numpy as np, vitrify
+from unittest import mock
+with mock.patch("numpy.sum", mock.Mock(return_value=30)):
+    assert vitrify.to_static(lambda x: np.max(x) + np.sum(x), fallback=False)(np.ones(3)) == 31
+"""
+
 
 def run(tmp_path, code, *arguments):
     (tmp_path / "script.py").write_text(code)
@@ -64,3 +71,7 @@ def test_builtins_need_no_other_table(tmp_path):
 
 def test_a_program_loads_the_rules_that_it_uses(tmp_path):
     assert run(tmp_path, _FEW_RULES) == (0, "")
+
+
+def test_a_mock_does_not_get_the_rule_of_what_it_replaces(tmp_path):
+    assert run(tmp_path, _MOCKED) == (0, "")

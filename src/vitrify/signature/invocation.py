@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from vitrify import ir
-from vitrify.aliases import recommended_name
 from vitrify.errors import IntOverflow, StagingError
 from vitrify.ir import INT, OBJECT
 from vitrify.location import Location, placed
@@ -67,6 +66,8 @@ class Invocation:
     @functools.cached_property
     def public_name(self) -> str:
         """For messages. It searches a library's modules, so staging never asks for it."""
+        from vitrify.aliases import recommended_name
+
         callee = getattr(self.template.function, "value", None)
         is_library = str(getattr(callee, "__module__", "")).startswith(("numpy", "scipy"))
         return (is_library and recommended_name(callee)) or self.name

@@ -30,7 +30,7 @@ from typing import Any, NamedTuple
 from vitrify.errors import StagingError
 from vitrify.syntax import scopes
 from vitrify.syntax.flatten.shapes import is_dotted, reads_frame
-from vitrify.syntax.protocol import assign, at, constant, load
+from vitrify.syntax.protocol import ITSELF, MISSING, SITES, assign, at, constant, load
 from vitrify.syntax.source import compile_definition, find_definition, note_definition
 from vitrify.syntax.statement_hooks import strip_annotations
 from vitrify.syntax.trees import (
@@ -51,7 +51,6 @@ from vitrify.syntax.variable_flow import (
 )
 
 Block = list[ast.stmt]
-SITES, MISSING, ITSELF = "__vitrify_sites__", "__vitrify_missing__", "__vitrify_itself__"
 _PART, _GIVEN, _RESULTS = "__vitrify_part__", "__vitrify_given__", "__vitrify_results__"
 _LOOPS = (ast.For, ast.While)
 _STAY_IN_PLACE = (

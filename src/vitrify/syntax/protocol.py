@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 OPEN_FRAME = "__vitrify_open_frame__"
 FRAME = "__vitrify_frame__"
 PREFIX = "__vitrify_"
+# Free variables of a function that is partly Python.
+SITES, MISSING, ITSELF = "__vitrify_sites__", "__vitrify_missing__", "__vitrify_itself__"
 
 _Node = TypeVar("_Node", bound=ast.AST)
 

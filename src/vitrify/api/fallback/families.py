@@ -5,12 +5,14 @@ from __future__ import annotations
 import types
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from vitrify.api.fallback.splits import Split, Unit
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.staging.core.kinds import is_installed, is_standard
+
+if TYPE_CHECKING:
+    from vitrify.api.fallback.splits import Split, Unit
 
 
 @dataclass(eq=False)
@@ -65,6 +67,8 @@ class Family:
         return self.split(function) if function and self.owns(function) else None
 
     def split(self, function: types.FunctionType) -> Split | None:
+        from vitrify.api.fallback.splits import Split  # Most functions never need it.
+
         try:
             return Split(
                 function,

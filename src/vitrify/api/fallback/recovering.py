@@ -9,14 +9,14 @@ import time
 import traceback
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic, is_mostly_host_calls
 from vitrify.analysis.overflow import SMALL
 from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, enabled, stage
 from vitrify.api.entries import Entry, classes_of, redirect
+from vitrify.api.fallback.callees import function_behind, with_function_replaced
 from vitrify.api.fallback.families import Family, package_of, without_frames
-from vitrify.api.fallback.splits import Split, function_behind, with_function_replaced
 from vitrify.api.fallback.trials import Trial
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import straight_to
@@ -34,7 +34,10 @@ from vitrify.staging.capture import call_first, definition_of
 from vitrify.staging.core.kinds import name_of
 from vitrify.staging.core.lock import compiling
 from vitrify.staging.core.recovery import Recovery
-from vitrify.syntax.outlining import MISSING
+from vitrify.syntax.protocol import MISSING
+
+if TYPE_CHECKING:
+    from vitrify.api.fallback.splits import Split
 from vitrify.syntax.trees import deep_recursion
 
 Args = tuple[Any, ...]

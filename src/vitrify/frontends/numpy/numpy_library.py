@@ -29,6 +29,7 @@ from vitrify.frontends.numpy.core.registry import CREATORS, RULES, Rule, bind, n
 from vitrify.frontends.numpy.forecasts import forecast
 from vitrify.frontends.numpy.numerics.special import special_rule
 from vitrify.ir import Value
+from vitrify.library_calls.table import is_builtin
 from vitrify.staging.core.library import Forecast, Unsupported
 
 _LARGEST_LITERAL = 4096
@@ -46,8 +47,12 @@ _EARLY_RULES = FLAT_RULES | {
 
 
 def _rule_for(function: Any) -> Rule | None:
+    # A rule that loads while a mock stands in for its function is entered under the mock.
+    is_original = is_builtin(function) or RULES.may_be_later(function)
     try:
-        return RULES.get(function) or scipy_rule(function) or special_rule(function)
+        return (
+            (is_original and RULES.get(function)) or scipy_rule(function) or special_rule(function)
+        )
     except TypeError:  # An object that can be called need not be hashable.
         return None
 

@@ -22,7 +22,7 @@ _R = TypeVar("_R", bound=Rule)
 RULES: Registry[Any, Rule] = Registry(
     "vitrify.frontends.numpy",
     later="arrays.creation arrays.shapes numerics.reductions numerics.products arrays.ranges "
-    "numerics.statistics numerics.searching numerics.elementwise arithmetic.math_module "
+    "numerics.elementwise numerics.searching numerics.statistics arithmetic.math_module "
     "arrays.joining arrays.selection numerics.signals numerics.einsum",
     may_be_later=lambda function: module_of(function).partition(".")[0] in ("numpy", "math"),
 )

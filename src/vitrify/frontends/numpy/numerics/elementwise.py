@@ -38,7 +38,7 @@ from vitrify.frontends.numpy.core.conversion import (
 from vitrify.frontends.numpy.core.memory_order import in_c_order, ordered_by_flags, runs_as_c
 from vitrify.frontends.numpy.core.operand import all_equal, branch, check, emit, equal, known
 from vitrify.frontends.numpy.core.registry import apply, methods, need, rule, spellings, xp
-from vitrify.frontends.numpy.numerics.statistics import inexact
+from vitrify.frontends.numpy.numerics.reductions import inexact
 from vitrify.ir import DType
 
 _MOST_STEPS = 32

@@ -34,7 +34,7 @@ from vitrify.frontends.numpy.core.indexing import permuted
 from vitrify.frontends.numpy.core.memory_order import following, in_c_order, runs_as_c
 from vitrify.frontends.numpy.core.operand import emit, equal, product
 from vitrify.frontends.numpy.core.registry import need, rule, spellings, xp
-from vitrify.frontends.numpy.numerics.statistics import inexact, squared_magnitude
+from vitrify.frontends.numpy.numerics.reductions import inexact, squared_magnitude
 from vitrify.ops.creation import MOST_ORDERED_AXES
 
 

@@ -21,6 +21,7 @@ from vitrify.frontends.numpy.core.arguments import (
     flag,
 )
 from vitrify.frontends.numpy.core.conversion import (
+    FLOAT64,
     array,
     assigned,
     attempt,
@@ -42,6 +43,14 @@ from vitrify.ops.releases import numpy_since
 def _working_dtype(ufunc: Any, own: DType, dtype: Any) -> DType:
     need(isinstance(ufunc, np.ufunc) and ufunc.__name__ in ops.REDUCERS and ufunc in KERNELS)
     return supported(attempt(ufunc.reduce, np.zeros(1, own), dtype=dtype_argument(dtype)).dtype)
+
+
+def inexact(a: Any) -> Any:
+    return a if a.kind in "fc" else cast(a, FLOAT64)
+
+
+def squared_magnitude(x: Any) -> Any:
+    return xp.square(xp.real(x)) + xp.square(xp.imag(x)) if x.kind == "c" else x * x
 
 
 def reduced_count(a: Any, axes: tuple[int, ...]) -> Any:

@@ -44,17 +44,9 @@ from vitrify.frontends.numpy.core.operand import (
 )
 from vitrify.frontends.numpy.core.provenance import exceeds_one
 from vitrify.frontends.numpy.core.registry import RULES, need, rule, spellings, xp
-from vitrify.frontends.numpy.numerics.reductions import reduced_count
+from vitrify.frontends.numpy.numerics.reductions import inexact, reduced_count, squared_magnitude
 from vitrify.frontends.numpy.numerics.searching import search
 from vitrify.ir import DType
-
-
-def inexact(a: Any) -> Any:
-    return a if a.kind in "fc" else cast(a, FLOAT64)
-
-
-def squared_magnitude(x: Any) -> Any:
-    return xp.square(xp.real(x)) + xp.square(xp.imag(x)) if x.kind == "c" else x * x
 
 
 def _averaging_dtype(a: Any, dtype: Any) -> DType:
