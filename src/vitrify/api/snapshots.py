@@ -11,8 +11,8 @@ from vitrify.api.program import Program
 from vitrify.api.routes import constants_of
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, with_usual_dtype
 from vitrify.location import Location
-from vitrify.signature.abstract import Abstract
 from vitrify.signature.history import History
+from vitrify.signature.markers import Abstract
 from vitrify.signature.patterns import describe
 from vitrify.signature.ports import Port, Ports
 from vitrify.staging.capture import Capture, definition_of, front_of

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.ir import ArrayType, Shape, ShapedType, TensorType, is_supported, usual_dtype
-from vitrify.signature.abstract import Abstract
+from vitrify.signature.markers import Abstract
 
 
 @dataclass(frozen=True, init=False)

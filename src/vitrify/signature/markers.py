@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any
 
+from vitrify.ir import Shape, ShapedType
+
 
 class Marker(enum.Enum):
     UNBOUND = "a variable or key that has no value"
@@ -16,3 +18,12 @@ UNBOUND, DEAD, UNREAD = Marker.UNBOUND, Marker.DEAD, Marker.UNREAD
 
 
 END: Any = object()  # what an iterator gives in place of an item, once it has none
+
+
+class Abstract:
+    """An array argument of which only the type is given. Sizes with one name are equal."""
+
+    shape: tuple[int | str | None, ...]
+
+    def type_with(self, shape: Shape) -> ShapedType:
+        raise NotImplementedError

@@ -17,9 +17,8 @@ from typing import Any, TypeAlias
 
 from vitrify.ir import OBJECT
 from vitrify.signature import access, record_layouts
-from vitrify.signature.abstract import Abstract
 from vitrify.signature.guards import ARGS, KWARGS, Guards, Source
-from vitrify.signature.markers import UNBOUND
+from vitrify.signature.markers import UNBOUND, Abstract
 
 DEPTH = 40  # how far an argument may be nested
 

@@ -106,6 +106,7 @@ def _settle(
                 with tracing(trace):
                     captured.result = _trace(trace, function, args, kwargs)
             except Restart:
+                recovery.note_restart(trace.place.location)
                 continue
             except Refusal as refusal:
                 captured.refusal, captured.is_result_refused = refusal.error, remarks.has_returned

@@ -15,5 +15,6 @@ REPEATS = 5
 BUDGET_STEPS = 8_000  # hooks that are called, in all traces
 BUDGET_PACKAGE_STEPS = 2_000  # in one call of an installed package, which then is a host call
 BUDGET_ITEMS = 64  # of a container or range that is taken whole, before it can be blamed
+BUDGET_RESTARTS = 12  # that one line causes
 BUDGET_OPERATIONS = 1_500
 BUDGET_SECONDS = 2.0

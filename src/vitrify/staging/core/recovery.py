@@ -47,6 +47,7 @@ class Recovery:
     next_count: int = limits.BUDGET_STEPS  # of its tensor ops and host calls, in steps
     in_package: tuple[CodeType, int] | None = None  # the call from user code, and the steps before
     trips: Counter[Location | None] = field(default_factory=Counter)  # unrolled, in all
+    restarts: Counter[Location | None] = field(default_factory=Counter)
     most_repeats: int = limits.REPEATS
     most_repeated: OverBudget | None = None
 
@@ -81,6 +82,14 @@ class Recovery:
             reason = f"This would take {count} items one by one, which is too many to unroll."
             self._blame(count, OverBudget(StagingError(reason, "Keep the data in arrays.", where)))
         self.check_budget()
+
+    def note_restart(self, where: Location | None) -> None:
+        """One for each item of a container would take quadratic time, so it spends the budget."""
+        self.restarts[where] += 1
+        if self.restarts[where] == limits.BUDGET_RESTARTS and self.in_package is None:
+            reason = "This may be any of many objects, each of which is staged by itself."
+            self.most_repeated = OverBudget(StagingError(reason, "Keep the data in arrays.", where))
+            self.steps += limits.BUDGET_STEPS
 
     def _is_record(self, count: int) -> bool:
         return count > self.most_repeats and self.in_package is None

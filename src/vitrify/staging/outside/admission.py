@@ -16,9 +16,9 @@ import numpy as np
 from vitrify import ir, wrappers
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, Type, Value
 from vitrify.signature import access, objects, stand_ins
-from vitrify.signature.abstract import Abstract
 from vitrify.signature.access import APPLIED, CALLED
 from vitrify.signature.guards import Input, Source, are_interchangeable, constant
+from vitrify.signature.markers import Abstract
 from vitrify.signature.objects import make_tuple
 from vitrify.staging.core import heap, kinds, protocols
 from vitrify.staging.core.demands import Provenance

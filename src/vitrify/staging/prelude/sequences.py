@@ -295,7 +295,8 @@ def insert_sorted(to_the_right: bool, items: Any, item: Any, low: int, high: Any
 
 
 def _is_of_numbers(item: Any) -> bool:
-    return all(map(_is_of_numbers, item)) if isinstance(item, tuple) else isinstance(item, Number)
+    parts = item if isinstance(item, tuple) else (item,)
+    return all(isinstance(part, Number) for part in parts)
 
 
 def _take_first(items: list[Any], others: list[Any]) -> Any:
