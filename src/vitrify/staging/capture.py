@@ -14,7 +14,7 @@ import numpy as np
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.location import Location
-from vitrify.signature import abstract, templates, warning_filters
+from vitrify.signature import markers, templates, warning_filters
 from vitrify.signature.access import CALLED, INDEX
 from vitrify.signature.guards import ARGS, KWARGS, Guards, Signature, Source, constant
 from vitrify.signature.handover import Checkpoints
@@ -210,7 +210,7 @@ def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
         names[index] if index < len(names) else f"args[{index}]" for index in range(len(args))
     ]
     given = (
-        getattr(arg, "name", None) if isinstance(arg, abstract.Abstract) else None for arg in args
+        getattr(arg, "name", None) if isinstance(arg, markers.Abstract) else None for arg in args
     )
     return [name or label for name, label in zip(given, labels, strict=True)]
 

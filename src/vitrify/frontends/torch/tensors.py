@@ -23,7 +23,7 @@ from vitrify.frontends.torch.operator_calls import (
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
-from vitrify.signature import abstract, access
+from vitrify.signature import access, markers
 from vitrify.signature.guards import Source
 from vitrify.signature.markers import UNBOUND
 from vitrify.staging import Staged, Unsupported, branch, concrete
@@ -111,7 +111,7 @@ def _own_attribute(tensor: Staged, name: str) -> Any:
     if name in state(_SetAttributes) or None in sources:
         raise Unsupported
     for source in filter(None, sources):
-        is_set = not isinstance(source.value, abstract.Abstract) and hasattr(source.value, name)
+        is_set = not isinstance(source.value, markers.Abstract) and hasattr(source.value, name)
         if is_set and source is source_of(tensor.value):
             return admission.admit(follow(source, access.FIELD, name))
         if _guarded(hasattr, source, (name,), False):
@@ -294,7 +294,7 @@ def _is_special_tensor_class(cls: Any) -> bool:
 
 def _guarded(question: Any, source: Source, args: tuple[Any, ...], plain: Any) -> Any:
     guards = current().guards
-    answer = plain if isinstance(source.value, abstract.Abstract) else question(source.value, *args)
+    answer = plain if isinstance(source.value, markers.Abstract) else question(source.value, *args)
     guards.require_is(source.part(access.APPLIED, lambda value: question(value, *args)), answer)
     return answer
 
