@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from differential.judge import LEAST_SHARE_SAME, is_mostly_same
-from differential.programs import STATEMENT_COUNTS, generate
+from differential.programs import LONG, generate
 from differential.runners import RUNNERS
 from differential.shrink import shrink
 from differential.worker import Worker
 
-PROGRESS_EVERY = 500
+PROGRESS_EVERY = 100
 
 
 def parse_options(words):
@@ -22,8 +22,7 @@ def parse_options(words):
     add("files", nargs="*", type=Path, help="programs to run in place of generated ones")
     add("--programs", type=int, default=1000, help="how many to generate")
     add("--seed", type=int, default=0, help="that of the first; the next has the next seed")
-    add("--statements", type=int, default=STATEMENT_COUNTS[-1], help="the most in a program")
-    add("--fewest-statements", type=int, default=1, help="the fewest in a program")
+    add("--statements", type=int, nargs=2, default=LONG, help="the fewest and most in a program")
     add("--runners", nargs="+", choices=RUNNERS, default=list(RUNNERS))
     add("--minutes", type=float, default=float("inf"), help="stop after this long")
     add("--shrink", type=int, default=1, metavar="N", help="shrink N faults of each kind")
@@ -91,8 +90,7 @@ def main(words=None):
     deadline = time.monotonic() + 60 * options.minutes
     seeds = range(options.seed, options.seed + options.programs)
     programs = [(path.stem, path.read_text(encoding="utf-8-sig")) for path in options.files]
-    limits = options.statements, options.fewest_statements
-    programs = programs or ((f"seed_{seed}", generate(seed, *limits)) for seed in seeds)
+    programs = programs or ((f"seed_{seed}", generate(seed, options.statements)) for seed in seeds)
     with Worker() as worker:
         run = Run(options, worker)
         try:

@@ -114,15 +114,17 @@ def argument_list(rng, parameters, n, m, unusual=False):
     return f"({', '.join(texts)},)"
 
 
-def choose_calls(rng, parameters, exportable, makes_matrices):
+def choose_calls(rng, parameters, exportable):
     """Sizes that change, so that they are left open, and then the sizes that need care."""
     first, second = rng.sample(range(2, 7), 2), rng.sample(range(2, 10), 2)
     calls = [argument_list(rng, parameters, *sizes) for sizes in (first, second, second)]
     edge = rng.choice([0, 1, 1, 2, 3]), rng.choice([0, 1, 1, 2, 3])
     unusual = rng.random() < 0.15 and not exportable
-    calls.append(argument_list(rng, parameters, *edge, unusual))
-    if rng.random() < 0.3:  # long enough for vector loops, blocked sums, BLAS and threads
-        is_flat = all(len(p.shape) < 2 for p in parameters if isinstance(p, Array))
-        large = [(70_001, 9)] if is_flat and not makes_matrices else [(301, 263)]
-        calls.append(argument_list(rng, parameters, *rng.choice([(37, 19), (17, 67), *large])))
-    return calls
+    return [*calls, argument_list(rng, parameters, *edge, unusual)]
+
+
+def choose_long_call(rng, parameters, makes_matrices):
+    """Long enough for vector loops, blocked sums, BLAS and threads."""
+    is_flat = all(len(p.shape) < 2 for p in parameters if isinstance(p, Array))
+    large = (70_001, 9) if is_flat and not makes_matrices else (301, 263)
+    return argument_list(rng, parameters, *rng.choice([(37, 19), (17, 67), large]))

@@ -61,6 +61,7 @@ def converts(source, dtype):
 class Expressions:
     def __init__(self, rng, mixes_types, exportable):
         self.rng, self.mixes_types, self.exportable = rng, mixes_types, exportable
+        self.outside = []  # like `Scope.containers`, of globals
         self._numbers = itertools.count()
         self.makes_matrices = False  # and so may square the length of an argument
 
@@ -114,7 +115,7 @@ class Expressions:
         if field == "u":
             return self.array(scope, 0)
         makers = {"ab": self.array, "xyv": self.value, "st": self.scalar, "ij": self.integer}
-        makers |= {"w": self.view, "m": self.mask, "p": self.condition}
+        makers |= {"w": self.view, "m": self.mask, "p": self.condition, "gh": self.word}
         return next(make for fields, make in makers.items() if field in fields)(scope, depth)
 
     def value(self, scope, depth):
@@ -159,6 +160,9 @@ class Expressions:
             term = self.variable(scope, lambda term: term.is_integer)
         return term or Term.constant(self.rng.choice([0, 1, 1, 2, -1]))
 
+    def word(self, scope, depth):
+        return self.rng.choice(scope.words)
+
     def condition(self, scope, depth=2):
         """Something to test. Only its truth has a meaning: its type may depend on the path."""
         roll = self.rng.random()
@@ -183,6 +187,7 @@ class Expressions:
         return [
             *(f"{term.text} is None" for term in scope.optionals),
             *(f"{term.text} > 2" for term in scope.totals),
+            *(test.format(term.text) for term in scope.words for test in ("{} & 4", "{} > 2**62")),
             *(test.format(term.text) for term in scope.lists for test in ("{}", "len({}) > 2")),
         ]
 

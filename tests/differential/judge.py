@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from support.comparison import EXACT, Rounding, first_difference, observe
 
 from differential import runners
-from differential.audit import audit
+from differential.audit import Audit, audit, load_watched
 from vitrify import StagingError
 
 LEAST_SHARE_SAME = 0.9  # of a run's calls; below it, refusals and skips hide too much
@@ -15,7 +15,7 @@ ROUNDINGS = 256  # NumPy's own sums along an axis lose this many epsilons
 
 @dataclass(frozen=True)
 class Verdict:
-    status: str  # "same", "allowed", "refused", "skipped" or "fault"
+    status: str  # "same", "refused", "skipped" or "fault"
     kind: str = ""  # the same for verdicts that probably have the same cause
     detail: str = ""
 
@@ -39,7 +39,7 @@ def rounding_for(found):
     """What the audit of a call leaves room for."""
     if found.epsilon:
         return Rounding(ROUNDINGS, max(found.largest, 1), found.epsilon)
-    return Rounding(ROUNDINGS, terms=1, under="['rounded']")
+    return Rounding(ROUNDINGS, terms=1, under="['rounded']", signs_zeros=found.keeps_zeros_signs)
 
 
 def refusal_verdict(error):
@@ -70,13 +70,20 @@ class Judge:
             function, namespace = runners.RUNNERS[runner](self.source)
         except Exception as error:
             return [error_verdict("cannot start", error)]
-        verdicts = []
+        verdicts, helped = [], None
         for call, found in enumerate(self.audits):
             if found.reason_to_skip:
                 verdicts.append(Verdict("skipped", found.reason_to_skip))
                 continue
             actual = observe_call(function, namespace, call)
             verdicts.append(self._verdict(call, actual, runner in runners.STRICT))
+            if verdicts[-1].status == "refused" and runner == "native":
+                helped = helped or runners.default(self.source)
+                verdict = self._verdict(call, observe_call(*helped, call), is_strict=False)
+                is_same = verdict.status == "same"
+                verdicts[-1] = (
+                    Verdict("same", f"by default: {verdicts[-1].kind}") if is_same else verdict
+                )
             if verdicts[-1].status == "fault":
                 break
         return verdicts
@@ -88,13 +95,22 @@ class Judge:
         difference = first_difference(actual, expected, EXACT if is_strict else rounding_for(found))
         if difference is None:
             return Verdict("same", "raised" if error else "returned")
-        if not is_strict and found.outgrows_int64 and isinstance(error, OverflowError):
-            return Verdict("allowed", "an int outgrew 64 bits")
+        if not is_strict and found.epsilon and self._magnifies_rounding(call):
+            return Verdict("skipped", "it magnifies a library function's rounding")
         kind, detail = difference.kind, f"call {call}: {difference.detail}"
         if error and type(error) is not type(expected.error):
             kind = f"raises {_origin(error)}"
             detail += "\n" + "".join(traceback.format_exception(error, limit=-6))
         return Verdict("fault", kind, detail)
+
+    def _magnifies_rounding(self, call):
+        """Whether eager code itself ends elsewhere if such results are a little off."""
+        expected, rounding = self.expected[call], rounding_for(self.audits[call])
+        for nudge in (-4, -1, 1, 4):
+            namespace = load_watched(self.source, Audit(nudge=nudge))
+            if first_difference(observe_call(namespace["f"], namespace, call), expected, rounding):
+                return True
+        return False
 
 
 def _origin(error):

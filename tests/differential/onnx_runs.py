@@ -22,7 +22,7 @@ from differential.judge import (
     refusal_verdict,
     rounding_for,
 )
-from differential.programs import generate
+from differential.programs import SHORT, generate
 
 
 def verdict_of_call(judge, call):
@@ -64,7 +64,7 @@ def _verdict_of_failure(error, expected, audit):
     if "another type" in str(error) or "refusal" in str(error):
         return Verdict("refused", "at run time")
     if audit.outgrows_int64:
-        return Verdict("allowed", "an int outgrew 64 bits")
+        return Verdict("refused", "an int outgrew 64 bits")
     return Verdict("fault", "fails where eager returns", str(error))
 
 
@@ -72,7 +72,7 @@ def run(seeds):
     """Counts of each status, and a line for each fault."""
     statuses, faults = Counter(), []
     for seed in seeds:
-        judge = Judge(generate(seed, exportable=True))
+        judge = Judge(generate(seed, SHORT, exportable=True))
         for call in range(len(judge.expected)):
             verdict = verdict_of_call(judge, call)
             statuses[verdict.status] += 1

@@ -43,6 +43,11 @@ def native(source):
     return to_static(function), namespace
 
 
+def default(source):
+    function, namespace = eager(source)
+    return vitrify.to_static(function), namespace
+
+
 def resumed(source):
     """Python takes over at a random point of each call."""
     function, namespace = eager(source)
@@ -58,7 +63,7 @@ def split(source):
     return split_at(function, Random(source).sample(lines, len(lines) // 8)), namespace
 
 
-RUNNERS = {each.__name__: each for each in (flattened, reference, native, resumed, split)}
+RUNNERS = {each.__name__: each for each in (flattened, reference, native, default, resumed, split)}
 
 # These still run on NumPy and Python's ints, so no difference is allowed them.
 STRICT = {"flattened"}

@@ -73,6 +73,8 @@ class Scope:
     lists: list = field(default_factory=list)
     optionals: list = field(default_factory=list)
     totals: list = field(default_factory=list)
+    words: list = field(default_factory=list)
+    containers: list = field(default_factory=list)  # of a row of templates, and such a term
     tuples: list = field(default_factory=list)  # of a name and its items
     observed: list = field(default_factory=list)  # the names that the final `return` shows
 

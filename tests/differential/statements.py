@@ -4,18 +4,20 @@ Every loop ends: a `for` has a finite iterable, and a `while` has a counter of i
 """
 
 from differential import templates
-from differential.expressions import Expressions, apply
+from differential.expressions import apply
+from differential.objects import Objects
 from differential.scope import Helper, Scope, Term
 
 DEEPEST = 3
 CAUGHT = ("IndexError", "ValueError", "(IndexError, ValueError)", "ArithmeticError", "Exception")
+RAISED = ("ValueError('stop')", "IndexError('stop')", "KeyError('stop')")
 
 
 def indented(lines):
     return [f"    {line}" for line in lines]
 
 
-class Statements(Expressions):
+class Statements(Objects):
     def __init__(self, rng, budget, mixes_types, exportable):
         super().__init__(rng, mixes_types, exportable)
         self.budget = budget  # how many more statements the program should get
@@ -25,6 +27,10 @@ class Statements(Expressions):
         simple |= {self.leave_early: 3, self.show: 0.3, self.unpack: 1}
         compound = {self.branch: 9, self.for_loop: 8, self.while_loop: 3, self.attempt: 1.5}
         compound |= {self.helper: 2, self.match: 0.7}
+        if not exportable:
+            simple |= {self.use_container: 4, self.use_outside: 3, self.show_number: 0.3}
+            simple |= {self.use_word: 5} if self.chance(0.3) else {}
+            compound |= {self.throw_and_catch: 0.7, self.within: 0.7}
         # Each program favours a few kinds, so that those meet each other often.
         self.simple, self.compound = (
             {kind: weight * rng.choice([0.3, 1, 1, 4]) for kind, weight in kinds.items()}
@@ -49,11 +55,7 @@ class Statements(Expressions):
         return indented(lines)
 
     def define(self, scope):
-        term = self.value(scope, self.rng.choice([1, 1, 2, 2, 3]))
-        name = self.name("v")
-        scope.declare(term.named(name))
-        scope.observed.append(name)
-        return [f"{name} = {term.text}"]
+        return self.bind(self.value(scope, self.rng.choice([1, 1, 2, 2, 3])), scope)
 
     def assign(self, scope):
         target = self.rng.choice(scope.assignable)
@@ -94,6 +96,9 @@ class Statements(Expressions):
 
     def show(self, scope):
         return not self.exportable and [f"print('at', {self.integer(scope, 1).text})"]
+
+    def show_number(self, scope):
+        return [f"print({self.scalar(scope, 1).text})"]
 
     def new_list(self, scope):
         name = self.name("items")
@@ -197,7 +202,7 @@ class Statements(Expressions):
         if scope.in_loop and self.chance(0.75):
             return self.rng.choice(["break", "continue"])
         if self.chance(0.12):
-            return f"raise {self.rng.choice(['ValueError', 'IndexError', 'KeyError'])}('stop')"
+            return f"raise {self.rng.choice(RAISED)}"
         if scope.role == "generator":
             return "return"
         result = self.like(scope.result, scope).text
@@ -281,6 +286,23 @@ class Statements(Expressions):
             lines += ["finally:", *self.block(scope.nested())]
         return lines
 
+    def throw_and_catch(self, scope):
+        """An exception of the user's carries a value to its handler."""
+        target, name = self.rng.choice(scope.assignable), self.name("error")
+        throw = [
+            f"if {self.condition(scope).text}:",
+            f"    raise Stop({self.like(target, scope).text})",
+        ]
+        body = [*indented(throw), *self.block(scope.nested(), may_jump=True)]
+        return ["try:", *body, f"except Stop as {name}:", f"    {target.text} = {name}.args[0]"]
+
+    def within(self, scope):
+        managers = ["contextlib.suppress(IndexError, ValueError)", "np.errstate(all='ignore')"]
+        managers += ["counted(STATE)"] * 2 if self.outside else []
+        if scope.role == "generator":
+            return None
+        return [f"with {self.rng.choice(managers)}:", *self.block(scope.nested(), may_jump=True)]
+
     def helper(self, scope):
         if scope.role != "main" or scope.depth > 1:
             return None
@@ -317,7 +339,4 @@ class Statements(Expressions):
     def _first_use(self, helper, scope):
         if helper.yields:
             return self.for_loop(scope)
-        result, name = self.call(helper, scope), self.name("v")
-        scope.declare(result.named(name))
-        scope.observed.append(name)
-        return [f"{name} = {result.text}"]
+        return self.bind(self.call(helper, scope), scope)

@@ -5,10 +5,12 @@ Fields that stand for operands:
 
     a b  array                    x y  array or scalar      s t  scalar       i j  integer
     u    array variable           w    array to write to    v    what may be stored in `w` or `u`
-    m    mask                     p    condition
+    m    mask                     p    condition            g h  int that may be large
 
 Fields in capitals stand for one of the texts in `CHOICES`, and `DTYPE` for a dtype.
 """
+
+from typing import NamedTuple
 
 CHOICES = {
     "ARITHMETIC": ["+", "+", "-", "-", "*"],
@@ -23,6 +25,11 @@ CHOICES = {
     "ORDER": ["'C'", "'F'"],
     "PADDING": ["'edge'", "'wrap'", "'reflect'", "'symmetric'"],
     "FOLD": ["sum", "sum", "sum", "max", "min", "any", "all", "argmax", "argmin"],
+    "INEXACT": ["0.1", "0.3", "1.7", "3.0", "1e-3"],
+    "FACTOR": ["31", "1103515245", "1099511628211", "6364136223846793005", "-48271"],
+    "MODULUS": ["97", "1000000007", "2305843009213693951", "-1000003"],
+    "MASK": ["255", "4294967295", "9223372036854775807", "18446744073709551615"],
+    "SHIFT": ["1", "13", "31", "40", "64"],
     "UFUNC": ["add", "subtract", "multiply", "maximum", "minimum"],
 }
 
@@ -80,6 +87,10 @@ ARRAYS = """
 {a} {BITWISE} {x}
 {u}[1:] {ARITHMETIC} {u}[:-1]
 {a} / 2
+{a} / {INEXACT}
+{a} * {INEXACT} {ARITHMETIC} {x}
+{x} / (1 + {a} * {a})
+np.sqrt(abs({a}.real) + 0.0)
 {a} // {COUNT}
 {a} % 3
 {a} // {i}
@@ -214,6 +225,9 @@ SCALARS = """
 {s} {ARITHMETIC} {t}
 {s} * {t} + 1
 {s} / 2
+{s} / {t}
+{s} * {INEXACT} {ARITHMETIC} {t}
+({s} + {INEXACT}) - {t}
 {s} % 3
 {s} // {i}
 {i} {BITWISE} {j}
@@ -320,3 +334,112 @@ np.sqrt(abs({x}))
 {a}.var(axis={AXIS})
 np.linalg.norm({a})
 """
+
+REDUCED_WORDS = """
+{g} * {h} % {MODULUS}
+({g} * {FACTOR} + int({i})) % {MODULUS}
+({g} * {FACTOR} + int({i})) & {MASK}
+({g} ^ {g} >> {SHIFT}) * {FACTOR} & {MASK}
+({g} << {SHIFT} | {h} >> 3) & {MASK}
+({g} {ARITHMETIC} {h}) & {MASK}
+({g} * {FACTOR} & {MASK}) >> {SHIFT}
+pow({g}, {COUNT}, {MODULUS})
+{g} {BITWISE} {h}
+{g} // {MODULUS}
+{g} + int({i})
+-{g}
+max({g}, {h}) if {p} else min({g}, int({i}))
+"""
+
+GROWING_WORDS = """
+{g} {ARITHMETIC} {h}
+{g} * {FACTOR} + 1
+{g} * (int({i}) + 2)
+{g} << {SHIFT}
+{g} ** 2
+{g} + {MASK}
+"""
+
+FROM_WORDS = """
+{g} % 5
+{g} / {h}
+{g} / {FACTOR}
+{g} {COMPARE} {s}
+{g} {ARITHMETIC} {x}
+{g}.bit_length()
+float({g})
+len(str({g}))
+"""
+
+
+class Container(NamedTuple):
+    """Rows, with `; ` between them, on the container `c`, a new item `e` and an integer `i`."""
+
+    starts: str
+    changes: str
+    items: str  # These give an item,
+    counts: str = "len({c})"  # and these an int.
+    holds_numbers: bool = True
+
+
+_BOX = Container(
+    "Box({e})",
+    "{c}.value = {e}; {c}.count += 1; {c}.count = int({i}); {c}.value += {e}",
+    "{c}.value; {c}.exchange({e})",
+    "{c}.count",
+    holds_numbers=False,
+)
+CONTAINERS = (
+    _BOX,
+    Container(
+        "{{}}; {{0: {e}}}; collections.defaultdict(int)",
+        "{c}[int({i}) % 3] = {e}; {c}[{i} % 3] = {c}.get({i} % 3, 0) + {e}; {c}.pop({i}, None)",
+        "{c}.get({i} % 3, {e}); {c}.setdefault(1, {e}); sum({c}.values(), {e})",
+    ),
+    Container(
+        "{{}}; {{'a': {e}}}",
+        "{c}['a'] = {e}; {c}['b'] = {e}; {c}.pop('a', None); {c}.update(b={e})",
+        "{c}.get('a', {e}); {c}['b'] if 'b' in {c} else {e}",
+        holds_numbers=False,
+    ),
+    Container("set(); {{1}}", "{c}.add(int({i})); {c}.discard({i})", "{e} if {i} in {c} else {e}"),
+    Container(
+        "collections.deque(); collections.deque([{e}]); collections.deque(maxlen=2)",
+        "{c}.append({e}); {c}.append({e}); {c}.appendleft({e}); if {c}: {c}.popleft()",
+        "{c}.pop() if {c} else {e}; {c}[0] if {c} else {e}",
+        holds_numbers=False,
+    ),
+    Container(
+        "[]; [{e}]",
+        "heapq.heappush({c}, {e}); heapq.heappush({c}, {e}); if {c}: heapq.heappop({c})",
+        "heapq.heappushpop({c}, {e}); min({c}, default={e})",
+    ),
+    Container(
+        "[{e}] * 3; [{e}, {e}]",
+        "{c}[{i} % len({c})] = {e}; {c}[-1] += {e}; {c}.append({e}); {c}.reverse(); {c}.sort(); "
+        "{c}[1:] = [{e}]; {c}.insert({i}, {e}); del {c}[2:]",
+        "{c}[{i} % len({c})]; {c}[{i}]; max({c}); sum({c}); sorted({c})[0]",
+        "len({c}); {c}.count(1)",
+    ),
+    Container(
+        "[[], []]; [[{e}] for _ in range(2)]",
+        "{c}[{i} % 2].append({e}); {c}[0].append({e}); {c}[1] = {c}[0]; {c}.reverse()",
+        "({c}[{i} % 2] or [{e}])[-1]",
+        "len({c}[{i} % 2])",
+    ),
+    Container(
+        "[]; [Pair(0, {e})]",
+        "{c}.append(Pair(int({i}), {e})); {c}.append(Pair(1, {e})); if {c}: {c}.pop(0)",
+        "{c}[-1].second if {c} else {e}",
+        "len({c}); sum(first for first, _ in {c})",
+    ),
+)
+
+# By the name of a global. Its `starts` is its value, and its items are floats.
+OUTSIDE = {
+    "LOG": Container("[]", "{c}.append({e}); {c}.append(('at', {i}))", "{e} if {c} else {e}"),
+    "STATE": _BOX._replace(starts="Box(0.5)"),
+    "RANDOM": Container(
+        "np.random.default_rng(0)", "", "{c}.random(); {c}.normal()", "int({c}.integers(4))"
+    ),
+}

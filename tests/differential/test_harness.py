@@ -69,10 +69,18 @@ def test_a_difference_is_a_fault(verdict, expected, actual, kind):
     ("expected", "actual", "status"),
     [
         ("return {'rounded': x / 3}", "return {'rounded': x * (1 / 3)}", "same"),
-        ("return x / 3", "return x * (1 / 3)", "same"),
+        ("return (x / 3).sum()", "return (x / 3).sum() * np.float32(1.000001)", "same"),
+        ("return (x / 3).sum() > (x / 3).sum()", "return np.True_", "fault"),
+        (
+            "return (x / 3).sum() > (x / 3)[0] + (x / 3)[1] + (x / 3)[2]",
+            "return np.True_",
+            "skipped",
+        ),
+        ("return x / 3", "return np.nextafter(x / 3, np.float32(9))", "fault"),
+        ("return x * 0", "return x * -0.0", "fault"),
+        ("return (x * 0).sum()", "return -(x * 0).sum()", "same"),
         ("return (x * np.nan).astype(int)", "return 0", "skipped"),
-        ("return len(x) ** 50", "raise OverflowError", "allowed"),
-        ("return len(x) ** 5", "raise OverflowError", "fault"),
+        ("return len(x) ** 50", "raise OverflowError", "fault"),
         ("return len(x) ** 50", "return 0", "fault"),
     ],
 )
@@ -96,15 +104,23 @@ def test_a_seed_gives_one_program():
 
 
 def test_programs_cover_the_language():
-    found = {type(node) for seed in range(200) for node in ast.walk(ast.parse(generate(seed)))}
-    wanted = "If For While Break Continue Try Raise Nonlocal Global Yield BoolOp IfExp ListComp"
+    found = {type(node) for seed in range(40) for node in ast.walk(ast.parse(generate(seed)))}
+    wanted = (
+        "If For While Break Continue Try Raise Nonlocal Global Yield BoolOp IfExp ListComp With"
+    )
     assert {getattr(ast, name) for name in wanted.split()} <= found
+
+
+def test_most_calls_of_a_long_program_reach_its_end():
+    judges = [Judge(generate(seed)) for seed in range(10)]
+    results = [each.result for judge in judges for each in judge.expected[:2] if each]
+    assert sum("'exact'" in repr(result) for result in results) >= 14
 
 
 def test_shrinking_keeps_only_what_matters():
     source = program("y = x + 1\n    for i in range(3):\n        y = abs(x @ y) - i\n    return y")
     shrunk = shrink(source, lambda candidate: "@" in candidate)
-    assert ast.unparse(ast.parse(shrunk).body[2]) == "def f(x):\n    y = x @ y"
+    assert ast.unparse(ast.parse(shrunk).body[-2]) == "def f(x):\n    y = x @ y"
 
 
 @pytest.mark.parametrize(

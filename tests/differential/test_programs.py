@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from differential.judge import is_mostly_same
-from differential.programs import generate
+from differential.programs import LONG, SHORT, generate
 from differential.runners import RUNNERS
 from differential.worker import Worker
 
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.py"))
-SEEDS = {"flattened": range(150), "reference": range(150, 400)}
-USUAL_SEEDS = range(400, 460)
+# How many programs of each length a runner gets.
+COUNTS = {"flattened": {SHORT: 40, LONG: 20}, "reference": {SHORT: 140, LONG: 16}}
+USUAL_COUNTS = {SHORT: 30, LONG: 4}
 
 
 @pytest.fixture(scope="module")
@@ -22,11 +23,11 @@ def worker():
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-@pytest.mark.parametrize("parity", [0, 1], ids=["one type", "mixed types"])
-def test_random_programs(worker, runner, parity):
-    statuses = Counter()
-    for seed in SEEDS.get(runner, USUAL_SEEDS)[parity::2]:
-        source = generate(seed)
+@pytest.mark.parametrize("statements", [SHORT, LONG], ids=["short", "long"])
+def test_random_programs(worker, runner, statements):
+    statuses, first = Counter(), 1000 * list(RUNNERS).index(runner)
+    for seed in range(first, first + COUNTS.get(runner, USUAL_COUNTS)[statements]):
+        source = generate(seed, statements)
         for verdict in worker.judge(source, [runner])[runner]:
             assert verdict.status != "fault", f"seed {seed}: {verdict.detail}\n{source}"
             statuses[verdict.status] += 1

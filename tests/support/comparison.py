@@ -2,8 +2,8 @@
 
 Two values are the same if they agree in type, dtype, shape, keys and elements, and in how they use
 memory: strides, writeability, and which of their parts are one object or overlap. Only the digits
-of a finite float can be excused, by a `Rounding`. Zeros have no sign, since a regrouped sum does
-not keep it, and exceptions have no wording.
+of a finite float can be excused, by a `Rounding`. Zeros have no sign unless that asks for it,
+since a regrouped sum does not keep it, and exceptions have no wording.
 """
 
 import contextlib
@@ -38,6 +38,7 @@ class Rounding:
     terms: float | None = None
     epsilon: float = 0.0  # that of a coarser dtype in which the floats were computed
     under: str = ""  # only floats whose path holds this text may round
+    signs_zeros: bool = False  # whether the other real floats tell 0.0 from -0.0
 
     def covers(self, got, want, epsilon):
         """Whether each element of `got` is `want`'s, but for rounding."""
@@ -177,7 +178,8 @@ def _differences(got, want, path, rounding, mutable, seen):
             if fact(got) != fact(want):
                 yield differs(kind, lambda value: f"of {fact(value)}")
         if parts is None:
-            yield from _elements(got, want, path, rounding if rounding.under in path else EXACT)
+            exact = Rounding(0, signs_zeros=rounding.signs_zeros)
+            yield from _elements(got, want, path, rounding if rounding.under in path else exact)
     elif parts is None and got is not want and got != want:
         yield differs("value", repr)
     if parts is not None:
@@ -255,6 +257,8 @@ def _elements(got, want, path, rounding):
     dtype = want.dtype if _is_tensor(want) else _dtype(want)
     got, want = as_array(got), as_array(want)
     same = _equal(got, want)
+    if want.dtype.kind == "f" and rounding.signs_zeros and not rounding.units:
+        same &= (want != 0) | (np.signbit(got) == np.signbit(want))
     if want.dtype.kind in "fc" and rounding.units and not same.all():
         same = rounding.covers(got, want, float(limits(dtype).eps))
     if not same.all():

@@ -32,6 +32,8 @@ from vitrify.syntax.protocol import FRAME, Scratch, assign, at, constant, load, 
 Block = list[ast.stmt]
 _DEEPEST_BLOCK = 14
 
+_IN_TYPES = (ast.Name, ast.Attribute, ast.Subscript, ast.Tuple, ast.List, ast.BinOp, ast.Constant)
+
 
 class StatementHooks:
     def __init__(
@@ -238,6 +240,7 @@ class StatementHooks:
     def definition(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> Block:
         hooks = self.hooks
         before: Block = []
+        method = "new_class" if isinstance(node, ast.ClassDef) else "new_function"
         if isinstance(node, ast.ClassDef):
             node.bases = hooks.each(node.bases)
             for keyword in node.keywords:
@@ -245,15 +248,23 @@ class StatementHooks:
             before.append(ast.Expr(self.class_check(node)))
         else:
             hooks.hook_defaults(node.args)
-            strip_annotations(node)
+            if not all(map(self.is_type_expression, _annotations_of(node))):
+                strip_annotations(node)
+                method = "new_unannotated_function"
             if isinstance(node, ast.FunctionDef):
                 self.rewrite_nested(node)
         if node.name in self.cells:
             before.append(hooks.write(node.name, constant(None)))  # so that it is journalled
         elif node.name not in hooks.native and node.name not in hooks.variables:
             return [ast.Expr(hooks.hook("refuse_statement", constant("global definition")))]
-        method = "new_class" if isinstance(node, ast.ClassDef) else "new_function"
         return [*before, node, hooks.write(node.name, hooks.hook(method, load(node.name)))]
+
+    def is_type_expression(self, annotation: ast.expr) -> bool:
+        """Whether it only combines globals, and so can be evaluated as it is while staging."""
+        parts = [part for part in ast.walk(annotation) if isinstance(part, ast.expr)]
+        names = {part.id for part in parts if isinstance(part, ast.Name)}
+        is_global = names.isdisjoint([*self.hooks.native, *self.hooks.variables])
+        return is_global and all(isinstance(part, _IN_TYPES) for part in parts)
 
     def class_check(self, node: ast.ClassDef) -> ast.expr:
         """A class body runs as it is, so staging first looks at all that it reads and calls."""
@@ -263,7 +274,8 @@ class StatementHooks:
         callees = [n.func for n in inner if isinstance(n, ast.Call)]
         values = ast.Tuple([self.hooks.read(name) for name in sorted(read)], ast.Load())
         called = ast.Tuple(self.hooks.each(callees), ast.Load())
-        return self.hooks.hook("check_class_body", values, called)
+        makers = [*node.bases, *(each.value for each in node.keywords if each.arg == "metaclass")]
+        return self.hooks.hook("check_class", values, called, ast.Tuple(makers, ast.Load()))
 
     def import_one(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> ast.stmt:
         if isinstance(node, ast.ImportFrom):
@@ -274,6 +286,11 @@ class StatementHooks:
                 "import_module", constant(alias.name), constant(not alias.asname)
             )
         return self.hooks.write(scopes.names_bound_by(alias)[0], value)
+
+
+def _annotations_of(node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.expr]:
+    found = (getattr(child, "annotation", None) for child in ast.iter_child_nodes(node.args))
+    return [each for each in (*found, node.returns) if each is not None]
 
 
 def strip_annotations(node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:

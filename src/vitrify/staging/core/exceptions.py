@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -50,6 +52,11 @@ def is_users(error: BaseException) -> bool:
             users = False
         entry = entry.tb_next
     return users
+
+
+def is_inside_generator() -> bool:
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    return any(code.co_flags & inspect.CO_GENERATOR and is_rewritten(code) for code in codes)
 
 
 def ends_region(error: BaseException | None) -> bool:

@@ -169,6 +169,8 @@ class _Definition:
         self.code, self.globals = function.__code__, function.__globals__
         self.names = {name: getattr(function, name) for name in ("__name__", "__qualname__")}
         self.names |= {"__doc__": function.__doc__, "__module__": function.__module__}
+        annotations = "__annotate__" if hasattr(function, "__annotate__") else "__annotations__"
+        self.names[annotations] = getattr(function, annotations)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Definition) and self.code is other.code
@@ -186,6 +188,18 @@ def _make_function(
     for name, value in definition.names.items():
         setattr(function, name, value)
     return function
+
+
+class Unannotated(set[types.CodeType]):
+    """Local functions whose annotations use variables or calls, and so were not evaluated."""
+
+
+def require_annotations(function: Any) -> None:
+    if getattr(function, "__code__", None) in state(Unannotated):
+        refuse(
+            f"Python may read {function.__name__}'s annotations, which use a variable or a call.",
+            "Put them in quotes, or define the function outside the compiled one.",
+        )
 
 
 class ContainerSites(dict[Value, frozenset[Site]]):

@@ -97,6 +97,7 @@ class TemplateBuilder:
         if isinstance(thing, SymbolicIterator):
             return
         if type(thing) is types.FunctionType:
+            heap.require_annotations(thing)
             if self.use is not Use.LOOKED_AT:
                 _share_rebound_cells(thing)
             allocation.escaped |= is_stored

@@ -32,6 +32,11 @@ def set_update(members: set[Any], iterable: Any) -> None:
         members.add(item)
 
 
+def counter_update(counter: Any, iterable: Any) -> None:
+    for item in iterable:
+        counter.update((item,))
+
+
 def up_to(iterator: Any, count: int) -> list[Any]:
     """The items that `np.fromiter` takes. The iterator may be endless."""
     items = []
@@ -138,18 +143,23 @@ def list_insert(items: list[Any], index: int, item: Any) -> None:
     items[position] = item
 
 
+def same(left: Any, right: Any) -> Any:
+    """How containers compare their items. Staging has a rule for it, for the sake of NaN."""
+    return left is right or left == right
+
+
 def sequences_equal(left: Any, right: Any) -> bool:
     if len(left) != len(right):
         return False
-    return all(a == b for a, b in zip(left, right))  # noqa: B905
+    return all(same(a, b) for a, b in zip(left, right))  # noqa: B905
 
 
 def pairs_equal(pairs: Any) -> bool:
-    return all(a == b for a, b in pairs)
+    return all(same(a, b) for a, b in pairs)
 
 
 def sequence_contains(sequence: Any, wanted: Any) -> bool:
-    return any(item == wanted for item in sequence)
+    return any(same(item, wanted) for item in sequence)
 
 
 def sorted_contains(members: Any, wanted: Any) -> bool:
@@ -172,13 +182,13 @@ def list_index(items: Any, wanted: Any, start: Any = 0, stop: Any = _ABSENT) -> 
     count = len(items)
     last = count if stop is _ABSENT else slice_bound(as_index(stop), count)
     for index in range(slice_bound(as_index(start), count), last):
-        if items[index] == wanted:
+        if same(items[index], wanted):
             return index
     raise ValueError(f"{wanted!r} is not in list")
 
 
 def list_count(items: Any, wanted: Any) -> int:
-    return sum(1 for item in items if item == wanted)
+    return sum(1 for item in items if same(item, wanted))
 
 
 def list_remove(items: list[Any], wanted: Any) -> None:

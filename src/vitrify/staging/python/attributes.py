@@ -29,6 +29,8 @@ from vitrify.staging.containers import growth
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import exceptions, heap, kinds
 from vitrify.staging.core.exceptions import eagerly, throw
+from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
@@ -191,11 +193,22 @@ def get_attribute(owner: Any, name: str) -> Any:
         return foreign_calls.call_unknown(
             getattr, (owner, name), {}
         )  # It must not be a second way in.
+    if type(owner) is types.FunctionType and name == "__annotations__":
+        heap.require_annotations(owner)
+    if type(owner) is functools.partial and not hasattr(owner, name):
+        return foreign_calls.call_on_host(getattr, (_real_partial(owner), name), {})
     if type(owner) is inspect.Signature and name == "parameters":  # It never changes.
         return adopt(dict(owner.parameters))
     if isinstance(owner, (*_CALLABLES, *kinds.DESCRIPTIONS)):
         return branches.unless_missing(field(owner, name), lambda: _missing(owner, name))
     return _builtin_attribute(owner, name)
+
+
+def _real_partial(owner: Any) -> Any:
+    """Staging takes a partial for its function and arguments. Only a real one has attributes."""
+    if admission.source_of_record(owner) is None:
+        STORAGE.restart(functools.partial, Rung.HOST)
+    return owner
 
 
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
@@ -371,6 +384,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         )
     elif isinstance(owner, BaseException):
         heap.change_exception()
+    elif type(owner) is functools.partial:
+        foreign_calls.call_unknown(function, (_real_partial(owner), *args), {})
     elif isinstance(owner, np.dtype) and name == "names" and owner.names:
         refuse("This renames the fields of a dtype.", "Make a new dtype with those names.")
     elif isinstance(owner, Staged) and current().library.owns(owner.python_class):

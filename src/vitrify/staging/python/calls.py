@@ -12,7 +12,7 @@ import logging
 import types
 import typing
 import weakref
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
 from vitrify import wrappers
@@ -39,6 +39,7 @@ from vitrify.staging.python import (
     functions,
     items,
     iterators,
+    operators,
     packages,
 )
 from vitrify.staging.python.foreign_calls import (
@@ -56,6 +57,7 @@ _FILLERS: dict[type, tuple[str, Any]] = {
     **dict.fromkeys((list, deque), ("extend", sequences.list_extend)),
     **dict.fromkeys((dict, OrderedDict, defaultdict), ("update", sequences.dict_update)),
     set: ("update", sequences.set_update),
+    Counter: ("update", sequences.counter_update),
 }
 
 
@@ -77,6 +79,8 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(function, wrappers.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     error_settings.refuse_raising(function, args, kwargs)
+    if function is sequences.same:
+        return branches.for_each_combination(args, operators.same_item)
     if function is packages.move_bar:
         return function(*args)
     if rule := current().library.rule_for(function):

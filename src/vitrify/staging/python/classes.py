@@ -198,3 +198,16 @@ def check_class_body(values: tuple[Any, ...], callees: tuple[Any, ...]) -> None:
         "The body of this class calls a function or reads a value that is not a constant.",
         "Define the class outside the compiled function.",
     )
+
+
+def check_class_makers(makers: tuple[Any, ...]) -> None:
+    """Making a class runs its metaclass and its bases' hook, but while staging only."""
+    classes = [getattr(each, "__origin__", each) for each in makers]
+    for cls in (each for each in classes if isinstance(each, type)):
+        hooked = [base for base in cls.__mro__ if "__init_subclass__" in vars(base)]
+        metaclass = cls if issubclass(cls, type) else type(cls)
+        if not all(kinds.is_standard_module(each.__module__) for each in (metaclass, *hooked)):
+            refuse(
+                f"Making this class runs the metaclass or `__init_subclass__` of {cls.__name__}.",
+                "Define the class outside the compiled function.",
+            )

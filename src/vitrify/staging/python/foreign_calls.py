@@ -128,7 +128,10 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     real = function.unbound if isinstance(function, invocation.ByName) else function
     with contextlib.suppress(Unsupported):
         return buffers.call(real, args, kwargs)
-    return sightings.typed_as_seen(_as_forecast(function, real, args, kwargs), kinds.name_of(real))
+    calls, result = current().effects.calls, _as_forecast(function, real, args, kwargs)
+    if current().effects.calls > calls and any(map(builtin_effects.may_run_users_code, args)):
+        host_calls.disturb()
+    return sightings.typed_as_seen(result, kinds.name_of(real))
 
 
 def _as_forecast(function: Any, real: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -227,12 +227,20 @@ class Frame:
         return heap.register(function)
 
     @hook
+    def new_unannotated_function(self, function: Any) -> Any:
+        state(heap.Unannotated).add(function.__code__)
+        return heap.register(function)
+
+    @hook
     def new_class(self, cls: type) -> type:
         return classes.new_class(cls)
 
     @hook
-    def check_class_body(self, values: tuple[Any, ...], callees: tuple[Any, ...]) -> None:
+    def check_class(
+        self, values: tuple[Any, ...], callees: tuple[Any, ...], makers: tuple[Any, ...]
+    ) -> None:
         classes.check_class_body(values, callees)
+        classes.check_class_makers(makers)
 
     @hook
     def join_text(self, *pieces: Any) -> Any:

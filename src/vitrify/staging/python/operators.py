@@ -20,7 +20,7 @@ from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import demands, heap, kinds
 from vitrify.staging.core.choices import holds, narrow, negate
 from vitrify.staging.core.demands import on_behalf_of
-from vitrify.staging.core.emission import converted, stage
+from vitrify.staging.core.emission import check_or_refuse, converted, stage
 from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.heap import RebuiltRecords
 from vitrify.staging.core.ladders import STORAGE, TUPLES
@@ -389,6 +389,24 @@ def _repeated(sequence: Any, count: Any) -> Any:
         raise Unsupported
     repeated = eagerly(operator.mul, plain.items_of(sequence), demands.key_of(count))
     return adopt(repeated) if type(sequence) is list else stand_ins.tuple_like(repeated, sequence)
+
+
+def same_item(left: Any, right: Any) -> Any:
+    """A NaN in a container matches the very same object, and numbers here have no identity."""
+    if _may_be_nan(left) and _may_be_nan(right):
+        is_number = (apply(operator.eq, each, each) for each in (left, right))
+        check_or_refuse(
+            truth(apply(operator.or_, *is_number)),
+            "This compares a NaN with a NaN in a container, which match if they are one object.",
+            "Test for NaN with np.isnan.",
+        )
+    return apply(operator.eq, left, right)
+
+
+def _may_be_nan(value: Any) -> bool:
+    if isinstance(value, Staged):
+        return isinstance(value.type, ScalarType) and value.type.dtype.kind in "fc"
+    return isinstance(type_of(value), ScalarType) and bool(value != value)
 
 
 def contains(container: Any, wanted: Any) -> Any:

@@ -82,9 +82,22 @@ def _isinstance(thing: Any, classes: Any, /) -> Any:
     found = (
         eagerly(isinstance, thing, known) if cls is type(thing) else eagerly(issubclass, cls, known)
     )
-    if not found and isinstance(known, abc.ABCMeta) and _is_users(known):
-        return admission.answer(issubclass, (cls, known))  # It may be registered later.
-    return found
+    return found or _is_registered(cls, known)
+
+
+def _issubclass(cls: Any, classes: Any, /) -> Any:
+    if not (isinstance(cls, type) and isinstance(classes, abc.ABCMeta)):
+        raise Unsupported
+    return eagerly(issubclass, cls, classes) or _is_registered(cls, classes)
+
+
+def _is_registered(cls: type, base: Any) -> Any:
+    """A class that is no subclass now may be registered later, or by this very call."""
+    if not (isinstance(base, abc.ABCMeta) and (_is_users(base) or _is_users(cls))):
+        return False
+    if current().effects.has_disturbed:
+        return host_calls.call(issubclass, (cls, base), {}, Forecast(BOOL, pure=False))
+    return admission.answer(issubclass, (cls, base))
 
 
 def _is_users(cls: type) -> bool:
@@ -222,7 +235,8 @@ def _bool(thing: Any = False, /) -> Any:
 
 def rules() -> dict[Any, Rule]:
     simple: dict[Any, Callable[..., Any]] = {
-        **{len: _len, isinstance: _isinstance, type: _type, callable: _callable, id: _id},
+        **{len: _len, isinstance: _isinstance, issubclass: _issubclass},
+        **{type: _type, callable: _callable, id: _id},
         **{getattr: _getattr, hasattr: _hasattr, setattr: _setattr, delattr: _setattr, vars: _vars},
         **dict.fromkeys([locals, globals, eval, exec, dir], _looks_at_frame),
         **dict.fromkeys([inspect.currentframe, inspect.stack, sys._getframe], _looks_at_frame),

@@ -64,6 +64,12 @@ def _getter(function: Callable[..., Any]) -> Rule:
     return Rule(make, splits=0)
 
 
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if STORAGE.is_on_host(functools.partial):
+        raise Unsupported
+    return heap.make_partial(function, *args, **kwargs)
+
+
 def _wraps(wrapped: Any, **kwargs: Any) -> Any:
     return functools.partial(functools.update_wrapper, wrapped=wrapped, **kwargs)
 
@@ -135,7 +141,7 @@ def rules() -> dict[Any, Rule]:
     return {
         **{function: _at_once(function) for function in definers},
         **{function: _on_constants(function) for function in (typing.get_origin, typing.get_args)},
-        functools.partial: Rule(heap.make_partial, splits=0),
+        functools.partial: Rule(_partial, splits=0),
         functools.update_wrapper: Rule(_update_wrapper),
         functools.wraps: Rule(_wraps),
         operator.call: in_python(builtin_loops.call),

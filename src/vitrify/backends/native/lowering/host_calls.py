@@ -21,6 +21,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
 from vitrify.library_calls import ROWS
 from vitrify.location import Location
+from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import scalar
 from vitrify.signature.host_kinds import Library, Progress, Read, Write
 from vitrify.signature.invocation import Invocation, without_first_frame
@@ -73,7 +74,7 @@ def _call_watching(
 
 @helpers.helper(I64, PTR, attributes="noinline optsize")
 def _fingerprint(f: Function, array: Value) -> Value:
-    """A hash of an ndarray's address, dtype and shape."""
+    """A hash of an ndarray's address, dtype, shape and whether it is writeable."""
     with f.if_(array == NULL):
         f.ret(0)
     dtype, sizes = (
@@ -85,6 +86,7 @@ def _fingerprint(f: Function, array: Value) -> Value:
         mixed.set(mixed.get() * _MIXER + f.cast(word, I64))
 
     mix(cpython.field(f, I32, dtype, cpython.DTYPE_NUMBER))
+    mix(cpython.array_flags(f, array) & WRITEABLE)
     with f.loop(f.cast(cpython.field(f, I32, array, cpython.ARRAY_RANK), I64)) as axis:
         mix(f.load(I64, sizes + 8 * axis))
     return mixed.get()
@@ -92,7 +94,7 @@ def _fingerprint(f: Function, array: Value) -> Value:
 
 def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
     refusal = StagingError(
-        "This call changed the shape or dtype of an array that it was given.",
+        "This call changed the shape, dtype or flags of an array that it was given.",
         "Have it return a new array, as np.resize, reshape and view do.",
         where,
     )

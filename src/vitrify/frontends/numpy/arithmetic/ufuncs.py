@@ -130,6 +130,15 @@ def _power(base: Any, exponent: Any) -> Any:
     return as_one_ufunc(result, [base, exponent])
 
 
+def _refuse_failure_half_way(base: Any, exponent: Any) -> None:
+    if is_array(exponent) and exponent.ndim and exponent.kind == "i" and _is_integer(base):
+        check_or_refuse(
+            ~xp.any(exponent < 0),
+            "An exponent is negative, so NumPy would raise with part of the output written.",
+            "Use floats, or test the exponents first.",
+        )
+
+
 def _refuse_unsettled_roots(base: Any, exponent: Any, result: Any) -> None:
     """Where an exponent of one half is broadcast, the lengths of NumPy's inner loops decide."""
     if is_big_int(base) or is_big_int(exponent) or not exponent.ndim:
@@ -292,6 +301,8 @@ def call_ufunc(
         result = _compare_integers(ufunc.__name__, *inputs)
     else:
         outputs = [None if target is None else target.dtype for target in targets]
+        if ufunc is np.power and targets[0] is not None and mask is None:
+            _refuse_failure_half_way(*inputs)
         result = _run_loop(ufunc, inputs, outputs, dtype_argument(dtype), casting)
         # A negative exponent would raise even where the mask leaves it out.
         need(mask is None or ufunc is not np.power or result.kind != "i")
