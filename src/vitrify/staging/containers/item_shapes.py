@@ -31,6 +31,10 @@ from vitrify.staging.regions import riders, unions
 from vitrify.staging.regions.branches import for_each_combination
 
 
+def zero_of(kind: ScalarType) -> Staged:
+    return stage(ir.Constant(kind.python_class(), kind))
+
+
 @dataclass(frozen=True)
 class Mixed:
     """A field that holds numbers of several types. Its tag is like that of a `Choice`."""
@@ -48,7 +52,7 @@ class Mixed:
     def split(self, number: Any) -> tuple[Any, ...]:
         kind = operand(number).type
         assert isinstance(kind, ScalarType)
-        values: list[Any] = [column.python_class() for column in self.columns]
+        values: list[Any] = list(map(zero_of, self.columns))
         values[0] = tag_constant(self.options.index(kind), len(self.options)).value
         at = self.column_of(kind)
         values[at] = stage(converted(number, self.columns[at]))

@@ -27,7 +27,14 @@ from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import contents_of, make_tuple
 from vitrify.signature.templates import Fixed, Template, call_of
 from vitrify.staging.containers import growth
-from vitrify.staging.containers.item_shapes import Field, HasItemShape, ItemShape, Mixed, item_shape
+from vitrify.staging.containers.item_shapes import (
+    Field,
+    HasItemShape,
+    ItemShape,
+    Mixed,
+    item_shape,
+    zero_of,
+)
 from vitrify.staging.core import heap, rebinding, seams
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.demands import as_index
@@ -467,7 +474,7 @@ def _may_be_same(left: Value, right: Value) -> bool:
 def _filler(field: Any) -> Any:
     if isinstance(field, ArrayType):
         return emit(ops.LITERAL, contents=np.zeros((0,) * len(field.shape), field.dtype))
-    return (field.options[0] if isinstance(field, Mixed) else field).python_class()
+    return zero_of(field.options[0] if isinstance(field, Mixed) else field)
 
 
 def _element(vector: Staged, index: Any, number: Type) -> Staged:
