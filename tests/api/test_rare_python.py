@@ -248,6 +248,18 @@ def a_power_in_place_fails_half_way(x, exponents):
     x **= exponents
 
 
+@case(np.eye(3))
+def a_read_only_view_is_copied_to_itself(x):
+    view = x.diagonal()
+    np.copyto(view, view, where=view > 0)
+    return work(view)
+
+
+@case(np.eye(3), refused=True)
+def a_read_only_view_is_copied_to_its_like(x):
+    np.copyto(x.diagonal(), x.diagonal())
+
+
 @pytest.mark.parametrize(("function", "arguments", "refused"), CASES)
 @pytest.mark.parametrize("fallback", [True, False])
 def test_it_is_never_silently_different(function, arguments, refused, fallback):

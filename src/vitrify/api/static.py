@@ -6,6 +6,7 @@ Making one loads none of the compiler. The first call does.
 from __future__ import annotations
 
 import functools
+import sys
 import types
 import weakref
 from collections.abc import Callable
@@ -66,8 +67,9 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
             hide_our_frames(error)
             raise
 
-    def __del__(self) -> None:
-        for dispatcher in vars(self).get("_dispatchers", ()):
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit, the globals of modules may be gone.
+        for dispatcher in () if is_finalizing() else vars(self).get("_dispatchers", ()):
             dispatcher.forget()
 
     def _options(self) -> tuple[Any, ...]:

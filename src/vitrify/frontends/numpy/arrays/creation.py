@@ -261,6 +261,14 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     own = source.dtype if weak is None else np.result_type(weak, dst.dtype)
     need(np.can_cast(own, dst.dtype, casting))
     value, mask = within_rank(_copied_value(source, dst.dtype), dst.ndim), mask_argument(where)
+    if is_array(src) and dst.value is src.value:  # NumPy then looks at neither flags nor mask.
+        return
+    if _may_be_same_view(dst, src) and viewed_array(dst.value) is viewed_array(src.value):
+        check_or_refuse(
+            emit(ops.HAS_FLAG, dst, flag="writeable"),
+            "This array is read-only, which np.copyto lets pass only if its arrays are one.",
+            "Write to a copy of it.",
+        )
     if mask is None:
         staging.emit_all(ops.ASSIGN, dst, value)
     elif _may_be_same_view(dst, src):
@@ -281,9 +289,6 @@ def _may_be_same_view(a: Any, b: Any) -> bool:
 
 def _copy_unless_same_view(dst: Any, src: Any, mask: Any) -> None:
     """NumPy does not look at the mask if it finds that a view is copied to itself."""
-    if dst.value is src.value:
-        staging.emit_all(ops.ASSIGN, dst, dst)
-        return
     fits = mask.ndim <= dst.ndim
     for own, wanted in zip(mask.shape[::-1], dst.shape[::-1], strict=False):
         fits = fits & (equal(own, wanted) | equal(own, 1))
