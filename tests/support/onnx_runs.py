@@ -1,7 +1,6 @@
 """Exports a function once, and compares runs in ONNX Runtime with eager ones."""
 
 import onnx
-import onnxruntime
 import pytest
 
 from support.cases import as_calls, specs_for
@@ -9,6 +8,7 @@ from support.comparison import LAST_DIGITS, as_array, assert_some_call_returns, 
 from support.exported import difference_of_outputs
 from support.strict import to_static
 
+onnxruntime = pytest.importorskip("onnxruntime")  # A new Python may not have it yet.
 onnxruntime.set_default_logger_severity(4)
 
 

@@ -6,11 +6,11 @@ Decorating loads none of the compiler. The first call does.
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, overload
 
 from vitrify.api.static import PythonFunction, StaticFunction
+from vitrify.pytorch import imported_torch
 
 BACKENDS = (None, "reference")
 
@@ -40,7 +40,7 @@ def to_static(f: Any = None, *, backend: str | None = None, fallback: bool = Tru
         return type(f)(to_static(f.__func__, backend=backend, fallback=fallback))
     if not callable(f):
         raise TypeError(f"to_static takes something callable, not {type(f).__name__}")
-    if "torch" in sys.modules and isinstance(f, sys.modules["torch"].nn.Module):
+    if (torch := imported_torch()) and isinstance(f, torch.nn.Module):
         from vitrify.api.modules import static_module
 
         return static_module(f, backend, fallback)

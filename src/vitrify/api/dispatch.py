@@ -9,18 +9,18 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from vitrify.api.entries import Entry, compile_graph, otherwise_of, redirect
+from vitrify.api import support
+from vitrify.api.entries import Entry, compile_graph, is_native, otherwise_of, redirect
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
-from vitrify.loading import collector_paused, loaded
+from vitrify.loading import collector_paused
 from vitrify.location import Location
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature import warning_filters
@@ -54,9 +54,10 @@ def stage(
     recovery: Recovery | None = None,
 ) -> Capture:
     with compiling, collector_paused():
-        # Without PyTorch there is no tensor to meet.
-        front_end = loaded(f"vitrify.frontends.{'torch' if 'torch' in sys.modules else 'numpy'}")
-        return capture(function, args, kwargs, front_end.LIBRARY, history, recovery or Recovery())
+        library = support.front_end().LIBRARY
+        captured = capture(function, args, kwargs, library, history, recovery or Recovery())
+    support.warn_of_unsupported_torch([function, *(each.value for each in captured.guards.sources)])
+    return captured
 
 
 class Link(NamedTuple):
@@ -149,8 +150,8 @@ class Dispatcher:
         route = Route.of(captured, reasons)
         self.latest = route.entry
         guarded = self.latest.bind(run, self._next_in_line(), enabled, take_over=take_over)
-        if (has_tensors := uses_tensors(captured.graph)) or self.backend or not has_shortcut:
-            return Link(guarded, guarded, route, has_tensors)
+        if not (has_shortcut and is_native(captured.graph, self.backend)):
+            return Link(guarded, guarded, route, uses_tensors(captured.graph))
         return Link(guarded, with_shortcut(captured, run, guarded, enabled, take_over), route)
 
     def next_after(self, number: int) -> Call:

@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
+from vitrify.api import support
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
-from vitrify.loading import loaded
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.access import APPLIED, INDEX
 from vitrify.signature.guard_code import GuardCode
@@ -48,18 +48,23 @@ def call(*args, **kwargs):
 
 
 def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
-    if backend == "reference":
-        from vitrify.backends import reference
-
-        return reference.compile_graph(graph)
-    if uses_tensors(graph):
+    if not backend and uses_tensors(graph):
         from vitrify.backends import torch
 
         return torch.compile_graph(graph)
-    loaded("vitrify.backends.native")  # LLVM loads only when something is compiled.
-    from vitrify.backends import native
+    if is_native(graph, backend):
+        from vitrify.backends import native
 
-    return native.compile_graph(graph)
+        return native.compile_graph(graph)
+    from vitrify.backends import reference
+
+    if not backend:
+        support.warn_of_no_machine_code()
+    return reference.compile_graph(graph)
+
+
+def is_native(graph: Graph, backend: str | None) -> bool:
+    return not (backend or uses_tensors(graph) or support.no_machine_code())
 
 
 def classes_of(args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False) -> Signature:

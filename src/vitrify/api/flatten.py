@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import inspect
 import io
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from types import FunctionType
 
 from vitrify.errors import StagingError
+from vitrify.pytorch import imported_torch
 from vitrify.syntax import scopes
 from vitrify.syntax.flatten import flatten_module
 from vitrify.syntax.flatten.definitions import lambda_as_def
@@ -100,7 +100,7 @@ def _flatten_part(node: Named | ast.Lambda, file: SourceFile, names: list[str] |
 def _function_of(target: object) -> FunctionType:
     """The function behind decorators, a bound method, a callable object or a PyTorch module."""
     function = inspect.unwrap(target) if callable(target) else target
-    if "torch" in sys.modules and isinstance(function, sys.modules["torch"].nn.Module):
+    if (torch := imported_torch()) and isinstance(function, torch.nn.Module):
         function = inspect.unwrap(function.forward)
     function = getattr(function, "__func__", function)
     if callable(function) and not isinstance(function, FunctionType):

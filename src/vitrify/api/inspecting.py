@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from vitrify.api.entries import Entry, compile_graph
+from vitrify.api.entries import Entry, compile_graph, is_native
 from vitrify.api.executable import Executable
 from vitrify.inspection import report
 from vitrify.inspection.dataflow import trace_dataflow
@@ -20,7 +20,6 @@ from vitrify.inspection.module_paths import ops_by_module
 from vitrify.inspection.program_tree import program_tree
 from vitrify.inspection.stopwatch import Stopwatch, device_clock
 from vitrify.ir import Graph, ShapedType, Value
-from vitrify.ops.tensors import uses_tensors
 
 if TYPE_CHECKING:
     from vitrify.backends.native.entry.observation import Clocks, Observation
@@ -56,7 +55,7 @@ def _observation(graph: Graph) -> Observation:
 
 
 def _code(program: Executable) -> MachineCode:
-    return OpByOp(program._graph) if uses_tensors(program._graph) else observe(program)
+    return observe(program) if is_native(program._graph, None) else OpByOp(program._graph)
 
 
 def _captured(program: Executable) -> list[Value]:
@@ -85,13 +84,13 @@ def tree(program: Executable) -> Text:
 def explanation_of(
     graph: Graph, constants: Sequence[str], captured: Sequence[Value], backend: str | None
 ) -> Explanation:
-    if backend or uses_tensors(graph):
+    if not is_native(graph, backend):
         return TensorExplanation(graph, constants, captured)
     return Explanation(graph, _observation(graph), constants, has_source=True)
 
 
 def _explanation(program: Executable) -> Explanation:
-    if uses_tensors(program._graph):
+    if not is_native(program._graph, None):
         return TensorExplanation(program._graph, program._constants, _captured(program))
     # The file that a saved program names may be any other by now.
     return Explanation(program._graph, observe(program), program._constants, not program._is_loaded)

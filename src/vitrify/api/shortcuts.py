@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vitrify import ops
+from vitrify.api import support
 from vitrify.signature import templates
 from vitrify.signature.guards import Signature
 from vitrify.staging import Capture
@@ -45,6 +46,8 @@ def straight_to(
     function: Callable[..., Any], signature: Signature, call: Callable[..., Any], switch: list[bool]
 ) -> Callable[..., Any]:
     """For a `call` that hands all which fits the signature to a plain function."""
+    if support.no_machine_code():
+        return call
     from vitrify.backends.native.entry.shortcut import Gives, make_shortcut
 
     return make_shortcut(function, call, switch, signature, Gives.AS_IT_IS, None) or call

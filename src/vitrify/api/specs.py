@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Shape, ShapedType, TensorType, is_supported, usual_dtype
+from vitrify.pytorch import torch_problem
 from vitrify.signature.markers import Abstract
 
 
@@ -43,4 +45,6 @@ class InputSpec(Abstract):
     def type_with(self, shape: Shape) -> ShapedType:
         if isinstance(self.dtype, np.dtype):
             return ArrayType(self.dtype, shape)
+        if problem := torch_problem():
+            raise StagingError(problem, "Install vitrify's `torch` extra.")
         return TensorType(self.dtype, shape, sys.modules["torch"].get_default_device())

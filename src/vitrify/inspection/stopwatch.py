@@ -6,19 +6,19 @@
 from __future__ import annotations
 
 import functools
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from vitrify import ops
 from vitrify.ir import Graph, Node, Region
+from vitrify.pytorch import imported_torch, torch_problem
 
 
 def device_clock() -> Callable[[], float]:
     """A clock that first waits for the work that PyTorch has queued on an accelerator."""
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.accelerator.is_available():
+    torch = imported_torch()
+    if torch is None or torch_problem() or not torch.accelerator.is_available():
         return time.perf_counter
 
     def clock() -> float:

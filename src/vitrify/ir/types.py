@@ -8,6 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from vitrify.pytorch import imported_torch, torch_problem
+
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int | None, ...]
 
@@ -190,8 +192,8 @@ def type_of(value: Any) -> ItemType:
 
 
 def _tensor_type(value: Any) -> TensorType | ObjectType:
-    torch = sys.modules.get("torch")
-    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter):
+    torch = imported_torch()
+    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter) or torch_problem():
         return OBJECT
     if value.layout is not torch.strided or value.is_nested or value.is_quantized:
         return OBJECT

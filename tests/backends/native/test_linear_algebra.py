@@ -7,7 +7,6 @@ from support.comparison import EXACT, Rounding, assert_same
 from support.graphs import staged
 
 from vitrify.backends import native
-from vitrify.backends.native.linalg import lapack
 
 
 def cholesky(a):
@@ -28,7 +27,6 @@ def assert_same_array(found, expected, rounding):
     assert_same(found, expected, rounding)
 
 
-@pytest.mark.skipif(not lapack.symbols(), reason="NumPy's LAPACK has 32-bit integers")
 def test_lapack_is_called_directly():
     assert "lapack_dpotrf" in native.optimised_ir(staged(cholesky, np.eye(3)))
     assert "lapack_dgetrf" in native.optimised_ir(staged(solve, np.eye(3), np.ones(3)))

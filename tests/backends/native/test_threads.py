@@ -197,12 +197,50 @@ def test_a_bad_setting_is_named(monkeypatch, setting):
         native.compile_graph(sketch(BODIES["map"], np.zeros(3)))
 
 
+@pytest.fixture
+def control_groups(monkeypatch, tmp_path):
+    """A machine with six CPUs, and the folder of its control groups."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(6)), raising=False)
+    monkeypatch.setattr(f"{thread_count.__module__}._MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(f"{thread_count.__module__}._GROUPS", tmp_path)
+    monkeypatch.delenv("VITRIFY_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    return tmp_path
+
+
 @pytest.mark.parametrize(
     ("own", "share", "expected"),
     [("", "", 6), ("", "2", 2), ("", "3,1", 3), ("", "64", 6), ("", "x", 6), (" 9 ", "1", 9)],
 )
+@pytest.mark.usefixtures("control_groups")
 def test_the_default_follows_the_affinity_and_openmp(monkeypatch, own, share, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(6)), raising=False)
     monkeypatch.setenv("VITRIFY_NUM_THREADS", own)
     monkeypatch.setenv("OMP_NUM_THREADS", share)
+    assert thread_count() == expected
+
+
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "5000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 6),
+        ("0::/", {"cpu.max": "6400000 100000"}, 6),
+        ("0::/", {"cpu.max": ""}, 6),
+        ("0::/a/b", {"a/b/cpu.max": "400000 100000", "a/cpu.max": "300000 100000"}, 3),
+        ("0::/a", {"other/cpu.max": "100000 100000"}, 6),
+        ("5:cpuset:/b\n4:cpu,cpuacct:/a\n0::/", version_1("cpu/a", "200000"), 2),
+        ("4:cpu,cpuacct:/the/hosts/path", version_1("cpu", "400000"), 4),
+        ("4:cpu:/", version_1("cpu", "-1"), 6),
+    ],
+)
+def test_the_default_follows_a_containers_quota(control_groups, memberships, files, expected):
+    for name, text in {"memberships": memberships, **files}.items():
+        (control_groups / name).parent.mkdir(parents=True, exist_ok=True)
+        (control_groups / name).write_text(f"{text}\n")
     assert thread_count() == expected

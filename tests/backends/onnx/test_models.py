@@ -2,10 +2,9 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from support import MIXED, POSITIVE, SIGNS, assert_same, rand, to_static
-from support.onnx_runs import export, exported
+from support.onnx_runs import export, exported, onnxruntime
 
 import vitrify
 from vitrify import InputSpec

@@ -20,6 +20,7 @@ from vitrify.api.fallback.families import Family, package_of, without_frames
 from vitrify.api.fallback.trials import Trial
 from vitrify.api.routes import Route
 from vitrify.api.shortcuts import straight_to
+from vitrify.api.support import NoMachineCode, no_machine_code, warn_of_no_machine_code
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import IntOverflow, StagingError, Unfit
 from vitrify.ir import INT, ArrayType, Node, Value
@@ -84,6 +85,8 @@ def plan_call(
                 captured.is_over_budget or (dispatcher.is_inner and captured.is_result_refused)
             )
             return Plan(captured, None, [*refusals, error], refusals + [error] * is_own)
+        if not (dispatcher.backend or uses_tensors(captured.graph)) and (lack := no_machine_code()):
+            return Plan(captured, None, [lack], [])  # Op by op it would be slower than Python.
         if (losses := _losses(captured, dispatcher.is_inner, dispatcher.count)) is not None:
             return Plan(captured, None, refusals + losses, refusals)
         exits = Exits(captured.graph, captured.checkpoints, list(_small_inputs(captured)))
@@ -101,7 +104,8 @@ def plan_call(
 def _route_of(plan: Plan, args: Args, kwargs: Kwargs) -> Route:
     if plan.exits:
         return Route.of(plan.captured, plan.reasons)
-    route = _python_route(args, kwargs, *plan.reasons, is_split=bool(plan.reasons))
+    is_split = any(type(reason) is not NoMachineCode for reason in plan.reasons)
+    route = _python_route(args, kwargs, *plan.reasons, is_split=is_split)
     if plan.captured.is_refused_at_once:  # Such as for a setting, which may change.
         return route._replace(entry=Route.of(plan.captured).entry, is_split=False)
     return route
@@ -214,6 +218,8 @@ class Recovering(Dispatcher):
             self._tell_of(refusal)
         if plan.exits:
             self.warn_of(plan.captured)
+        elif NoMachineCode in map(type, plan.reasons):
+            warn_of_no_machine_code()
         return self.first
 
     def _follow(self, plan: Plan, args: Args, kwargs: Kwargs) -> None:

@@ -37,7 +37,6 @@ _RUN, _OTHERWISE, _UNFIT, _PLAN, _SWITCH, _MISSING, _REFUSAL, _TAKE_OVER, _CONST
 _ARGUMENT_COUNT, _INPUT_COUNT, _STEP_COUNT, _GIVES, _INPUTS = range(5)
 _STEPS = _INPUTS + REGISTERS
 _FIRST_OWNING = int(Slot.CALL)
-_CELL_CONTENTS, _TUPLE_ITEMS = 16, tuple.__basicsize__  # byte offsets
 
 
 class Gives(enum.IntEnum):
@@ -193,7 +192,7 @@ class _Call:
             Slot.NO_ENTRY: no_entry,
             Slot.ITSELF: lambda: owner,
             Slot.CLASS: lambda: kind,
-            Slot.CELL: lambda: cpython.field(f, PTR, owner, _CELL_CONTENTS),
+            Slot.CELL: lambda: cpython.field(f, PTR, owner, cpython.CELL_CONTENTS),
             Slot.CODE: lambda: call("PyFunction_GetCode", PTR, owner),
             Slot.CALL: lambda: call("PyObject_CallNoArgs", PTR, owner),
             Slot.APPLY: lambda: call("PyObject_CallOneArg", PTR, key, owner),
@@ -227,7 +226,7 @@ class _Call:
             f.ret(results)
         given = f.variable(PTR, cpython.singleton(f, "None"))
         with f.if_(gives == int(Gives.FIRST)):
-            given.set(cpython.field(f, PTR, results, _TUPLE_ITEMS))
+            given.set(cpython.field(f, PTR, results, cpython.TUPLE_ITEMS))
         result = cpython.retain(f, given.get())
         cpython.drop(f, results)
         f.ret(result)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ import numpy as np
 
 from vitrify.backends.native.elements import constant, load_element, parts, store_element
 from vitrify.backends.native.kernels.stores import c_copy
-from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Function, Type, Value, const
+from vitrify.backends.native.linalg import routines
+from vitrify.backends.native.llvm import I32, PTR, VOID, Function, Type, Value, const
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import (
     ZERO,
@@ -32,14 +32,11 @@ _BAND = 16
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _ROUTINES = [letter + name for letter in _LETTERS.values() for name in ("gemm", "gemv", "syrk")]
 
-# How NumPy's wheels, Apple's Accelerate and system libraries spell a routine, and their integers.
-_SPELLINGS = (
-    ("scipy_cblas_{}64_", I64),
-    ("cblas_{}64_", I64),
-    ("cblas_{}$NEWLAPACK$ILP64", I64),
-    ("scipy_cblas_{}", I32),
-    ("cblas_{}", I32),
-)
+# How NumPy's wheels, Apple's Accelerate and system libraries spell a routine, by integer width.
+_SPELLINGS = {
+    64: ("scipy_cblas_{}64_", "cblas_{}$NEWLAPACK$ILP64", "cblas_{}64_", "cblas_{}_64"),
+    32: ("scipy_cblas_{}", "cblas_{}$NEWLAPACK", "cblas_{}"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,17 +51,9 @@ class Blas:
 
 @cache
 def find() -> Blas | None:
-    """A symbol is looked for in NumPy's extension module and all that it links to."""
-    library = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
-    for spelling, integer in _SPELLINGS:
-        routines = {name: getattr(library, spelling.format(name), None) for name in _ROUTINES}
-        if all(routine is not None for routine in routines.values()):
-            addresses = {
-                f"blas_{name}": ctypes.cast(routine, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-                for name, routine in routines.items()
-            }
-            return Blas(integer, addresses)
-    return None
+    extension = np._core._multiarray_umath  # type: ignore[attr-defined]
+    symbols = routines.find(extension, "blas_", _ROUTINES, _SPELLINGS)
+    return Blas(routines.integer(), symbols) if symbols else None
 
 
 def for_dtype(dtype: DType) -> Blas | None:

@@ -5,13 +5,12 @@ The routine gets the very matrix that NumPy would give it, so the factors and th
 
 from __future__ import annotations
 
-import ctypes
 from functools import cache, partial
 
 import numpy as np
 
 from vitrify.backends.native.elements import constant, load_element, store_element
-from vitrify.backends.native.linalg import blas
+from vitrify.backends.native.linalg import blas, routines
 from vitrify.backends.native.llvm import (
     BOOL,
     I64,
@@ -25,20 +24,16 @@ from vitrify.backends.native.llvm import (
 from vitrify.ir import DType
 
 _LETTERS = {"d": "d", "D": "z"}
-_SPELLINGS = ("scipy_{}_64_", "{}_64_", "{}$NEWLAPACK$ILP64")
+_SPELLINGS = {
+    64: ("scipy_{}_64_", "{}$NEWLAPACK$ILP64", "{}_64_", "{}_64"),
+    32: ("scipy_{}_", "{}$NEWLAPACK", "{}_"),
+}
 
 
 @cache
 def symbols() -> dict[str, int]:
-    """Empty unless all the routines are there, with 64-bit integers."""
-    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
     names = [letter + name for letter in _LETTERS.values() for name in ("potrf", "getrf")]
-    for spelling in _SPELLINGS:
-        found = [getattr(library, spelling.format(name), None) for name in names]
-        if all(routine is not None for routine in found):
-            addresses = [ctypes.cast(routine, ctypes.c_void_p).value or 0 for routine in found]  # type: ignore[arg-type]
-            return {f"lapack_{name}": at for name, at in zip(names, addresses, strict=True)}
-    return {}
+    return routines.find(np.linalg._umath_linalg, "lapack_", names, _SPELLINGS)
 
 
 def is_available(dtype: DType) -> bool:
@@ -48,8 +43,11 @@ def is_available(dtype: DType) -> bool:
 
 def _call(f: Function, dtype: DType, name: str, *arguments: Value, lengths: int = 0) -> Value:
     """Says whether the routine succeeded. `lengths` counts the arguments that are letters."""
-    status = f.variable(I64, 0)
-    addresses = [a if a.type is PTR else f.variable(I64, a).address for a in arguments]
+    integer = routines.integer()
+    status = f.variable(integer, 0)
+    addresses = [
+        a if a.type is PTR else f.variable(integer, f.cast(a, integer)).address for a in arguments
+    ]
     hidden = [const(I64, 1)] * lengths
     f.call_external(
         f"lapack_{_LETTERS[dtype.char]}{name}", VOID, *addresses, status.address, *hidden
@@ -58,8 +56,14 @@ def _call(f: Function, dtype: DType, name: str, *arguments: Value, lengths: int 
 
 
 def factor_lu(f: Function, dtype: DType, matrix: Value, side: Value, pivots: Value) -> Value:
-    """In place, for a matrix in column order. Pivots count from 1."""
+    """In place, for a matrix in column order. `pivots` has room for `side` words."""
     return _call(f, dtype, "getrf", side, side, matrix, side, pivots)
+
+
+def pivot_row(f: Function, pivots: Value, row: Value) -> Value:
+    """The row, from 0, with which `factor_lu` has swapped this one."""
+    integer = routines.integer()
+    return f.cast(f.load(integer, f.element(integer, pivots, row)), I64) - 1
 
 
 def cholesky(f: Function, dtype: DType, target: Value, source: Value, *sizes: Value) -> Value:

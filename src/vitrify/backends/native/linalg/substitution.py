@@ -67,7 +67,7 @@ def _define(dtype: DType, f: Function) -> None:
         inverse = emit_element(f, "divide", dtype, [constant(1, dtype), pivot], vectorised=False)
         store_element(f, inverse, strip.factor(i, i))
     with loop(side) as i:
-        places = order + 8 * i, order + 8 * (f.load(I64, pivots + 8 * i) - 1)
+        places = order + 8 * i, order + 8 * lapack.pivot_row(f, pivots, i)
         for place, row in zip(places, [f.load(I64, at) for at in places[::-1]], strict=True):
             f.store(row, place)
     with loop(columns, step=width) as first:

@@ -70,6 +70,16 @@ def _engine(number: int) -> Any:
     return llvm.create_lljit_compiler(_target_machine(2), use_jit_link=True, suppress_errors=True)
 
 
+def can_link() -> bool:
+    """The engine that this makes serves the first libraries."""
+    try:
+        with _lock:
+            _engine(0)
+    except RuntimeError:
+        return False
+    return True
+
+
 @contextmanager
 def _optimised(module: Module | str, level: int) -> Iterator[Any]:
     text = str(module)

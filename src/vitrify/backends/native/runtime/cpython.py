@@ -15,9 +15,10 @@ import numpy as np
 
 from vitrify.backends.native.llvm import I32, I64, PTR, VOID, Function, Type, Value
 
-# Byte offsets in PyObject, lists, bytes, bytearrays, and NumPy's scalars, arrays and dtypes.
+# Byte offsets in Python's and NumPy's objects. `assumptions` checks each of them.
 OBJECT_TYPE = 8
 LIST_LENGTH, LIST_ITEMS = 16, 24
+TUPLE_ITEMS, CELL_CONTENTS = tuple.__basicsize__, 16
 BYTES_LENGTH, BYTES_DATA = 16, bytes.__basicsize__ - 1
 BYTEARRAY_SIZE, BYTEARRAY_ALLOCATED, BYTEARRAY_DATA = 16, 24, 40
 SCALAR_VALUE = 16
@@ -34,7 +35,8 @@ DTYPE_BYTE_ORDER, DTYPE_NUMBER, DTYPE_ITEM_SIZE, DTYPE_METADATA = 26, 28, 40, 56
 C_CONTIGUOUS, ALIGNED = 0x1, 0x100
 _METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x2
 
-# Positions in the table of NumPy's C API, which never change.
+# Positions in the table of NumPy's C API, which hold for one version of its binary interface.
+NUMPY_ABI = 0x02000000
 _NUMPY_API = {
     "PyArray_Type": 2,
     "PyArray_Scalar": 60,
@@ -64,10 +66,18 @@ def keep_forever(item: object) -> None:
     ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(item)
 
 
+def _numpy_table() -> Any:
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    return ctypes.cast(capsule_pointer(capsule, None), ctypes.POINTER(ctypes.c_void_p))
+
+
+def numpy_abi() -> int:
+    return int(ctypes.PYFUNCTYPE(ctypes.c_uint)(_numpy_table()[0])())
+
+
 @cache
 def numpy_symbols() -> dict[str, int]:
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    table = ctypes.cast(capsule_pointer(capsule, None), ctypes.POINTER(ctypes.c_void_p))
+    table = _numpy_table()
     return {name: table[position] for name, position in _NUMPY_API.items()}
 
 
