@@ -2,7 +2,7 @@
 
 A ```python block is executed. A ```pycon block is a doctest, in which `...` matches anything. Each
 piece of code gets a file of its own, at its line of the page, so that vitrify finds its source.
-Without PyTorch, a page is run up to the first block that imports it.
+Without PyTorch or ONNX Runtime, a page is run up to the first block that imports it.
 """
 
 import builtins
@@ -48,8 +48,8 @@ def run_page(page, folder, monkeypatch):
 
     reports = []
     for block in tokens(page):
-        needs_torch = block.type == "fence" and "import torch" in block.content
-        if needs_torch and not importlib.util.find_spec("torch"):
+        needed = re.findall(r"import (torch|onnxruntime)", block.content)
+        if block.type == "fence" and not all(map(importlib.util.find_spec, needed)):
             break
         if block.type == "fence" and block.info == "python":
             exec(compile_from_file(block.content, block.map[0] + 1, "exec"), vars(module))

@@ -1,8 +1,20 @@
-"""How the compiler knows the callables that its own decorators give."""
+"""How the compiler knows the callables that its own decorators give, and others' parameters."""
 
 from __future__ import annotations
 
+import inspect
+import sys
 from typing import Any
+
+
+def parameters_of(function: Any, follow_wrapped: bool = True) -> inspect.Signature:
+    """Its signature. From Python 3.14 on, annotations are lazy, and may name what is not there."""
+    options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        options["annotation_format"] = Format.STRING
+    return inspect.signature(function, **options)
 
 
 class HostFunction:

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -44,7 +45,10 @@ SOURCE = """
         return x @ x
 """
 
-both_formats = pytest.mark.parametrize("file", ["model.vit", "model.onnx"])
+needs_runtime = pytest.mark.skipif(not find_spec("onnxruntime"), reason="needs ONNX Runtime")
+both_formats = pytest.mark.parametrize(
+    "file", ["model.vit", pytest.param("model.onnx", marks=needs_runtime)]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -126,7 +130,7 @@ def test_bad_destinations(command, file, cause):
         "run model.vit x.npy -o x.npy",
         "run model.vit x=x.npy -o link.onnx",
         "run model.vit x.npy -o ./model.vit",
-        "export user.py:layer x.npy 2 -o link.onnx",
+        "export user.py:layer x.npy 2 -o link.onnx --no-verify",
         "report user.py:layer x.npy 2 -o x.npy",
         "report user.py:layer x.npy 2 -o user.py",
         "report importer.py:layer x.npy 2 -o user.py",

@@ -14,6 +14,7 @@ from vitrify.ir import Graph
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.patterns import Patterns
 from vitrify.signature.ports import Ports
+from vitrify.wrappers import parameters_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Arguments:
     @classmethod
     def of(cls, function: Any) -> Arguments:
         try:
-            return cls(inspect.signature(function, follow_wrapped=False))
+            return cls(parameters_of(function, follow_wrapped=False))
         except ValueError:
             return cls(None)
 

@@ -62,7 +62,7 @@ def _flatten_text(source: str, names: list[str] | None) -> str:
     if not source:
         return source
     tree = SourceFile("<source>", source).tree
-    flat = flatten_module(tree, None if names is None else _select(tree, names))
+    flat = flatten_module(tree, "<source>", None if names is None else _select(tree, names))
     line_count = source.removesuffix("\n").count("\n") + 1
     return splice(source, tree, flat.body, range(1, line_count + 1))
 
@@ -79,7 +79,7 @@ def _flatten_part(node: Named | ast.Lambda, file: SourceFile, names: list[str] |
     only: Sequence[ast.AST] | None = None if isinstance(node, ast.ClassDef) else [node]
     if names is not None:
         only = _select(module, names, "".join(f"{owner.name}." for owner in classes))
-    flat = flatten_module(module, only, scopes.rebound_from_afar(file.tree)).body
+    flat = flatten_module(module, file.filename, only, scopes.rebound_from_afar(file.tree)).body
 
     result = node.name
     if classes and _depends_on_class(node):

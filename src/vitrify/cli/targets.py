@@ -23,7 +23,7 @@ from vitrify.cli import tensors
 from vitrify.cli.arguments import Call, reject_option
 from vitrify.cli.failures import InputError, users_code
 from vitrify.staging.capture import front_of
-from vitrify.wrappers import CompiledFunction
+from vitrify.wrappers import CompiledFunction, parameters_of
 
 TargetWord = Annotated[
     str,
@@ -60,7 +60,7 @@ class Target:
 def _misfit(function: Callable[..., Any], call: Call) -> str | None:
     try:
         # A decorator may supply or drop arguments, so only the outermost signature counts.
-        signature = inspect.signature(front_of(function), follow_wrapped=False)
+        signature = parameters_of(front_of(function), follow_wrapped=False)
     except ValueError:
         return None
     try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vitrify.analysis.kinds import LOOPS
+from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node
 from vitrify.location import Location
 from vitrify.syntax.flatten import flatten_module
@@ -59,7 +60,12 @@ class Excerpt:
     def flattened(self) -> list[tuple[Line, str]]:
         """Each line of the flattened code, with the line of the source that it came from."""
         module = ast.Module([self.statement], [])
-        flat = flatten_module(module, None, rebound_from_afar(self.file.tree))
+        try:
+            flat = flatten_module(
+                module, self.file.filename, None, rebound_from_afar(self.file.tree)
+            )
+        except StagingError:
+            return self.lines()
         with deep_recursion():
             text = ast.unparse(flat)
             pairs = zip(_statements(ast.parse(text)), _statements(flat), strict=True)

@@ -46,6 +46,7 @@ from vitrify.library_calls.type_rules import (
     vector,
     with_axes,
 )
+from vitrify.ops.releases import numpy_since
 
 _MOST_PIECES, _LONGEST_ROW = 32, 8  # Longer lists are opaque.
 _NEUTRAL = """
@@ -110,6 +111,8 @@ def _reduce(ufunc: Any, a: Any, *, axis: Any = 0, dtype: Any = None, keepdims: A
 
 def _outer(ufunc: Any, a: Any, b: Any) -> Any:
     need(isinstance(ufunc, np.ufunc) and ufunc.signature is None)
+    if numpy_since("2.6") and any(map(is_python_number, (a, b))):  # They are weak from then on.
+        return ufunc_call(ufunc, a, b)
     table = ArrayType(array(a).dtype, (*array(a).shape, *(1,) * rank(b)))
     return ufunc_call(ufunc, table, array(b))
 
@@ -158,6 +161,11 @@ def _named_unique(name: str, *flags: str) -> Rule:
 
 def _intersection(a: Any, b: Any, *, return_indices: Any = False) -> Any:
     common = gives(promoted, vector, 2)(a, b)
+    # Releases differ on signed with unsigned integers.
+    need(
+        promoted(array(a).dtype, array(b).dtype).kind != "f"
+        or "f" in array(a).dtype.kind + array(b).dtype.kind
+    )
     return (common, typed(INDEX, 1), typed(INDEX, 1)) if known(return_indices) else common
 
 

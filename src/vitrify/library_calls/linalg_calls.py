@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.ir import BOOL, FLOAT, OBJECT
+from vitrify.ir import BOOL, FLOAT, OBJECT, ArrayType
 from vitrify.library_calls.array_calls import result_class
 from vitrify.library_calls.rows import Does
 from vitrify.library_calls.table import Namespace
@@ -38,6 +38,7 @@ from vitrify.library_calls.type_rules import (
     typed,
     vector,
 )
+from vitrify.ops.releases import scipy_since
 
 _RESULTS = "numpy.linalg._linalg"
 _named = partial(result_class, _RESULTS)
@@ -204,7 +205,8 @@ def _lu(a: Any, *, permute_l: Any = False) -> Any:
 
 
 def _cho_factor(a: Any, *, lower: Any = False) -> Any:
-    return _lapack(a), BOOL if type(lower) is bool else OBJECT
+    flag = ArrayType(BOOL.dtype, ()) if scipy_since("1.18") else BOOL
+    return _lapack(a), flag if type(lower) is bool else OBJECT
 
 
 def _scipy_norm(a: Any, *, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 
 from vitrify.ir import OBJECT, ArrayType
 from vitrify.library_calls.type_rules import Always, Rule, Untyped, ufunc_call
+from vitrify.wrappers import parameters_of
 
 _OUTPUTS = ("out", "output")
 _NO_VALUE = vars(np)["_NoValue"]
@@ -45,7 +46,7 @@ class Mismatch(Exception):
 @cache
 def signature_of(function: Any) -> inspect.Signature | None:
     try:
-        return inspect.signature(function)
+        return parameters_of(function)
     except (TypeError, ValueError):
         return None
 

@@ -38,6 +38,7 @@ from vitrify.library_calls.type_rules import (
     typed_array,
     vector,
 )
+from vitrify.ops.releases import scipy_since
 
 _usual = only("lfdFD")
 
@@ -225,11 +226,11 @@ def _distance(codes: str, rule: DTypeRule = inexact) -> Rule:
 
 
 def _minkowski(u: Any, v: Any, *, p: Any = 2, w: Any = None) -> Any:
-    """BLAS gives a Python float for the usual norm of floats."""
+    """Before 1.18, BLAS gives a Python float for the usual norm of floats."""
     result = _distance("lfdFD", real)(u, v, w=w)
     is_inexact = promoted(array(u).dtype, array(v).dtype).kind in "fc"
     need(may_have_elements(u, v) and is_python_number(p))
-    return FLOAT if known(p) == 2 and is_inexact else result
+    return FLOAT if known(p) == 2 and is_inexact and not scipy_since("1.18") else result
 
 
 distance = Namespace(

@@ -234,6 +234,7 @@ def _cross(
 
 def _unwrap(p: Any, *, discont: Any = None, axis: Any = -1, period: Any) -> Any:
     need(is_python_number(period) and array(period).dtype.kind in "if")
+    need(discont is None or not rank(discont))
     return gives(only("lfd", inexact if array(period).dtype == DOUBLE else promoted), same)(p)
 
 

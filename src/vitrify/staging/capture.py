@@ -36,6 +36,7 @@ from vitrify.staging.python import calls, frames
 from vitrify.staging.python.variables import ReadWatchers
 from vitrify.staging.stdlib import rules
 from vitrify.syntax.trees import deep_recursion
+from vitrify.wrappers import parameters_of
 
 _FRAMES_FOR_EACH_CALL = 50
 _SEAMS = Seams(calls.call, rules.find, frames.Frame, host_calls.stage_raise, look_ahead)
@@ -202,7 +203,7 @@ def _argument_labels(function: Any, args: tuple[Any, ...]) -> list[str]:
     if function is call_first:
         return [kinds.name_of(args[0]), *_argument_labels(args[0], args[1:])]
     try:
-        parameters = inspect.signature(front_of(function)).parameters.values()
+        parameters = parameters_of(front_of(function)).parameters.values()
     except (TypeError, ValueError):
         parameters = {}.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

@@ -14,6 +14,7 @@ from __future__ import annotations
 import ast
 import builtins
 import collections.abc
+import sys
 import types
 from collections.abc import Callable, Iterator
 
@@ -39,6 +40,10 @@ vars(STAGING_BUILTINS).update(
     Missing=Missing,
     __loader__=None,
 )
+if sys.version_info >= (3, 14):
+    from string.templatelib import Interpolation, Template
+
+    vars(STAGING_BUILTINS).update(Interpolation=Interpolation, Template=Template)
 
 _MATCH_THEMSELVES = (
     "($bool, $bytearray, $bytes, $dict, $float, $frozenset, $int, $list, $set, $str, $tuple)"

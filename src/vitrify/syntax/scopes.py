@@ -103,7 +103,7 @@ def inner_parts(node: NestedScope | ast.Module) -> list[ast.AST]:
     if isinstance(node, Comprehension):
         first, *others = node.generators
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-        return [first.target, *first.ifs, *others, *results]
+        return [first.target, *first.ifs, *others, *filter(None, results)]
     return [node.body] if isinstance(node, ast.Lambda) else [*node.body]
 
 

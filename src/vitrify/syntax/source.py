@@ -23,6 +23,7 @@ from typing import Any
 from vitrify.errors import StagingError
 from vitrify.location import Location
 from vitrify.syntax import scopes
+from vitrify.syntax.grammar import require_known
 from vitrify.syntax.trees import (
     copy_tree,
     first_line,
@@ -34,7 +35,9 @@ from vitrify.syntax.trees import (
 )
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
-_FLAGS_FROM_OUTSIDE = inspect.CO_NESTED | inspect.CO_ITERABLE_COROUTINE
+_FLAGS_FROM_OUTSIDE = (
+    inspect.CO_NESTED | inspect.CO_ITERABLE_COROUTINE | getattr(inspect, "CO_METHOD", 0)
+)
 _VERSIONS_KEPT = 4
 _SENT_BY_VALUE = "<dynamic-code>"  # what cloudpickle puts in place of a function's file
 
@@ -76,8 +79,12 @@ _received: dict[SourceFile, None] = {}  # in the order they came
 
 
 def find_definition(code: CodeType, module_globals: dict[str, Any] | None = None) -> Definition:
-    """The source that `code` was compiled from."""
-    return _outlined.get(id(code)) or find_source(code, module_globals)[0]
+    """The source that `code` was compiled from, to be rewritten."""
+    if (definition := _outlined.get(id(code))) is None:
+        definition, _ = find_source(code, module_globals)
+        way_out = "Move it into a function marked with @vitrify.not_to_static."
+        require_known(definition.node, code.co_filename, code.co_name, way_out)
+    return definition
 
 
 def note_definition(code: CodeType, definition: Definition) -> None:

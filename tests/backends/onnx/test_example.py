@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import vitrify
+
+pytest.importorskip("onnxruntime")
 
 RUNNER = """
 import json, sys

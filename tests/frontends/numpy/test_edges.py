@@ -31,7 +31,8 @@ RULES = [
     "small[rows] = big  # raises IndexError",
     "x[index + 9] = w  # raises ValueError",
     "x[index, index[:2]] = w  # raises IndexError",
-    "np.where(small > 2, small, big), np.select([small > 2], [small], -big)",
+    "np.select([small > 2], [small], -big), np.select([small > 2], [big], small)",
+    "np.select([small > 2], [big], small.astype(np.uint8))  # raises TypeError",
     "a, b = np.broadcast_arrays(x, y); c = a[1:] if h else b; c[0] = 5",
     "a, b = np.broadcast_arrays(x, y); return a, b, np.broadcast_arrays(v, x)[0].tolist()",
     "np.copyto(x, x, where=w > 0)",
@@ -46,7 +47,7 @@ RULES = [
     "np.arange(0, n, math.inf), np.arange(1, 2, 1e400), np.linspace(0, h * 1e-322, 100)",
     "np.bincount(counts[:0], v[:0]), np.bincount(counts[counts > 9], v[counts > 9], 2)",
     "np.cov(single), np.corrcoef(single), np.cov(nothing)",
-    "np.tile(nothing, (k, 1)), np.repeat(nothing, k, 0), np.take(nothing, [7], 1)",
+    "np.tile(nothing, (k, 1)), np.take(nothing, [7], 1)",
     "np.pad(v, 1, constant_values=None)",
     "np.delete(x, 1, 1).flags.c_contiguous, np.delete(x, slice(1), 1).flags.c_contiguous",
     "[np.searchsorted(np.sort(waves[:size]), h / 9) for size in (0, 1, 4, 10, 33)]",
@@ -183,14 +184,17 @@ def test_overlapping_pieces_of_a_constant_list_share_memory():
         "np.add.outer(small, 2), np.multiply.outer(half, waves.astype(np.float32))",
         "np.add.outer(small, big)",
         "np.add.outer(big, half)",
+        "np.where(small > 2, small, big)",
         "np.repeat(nothing, -big, 0)",
+        "np.repeat(nothing, k, 0)",
         "+(odd > 0)  # raises TypeError",
         "np.reciprocal(waves[:1] * 1j), (waves[:1] * 1j) ** -1",
     ],
 )
 @pytest.mark.parametrize("backend", ["reference", None])
-def test_rules_that_differ_between_releases_of_numpy(code, backend):
-    compare(code, EDGES, backend=backend)
+@pytest.mark.parametrize("is_open", [False, True])
+def test_rules_that_differ_between_releases_of_numpy(code, backend, is_open):
+    compare(code, EDGES, is_open, backend, raises=(OverflowError, ValueError))
 
 
 def test_complex_fmax_keeps_the_first_of_nans():

@@ -94,6 +94,21 @@ def test_a_python_complex_takes_a_float64_as_a_float():
     compare_on("a * b, b * a, a == b, a / b", pairs(COMPLEXES, [np.float64(2), np.float64(0)]))
 
 
+@pytest.mark.parametrize("symbol", "+-*/")
+@pytest.mark.parametrize("backend", ["reference", None])
+def test_complex_numbers_at_infinities(symbol, backend):
+    parts = [0.0, -2.0, 0.5, math.inf, -math.inf, math.nan]
+    numbers = [complex(real, imag) for real in parts for imag in parts]
+    calls = pairs(numbers, [*numbers, *parts, 3]) + pairs([*parts, 3], numbers)
+    compare_on(f"z = a {symbol} b; return z.real, z.imag", calls, backend=backend)
+
+
+@pytest.mark.parametrize("code", ["a + b", "b + a", "a - b", "b - a", "a * b", "b * a"])
+def test_a_real_operand_and_the_sign_of_an_imaginary_zero(code):
+    calls = pairs([complex(1, 0.0), complex(1, -0.0), complex(-1, -0.0)], [2.0, -2.0])
+    compare_on(f"math.copysign(1, ({code}).imag)", calls, backend=None)
+
+
 def sample(dtype):
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)

@@ -39,6 +39,7 @@ CACHE_WRAPPER = type(functools.cache(len))
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _VALUES = frozenset({bool, int, float, complex, str, bytes, range})
+PLACEHOLDER = getattr(functools, "Placeholder", object())  # from Python 3.14 on
 _UNIQUE = (
     *(type, enum.Enum, types.ModuleType, types.NoneType, types.EllipsisType),
     *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
@@ -73,9 +74,9 @@ def is_unique(thing: Any) -> bool:
     kind = type(thing)
     if kind is types.FunctionType:
         return not is_rewritable(thing) and not heap.allocation_of(thing)
-    if (
-        issubclass(kind, (*_UNIQUE, *DESCRIPTIONS, HostFunction, CompiledFunction))
-        or kind is object
+    if issubclass(kind, (*_UNIQUE, *DESCRIPTIONS, HostFunction, CompiledFunction)) or kind in (
+        object,
+        type(PLACEHOLDER),
     ):
         return True
     if kind.__module__ == "typing" or kind.__name__ == "_tuplegetter":

@@ -21,7 +21,8 @@ from vitrify.staging.core.trace import current, state
 
 _WAY_OUT = "Define the class outside the compiled function, and keep the value in its instances."
 _USES_VARIABLE = "Python calls this method, which uses a variable of the compiled function."
-_CACHES = ("__slotnames__", "__annotations__")  # Python adds these by itself.
+# Python adds these by itself.
+_CACHES = ("__slotnames__", "__annotations__", "__annotations_cache__", "__annotate_func__")
 
 
 def functions_in(member: Any) -> Iterator[types.FunctionType]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import random
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ import numpy as np
 
 from vitrify import ir
 from vitrify.ir import OBJECT, ScalarType, Value, with_open_sizes
-from vitrify.signature.access import INDEX, Access
+from vitrify.signature.access import INDEX, NAME, Access
 from vitrify.signature.guards import Source, constant
 from vitrify.signature.host_kinds import Expect
 from vitrify.signature.markers import UNBOUND, UNREAD
@@ -25,8 +26,10 @@ from vitrify.signature.objects import cell_value
 from vitrify.staging.core import emission, heap, kinds
 from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.emission import check_or_refuse, compute
+from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.ladders import INPUT
 from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.lock import letting_others_compile
 from vitrify.staging.core.trace import Scope, current, state
 from vitrify.staging.core.values import Choice, Staged, are_identical, is_number, options_in
 from vitrify.staging.outside import admission, host_calls, shared_reads
@@ -34,6 +37,8 @@ from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.outside.sources import follow, source_of
 from vitrify.staging.regions import branches, scopes
 from vitrify.syntax.shared_state import Role
+
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 
 def overlay_key_of(owner: Any, access: Access, key: Any) -> Any:
@@ -64,6 +69,14 @@ def read(owner: Any, access: Access, key: Any = None) -> Any:
     if any(option is UNREAD for option in options_in([written])):
         return branches.for_each_combination([written], resolved)
     return resolved(written)
+
+
+def read_global(namespace: dict[str, Any], name: str) -> Any:
+    """A module's variable. A `lazy import` is made now, as an `import` in a function is."""
+    if type(namespace.get(name)) is _LAZY_IMPORT:
+        with letting_others_compile():
+            eagerly(eval, name, namespace)  # Reading it puts what it stands for in its place.
+    return read(namespace, NAME, name)
 
 
 def _source(owner: Any, access: Access, key: Any) -> Source:

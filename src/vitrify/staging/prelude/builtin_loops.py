@@ -162,12 +162,6 @@ def first_item(iterator: Any, default: Any = END) -> Any:
     return default
 
 
-def total(iterable: Any, /, start: Any = 0) -> Any:
-    for item in iterable:
-        start = start + item
-    return start
-
-
 def product_of(iterable: Any, /, *, start: Any = 1) -> Any:
     for item in iterable:
         start = start * item

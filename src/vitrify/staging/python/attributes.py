@@ -93,6 +93,8 @@ def _bound(found: Any, owner: Any, cls: type, name: str) -> Any:
     kind = type(found)
     if kind is staticmethod or kind is classmethod:
         function = field(found, "__func__")
+        if kind is classmethod and not callable(function):  # Releases differ on what that gives.
+            return foreign_calls.call_unknown(getattr, (cls, name), {})
         return function if kind is staticmethod else types.MethodType(function, cls)
     if owner is None and not kinds.is_instance(found):
         if isinstance(found, Staged) and hasattr(found.known_class, "__get__"):
@@ -212,7 +214,7 @@ def _real_partial(owner: Any) -> Any:
 
 
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
-    found = reads.read(sources.namespace_of(module), NAME, name)
+    found = reads.read_global(sources.namespace_of(module), name)
     if found is UNBOUND:  # A module may load its parts on demand.
         found = reads.read(module, FIELD, name)
     return branches.unless_missing(found, lambda: eagerly(getattr, module, name))

@@ -67,7 +67,7 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if kind is types.MethodType:
         return call(function.__func__, (function.__self__, *args), kwargs)
     if kind is functools.partial:
-        return call(function.func, (*function.args, *args), function.keywords | kwargs)
+        return call(function.func, _after_partial(function, args), function.keywords | kwargs)
     if isinstance(function, wrappers.CompiledFunction):
         return call(attributes.get_attribute(function, "__wrapped__"), args, kwargs)
     if is_opaque(function) and function.known_class is weakref.ref and not args:
@@ -107,6 +107,15 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(function, type) and classes.is_staged_class(function):
         return classes.construct(function, args, kwargs)
     return _call_foreign(function, tuple(map(narrow, args)), kwargs)
+
+
+def _after_partial(function: functools.partial[Any], args: Args) -> Args:
+    """From Python 3.14 on, the first arguments fill its placeholders."""
+    if sum(held is kinds.PLACEHOLDER for held in function.args) > len(args):
+        throw(TypeError("missing positional arguments in 'partial' call"))
+    given = iter(args)
+    filled = [next(given) if held is kinds.PLACEHOLDER else held for held in function.args]
+    return (*filled, *given)
 
 
 def _not_callable(thing: Any) -> Any:

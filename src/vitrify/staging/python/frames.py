@@ -130,7 +130,7 @@ class Frame:
     def load_global(self, name: str) -> Any:
         if self.is_prelude:
             return self.globals[name] if name in self.globals else self.builtins[name]
-        found = reads.read(self._namespace(self.globals, self.is_hidden), access.NAME, name)
+        found = reads.read_global(self._namespace(self.globals, self.is_hidden), name)
 
         def builtin() -> Any:
             value = reads.read(self._namespace(self.builtins, True), access.NAME, name)

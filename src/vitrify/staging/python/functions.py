@@ -37,6 +37,7 @@ from vitrify.staging.regions import scopes, unions
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
 from vitrify.syntax.rewrite import is_rewritten, rewrite
+from vitrify.wrappers import parameters_of
 
 _SUSPECT_DEPTH = 8
 
@@ -312,8 +313,9 @@ def _is_question_of_library(wrapper: Any) -> bool:
     comes first, so its package cannot rely on when.
     """
     code = getattr(wrapper.__wrapped__, "__code__", None)
-    is_installed = code is not None and kinds.is_installed(code.co_filename)
-    return is_installed and wrapper.__wrapped__.__annotations__.get("return") in (bool, "bool")
+    if code is None or not kinds.is_installed(code.co_filename):
+        return False
+    return parameters_of(wrapper.__wrapped__).return_annotation in (bool, "bool")
 
 
 def _result_type(result: Any) -> Any:

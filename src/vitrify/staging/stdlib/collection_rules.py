@@ -30,7 +30,7 @@ from vitrify.staging.core.seams import Rule, apply, in_python
 from vitrify.staging.core.trace import current, refuse
 from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_scalar
 from vitrify.staging.outside import host_calls
-from vitrify.staging.prelude import builtin_loops, sequences
+from vitrify.staging.prelude import builtin_loops, sequences, sums
 from vitrify.staging.python import classes, foreign_calls, iteration, iterators
 from vitrify.staging.regions.branches import for_each_combination
 
@@ -135,7 +135,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     is_real = kinds.is_sequence(iterable) and not kinds.is_outside(iterable)
     if is_real and all(map(kinds.is_value, (*iterable, start))):
         return eagerly(sum, iterable, start)
-    return apply(builtin_loops.total, iterable, start)
+    return apply(sums.total, iterable, start)
 
 
 def _ordered_dict(source: Any = (), /, **keywords: Any) -> Any:

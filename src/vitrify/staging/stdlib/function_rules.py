@@ -102,12 +102,16 @@ def _signature(function: Any, /) -> Any:
     keyword_defaults = tuple((function.__kwdefaults__ or {}).values())
     if heap.allocation_of(function) or not kinds.is_plain_key(keyword_defaults):
         raise Unsupported
+    try:
+        signature = inspect.signature(function)
+    except Exception:  # A lazy annotation may fail now, and no longer on a later call.
+        raise Unsupported from None
     guards, source = current().guards, sources.source_of(function)
     for name in ("__code__", "__defaults__"):
         guards.require_is(source.part(FIELD, name), getattr(function, name))
     for name in ("__kwdefaults__", "__annotations__"):
         guards.require_equal(source.part(FIELD, name), copy.copy(getattr(function, name)))
-    return inspect.signature(function)
+    return signature
 
 
 def _binder(bind: Callable[..., Any]) -> Rule:

@@ -18,6 +18,7 @@ from vitrify.syntax import scopes
 from vitrify.syntax.flatten.definitions import Flattener, lambda_as_def
 from vitrify.syntax.flatten.emitter import Job
 from vitrify.syntax.flatten.names import Namer
+from vitrify.syntax.grammar import require_known
 from vitrify.syntax.patterns import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.trees import copy_tree, deep_recursion, replaced
 
@@ -64,12 +65,16 @@ def flatten_for_staging(node: ast.FunctionDef | ast.Lambda) -> Flattened:
 
 
 def flatten_module(
-    module: ast.Module, only: Collection[ast.AST] | None = None, rebound: Collection[str] = ()
+    module: ast.Module,
+    filename: str,
+    only: Collection[ast.AST] | None = None,
+    rebound: Collection[str] = (),
 ) -> ast.Module:
     """Flatten all of `module`, or `only` some functions in it. The result shares nodes with it.
 
     `rebound` names the variables that code outside `module` declares `global` or `nonlocal`.
     """
+    require_known(module, filename, "<module>", "Flatten the functions that do without it.")
     job = Job(staging=False, rebound={*rebound, *scopes.rebound_from_afar(module)}, only=only)
     with deep_recursion():
         flattener = Flattener(job, module, Namer(scopes.identifiers(module)))

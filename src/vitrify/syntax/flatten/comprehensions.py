@@ -39,7 +39,7 @@ class Comprehensions(Conditions):
             return self._in_own_function(node)
         variables = sorted(scopes.analyse_scope(node).locals)
         first = node.generators[0]
-        iterable = self.iterable(first.iter)
+        iterable = self._first_iterable(first.iter)
         new_names = {name: self.optional_temporary(name, node, suffix="") for name in variables}
         node = copy_tree(_over(node, located(ast.Constant(None), node)))
         for part in _in_reach(scopes.inner_parts(node)):
@@ -58,6 +58,11 @@ class Comprehensions(Conditions):
             return located(ast.Constant(items), node)  # type: ignore[arg-type]
         return self.header(node)
 
+    def _first_iterable(self, node: ast.expr) -> ast.expr:
+        """From Python 3.15 on, a comprehension's first loop has the set itself."""
+        is_thawed = isinstance(node, ast.Set) and sys.version_info >= (3, 15)
+        return self.atom(node) if is_thawed else self.iterable(node)
+
     def deferred(self, node: ast.expr, hint: str) -> ast.expr:
         """A call that evaluates `node`, for a place where no statement can go."""
         name = self.temporary(hint, "_fn")
@@ -73,6 +78,8 @@ class Comprehensions(Conditions):
         # Before Python 3.12, `super()` in a comprehension does not see the method's frame.
         if shapes.reads_frame(parts) or (sys.version_info < (3, 12) and any(map(_is_super, parts))):
             return True
+        if not self.staging and shapes.has_template(parts):
+            return True
         variables = scopes.analyse_scope(node).locals
         if _reads_too_early(node, variables):
             return True
@@ -81,7 +88,7 @@ class Comprehensions(Conditions):
 
     def _in_own_function(self, node: scopes.Comprehension) -> ast.expr:
         first = node.generators[0]
-        iterable = self.iterable(first.iter)
+        iterable = self._first_iterable(first.iter)
         is_generator = isinstance(node, ast.GeneratorExp)
         if is_generator and not self.staging:
             if _is_bare_loop(node):
@@ -95,7 +102,7 @@ class Comprehensions(Conditions):
         body = self._share(scopes.analyse_scope(node).walrus_targets, node)
         inner = _over(node, located(load(parameter), first.iter))
         if isinstance(inner, ast.GeneratorExp):
-            body += _loops(inner, [located(ast.Expr(ast.Yield(inner.elt)), inner.elt)])
+            body += _loops(inner, [located(self._yielding(inner.elt), inner.elt)])
         else:
             result = self.namer.new(hint_for(node))
             key = self.namer.new("key") if _names_key(node) else None
@@ -110,6 +117,12 @@ class Comprehensions(Conditions):
         if shapes.is_async(node) and not is_generator:
             return self.operation(located(ast.Await(call), node))
         return call
+
+    def _yielding(self, element: ast.expr) -> ast.stmt:
+        if not isinstance(element, ast.Starred):
+            return ast.Expr(ast.Yield(element))
+        item = self.namer.new("item")
+        return ast.For(store(item), element.value, [ast.Expr(ast.Yield(load(item)))], [])
 
     def _started(self, iterable: ast.expr, loop: ast.comprehension) -> ast.expr:
         """`(item for item in iterable)`, which calls `__iter__` at once, and only once."""
@@ -145,15 +158,20 @@ class Comprehensions(Conditions):
         self.containers.add(result)
         empty: ast.expr
         step: list[ast.stmt]
-        if isinstance(node, ast.DictComp):
+        if isinstance(node, ast.DictComp) and node.value is None:  # `{**key for ...}`
+            entries = located(ast.Dict([None], [node.key]), node.key)
+            empty, step = ast.Dict([], []), [method_call(result, "update", entries)]
+        elif isinstance(node, ast.DictComp):
             empty = ast.Dict([], [])
             step = [located(assign(key, node.key), node.key)] if key else []
             entry = ast.Subscript(load(result), load(key) if key else node.key, ast.Store())
             step.append(located(ast.Assign([entry], node.value), node.value))
-        elif isinstance(node, ast.SetComp):
-            empty, step = empty_set(), [method_call(result, "add", node.elt)]
         else:
-            empty, step = ast.List([], ast.Load()), [method_call(result, "append", node.elt)]
+            is_set = isinstance(node, ast.SetComp)
+            empty = empty_set() if is_set else ast.List([], ast.Load())
+            one, many = ("add", "update") if is_set else ("append", "extend")
+            method = many if isinstance(node.elt, ast.Starred) else one
+            step = [method_call(result, method, shapes.unstarred(node.elt))]
         return [located(assign(result, empty), node), *_loops(node, step)]
 
 
@@ -204,7 +222,7 @@ def _reads_too_early(node: scopes.Comprehension, variables: frozenset[str]) -> b
 
 def _names_key(node: scopes.Comprehension) -> bool:
     """Whether the key needs a statement, as `result[key] = value` would evaluate it last."""
-    if not isinstance(node, ast.DictComp):
+    if not isinstance(node, ast.DictComp) or node.value is None:
         return False
     own_variable = isinstance(node.key, ast.Name) and any(
         isinstance(target, ast.Name) and target.id == node.key.id

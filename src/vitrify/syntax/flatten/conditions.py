@@ -235,10 +235,10 @@ def _passes_on_truth(node: ast.expr, line: int) -> bool:
     """Whether an `and` or `or` on `line` is spared testing a value that `node` has just tested.
 
     In `x = (a and b) or c`, Python 3.11 merges jumps on one line, so it tests a false `a` once.
-    Python 3.12 and 3.13 test it twice.
+    Python 3.12 and 3.13 test it twice, and later ones once, on whatever line.
     """
     if sys.version_info[:2] in [(3, 12), (3, 13)]:
         return False
     if isinstance(node, ast.IfExp):
         return _passes_on_truth(node.body, line) or _passes_on_truth(node.orelse, line)
-    return isinstance(node, ast.BoolOp) and node.lineno == line
+    return isinstance(node, ast.BoolOp) and (node.lineno == line or sys.version_info >= (3, 14))

@@ -60,8 +60,10 @@ class Flattener(Statements):
         return self.out
 
     def _would_notice(self, nodes: Sequence[ast.stmt]) -> bool:
-        at_top_level = not self.host.in_function
-        return not self.staging and shapes.reads_frame(scopes.own_nodes(nodes), at_top_level)
+        if self.staging:
+            return False
+        own = list(scopes.own_nodes(nodes))
+        return shapes.reads_frame(own, not self.host.in_function) or shapes.has_template(own)
 
     def _kept(self, node: Any) -> Any:
         """`node` as it is, but for the scopes in it."""

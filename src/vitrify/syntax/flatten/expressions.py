@@ -98,6 +98,8 @@ class Expressions(Emitter):
                 return self.walrus(node)
             case ast.Lambda():
                 return self.lambda_(node)
+            case _ if shapes.is_template(node):
+                return self.operation(_template_as_calls(node))
         raise SyntaxError(f"cannot flatten {type(node).__name__}", (None, node.lineno, 1, None))
 
     def operands(self, nodes: Sequence[Any], callee: bool = False) -> list[Any]:
@@ -249,6 +251,24 @@ def empty_set() -> ast.Set:
 def method_call(owner: str, method: str, argument: ast.expr) -> ast.stmt:
     callee = ast.Attribute(load(owner), method, ast.Load())
     return located(ast.Expr(ast.Call(callee, [argument], [])), argument)
+
+
+def _template_as_calls(node: Any) -> ast.expr:
+    """`t"a{x!r:>3}"` as `Template("a", Interpolation(x, "x", "r", ">3"))`."""
+
+    def call(name: str, *arguments: ast.expr) -> ast.expr:
+        maker = ast.Attribute(load(STAGING_BUILTINS_NAME), name, ast.Load())
+        return located(ast.Call(maker, list(arguments), []), node)
+
+    def interpolation(piece: Any) -> ast.expr:
+        conversion = ast.Constant(chr(piece.conversion) if piece.conversion > 0 else None)
+        spec = piece.format_spec or ast.Constant("")
+        return call("Interpolation", piece.value, ast.Constant(piece.str), conversion, spec)
+
+    pieces = (
+        each if isinstance(each, ast.Constant) else interpolation(each) for each in node.values
+    )
+    return call("Template", *pieces)
 
 
 def _percent_as_fstring(node: ast.BinOp) -> ast.expr | None:

@@ -87,6 +87,15 @@ def reads_frame(nodes: Iterable[ast.AST], at_top_level: bool = False) -> bool:
     return False
 
 
+def is_template(node: ast.AST) -> bool:
+    return type(node).__name__ == "TemplateStr"
+
+
+def has_template(nodes: Iterable[ast.AST]) -> bool:
+    """A t-string holds the text of its expressions, so flat source would give another value."""
+    return any(map(is_template, nodes))
+
+
 def suspends(roots: Iterable[ast.AST]) -> bool:
     """Whether evaluating `roots` can yield or await."""
     nodes = list(scopes.own_nodes(roots))

@@ -6,6 +6,7 @@ a // b    ->    check(b != 0, ZeroDivisionError); floor_divide(a, b)
 from __future__ import annotations
 
 import math
+import sys
 from functools import reduce
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.analysis.intervals import Interval, Intervals
-from vitrify.frontends.numpy.arithmetic import low_bits, naturals
+from vitrify.frontends.numpy.arithmetic import complex_numbers, low_bits, naturals
 from vitrify.frontends.numpy.arithmetic.ufuncs import COMPARISONS, real_power, repeated_product
 from vitrify.frontends.numpy.core.arguments import select
 from vitrify.frontends.numpy.core.conversion import (
@@ -65,7 +66,10 @@ def arithmetic(name: str, *numbers: Any) -> Any:
     if name in _BITWISE and all(value.kind == "b" for value in values):
         return elementwise(name, *values)
     rounds_once = name == "divide" and _needs_quotient(*values)
-    values = _promoted(values, FLOAT if name == "divide" and not rounds_once else INT)
+    given, values = (
+        values,
+        _promoted(values, FLOAT if name == "divide" and not rounds_once else INT),
+    )
     kind = values[0].kind
     if kind == "i" and name in ("bitwise_and", "remainder"):
         low_bits.ask_for_review()
@@ -75,6 +79,8 @@ def arithmetic(name: str, *numbers: Any) -> Any:
         check(unequal(numbers[1], 0), ZeroDivisionError, "division by zero")
     elif name in _SHIFTS:
         check(values[1] >= 0, ValueError, "negative shift count")
+    if kind == "c" and name in complex_numbers.OPERATIONS and sys.version_info >= (3, 14):
+        return complex_numbers.arithmetic(name, *given)
     result = (
         values[0]
         if name == "positive"

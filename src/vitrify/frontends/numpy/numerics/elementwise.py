@@ -35,11 +35,17 @@ from vitrify.frontends.numpy.core.conversion import (
     strong,
     weak_element,
 )
-from vitrify.frontends.numpy.core.memory_order import in_c_order, ordered_by_flags, runs_as_c
+from vitrify.frontends.numpy.core.memory_order import (
+    following,
+    in_c_order,
+    ordered_by_flags,
+    runs_as_c,
+)
 from vitrify.frontends.numpy.core.operand import all_equal, branch, check, emit, equal, known
 from vitrify.frontends.numpy.core.registry import apply, methods, need, rule, spellings, xp
 from vitrify.frontends.numpy.numerics.reductions import inexact
 from vitrify.ir import DType
+from vitrify.ops.releases import numpy_since
 
 _MOST_STEPS = 32
 
@@ -54,8 +60,8 @@ def _wraps_python_ints() -> bool:
     return True
 
 
-def _chosen(value: Any, dtype: DType) -> Any:
-    wraps = dtype.kind in "iu" and not is_big_int(value) and _wraps_python_ints()
+def _chosen(value: Any, dtype: DType, may_wrap: bool) -> Any:
+    wraps = dtype.kind in "iu" and not is_big_int(value) and may_wrap
     return cast(value, dtype, implicit=True) if wraps else loop_operand(value, dtype)
 
 
@@ -66,7 +72,8 @@ def where(condition: Any, x: Any = ABSENT, y: Any = ABSENT, /) -> Any:
     x, y = weak_element(x), weak_element(y)
     dtype = result_dtype(x, y)
     mask = cast(element(condition), BOOLEAN, implicit=True)
-    return array(emit(ops.WHERE, mask, _chosen(x, dtype), _chosen(y, dtype)))
+    chosen = (_chosen(value, dtype, _wraps_python_ints()) for value in (x, y))
+    return array(emit(ops.WHERE, mask, *chosen))
 
 
 @rule(np.select)
@@ -76,9 +83,10 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     conditions, choices = list(map(element, condlist)), list(map(element, choicelist))
     need(all(condition.kind == "b" for condition in conditions))
     dtype = result_dtype(*choices, element(default))
-    result = _chosen(element(default), dtype)
+    need(all(np.can_cast(choice.dtype, dtype, "same_kind") for choice in choices))
+    result = _chosen(element(default), dtype, may_wrap=True)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
-        result = where(condition, _chosen(choice, dtype), result)
+        result = where(condition, _chosen(choice, dtype, may_wrap=True), result)
     return in_c_order(result)
 
 
@@ -320,7 +328,11 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     is_small = abs(steps) < (half if discont is None else discont)
     result, rest = xp.copy(p), along(index, slice(1, None))
     result[rest] = p[rest] + xp.cumsum(xp.where(is_small, 0, wrapped - steps), index)
-    return result
+    if p.ndim == 1 or not numpy_since("2.6"):
+        return result
+    # It has become a ufunc, which puts its axis innermost and keeps the order of the others.
+    model = xp.moveaxis(p, index, -1)[..., :1]
+    return xp.moveaxis(following(xp.moveaxis(result, index, -1), [model], "K"), -1, index)
 
 
 @rule(np.polyval)
