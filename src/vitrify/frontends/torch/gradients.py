@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,6 +24,7 @@ from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude.builtin_loops import Recorder
 from vitrify.staging.python import attributes, foreign_calls, functions
 
+_APPLY = vars(torch.autograd.Function)["apply"]
 _CONTEXT_METHODS = (
     *("save_for_backward", "save_for_forward", "set_materialize_grads"),
     *("mark_dirty", "mark_non_differentiable", "mark_shared_storage"),
@@ -34,6 +37,7 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     Staging its `forward` and throwing that away shows whether it only computes on tensors. If so it
     is an op like any other, and can be exported.
     """
+    apply = _APPLY.__get__(None, cls)  # The class's own may be what has called this one.
     takes_context = cls.setup_context is torch.autograd.Function.setup_context
     context = (heap.register(Recorder(_CONTEXT_METHODS)),) if takes_context else ()
 
@@ -42,18 +46,18 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     rehearsal = functions.rehearse(cls, forward)
     if rehearsal is None or not rehearsal.is_harmless:
-        return foreign_calls.call_unknown(cls.apply, args, kwargs)
+        return foreign_calls.call_unknown(apply, args, kwargs)
     leaves = kinds.leaves((args, kwargs))
     if _is_straight(rehearsal.region) and all(
         is_numeric(x) or kinds.is_constant(x) for x in leaves
     ):
         try:
-            call = Call(cls.apply, args, kwargs)
+            call = Call(apply, args, kwargs)
             return call.emit(replace(call.infer(), name=cls.__name__))
         except (inference.Untyped, inference.Doomed, Unsupported):
             pass
     forecast = Forecast(rehearsal.result_type, pure=False)
-    return host_calls.call(cls.apply, args, kwargs, forecast, cls.__name__)
+    return host_calls.call(apply, args, kwargs, forecast, cls.__name__)
 
 
 def _is_straight(region: Region) -> bool:
@@ -70,7 +74,13 @@ def _grad(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
     return host_calls.call(torch.autograd.grad, (outputs, inputs, *args), kwargs, forecast)
 
 
-RULES: dict[Any, Callable[..., Any]] = {
-    vars(torch.autograd.Function)["apply"].__func__: _apply,
-    torch.autograd.grad: _grad,
-}
+def rule_for(function: Any) -> Callable[..., Any] | None:
+    """Later releases have `apply` in C++, where each lookup binds it anew."""
+    if function is getattr(_APPLY, "__func__", _APPLY):
+        return _apply
+    cls = function.__self__ if type(function) is types.BuiltinFunctionType else None
+    is_function = isinstance(cls, type) and issubclass(cls, torch.autograd.Function)
+    return partial(_apply, cls) if is_function and function == _APPLY.__get__(None, cls) else None
+
+
+RULES: dict[Any, Callable[..., Any]] = {torch.autograd.grad: _grad}

@@ -94,7 +94,8 @@ class TorchLibrary(NumpyLibrary):
     def rule_for(self, function: Any) -> Callable[..., Any] | None:
         if modules.stays_python(function):
             return lambda *args, **kwargs: foreign_calls.call_unknown(function, args, kwargs)
-        return _EARLY_RULES.get(id(function)) or super().rule_for(function)
+        rule = _EARLY_RULES.get(id(function)) or gradients.rule_for(function)
+        return rule or super().rule_for(function)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = list(kinds.leaves((args, kwargs)))
