@@ -11,7 +11,7 @@ from differential.judge import LEAST_SHARE_SAME, is_mostly_same
 from differential.programs import LONG, generate
 from differential.runners import RUNNERS
 from differential.shrink import shrink
-from differential.worker import Worker
+from differential.worker import Worker, limit_memory
 
 PROGRESS_EVERY = 100
 
@@ -107,4 +107,5 @@ def main(words=None):
 
 
 if __name__ == "__main__":
+    limit_memory()
     sys.exit(main())

@@ -37,7 +37,7 @@ def apply(row, operands, words=None, mode="eval"):
         values = {name: term.samples[trial] for name, term in operands.items()}
         try:
             samples.append(eval(code, {"np": np}, values))
-        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, IndexError, MemoryError, TypeError, ValueError):
             return None
     if mode == "eval" and not all(map(_is_usable, samples)):
         return None

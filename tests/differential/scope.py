@@ -47,8 +47,8 @@ class Term:
 
     @property
     def is_integer(self):
-        # Narrow and unsigned integers in a range or an index would mostly overflow.
-        return self.type in (int, np.int64, np.int32)
+        # Narrow, unsigned and large integers in a range or an index would mostly overflow.
+        return self.type in (int, np.int64, np.int32) and all(abs(n) < 999 for n in self.samples)
 
 
 @dataclass(frozen=True)

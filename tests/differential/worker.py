@@ -2,13 +2,22 @@
 
 import gc
 import multiprocessing
+import resource
 import signal
+import sys
 
 from differential.judge import Judge, Verdict
 
 CPU_SECONDS = 30  # for one program on one runner; a busy machine does not count against it
 WALL_SECONDS = 300  # for a deadlock, which takes no CPU time
 PROGRAMS_PER_CHILD = 1_000
+MOST_BYTES = 4 << 30
+
+
+def limit_memory():
+    """A large int that becomes a size must fail at once, and not fill the machine."""
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
 
 
 class Worker:
@@ -63,6 +72,7 @@ class Worker:
 
 def _serve(pipe, cpu_seconds):
     gc.set_threshold(50_000)  # Syntax trees are many small objects; collecting less saves a tenth.
+    limit_memory()
     judge = None
     while True:
         try:

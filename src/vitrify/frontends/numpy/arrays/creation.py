@@ -263,12 +263,10 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     value, mask = within_rank(_copied_value(source, dst.dtype), dst.ndim), mask_argument(where)
     if is_array(src) and dst.value is src.value:  # NumPy then looks at neither flags nor mask.
         return
-    if _may_be_same_view(dst, src) and viewed_array(dst.value) is viewed_array(src.value):
-        check_or_refuse(
-            emit(ops.HAS_FLAG, dst, flag="writeable"),
-            "This array is read-only, which np.copyto lets pass only if its arrays are one.",
-            "Write to a copy of it.",
-        )
+    if _may_be_same_view(dst, src) and not is_new_memory(viewed_array(dst.value)):
+        reason = "The target is read-only, which np.copyto lets pass only if its arrays are one."
+        apart = partial(_require_apart, dst, src, reason, "Write to a copy of it.")
+        branch(emit(ops.HAS_FLAG, dst, flag="writeable"), lambda: None, apart)
     if mask is None:
         staging.emit_all(ops.ASSIGN, dst, value)
     elif _may_be_same_view(dst, src):
@@ -287,20 +285,19 @@ def _may_be_same_view(a: Any, b: Any) -> bool:
     return first is second or not (is_new_memory(first) and is_new_memory(second))
 
 
+def _require_apart(a: Any, b: Any, reason: str, way_out: str) -> None:
+    check_or_refuse(equal(xp.array_equal(a, b, equal_nan=True), False), reason, way_out)
+
+
 def _copy_unless_same_view(dst: Any, src: Any, mask: Any) -> None:
     """NumPy does not look at the mask if it finds that a view is copied to itself."""
     fits = mask.ndim <= dst.ndim
     for own, wanted in zip(mask.shape[::-1], dst.shape[::-1], strict=False):
         fits = fits & (equal(own, wanted) | equal(own, 1))
 
-    def require_other_elements() -> None:
-        check_or_refuse(
-            equal(xp.array_equal(dst, src, equal_nan=True), False),
-            "The mask does not broadcast, which np.copyto lets pass only if its arrays are one.",
-            "Give a mask that has the shape of the destination.",
-        )
-
-    branch(fits, lambda: None, require_other_elements)
+    reason = "The mask does not broadcast, which np.copyto lets pass only if its arrays are one."
+    way_out = "Give a mask that has the shape of the destination."
+    branch(fits, lambda: None, partial(_require_apart, dst, src, reason, way_out))
     check(mask.ndim <= dst.ndim, ValueError, "the where mask has too many axes")
     if mask.ndim <= dst.ndim:
         write_result(dst, src, mask)
