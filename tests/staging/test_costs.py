@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support import assert_same, case, to_static
 
+from vitrify.api.support import no_machine_code
+
 STEPS = [np.random.default_rng(seed).integers(0, 12, 400) for seed in range(3)]
 
 
@@ -168,6 +170,7 @@ def reads_a_dict_of_its_own(x):
     return sum(names.get(int(value), 0) for value in x)
 
 
+@pytest.mark.skipif(bool(no_machine_code()), reason="op by op, all is slower than Python")
 @pytest.mark.parametrize(
     "function",
     [

@@ -165,6 +165,10 @@ KEPT = {
             try: return len(inspect.signature(g).parameters)
             except NameError: return x * cached(2)""",
     ),
+    "the function that makes annotations": (
+        14,
+        "kind = int\ndef g(v: kind): return v\nreturn g(x), g.__annotate__(1)",
+    ),
     "a local dataclass": (
         11,
         """

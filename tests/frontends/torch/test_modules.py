@@ -251,13 +251,19 @@ class Clipping(Rounding):
         return x / x.max() if x.max() > step else x.clone()
 
 
+class Halving(Rounding):
+    @classmethod
+    def apply(cls, x, step):
+        return super().apply(x / 2, step)
+
+
 class Custom(nn.Linear):
     def forward(self, x):
         y = self.function.apply(super().forward(x), 0.5)
         return y if y.sum() > 0 else -y
 
 
-@pytest.mark.parametrize("function, host", [(Rounding, False), (Clipping, True)])
+@pytest.mark.parametrize("function, host", [(Rounding, False), (Halving, False), (Clipping, True)])
 def test_custom_gradients(function, host):
     module = Custom(4, 4)
     module.function = function

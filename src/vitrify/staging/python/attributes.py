@@ -195,7 +195,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         return foreign_calls.call_unknown(
             getattr, (owner, name), {}
         )  # It must not be a second way in.
-    if type(owner) is types.FunctionType and name == "__annotations__":
+    if type(owner) is types.FunctionType and name in ("__annotations__", "__annotate__"):
         heap.require_annotations(owner)
     if type(owner) is functools.partial and not hasattr(owner, name):
         return foreign_calls.call_on_host(getattr, (_real_partial(owner), name), {})

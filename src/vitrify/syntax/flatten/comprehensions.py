@@ -53,9 +53,9 @@ class Comprehensions(Conditions):
 
     def iterable(self, node: ast.expr) -> ast.expr:
         if self.staging and isinstance(node, ast.Set) and all(map(shapes.is_literal, node.elts)):
-            # CPython loops over a frozen copy, which can have another order.
-            items = frozenset(map(ast.literal_eval, node.elts))
-            return located(ast.Constant(items), node)  # type: ignore[arg-type]
+            # CPython loops over a frozen copy, whose order depends on how this release makes it.
+            items = eval(f"tuple(item for _ in 'a' for item in {ast.unparse(node)})", {})
+            return located(ast.Constant(items), node)
         return self.header(node)
 
     def _first_iterable(self, node: ast.expr) -> ast.expr:
