@@ -14,7 +14,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import to_static
+from support import assert_same_calls, to_static
 
 import vitrify
 from vitrify.quiet import no_own_logs, own_warnings
@@ -158,6 +158,14 @@ def test_counters_lose_no_update(name, size, calls):
     finally:
         sys.setswitchinterval(interval)
     assert [worker.calls, worker.stats["calls"], CALLS] == [4 * max(calls, 25)] * 3
+
+
+def test_a_length_beside_an_update_is_no_counter():
+    def update(x, i, items):
+        x[i] -= items[-1] if items else 1.0
+
+    calls = [(np.ones(3), 1, [2.0, 3.0]), (np.ones(3), 2, [])]
+    assert_same_calls(to_static(update), update, calls)
 
 
 def test_a_scalar_loop_keeps_its_counter_to_itself():

@@ -29,12 +29,12 @@ class Role(enum.Enum):
 _ROLES: dict[tuple[str, int], dict[Any, Role]] = {}
 
 
-def role_of(key: Any, where: Location | None) -> Role | None:
+def role_of(key: Any, is_item: bool, where: Location | None) -> Role | None:
     """Of the attribute, item or variable that is read here. A cell has the key None."""
     if where is None:
         return None
     roles = _ROLES.get((where.file, where.line), {})
-    if role := roles.get(key) or roles.get(_ANY):
+    if role := roles.get(key) or (roles.get(_ANY) if is_item else None):
         return role
     calls = (_ROLES.get((each.file, each.line), {}).get(_ANY) for each in where.outwards())
     return Role.NEAR_AN_EXIT if Role.NEAR_AN_EXIT in calls else None

@@ -33,6 +33,7 @@ from vitrify.staging.regions import scopes
 from vitrify.syntax.shared_state import Role, role_of
 
 _MOST_ON_ONE_THREAD = 1024  # elements. Work on more may run without the GIL.
+_ITEMS = (access.ITEM, access.INDEX)
 _BRIEF = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE}
 
 
@@ -91,9 +92,11 @@ def role_here(how: Access, key: Any, source: Source) -> Role | None:
     trace, value = current(), source.value
     if trace.guards.history.is_snapshot or trace.place.is_in_library or source.stable:
         return None
+    if how not in (*_ITEMS, access.NAME, access.CELL, access.FIELD, access.SLOT):
+        return None
     if (value is UNBOUND and _default_of(source) is UNBOUND) or INPUT.is_known(source.label):
         return None
-    role = role_of(key.__name__ if how is access.SLOT else key, trace.place.location)
+    role = role_of(key.__name__ if how is access.SLOT else key, how in _ITEMS, trace.place.location)
     kind = _type_of(source)
     if role is Role.COUNTER:
         return role if isinstance(kind, ScalarType) and kind != BOOL else None
