@@ -13,6 +13,7 @@ import zipimport
 
 import pytest
 
+import vitrify
 from vitrify.errors import StagingError
 from vitrify.syntax.flatten import flatten_for_staging
 from vitrify.syntax.source import compile_definition, find_definition
@@ -185,3 +186,12 @@ def test_own_name_and_extra_free_variables():
     [node] = ast.parse("def f(n): return __hook__(factorial)").body
     code = compile_definition(node, definition_of(factorial), factorial.__code__, ("__hook__",))
     assert (code.co_name, code.co_freevars) == ("factorial", ("__hook__",))
+
+
+def test_code_that_was_given_another_name():
+    def wrapper(x, scale=lambda: 2):
+        return x * scale()
+
+    wrapper.__code__ = wrapper.__code__.replace(co_name="no_grad", co_qualname="no_grad")
+    assert find_definition(wrapper.__code__).node.name == "wrapper"
+    assert vitrify.to_static(wrapper, fallback=False)(1.5) == 3.0

@@ -163,7 +163,10 @@ def source_versions(filename: str, module_globals: dict[str, Any] | None) -> lis
 
 
 def _candidates(file: SourceFile, code: CodeType) -> Iterator[tuple[Definition, ast.stmt]]:
-    """Functions with the name and first line of `code`, each with its top-level statement."""
+    """Functions with the first line of `code`, each with its top-level statement.
+
+    Names may differ, since a decorator may rename its wrapper's code for the sake of profiles.
+    """
     line = code.co_firstlineno
 
     def search(node: ast.AST, class_name: str | None) -> Iterator[Definition]:
@@ -173,8 +176,7 @@ def _candidates(file: SourceFile, code: CodeType) -> Iterator[tuple[Definition, 
             if isinstance(node, ast.stmt | ast.expr):
                 if not first_line(node) <= line <= (node.end_lineno or line):
                     continue
-                name = getattr(node, "name", "<lambda>")
-                if isinstance(node, scopes.Function) and (name, first_line(node)) == wanted:
+                if isinstance(node, scopes.Function) and first_line(node) == line:
                     yield Definition(node, file.filename, class_name)
             for child in reversed(list(ast.iter_child_nodes(node))):
                 if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt):
@@ -182,7 +184,6 @@ def _candidates(file: SourceFile, code: CodeType) -> Iterator[tuple[Definition, 
                 else:
                     waiting.append((child, class_name))
 
-    wanted = code.co_name, line
     for statement in file.tree.body:
         found = list(search(statement, None))
         if len(found) > 1:  # lambdas with equal bytecode may still differ in their defaults
