@@ -22,21 +22,22 @@ FUNCTION_TESTS = (
 )
 # These only read a setting, or say what this build can do. A release may lack some.
 _QUESTIONS = """
-    _are_functorch_transforms_active _get_accelerator _get_cpu_capability
-    _get_cudnn_allow_tf32 _get_cudnn_benchmark _get_cudnn_deterministic _get_cudnn_enabled
-    _get_cudnn_sdp_enabled _get_cublas_allow_tf32 _get_default_device _get_deterministic_algorithms
-    _get_deterministic_algorithms_warn_only _get_deterministic_fill_uninitialized_memory
-    _get_dispatch_mode _get_flash_sdp_enabled _get_float32_matmul_precision _get_math_sdp_enabled
-    _get_mem_efficient_sdp_enabled _get_mkldnn_deterministic _get_mkldnn_enabled _get_nnpack_enabled
-    _get_privateuse1_backend_name _get_qengine _get_tracing_state _get_warnAlways
-    _is_any_autocast_enabled _is_autocast_available _is_flash_attention_available
-    _is_fwd_grad_enabled _is_multithreading_enabled _is_torch_function_all_disabled
-    _is_torch_function_enabled _is_torch_function_mode_enabled _is_tracing _is_view_replay_enabled
-    _is_xnnpack_enabled _len_torch_dispatch_stack _len_torch_function_stack _mps_is_available
-    _nnpack_available get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
-    get_default_dtype get_num_interop_threads get_num_threads is_anomaly_check_nan_enabled
-    is_anomaly_enabled is_autocast_cache_enabled is_autocast_cpu_enabled is_autocast_enabled
-    is_grad_enabled is_inference_mode_enabled is_vulkan_available
+    _are_functorch_transforms_active _cuda_isCurrentStreamCapturing _get_accelerator
+    _get_cpu_capability _get_cudnn_allow_tf32 _get_cudnn_benchmark _get_cudnn_deterministic
+    _get_cudnn_enabled _get_cudnn_sdp_enabled _get_cublas_allow_tf32 _get_default_device
+    _get_deterministic_algorithms _get_deterministic_algorithms_warn_only
+    _get_deterministic_fill_uninitialized_memory _get_dispatch_mode _get_flash_sdp_enabled
+    _get_float32_matmul_precision _get_math_sdp_enabled _get_mem_efficient_sdp_enabled
+    _get_mkldnn_deterministic _get_mkldnn_enabled _get_nnpack_enabled _get_privateuse1_backend_name
+    _get_qengine _get_tracing_state _get_warnAlways _is_any_autocast_enabled _is_autocast_available
+    _is_flash_attention_available _is_fwd_grad_enabled _is_multithreading_enabled
+    _is_torch_function_all_disabled _is_torch_function_enabled _is_torch_function_mode_enabled
+    _is_tracing _is_view_replay_enabled _is_xnnpack_enabled _len_torch_dispatch_stack
+    _len_torch_function_stack _mps_is_available _nnpack_available get_autocast_cpu_dtype
+    get_autocast_dtype get_autocast_gpu_dtype get_default_dtype get_num_interop_threads
+    get_num_threads is_anomaly_check_nan_enabled is_anomaly_enabled is_autocast_cache_enabled
+    is_autocast_cpu_enabled is_autocast_enabled is_grad_enabled is_inference_mode_enabled
+    is_vulkan_available
 """
 QUESTIONS = [
     getattr(owner, name)
