@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from differential.templates import CONTAINERS, Container
+
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float32", "float64", "complex64", "complex128"),
@@ -88,6 +90,18 @@ class Scalar:
         return f"np.{self.kind}({rng.randint(0, 4)})"
 
 
+@dataclass
+class Holder:
+    """A container or object of Python's, whose items are like `item`."""
+
+    name: str
+    kind: Container
+    item: int | float
+
+    def text(self, rng, sizes, unusual):
+        return rng.choice(self.kind.starts.split("; ")).format(e=self.item * rng.randint(-2, 3))
+
+
 def choose_parameters(rng, exportable):
     """The inputs of an exported model are real, separate and in C order."""
     special = rng.random() < 0.08
@@ -105,6 +119,8 @@ def choose_parameters(rng, exportable):
             ["int", "int", "int", "float", "float", "bool", any_dtype(rng, exportable)]
         )
         parameters.append(Scalar(name, kind))
+    for name in ("given", "other")[: 0 if exportable else rng.choice([0, 0, 0, 1, 1, 2])]:
+        parameters.append(Holder(name, rng.choice(CONTAINERS), rng.choice([1, 0.5])))
     return parameters
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from differential import templates
 from differential.arguments import (
+    Holder,
     argument_list,
     choose_calls,
     choose_long_call,
@@ -62,6 +63,8 @@ def _evaluate(text):
 
 def _definitions(writer, parameters, rehearsed):
     rng = writer.rng
+    holders = [each for each in parameters if isinstance(each, Holder)]
+    names, parameters = [each.name for each in parameters], parameters[: -len(holders) or None]
     trials = [_evaluate(argument_list(rng, parameters, *sizes)) for sizes in TRIAL_SIZES]
     terms = [Term(p.name, samples) for p, samples in zip(parameters, zip(*trials))]
     scope = Scope(result=rng.choice(terms))
@@ -69,7 +72,7 @@ def _definitions(writer, parameters, rehearsed):
     for term in terms:
         scope.declare(term)
         scope.observed.append(term.text)
-    names = [term.text for term in terms]
+    scope.containers += [(h.kind, Term.constant(h.item).named(h.name)) for h in holders]
     rehearsal = Rehearsal(
         [*HEADER, *writer.module_lines, *["reset()"] * bool(body)], names, rehearsed
     )

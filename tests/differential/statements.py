@@ -28,7 +28,7 @@ class Statements(Objects):
         compound = {self.branch: 9, self.for_loop: 8, self.while_loop: 3, self.attempt: 1.5}
         compound |= {self.helper: 2, self.match: 0.7}
         if not exportable:
-            simple |= {self.use_container: 4, self.use_outside: 3, self.show_number: 0.3}
+            simple |= {self.use_container: 6, self.use_outside: 3, self.show_number: 0.3}
             simple |= {self.use_word: 5} if self.chance(0.3) else {}
             compound |= {self.throw_and_catch: 0.7, self.within: 0.7}
         # Each program favours a few kinds, so that those meet each other often.

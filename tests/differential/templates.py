@@ -415,7 +415,7 @@ CONTAINERS = (
         "heapq.heappushpop({c}, {e}); min({c}, default={e})",
     ),
     Container(
-        "[{e}] * 3; [{e}, {e}]",
+        "[{e}] * 3; [{e}, {e}]; [{e}] * 40",
         "{c}[{i} % len({c})] = {e}; {c}[-1] += {e}; {c}.append({e}); {c}.reverse(); {c}.sort(); "
         "{c}[1:] = [{e}]; {c}.insert({i}, {e}); del {c}[2:]",
         "{c}[{i} % len({c})]; {c}[{i}]; max({c}); sum({c}); sorted({c})[0]",
