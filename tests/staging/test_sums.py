@@ -2,6 +2,7 @@
 
 import enum
 import math
+import operator
 import random
 from fractions import Fraction
 
@@ -25,13 +26,19 @@ class Level(enum.IntEnum):
     HIGH = 3
 
 
+def model(items, start):
+    if sums.IS_COMPENSATED:
+        return sums.compensated_total(items, start, operator.call)
+    return sums.plain_total(items, start)
+
+
 def test_the_model_of_sum_is_sum():
     numbers = [1e16, -1e16, 0.1, 0.7, 1.0, 3, True, Level.HIGH, 2**62, -(2**62), 2**70, -(2**70)]
     others = [1e16j, -1e16j, 0.1 + 0.3j, np.float64(0.3), Fraction(1, 3), math.inf, -0.0]
     choose = random.Random(0).choices
     for _ in range(20_000):
         start, *items = choose([0, *numbers, *others], [20] + [4] * 12 + [1] * 7, k=7)
-        assert repr(sums.total(items, start)) == repr(sum(items, start)), (items, start)
+        assert repr(model(items, start)) == repr(sum(items, start)), (items, start)
 
 
 @case(*ROWS, **bits)

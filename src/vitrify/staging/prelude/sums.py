@@ -11,6 +11,10 @@ import math
 import sys
 from typing import Any
 
+# The total, the errors of its two parts, and whether errors are still being kept.
+Running = tuple[Any, float, float, bool]
+
+IS_COMPENSATED = sys.version_info >= (3, 12)
 _ALL_ARE_COMPENSATED = sys.version_info >= (3, 14)  # ints among floats, and complex numbers
 
 
@@ -20,27 +24,41 @@ def plain_total(iterable: Any, /, start: Any = 0) -> Any:
     return start
 
 
-def compensated_total(iterable: Any, /, start: Any = 0) -> Any:
-    is_careful = _may_lead(start)
-    error = imaginary_error = 0.0
+def compensated_total(iterable: Any, start: Any, apply: Any) -> Any:
+    """`apply(function, *args)` makes that call, on the host if an argument is opaque."""
+    running = apply(_begun, start)
     for item in iterable:
-        if _is_taken(item, start) and is_careful:
-            if type(start) is complex:
-                real, error = _added(start.real, error, float(item.real))
-                imaginary = start.imag
-                if isinstance(item, complex):
-                    imaginary, imaginary_error = _added(imaginary, imaginary_error, item.imag)
-                start = complex(real, imaginary)
-            elif type(start) is float and (_ALL_ARE_COMPENSATED or type(item) is float):
-                start, error = _added(start, error, float(item))
-            else:
-                start = start + item
-                is_careful = _may_lead(start)
-        else:
-            before, start = start, _corrected(start, error, imaginary_error) + item
-            error = imaginary_error = 0.0
-            is_careful = is_careful and _is_later_stage(start, before)
-    return _corrected(start, error, imaginary_error)
+        running = apply(_advanced, running, item)
+    return apply(_ended, running)
+
+
+def _begun(start: Any) -> Running:
+    return start, 0.0, 0.0, _may_lead(start)
+
+
+def _ended(running: Running) -> Any:
+    return _corrected(running[0], running[1], running[2])
+
+
+def _advanced(running: Running, item: Any) -> Running:
+    total, error, imaginary_error, is_careful = running
+    if isinstance(item, int) and type(total) is int and type(item) is int:  # quickly, on the host
+        total += item
+        return total, 0.0, 0.0, is_careful and _fits_word(item) and _fits_word(total)
+    if not (_is_taken(item, total) and is_careful):
+        after = _corrected(total, error, imaginary_error) + item
+        return after, 0.0, 0.0, is_careful and _stage(after) > _stage(total)
+    if type(total) is complex:
+        real, error = _added(total.real, error, float(item.real))
+        imaginary = total.imag
+        if isinstance(item, complex):
+            imaginary, imaginary_error = _added(imaginary, imaginary_error, item.imag)
+        return complex(real, imaginary), error, imaginary_error, True
+    if type(total) is float and (_ALL_ARE_COMPENSATED or type(item) is float):
+        total, error = _added(total, error, float(item))
+        return total, error, 0.0, True
+    total = total + item
+    return total, error, 0.0, type(total) is not int or _fits_word(total)
 
 
 def _may_lead(total: Any) -> bool:
@@ -53,10 +71,6 @@ def _stage(total: Any) -> int:
     kind = type(total)
     is_complex = kind is complex and _ALL_ARE_COMPENSATED
     return 1 if kind is int else 2 if kind is float else 3 if is_complex else 0
-
-
-def _is_later_stage(total: Any, before: Any) -> bool:
-    return _stage(total) > _stage(before)
 
 
 def _is_taken(item: Any, total: Any) -> bool:
@@ -94,6 +108,3 @@ def _corrected(total: Any, error: float, imaginary_error: float) -> Any:
 
 def _with(total: float, error: float) -> float:
     return total + error if error != 0.0 and math.isfinite(error) else total
-
-
-total = compensated_total if sys.version_info >= (3, 12) else plain_total

@@ -24,7 +24,7 @@ from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.emission import check_or_refuse
 from vitrify.staging.core.exceptions import throw
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.seams import Seams, apply
+from vitrify.staging.core.seams import Rule, Seams, apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_opaque
 from vitrify.staging.outside import admission, error_settings, host_calls, reads
@@ -64,6 +64,8 @@ _FILLERS: dict[type, tuple[str, Any]] = {
 @per_option
 def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     kind = type(function)
+    if kind is Rule:  # Staging has handed it to the prelude.
+        return function.function(*args)
     if kind is types.MethodType:
         return call(function.__func__, (function.__self__, *args), kwargs)
     if kind is functools.partial:
@@ -81,8 +83,6 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     error_settings.refuse_raising(function, args, kwargs)
     if function is sequences.same:
         return branches.for_each_combination(args, operators.same_item)
-    if function is packages.move_bar:
-        return function(*args)
     if rule := current().library.rule_for(function):
         with contextlib.suppress(Unsupported):
             return rule(*map(narrow, args), **kwargs)

@@ -16,7 +16,7 @@ from vitrify.ir import ShapedType, Value
 from vitrify.signature.host_kinds import Progress
 from vitrify.staging.core import kinds
 from vitrify.staging.core.library import Forecast, Unsupported
-from vitrify.staging.core.seams import apply
+from vitrify.staging.core.seams import Rule, apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import (
     Span,
@@ -112,7 +112,7 @@ def items_under_bar(bar: Any) -> Any:
     if is_disabled:
         return apply(iter, items)
     steps = host_calls.call(_steps_of, (bar, loops), {}, Forecast(pure=False), "tqdm")
-    return apply(builtin_loops.iterate_with_bar, items, move_bar, steps, is_harmless)
+    return apply(builtin_loops.iterate_with_bar, items, Rule(move_bar), steps, is_harmless)
 
 
 def _steps_of(bar: Any, loops: list[Any]) -> Iterator[Any]:

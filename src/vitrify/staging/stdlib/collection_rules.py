@@ -32,6 +32,7 @@ from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops, sequences, sums
 from vitrify.staging.python import classes, foreign_calls, iteration, iterators
+from vitrify.staging.regions import branches
 from vitrify.staging.regions.branches import for_each_combination
 
 
@@ -135,7 +136,20 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     is_real = kinds.is_sequence(iterable) and not kinds.is_outside(iterable)
     if is_real and all(map(kinds.is_value, (*iterable, start))):
         return eagerly(sum, iterable, start)
-    return apply(sums.total, iterable, start)
+    if not sums.IS_COMPENSATED:
+        return apply(sums.plain_total, iterable, start)
+    return apply(sums.compensated_total, iterable, start, Rule(_step_of_sum))
+
+
+def _step_of_sum(step: Any, *args: Any) -> Any:
+    """Staged, each of its many questions about an object would be a host call."""
+
+    def call(*known: Any) -> Any:
+        if any(is_opaque(arg) and not kinds.class_of(arg) for arg in known):
+            return foreign_calls.call_unknown(step, known, {})
+        return apply(step, *known)
+
+    return branches.for_each_combination(list(args), call)
 
 
 def _ordered_dict(source: Any = (), /, **keywords: Any) -> Any:
