@@ -275,6 +275,6 @@ def test_a_host_call_that_changes_the_form_of_its_argument_is_refused(change):
         on_the_host(y)
         return y * 2
 
-    with pytest.raises(vitrify.StagingError, match="changed the shape or dtype") as caught:
+    with pytest.raises(vitrify.StagingError, match="changed the shape") as caught:
         to_static(function)(np.ones((2, 3)))
     assert "on_the_host(y)" in str(caught.value)

@@ -225,7 +225,7 @@ def define_controls(module: Module) -> None:
 
     # Another thread may have begun a job between the stop and the fork.
     f = define_function(module, RESET, VOID, [], attributes=QUICKLY_COMPILED)
-    for word in (_GATE, _TAKEN):
+    for word in (_GATE, _TAKEN, _ALONE_UNTIL):
         atomics.store(f, _pool(f, word), 0)
     with f.loop(MOST_THREADS) as number:
         atomics.store(f, _seat(f, number) + _STATE, _ABSENT)
