@@ -5,6 +5,7 @@ import sys
 import sysconfig
 
 import pytest
+from support import needs_machine_code
 
 from vitrify.api.support import no_machine_code
 from vitrify.backends.native.runtime import assumptions, cpython
@@ -55,7 +56,6 @@ DAMAGES = {
     "llvmlite.binding.create_lljit_compiler = refuse",
     "LLVM does not load": "sys.modules['llvmlite'] = None",
 }
-needs_machine_code = pytest.mark.skipif(not HAS_MACHINE_CODE, reason="it is amiss already")
 
 
 def warnings_of(damage, folder):

@@ -5,9 +5,7 @@ from collections import deque
 
 import numpy as np
 import pytest
-from support import assert_same, case, to_static
-
-from vitrify.api.support import no_machine_code
+from support import assert_same, case, needs_machine_code, to_static
 
 STEPS = [np.random.default_rng(seed).integers(0, 12, 400) for seed in range(3)]
 
@@ -170,7 +168,7 @@ def reads_a_dict_of_its_own(x):
     return sum(names.get(int(value), 0) for value in x)
 
 
-@pytest.mark.skipif(bool(no_machine_code()), reason="op by op, all is slower than Python")
+@needs_machine_code
 @pytest.mark.parametrize(
     "function",
     [

@@ -13,7 +13,7 @@ import pytest
 import scipy.integrate
 import scipy.optimize
 import scipy.sparse
-from support import assert_same, assert_same_calls, rand, scenario
+from support import assert_same, assert_same_calls, needs_machine_code, rand, scenario
 
 import vitrify
 
@@ -122,6 +122,7 @@ def smooth(rows):
     return sum(row @ row for row in out)
 
 
+@needs_machine_code
 def test_a_loop_over_a_memmap_is_native(mapped):
     ours, theirs = mapped("ours"), mapped("theirs")
     assert vitrify.to_static(smooth)(ours) == pytest.approx(smooth(theirs))
@@ -220,6 +221,7 @@ def test_data_frames_go_through(static):
     return [summary(pandas.DataFrame({"v": each}), np.ones(2)) for each in columns]
 
 
+@needs_machine_code
 def test_a_loop_under_a_progress_bar_is_native():
     tqdm = pytest.importorskip("tqdm")
 
@@ -249,6 +251,7 @@ def test_a_loop_under_a_progress_bar_is_native():
     assert python_calls(total, np.ones((10, 2000)), 5.0) < 2000
 
 
+@needs_machine_code
 def test_a_package_is_entered_only_for_arrays(tmp_path, monkeypatch):
     source = """
         def total(x):
@@ -277,6 +280,7 @@ def through_python(value):
     return value
 
 
+@needs_machine_code
 def test_what_a_host_call_returns_is_typed_once_it_has_been_seen():
     def total(x):
         values, scale = through_python((x, 2.0))
@@ -289,6 +293,7 @@ def test_what_a_host_call_returns_is_typed_once_it_has_been_seen():
     assert python_calls(total, np.ones(2000), fallback=False) < 100
 
 
+@needs_machine_code
 def test_a_loop_over_a_column_is_native():
     pandas = pytest.importorskip("pandas")
 
@@ -334,6 +339,7 @@ def test_a_host_call_may_return_another_type_than_before(function, fallback):
     assert_same_calls(vitrify.to_static(function, fallback=fallback), function, calls)
 
 
+@needs_machine_code
 def test_draws_stay_typed_after_unknown_python():
     def walk(holder):
         through_python(None)

@@ -9,6 +9,7 @@ from support.cases import (
     case,
     check,
     host_calls,
+    needs_machine_code,
     rand,
     scenario,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "case",
     "check",
     "host_calls",
+    "needs_machine_code",
     "observe",
     "rand",
     "scenario",

@@ -8,8 +8,10 @@ import pytest
 import vitrify
 from support.comparison import LAST_DIGITS, assert_same_calls
 from support.strict import to_static
+from vitrify.api.support import no_machine_code
 
 BACKENDS = ["reference", None]
+needs_machine_code = pytest.mark.skipif(bool(no_machine_code()), reason="needs machine code")
 
 
 def rand(*shape, seed=0, dtype=np.float64):
