@@ -112,9 +112,9 @@ def test_programs_cover_the_language():
 
 
 def test_most_calls_of_a_long_program_reach_its_end():
-    judges = [Judge(generate(seed)) for seed in range(10)]
+    judges = [Judge(generate(seed)) for seed in range(30)]
     results = [each.result for judge in judges for each in judge.expected[:2] if each]
-    assert sum("'exact'" in repr(result) for result in results) >= 14
+    assert sum("'exact'" in repr(result) for result in results) > len(results) / 2
 
 
 def test_shrinking_keeps_only_what_matters():
