@@ -35,9 +35,9 @@ OTHER_USES = [
     "return [v for v in reversed(x.flat)]  # raises TypeError",
     "a, b = x[0, 0, :2].flat; return a, b",
     "del x.flat[0]  # raises TypeError",
-    "return x.flat[1.0]",
+    "try: return x.flat[1.0]\nexcept IndexError: return None",  # NumPy's releases differ.
     "return x.flat[np.uint64(2**64 - 1)]  # raises OverflowError",
-    "return x.flat[2**70]  # raises OverflowError",
+    "return x.flat[2**70]  # raises OverflowError  # raises IndexError",
 ]
 
 

@@ -17,6 +17,7 @@ import vitrify
 from vitrify.frontends.numpy import LIBRARY
 from vitrify.frontends.numpy.core.registry import RULES
 from vitrify.library_calls import signature_of
+from vitrify.ops.releases import numpy_since
 
 ARRAY_API = """
     arange asarray empty empty_like eye full full_like linspace meshgrid ones ones_like tril triu
@@ -37,6 +38,10 @@ def test_the_array_api_is_native():
     assert [name for name in ARRAY_API.split() if getattr(np, name) not in RULES] == []
 
 
+needs_signatures = pytest.mark.skipif(not numpy_since("2.4"), reason="NumPy has few signatures")
+
+
+@needs_signatures
 def test_the_manual_is_current():
     written = Path(__file__).parents[3] / "docs" / "functions.md"
     assert written.read_text(encoding="utf-8") == functions_page.page() + "\n"
@@ -47,6 +52,7 @@ def positional(function):
     return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
+@needs_signatures
 def test_rules_take_arguments_in_numpys_order():
     mismatched = [
         name

@@ -17,12 +17,12 @@ from vitrify.frontends.numpy.arithmetic.operators import IN_PLACE
 from vitrify.frontends.numpy.arrays.attributes import refuse_ownership
 from vitrify.frontends.numpy.core.conversion import is_array, is_scalar, leaves, operand
 from vitrify.frontends.numpy.core.operand import known
-from vitrify.frontends.numpy.core.registry import RULES
+from vitrify.frontends.numpy.core.registry import RULES, bind
 from vitrify.ir import OBJECT, ArrayType, ListType
 from vitrify.library_calls import Does, Doomed, LibraryCall, Mismatch, find, module_of, unbound
 from vitrify.library_calls.type_rules import Untyped, array
 from vitrify.staging.containers.lists import StagedList
-from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.values import Staged
 
 # The parameters that NumPy takes no array of floats for, and those that it takes no float for.
@@ -134,10 +134,13 @@ def _takes_floats_for_integers(row: LibraryCall, args: Any, kwargs: dict[str, An
         bounds = (b for p in parts if type(p) is slice for b in (p.start, p.stop, p.step))
         return any(is_scalar(bound) and operand(bound).kind == "f" for bound in bounds)
     parameter = _INDICES.get(row.function) or _SIZES.get(row.function)
-    try:
-        given = row.bind(args, kwargs).get(parameter) if parameter else None
-    except Mismatch:
+    if parameter is None:
         return False
+    try:  # Before NumPy 2.4, only the rule has a signature if the function is written in C.
+        named = row.bind(args, kwargs) if row.signature else bind(RULES[row.function], args, kwargs)
+    except (Mismatch, Unsupported):
+        return False
+    given = named.get(parameter)
     if row.function in _INDICES:
         return isinstance(given, Staged) and is_array(given) and operand(given).kind == "f"
     return any(is_scalar(size) and operand(size).kind == "f" for size in leaves(given))

@@ -57,6 +57,7 @@ _COMPLEX_SHORTCUTS: dict[str, list[Any]] = {
     "i": [(2, np.square), (-1, np.reciprocal)],
     "f": [(0.5, np.sqrt)],
 }
+_SQUARES_BOOLS = (np.ones(1, bool) ** 2).dtype == np.int8  # Not in NumPy 2.3.0 and 2.3.1.
 IN_PLACE = {getattr(operator, f"__i{name}__") for name in (*_ARITHMETIC, "matmul")}
 
 
@@ -112,7 +113,7 @@ def _array_power(base: Any, exponent: Any, out: Any = None) -> Any:
     kind = operand(exponent).kind
     if base.kind == "b":
         need(kind != "i" or known(exponent) is not None)  # Only 2 gives int8.
-        shortcuts = [(2, np.square)] if kind == "i" else []
+        shortcuts = [(2, np.square)] if kind == "i" and _SQUARES_BOOLS else []
     else:
         shortcuts = _COMPLEX_SHORTCUTS.get(kind, [])
 

@@ -145,8 +145,11 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     need(a.kind != "b" and abs(digits) <= 22)  # Greater powers of ten are not exact.
     if a.kind == "c":
         parts = (element(round_(part(a), digits)) for part in (xp.real, xp.imag))
-        return deliver(_laid_out_like(emit(ops.MAKE_COMPLEX, *parts), a), out)
+        joined = emit(ops.MAKE_COMPLEX, *parts)
+        return deliver(_laid_out_like(joined, a) if numpy_since("2.4") else in_c_order(joined), out)
     if a.kind != "f" and digits >= 0:
+        if out is None and not numpy_since("2.4"):
+            return element(a)
         return deliver(_laid_out_like(xp.positive(a), a), out)
     need(a.kind == "f" or out is None)  # NumPy would divide into `out`, which integers reject.
     scale = 10.0 ** abs(digits)
