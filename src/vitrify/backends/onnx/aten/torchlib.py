@@ -32,6 +32,7 @@ from vitrify.backends.onnx.writer import (
 )
 from vitrify.ir import DType
 from vitrify.ops.aten import internals
+from vitrify.quiet import no_own_logs
 
 _LIBRARY_OPSET = 18
 _CHANGED_SINCE = ("DFT", "GridSample")  # Other ops have only gained dtypes and options.
@@ -47,8 +48,9 @@ _CORRECTED = {"Sin": floats.sin, "Cos": floats.cos, "Tanh": floats.tanh, "Sigmoi
 
 @functools.cache
 def _registry() -> Any:
-    with internals._disable_current_modes():
-        return internals.ONNXRegistry.from_torchlib(OPSET)
+    registry = internals.ONNXRegistry  # It logs each op of a package that is not installed.
+    with internals._disable_current_modes(), no_own_logs(registry.__module__):
+        return registry.from_torchlib(OPSET)
 
 
 def _function(op: Any) -> Any:
