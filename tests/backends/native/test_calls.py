@@ -161,7 +161,8 @@ def test_nothing_leaks_in_loops_handlers_or_on_errors():
 
     x, item = np.zeros(50_000), object()
     function = compiled(body, x, item, 0)
-    gc.collect()
+    while gc.collect():  # Other tests' garbage holds the dtype too, and may go in stages.
+        pass
     counts = sys.getrefcount(x), sys.getrefcount(item), sys.getrefcount(x.dtype)
     tracemalloc.start()
     try:
