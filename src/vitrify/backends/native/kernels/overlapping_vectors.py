@@ -52,5 +52,5 @@ def _copy_in_order(frame: Frame, target: Array, source: Array) -> None:
     frame.charge(count)
     with f.loop(count) as step:
         index = f.select(from_the_top != falls, count - 1 - step, step)
-        element = load_element(f, f.offset(source.data(f), index * source_stride), source.dtype)
-        store_element(f, element, f.offset(target.data(f), index * target_stride))
+        element = load_element(f, f.step(source.data(f), index, source_stride), source.dtype)
+        store_element(f, element, f.step(target.data(f), index, target_stride))

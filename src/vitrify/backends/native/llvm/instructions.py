@@ -14,6 +14,7 @@ from vitrify.backends.native.llvm.values import (
     Callee,
     Operand,
     Value,
+    binary,
     coerce,
     const,
     poison,
@@ -143,6 +144,15 @@ class Instructions:
             return self.own(pointer)
         flag = "inbounds" if inbounds else ""
         return self.emit(count.type.of(PTR), f"getelementptr {flag} i8, {pointer}, {count}")
+
+    def step(self, pointer: Value, index: Value, stride: Value, *, inbounds: bool = False) -> Value:
+        """`pointer` moved by `index` strides, where their product is known not to overflow."""
+        if stride.constant is None or stride.constant >= 0 or index.constant is not None:
+            return self.offset(pointer, binary("*", index, stride, "nsw"), inbounds=inbounds)
+        # The two cost models of LLVM 22's vectoriser disagree over a product with -2, -4 and so on.
+        # Where that changes the best width, an assertion ends the process.
+        flag, back = "inbounds" if inbounds else "", binary("-", 0, index, "nsw")
+        return self.emit(PTR, f"getelementptr {flag} [{-stride.constant} x i8], {pointer}, {back}")
 
     def element(self, type: Type, pointer: Value, index: Operand) -> Value:
         """The address of item `index`, which must exist, in an array of `type`."""

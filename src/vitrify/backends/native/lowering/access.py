@@ -61,7 +61,7 @@ def _address(frame: Frame, array: Array, indices: Sizes) -> Value:
             # With no multiplication in the way, LLVM sees a load of what the last trip stored.
             address = frame.f.element(integer(8 * array.dtype.itemsize, True), address, place)
         else:
-            address = frame.f.offset(address, place * stride, inbounds=True)
+            address = frame.f.step(address, place, stride, inbounds=True)
     return address
 
 

@@ -24,7 +24,6 @@ from vitrify.backends.native.llvm import (
     Operand,
     Value,
     Variable,
-    binary,
     coerce,
     poison,
     struct,
@@ -83,7 +82,7 @@ class Kernel:
             if stream.array and stride.constant is None and loop is self.loops[-1]:
                 # Strides are aligned. Saying so stops LLVM from betting that this one is 1.
                 stride &= -stream.array.dtype.alignment
-            address += binary("*", index + self.take(loop.start), stride, "nsw")
+            address = self.f.step(address, index + self.take(loop.start), stride)
         return address
 
     def load(self, stream: Stream) -> Element:
