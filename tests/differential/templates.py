@@ -301,7 +301,7 @@ WRITES = """
 {u}[{u} {COMPARE} {s}] {UPDATE} {v}
 {u}[{u} > 0] = {u}[{u} > 0][::-1]
 {w}[[0, {INDEX}, 0]] {UPDATE} {v}
-{u}[{a}.astype(int) % len({u})] {UPDATE} {v}
+{u}[{a}.astype(int, order='C') % len({u})] {UPDATE} {v}
 {u}[np.arange(len({u}))[::-1]] {UPDATE} {u}
 np.add.at({u}, [0, {i}, 0], {v})
 np.{UFUNC}({a}, {x}, out={w})

@@ -256,6 +256,16 @@ _ABSORBING = {"*": 0, "&": 0, "|": -1}
 _COMMUTATIVE = frozenset("+*&|^")
 
 
+class _Negated(Value):
+    """A product that sums subtract the opposite of. `Instructions.step` has the reason."""
+
+    __slots__ = ("opposite",)
+    opposite: Value
+
+
+_SMALL_BACKWARD_STEPS = (-2, -4, -8)
+
+
 def binary(symbol: str, left: Operand, right: Operand, flags: str = "") -> Value:
     """`left symbol right`. `flags`, such as "nsw", are added to an integer instruction."""
     if symbol == "+" and isinstance(left, Value) and left.type is PTR:
@@ -283,7 +293,15 @@ def binary(symbol: str, left: Operand, right: Operand, flags: str = "") -> Value
             return a
         if symbol in _ABSORBING and b.constant == type.wrap(_ABSORBING[symbol]):
             return b
-    return owner.emit(type, f"{opcode} {flags} {a}, {b.ref}")
+    if isinstance(b, _Negated) and symbol == "+":
+        return a - b.opposite
+    if isinstance(a, _Negated) and symbol in ("+", "-"):
+        return (b if symbol == "+" else 0 - b) - a.opposite
+    result = owner.emit(type, f"{opcode} {flags} {a}, {b.ref}")
+    if symbol == "*" and type.is_signed and type.bits == 64 and b.constant in _SMALL_BACKWARD_STEPS:
+        result = _Negated(type, result.ref, owner)
+        result.opposite = a * -b.constant
+    return result
 
 
 def compare(relation: str, left: Operand, right: Operand) -> Value:

@@ -24,6 +24,7 @@ from vitrify.backends.native.llvm import (
     Operand,
     Value,
     Variable,
+    binary,
     coerce,
     poison,
     struct,
@@ -82,7 +83,11 @@ class Kernel:
             if stream.array and stride.constant is None and loop is self.loops[-1]:
                 # Strides are aligned. Saying so stops LLVM from betting that this one is 1.
                 stride &= -stream.array.dtype.alignment
-            address = self.f.step(address, index + self.take(loop.start), stride)
+            place = index + self.take(loop.start)
+            if address.type is PTR:
+                address = self.f.step(address, place, stride)
+            else:  # A stream of positions.
+                address += binary("*", place, stride, "nsw")
         return address
 
     def load(self, stream: Stream) -> Element:
