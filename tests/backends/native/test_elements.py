@@ -43,6 +43,8 @@ INEXACT_IF_COMPLEX = {*ULPS, "absolute", "sign", "sqrt"}
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin", "clip"}
 # Some builds of NumPy have their own complex forms of these, and others call the C library's.
 OWN_IN_SOME_BUILDS = {"arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"}
+with np.errstate(invalid="ignore"):
+    HAS_OWN_FORMS = np.isnan(np.arccosh(complex(0, np.nan)).imag)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 needs_long_double = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="no oracle")
@@ -165,7 +167,7 @@ def check(actual, expected, operands, tolerance=0, zero_signs=True):
 
 def check_op(kernels, name, dtype, operands):
     tolerance = 4 * (name in (INEXACT_IF_COMPLEX if dtype.kind == "c" else ULPS))
-    if dtype.kind == "c" and name in OWN_IN_SOME_BUILDS:
+    if HAS_OWN_FORMS and dtype.kind == "c" and name in OWN_IN_SOME_BUILDS:
         # Each side has its own error, and C leaves signs open where a part is NaN.
         operands, tolerance = [z[~np.isnan(z)] for z in operands], 2 * tolerance
     expected = eager(name)(*operands)
