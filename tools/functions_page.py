@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.aliases import Survey
-from vitrify.backends.native.linalg.substitution import LONGEST_SIDE
-from vitrify.backends.native.lowering import draws, linear_algebra
+from vitrify.backends.native.library.forms import FORMS
 from vitrify.backends.onnx import library_calls as onnx_calls
 from vitrify.frontends.numpy.arithmetic.ufuncs import KERNELS, SCIPY_KERNELS
 from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
@@ -46,11 +45,11 @@ This page is generated: `python tools/functions_page.py > docs/functions.md`.
 _HOST_CALLS = """\
 ## Host calls
 
-Sorting, FFTs, decompositions, arrays of random numbers and Python's `random` run in Python. These
-usually do not, [within limits](native.md#host-calls):
+These stay calls in the program, but [usually run no Python](native.md#library-calls). The functions
+of `np.random` are a `RandomState`'s, and those of `random` a `Random`'s.
 
-- One random number drawn in a loop: {draws}. The functions of `np.random` are a `RandomState`'s.
-- {linalg}, of one float64 or complex128 matrix; `solve` up to {equations} equations.
+{native}
+- In a loop, any ufunc of NumPy or `scipy.special`.
 
 These export to ONNX: {onnx}.
 
@@ -153,13 +152,11 @@ def _code(names: Any) -> str:
 
 
 def _host_calls() -> list[str]:
-    streams = defaultdict(list)
-    for row in draws.FORMS:
-        streams[row.place[1]].append(row.member)
+    owners = defaultdict(list)
+    for owner, _, member in sorted(name.rpartition(".") for name in FORMS):
+        owners[owner].append(member)
     text = _HOST_CALLS.format(
-        draws="; ".join(f"{_code(sorted(names))} of a `{cls}`" for cls, names in streams.items()),
-        linalg=_code(row.name for row in linear_algebra.FORMS),
-        equations=LONGEST_SIDE,
+        native="\n".join(f"- Of `{owner}`: {_code(names)}." for owner, names in owners.items()),
         onnx=_code(row.name for row in onnx_calls.FORMS),
     )
     columns: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))

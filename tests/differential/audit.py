@@ -11,6 +11,7 @@ import ast
 import contextlib
 import io
 import warnings
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -42,6 +43,7 @@ class Audit:
     elements: int = 0
     off_grid: list = field(default_factory=list)  # the epsilon of each such value so far
     negative_zeros: int = 0
+    held: deque | None = None  # the latest values, so that NumPy overwrites none as a temporary
 
     @property
     def is_too_costly(self):
@@ -57,6 +59,8 @@ class Audit:
         if not self.is_watching:
             return value
         self.steps += 1
+        if self.held is not None:
+            self.held.append(value)
         if type(value) is int:
             self.outgrows_int64 |= not -(2**63) <= value < 2**63
             self.steps += MOST_STEPS * (value.bit_length() > LONGEST_INT)

@@ -1,6 +1,7 @@
 """Decides whether a runner kept the promise on each call of a program."""
 
 import traceback
+from collections import deque
 from dataclasses import dataclass
 
 from support.comparison import EXACT, Rounding, first_difference, observe
@@ -97,11 +98,19 @@ class Judge:
             return Verdict("same", "raised" if error else "returned")
         if not is_strict and found.epsilon and self._magnifies_rounding(call):
             return Verdict("skipped", "it magnifies a library function's rounding")
+        if not is_strict and difference.kind == "strides" and self._is_same_unreused(call, actual):
+            return Verdict("same", "but for NumPy's reuse of a large temporary")
         kind, detail = difference.kind, f"call {call}: {difference.detail}"
         if error and type(error) is not type(expected.error):
             kind = f"raises {_origin(error)}"
             detail += "\n" + "".join(traceback.format_exception(error, limit=-6))
         return Verdict("fault", kind, detail)
+
+    def _is_same_unreused(self, call, actual):
+        """An operand that nothing else refers to may give a result its layout."""
+        namespace = load_watched(self.source, Audit(held=deque(maxlen=16)))
+        unreused = observe_call(namespace["f"], namespace, call)
+        return not first_difference(actual, unreused, rounding_for(self.audits[call]))
 
     def _magnifies_rounding(self, call):
         """Whether eager code itself ends elsewhere if such results are a little off."""

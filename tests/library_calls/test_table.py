@@ -14,7 +14,7 @@ from support import to_static
 from support.snippets import compare
 
 from vitrify import ir
-from vitrify.backends.native.lowering import draws, linear_algebra
+from vitrify.backends.native.library.forms import FORMS
 from vitrify.backends.onnx import library_calls as onnx_calls
 from vitrify.library_calls import ROWS, Always, Does, find, table
 
@@ -46,16 +46,10 @@ def test_no_saved_row_draws_or_reaches_outside():
     assert [row.name for row in ROWS.values() if row.is_saved and row.does & outside] == []
 
 
-@pytest.mark.parametrize("forms", [draws.FORMS, linear_algebra.FORMS, onnx_calls.FORMS])
+@pytest.mark.parametrize("forms", [[ROWS[name] for name in FORMS], onnx_calls.FORMS])
 def test_no_form_is_stray(forms):
     """A back end never gets to use its form of a call whose result is opaque."""
     assert [row.name for row in forms if not is_typed(row)] == []
-
-
-def test_no_native_draw_lacks_its_row():
-    for source, stream in {form: row.owner for row, form in draws.FORMS.items()}.items():
-        written = {name for name in dir(source) if name[0] != "_" and name in vars(stream)}
-        assert written == {row.member for row, form in draws.FORMS.items() if form is source}
 
 
 def test_a_function_that_was_patched_in_has_no_row():

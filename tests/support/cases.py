@@ -1,6 +1,7 @@
 """Makes tests of functions, which must do compiled what they do eagerly."""
 
 import functools
+import sys
 
 import numpy as np
 import pytest
@@ -44,6 +45,18 @@ def host_calls(program):
     raised = {node.operands[0] for node in nodes if node.op.name == "raise"}
     hosts = [node for node in nodes if node.op.name == "host"]
     return [str(node.attributes["function"]) for node in hosts if not raised & set(node.results)]
+
+
+def host_calls_made(static, *arguments):
+    """Those that a warm call really makes. Each has a frame named like `<sort in f>`."""
+    static(*arguments)
+    names = []
+    sys.setprofile(lambda frame, event, _: names.append(frame.f_code.co_name))
+    try:
+        static(*arguments)
+    finally:
+        sys.setprofile(None)
+    return {name for name in names if name.startswith("<") and " in " in name}
 
 
 def check(function, calls, backend, host=False, loops=None, raises=(), rounding=LAST_DIGITS):

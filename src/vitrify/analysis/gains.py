@@ -109,7 +109,7 @@ def _may_be_native(node: Node) -> bool:
     """Or else it is slow enough by itself to hide what a host call adds."""
     if isinstance(kind := kind_of(node), Progress):
         return True
-    return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy"))
+    return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy", "random"))
 
 
 def _may_extend_text(call: Node) -> bool:

@@ -29,7 +29,7 @@ def assert_same_array(found, expected, rounding):
 
 def test_lapack_is_called_directly():
     assert "lapack_dpotrf" in native.optimised_ir(staged(cholesky, np.eye(3)))
-    assert "lapack_dgetrf" in native.optimised_ir(staged(solve, np.eye(3), np.ones(3)))
+    assert "lapack_dgetrf" in native.optimised_ir(staged(solve, np.eye(9), np.ones((9, 2))))
 
 
 @pytest.mark.parametrize("dtype", [float, complex])

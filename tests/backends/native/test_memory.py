@@ -89,7 +89,7 @@ def test_a_temporary_that_grows_from_pass_to_pass():
     x = numbers(9000)
     graph = sketch(growing_sums, x, 1)
     function = native.compile_graph(graph)
-    assert "PyBytes_FromStringAndSize" in native.optimised_ir(graph)
+    assert "@malloc(" in native.optimised_ir(graph)
     tracemalloc.start()
     try:
         outcome = function(x, x.size)

@@ -92,7 +92,7 @@ def test_items_are_not_boxed():
         return np.array(kept)
 
     code = llvm_ir(function, numbers(100))
-    assert "PyByteArray_Resize" in code
+    assert "@realloc(" in code
     assert not any(name in code for name in ("PyList_", "PyFloat_", "PyArray_Scalar"))
 
 

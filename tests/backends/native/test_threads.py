@@ -152,7 +152,7 @@ def test_a_kernel_that_pauses_misses_no_element():
         return [s.total(s.arctan2(s.tan(x), x), 0)]
 
     graph = sketch(body, x, is_open=True)
-    assert "PyErr_Occurred" in native.optimised_ir(graph)
+    assert "@pause(" in native.optimised_ir(graph)
     np.testing.assert_allclose(native.compile_graph(graph)(x), reference.compile_graph(graph)(x))
 
 

@@ -29,15 +29,17 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.nests.overlap import span
 from vitrify.backends.native.passes import restructure_loops
-from vitrify.backends.native.runtime import cpython, helpers, recycling
+from vitrify.backends.native.runtime import blocks, cpython, gil, helpers, recycling
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import IS_OWNER, Array
 from vitrify.backends.native.values.boxing import Native, box_tuple, fits, unbox
 from vitrify.ir import Graph, Node
+from vitrify.loading import loaded
 from vitrify.ops.access import WRITEABLE
 from vitrify.signature.host_kinds import Library, kind_of
 
 ENTRY = "call"
+_SELECTION = "vitrify.backends.native.library.selection"
 
 # For small arrays. A program that calls Python may be entered again and again, and takes less.
 _STACK_BYTES, _STACK_BYTES_IF_REENTRANT = 16384, 2048
@@ -59,14 +61,17 @@ def emit_program(
     """Without a `general` version to turn to, this one assumes nothing of its inputs."""
     if general is not None:
         graph = restructure_loops(graph)
+    questions: list[Callable[[], bool]] = []
+    if any(isinstance(kind_of(node), Library) for node in graph.body.walk()):
+        graph, questions = loaded(_SELECTION).select_forms(graph, may_assume=general is not None)
     module = Module()
     f = define_function(
-        module, "run", PTR, [PTR, PTR, I64, PTR, PTR], internal=True, attributes="noinline"
+        module, "run", PTR, [PTR, PTR, I64, PTR, PTR, PTR], internal=True, attributes="noinline"
     )
-    table, arguments, count, slots, scratch = f.arguments
+    table, arguments, count, slots, scratch, run = f.arguments
     for position in (0, 3, 4):
         f.parameter_attributes[position].append("noalias")
-    frame = Frame(f, table, slots, scratch)
+    frame = Frame(f, table, run, slots, scratch)
     is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())
     frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
     frame.expects_stretched_views = general is None or any(map(_stretches, graph.body.walk()))
@@ -76,6 +81,11 @@ def emit_program(
         classes = [memory.of(value) for value in graph.body.parameters]
         written = [memory.is_stored_to(value) for value in graph.body.parameters]
         unusual = _are_unusual(frame, inputs, classes, written)
+        for question in questions:
+            answer = frame.own(
+                f.call_external("PyObject_CallNoArgs", PTR, frame.constant(question))
+            )
+            unusual |= answer != cpython.singleton(f, "True")
         if unusual.constant != 0:
             with f.if_(unusual, likely=False):
                 callee = frame.constant(general)
@@ -159,8 +169,8 @@ def _emit_entry(module: Module, frame: Frame, calls_python: bool) -> None:
     table = cpython.field(f, PTR, constants, cpython.LIST_ITEMS)
     if keeps_all_blocks := recycling.is_used_by(module) and not calls_python:
         recycling.begin_run(f)
-    result = f.call(frame.f.callee, table, arguments, count, slots, scratch)
-    helpers.release(f, slots, frame.slot_count)
+    result = f.call(frame.f.callee, table, arguments, count, slots, scratch, run := gil.new_run(f))
+    blocks.release(f, run, slots, frame.slot_count)
     if keeps_all_blocks:
         recycling.end_run(f)
     f.ret(result)

@@ -22,9 +22,8 @@ from vitrify.backends.native.entry.entry_point import Emitted, emit_program
 from vitrify.backends.native.llvm import I64, PTR
 from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.plan.fusion import Obstacle
-from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.runtime import cpython, gil
 from vitrify.backends.native.runtime.frame import Frame
-from vitrify.backends.native.runtime.threads import pool
 from vitrify.backends.native.values.arrays import Array, Tensor
 from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import Graph, Node
@@ -156,7 +155,7 @@ class _Watcher(Lowering):
         if node.regions:
             return super()._apply(node)
         f, step = self.f, self.steps[node]
-        start = pool.now(f) if step in self._timed else None
+        start = gil.now(f) if step in self._timed else None
         block, line_count, block_count = f.block, len(f.block.lines), len(f.blocks)
         results = super()._apply(node)
         lines = block.lines[line_count:] + [x for new in f.blocks[block_count:] for x in new.lines]
@@ -165,7 +164,7 @@ class _Watcher(Lowering):
         if any(isinstance(result, Tensor) and not isinstance(result, Array) for result in results):
             self._lazy.add(node)
         if start is not None:
-            elapsed = pool.now(f) - start
+            elapsed = gil.now(f) - start
             table = cpython.field(f, PTR, self.frame.constant(self.counters), cpython.ARRAY_DATA)
             for address, amount in ((table + 16 * step, elapsed), (table + 16 * step + 8, 1)):
                 f.store(f.load(I64, address) + amount, address)

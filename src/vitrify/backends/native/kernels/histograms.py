@@ -71,13 +71,11 @@ def accumulate(
     bands = count // f.maximum(_VALUES_FOR_A_BIN * size, _SHORTEST_BAND)
     bands = frame.ranges.note(f.minimum(f.maximum(bands, 2), _MOST_BANDS), 2, _MOST_BANDS)
     shape = bands, size + _GAP // dtype.itemsize
-    own = allocate(frame, dtype, shape, layouts.dense(shape, dtype.itemsize), escapes=False)
+    own = allocate(frame, dtype, shape, layouts.dense(shape, dtype.itemsize))
     # Of the two zeros, only -0.0 leaves both as they are.
     is_sum = ufunc == "add" and dtype.kind == "f"
     fill(frame, own, constant(-0.0, dtype) if is_sum else identity(ufunc, dtype))
-    worst = allocate(
-        frame, np.dtype(np.uint64), (bands,), layouts.dense((bands,), 8), escapes=False
-    )
+    worst = allocate(frame, np.dtype(np.uint64), (bands,), layouts.dense((bands,), 8))
 
     nest = Nest(frame, (bands, count))
     rows = Array(dtype, (bands, ONE), Layout((own.strides[0], ZERO), (0, 1)), own.base)

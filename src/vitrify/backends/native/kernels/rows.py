@@ -58,7 +58,7 @@ def _settled(frame: Frame, value: Operand) -> Tensor:
     assert isinstance(value, Tensor)
     results: dict[Tensor, Array] = {}
     for old in folds_in(value):
-        result = allocate(frame, old.dtype, old.shape, old.layout, escapes=False)
+        result = allocate(frame, old.dtype, old.shape, old.layout)
         reduce(frame, old.ufunc, substitute(old.source, results), [old.rank - 1], result)
         results[old] = result
     return substitute(value, results)

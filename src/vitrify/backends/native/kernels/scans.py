@@ -195,7 +195,7 @@ def _arg_reduce_by_rows(
     frame: Frame, contest: _Contest, source: Tensor, axis: int, target: Array, order: Order
 ) -> None:
     layout = dense(target.shape, source.dtype.itemsize, order)
-    leaders = allocate(frame, source.dtype, target.shape, layout, escapes=False)
+    leaders = allocate(frame, source.dtype, target.shape, layout)
     nest = Nest(frame, source.shape)
     places, best, step = nest.write(target), nest.write(leaders), nest.read(source)
 

@@ -14,7 +14,7 @@ from vitrify.backends.native.nests.overlap import may_share, reads_what_it_write
 from vitrify.backends.native.nests.store_loops import CHOICES, emit_store_loops, replace_element
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
-from vitrify.backends.native.values.allocation import allocate
+from vitrify.backends.native.values.allocation import Reach, allocate
 from vitrify.backends.native.values.arrays import (
     ZERO,
     Array,
@@ -45,7 +45,7 @@ def fill(frame: Frame, target: Array, value: Operand) -> None:
     with frame.scope():
         arrays: dict[Tensor, Array] = {}
         for joined in joins:
-            result = allocate(frame, joined.dtype, joined.shape, joined.layout, escapes=False)
+            result = allocate(frame, joined.dtype, joined.shape, joined.layout)
             join(frame, result, [substitute(piece, arrays) for piece in joined.pieces], joined.axis)
             arrays[joined] = result
         fill(frame, target, substitute(value, arrays))
@@ -130,7 +130,7 @@ def _assign_indirectly(
 ) -> None:
     with frame.scope():
         layout = layouts.dense(target.shape, target.dtype.itemsize, target.layout.order)
-        temporary = allocate(frame, target.dtype, target.shape, layout, escapes=False)
+        temporary = allocate(frame, target.dtype, target.shape, layout)
         store(frame, temporary, value)
         fill(frame, target, temporary)
 
@@ -188,17 +188,15 @@ def _scratch_copy(frame: Frame, array: Array) -> Array:
     )
 
 
-def stored(frame: Frame, tensor: Tensor, layout: Layout, *, escapes: bool = False) -> Array:
+def stored(frame: Frame, tensor: Tensor, layout: Layout, reach: Reach = Reach.REGION) -> Array:
     """A new array with the tensor's elements."""
-    result = allocate(frame, tensor.dtype, tensor.shape, layout, escapes=escapes)
+    result = allocate(frame, tensor.dtype, tensor.shape, layout, reach)
     fill(frame, result, tensor)
     return result
 
 
-def c_copy(frame: Frame, tensor: Tensor, *, escapes: bool = False) -> Array:
-    return stored(
-        frame, tensor, layouts.dense(tensor.shape, tensor.dtype.itemsize), escapes=escapes
-    )
+def c_copy(frame: Frame, tensor: Tensor, reach: Reach = Reach.REGION) -> Array:
+    return stored(frame, tensor, layouts.dense(tensor.shape, tensor.dtype.itemsize), reach)
 
 
 def in_memory(frame: Frame, tensor: Tensor) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from vitrify.backends.native.elements import constant, load_element, parts, store_element
 from vitrify.backends.native.kernels.stores import c_copy
 from vitrify.backends.native.linalg import routines
-from vitrify.backends.native.llvm import I32, PTR, VOID, Function, Type, Value, const
+from vitrify.backends.native.llvm import I32, VOID, Function, Type, Value, const
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import (
     ZERO,
@@ -109,8 +109,7 @@ def multiply(frame: Frame, blas: Blas, left: Array, right: Array, target: Array)
     lda, ldb = (f.cast(matrices.leading, blas.integer) for matrices in (a, b))
     form_a, form_b = (f.select(matrices.by_rows, _AS_IS, _TRANSPOSED) for matrices in (a, b))
     alpha, beta = (_number(frame, number, dtype) for number in (1, 0))
-    frame.charge(product([*target.shape, left.shape[-1]]))
-    thread = f.call_external("PyEval_SaveThread", PTR)
+    frame.before_work(product([*target.shape, left.shape[-1]]))
     with ExitStack() as loops:
         index = [loops.enter_context(f.loop(size)) for size in batch]
         x, y, z = (_matrix_at(frame, array, tuple(index)) for array in (a.array, b.array, target))
@@ -138,7 +137,6 @@ def multiply(frame: Frame, blas: Blas, left: Array, right: Array, target: Array)
 
         # As in NumPy, a side that turns out to be 1 makes a vector, which is summed in more lanes.
         frame.choose(n == 1, times_column, partial(frame.choose, m == 1, row_times, matrices))
-    f.call_external("PyEval_RestoreThread", VOID, thread)
 
 
 def _are_transposes(left: Array, right: Array) -> bool:

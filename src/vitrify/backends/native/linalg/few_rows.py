@@ -73,7 +73,7 @@ def multiply(frame: Frame, left: Array, right: Array, target: Array) -> None:
     strips = (columns - 1) // (_VECTORS * target_cpu().vector_bytes // type.size) + 1
     frame.charge(depth * columns)
     table = jobs.table(task, NULL, depth * columns, 8, [(strips, const(I64, _LEAST_STRIPS))])
-    frame.propagate_if(jobs.spread(f, frame.spill(table + problem)))
+    frame.propagate_if(jobs.spread(frame, frame.spill(table + problem)))
 
 
 def _define(type: Type, f: Function) -> None:

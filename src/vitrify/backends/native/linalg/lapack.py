@@ -81,7 +81,6 @@ def _define_cholesky(dtype: DType, f: Function) -> None:
     def place(row: Value, column: Value) -> Value:
         return target + (row * side + column) * dtype.itemsize
 
-    thread = f.call_external("PyEval_SaveThread", PTR)
     with blas.over_triangle(f, side) as (low, high):
         element = load_element(f, source + (high * row_stride + low * column_stride), dtype)
         store_element(f, element, place(low, high))
@@ -90,5 +89,4 @@ def _define_cholesky(dtype: DType, f: Function) -> None:
         element = load_element(f, place(low, high), dtype)
         store_element(f, constant(0, dtype), place(low, high))
         store_element(f, element, place(high, low))
-    f.call_external("PyEval_RestoreThread", VOID, thread)
     f.ret(succeeded)

@@ -81,7 +81,7 @@ def multiply_in_bands(
     height = (rows // (bands * _LINES) + 1) * _LINES
     shape = (bands, height, columns)
     layout = layouts.dense((bands, columns), dtype.itemsize)
-    partial = allocate(frame, dtype, (bands, columns), layout, escapes=False)
+    partial = allocate(frame, dtype, (bands, columns), layout)
 
     def banded(array: Array) -> Array:
         """The last bands reach past the end, where the kernel does not go."""

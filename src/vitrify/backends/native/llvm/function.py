@@ -50,6 +50,18 @@ class Function(Instructions):
         self._allocas: list[str] = []
         self._loops: list[tuple[Block, Block]] = []
         self._scalar_marks = 0
+        self.take_gil: Callable[[], None] | None = None  # Without this, its caller has to.
+
+    def call(self, callee: Callee, *arguments: Operand, attributes: str = "") -> Value:
+        if callee.needs_gil:
+            self.require_gil()
+        return super().call(callee, *arguments, attributes=attributes)
+
+    def require_gil(self) -> None:
+        if self.take_gil is None:
+            self.callee.needs_gil = True
+        else:
+            self.take_gil()
 
     def add_parameter(self, type: Type, *attributes: str) -> Value:
         self.callee.parameters += (type,)

@@ -73,6 +73,7 @@ class Module:
     ) -> Callee:
         """A function that the linker finds. The first declaration's attributes hold."""
         callee = Callee(_symbol(name), result, parameters, variadic)
+        callee.needs_gil = name.startswith("Py")  # the prefix of CPython's and NumPy's interfaces
         signature = f"{result} {callee.ref}({callee.parameter_text})"
         line = self._globals.setdefault(name, f"declare {signature} {attributes}")
         if not line.startswith(f"declare {signature}"):

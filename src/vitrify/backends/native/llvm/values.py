@@ -160,9 +160,9 @@ class Value:
 
 
 class Callee(Value):
-    """The address of a function, with its signature."""
+    """The address of a function, with its signature, and whether its caller must hold the GIL."""
 
-    __slots__ = ("parameters", "result", "variadic")
+    __slots__ = ("needs_gil", "parameters", "result", "variadic")
 
     def __init__(
         self, ref: str, result: Type, parameters: Sequence[Type], variadic: bool = False
@@ -171,6 +171,7 @@ class Callee(Value):
         self.result = result
         self.parameters = tuple(parameters)
         self.variadic = variadic
+        self.needs_gil = False
 
     @property
     def parameter_text(self) -> str:

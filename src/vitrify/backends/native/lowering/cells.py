@@ -7,7 +7,6 @@ from vitrify.analysis.layout import Contiguity
 from vitrify.backends.native.llvm import BOOL, NULL, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.runtime import cpython
 from vitrify.backends.native.values.boxing import Native
 from vitrify.backends.native.values.merging import Carrier, hand_over
 from vitrify.ir import Node
@@ -36,5 +35,5 @@ def cell_get(lowering: Lowering, node: Node, cell: Native) -> Native:
     frame.require(is_set.get(), checks.with_message(UnboundLocalError, EMPTY_CELL))
     item = carrier.get()
     if carrier.slot is not None:  # The cell may be set again while this is in use.
-        frame.keep(cpython.retain(lowering.f, carrier.words(item)[0]))
+        frame.keep(frame.retain(carrier.words(item)[0]))
     return item

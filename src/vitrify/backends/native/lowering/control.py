@@ -50,6 +50,7 @@ def branch(lowering: Lowering, node: Node, condition: Value) -> list[Native]:
 def _begin(
     lowering: Lowering, body: Region, carried: Sequence[Named], initial: Sequence[Native]
 ) -> list[Carrier]:
+    lowering.frame.expect_to_let_go()
     carriers = _carriers(lowering, carried)
     hand_over(lowering.frame, carriers, initial)
     pairs = zip(carried, carriers, strict=True)
@@ -187,7 +188,7 @@ def attempt(lowering: Lowering, node: Node) -> list[Native]:
     f.jump(end)
     frame.handler, f.block = outer, caught
     error = helpers.catch(f)
-    helpers.release(f, frame.slot_address(first_slot), frame.slot_count - first_slot)
+    frame.release_since(first_slot)
     with frame.scope():
         frame.keep(error)
         kind = frame.constant(StagingError)

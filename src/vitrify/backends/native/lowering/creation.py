@@ -52,8 +52,8 @@ def _filled(lowering: Lowering, node: Node, shape: Sizes, layout: Layout, value:
         number is not None and number == 0 and math.copysign(1, number) > 0 for number in known
     )
     if is_zero and node not in lowering.fusion.sinks:
-        escapes = lowering.memory.escapes(node.result)
-        return allocate_zeros(lowering.frame, dtype, shape, layout, escapes=escapes)
+        reach = lowering.reach(node.result)
+        return allocate_zeros(lowering.frame, dtype, shape, layout, reach)
     return _repeating(dtype, shape, layout, value)
 
 

@@ -11,7 +11,6 @@ from typing import Any
 from vitrify import ops
 from vitrify.backends.native.elements import Element, parts
 from vitrify.backends.native.llvm import FALSE, I32, I64, NULL, PTR, Function, Value, const
-from vitrify.backends.native.lowering import draws, linear_algebra
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.runtime import cpython, helpers
 from vitrify.backends.native.runtime.frame import Frame
@@ -19,17 +18,15 @@ from vitrify.backends.native.values.arrays import Array
 from vitrify.backends.native.values.boxing import Native, box, box_each, box_tuple, fits, unbox
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
-from vitrify.library_calls import ROWS
 from vitrify.location import Location
 from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import scalar
-from vitrify.signature.host_kinds import Library, Progress, Read, Write
+from vitrify.signature.host_kinds import Progress, Read, Write
 from vitrify.signature.invocation import Invocation, without_first_frame
 from vitrify.signature.templates import Fixed, Hole
 
 # What a call counts for, towards the next look at signals.
 _WORK_IN_A_CALL = 1 << 14
-_RANDOM = ROWS["random.Random.random"]
 _BUILTINS = (BuiltinMethodType, MethodDescriptorType, MethodWrapperType)
 _MIXER = 0x5851F42D4C957F2D  # Any large odd number.
 
@@ -41,12 +38,7 @@ def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
 
 @lowers(ops.HOST)
 def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
-    call = partial(_call_python, lowering, node, operands)
-    if (drawn := draws.try_draw(lowering.frame, node, operands, call)) is not None:
-        return [drawn]
-    result = linear_algebra.try_shortcut(lowering, node, list(operands), call)
-    if result is not None:
-        return [result]
+    call = partial(call_python, lowering.frame, node, operands)
     return (
         call() if node.attributes["pure"] else _call_watching(lowering.frame, node, operands, call)
     )
@@ -102,8 +94,8 @@ def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...
     raise refusal
 
 
-def _call_python(lowering: Lowering, node: Node, operands: Sequence[Native]) -> list[Native]:
-    frame, f = lowering.frame, lowering.f
+def call_python(frame: Frame, node: Node, operands: Sequence[Native]) -> list[Native]:
+    f = frame.f
     function, types = node.attributes["function"], node.attributes["types"]
     frame.charge(_WORK_IN_A_CALL)
     if isinstance(function, Invocation) and function.is_direct:
@@ -165,16 +157,8 @@ def _callee_and_arguments(frame: Frame, invocation: Invocation, holes: list[Valu
 
 
 def _quickest(invocation: Invocation) -> Callable[..., Any]:
-    """`random.random` and the step of a progress bar need no frame on the user's line."""
-    match invocation.kind:
-        case Progress():
-            return chain.__next__
-        case Library(row, (Fixed(),), kwargs) if row is _RANDOM and not kwargs:
-            if isinstance(
-                bound := getattr(invocation.template.function, "value", None), BuiltinMethodType
-            ):
-                return bound
-    return invocation.function
+    """The step of a progress bar needs no frame on the user's line."""
+    return chain.__next__ if isinstance(invocation.kind, Progress) else invocation.function
 
 
 def _mismatch(function: object, types: Sequence[Type]) -> Exception:

@@ -173,23 +173,23 @@ def complex_part(lowering: Lowering, node: Node, source: Array) -> Array:
 def contiguous(lowering: Lowering, node: Node, source: Array) -> Array:
     if source.is_c_contiguous:
         return source
-    frame, escapes = lowering.frame, lowering.memory.escapes(node.result)
+    frame, reach = lowering.frame, lowering.reach(node.result)
     layout = layouts.dense(source.shape, source.dtype.itemsize)
     already = layouts.is_contiguous(source)
-    result = either(frame, already, lambda: source, lambda: c_copy(frame, source, escapes=escapes))
+    result = either(frame, already, lambda: source, lambda: c_copy(frame, source, reach))
     return replace(result, layout=layout, distinct=True)
 
 
 @lowers(ops.RESHAPE)
 def reshape(lowering: Lowering, node: Node, source: Tensor, *sizes: Value) -> Tensor:
-    frame, escapes = lowering.frame, lowering.memory.escapes(node.result)
+    frame, reach = lowering.frame, lowering.reach(node.result)
     shape = _complete(frame, source, sizes)
     dense = layouts.dense(shape, source.dtype.itemsize)
 
     if not isinstance(source, Array):
         if (lazy := _reshaped_lazily(source, shape)) is not None:
             return lazy
-        source = stored(frame, source, source.layout, escapes=escapes)
+        source = stored(frame, source, source.layout, reach)
 
     def reshaped(array: Array, layout: Layout) -> Array:
         return replace(array, shape=shape, layout=layout, flags=array.flags & ACCESS)
@@ -201,7 +201,7 @@ def reshape(lowering: Lowering, node: Node, source: Tensor, *sizes: Value) -> Te
         frame,
         is_view,
         lambda: reshaped(source, Layout(strides, None)),
-        lambda: reshaped(c_copy(frame, source, escapes=escapes), dense),
+        lambda: reshaped(c_copy(frame, source, reach), dense),
     )
 
 

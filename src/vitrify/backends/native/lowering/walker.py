@@ -19,6 +19,7 @@ from vitrify.backends.native.kernels.stores import fill_together, stored
 from vitrify.backends.native.llvm import Variable
 from vitrify.backends.native.plan import plan_kernels
 from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
+from vitrify.backends.native.plan.reach import VIEWS, find_reach
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
@@ -26,7 +27,7 @@ from vitrify.backends.native.values.boxing import Native, as_object
 from vitrify.backends.native.values.merging import Carrier, placeholder
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.loading import Registry
-from vitrify.ops import CAST, COMPLEX_PART, FOR, RESHAPE, WHILE
+from vitrify.ops import CAST, FOR, RESHAPE, WHILE
 from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import array, numeric
 
@@ -34,10 +35,8 @@ Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)
 
 RULES: Registry[Op, Rule] = Registry(
-    __package__, later="creation reductions products cells lists host_calls"
+    __package__, later="creation reductions products cells lists host_calls library_calls"
 )
-
-_VIEWS = STRIDED_VIEWS | {RESHAPE, COMPLEX_PART}
 
 
 def lowers(*ops: Op) -> Callable[[R], R]:
@@ -64,6 +63,7 @@ class Lowering:
         self._deferred = set(self.fusion.sinks)
         self._lifetimes = Lifetimes(graph, self._deferred)
         self._visible = find_visible_arrays(graph)
+        self.reach = find_reach(graph, memory, self._visible)
         self._held: dict[Holder, list[int]] = {}
         self._values: dict[Value, Native] = {}
         self._unfilled: list[tuple[Array, Tensor]] = []
@@ -105,8 +105,8 @@ class Lowering:
         self.frame.release([slot for holder in holders for slot in self._held.get(holder, ())])
 
     def allocate(self, result: Value, shape: Sizes, layout: Layout) -> Array:
-        escapes = self.memory.escapes(result)
-        return allocate(self.frame, array(result).dtype, shape, layout, escapes=escapes)
+        reach = self.reach(result)
+        return allocate(self.frame, array(result).dtype, shape, layout, reach)
 
     def models(self, operands: Iterable[Value]) -> list[Tensor]:
         """The arrays whose strides decide the layout of what is computed from these operands."""
@@ -125,9 +125,9 @@ class Lowering:
             return [self._store_sibling(node, outcome)]
         stays_lazy = node in self._deferred or node.op in STRIDED_VIEWS or node.op is RESHAPE
         if isinstance(outcome, Tensor) and not isinstance(outcome, Array) and not stays_lazy:
-            escapes = self.memory.escapes(node.result)
-            return [stored(self.frame, outcome, outcome.layout, escapes=escapes)]
-        if isinstance(outcome, Array) and node.op in _VIEWS and node.result in self._visible:
+            reach = self.reach(node.result)
+            return [stored(self.frame, outcome, outcome.layout, reach)]
+        if isinstance(outcome, Array) and node.op in VIEWS and node.result in self._visible:
             return [as_object(self.frame, outcome, node.result.type)]
         return [outcome]
 

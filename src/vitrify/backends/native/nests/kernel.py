@@ -57,7 +57,7 @@ class Kernel:
         self.is_inlined = False
         self.arguments: list[Value] = []
         self.interrupted: Block | None = None
-        self._known = known
+        self._known, self._run = known, nest.frame.run
         self._parameters: dict[tuple[str, str, bool], Value] = {}
 
     def take(self, value: Value, *, written: bool = False) -> Value:
@@ -141,7 +141,8 @@ class Kernel:
         with ExitStack() as stack:
             if (chunk := self.loops[level].chunk) is not None:
                 self.interrupted = self.interrupted or self.f.new_block("interrupted")
-                chunks = in_chunks(self.f, start, stop, self.take(chunk), self.interrupted)
+                run = self.take(self._run)
+                chunks = in_chunks(self.f, run, start, stop, self.take(chunk), self.interrupted)
                 start, stop = stack.enter_context(chunks)
             self.index[level] = stack.enter_context(self.f.loop(stop, start=start, hints=hints))
             yield

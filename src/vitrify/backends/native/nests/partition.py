@@ -34,7 +34,8 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.nests.nest import Nest
 from vitrify.backends.native.nests.overlap import overlaps_itself
 from vitrify.backends.native.nests.schedule import Loop
-from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED, pause
+from vitrify.backends.native.runtime import gil
+from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED
 from vitrify.backends.native.runtime.threads import jobs
 from vitrify.backends.native.values.arrays import ONE, ZERO, constants, product
 
@@ -49,17 +50,17 @@ _ENOUGH_PIECES = 16
 
 # A kernel that costs no more for each element takes about as long as a single NumPy call.
 _COST_OF_ONE_CALL = 12
-_WORK_IN_A_CHUNK = 1 << 26
+_WORK_IN_A_CHUNK, _LONG_WORK = 1 << 23, 1 << 28
 _CHUNK, _ENDLESS = Value(I64, "%chunk"), const(I64, 1 << 62)
 
 
 @contextmanager
 def in_chunks(
-    f: Function, start: Operand, stop: Value, length: Value, interrupted: Block
+    f: Function, run: Value, start: Operand, stop: Value, length: Value, interrupted: Block
 ) -> Iterator[tuple[Value, Value]]:
     """Gives one part of a range after another. Between them, signal handlers may raise."""
     with f.loop(stop, start=start, step=length, hints=[f.module.loop_hint("unroll.disable")]) as at:
-        with f.if_(at != start, likely=False), f.if_(pause(f)):
+        with f.if_(at != start, likely=False), f.if_(gil.pause(f, run)):
             f.jump(interrupted)
         yield at, at + f.minimum(stop - at, length)
 
@@ -81,7 +82,7 @@ class Pieces:
         for position, level in enumerate(self.levels):
             start, length = self._box[2 * position : 2 * position + 2]
             self.loops[level] = replace(loops[level], start=start, extent=length)
-        is_long = nest.cost > _COST_OF_ONE_CALL and self._most_work > 4 * _WORK_IN_A_CHUNK
+        is_long = nest.cost > _COST_OF_ONE_CALL and self._most_work > _LONG_WORK
         self._pauses = is_long and bool(loops) and 0 not in self.levels
         if self._pauses:
             self.loops[0] = replace(loops[0], chunk=_CHUNK)
@@ -150,7 +151,8 @@ class Pieces:
             given[_CHUNK.ref] = _WORK_IN_A_CHUNK // self._nest.cost // inside + 1
         returned = f.call(kernel, *(given.get(argument.ref, argument) for argument in arguments))
         if self._pauses:
-            frame.propagate_if(f.call_external("PyErr_Occurred", PTR) != NULL)
+            frame.expect_to_let_go()
+            frame.propagate_if(gil.is_interrupted(f, frame.run))
         return _members(f, returned)
 
     def _writes_twice(self) -> Value:
@@ -170,7 +172,7 @@ class Pieces:
         box = {word.ref for word in self._box}
         arguments = [_ENDLESS if argument is _CHUNK else argument for argument in arguments]
         job = frame.spill(words + [argument for argument in arguments if argument.ref not in box])
-        interrupted = jobs.spread(frame.f, job)
+        interrupted = jobs.spread(frame, job)
         if self._most_work > jobs.INTERRUPTIBLE_WORK:
             frame.propagate_if(interrupted)
         return _load_words(frame.f, types, job)

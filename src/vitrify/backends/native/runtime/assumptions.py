@@ -45,7 +45,7 @@ def _has_symbols() -> bool:
 
 
 def _has_python_layouts() -> bool:
-    items, text, room = [None, True, False], b"abcde", bytearray(b"abcdefg")
+    items, text = [None, True, False], b"abcde"
     return (
         _field(items, cpython.OBJECT_TYPE) == id(list)
         and _field(items, cpython.LIST_LENGTH) == len(items)
@@ -54,10 +54,6 @@ def _has_python_layouts() -> bool:
         and _field(types.CellType(items), cpython.CELL_CONTENTS) == id(items)
         and _field(text, cpython.BYTES_LENGTH) == len(text)
         and _field(text, cpython.BYTES_DATA, ctypes.c_char * len(text)) == text
-        and _field(room, cpython.BYTEARRAY_SIZE) == len(room)
-        and len(room) <= _field(room, cpython.BYTEARRAY_ALLOCATED) <= room.__alloc__()
-        and _field(room, cpython.BYTEARRAY_DATA)
-        == ctypes.addressof(ctypes.c_char.from_buffer(room))
         and _field(2.5, cpython.SCALAR_VALUE, ctypes.c_double) == 2.5
     )
 

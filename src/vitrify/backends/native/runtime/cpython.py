@@ -20,7 +20,6 @@ OBJECT_TYPE = 8
 LIST_LENGTH, LIST_ITEMS = 16, 24
 TUPLE_ITEMS, CELL_CONTENTS = tuple.__basicsize__, 16
 BYTES_LENGTH, BYTES_DATA = 16, bytes.__basicsize__ - 1
-BYTEARRAY_SIZE, BYTEARRAY_ALLOCATED, BYTEARRAY_DATA = 16, 24, 40
 SCALAR_VALUE = 16
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = (
     16,
@@ -40,12 +39,14 @@ NUMPY_ABI = 0x02000000
 _NUMPY_API = {
     "PyArray_Type": 2,
     "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
     "PyArray_NewFromDescr": 94,
     "PyArray_MultiplyList": 158,
     "PyArray_Concatenate": 168,
     "PyArray_SetBaseObject": 282,
     "PyDataMem_SetHandler": 304,
     "PyDataMem_DefaultHandler": 306,
+    "_PyDataType_GetArrFuncs": 365,
 }
 
 
@@ -113,6 +114,11 @@ def make_builtin(
 
 def field(f: Function, type: Type, pointer: Value, offset: int) -> Value:
     return f.load(type, f.offset(pointer, offset))
+
+
+def is_of(f: Function, thing: Value, cls: Value) -> Value:
+    """Exactly, and not of a subclass."""
+    return field(f, PTR, thing, OBJECT_TYPE) == cls
 
 
 def singleton(f: Function, name: str) -> Value:

@@ -26,14 +26,12 @@ from vitrify.backends.native.llvm import (
     coerce,
 )
 from vitrify.backends.native.llvm.value_ranges import Ranges
-from vitrify.backends.native.runtime import helpers
+from vitrify.backends.native.runtime import blocks, gil, helpers
 from vitrify.errors import StagingError
 from vitrify.location import Location, add_user_frames
 
 T = TypeVar("T")
 
-# Work, in simple operations, between two looks at pending signals: some tens of milliseconds.
-_WORK_BETWEEN_POLLS = 1 << 25
 _LASTING_SLOTS = 64
 _LONGEST_BLOCK = 600
 
@@ -48,10 +46,14 @@ def _make_error(
 
 
 class Frame:
-    """`table` points at the items of `constants`. `slots` and `scratch` are the caller's."""
+    """`table` points at the items of `constants`. `run`, `slots` and `scratch` are the caller's."""
 
-    def __init__(self, f: Function, table: Value, slots: Value, scratch: Value) -> None:
-        self.f = f
+    def __init__(self, f: Function, table: Value, run: Value, slots: Value, scratch: Value) -> None:
+        self.f, self.run = f, run
+        f.take_gil = self._take_gil
+        self.may_be_worker = False
+        self._may_have_let_go = False
+        self._has_gil_in: Block | None = None
         self.ranges = Ranges(f)
         self.location: Location | None = None
         self.constants: list[Any] = []
@@ -70,7 +72,24 @@ class Frame:
         self._ways_out: dict[tuple[Block, int], Block] = {}
         self._last_break = 0
         self._remembered: dict[Hashable, Any] = {}
-        self._fuel = f.variable(I64, _WORK_BETWEEN_POLLS)
+        self._fuel = f.variable(I64, gil.WORK_IN_A_STRETCH)
+
+    def _take_gil(self) -> None:
+        if self._may_have_let_go and self._has_gil_in is not self.f.block:
+            gil.hold(self.f, self.run)
+            self._has_gil_in = self.f.block
+
+    def expect_to_let_go(self) -> None:
+        """From here on the run may be without the GIL. A loop says so before its first node."""
+        self._may_have_let_go, self._has_gil_in = True, None
+
+    def before_work(self, work: Value) -> None:
+        """For one call of a C library. If that will take long, it runs without the GIL."""
+        self.charge(work)
+        if (is_long := work.unsigned() > gil.WORK_IN_A_STRETCH).constant != 0:
+            with self.f.if_(is_long):
+                gil.let_go(self.f, self.run)
+            self.expect_to_let_go()
 
     def position_of(self, item: object) -> int:
         if id(item) not in self._positions:
@@ -99,10 +118,16 @@ class Frame:
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Slots opened inside are emptied at the end, and what was remembered is forgotten."""
-        known = len(self._remembered)
-        with self.ranges.scope(), self.collecting_slots() as slots:
+        with self.forgetting(), self.collecting_slots() as slots:
             yield
         self.release(slots)
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """For code that may not run, or not to its end."""
+        known = len(self._remembered)
+        with self.ranges.scope():
+            yield
         while len(self._remembered) > known:
             self._remembered.popitem()
 
@@ -151,7 +176,18 @@ class Frame:
     def release(self, slots: Sequence[int]) -> None:
         if not self.f.terminated:
             for slot in slots:
-                helpers.release(self.f, self.slot_address(slot), 1)
+                blocks.release(self.f, self.run, self.slot_address(slot), 1)
+
+    def release_since(self, first_slot: int) -> None:
+        """After a jump out of the scopes that opened this slot and all later ones."""
+        if count := self.slot_count - first_slot:
+            blocks.release(self.f, self.run, self.slot_address(first_slot), count)
+
+    def retain(self, reference: Value) -> Value:
+        """Adds a reference to a block or an object, unless the pointer is null."""
+        if reference.constant is None:
+            blocks.retain(self.f, self.run, reference)
+        return reference
 
     def require(
         self, condition: Value, make_error: Callable[..., BaseException], *details: Value
@@ -195,12 +231,13 @@ class Frame:
             helpers.do_nothing(self.f)
 
     def charge(self, work: Operand) -> None:
-        """Counts work towards the next look at signals."""
-        capped = self.f.minimum(coerce(work, I64).unsigned(), _WORK_BETWEEN_POLLS).signed()
+        """Counts work towards the next pause."""
+        capped = self.f.minimum(coerce(work, I64).unsigned(), gil.WORK_IN_A_STRETCH).signed()
         self._fuel.set(self._fuel.get() - capped)
 
     def poll(self) -> None:
         """After enough work, lets other threads run and signal handlers raise."""
+        self.expect_to_let_go()
         with self.f.if_(self._fuel.get() <= 0, likely=False):
-            self._fuel.set(_WORK_BETWEEN_POLLS)
-            self.propagate_if(helpers.pause(self.f))
+            self._fuel.set(gil.WORK_IN_A_STRETCH)
+            self.propagate_if(gil.pause(self.f, self.run))

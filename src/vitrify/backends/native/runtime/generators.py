@@ -15,11 +15,13 @@ from vitrify.backends.native.llvm import Module
 from vitrify.backends.native.runtime import cpython
 
 # Byte offsets in `bitgen_t` (numpy/random/bitgen.h), and in the legacy `aug_bitgen_t`.
-NEXT_DOUBLE, _BITGEN_BYTES = 24, 40
+NEXT_UINT32, NEXT_DOUBLE, _BITGEN_BYTES = 16, 24, 40
 HAS_SPARE_NORMAL, SPARE_NORMAL = 8, 16
 
 _WORD = 8
-_DISTRIBUTIONS = "uniform standard_normal normal lognormal exponential poisson bounded_uint64_fill"
+_DISTRIBUTIONS = """beta bounded_uint64_fill chisquare exponential gamma geometric gumbel interval
+laplace logistic lognormal normal poisson rayleigh standard_exponential standard_normal standard_t
+uniform"""
 _FUNCTIONS = [f"random_{name}" for name in _DISTRIBUTIONS.split()]
 
 

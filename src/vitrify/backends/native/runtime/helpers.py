@@ -51,16 +51,6 @@ _COLD = "noinline cold optnone"
 QUICKLY_COMPILED = "noinline optnone"
 
 
-@helper(VOID, PTR, I64, attributes="noinline optsize")
-def release(f: Function, slots: Value, count: Value) -> None:
-    with f.loop(count) as position:
-        slot = f.element(PTR, slots, position)
-        reference = f.load(PTR, slot)
-        with f.if_(reference != NULL):
-            f.store(NULL, slot)
-            cpython.drop(f, reference)
-
-
 @helper(PTR, PTR, I32, PTR, PTR, I32)
 def new_ndarray(
     f: Function, dtype: Value, rank: Value, sizes: Value, data: Value, flags: Value
@@ -121,10 +111,3 @@ def catch(f: Function) -> Value:
 @helper(VOID, PTR, attributes=_COLD)
 def amend_error(f: Function, amend: Value) -> None:
     _throw_answer(f, amend, catch(f))
-
-
-@helper(BOOL, attributes=_COLD)
-def pause(f: Function) -> Value:
-    """Says whether a signal handler raised."""
-    f.call_external("PyEval_RestoreThread", VOID, f.call_external("PyEval_SaveThread", PTR))
-    return f.call_external("PyErr_CheckSignals", I32) != 0

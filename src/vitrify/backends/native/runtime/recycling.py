@@ -42,6 +42,7 @@ _COUNT, _BYTES, _IS_RUNNING, _BLOCKS = 0, 8, 16, 32
 
 def new_large(f: Function, dtype: Value, rank: Value, sizes: Value, zeroed: Value) -> Value:
     """Like `new_ndarray` with no data. New pages of zeros stay untouched, as `np.zeros` has it."""
+    f.require_gil()
     return f.call_external(_NEW, PTR, dtype, rank, sizes, zeroed)
 
 

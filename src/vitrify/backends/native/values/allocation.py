@@ -1,10 +1,11 @@
-"""New memory. It is an ndarray of NumPy's own, unless it is small and never leaves its region.
+"""New memory. It is an ndarray of NumPy's own if Python may see it, or if it is large.
 
-A small temporary is on the stack, or else in a buffer that a loop's later passes use again.
+Any other is on the stack or in a block. A loop's later passes use a temporary's block again.
 """
 
 from __future__ import annotations
 
+import enum
 import math
 from functools import partial
 
@@ -24,40 +25,58 @@ from vitrify.backends.native.llvm import (
     Value,
     const,
 )
-from vitrify.backends.native.runtime import cpython, recycling
+from vitrify.backends.native.runtime import blocks, cpython, gil, recycling
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper, new_ndarray
-from vitrify.backends.native.values.arrays import IS_OWNER, Array, Layout, Sizes, constants, product
+from vitrify.backends.native.values.arrays import (
+    IS_OWNER,
+    MAY_BE_BLOCK,
+    Array,
+    Layout,
+    Sizes,
+    constants,
+    product,
+)
 from vitrify.ir import DType
 from vitrify.ops.access import WRITEABLE
 
 _LARGEST_ON_STACK = 1024
-_LARGEST_SPARE = 1 << 16
+_LARGEST_BLOCK = 1 << 16
 _ALIGNMENT = 32
 _SURELY_AVAILABLE = 1 << 30
+_ABSURD = 1 << 46
+
+# Byte offsets in the block of an array. Its elements follow. `COPY` is the ndarray made of it.
+_ROOM, COPY, _HEADER = range(blocks.FIELDS, blocks.FIELDS + 24, 8)
 
 
-def allocate(frame: Frame, dtype: DType, shape: Sizes, layout: Layout, *, escapes: bool) -> Array:
-    """An uninitialised array with a dense layout."""
-    return _allocate(frame, dtype, shape, layout, escapes, FALSE)
+class Reach(enum.Enum):
+    REGION = enum.auto()  # It ends with the region that made it.
+    PROGRAM = enum.auto()  # Python sees at most a copy of all of it, when the run is over.
+    PYTHON = enum.auto()
 
 
-def allocate_zeros(
-    frame: Frame, dtype: DType, shape: Sizes, layout: Layout, *, escapes: bool
+def allocate(
+    frame: Frame, dtype: DType, shape: Sizes, layout: Layout, reach: Reach = Reach.REGION
 ) -> Array:
-    f, array = frame.f, _allocate(frame, dtype, shape, layout, escapes, TRUE)
+    """An uninitialised array with a dense layout."""
+    return _allocate(frame, dtype, shape, layout, reach, FALSE)
+
+
+def allocate_zeros(frame: Frame, dtype: DType, shape: Sizes, layout: Layout, reach: Reach) -> Array:
+    f, array = frame.f, _allocate(frame, dtype, shape, layout, reach, TRUE)
     size = product(shape) * dtype.itemsize
     f.memset(array.data(f), 0, f.select(size < recycling.SMALLEST_BLOCK, size, 0))
     return array
 
 
 def _allocate(
-    frame: Frame, dtype: DType, shape: Sizes, layout: Layout, escapes: bool, zeroed: Value
+    frame: Frame, dtype: DType, shape: Sizes, layout: Layout, reach: Reach, zeroed: Value
 ) -> Array:
     """Only a large array is `zeroed` here."""
     f, known = frame.f, constants(shape)
-    size = None if known is None else math.prod(max(n, 0) for n in known) * dtype.itemsize
-    if not escapes and size and size <= min(_LARGEST_ON_STACK, frame.stack_bytes_left):
+    size = None if known is None or min(known, default=0) < 0 else math.prod(known) * dtype.itemsize
+    if reach is Reach.REGION and size and size <= min(_LARGEST_ON_STACK, frame.stack_bytes_left):
         frame.stack_bytes_left -= size
         return Array(dtype, shape, layout, f.alloca(I8, size, align=16))
 
@@ -65,15 +84,21 @@ def _allocate(
         sizes = frame.spill([*shape, *layout.strides])
         return frame.constant(dtype), const(I32, len(shape)), sizes
 
-    if not escapes and (size is None or 0 < size <= _LARGEST_SPARE):
-        slot = frame.new_slot()
-        spare = frame.slot_address(frame.new_lasting_slot(otherwise=slot))
-        if size is None:
-            data = _new_temporary(f, *describe(), zeroed, frame.slot_address(slot), spare)
+    is_small = size is not None and 0 < size <= _LARGEST_BLOCK
+    if reach is not Reach.PYTHON and (is_small or not size or frame.may_be_worker):
+        own = frame.new_slot()
+        slot = frame.slot_address(own)
+        spare = frame.slot_address(frame.new_lasting_slot(own)) if reach is Reach.REGION else slot
+        if is_small:
+            data = _reserve(f, frame.run, spare, size)
         else:
-            data = _reserve(f, spare, size)
+            data = _new_memory(f, frame.run, *describe(), zeroed, slot, spare)
         frame.propagate_if(data == NULL)
-        return Array(dtype, shape, layout, data)
+        if reach is Reach.REGION:
+            return Array(dtype, shape, layout, data)
+        flags = const(I64, WRITEABLE | IS_OWNER | MAY_BE_BLOCK)
+        return Array(dtype, shape, layout, data, owner=f.load(PTR, slot), flags=flags)
+
     if size is None:
         owner = frame.own(_new_owner(f, *describe(), zeroed))
     elif size >= recycling.SMALLEST_BLOCK:
@@ -85,31 +110,43 @@ def _allocate(
     return Array(dtype, shape, layout, data, owner=owner, flags=flags)
 
 
-def _small_size(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:
-    """At least the bytes in an array, counted only as far as they are few. Negative is many."""
-    limit = recycling.SMALLEST_BLOCK
-    size = f.variable(I64, cpython.field(f, I64, dtype, cpython.DTYPE_ITEM_SIZE))
+def _most_bytes(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:
+    """At least the bytes in an array, unless it is absurd, as one with a negative size is."""
+    size = f.variable(F64, f.cast(cpython.field(f, I64, dtype, cpython.DTYPE_ITEM_SIZE), F64))
     with f.loop(f.cast(rank, I64)) as axis:
-        length = f.minimum(f.load(I64, sizes + 8 * axis).unsigned(), limit).signed()
-        size.set(f.minimum(size.get() * f.maximum(length, 1), limit))
-    return size.get()
+        length = f.maximum(f.load(I64, sizes + 8 * axis).unsigned(), 1)
+        size.set(f.minimum(size.get() * f.cast(length, F64), float(_ABSURD)))
+    return f.cast(size.get(), I64)
 
 
 @helper(PTR, PTR, I32, PTR, BOOL, attributes="noinline optsize")
 def _new_owner(f: Function, dtype: Value, rank: Value, sizes: Value, zeroed: Value) -> Value:
-    with f.if_(_small_size(f, dtype, rank, sizes) < recycling.SMALLEST_BLOCK):
+    with f.if_(_most_bytes(f, dtype, rank, sizes) < recycling.SMALLEST_BLOCK):
         f.ret(new_ndarray(f, dtype, rank, sizes, NULL, 0))
     return recycling.new_large(f, dtype, rank, sizes, zeroed)
 
 
-@helper(PTR, PTR, I32, PTR, BOOL, PTR, PTR, attributes="noinline optsize")
-def _new_temporary(
-    f: Function, dtype: Value, rank: Value, sizes: Value, zeroed: Value, slot: Value, spare: Value
+@helper(PTR, PTR, PTR, I32, PTR, BOOL, PTR, PTR, attributes="noinline optsize")
+def _new_memory(
+    f: Function,
+    run: Value,
+    dtype: Value,
+    rank: Value,
+    sizes: Value,
+    zeroed: Value,
+    slot: Value,
+    spare: Value,
 ) -> Value:
-    """Memory that `spare` owns if it is small, and otherwise `slot`. Null if there is an error."""
-    size = _small_size(f, dtype, rank, sizes)
-    with f.if_(size <= _LARGEST_SPARE):
-        f.ret(_reserve(f, spare, size))
+    """Memory that `spare` owns if it is a block, and otherwise `slot`. Null if that fails."""
+    gil.take_when_needed(f, run)
+    size = _most_bytes(f, dtype, rank, sizes)
+    with f.if_((size <= _LARGEST_BLOCK) | gil.is_worker(f, run)):
+        with f.if_(size == _ABSURD):
+            f.ret(NULL)
+        data = _reserve(f, run, spare, size)
+        with f.if_(zeroed & (size >= recycling.SMALLEST_BLOCK) & (data != NULL)):
+            f.memset(data, 0, size)
+        f.ret(data)
     owner = recycling.new_large(f, dtype, rank, sizes, zeroed)
     f.store(owner, slot)
     with f.if_(owner == NULL):
@@ -117,21 +154,21 @@ def _new_temporary(
     return cpython.field(f, PTR, owner, cpython.ARRAY_DATA)
 
 
-@helper(PTR, PTR, I64)
-def _reserve(f: Function, slot: Value, size: Value) -> Value:
-    """Aligned memory in the `bytes` object that a slot holds, which is replaced if too short."""
-    held = f.variable(PTR, f.load(PTR, slot))
-    length = f.variable(I64, 0)
+@helper(PTR, PTR, PTR, I64)
+def _reserve(f: Function, run: Value, slot: Value, size: Value) -> Value:
+    """Aligned memory in the block that a slot alone holds, which is replaced if too short."""
+    held, room = f.variable(PTR, f.load(PTR, slot)), f.variable(I64, 0)
     with f.if_(held.get() != NULL, likely=True):
-        length.set(cpython.field(f, I64, held.get(), cpython.BYTES_LENGTH))
-    with f.if_(length.get() < size + _ALIGNMENT, likely=False):
-        cpython.drop(f, held.get())
-        room = f.maximum(size + _ALIGNMENT, length.get() + (length.get() >> 1))
-        held.set(f.call_external("PyBytes_FromStringAndSize", PTR, NULL, room))
+        room.set(cpython.field(f, I64, held.get(), _ROOM))
+    with f.if_(room.get() < size, likely=False):
+        blocks.free(f, held.get())
+        wanted = f.maximum(size, room.get() + (room.get() >> 1))
+        held.set(blocks.new(f, run, _HEADER + _ALIGNMENT + wanted, _HEADER))
         f.store(held.get(), slot)
         with f.if_(held.get() == NULL):
             f.ret(NULL)
-    start = held.get() + cpython.BYTES_DATA
+        f.store(wanted, held.get() + _ROOM)
+    start = held.get() + _HEADER
     return start + (-f.cast(start, I64) & _ALIGNMENT - 1)
 
 

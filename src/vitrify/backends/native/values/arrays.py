@@ -25,6 +25,7 @@ ZERO, ONE = const(I64, 0), const(I64, 1)
 ACCESS = WRITEABLE | WARNS_ON_WRITE
 # Beside those: the owner is this very array, not just its base.
 IS_OWNER = 1
+MAY_BE_BLOCK = 2  # The owner may be a block, and no ndarray.
 
 
 class Layout(NamedTuple):
@@ -73,7 +74,7 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Array(Tensor):
-    """Elements in memory that `owner`, an ndarray, keeps alive. Stack memory has no owner.
+    """Elements in memory that `owner` keeps alive. What ends with its region has no owner.
 
     The first is at `base + offset`, kept apart so that nearby views can share one register.
     Arrays overlap only if `memory` is the same, and not None. `distinct` says that no two

@@ -28,12 +28,21 @@ from vitrify.backends.native.llvm import (
     const,
     define_helper,
 )
-from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.runtime import blocks, cpython
 from vitrify.backends.native.runtime.cpython import field
 from vitrify.backends.native.runtime.frame import Frame
-from vitrify.backends.native.runtime.helpers import helper, new_ndarray
+from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED, helper, new_ndarray
 from vitrify.backends.native.values import layouts
-from vitrify.backends.native.values.arrays import ACCESS, IS_OWNER, ZERO, Array, Layout, Tensor
+from vitrify.backends.native.values.allocation import COPY
+from vitrify.backends.native.values.arrays import (
+    ACCESS,
+    IS_OWNER,
+    MAY_BE_BLOCK,
+    ZERO,
+    Array,
+    Layout,
+    Tensor,
+)
 from vitrify.backends.native.values.number_lists import Numbers, number_type
 from vitrify.ir import INT, INT_MAX, NATURAL, ArrayType, ListType, ScalarType, Type
 from vitrify.ir import Value as Named
@@ -41,6 +50,7 @@ from vitrify.ir import Value as Named
 Native: TypeAlias = Tensor | Element
 
 _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+_KEEP_ORDER = 2
 _FROM_NUMBER = {
     "i": "PyLong_FromLongLong",
     "u": "PyLong_FromUnsignedLongLong",
@@ -146,12 +156,42 @@ def unbox_array(frame: Frame, item: Value, type: ArrayType) -> Array:
     return Array(type.dtype, shape, layout, data, 0, item, flags, distinct=type.contiguous)
 
 
-@helper(PTR, PTR, I32, PTR, PTR, PTR, I64)
+@helper(PTR, PTR, I32, PTR, PTR, attributes=QUICKLY_COMPILED)
+def _copy_of(f: Function, dtype: Value, rank: Value, sizes: Value, data: Value) -> Value:
+    with f.if_((view := new_ndarray(f, dtype, rank, sizes, data, 0)) == NULL):
+        f.ret(NULL)
+    copy = f.call_external("PyArray_NewCopy", PTR, view, const(I32, _KEEP_ORDER))
+    cpython.drop(f, view)
+    return copy
+
+
+def for_python(frame: Frame, array: Array) -> Array:
+    """An ndarray with these elements: the array itself or a view if it has one, or else a copy."""
+    f, sizes = frame.f, frame.spill([*array.shape, *array.strides])
+    described = frame.constant(array.dtype), array.rank, sizes, array.data(f)
+    boxed = frame.own(_view_or_copy(f, *described, array.owner, array.flags))
+    found = unbox_array(frame, boxed, ArrayType(array.dtype, (None,) * array.rank))
+    return replace(found, shape=array.shape, flags=const(I64, IS_OWNER))
+
+
+@helper(PTR, PTR, I32, PTR, PTR, PTR, I64, attributes=QUICKLY_COMPILED)
+def _view_or_copy(f: Function, *described: Value) -> Value:
+    with f.if_((owner := described[4]) != NULL), f.if_(~blocks.is_block(f, owner)):
+        f.ret(box_array(f, *described))
+    return _copy_of(f, *described[:4])
+
+
+@helper(PTR, PTR, I32, PTR, PTR, PTR, I64, attributes="noinline optsize")
 def box_array(
     f: Function, dtype: Value, rank: Value, sizes: Value, data: Value, owner: Value, flags: Value
 ) -> Value:
     with f.if_(owner == NULL):
         f.ret(cpython.retain(f, cpython.singleton(f, "None")))  # It is undefined.
+    with f.if_(blocks.is_block(f, owner)):
+        with f.if_((earlier := field(f, PTR, owner, COPY)) != NULL):
+            f.ret(cpython.retain(f, earlier))
+        f.store(copy := _copy_of(f, dtype, rank, sizes, data), owner + COPY)
+        f.ret(copy)
     with f.if_(flags & IS_OWNER != 0):
         f.ret(cpython.retain(f, owner))
     view = new_ndarray(f, dtype, rank, sizes, data, f.cast(flags, I32))
@@ -168,7 +208,7 @@ def box(frame: Frame, value: Native, type: Type) -> Value:
     f = frame.f
     if isinstance(value, Tensor):
         assert isinstance(value, Array)
-        if value.flags.constant is not None and int(value.flags.constant) & IS_OWNER:
+        if int(value.flags.constant or 0) & (IS_OWNER | MAY_BE_BLOCK) == IS_OWNER:
             return value.owner
         sizes, dtype = frame.spill([*value.shape, *value.strides]), frame.constant(value.dtype)
         boxed = box_array(f, dtype, value.rank, sizes, value.data(f), value.owner, value.flags)

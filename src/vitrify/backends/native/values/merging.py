@@ -8,7 +8,6 @@ from dataclasses import replace
 from vitrify.analysis.layout import Contiguity
 from vitrify.backends.native.elements import constant, from_parts, parts
 from vitrify.backends.native.llvm import I64, NULL, PTR, Value, Variable, const
-from vitrify.backends.native.runtime import cpython
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import ZERO, Array, Layout, Tensor
@@ -71,7 +70,7 @@ def hand_over(frame: Frame, carriers: Sequence[Carrier], values: Sequence[Native
         for variable, word in zip(carrier.variables, words, strict=True):
             variable.set(word)
         if carrier.slot is not None:
-            owned.append((carrier.slot, cpython.retain(frame.f, words[0])))
+            owned.append((carrier.slot, frame.retain(words[0])))
     for slot, reference in owned:
         frame.release([slot])
         frame.f.store(reference, frame.slot_address(slot))

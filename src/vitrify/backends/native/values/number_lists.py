@@ -1,8 +1,7 @@
 """A list of scalars, which lie side by side as an array's elements do.
 
-A `bytearray` that Python code never sees owns the memory, so the list is one counted reference like
-any other. Its size field counts items, not bytes, and the rest of its allocation is room to grow.
-Dropping the first item moves the start, and takes that much off the allocation's recorded size.
+It is a block, whose memory holds the items and room to grow. Dropping the first item only moves
+the start, and the next growth takes that room back.
 """
 
 from __future__ import annotations
@@ -10,14 +9,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from vitrify.backends.native.elements import Element, load_element, store_element
-from vitrify.backends.native.llvm import BOOL, I32, I64, NULL, PTR, Function, Type, Value, const
-from vitrify.backends.native.runtime import cpython
+from vitrify.backends.native.llvm import BOOL, I64, NULL, PTR, Function, Type, Value
+from vitrify.backends.native.runtime import blocks
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.ir import DType, ListType, ScalarType
 from vitrify.ir import Type as ValueType
 
-_FIRST_BYTES = 127
+_FIRST_ITEMS = 8
+
+# Byte offsets in the block. `_ROOM` counts the items that fit from `_DATA` on.
+_LENGTH, _ROOM, _DATA, _END = range(blocks.FIELDS, blocks.FIELDS + 32, 8)
 
 
 def number_type(type: ValueType) -> ScalarType | None:
@@ -26,20 +28,22 @@ def number_type(type: ValueType) -> ScalarType | None:
 
 
 def new_numbers(frame: Frame) -> Value:
-    size = const(I64, 0)
-    return frame.own(frame.f.call_external("PyByteArray_FromStringAndSize", PTR, NULL, size))
+    return frame.own(blocks.new(frame.f, frame.run, _END, _END))
 
 
-@helper(BOOL, PTR, I64, attributes="noinline optsize")
-def _grow(f: Function, owner: Value, itemsize: Value) -> Value:
-    """Says whether it raised. Sizes are those of memory that exists, so they cannot overflow."""
-    size_field = owner + cpython.BYTEARRAY_SIZE
-    count = f.load(I64, size_field)
-    used = count * itemsize
-    f.store(used, size_field)
-    status = f.call_external("PyByteArray_Resize", I32, owner, used + (used >> 1) + _FIRST_BYTES)
-    f.store(count, size_field)
-    return status < 0
+@helper(BOOL, PTR, PTR, I64, attributes="noinline optsize")
+def _grow(f: Function, run: Value, owner: Value, itemsize: Value) -> Value:
+    """Says whether it failed. Sizes are those of memory that exists, so they cannot overflow."""
+    count, old = f.load(I64, owner + _LENGTH), f.load(PTR, owner + blocks.MEMORY)
+    with f.if_((data := f.load(PTR, owner + _DATA)) != old):
+        f.memmove(old, data, count * itemsize)
+        f.store(old, owner + _DATA)
+    room = 2 * count + _FIRST_ITEMS
+    with f.if_((new := blocks.resized(f, run, old, room * itemsize)) == NULL):
+        f.ret(1)
+    for offset, word in ((blocks.MEMORY, new), (_DATA, new), (_ROOM, room)):
+        f.store(word, owner + offset)
+    return new == NULL
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,14 +62,11 @@ class Numbers:
         return self.f.load(type, self.f.offset(self.owner, offset), metadata=self._family(offset))
 
     def length(self) -> Value:
-        return self._field(I64, cpython.BYTEARRAY_SIZE)
-
-    def _set_length(self, length: Value) -> None:
-        self._set_field(cpython.BYTEARRAY_SIZE, length)
+        return self._field(I64, _LENGTH)
 
     def address(self, place: Value) -> Value:
         """Good until the list grows."""
-        return self._field(PTR, cpython.BYTEARRAY_DATA) + place * self.dtype.itemsize
+        return self._field(PTR, _DATA) + place * self.dtype.itemsize
 
     def get(self, place: Value) -> Element:
         return load_element(self.f, self.address(place), self.dtype, metadata=self._family())
@@ -74,14 +75,11 @@ class Numbers:
         store_element(self.f, item, self.address(place), metadata=self._family())
 
     def append(self, frame: Frame, item: Element) -> None:
-        place, itemsize = self.length(), self.dtype.itemsize
-        longer = place + 1
-        # The last byte of the allocation is Python's own.
-        is_full = longer * itemsize >= self._field(I64, cpython.BYTEARRAY_ALLOCATED)
-        with self.f.if_(is_full, likely=False):
-            frame.propagate_if(_grow(self.f, self.owner, itemsize))
+        place = self.length()
+        with self.f.if_(place == self._field(I64, _ROOM), likely=False):
+            frame.propagate_if(_grow(self.f, frame.run, self.owner, self.dtype.itemsize))
         self.set(place, item)
-        self._set_length(longer)
+        self._set_field(_LENGTH, place + 1)
 
     def remove(self, frame: Frame, place: Value) -> None:
         shorter, itemsize = self.length() - 1, self.dtype.itemsize
@@ -89,13 +87,12 @@ class Numbers:
             gap, later = self.address(place), shorter - place
             first, other = self.f.if_else(place == 0)
             with first:
-                room = self._field(I64, cpython.BYTEARRAY_ALLOCATED)
-                self._set_field(cpython.BYTEARRAY_DATA, gap + itemsize)
-                self._set_field(cpython.BYTEARRAY_ALLOCATED, room - itemsize)
+                self._set_field(_DATA, gap + itemsize)
+                self._set_field(_ROOM, self._field(I64, _ROOM) - 1)
             with other:
                 self.f.memmove(gap, gap + itemsize, later * itemsize)
                 frame.charge(later)
-        self._set_length(shorter)
+        self._set_field(_LENGTH, shorter)
 
     def _set_field(self, offset: int, value: Value) -> None:
         self.f.store(value, self.f.offset(self.owner, offset), metadata=self._family(offset))

@@ -25,7 +25,6 @@ def _library() -> llvm.Library:
     jobs.define_spread(module)
     library = llvm.compile_module(module, level=0)
     cpython.keep_forever(library)
-    # These keep the GIL, so that no other thread can begin a job while they wait for the pool.
     stop, reset = (ctypes.PYFUNCTYPE(None)(library[name]) for name in (pool.STOP, pool.RESET))
     os.register_at_fork(before=stop, after_in_child=reset)
     return library

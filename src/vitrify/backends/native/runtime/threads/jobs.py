@@ -19,7 +19,6 @@ from vitrify.backends.native.llvm import (
     BOOL,
     FALSE,
     I8,
-    I32,
     I64,
     NULL,
     PTR,
@@ -32,6 +31,8 @@ from vitrify.backends.native.llvm import (
     define_function,
     define_helper,
 )
+from vitrify.backends.native.runtime import gil
+from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED, helper
 from vitrify.backends.native.runtime.threads import pool
 
@@ -47,7 +48,6 @@ _WORK_IN_A_ROUND = 1 << 27
 SMALLEST_PIECE, LARGEST_PIECE = 1 << 15, 1 << 20
 _USUAL_PIECES = 64
 _PIECES_IN_A_ROUND = 256
-_NANOSECONDS_BETWEEN_POLLS = 50_000_000
 _MOST_LEVELS = 64
 # Long pieces are a whole number of vectors and of cache lines.
 _GRANULE = 32
@@ -65,12 +65,13 @@ def table(
     return words + [word for level in levels for word in (*level, unused)]
 
 
-def spread(f: Function, job: Value) -> Value:
+def spread(frame: Frame, job: Value) -> Value:
     """Runs a job, and leaves its result at the start of the table. True if a signal handler raised.
 
     That can happen only if the job has more than `INTERRUPTIBLE_WORK`.
     """
-    return f.call_external(SPREAD, BOOL, job)
+    frame.expect_to_let_go()
+    return frame.f.call_external(SPREAD, BOOL, frame.run, job)
 
 
 def _divide_up(count: Value, size: Operand) -> Value:
@@ -137,9 +138,9 @@ def _push(f: Function, job: Value, stack: Value, piece: Value, pieces: Value) ->
 
 
 def define_spread(module: Module) -> None:
-    f = define_function(module, SPREAD, BOOL, [PTR], attributes=QUICKLY_COMPILED)
-    (job,) = f.arguments
-    run = define_helper(
+    f = define_function(module, SPREAD, BOOL, [PTR, PTR], attributes=QUICKLY_COMPILED)
+    run, job = f.arguments
+    piece_runner = define_helper(
         module, "run_piece", VOID, [PTR, I64], _run_piece, attributes=QUICKLY_COMPILED
     )
     f.store(f.alloca(I8, _PIECES_IN_A_ROUND * RESULT_BYTES, align=64), job + _RESULTS)
@@ -150,27 +151,27 @@ def define_spread(module: Module) -> None:
     in_a_round = _WORK_IN_A_ROUND // _divide_up(work, pieces)
     in_a_round = _clamp(f, in_a_round, 4 * pool.thread_count(f), _PIECES_IN_A_ROUND)
     has_result = f.load(PTR, job + _COMBINE) != NULL
-    thread = f.call_external("PyEval_SaveThread", PTR)
-    polled = f.variable(I64, 0)
+
+    def pause() -> None:
+        with f.if_(work > INTERRUPTIBLE_WORK), f.if_(gil.pause(f, run)):
+            f.ret(1)
+
     with f.loop(pieces, step=in_a_round) as first:
-        with f.if_(first > 0), f.if_(pool.now(f) - polled.get() > _NANOSECONDS_BETWEEN_POLLS):
-            with f.if_(_resume_python(f, thread, work)):
-                f.ret(1)
-            f.call_external("PyEval_SaveThread", PTR)
-            polled.set(pool.now(f))
+        pause()
+        gil.let_go(f, run)
         count = f.minimum(in_a_round, pieces - first)
-        pool.share(f, run, job, first, count, work // _WORK_FOR_A_THREAD, work > _WORK_WORTH_WAKING)
+        pool.share(
+            f,
+            piece_runner,
+            job,
+            first,
+            count,
+            work // _WORK_FOR_A_THREAD,
+            work > _WORK_WORTH_WAKING,
+        )
         with f.if_(has_result), f.loop(first + count, start=first) as piece:
             _push(f, job, stack, piece, pieces)
     with f.if_(has_result):
         f.memmove(job, stack, RESULT_BYTES)
-    f.ret(_resume_python(f, thread, work))
-
-
-@helper(BOOL, PTR, I64, attributes=QUICKLY_COMPILED)
-def _resume_python(f: Function, thread: Value, work: Value) -> Value:
-    """Takes the GIL back, and says whether a signal handler raised."""
-    f.call_external("PyEval_RestoreThread", VOID, thread)
-    with f.if_(work <= INTERRUPTIBLE_WORK):
-        f.ret(0)
-    return f.call_external("PyErr_CheckSignals", I32) != 0
+    pause()
+    f.ret(0)

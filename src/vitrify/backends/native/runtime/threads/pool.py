@@ -9,7 +9,6 @@ inside. A caller that finds the pool taken works alone.
 from __future__ import annotations
 
 import signal
-import time
 
 from vitrify.backends.native.llvm import (
     BOOL,
@@ -27,6 +26,7 @@ from vitrify.backends.native.llvm import (
     define_function,
     define_helper,
 )
+from vitrify.backends.native.runtime.gil import now
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED, helper
 
 STOP, RESET, RESIZE = "vitrify_stop", "vitrify_reset", "vitrify_resize"
@@ -70,13 +70,6 @@ def _nap(f: Function) -> None:
 
 def thread_count(f: Function) -> Value:
     return atomics.load(f, _pool(f, _THREADS))
-
-
-@helper(I64, attributes=QUICKLY_COMPILED)
-def now(f: Function) -> Value:
-    moment = f.alloca(I64, 2)
-    f.call_external("clock_gettime", I32, const(I32, time.CLOCK_MONOTONIC), moment)
-    return f.load(I64, moment) * 1_000_000_000 + f.load(I64, moment + 8)
 
 
 @helper(VOID, I64, I64, attributes=QUICKLY_COMPILED)
