@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vitrify
-from support.comparison import LAST_DIGITS, assert_same_calls
+from support.comparison import LAST_DIGITS, assert_same_calls, duplicate
 from support.strict import to_static
 from vitrify.api.support import no_machine_code
 
@@ -62,7 +62,9 @@ def host_calls_made(static, *arguments):
 def check(function, calls, backend, host=False, loops=None, raises=(), rounding=LAST_DIGITS):
     static = to_static(function, backend=backend)
     assert_same_calls(static, function, calls, rounding, raises=raises)
-    if backend == "reference":
+    if host == "rarely" and backend is None and not no_machine_code():
+        assert not host_calls_made(static, *duplicate(calls[0]))
+    if backend == "reference" and host != "rarely":
         program = static.program(*calls[0])
         assert host or not host_calls(program)
         found = sum(node.op.name in ("for", "while") for node in program._graph.body.walk())
@@ -72,8 +74,8 @@ def check(function, calls, backend, host=False, loops=None, raises=(), rounding=
 def case(*calls, **options):
     """Make a test that the function, compiled, does what it does eagerly on these arguments.
 
-    host: it may make host calls. loops: how many loops its program has. raises: the errors
-    that are the point of a case in which no call returns.
+    host: it may make host calls or, if "rarely", does not for the first arguments. loops: how many
+    loops its program has. raises: the errors that are the point of a case in which no call returns.
     """
     calls = as_calls(calls or SIGNS)
 

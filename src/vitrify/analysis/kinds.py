@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vitrify import ops
-from vitrify.ir import ArrayType, Node, Op, Region, ScalarType, Value
+from vitrify.ir import ArrayType, ListType, Node, Op, Region, ScalarType, TableType, Value
 from vitrify.ops.elementwise import may_see_negative_power
 
 ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
@@ -21,6 +21,18 @@ def is_array(value: Value) -> bool:
 def is_plain_elementwise(node: Node) -> bool:
     """Whether it makes an array, and has no need to look at an element beforehand."""
     return node.op in ELEMENTWISE and is_array(node.result) and not may_see_negative_power(node)
+
+
+def why_no_export(node: Node) -> tuple[str, str] | None:
+    """What this node does that no exported format has, and a way out."""
+    kinds = [value.type for value in (*node.operands, *node.results)]
+    if any(isinstance(kind, TableType) for kind in kinds):
+        return "a dict or set whose keys data decides", "Keep the entries in arrays."
+    if any(isinstance(getattr(kind, "item", None), ListType) for kind in kinds):
+        return "a list of lists that grow", "Keep the rows in an array, with their lengths."
+    if node.op in (ops.TEXT_CODES, ops.TEXT_OF, ops.DECODE, ops.ENCODE):
+        return "strings or records", "Pass their numbers as arrays."
+    return None
 
 
 def carried(loop: Node) -> list[tuple[Value, Value, Value | None]]:

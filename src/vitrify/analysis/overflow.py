@@ -129,8 +129,10 @@ class _Search:
 def _exact(node: Node, known: Known) -> Interval | None:
     if node.op is ops.SIZE:
         return Interval(0, _of(node.operands[0], known).high)
-    if node.op in (ops.LIST_LENGTH, ops.ARG_REDUCE):
+    if node.op in (ops.LIST_LENGTH, ops.TABLE_LENGTH, ops.ARG_REDUCE):
         return _ANY_SIZE
+    if node.op is ops.TABLE_FIND:
+        return Interval(-1, _LONGEST)
     if isinstance(kind := kind_of(node), Reread) and _is_integer(kind.like[0]):
         return _of(kind.like[0], known)
     if not all(map(_is_integer, node.operands)):

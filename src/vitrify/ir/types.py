@@ -125,15 +125,28 @@ def _format_shape(shape: Shape) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ListType:
-    """A reference to a growable list of scalars, arrays, tensors or objects."""
+    """A reference to a growable list of scalars, arrays, tensors, objects or lists of scalars."""
 
-    item: ItemType
+    item: ItemType | ListType
 
     def accepts(self, value: object) -> bool:
         return False  # Lists are made inside a program; one from outside is an object.
 
     def __str__(self) -> str:
         return f"list[{self.item}]"
+
+
+@dataclass(frozen=True, slots=True)
+class TableType:
+    """A reference to a hash table, from keys of these words to positions. Python never sees one."""
+
+    key: tuple[ItemType, ...]
+
+    def accepts(self, value: object) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return f"table[{', '.join(map(str, self.key))}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +176,7 @@ class ObjectType:
 NumericType: TypeAlias = ScalarType | ArrayType
 ShapedType = ArrayType | TensorType
 ItemType: TypeAlias = ScalarType | ArrayType | TensorType | ObjectType
-HolderType = ListType | CellType
+HolderType = ListType | TableType | CellType
 Type: TypeAlias = ItemType | HolderType
 _T = TypeVar("_T", bound=Type)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vitrify.ir.nodes import Constant, Graph, Node, Region, Undefined, Value
-from vitrify.ir.types import ArrayType, CellType, ListType, covers
+from vitrify.ir.types import ArrayType, CellType, covers
 
 _ON_CELLS = ("cell_get", "cell_set")
 
@@ -71,7 +71,7 @@ class _Verifier:
         if isinstance(value.type, CellType) and not (may_be_cell and value.producer):
             raise InvalidProgram(f"a cell is passed on at {user}")
         if isinstance(value, Constant):
-            if isinstance(value.type, ArrayType | ListType) or not value.type.accepts(value.value):
+            if isinstance(value.type, ArrayType) or not value.type.accepts(value.value):
                 raise InvalidProgram(f"{value.value!r} is no constant of type {value.type}")
         elif not isinstance(value, Undefined) and value not in self.visible:
             raise InvalidProgram(f"{value!r} is not in scope at {user}")

@@ -36,6 +36,7 @@ from vitrify.ops.elementwise import (
     UFUNCS,
     WHERE,
 )
+from vitrify.ops.encodings import DECODE, ENCODE, TEXT_CODES, TEXT_OF
 from vitrify.ops.evaluation import evaluate
 from vitrify.ops.lists import (
     LIST_APPEND,
@@ -48,6 +49,7 @@ from vitrify.ops.lists import (
 )
 from vitrify.ops.reductions import ACCUMULATE, ARG_REDUCE, MATMUL, REDUCE, REDUCERS
 from vitrify.ops.rules import ALL
+from vitrify.ops.tables import TABLE_FIND, TABLE_LENGTH, TABLE_NEW, TABLE_PUT
 from vitrify.ops.tensors import ATEN
 from vitrify.ops.views import (
     BROADCAST_TO,
@@ -82,11 +84,13 @@ __all__ = [
     "CONCATENATE",
     "CONTIGUOUS",
     "COPY",
+    "DECODE",
     "DIAGONAL",
     "ELEMENTWISE",
     "EMPTY",
     "EMPTY_AS",
     "EMPTY_LIKE",
+    "ENCODE",
     "FOR",
     "FULL",
     "FULL_LIKE",
@@ -120,6 +124,12 @@ __all__ = [
     "SCATTER",
     "SIZE",
     "STORE",
+    "TABLE_FIND",
+    "TABLE_LENGTH",
+    "TABLE_NEW",
+    "TABLE_PUT",
+    "TEXT_CODES",
+    "TEXT_OF",
     "TRANSPOSE",
     "TRY",
     "UFUNCS",

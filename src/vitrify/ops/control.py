@@ -10,7 +10,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from vitrify.errors import StagingError
-from vitrify.ir import BOOL, INT, OBJECT, Effect, ObjectType, Region, Type, Value, covers, join
+from vitrify.ir import (
+    BOOL,
+    INT,
+    OBJECT,
+    Effect,
+    ObjectType,
+    Region,
+    TableType,
+    Type,
+    Value,
+    covers,
+    join,
+)
 from vitrify.ops.rules import known_integer, primitive, require, scalar
 
 Bodies: TypeAlias = Sequence[Callable[..., Sequence[Any]]]
@@ -143,6 +155,7 @@ def CHECK(
 def BOX(value: Value) -> ObjectType:
     """The Python object for a value. An array keeps its memory; a list is copied."""
     require(value.type != OBJECT, "already an object")
+    require(not isinstance(value.type, TableType), "a table has no object")
     return OBJECT
 
 
@@ -164,4 +177,5 @@ def HOST(
     The function may keep its operands, and its results may share memory with anything. If `pure`,
     it writes nothing and keeps nothing, though its results may still be views of its operands.
     """
+    require(not any(isinstance(each.type, TableType) for each in operands), "a table has no object")
     return types

@@ -15,14 +15,14 @@ from vitrify.ir import INT, ArrayType, Effect, ItemType, ListType, ScalarType, T
 from vitrify.ops.rules import known_integer, primitive, require
 
 
-def _item_type(items: Value) -> ItemType:
+def _item_type(items: Value) -> ItemType | ListType:
     if not isinstance(items.type, ListType):
         raise TypeError(f"expected a list, not {items.type}")
     return items.type.item
 
 
 @primitive("list_new", lambda item: [])
-def LIST_NEW(item: ItemType) -> ListType:
+def LIST_NEW(item: ItemType | ListType) -> ListType:
     return ListType(item)
 
 

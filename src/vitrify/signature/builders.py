@@ -179,6 +179,36 @@ def mixed_rows(classes: tuple[type, ...], tags: list[Any], *columns: list[Any]) 
     return [listed[id(row)] for row in tags]
 
 
+def _present(items: Any, numbers: Any) -> Any:
+    return items if numbers is None else itertools.compress(items, map((0).__lt__, numbers))
+
+
+def dict_of(keys: Any, values: Any, numbers: Any) -> dict[Any, Any]:
+    """Without the entries whose number, if they have any, is not positive."""
+    return dict(_present(zip(keys or (), values or (), strict=True), numbers))
+
+
+def set_of(keys: Any, numbers: Any) -> set[Any]:
+    return set(_present(keys or (), numbers))
+
+
+def nested_lists(item_class: Any, fields: Any, *tables: list[Any]) -> list[Any]:
+    """A field is the position of its table, or the classes of its numbers and their positions."""
+
+    def listed(columns: tuple[Any, ...]) -> Any:
+        parts = [
+            columns[field]
+            if type(field) is int
+            else mixed_numbers(field[0], *(columns[at] for at in field[1:]))
+            for field in fields
+        ]
+        return zip_columns(item_class, *parts) if item_class else parts[0]
+
+    distinct = dict(zip(map(id, tables[0]), zip(*tables, strict=True), strict=True))
+    made = {key: listed(columns) for key, columns in distinct.items()}
+    return list(map(made.__getitem__, map(id, tables[0])))
+
+
 def joined_deque(front: list[Any], items: list[Any], maxlen: int | None) -> deque[Any]:
     return deque([*reversed(front), *items], maxlen)
 

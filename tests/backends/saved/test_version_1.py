@@ -52,4 +52,6 @@ def test_every_name_stands_for_something_that_is_written_as_itself():
 
 def test_no_name_leaves_the_table_and_none_joins_it_unnoticed():
     first = set((files.KEPT / "names.txt").read_text().split())
-    assert set(names.ALL) == first | {"vitrify.mixed_numbers", "vitrify.mixed_rows"}
+    assert set(names.ALL) == first | {
+        f"vitrify.{name}" for name in ("mixed_numbers", "mixed_rows", "dict_of", "set_of")
+    }

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import torch
 
 from vitrify import ops
-from vitrify.analysis.kinds import ELEMENTWISE
+from vitrify.analysis.kinds import ELEMENTWISE, why_no_export
 from vitrify.analysis.sharing import Sharing
 from vitrify.backends.exported import lists, numbers, traceable_calls
 from vitrify.backends.exported.assumptions import answering
@@ -107,6 +107,8 @@ class Tracer:
                 "Move it out of the exported code, or write it with tensor operations. Update a "
                 "buffer in place, as with `copy_`.",
             )
+        if lack := why_no_export(node):
+            self.refuse(f"An ExportedProgram cannot hold {lack[0]}.", lack[1])
         for value in node.results:
             dtype_of(getattr(value.type, "item", value.type))
         operands = list(map(self.read, node.operands))

@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from vitrify import ops
 from vitrify.analysis.aliasing import written_operands
+from vitrify.analysis.kinds import why_no_export
 from vitrify.analysis.sharing import Sharing
 from vitrify.backends.onnx.results import output_values
 from vitrify.backends.onnx.rules import RULES
@@ -40,6 +41,10 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     if graph.body.results is None:
         writer.location = graph.body.nodes[-1].location
         writer.refuse("The function always raises for such arguments.", "Export it for others.")
+    for node in _on_paths_that_return(graph.body):
+        if lack := why_no_export(node):
+            writer.location = node.location
+            writer.refuse(f"ONNX cannot hold {lack[0]}.", lack[1])
     inputs = dict(zip(graph.body.parameters, ports.inputs, strict=True))
     t = _translator(writer, graph, inputs)
     model = helper.make_model(

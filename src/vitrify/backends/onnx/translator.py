@@ -21,16 +21,17 @@ from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
 from vitrify.backends.onnx.writer import BOOL, I64, U64, Tensor, Writer, dtype_named
 from vitrify.ir import (
     INT_MAX,
+    CellType,
     Constant,
     DType,
     Graph,
-    HolderType,
     ListType,
     Node,
     ObjectType,
     Op,
     Region,
     ShapedType,
+    TableType,
     Undefined,
     Value,
 )
@@ -59,8 +60,8 @@ class Translator:
         }
 
     def dtype_of(self, value: Value) -> DType:
-        kind = value.type.item if isinstance(value.type, HolderType) else value.type
-        if isinstance(kind, ObjectType):
+        kind = value.type.item if isinstance(value.type, ListType | CellType) else value.type
+        if isinstance(kind, ObjectType | ListType | TableType):
             self.writer.refuse(
                 "ONNX cannot hold this Python object.",
                 "Keep to arrays and numbers of bool, integer, float32 or float64 dtypes.",

@@ -28,7 +28,14 @@ from vitrify.backends.saved.fields import (
 from vitrify.backends.saved.locations import LocationReader
 from vitrify.backends.saved.op_table import SCHEMAS, AttributeKind, Schema
 from vitrify.backends.saved.template_table import TemplateReader
-from vitrify.backends.saved.types import check_size, read_dtype, read_item_type, read_type
+from vitrify.backends.saved.types import (
+    check_size,
+    read_dtype,
+    read_item_type,
+    read_key,
+    read_list_item,
+    read_type,
+)
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Region, Undefined, Value
 from vitrify.signature.host_kinds import kind_of_call
@@ -127,6 +134,12 @@ class GraphReader:
                 return exactly(np.ndarray, self.constants.get(entry))
             case "item type", _:
                 return read_item_type(entry)
+            case "list item", _:
+                return read_list_item(entry)
+            case "offset", _:
+                return natural(entry, limits.ARRAY_TYPE_BYTES)
+            case "key", _:
+                return read_key(entry)
             case "error", ["class", index]:
                 return error_class(self.constants.get(index))
             case "error", ["refusal", str(way_out), where]:

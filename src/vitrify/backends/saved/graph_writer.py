@@ -93,7 +93,7 @@ class GraphWriter:
         match kind:
             case "dtype":
                 return value.name
-            case "axis":
+            case "axis" | "offset":
                 return int(value)
             case "axes":
                 return list(map(int, value))
@@ -103,8 +103,10 @@ class GraphWriter:
                 return [e if isinstance(e, str) else list(map(bool, e.given)) for e in value]
             case "array":
                 return self.constants.add(value)
-            case "item type":
+            case "item type" | "list item":
                 return write_type(value)
+            case "key":
+                return list(map(write_type, value))
             case "error" if is_refusal(value):
                 where = self.locations.add(value.keywords["location"])
                 return ["refusal", value.keywords["way_out"], where]

@@ -25,6 +25,7 @@ from vitrify.backends.saved.template_table import is_refusal
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Origin, Undefined, Value, make_node
 from vitrify.signature import builders, raising
+from vitrify.signature.host_kinds import Library, kind_of
 from vitrify.signature.templates import Fixed, Hole, Sequence, Template
 
 _ERROR_HELPERS = (builders.f_string, names.format_text, raising.raised_anew, raising.as_raised)
@@ -53,6 +54,8 @@ class _Hardened(GraphCopy):
         assert not isinstance(kind, ir.CellType), "the verifier lets none be undefined"
         if isinstance(kind, ir.ListType):
             node = make_node(ops.LIST_NEW, [], Origin(None), item=kind.item)
+        elif isinstance(kind, ir.TableType):
+            node = make_node(ops.TABLE_NEW, [], Origin(None), key=kind.key)
         else:
             sizes = [Constant(size or 0) for size in kind.shape]
             node = make_node(ops.EMPTY, sizes, Origin(None), dtype=kind.dtype)
@@ -85,12 +88,37 @@ def _is_as_declared(node: Node) -> bool:
     callee = getattr(call.function, "value", None)
     if not all(map(_calls_nothing, [*call.args, *(value for _, value in call.kwargs)])):
         return False
-    if callee is np.linalg.cholesky or callee is np.linalg.solve:
-        given = node.operands[-1].type if node.operands else ir.OBJECT
-        return all(ir.covers(result.type, given) for result in node.results)
+    if isinstance(kind := kind_of(node), Library) and kind.row.module.startswith(
+        ("numpy", "scipy")
+    ):
+        return _follows_its_row(node, kind)
     # Calls on the way to a `raise` must not slow down the loop that they are in.
     is_error = isinstance(callee, type) and issubclass(callee, BaseException)
     return is_error or is_refusal(callee) or any(callee is helper for helper in _ERROR_HELPERS)
+
+
+def _follows_its_row(node: Node, call: Library) -> bool:
+    """Whether the table, given these numbers and arrays, says of the call what the file does."""
+
+    def described(template: Template) -> Any:
+        if isinstance(template, Sequence):
+            return template.kind(map(described, template.items))
+        given = node.operands[template.index] if isinstance(template, Hole) else template
+        return given.value if isinstance(given, Constant | Fixed) else given.type  # type: ignore[union-attr]
+
+    args = list(map(described, call.args))
+    kwargs = {name: described(each) for name, each in call.kwargs.items()}
+    are_numeric = all(isinstance(x.type, ir.ScalarType | ir.ArrayType) for x in node.operands)
+    if not (are_numeric and call.row.is_pure) or call.row.may_write(args, kwargs):
+        return False
+    try:
+        result = call.row.result_type(args, kwargs)
+    except Exception:  # A file may hold arguments that staging would never have asked about.
+        return False
+    types = list(result) if isinstance(result, tuple) else [result]
+    is_typed = all(isinstance(each, ir.ScalarType | ir.ArrayType) for each in types)
+    declared = [each.type for each in node.results]
+    return is_typed and len(types) == len(declared) and all(map(ir.covers, declared, types))
 
 
 def _calls_nothing(template: Template) -> bool:

@@ -44,6 +44,8 @@ def format_text(message: str, /, *args: Any, **kwargs: Any) -> str:
 
 _HELPERS: dict[str, Any] = {
     "builtins.str.format": format_text,
+    "vitrify.dict_of": builders.dict_of,
+    "vitrify.set_of": builders.set_of,
     "vitrify.end": markers.END,
     "vitrify.f_string": builders.f_string,
     "vitrify.listed_row": builders.listed_row,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from vitrify import ops
-from vitrify.ir import Graph, Node, Op
+from vitrify.ir import Graph, ListType, Node, Op
 
 AttributeKind: TypeAlias = str | tuple[str | None, ...]  # a name, or the values that it may have
 
@@ -82,13 +82,23 @@ SCHEMAS = {
     "accumulate": Schema(ops.ACCUMULATE, {"ufunc": _REDUCERS, "axis": "axis"}),
     "matmul": Schema(ops.MATMUL),
     # Lists
-    "list_new": Schema(ops.LIST_NEW, {"item": "item type"}),
+    "list_new": Schema(ops.LIST_NEW, {"item": "list item"}),
     "list_append": Schema(ops.LIST_APPEND),
     "list_length": Schema(ops.LIST_LENGTH),
     "list_get": Schema(ops.LIST_GET),
     "list_set": Schema(ops.LIST_SET),
     "list_pop": Schema(ops.LIST_POP),
     "list_join": Schema(ops.LIST_JOIN, {"axis": "axis", "stack": "flag"}),
+    # Tables
+    "table_new": Schema(ops.TABLE_NEW, {"key": "key"}, version=5),
+    "table_length": Schema(ops.TABLE_LENGTH, version=5),
+    "table_find": Schema(ops.TABLE_FIND, version=5),
+    "table_put": Schema(ops.TABLE_PUT, version=5),
+    # Strings and records
+    "text_codes": Schema(ops.TEXT_CODES, version=5),
+    "text_of": Schema(ops.TEXT_OF, version=5),
+    "decode": Schema(ops.DECODE, {"offset": "offset", "dtype": "dtype"}, version=5),
+    "encode": Schema(ops.ENCODE, {"offset": "offset"}, version=5),
     # Cells
     "cell_new": Schema(ops.CELL_NEW, {"item": "item type"}, version=4),
     "cell_set": Schema(ops.CELL_SET, version=4),
@@ -107,6 +117,8 @@ NAMES = {schema.op: name for name, schema in SCHEMAS.items()}
 
 
 def _first_version(node: Node) -> int:
+    if isinstance(node.attributes.get("item"), ListType):
+        return 5
     return 3 if "implicit" in node.attributes else SCHEMAS[NAMES[node.op]].version
 
 

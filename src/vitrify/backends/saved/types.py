@@ -36,16 +36,32 @@ def write_type(kind: Type) -> Any:
             return ["list", write_type(item)]
         case CellType(item):
             return ["cell", write_type(item)]
+        case ir.TableType(key):
+            return ["table", list(map(write_type, key))]
     return _PLAIN_NAMES[kind]
 
 
 def read_type(entry: object) -> Type:
     match entry:
         case ["list", item]:
-            return ListType(read_item_type(item))
+            return ListType(read_list_item(item))
         case ["cell", item]:
             return CellType(read_item_type(item))
+        case ["table", key]:
+            return ir.TableType(read_key(key))
     return read_item_type(entry)
+
+
+def read_list_item(entry: object) -> ir.ItemType | ListType:
+    match entry:
+        case ["list", item] if isinstance(number := read_item_type(item), ScalarType):
+            return ListType(number)
+    return read_item_type(entry)
+
+
+def read_key(entry: object) -> tuple[ir.ItemType, ...]:
+    expect(len(items(entry)) <= limits.AXES, f"a key has more than {limits.AXES} words")
+    return tuple(map(read_item_type, items(entry)))
 
 
 def read_item_type(entry: object) -> ScalarType | ArrayType | ir.ObjectType:

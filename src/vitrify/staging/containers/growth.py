@@ -7,13 +7,13 @@ and failing that it is an opaque object.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from vitrify.signature import objects
 from vitrify.signature.objects import Contents
-from vitrify.staging.containers.item_shapes import ItemShape, item_shape
+from vitrify.staging.containers.item_shapes import ItemShape, Lists, Nesting, item_shape
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.demands import on_behalf_of, restart_knowing
 from vitrify.staging.core.facts import Rung
@@ -25,6 +25,8 @@ from vitrify.staging.core.trace import Scope, current, state
 _TRIPS = Ladder("trips")
 
 
+# By the site of a list. STAGED: its rows are lists, and no arrays.
+_ROWS = Ladder("rows")
 # By the site of an instance. KNOWN: it has room for the attributes that regions add. STAGED: no.
 _ATTRIBUTES = Ladder("late attributes")
 
@@ -40,7 +42,7 @@ def site_of_new_list(site: Site) -> Site:
 
 
 def _finding(site: Site) -> Hashable:
-    return site, STORAGE.rung(site), ITEMS.rung(site)
+    return site, STORAGE.rung(site), ITEMS.rung(site), _ROWS.rung(site)
 
 
 def shape_at(site: Site) -> ItemShape | None:
@@ -54,14 +56,35 @@ def set_shape(sites: Iterable[Site], shape: ItemShape) -> None:
     for site in sites:
         trips = trace.facts.findings.setdefault((_TRIPS, site), set())
         trips |= state(_Trips).get(site, set())
-        if len(trips) > 1 and shape_at(site) not in (None, shape):
+        if len(trips) > 1 and shape_at(site) not in (None, shape) and not _TRIPS.is_known(site):
             trace.facts = trace.facts.lasting
             _TRIPS.restart(site, Rung.KNOWN)
         trace.facts.findings[_finding(site)] = shape
+    if type(rows := shape.item_class) is Lists:
+        trace.facts.findings.update({(_ROWS, site): True for site in rows.sites})
+        set_shape([site for site in rows.sites if shape_at(site) != rows.shape], rows.shape)
 
 
-def may_nest(sites: Iterable[Site]) -> bool:
-    return not any(map(ITEMS.is_known, sites))
+def may_be_row(sites: Iterable[Site]) -> bool:
+    """Whether a list of lists may hold a list from these sites."""
+    return any((_ROWS, site) in current().facts.findings for site in sites)
+
+
+def may_nest(sites: Collection[Site]) -> Nesting:
+    if any(map(ITEMS.is_known, sites)):
+        return Nesting.NONE
+    return Nesting.LISTS if any(map(_ROWS.is_staged, sites)) else Nesting.COPIES
+
+
+def is_for_export() -> bool:
+    """Whether to unroll rather than use a table or a list of lists, which ONNX does not have."""
+    return current().guards.history.is_snapshot or kinds.has_tensor_inputs()
+
+
+def let_rows_grow(sites: Iterable[Site], at_last: bool = False) -> bool:
+    """From the next trace on. False if nothing is new."""
+    is_allowed = at_last or not is_for_export()
+    return is_allowed and bool([site for site in sites if _ROWS.climb(site, Rung.STAGED)])
 
 
 def learn_shape(thing: Any, items: Sequence[Any]) -> ItemShape | None:
@@ -70,7 +93,11 @@ def learn_shape(thing: Any, items: Sequence[Any]) -> ItemShape | None:
     if type(thing) is not list or allocation is None or STORAGE.is_known(allocation.site):
         return None
     known = shape_at(allocation.site)
-    if shape := item_shape(items, known, nested=may_nest([allocation.site])):
+    shape = item_shape(items, known, may_nest([allocation.site]))
+    if shape is None and may_nest([allocation.site]) is Nesting.COPIES:
+        as_lists = item_shape(items, None, Nesting.LISTS)
+        shape = as_lists if as_lists and let_rows_grow([allocation.site]) else None
+    if shape:
         set_shape([allocation.site], shape)
     return shape
 

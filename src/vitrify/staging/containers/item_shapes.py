@@ -5,28 +5,44 @@
     [a, None]                   a column of whether there is an item, and one of items or fillers
     [0, 0.5]                    a column of tags, and one for each dtype; so too for any field
     [[a, b], [c]]               the same columns, of arrays, each of which is a *row*
+    [[a, b], []]                columns of lists, where rows grow or hold tuples
 
-A dict or instance is copied into the columns, so it must not change afterwards. A row can be
-written, but its length is fixed.
+A dict or instance is copied into the columns, so it must not change afterwards. A row of arrays can
+be written, but its length is fixed.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vitrify import ir
-from vitrify.ir import BOOL, INT, OBJECT, ArrayType, ScalarType, Type, Value, with_open_sizes
+from vitrify.ir import (
+    BOOL,
+    FLOAT,
+    INT,
+    OBJECT,
+    ArrayType,
+    ListType,
+    ScalarType,
+    Type,
+    Value,
+    with_open_sizes,
+)
 from vitrify.signature.builders import OPTIONAL, RecordClass
 from vitrify.signature.objects import contents_of, is_tuple
 from vitrify.staging.core import heap
 from vitrify.staging.core.choices import narrow, tag_constant
 from vitrify.staging.core.emission import converted, operand, stage
+from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.kinds import class_of, is_instance
-from vitrify.staging.core.protocols import StagedContainer
-from vitrify.staging.core.values import Choice, Staged, options_in
+from vitrify.staging.core.ladders import STORAGE
+from vitrify.staging.core.protocols import Site, StagedContainer
+from vitrify.staging.core.values import Choice, Encoded, Staged, options_in
 from vitrify.staging.regions import riders, unions
 from vitrify.staging.regions.branches import for_each_combination
 
@@ -66,23 +82,55 @@ class Mixed:
         return Choice(values[0], options)
 
 
-Field: TypeAlias = Type | Mixed
+@dataclass(frozen=True)
+class _Text:
+    """A field that holds strings."""
+
+    columns = (OBJECT,)
+
+    def split(self, text: Any) -> tuple[Any, ...]:
+        return _alone(OBJECT, text)
+
+    def merge(self, values: Sequence[Staged]) -> Staged:
+        values[0].known_class = str
+        return values[0]
+
+
+TEXT = _Text()
+Field: TypeAlias = Type | Mixed | _Text
 Number: TypeAlias = ScalarType | Mixed
 
 
 def columns_of(field: Field) -> tuple[Type, ...]:
-    return field.columns if isinstance(field, Mixed) else (field,)
+    return field.columns if isinstance(field, Mixed | _Text) else (field,)
+
+
+class Nesting(enum.IntEnum):
+    """What becomes of mutable items."""
+
+    NONE = 0
+    COPIES = 1  # Records are copied, and rows become arrays.
+    LISTS = 2  # Rows stay lists.
+
+
+@dataclass(frozen=True)
+class Lists:
+    """The class of items that are staged lists themselves."""
+
+    shape: ItemShape
+    sites: frozenset[Site]
 
 
 @dataclass(frozen=True)
 class ItemShape:
-    item_class: Any  # None, a class of tuples, a `RecordClass`, OPTIONAL, or `list` for rows
-    fields: tuple[Field, ...]  # for rows, that of their numbers
+    item_class: Any  # None, a class of tuples, a `RecordClass`, OPTIONAL, `Lists`, or `list`
+    fields: tuple[Field, ...]  # for rows of arrays, that of their numbers
+    is_guess: bool = False  # No item has been seen, so such a list is empty.
 
     @property
     def is_nested(self) -> bool:
         """Whether the items are mutable."""
-        return self.item_class is list or type(self.item_class) is RecordClass
+        return self.item_class is list or type(self.item_class) in (RecordClass, Lists)
 
     @property
     def is_mixed(self) -> bool:
@@ -105,18 +153,25 @@ class ItemShape:
         """What these values of the fields put into each column."""
         values: list[Any] = []
         for value, field in zip(fields, self.fields, strict=True):
-            split = field.split if isinstance(field, Mixed) else functools.partial(_alone, field)
+            split = (
+                field.split
+                if isinstance(field, Mixed | _Text)
+                else functools.partial(_alone, field)
+            )
             values += for_each_combination([value], split)
         return list(map(operand, values))
 
     def merge(self, values: Iterable[Staged]) -> list[Any]:
         """The fields, given a value from each column."""
         groups = zip(self.fields, self.by_field(values), strict=True)
-        return [f.merge(group) if isinstance(f, Mixed) else group[0] for f, group in groups]
+        return [f.merge(group) if isinstance(f, Mixed | _Text) else group[0] for f, group in groups]
 
 
 def _alone(kind: Type, value: Any) -> tuple[Staged]:
     return (stage(converted(value, kind)),)
+
+
+_GUESS = ItemShape(None, (FLOAT,), is_guess=True)
 
 
 class HasItemShape(StagedContainer):
@@ -124,13 +179,42 @@ class HasItemShape(StagedContainer):
 
 
 def item_shape(
-    items: Sequence[Any], known: ItemShape | None = None, nested: bool = False
+    items: Sequence[Any], known: ItemShape | None = None, nested: Nesting = Nesting.NONE
 ) -> ItemShape | None:
     """A shape that fits all these items and those that `known` fits."""
     items = options_in(items)
-    return _uniform_shape(items, known, nested) or (
+    if known and known.is_guess and items:
+        known = None
+    if nested is Nesting.LISTS:
+        has_lists = type(known.item_class) is Lists if known else list in map(class_of, items)
+        return _shape_of_lists(items, known) if has_lists else _uniform_shape(items, known, False)
+    return _uniform_shape(items, known, bool(nested)) or (
         _optional_shape(items, known) if nested else None
     )
+
+
+def _shape_of_lists(rows: list[Any], known: ItemShape | None) -> ItemShape | None:
+    shapes, sites = (
+        ([known.item_class.shape], known.item_class.sites) if known else ([], frozenset())
+    )
+    for row in rows:
+        allocation = heap.allocation_of(row) if class_of(row) is list else None
+        if allocation is None or getattr(row, "is_row", False) or not allocation.sites:
+            return None
+        if any(STORAGE.rung(site) in (Rung.KNOWN, Rung.HOST) for site in allocation.sites):
+            return None
+        shapes.append(
+            row.shape if isinstance(row, HasItemShape) else item_shape(row) if row else _GUESS
+        )
+        sites |= allocation.sites
+    seen = [each for each in shapes if each is not _GUESS and each != _GUESS] or [_GUESS]
+    if None in seen or len({(each.item_class, len(each.fields)) for each in seen}) > 1:
+        return None
+    fields = tuple(map(_joined, zip(*(each.fields for each in seen), strict=True)))
+    shape = dataclasses.replace(seen[0], fields=fields)
+    if not shape.holds_numbers or shape.is_nested or shape.item_class is OPTIONAL:
+        return None
+    return ItemShape(Lists(shape, sites), tuple(map(ListType, shape.columns)))
 
 
 def _optional_shape(items: list[Any], known: ItemShape | None) -> ItemShape | None:
@@ -179,8 +263,10 @@ def _number_in(row: Any) -> Field | None:
 
 
 def _field_for(value: Any) -> Field | None:
-    def type_of(option: Any) -> Type | None:
-        if option is None or type(option) is str:
+    def type_of(option: Any) -> Field | None:
+        if class_of(option) is str:
+            return TEXT
+        if option is None or isinstance(option, Encoded):
             return OBJECT
         leaf = unions.leaf_of(option, 0)
         return None if leaf is None else unions.without_layout(leaf.type)
@@ -190,6 +276,8 @@ def _field_for(value: Any) -> Field | None:
 
 def _joined(fields: Sequence[Field | None]) -> Field | None:
     kinds = {kind for f in fields for kind in (f.options if isinstance(f, Mixed) else [f])}
+    if TEXT in kinds:
+        return None if kinds - {TEXT, OBJECT} else OBJECT if OBJECT in kinds else TEXT
     numbers = [kind for kind in kinds if isinstance(kind, ScalarType)]
     if len(numbers) == len(kinds) > 1:
         return Mixed(tuple(sorted(numbers, key=lambda kind: (kind.dtype.num, not kind.python))))

@@ -21,6 +21,7 @@ from vitrify.signature.builders import (
     listed_rows,
     mixed_numbers,
     mixed_rows,
+    nested_lists,
     zip_columns,
 )
 from vitrify.signature.markers import UNBOUND
@@ -31,6 +32,7 @@ from vitrify.staging.containers.item_shapes import (
     Field,
     HasItemShape,
     ItemShape,
+    Lists,
     Mixed,
     item_shape,
     zero_of,
@@ -39,6 +41,7 @@ from vitrify.staging.core import heap, rebinding, seams
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.demands import as_index
 from vitrify.staging.core.emission import check_or_refuse, compute, converted, emit, emit_all, stage
+from vitrify.staging.core.exceptions import throw
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.heap import ContainerSites
 from vitrify.staging.core.ladders import STORAGE, look_ahead, restart
@@ -98,12 +101,21 @@ class StagedList(HasItemShape):
     @property
     def has_fields(self) -> bool:
         """Whether its items are taken apart, and not held whole."""
-        return self.item_class not in (None, list)
+        return self.item_class not in (None, list) and not self.has_lists
 
     @property
     def has_rows(self) -> bool:
         """Whether it is a row, or a list of them."""
         return self.is_row or self.item_class is list
+
+    @property
+    def has_lists(self) -> bool:
+        return type(self.item_class) is Lists
+
+    @property
+    def all_sites(self) -> frozenset[Site]:
+        """Its own, and those of the lists in it."""
+        return self.sites | self.item_class.sites if self.has_lists else self.sites
 
     @property
     def is_row(self) -> bool:
@@ -129,7 +141,8 @@ class StagedList(HasItemShape):
         return Record(_rebuilt, (self.shape, self.is_tuple, self.is_row), tuple(self.columns))
 
     def known(self, concrete: Callable[[Any], Any]) -> Any:
-        self._require_resizable()
+        if self.is_row:
+            heap.keep_items_plain(self.sites)
         return concrete(self.columns[0])
 
     def may_be(self, other: StagedContainer) -> bool:
@@ -143,7 +156,7 @@ class StagedList(HasItemShape):
         return copied
 
     def materialize(self) -> None:
-        if self.has_rows:
+        if self.has_rows or self.has_lists:
             heap.keep_items_plain(self.sites)
         for site in self.sites:
             STORAGE.climb(site, Rung.HOST)
@@ -152,6 +165,8 @@ class StagedList(HasItemShape):
 
     def template(self, escape: Escape) -> Template:
         self._note_escape(escape)
+        if self.has_lists:
+            return _nested_template(self.item_class.shape, escape, self.storage)
         groups = zip(
             self.shape.fields, self.shape.by_field(map(escape.hole, self.storage)), strict=True
         )
@@ -163,41 +178,47 @@ class StagedList(HasItemShape):
         return call_of(zip_columns, Fixed(self.item_class), *fields)
 
     def _note_escape(self, escape: Escape) -> None:
-        self._require_unescaped()
+        self.require_unescaped()
         column = self.storage[0]
-        if (
-            self.is_row or self.item_class or self.shape.is_mixed
-        ):  # Each template of it makes another copy.
-            others = (each for each in escape.containers if not self.sites.isdisjoint(each.sites))
-            if any(_may_be_same(column, other.storage[0]) for other in others):
-                heap.keep_at_run_time(self)
+        is_copied = self.is_row or self.item_class or self.shape.is_mixed
+        if is_copied or growth.may_be_row(self.sites):  # Each template of it makes another copy.
+            others = [each for each in escape.containers if isinstance(each, StagedList)]
+            for other in (each for each in others if not self.all_sites.isdisjoint(each.all_sites)):
+                if self.has_lists or other.has_lists or _may_be_same(column, other.storage[0]):
+                    heap.keep_at_run_time(self)
             escape.containers.append(self)
-        if self.shape == ItemShape(None, (OBJECT,)) and self._is_older_than_a_loop():
+        is_of_objects = not self.item_class and self.shape.columns == [OBJECT]
+        if is_of_objects and not escape.is_checkpoint and self._is_older_than_a_loop():
             heap.keep_at_run_time(self)  # A real list holds these as well, and needs no copying.
         if escape.use is not Use.STORED:
             return
-        if self.has_rows or type(self.item_class) is RecordClass:
+        if self.has_rows or self.holds_mutable_items:
             heap.keep_items_plain(self.sites)
         if not _is_new(column) and any(scope.loop is not None for scope in current().scopes):
             heap.keep_at_run_time(self)  # The next iteration may change it.
         for site in self.sites:
             state(_Escaped).setdefault(site, set()).add(column)
 
-    def _require_unescaped(self) -> None:
+    def require_unescaped(self) -> None:
         escaped = (other for site in self.sites for other in state(_Escaped).get(site, ()))
         if any(_may_be_same(self.storage[0], other) for other in escaped):
             heap.keep_at_run_time(self)
 
     def _require_resizable(self) -> None:
         if self.is_row:
-            heap.keep_items_plain(self.sites)
+            self._give_up_arrays()
+
+    def _give_up_arrays(self) -> NoReturn:
+        if growth.let_rows_grow(self.sites):
+            restart()
+        heap.keep_items_plain(self.sites)
 
     # Python's operations
 
     def length(self) -> Any:
         if self.is_row:
             return unwrap(emit(ops.SIZE, self.columns[0], axis=0))
-        return emit(ops.LIST_LENGTH, self.columns[0])
+        return 0 if self.shape.is_guess else emit(ops.LIST_LENGTH, self.columns[0])
 
     def get_item(self, key: Any) -> Any:
         if type(key) is slice:
@@ -244,7 +265,7 @@ class StagedList(HasItemShape):
 
     def pop(self, index: Any) -> Any:
         self._require_resizable()
-        self._require_unescaped()
+        self.require_unescaped()
         return self._item([emit(ops.LIST_POP, column, index) for column in self.columns])
 
     def append(self, item: Any) -> None:
@@ -266,6 +287,12 @@ class StagedList(HasItemShape):
 
     def _item(self, values: list[Staged]) -> Any:
         item_class = self.item_class
+        if self.shape.is_guess:
+            throw(IndexError("list index out of range"))
+        if self.has_lists:
+            row = heap.register(StagedList(values, item_class.shape, item_class.sites))
+            current().allocations[id(row)].is_merged = True
+            return row
         if item_class is list:
             return heap.register(StagedList(values, ItemShape(None, self.shape.fields), self.sites))
         fields = self.shape.merge(values)
@@ -279,7 +306,7 @@ class StagedList(HasItemShape):
 
     def _values(self, item: Any) -> Sequence[Any]:
         """An item's values, one for each column. If it does not fit, the list is made wider."""
-        self._require_unescaped()
+        self.require_unescaped()
         wider = item_shape([item], self.shape, nested=growth.may_nest(self.sites))
         if (
             wider
@@ -295,6 +322,11 @@ class StagedList(HasItemShape):
             self._widen(wider)
         if self.item_class is list:
             return self._as_row(item)
+        if self.has_lists:
+            if type(item) is not StagedList or item.shape != self.item_class.shape:
+                heap.keep_items_plain(self.sites)
+            item.require_unescaped()
+            return item.columns
         if type(self.item_class) is RecordClass:
             return self.shape.split(self._held(item))
         if self.item_class is OPTIONAL:
@@ -307,7 +339,9 @@ class StagedList(HasItemShape):
     def _widen(self, wider: ItemShape | None) -> NoReturn:
         if wider:
             growth.set_shape(self.sites, ItemShape(list, wider.fields) if self.is_row else wider)
-        elif self.is_row or self.holds_mutable_items:
+        elif self.has_rows:
+            self._give_up_arrays()
+        elif self.holds_mutable_items:
             heap.keep_items_plain(self.sites)
         else:
             for site in self.sites:
@@ -333,10 +367,10 @@ class StagedList(HasItemShape):
         if row.is_row and row.shape != shape:
             row._widen(shape)
         if not row.is_row:
-            row._require_unescaped()
+            row.require_unescaped()
             is_merged = current().allocations[id(row)].is_merged
             if is_merged or not rebinding.is_only_stand_in(row.holder):
-                heap.keep_items_plain(self.sites)
+                self._give_up_arrays()
             row.columns = _as_arrays(row if row.shape == shape else row.copy_as(shape))
             row.sites, row.shape = self.sites, shape
         return list(row.columns)
@@ -370,6 +404,23 @@ class StagedList(HasItemShape):
 
     def _is_older_than_a_loop(self) -> bool:
         return any(scope.loop is not None for scope in current().scopes_since(self.holder.created))
+
+
+def _nested_template(rows: ItemShape, escape: Escape, tables: Sequence[Value]) -> Template:
+    if isinstance(rows.item_class, type):
+        escape.note_class(rows.item_class)
+    fields = [
+        (
+            tuple(each.python_class for each in field.options),
+            at[0],
+            *(at[field.column_of(each)] for each in field.options),
+        )
+        if isinstance(field, Mixed)
+        else at[0]
+        for field, at in zip(rows.fields, rows.by_field(range(len(tables))), strict=True)
+    ]
+    described = Fixed(rows.item_class), Fixed(tuple(fields))
+    return call_of(nested_lists, *described, *map(escape.hole, tables))
 
 
 def _rebuilt(shape: ItemShape, is_tuple: bool, is_row: bool, *columns: Staged) -> StagedList:
@@ -445,7 +496,7 @@ def is_plain_data(value: Any) -> bool:
     """Whether this is a staged list that an array library can read."""
     if type(value) is not StagedList:
         return False
-    is_record = value.item_class is OPTIONAL or type(value.item_class) is RecordClass
+    is_record = value.item_class is OPTIONAL or type(value.item_class) in (RecordClass, Lists)
     return not (is_record or value.shape.is_mixed)
 
 

@@ -14,12 +14,12 @@ from vitrify.ir import FLOAT, INT
 from vitrify.signature import access, objects
 from vitrify.signature.builders import sorted_by
 from vitrify.signature.objects import Contents, contents_of, is_tuple, make_tuple, restore
-from vitrify.staging.containers import growth, lists
+from vitrify.staging.containers import growth, lists, tables
 from vitrify.staging.containers.item_shapes import ItemShape, item_shape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import narrow
-from vitrify.staging.core.demands import as_index, concrete, key_of
+from vitrify.staging.core.demands import as_index, concrete
 from vitrify.staging.core.emission import emit
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.kinds import is_mapping, is_sequence, leaves
@@ -31,6 +31,7 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_integer, is_scalar, unwrap
 from vitrify.staging.outside import host_calls, reads, sources
+from vitrify.staging.prelude import mappings
 from vitrify.staging.prelude.sequences import Deque
 from vitrify.staging.regions import scopes
 
@@ -74,6 +75,8 @@ def _as_facts_say(container: Any, site: Any) -> Any:
         return made_at_run_time(kind, *factory, items)
     if kind is list and (shape := growth.shape_at(site)):
         return lists.make(container, shape, site)
+    if kind in tables.CLASSES and tables.is_staged_at(site, kind):
+        return tables.make(kind, site, container, getattr(container, "default_factory", None))
     return heap.register(container, site)
 
 
@@ -209,18 +212,27 @@ def mutable_parts(value: Any) -> Iterator[Any]:
 
 def new_dict(entries: Sequence[tuple[Any, Any]]) -> Any:
     try:
-        known = [(key_of(key), value) for key, value in entries]
+        known = [(tables.display_key(key), value) for key, value in entries]
     except Unsupported:
-        return made_at_run_time(dict, tuple(entries))
+        return _filled(dict, mappings.set_all, entries, [key for key, _ in entries])
     return adopt(eagerly(dict, known))
 
 
 def new_set(members: Sequence[Any]) -> Any:
     try:
-        known = [key_of(member) for member in members]
+        known = list(map(tables.display_key, members))
     except Unsupported:
-        return made_at_run_time(set, tuple(members))
+        return _filled(set, mappings.add_all, members, members)
     return adopt(eagerly(set, known))
+
+
+def _filled(kind: type, fill: Any, items: Sequence[Any], keys: Sequence[Any]) -> Any:
+    """For a display with a key that is not known."""
+    site = current().place.site
+    if not tables.could_hold((site, 0), keys):
+        return made_at_run_time(kind, tuple(items))
+    apply(fill, made := adopt(kind(), site), tuple(items))
+    return made
 
 
 def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) -> Any:
@@ -232,7 +244,7 @@ def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) 
         return host_calls.call(
             sorted_by, (items, keys, reverse), {}, forecast, "sorted", Use.CHANGED
         )
-    item = make_tuple(shape.item_class, *shape.fields) if shape.item_class else shape.fields[0]
+    item = make_tuple(shape.item_class, *shape.columns) if shape.item_class else shape.columns[0]
     return host_calls.call(
         sorted_by, (items, keys, reverse), {}, Forecast([item] * len(items)), "sorted"
     )

@@ -27,7 +27,15 @@ from vitrify.staging.core.protocols import Site, Symbolic
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Restart
 from vitrify.staging.core.trace import Scope, current, state
-from vitrify.staging.core.values import Choice, Staged, is_integer, is_number, options_in, unwrap
+from vitrify.staging.core.values import (
+    Choice,
+    Encoded,
+    Staged,
+    is_integer,
+    is_number,
+    options_in,
+    unwrap,
+)
 
 _LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
 
@@ -199,6 +207,8 @@ def concrete(value: Any) -> Any:
     if type(value) is Choice and all(map(is_number, options := options_in([value]))):
         # The tag alone would be of no use.
         restart_knowing([each.value for each in (value.tag, *options) if isinstance(each, Staged)])
+        raise Unsupported
+    if isinstance(value, Encoded):
         raise Unsupported
     if isinstance(value, Symbolic):
         return value.known(concrete)

@@ -11,7 +11,7 @@ from vitrify import ops
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Constant, Node, Op, ScalarType, ShapedType, Value
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import Staged
+from vitrify.staging.core.values import Encoded, Staged
 
 
 def operand(value: Any) -> Value:
@@ -76,7 +76,7 @@ def compute(name: str, *operands: Any) -> Staged:
 
 def converted(value: Any, target: Any) -> Value:
     """A value as `target`, which is its own type, another scalar type, or object."""
-    source = operand(value)
+    source = operand(value.real() if isinstance(value, Encoded) else value)
     if target == OBJECT and source.type != OBJECT:
         if isinstance(source, Constant):
             return Constant.object(source.value)

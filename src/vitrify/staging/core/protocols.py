@@ -37,6 +37,7 @@ class Escape(Protocol):
     """One result, or the arguments of one host call, on their way out of the program."""
 
     use: Use
+    is_checkpoint: bool  # Python goes on from there with code that has been staged.
     containers: list[StagedContainer]  # those that have been described so far
 
     def build(self, value: Any) -> Template: ...

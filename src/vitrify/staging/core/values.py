@@ -69,6 +69,14 @@ class Staged(Symbolic):
         return f"<staged {self.type}>"
 
 
+class Encoded(Symbolic):
+    """A string, a time or a record, as numbers of the program. A host call gets the real thing."""
+
+    def real(self) -> Staged:
+        """As an opaque object."""
+        raise NotImplementedError
+
+
 @dataclass(eq=False)
 class Choice(Symbolic):
     """One of several values that share no type, such as None and an array.

@@ -25,12 +25,14 @@ from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.heap import RebuiltRecords
-from vitrify.staging.core.ladders import INPUT, STORAGE, may_have_naturals
+from vitrify.staging.core.ladders import INPUT, STORAGE, Ladder, may_have_naturals, restart
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Staged, are_identical
 from vitrify.staging.outside import sources
 
+# By label. STAGED: the function goes through this string.
+_TEXT = Ladder("text")
 _STRINGS_SPECIALISED = 8
 _LONGEST_CONSTANT_BYTES = 16
 _MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
@@ -52,6 +54,8 @@ def admit(source: Source) -> Any:
         return _input(source, kind)
     if type(value) in (str, bytes) and _is_open_text(source):
         return _opaque(source)
+    if type(value) is str and source.from_arguments:
+        state(_GivenText).setdefault(id(value), []).append(source.label)
     if isinstance(value, wrappers.CompiledFunction) and hasattr(value, "__self__"):
         return _admit_record(source, protocols.Record(types.MethodType, (), ()))
     if kinds.is_constant(value):
@@ -153,8 +157,25 @@ def _is_open_text(source: Source) -> bool:
     """Long bytes are data, except to a `Program`, which a file must be able to hold."""
     is_data = type(source.value) is bytes and len(source.value) > _LONGEST_CONSTANT_BYTES
     is_data = is_data and not (source.stable or current().guards.history.is_snapshot)
-    is_open = is_data or _values_seen(source) > _STRINGS_SPECIALISED
+    is_open = (
+        is_data or _TEXT.is_staged(source.label) or _values_seen(source) > _STRINGS_SPECIALISED
+    )
     return is_open and not _is_specialised(source)
+
+
+class _GivenText(dict[int, list[str]]):
+    """The labels of the arguments that are constant strings, by id."""
+
+
+def open_text(text: Any) -> None:
+    """If this is an argument, restart with it opaque, so that one program serves all strings."""
+    labels = state(_GivenText).get(id(text), ())
+    if [label for label in labels if _TEXT.climb(label, Rung.STAGED)]:
+        restart()
+
+
+def is_gone_through(text: Staged) -> bool:
+    return _TEXT.is_staged(text.value.name)
 
 
 def _is_specialised(source: Source) -> bool:

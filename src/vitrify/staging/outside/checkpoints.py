@@ -76,6 +76,8 @@ class _Impossible(Exception):
 
 
 class _Builder(TemplateBuilder):
+    is_checkpoint = True
+
     def __init__(self) -> None:
         super().__init__(Use.LOOKED_AT)
         self.iterators: set[SymbolicIterator] = set()

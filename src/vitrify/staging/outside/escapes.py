@@ -34,6 +34,8 @@ _MOST_COPIED_EACH_TRIP = 64
 
 
 class TemplateBuilder:
+    is_checkpoint = False
+
     def __init__(self, use: Use) -> None:
         self.use = use
         self.holes: dict[Value, Hole] = {}

@@ -25,7 +25,7 @@ from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.core.values import Staged
+from vitrify.staging.core.values import Encoded, Staged
 from vitrify.staging.outside import escapes
 from vitrify.staging.outside.checkpoints import Running, checkpoint_in_call, note_within
 from vitrify.staging.outside.overlay import Overlay
@@ -136,6 +136,15 @@ def _texts_in(arg: Any) -> list[Any]:
     if maker is None or maker.op is not ops.HOST:
         return [arg]
     return [getattr(each, "value", None) for each in maker.attributes["function"].template.args]
+
+
+def _itself(thing: Any) -> Any:
+    return thing
+
+
+def real(thing: Encoded) -> Staged:
+    made: Staged = call(_itself, (thing,), {}, Forecast(result_class=thing.python_class), "boxing")
+    return made
 
 
 def store(function: Any, args: tuple[Any, ...], name: str, kind: Kind | None = None) -> None:

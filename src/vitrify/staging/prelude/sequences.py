@@ -154,6 +154,11 @@ def sequences_equal(left: Any, right: Any) -> bool:
     return all(same(a, b) for a, b in zip(left, right))  # noqa: B905
 
 
+def has_at_end(sequence: Any, part: Any, is_last: bool) -> bool:
+    start = len(sequence) - len(part) if is_last else 0
+    return start >= 0 and sequences_equal(sequence[start : start + len(part)], part)
+
+
 def pairs_equal(pairs: Any) -> bool:
     return all(same(a, b) for a, b in pairs)
 

@@ -27,6 +27,7 @@ from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import growth
 from vitrify.staging.containers.plain import adopt
+from vitrify.staging.containers.tables import StagedTable
 from vitrify.staging.core import exceptions, heap, kinds
 from vitrify.staging.core.exceptions import eagerly, throw
 from vitrify.staging.core.facts import Rung
@@ -35,7 +36,7 @@ from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse, state
-from vitrify.staging.core.values import Span, Staged, Super, is_numeric, is_tensor
+from vitrify.staging.core.values import Encoded, Span, Staged, Super, is_numeric, is_tensor
 from vitrify.staging.outside import admission, opaque_fields, reads, shared_reads, sources, writes
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
 from vitrify.staging.python import foreign_calls
@@ -314,6 +315,8 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         heap.change_exception()
     if type(owner) is defaultdict and name == "default_factory" and heap.allocation_of(owner):
         return owner.default_factory
+    if type(owner) is StagedTable and (method := owner.own_method(name)):
+        return method
     if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
         return os.getenv
     if found is random.Random.choice and cls is random.Random:
@@ -334,7 +337,8 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         if found is UNBOUND:
             _missing(owner, name)
         return foreign_calls.call_library(getattr, (owner, name), {})
-    if kinds.is_constant(owner) or heap.as_record(owner) or isinstance(owner, BaseException):
+    is_record = heap.as_record(owner) and not isinstance(owner, Encoded)
+    if kinds.is_constant(owner) or is_record or isinstance(owner, BaseException):
         return adopt(eagerly(getattr, owner, name))
     if found is UNBOUND:
         _missing(owner, name)

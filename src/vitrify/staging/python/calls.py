@@ -65,7 +65,7 @@ _FILLERS: dict[type, tuple[str, Any]] = {
 def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     kind = type(function)
     if kind is Rule:  # Staging has handed it to the prelude.
-        return function.function(*args)
+        return function.function(*args, **kwargs)
     if kind is types.MethodType:
         return call(function.__func__, (function.__self__, *args), kwargs)
     if kind is functools.partial:

@@ -14,6 +14,7 @@ from typing import Any
 from vitrify.library_calls import ROWS, Does, find
 from vitrify.signature import invocation, raising
 from vitrify.signature.objects import is_tuple
+from vitrify.staging import data
 from vitrify.staging.containers import lists, plain
 from vitrify.staging.containers.item_shapes import HasItemShape
 from vitrify.staging.core import heap, kinds, limits
@@ -24,7 +25,7 @@ from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
-from vitrify.staging.outside import buffers, host_calls, sightings
+from vitrify.staging.outside import host_calls, sightings
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import builtin_effects, iterators
 from vitrify.staging.regions import branches
@@ -38,10 +39,10 @@ def _with_data(
 ) -> Any:
     """Act on the arguments as plain data, once for each thing that a `Choice` in them may be."""
     try:
-        data = plain.data((args, kwargs))
+        given = plain.data((args, kwargs))
     except Unsupported:
         return call_unknown(function, args, kwargs)
-    leaves = list(kinds.leaves(data))
+    leaves = list(kinds.leaves(given))
     choices = {leaf.tag.value: leaf for leaf in leaves if type(leaf) is Choice}
     if math.prod(len(options_in([each])) for each in choices.values()) > limits.COMBINATIONS:
         return call_unknown(function, args, kwargs)
@@ -49,7 +50,7 @@ def _with_data(
         return branches.for_each_option(
             choice, lambda _: _with_data(function, args, kwargs, action)
         )
-    return action(data[0], data[1], leaves)
+    return action(given[0], given[1], leaves)
 
 
 def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -94,15 +95,15 @@ def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args
 
 
 def _natively_or_on_host(
-    function: Any, args: Args, kwargs: Kwargs, data: tuple[Args, Kwargs], leaves: list[Any]
+    function: Any, args: Args, kwargs: Kwargs, given: tuple[Args, Kwargs], leaves: list[Any]
 ) -> Any:
     if all(is_numeric(v) or lists.is_plain_data(v) or kinds.is_constant(v) for v in leaves):
         try:
-            return stage_natively(function, *data)
+            return stage_natively(function, *given)
         except Unsupported:
             pass
     if all(map(kinds.is_constant, leaves)) and not current().library.owns(function):
-        return plain.adopt(eagerly(function, *data[0], **data[1]))
+        return plain.adopt(eagerly(function, *given[0], **given[1]))
     return call_on_host(function, args, kwargs)
 
 
@@ -127,7 +128,7 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     args = _with_lists_for_iterators(function, args, kwargs)
     real = function.unbound if isinstance(function, invocation.ByName) else function
     with contextlib.suppress(Unsupported):
-        return buffers.call(real, args, kwargs)
+        return data.call(real, args, kwargs)
     calls, result = current().effects.calls, _as_forecast(function, real, args, kwargs)
     if current().effects.calls > calls and any(map(builtin_effects.may_run_users_code, args)):
         host_calls.disturb()

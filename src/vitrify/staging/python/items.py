@@ -13,7 +13,7 @@ from typing import Any
 
 from vitrify.signature import access, stand_ins
 from vitrify.signature.markers import UNBOUND
-from vitrify.staging.containers import growth, plain
+from vitrify.staging.containers import growth, plain, tables
 from vitrify.staging.containers.lists import slice_bounds
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import heap, kinds, seams
@@ -29,10 +29,11 @@ from vitrify.staging.core.values import (
     MappingView,
     Staged,
     is_integer,
+    is_opaque,
     options_in,
 )
 from vitrify.staging.outside import reads, writes
-from vitrify.staging.prelude import sequences
+from vitrify.staging.prelude import mappings, sequences
 from vitrify.staging.python import iteration
 from vitrify.staging.python.builtin_effects import CHANGING_METHODS, changes_container
 from vitrify.staging.regions import branches
@@ -54,7 +55,7 @@ def get_item(container: Any, key: Any) -> Any:
         return container.get_item(key)
     if kinds.is_mapping(container):
         try:
-            known = key_of(key)
+            known = tables.known_key(container, key, _first_value(container))
         except Unsupported:
             return _search(container, key)
         return unless_missing(entry(container, known), lambda: _missing_key(container, known))
@@ -71,6 +72,13 @@ def get_item(container: Any, key: Any) -> Any:
         concrete(plain.length(container))
         throw(IndexError("list index out of range"))
     return reads.read(container, access.INDEX, index)
+
+
+def _first_value(mapping: Any) -> Any:
+    """What a `defaultdict` of the function's own would add under a key that is not known."""
+    if type(mapping) is not defaultdict or not heap.allocation_of(mapping):
+        return UNBOUND
+    return UNBOUND if mapping.default_factory is None else tables.ANY_VALUE
 
 
 def _missing_key(mapping: Any, key: Any) -> Any:
@@ -137,7 +145,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
             if isinstance(container, StagedContainer):
                 container.set_item(key, value)
             elif kinds.is_mapping(container):
-                _set_entry(container, key_of(key), value)
+                _set_entry(container, tables.known_key(container, key, value), value)
             else:
                 _set_list_item(container, key, value)
     except Unsupported:
@@ -232,13 +240,16 @@ def _mapping_method(mapping: Any, name: str, args: tuple[Any, ...], kwargs: dict
         return adopt(plain.entries_of(mapping))
     if name == "update":
         added = seams.call(dict, args, kwargs)
+        if type(added) is tables.StagedTable:
+            return apply(mappings.set_all, mapping, added)
         if type(added) is not dict:
             raise Unsupported
         for key, value in added.items():
             set_item(mapping, key, value)
         return None
     if name in ("get", "pop", "setdefault") and 1 <= len(args) <= 2 and not kwargs:
-        key, default = key_of(args[0]), args[1] if len(args) > 1 else None
+        default = args[1] if len(args) > 1 else None
+        key = tables.known_key(mapping, args[0], default if name == "setdefault" else UNBOUND)
         if name == "pop" and len(args) == 1:
             _require_key(mapping, key)
         found = entry(mapping, key)
@@ -265,7 +276,18 @@ def _set_method(members: Any, name: str, args: tuple[Any, ...]) -> Any:
             return None  # It changes nothing.
     if kinds.is_outside(members) or name not in CHANGING_METHODS[set]:
         raise Unsupported
+    if (
+        name == "update"
+        and len(args) == 1
+        and kinds.class_of(args[0]) not in (set, frozenset, dict)
+    ):
+        is_open = isinstance(args[0], Staged | StagedContainer) or tables.is_open(args[0])
+        if is_open and not is_opaque(args[0]):
+            return apply(mappings.add_all, members, args[0])
     with on_behalf_of(members):
-        known = key_of(plain.data(args))
+        if name in ("add", "discard", "remove") and len(args) == 1:
+            known = [tables.known_key(members, args[0], None if name == "add" else UNBOUND)]
+        else:
+            known = key_of(plain.data(args))
     heap.touch(members)
     return eagerly(getattr(members, name), *known)

@@ -10,7 +10,9 @@ from vitrify.ir import ShapedType, type_of
 from vitrify.signature import objects
 from vitrify.signature.markers import DEAD, UNBOUND
 from vitrify.signature.objects import is_tuple
+from vitrify.staging import data
 from vitrify.staging.containers import plain
+from vitrify.staging.containers.tables import StagedTable
 from vitrify.staging.core import heap, kinds, limits, seams
 from vitrify.staging.core.choices import map_options, narrow, one_of, possible_options, restrict
 from vitrify.staging.core.demands import concrete, restart_knowing
@@ -23,13 +25,14 @@ from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import (
     Choice,
     Conflict,
+    Encoded,
     MappingView,
     Span,
     Staged,
     are_identical,
     is_opaque,
 )
-from vitrify.staging.outside import buffers, host_calls, reads
+from vitrify.staging.outside import host_calls, reads
 from vitrify.staging.prelude import builtin_loops
 from vitrify.staging.python import attributes, foreign_calls, packages
 from vitrify.staging.python.iterators import Cursor, Endless, Generator, Pull, StagingIterator
@@ -47,7 +50,7 @@ def span_item(span: Span | range, index: Any) -> Any:
 
 
 def subscripts(sequence: Any) -> Cursor:
-    count = apply(len, sequence)
+    count = data.length(sequence) if data.has_items(sequence) else apply(len, sequence)
     return Cursor(count, lambda index: apply(operator.getitem, sequence, index))
 
 
@@ -62,7 +65,7 @@ def as_cursor(value: Any) -> Cursor | None:
         return None if value.is_stepped else value
     if type(value) is range or type(value) is Span:
         return Cursor(span_length(value), lambda index: span_item(value, index))
-    if _has_axis(value) or buffers.has_items(value):
+    if _has_axis(value) or data.has_items(value):
         return subscripts(value)
     if type(value) is Choice and all(map(_has_axis, (options := possible_options(value)).values())):
         # An array that is known to be empty gives no item, so it has no say in their type.
@@ -117,6 +120,8 @@ def iterate(value: Any) -> Any:
         return cursor
     if isinstance(value, StagedContainer):
         return value.iterate()
+    if type(value) is MappingView and type(holder) is StagedTable:
+        return holder.iterate(part)
     if type(value) is MappingView:
         return Pull(_mapping_items(narrow(value.mapping), value.part))
     if kinds.is_mapping(value):
@@ -125,6 +130,7 @@ def iterate(value: Any) -> Any:
         return _iterate_instance(value)
     if (counted := packages.items_under_bar(value)) is not None:
         return counted
+    value = value.real() if isinstance(value, Encoded) else value
     if is_opaque(value):
         real = foreign_calls.call_on_host(iter, (value,), {})
         items = apply(builtin_loops.iterate_by_next, real)
@@ -227,6 +233,9 @@ def materialise(value: Any) -> list[Any]:
         concrete(value)
     if kinds.is_sequence(value):
         return plain.items_of(value)
+    if type(value) is str:
+        state(Recovery).note_items(len(value), current().place.location)
+        return list(value)
     if is_opaque(value):
         raise Unsupported
     iterator = iterate(value)

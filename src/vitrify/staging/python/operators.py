@@ -14,7 +14,7 @@ from vitrify.ir import BOOL, INT, ArrayType, ScalarType, type_of
 from vitrify.signature import stand_ins
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
-from vitrify.staging.containers import growth, lists, plain
+from vitrify.staging.containers import growth, lists, plain, tables
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import demands, heap, kinds
@@ -30,6 +30,7 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import (
     Choice,
+    Encoded,
     MappingView,
     Span,
     Staged,
@@ -40,6 +41,7 @@ from vitrify.staging.core.values import (
     is_tensor,
     options_in,
 )
+from vitrify.staging.data import text
 from vitrify.staging.outside import admission, host_calls
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.prelude.sequences import Deque
@@ -101,6 +103,8 @@ def truth(value: Any) -> Any:
     has_length = kinds.is_instance(value) and attributes.special_method(value, "__len__")
     if has_length or kinds.is_container(value) or type(value) in (Span, MappingView):
         return truth(apply(len, value))
+    if isinstance(value, Encoded):
+        return truth(apply(len, value) if type(value) is text.Text else value.real())
     return eagerly(bool, value)
 
 
@@ -416,11 +420,15 @@ def contains(container: Any, wanted: Any) -> Any:
         return apply(method, wanted)
     if type(container) is MappingView and container.part == "keys":
         container = container.mapping
+    if type(container) is tables.StagedTable:
+        return container.contains(wanted)
     if kinds.is_mapping(container):
         with on_behalf_of(container):
-            key = demands.key_of(wanted)
+            key = tables.known_key(container, wanted)
         found = items.entry(container, key)
         return holds(found, lambda value: value is not UNBOUND)
+    if type(container) is StagedList and isinstance(wanted, Encoded):
+        return apply(sequences.sequence_contains, container, wanted)
     if kinds.is_sequence(container) or type(container) in (StagedList, frozenset, set):
         if kinds.is_instance(wanted) and type(container) in (list, tuple) and not is_tuple(wanted):
             return apply(sequences.sequence_holds, container, wanted)
@@ -481,6 +489,9 @@ def get_item(owner: Any, key: Any) -> Any:
         index, count = demands.as_index(key), iteration.span_length(owner)
         return iteration.span_item(owner, apply(builtin_loops.range_position, index, count))
     if type(owner) is str:
+        if tables.is_open(key):
+            with contextlib.suppress(Unsupported):
+                return text.constant_item(owner, key)
         return eagerly(operator.getitem, owner, demands.key_of(key))
     if _is_array_code(owner) and _as_small_int(key) is not key:
         return apply(operator.getitem, owner, int(key))

@@ -8,7 +8,7 @@ import heapq
 import math
 import operator
 import random
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -17,10 +17,11 @@ import numpy as np
 from vitrify.ir import INT, ArrayType
 from vitrify.signature import markers
 from vitrify.signature.builders import sort_order
-from vitrify.staging.containers import lists, plain
+from vitrify.staging.containers import lists, plain, tables
 from vitrify.staging.containers.item_shapes import item_shape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
+from vitrify.staging.containers.tables import StagedTable
 from vitrify.staging.core import demands, heap, kinds, seams
 from vitrify.staging.core.demands import key_of
 from vitrify.staging.core.exceptions import eagerly
@@ -28,9 +29,9 @@ from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.seams import Rule, apply, in_python
 from vitrify.staging.core.trace import current, refuse
-from vitrify.staging.core.values import Span, Staged, is_numeric, is_opaque, is_scalar
+from vitrify.staging.core.values import MappingView, Span, Staged, is_numeric, is_opaque, is_scalar
 from vitrify.staging.outside import host_calls
-from vitrify.staging.prelude import builtin_loops, sequences, sums
+from vitrify.staging.prelude import builtin_loops, mappings, sequences, sums
 from vitrify.staging.python import classes, foreign_calls, iteration, iterators
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.branches import for_each_combination
@@ -58,17 +59,43 @@ def _dict(source: Any = (), /, **keywords: Any) -> Any:
         return plain.new_dict([*plain.entries_of(source).items(), *keywords.items()])
     if is_opaque(source) or kinds.is_instance(source):
         raise Unsupported
+    if _is_table(source, dict):
+        source = MappingView(source, "items")
     return apply(builtin_loops.make_dict, source, tuple(keywords.items()))
 
 
 def _set(iterable: Any = (), /) -> Any:
     if is_opaque(iterable):
         raise Unsupported
+    if type(iterable) is StagedTable:
+        raise Unsupported
     if type(iterable) in (set, frozenset, dict):  # Their size decides the copy's order.
         is_dict = type(iterable) is dict
         known = dict.fromkeys(plain.keys_of(iterable)) if is_dict else iterable
         return adopt(set(plain.shallow(known)))
     return apply(builtin_loops.make_set, iterable)
+
+
+def _is_table(thing: Any, cls: type) -> bool:
+    return type(thing) is StagedTable and issubclass(thing.cls, cls)
+
+
+def _in_any_order(iterable: Any, key: Any) -> Any:
+    """Without a key, no two members of a set are tied."""
+    is_free = key is None and _is_table(iterable, set)
+    return iterable.iterate(in_any_order=True) if is_free else iterable
+
+
+def _counter(iterable: Any = (), /) -> Any:
+    """Python counts what is Python's, such as a string or a list of words, quicker."""
+    site, is_iterator = (
+        (current().place.site, Counter),
+        isinstance(iterable, iterators.StagingIterator),
+    )
+    is_native = is_iterator or type(iterable) is tuple or _has_open_length(iterable)
+    if not is_native or kinds.has_tensor_inputs() or not tables.may_be_staged(site, at_last=True):
+        raise Unsupported
+    return apply(mappings.count_all, tables.make(Counter, site), iterable)
 
 
 def _has_open_length(iterable: Any) -> bool:
@@ -88,7 +115,9 @@ def _deciding_parts(keys: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    if isinstance(iterable, iterators.StagingIterator):
+    iterable = _in_any_order(iterable, key)
+    viewed = iterable.mapping if type(iterable) is MappingView else iterable
+    if isinstance(iterable, iterators.StagingIterator) or type(viewed) is StagedTable:
         return seams.call(sorted, (_list(iterable),), {"key": key, "reverse": reverse})
     if _has_open_length(iterable):
         listed = iterable if type(iterable) is StagedList else _list(iterable)
@@ -123,7 +152,9 @@ def _extreme(builtin: Callable[..., Any]) -> Rule:
         is_real = kinds.is_sequence(candidates) and not kinds.is_outside(candidates)
         if key is None and is_real and len(candidates) > 1 and all(map(_is_number, candidates)):
             return foreign_calls.call_pure(builtin, tuple(candidates), {})
-        return apply(builtin_loops.extreme, builtin.__name__, candidates, key, default)
+        return apply(
+            builtin_loops.extreme, builtin.__name__, _in_any_order(candidates, key), key, default
+        )
 
     return Rule(extreme, splits=0)
 
@@ -220,6 +251,7 @@ def rules() -> dict[Any, Rule]:
     simple: dict[Any, Callable[..., Any]] = {
         **{list: _list, tuple: _tuple, dict: _dict, set: _set, sorted: _sorted, sum: _sum},
         **{OrderedDict: _ordered_dict, defaultdict: _default_dict, deque: _deque},
+        Counter: _counter,
         np.ndarray.tolist: _to_list,
     }
     heap_functions = ("heappush", "heappop", "heapreplace", "heappushpop", "heapify")

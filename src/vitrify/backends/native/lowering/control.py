@@ -21,12 +21,15 @@ from vitrify.backends.native.values.boxing import Native
 from vitrify.backends.native.values.merging import Carrier, hand_over
 from vitrify.backends.native.values.number_lists import number_type
 from vitrify.errors import StagingError
-from vitrify.ir import INT_MAX, Node, Region, ScalarType
+from vitrify.ir import INT_MAX, OBJECT, Node, Region, ScalarType
 from vitrify.ir import Value as Named
+from vitrify.ops.tables import table_type
 
 _CHUNK = 4096
 _WORK_IN_AN_ALLOCATION = 100
 _BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.TRY}
+_BOUNDED_WORK |= {ops.DECODE, ops.ENCODE}
+_ON_A_TABLE = (ops.TABLE_FIND, ops.TABLE_PUT, ops.TABLE_LENGTH)
 _ON_ONE_ITEM = (ops.LIST_APPEND, ops.LIST_GET, ops.LIST_SET, ops.LIST_LENGTH)
 
 
@@ -80,6 +83,8 @@ def _iterate(
 def _is_scalar_work(node: Node) -> bool:
     if node.op is ops.CELL_SET:
         return isinstance(node.operands[1].type, ScalarType)
+    if node.op in _ON_A_TABLE:
+        return OBJECT not in table_type(node.operands[0]).key
     if node.op in _ON_ONE_ITEM:
         return number_type(node.operands[0].type) is not None
     return node.op in _BOUNDED_WORK or (node.op in ELEMENTWISE and not is_array(node.result))

@@ -16,7 +16,7 @@ from vitrify import ops
 from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Value, const
 from vitrify.backends.native.lowering.walker import Lowering
 from vitrify.backends.native.runtime import cpython
-from vitrify.backends.native.values.number_lists import Numbers, number_type
+from vitrify.backends.native.values.number_lists import Numbers, holds_lists, number_type
 from vitrify.ir import INT, Constant, Node
 from vitrify.ir import Value as Named
 
@@ -40,7 +40,7 @@ def shift_in(loop: Node) -> Shift | None:
     gets, sets = ([n for n in body.nodes if n.op is op] for op in (ops.LIST_GET, ops.LIST_SET))
     sums = [node for node in body.nodes if node not in gets and node not in sets]
     inside = {counter, *(result for node in body.nodes for result in node.results)}
-    if not gets or len(gets) != len(sets):
+    if not gets or len(gets) != len(sets) or any(holds_lists(n.operands[0].type) for n in gets):
         return None
     for node in sums:
         if node.op not in _SIGNS or node.operands[0] is not counter:

@@ -1,4 +1,4 @@
-"""Lists. One of scalars is a `Numbers`. Any other is a Python list of items that fit its type."""
+"""Lists. One of scalars is `Numbers`, and one of such lists `Rows`. Any other is Python's."""
 
 from __future__ import annotations
 
@@ -19,7 +19,14 @@ from vitrify.backends.native.values.arrays import (
     product,
 )
 from vitrify.backends.native.values.boxing import Native, box, unbox, unbox_array
-from vitrify.backends.native.values.number_lists import Numbers, new_numbers, number_type
+from vitrify.backends.native.values.number_lists import (
+    ADDRESS,
+    Numbers,
+    Rows,
+    holds_lists,
+    new_numbers,
+    number_type,
+)
 from vitrify.ir import ArrayType, ListType, Node
 from vitrify.ops.rules import array
 
@@ -27,8 +34,10 @@ _WORK_IN_AN_ITEM = 100
 
 
 def _numbers(lowering: Lowering, node: Node, items: Value) -> Numbers | None:
-    """The list that a node works on, if it is one of scalars."""
+    """The list that a node works on, unless it is a Python list."""
     listed = node.operands[0]
+    if holds_lists(listed.type):
+        return Rows(lowering.f, items, ADDRESS, lowering.memory.of(listed))
     if (type := number_type(listed.type)) is None:
         return None
     return Numbers(lowering.f, items, type.dtype, lowering.memory.of(listed))
@@ -36,7 +45,7 @@ def _numbers(lowering: Lowering, node: Node, items: Value) -> Numbers | None:
 
 @lowers(ops.LIST_NEW)
 def list_new(lowering: Lowering, node: Node) -> Value:
-    if number_type(node.result.type):
+    if number_type(node.result.type) or holds_lists(node.result.type):
         return new_numbers(lowering.frame)
     return lowering.frame.own(lowering.f.call_external("PyList_New", PTR, ZERO))
 
@@ -47,7 +56,10 @@ def _append(frame: Frame, items: Value, item: Value) -> None:
 
 @lowers(ops.LIST_APPEND)
 def list_append(lowering: Lowering, node: Node, items: Value, item: Native) -> None:
-    if numbers := _numbers(lowering, node, items):
+    if isinstance(numbers := _numbers(lowering, node, items), Rows):
+        assert isinstance(item, Value)
+        numbers.append_row(lowering.frame, item)
+    elif numbers:
         assert not isinstance(item, Tensor)
         numbers.append(lowering.frame, item)
     else:
@@ -70,7 +82,11 @@ def _position(lowering: Lowering, node: Node, items: Value, index: Value, subjec
 def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Native:
     frame, f, pops = lowering.frame, lowering.f, node.op is ops.LIST_POP
     place = _position(lowering, node, items, index, "pop" if pops else "list")
-    if numbers := _numbers(lowering, node, items):
+    if isinstance(numbers := _numbers(lowering, node, items), Rows):
+        return (
+            numbers.take_out(frame, place) if pops else frame.keep(frame.retain(numbers.row(place)))
+        )
+    if numbers:
         number = numbers.get(place)
         if pops:
             numbers.remove(frame, place)
@@ -86,7 +102,10 @@ def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Nati
 def list_set(lowering: Lowering, node: Node, items: Value, index: Value, item: Native) -> None:
     frame, f = lowering.frame, lowering.f
     place = _position(lowering, node, items, index, "list assignment")
-    if numbers := _numbers(lowering, node, items):
+    if isinstance(numbers := _numbers(lowering, node, items), Rows):
+        assert isinstance(item, Value)
+        numbers.exchange(frame, place, item)
+    elif numbers:
         assert not isinstance(item, Tensor)
         numbers.set(place, item)
     else:

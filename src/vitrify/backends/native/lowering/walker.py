@@ -35,7 +35,8 @@ Rule: TypeAlias = Callable[..., Native | list[Native] | None]
 R = TypeVar("R", bound=Rule)
 
 RULES: Registry[Op, Rule] = Registry(
-    __package__, later="creation reductions products cells lists host_calls library_calls"
+    __package__,
+    later="creation reductions products cells lists tables encodings host_calls library_calls",
 )
 
 

@@ -23,6 +23,7 @@ from vitrify.backends.native.llvm import (
     TRUE,
     U64,
     VOID,
+    Callee,
     Function,
     Value,
     const,
@@ -43,8 +44,8 @@ from vitrify.backends.native.values.arrays import (
     Layout,
     Tensor,
 )
-from vitrify.backends.native.values.number_lists import Numbers, number_type
-from vitrify.ir import INT, INT_MAX, NATURAL, ArrayType, ListType, ScalarType, Type
+from vitrify.backends.native.values.number_lists import ADDRESS, BOXED, Numbers, Rows, number_type
+from vitrify.ir import INT, INT_MAX, NATURAL, ArrayType, HolderType, ListType, ScalarType, Type
 from vitrify.ir import Value as Named
 
 Native: TypeAlias = Tensor | Element
@@ -103,7 +104,7 @@ def fits(frame: Frame, item: Value, type: Type) -> Value:
     if isinstance(type, ScalarType):
         return field(f, PTR, item, cpython.OBJECT_TYPE) == frame.constant(type.python_class)
     if not isinstance(type, ArrayType):
-        return ~TRUE if isinstance(type, ListType) else TRUE
+        return ~TRUE if isinstance(type, HolderType) else TRUE
     flags = cpython.ALIGNED | (cpython.C_CONTIGUOUS if type.contiguous else 0)
     result = f.variable(BOOL, is_array(f, item, type.dtype.num, len(type.shape), flags))
     if any(size is not None for size in type.shape):
@@ -219,7 +220,10 @@ def box(frame: Frame, value: Native, type: Type) -> Value:
     if not isinstance(type, ListType):
         return f.select(value == NULL, cpython.singleton(f, "None"), value)
     if item_type := number_type(type):
-        return _box_numbers(frame, value, item_type)
+        return frame.own(f.call(_lister(f, item_type), value, frame.constant(item_type.dtype)))
+    if item_type := number_type(type.item):
+        lister, dtype = _lister(f, item_type), frame.constant(item_type.dtype)
+        return frame.own(_box_rows(f, value, lister, dtype))
     items = f.select(value == NULL, frame.constant(()), value)
     return frame.own(f.call_external("PySequence_List", PTR, items))
 
@@ -249,7 +253,32 @@ def _python_number(f: Function, value: Element, type: ScalarType) -> Value:
     return f.call_external(_FROM_NUMBER[type.dtype.kind], PTR, *parts(value))
 
 
-def _box_numbers(frame: Frame, owner: Value, type: ScalarType) -> Value:
+@helper(PTR, PTR, PTR, PTR, attributes="noinline optsize")
+def _box_rows(f: Function, owner: Value, lister: Value, dtype: Value) -> Value:
+    """A row that is there twice is one list."""
+    rows, count = Rows(f, owner, ADDRESS, None), f.variable(I64, 0)
+    with f.if_(owner != NULL):
+        count.set(rows.length())
+    items = f.variable(PTR, f.call_external("PyList_New", PTR, count.get()))
+    with f.if_(items.get() != NULL), f.loop(count.get()) as place:
+        new, known = f.if_else(f.load(PTR, boxed := rows.row(place) + BOXED) == NULL)
+        with new:
+            f.store(f.call_pointer(lister, PTR, rows.row(place), dtype), boxed)
+        with known:
+            cpython.retain(f, f.load(PTR, boxed))
+        with f.if_((item := f.load(PTR, boxed)) == NULL):
+            cpython.drop(f, items.get())
+            items.set(NULL)
+            f.break_()
+        f.store(item, f.element(PTR, field(f, PTR, items.get(), cpython.LIST_ITEMS), place))
+    with f.loop(count.get()) as place:
+        f.store(NULL, rows.row(place) + BOXED)
+    return items.get()
+
+
+def _lister(outer: Function, type: ScalarType) -> Callee:
+    """The function that makes a Python list of a list of such numbers, given their dtype."""
+
     def define(f: Function) -> None:
         owner, dtype = f.arguments
         numbers, count = Numbers(f, owner, type.dtype, None), f.variable(I64, 0)
@@ -272,10 +301,7 @@ def _box_numbers(frame: Frame, owner: Value, type: ScalarType) -> Value:
         f.ret(items)
 
     name = f"box_list.{'python' if type.python else 'numpy'}.{type.dtype.name}"
-    callee = define_helper(
-        frame.f.module, name, PTR, [PTR, PTR], define, attributes="noinline optsize"
-    )
-    return frame.own(frame.f.call(callee, owner, frame.constant(type.dtype)))
+    return define_helper(outer.module, name, PTR, [PTR, PTR], define, attributes="noinline optsize")
 
 
 def box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:

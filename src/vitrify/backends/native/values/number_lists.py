@@ -1,14 +1,16 @@
 """A list of scalars, which lie side by side as an array's elements do.
 
 It is a block, whose memory holds the items and room to grow. Dropping the first item only moves
-the start, and the next growth takes that room back.
+the start, and the next growth takes that room back. A list of such lists holds their addresses.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from vitrify.backends.native.elements import Element, load_element, store_element
+import numpy as np
+
+from vitrify.backends.native.elements import Element, load_element, parts, store_element
 from vitrify.backends.native.llvm import BOOL, I64, NULL, PTR, Function, Type, Value
 from vitrify.backends.native.runtime import blocks
 from vitrify.backends.native.runtime.frame import Frame
@@ -18,13 +20,19 @@ from vitrify.ir import Type as ValueType
 
 _FIRST_ITEMS = 8
 
-# Byte offsets in the block. `_ROOM` counts the items that fit from `_DATA` on.
-_LENGTH, _ROOM, _DATA, _END = range(blocks.FIELDS, blocks.FIELDS + 32, 8)
+# Byte offsets in the block. `_ROOM` counts the items that fit from `_DATA` on. `BOXED` is
+# the Python list that has been made of it, while the list that holds it is being boxed.
+_LENGTH, _ROOM, _DATA, BOXED, _END = range(blocks.FIELDS, blocks.FIELDS + 40, 8)
+ADDRESS = np.dtype(np.int64)
 
 
 def number_type(type: ValueType) -> ScalarType | None:
     """The type of the items, if this is that of a list of scalars."""
     return type.item if isinstance(type, ListType) and isinstance(type.item, ScalarType) else None
+
+
+def holds_lists(type: ValueType) -> bool:
+    return isinstance(type, ListType) and isinstance(type.item, ListType)
 
 
 def new_numbers(frame: Frame) -> Value:
@@ -96,3 +104,32 @@ class Numbers:
 
     def _set_field(self, offset: int, value: Value) -> None:
         self.f.store(value, self.f.offset(self.owner, offset), metadata=self._family(offset))
+
+
+class Rows(Numbers):
+    """A list of lists, which it owns. Its start never moves."""
+
+    __slots__ = ()
+
+    def row(self, place: Value) -> Value:
+        """Borrowed."""
+        return self.f.cast(parts(self.get(place))[0], PTR)
+
+    def append_row(self, frame: Frame, row: Value) -> None:
+        self.append(frame, self.f.cast(row, I64))
+        frame.retain(row)
+        self.f.store(self.length(), self.owner + blocks.CHILDREN)
+
+    def exchange(self, frame: Frame, place: Value, row: Value) -> None:
+        """The old row lasts until the scope ends."""
+        frame.keep(self.row(place))
+        self.set(place, self.f.cast(frame.retain(row), I64))
+
+    def take_out(self, frame: Frame, place: Value) -> Value:
+        """It lasts until the scope ends."""
+        row, shorter = frame.keep(self.row(place)), self.length() - 1
+        self.f.memmove(self.address(place), self.address(place + 1), (shorter - place) * 8)
+        frame.charge(shorter - place)
+        self._set_field(_LENGTH, shorter)
+        self.f.store(shorter, self.owner + blocks.CHILDREN)
+        return row

@@ -87,7 +87,7 @@ def _as_array(thing: Any) -> Any:
     return None
 
 
-def _view_of(thing: Any) -> Staged | None:
+def view_of(thing: Any) -> Staged | None:
     if not is_opaque(thing):
         return None
     views = state(_Views)
@@ -120,7 +120,7 @@ def _require_no_resizing(_: Region) -> None:
 
 def has_items(thing: Any) -> bool:
     """Whether a loop over this can count through its indices natively."""
-    view = _view_of(thing)
+    view = view_of(thing)
     return view is not None and isinstance(view.type, ArrayType) and bool(view.type.shape)
 
 
@@ -140,7 +140,7 @@ def _is_among(function: Any, functions: Any) -> bool:
 
 
 def _on_sequence(function: Any, owner: Any, *others: Any) -> Any:
-    if not all(map(is_integer, others[:1])) or (view := _view_of(owner)) is None:
+    if not all(map(is_integer, others[:1])) or (view := view_of(owner)) is None:
         raise Unsupported
     assert isinstance(view.type, ArrayType)
     number = FLOAT if view.type.dtype.kind == "f" else INT
@@ -171,11 +171,11 @@ def _on_sequence(function: Any, owner: Any, *others: Any) -> Any:
 
 
 def _is_memmap(thing: Any) -> bool:
-    return kinds.class_of(thing) not in _SEQUENCES and _view_of(thing) is not None
+    return kinds.class_of(thing) not in _SEQUENCES and view_of(thing) is not None
 
 
 def _on_memmaps(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    plain = tuple(_view_of(arg) if _is_memmap(arg) else arg for arg in args)
+    plain = tuple(view_of(arg) if _is_memmap(arg) else arg for arg in args)
     leaves = options_in(kinds.leaves((plain, kwargs)))
     if not all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves):
         raise Unsupported
