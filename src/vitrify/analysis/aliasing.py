@@ -19,6 +19,7 @@ from vitrify.ir import (
     Undefined,
     Value,
 )
+from vitrify.ops.recursion import calls_in
 
 _STORE_AN_ITEM = (ops.LIST_APPEND, ops.LIST_SET, ops.CELL_SET)
 _REARRANGE = (ops.INDEX, ops.TRANSPOSE, ops.RESHAPE)
@@ -77,7 +78,8 @@ def viewed_array(value: Value) -> Value:
 def is_new_memory(value: Value) -> bool:
     """Whether the op that gives this array allocates it."""
     node = value.producer
-    return bool(node and not node.regions and not node.op.effects & (Effect.ALIASES | Effect.HOST))
+    is_plain = node and not node.regions and node.op is not ops.RECURSE
+    return bool(node and is_plain and not node.op.effects & (Effect.ALIASES | Effect.HOST))
 
 
 def _written_arrays(node: Node) -> list[Value]:
@@ -103,6 +105,8 @@ class Memory:
             self._follow(node)
         self._escaping = {self.of(value) for value in self._passed_on}
         self._exposed = frozenset(map(self.of, [self._outside, *self._inputs]))
+        for node in (node for node in nodes if node.op is ops.RECURSION):
+            self._note_calls(node)
         self._stored_to = {self.of(value) for node in nodes for value in _written_arrays(node)}
 
     def of(self, value: Value) -> Value:
@@ -134,12 +138,18 @@ class Memory:
         """The classes that a node may write, in its regions too."""
         if node.op is ops.HOST and not node.attributes["pure"]:
             return self._exposed
-        if not node.regions:
+        if not node.regions and node not in self._writes:
             return frozenset(map(self.of, _written_arrays(node)))
         if node not in self._writes:
             inside = (self.written_by(inner) for region in node.regions for inner in region.nodes)
             self._writes[node] = frozenset().union(*inside)
         return self._writes[node]
+
+    def _note_calls(self, recursion: Node) -> None:
+        """A call writes what its region does. Outer recursions come first."""
+        inside = (node for node in recursion.regions[0].walk() if not node.regions)
+        written = frozenset[Value]().union(*map(self.written_by, inside))
+        self._writes.update(dict.fromkeys(calls_in(recursion.regions[0]), written))
 
     def _unite(self, first: Value, others: list[Value]) -> None:
         root = self.of(first)

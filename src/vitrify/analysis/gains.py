@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vitrify import ops
+from vitrify.analysis.kinds import REPEATING
 from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
 from vitrify.signature.host_kinds import Library, Progress, kind_of
 from vitrify.signature.templates import Hole
@@ -55,7 +56,7 @@ def _of_region(region: Region) -> Gain:
     gain = Gain()
     savings: dict[Origin, int] = {}  # An operation of the user's may be many nodes.
     for node in region.nodes:
-        if node.op in (ops.FOR, ops.WHILE) and not node.origin.name:
+        if node.op in REPEATING and not node.origin.name:
             gain.add(_of_trip(node.regions[0]), _trips(node))
         elif node.op is ops.HOST and not _may_be_native(node):
             gain.spent += _COPY_OF_TEXT if _may_extend_text(node) else _HOST_CALL
@@ -124,6 +125,8 @@ def _may_extend_text(call: Node) -> bool:
 
 
 def _saving(node: Node) -> int:
+    if node.op is ops.RECURSE:
+        return _SCALAR_OPERATION
     types = [value.type for value in (*node.operands, *node.results)]
     if node.op not in _ELEMENT_ACCESS and any(isinstance(kind, ArrayType) for kind in types):
         return _ARRAY_OPERATION

@@ -5,6 +5,7 @@ from __future__ import annotations
 from vitrify import ops
 from vitrify.ir import ArrayType, ListType, Node, Op, Region, ScalarType, TableType, Value
 from vitrify.ops.elementwise import may_see_negative_power
+from vitrify.ops.recursion import calls_in
 
 ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
 
@@ -12,6 +13,7 @@ ELEMENTWISE: frozenset[Op] = frozenset([*ops.ELEMENTWISE.values(), ops.CAST])
 STRIDED_VIEWS = frozenset([ops.INDEX, ops.TRANSPOSE, ops.BROADCAST_TO, ops.DIAGONAL])
 
 LOOPS = frozenset([ops.FOR, ops.WHILE])
+REPEATING = LOOPS | {ops.RECURSION}
 
 
 def is_array(value: Value) -> bool:
@@ -32,6 +34,8 @@ def why_no_export(node: Node) -> tuple[str, str] | None:
         return "a list of lists that grow", "Keep the rows in an array, with their lengths."
     if node.op in (ops.TEXT_CODES, ops.TEXT_OF, ops.DECODE, ops.ENCODE):
         return "strings or records", "Pass their numbers as arrays."
+    if node.op is ops.RECURSION:
+        return "a recursion that array values end", "Write it as a loop."
     return None
 
 
@@ -46,6 +50,12 @@ def carried(loop: Node) -> list[tuple[Value, Value, Value | None]]:
 
 def merges(node: Node) -> list[tuple[Value, list[Value]]]:
     """Each value that a node with regions defines, and the values that it can be a copy of."""
+    if node.op is ops.RECURSION:
+        (body,), calls = node.regions, list(calls_in(node.regions[0]))
+        given = zip(*(each.operands for each in (node, *calls)), strict=True)
+        found = list(zip(body.parameters, map(list, given), strict=True))
+        results = (zip(each.results, body.results or (), strict=False) for each in (node, *calls))
+        return found + [(result, [source]) for pairs in results for result, source in pairs]
     if node.op not in LOOPS:
         yielded = [region.results for region in node.regions if region.results is not None]
         return [(result, [row[i] for row in yielded]) for i, result in enumerate(node.results)]

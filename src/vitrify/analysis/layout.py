@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 
 from vitrify import ops
-from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, is_array, merges
+from vitrify.analysis.kinds import ELEMENTWISE, REPEATING, is_array, merges
 from vitrify.ir import Graph, Node, Region, Value
 from vitrify.ops.rules import array
 
@@ -42,7 +42,7 @@ def find_contiguity(graph: Graph) -> dict[Value, Contiguity]:
             while True:
                 for inner in node.regions:
                     visit(inner)
-                if not merge(node) or node.op not in LOOPS:
+                if not merge(node) or node.op not in REPEATING:
                     break
 
     def describe(values: list[Value]) -> dict[Value, Contiguity]:

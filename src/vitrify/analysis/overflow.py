@@ -14,6 +14,7 @@ from typing import Any
 from vitrify import ops
 from vitrify.analysis.intervals import RULES, Interval, of_type
 from vitrify.analysis.kinds import ELEMENTWISE, LOOPS, STRIDED_VIEWS, carried, is_array
+from vitrify.analysis.tallies import tallies
 from vitrify.ir import INT, INT_MAX, INT_MIN, Constant, Graph, Node, Region, ScalarType, Value
 from vitrify.ops.elementwise import is_checked
 from vitrify.signature.host_kinds import Reread, kind_of
@@ -64,11 +65,17 @@ class _Search:
         self.assumed: dict[Value, Interval] = {}
         self.found: set[Node] = set()
         self.has_widened = True
+        self.open: list[Region] = []
+        self.tallies: set[Value] = set()
 
     def region(self, region: Region, known: Known) -> list[Interval] | None:
         for node in region.nodes:
             if node.op in LOOPS:
                 self.loop(node, known)
+            elif node.op is ops.RECURSION:
+                self.recursion(node, known)
+            elif node.op is ops.RECURSE:
+                self.pass_on(self.open[-1 - node.attributes["level"]], node, known)
             elif node.regions:
                 self.choice(node, known)
             else:
@@ -99,6 +106,23 @@ class _Search:
             if parameter.type == INT:
                 known[result] = self.widened(parameter, end)
 
+    def recursion(self, node: Node, known: Known) -> None:
+        (body,), inner = node.regions, known.new_child()
+        self.tallies |= tallies(node)
+        self.pass_on(body, node, known)
+        inner.update({each: self.assumed[each] for each in body.parameters if each.type == INT})
+        self.open.append(body)
+        self.region(body, inner)
+        self.open.pop()
+        for result, source in zip(node.results, body.results or (), strict=False):
+            if source in self.tallies:
+                known[result] = Interval(-_FAR, _FAR)
+
+    def pass_on(self, body: Region, call: Node, known: Known) -> None:
+        for parameter, argument in zip(body.parameters, call.operands, strict=True):
+            if parameter.type == INT:
+                self.widened(parameter, _of(argument, known))
+
     def widened(self, parameter: Value, seen: Interval) -> Interval:
         before = self.assumed.setdefault(parameter, Interval(_LOWS[0], _HIGHS[0]))
         # Each loop that is nested in another may add its step to the outer one's.
@@ -119,7 +143,7 @@ class _Search:
             exact = _exact(node, known)
             if exact and of_type(node.result).holds(exact):
                 known[node.result] = exact
-            elif is_checked(node):
+            elif is_checked(node) and node.result not in self.tallies:
                 self.found.add(node)
         elif node.op in _AS_LONG_AS_OPERANDS and is_array(node.result):
             longest = max(_of(each, known).high for each in node.operands if is_array(each))

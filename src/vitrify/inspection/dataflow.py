@@ -172,6 +172,8 @@ class _Tracer:
             if node.op in LOOPS:
                 self.loop(node, flows, operation)
             elif node.regions:
+                if node.op is ops.RECURSION:
+                    self.arrive(node.regions[0].parameters, _Ending(flows, self.memory), operation)
                 self.branch(node, operation)
             else:
                 self.plain(node, flows, operation)

@@ -39,7 +39,9 @@ def _has_effects(node: Node) -> bool:
         outcome = node.attributes["call"].outcome
         return bool(outcome.writes) or outcome.is_random or not node.results
     inner = (other for region in node.regions for other in region.nodes)
-    return Effect.WRITES in node.op.effects or any(map(_has_effects, inner))
+    return (
+        Effect.WRITES in node.op.effects or node.op is ops.RECURSE or any(map(_has_effects, inner))
+    )
 
 
 class _Converter:

@@ -27,6 +27,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.visible: set[Value] = set()
         self.defined: set[Value] = set()
+        self.recursions: list[set[Value]] = []  # for each that is open, what is defined around it
 
     def region(self, region: Region) -> None:
         own = list(region.parameters)
@@ -46,10 +47,15 @@ class _Verifier:
     def node(self, node: Node) -> None:
         for position, operand in enumerate(node.operands):
             self.use(operand, repr(node), may_be_cell=not position and node.op.name in _ON_CELLS)
-            if isinstance(operand, Undefined) and not node.regions:
+            if isinstance(operand, Undefined) and not node.regions and node.op.name != "recurse":
                 raise InvalidProgram(f"{node!r} computes on an undefined value")
+        if node.op.name == "recurse" and node.attributes["level"] >= len(self.recursions):
+            raise InvalidProgram(f"{node!r} is in no such recursion")
+        is_recursion = node.op.name == "recursion"
+        self.recursions += [set(self.visible)] * is_recursion
         for region in node.regions:
             self.region(region)
+        del self.recursions[len(self.recursions) - is_recursion :]
         try:
             inferred = node.infer()
         except (TypeError, ValueError) as error:
@@ -70,6 +76,8 @@ class _Verifier:
     def use(self, value: Value, user: str, may_be_cell: bool = False) -> None:
         if isinstance(value.type, CellType) and not (may_be_cell and value.producer):
             raise InvalidProgram(f"a cell is passed on at {user}")
+        if isinstance(value.type, CellType) and any(value in each for each in self.recursions):
+            raise InvalidProgram(f"a recursion uses a cell from outside it at {user}")
         if isinstance(value, Constant):
             if isinstance(value.type, ArrayType) or not value.type.accepts(value.value):
                 raise InvalidProgram(f"{value.value!r} is no constant of type {value.type}")

@@ -47,6 +47,7 @@ from vitrify.ops.lists import (
     LIST_POP,
     LIST_SET,
 )
+from vitrify.ops.recursion import RECURSE, RECURSION
 from vitrify.ops.reductions import ACCUMULATE, ARG_REDUCE, MATMUL, REDUCE, REDUCERS
 from vitrify.ops.rules import ALL
 from vitrify.ops.tables import TABLE_FIND, TABLE_LENGTH, TABLE_NEW, TABLE_PUT
@@ -118,6 +119,8 @@ __all__ = [
     "QUOTIENT",
     "RAISE",
     "REAL",
+    "RECURSE",
+    "RECURSION",
     "REDUCE",
     "REDUCERS",
     "RESHAPE",

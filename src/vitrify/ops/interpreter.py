@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -11,6 +14,10 @@ from vitrify.ir import Constant, Graph, Mode, Node, Region, ScalarType, Undefine
 from vitrify.location import add_user_frames
 from vitrify.ops.control import RAISE
 from vitrify.ops.evaluation import evaluate
+from vitrify.ops.recursion import RECURSE, RECURSION, TOO_DEEP
+
+# A call takes many of our frames, and each thread has Python's whole allowance of them.
+_CALLS_IN_A_THREAD = 16
 
 
 def interpret(graph: Graph) -> Callable[..., Any]:
@@ -27,8 +34,11 @@ def interpret(graph: Graph) -> Callable[..., Any]:
 
 class Interpreter:
     def __init__(self) -> None:
-        self.values: dict[Value, Any] = {}
+        self.values: MutableMapping[Value, Any] = {}
         self.modes: list[Mode] = []
+        # Each open recursion's region, with the values around it.
+        self.recursions: list[tuple[Region, MutableMapping[Value, Any]]] = []
+        self.frames = self.calls = 0
 
     def read(self, value: Value) -> Any:
         if isinstance(value, Constant):
@@ -58,6 +68,11 @@ class Interpreter:
 
     def node(self, node: Node) -> list[Any]:
         operands = [self.read(operand) for operand in node.operands]
+        if node.op is RECURSION:
+            return self.recurse([*self.recursions, (node.regions[0], self.values)], operands, 1)
+        if node.op is RECURSE:
+            remaining = self.recursions[: len(self.recursions) - node.attributes["level"]]
+            return self.recurse(remaining, operands, node.attributes["frames"])
         if node.regions:
             bodies = [partial(self.region, region) for region in node.regions]
             return evaluate(node, operands, regions=bodies)
@@ -69,3 +84,21 @@ class Interpreter:
             if node.op is not RAISE:
                 add_user_frames(error, node.location)
             raise
+
+    def recurse(
+        self,
+        recursions: list[tuple[Region, MutableMapping[Value, Any]]],
+        arguments: list[Any],
+        frames: int,
+    ) -> list[Any]:
+        inner, (body, around) = Interpreter(), recursions[-1]
+        inner.values, inner.recursions = ChainMap({}, around), recursions
+        inner.frames, inner.calls = self.frames + frames, self.calls + 1
+        if inner.frames >= sys.getrecursionlimit():
+            raise RecursionError(TOO_DEEP)
+        if inner.calls % _CALLS_IN_A_THREAD:
+            return inner.region(body, *arguments)
+        from concurrent.futures import ThreadPoolExecutor  # It takes long to load.
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(copy_context().run, inner.region, body, *arguments).result()

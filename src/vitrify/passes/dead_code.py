@@ -36,6 +36,8 @@ def _is_observable(node: Node) -> bool:
 
 def _own_inputs(node: Node) -> list[Value]:
     """What a node needs in order to run, apart from the values it merely passes on."""
+    if node.op is ops.RECURSION:
+        return node.operands + (node.regions[0].results or [])
     if node.op not in LOOPS:
         return node.operands
     bounds = node.operands[:3] if node.op is ops.FOR else []
@@ -73,7 +75,7 @@ class _Sweeper(Rewriter):
         results: list[Value] = [Undefined(result.type) for result in node.results]
         if node not in self.live:
             return results
-        if not node.regions:
+        if not node.regions or node.op is ops.RECURSION:
             return super().rewrite(node)
         if node.op in LOOPS:
             rows = carried(node)

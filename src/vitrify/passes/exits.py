@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory, is_new_memory, takes_outside_object, viewed_array
-from vitrify.analysis.kinds import LOOPS
+from vitrify.analysis.kinds import REPEATING
 from vitrify.analysis.overflow import SMALL, may_overflow
 from vitrify.errors import IntOverflow, StagingError, Unfit
 from vitrify.ir import (
@@ -95,6 +95,8 @@ class Exits:
 
     def _oldest_change(self, node: Node) -> float:
         """When the oldest thing that the node may change was made."""
+        if node.op is ops.RECURSE:  # It may change what its own region has made.
+            return _UNKNOWN if self._memory.written_by(node) else math.inf
         if node.regions:
             if node not in self._oldest:
                 inner = (each for region in node.regions for each in region.nodes)
@@ -116,7 +118,7 @@ class Exits:
                 valid = [*valid[:1], _Candidate(reached, self._numbers[node])]
             after = [each for each in valid if self._keeps([node], each.number)]
             # One exit round a whole loop leaves the loop itself as it is.
-            is_whole = node.op in LOOPS and bool(after)
+            is_whole = node.op in REPEATING and bool(after)
             if node in self._watched:
                 within = checkpoints.get(Within(node))
                 if within and self._defined.issuperset(within.holes):

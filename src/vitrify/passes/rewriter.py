@@ -77,7 +77,8 @@ class Rewriter:
 
     def copy(self, node: Node, operands: Sequence[Value], regions: Sequence[Region] = ()) -> Node:
         if not regions:
-            operands = [self.defined(operand) for operand in operands]
+            is_call = node.op is ops.RECURSE  # It only passes its operands on.
+            operands = operands if is_call else [self.defined(operand) for operand in operands]
             if _keeps_its_types(node, operands):
                 new = Node(node.op, list(operands), dict(node.attributes), [], self.builder.origin)
                 new.results = [Value(old.type, new, old.name) for old in node.results]

@@ -75,13 +75,13 @@ class _Simplifier(Rewriter):
             return self.branch(node)
         if node.op in LOOPS:
             return self.loop(node)
-        if not node.regions:
+        if not node.regions and node.op is not ops.RECURSE:
             return self.plain(node, [self.defined(v) for v in self.lookup_all(node.operands)])
         regions = []
         for region in node.regions:
             with self.scope():
                 regions.append(self.region(region))
-        return self.copy(node, [], regions).results
+        return self.copy(node, self.lookup_all(node.operands), regions).results
 
     def plain(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if node.op is ops.CHECK and isinstance(operands[0], Constant) and operands[0].value:

@@ -138,6 +138,8 @@ class GraphReader:
                 return read_list_item(entry)
             case "offset", _:
                 return natural(entry, limits.ARRAY_TYPE_BYTES)
+            case "types", list():
+                return tuple(map(read_type, entry))
             case "key", _:
                 return read_key(entry)
             case "error", ["class", index]:

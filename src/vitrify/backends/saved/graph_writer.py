@@ -105,7 +105,7 @@ class GraphWriter:
                 return self.constants.add(value)
             case "item type" | "list item":
                 return write_type(value)
-            case "key":
+            case "key" | "types":
                 return list(map(write_type, value))
             case "error" if is_refusal(value):
                 where = self.locations.add(value.keywords["location"])

@@ -108,6 +108,10 @@ SCHEMAS = {
     "for": Schema(ops.FOR, regions=1),
     "while": Schema(ops.WHILE, regions=1),
     "try": Schema(ops.TRY, regions=2),
+    "recursion": Schema(ops.RECURSION, {"types": "types"}, regions=1, version=5),
+    "recurse": Schema(
+        ops.RECURSE, {"level": "offset", "frames": "offset", "types": "types"}, version=5
+    ),
     "raise": Schema(ops.RAISE),
     "check": Schema(ops.CHECK, {"error": "error", "message": "message"}),
     "box": Schema(ops.BOX),

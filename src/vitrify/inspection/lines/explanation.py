@@ -56,8 +56,12 @@ class Explanation(Account):
             notes[line].append("unrolled loop: each iteration has its own copy of the body")
         compiled = by_line(self.code.graph.body.walk())
         for line, nodes in compiled.items():
-            if any(node.op in LOOPS for node in nodes):
-                notes[line].append("native loop")
+            if loops := [self.code.threads_of(node) for node in nodes if node.op in LOOPS]:
+                notes[line].append(f"native loop{max(loops, key=bool)}")
+            if any(node.op in (ops.RECURSION, ops.RECURSE) for node in nodes):
+                notes[line].append("native recursion")
+            for name in dict.fromkeys(map(host_name, filter(self.code.is_library_call, nodes))):
+                notes[line].append(f"library call: {name} runs without Python")
         for line, note in [*self._kernel_notes(), *self._stored_notes(), *self._host_notes()]:
             notes[line].append(note)
         for line in by_line(self.graph.body.walk()):

@@ -281,4 +281,5 @@ def _joined(fields: Sequence[Field | None]) -> Field | None:
     numbers = [kind for kind in kinds if isinstance(kind, ScalarType)]
     if len(numbers) == len(kinds) > 1:
         return Mixed(tuple(sorted(numbers, key=lambda kind: (kind.dtype.num, not kind.python))))
-    return functools.reduce(lambda a, b: a and b and ir.join(a, b), kinds) if kinds else None
+    types = [kind for kind in kinds if not isinstance(kind, _Text)]
+    return functools.reduce(lambda a, b: a and b and ir.join(a, b), types) if types else None

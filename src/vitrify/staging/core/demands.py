@@ -86,7 +86,7 @@ class _Search:
         if scope.condition is not None:
             self.pending.append(scope.condition)
         if scope.loop is not None:
-            if LOOP.is_staged(scope.loop):
+            if LOOP.is_staged(scope.loop) or scope.is_recursion:
                 raise _DecidedByData
             self.loops.add(scope.loop)
             self.pending += scope.bounds
@@ -143,7 +143,13 @@ class _Search:
 def _is_sized_by_data(node: Node) -> bool:
     if node.op is ops.ATEN:
         return bool(node.attributes["call"].outcome.is_sized_by_data)
-    return bool(node.regions) or node.op in (ops.COMPRESS, ops.NONZERO, ops.HOST)
+    return bool(node.regions) or node.op in (
+        ops.COMPRESS,
+        ops.NONZERO,
+        ops.HOST,
+        ops.RECURSE,
+        ops.TEXT_CODES,
+    )
 
 
 def _formats_numbers(node: Node, result: Value) -> bool:

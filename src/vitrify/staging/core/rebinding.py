@@ -11,7 +11,7 @@ from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import Staged
 
-_KEEP_OBJECTS = (ops.HOST, ops.BOX, ops.CONTIGUOUS)
+_KEEP_OBJECTS = (ops.HOST, ops.RECURSE, ops.BOX, ops.CONTIGUOUS)
 
 
 def rebind(staged: Staged, new: Staged) -> None:
@@ -27,7 +27,7 @@ def is_only_stand_in(staged: Staged) -> bool:
     if (
         producer is None
         or producer.regions
-        or producer.op in (ops.LIST_GET, ops.LIST_POP, ops.CELL_GET)
+        or producer.op in (ops.RECURSE, ops.LIST_GET, ops.LIST_POP, ops.CELL_GET)
     ):
         return False
     is_foreign = producer.op is ops.HOST and not producer.attributes["pure"]

@@ -65,6 +65,7 @@ class Scope:
     disturbed_throughout: bool = False
     live_reads: dict[Any, Any] = field(default_factory=dict)
     advanced_iterator: bool = False
+    is_recursion: bool = False  # It has a `loop` too, since it may run any number of times.
 
     @property
     def is_conditional(self) -> bool:

@@ -71,7 +71,7 @@ def ticks_of(time: Any) -> Any:
 
 def _ticks_in(time: Any, dtype: DType) -> Any:
     """For a unit that is no longer than its own."""
-    own, wanted = (np.timedelta64(1, np.datetime_data(each)) for each in (time.dtype, dtype))
+    own, wanted = (np.ones((), each.str.replace("M", "m", 1))[()] for each in (time.dtype, dtype))
     factor = int(own // wanted)
     return ticks_of(time) if factor == 1 else _scaled(ticks_of(time), factor)
 

@@ -8,6 +8,7 @@ import types
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from vitrify import ir
@@ -31,9 +32,10 @@ from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Place, Scope, current, refuse, state
 from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
 from vitrify.staging.outside.checkpoints import Call, Running
-from vitrify.staging.python import foreign_calls, iterators
+from vitrify.staging.python import foreign_calls, iterators, recursive_calls
 from vitrify.staging.python.builtin_effects import MESSAGE
 from vitrify.staging.regions import scopes, unions
+from vitrify.staging.regions.recursion import RECURSIVE
 from vitrify.syntax.flatten import STAGING_BUILTINS, STAGING_BUILTINS_NAME
 from vitrify.syntax.protocol import OPEN_FRAME
 from vitrify.syntax.rewrite import is_rewritten, rewrite
@@ -42,9 +44,15 @@ from vitrify.wrappers import parameters_of
 _SUSPECT_DEPTH = 8
 
 
+class _OpenCall(NamedTuple):
+    code: types.CodeType
+    scopes: int  # that were open before it
+    arguments: tuple[Any, ...]
+
+
 @dataclass
 class _Calls:
-    open: list[tuple[types.CodeType, int]] = field(default_factory=list)  # with the scopes before
+    open: list[_OpenCall] = field(default_factory=list)
     idle: Counter[types.CodeType] = field(default_factory=Counter)  # that made no operations
     recursive: Counter[types.CodeType] = field(default_factory=Counter)
     rehearsed: set[Any] = field(default_factory=set)
@@ -64,8 +72,7 @@ def invoke(
     kwargs: dict[str, Any],
     as_manager: bool = False,
 ) -> Any:
-    trace, code, recovery = current(), function.__code__, state(Recovery)
-    place, running = trace.place, state(Running).calls
+    code, recovery = function.__code__, state(Recovery)
     if not is_ours(function):
         guard_definition(function)
     if FUNCTION.is_on_host(code):
@@ -74,15 +81,33 @@ def invoke(
                 recovery.run_apart, (function, *args), kwargs, None, kinds.name_of(function)
             )
         return foreign_calls.call_unknown(function, args, kwargs)
+    if as_manager or not RECURSIVE.is_staged(code):
+        return _inline(function, as_manager, True, args, kwargs)
+    defaults, run = (
+        defaults_for(function, len(args), kwargs),
+        partial(_inline, function, False, False),
+    )
+    return recursive_calls.call(function, args, kwargs, defaults, run)
+
+
+def _inline(
+    function: types.FunctionType,
+    as_manager: bool,
+    is_resumable: bool,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    trace, code, recovery = current(), function.__code__, state(Recovery)
+    place, running = trace.place, state(Running).calls
+    _settle_recursion(code, (*args, *kwargs.values()))
     if place.depth > limits.CALL_DEPTH:
         _too_deep()
     if place.depth and recovery.has_python_lines(code):
         raise OverBudget(
             StagingError("This calls a function that is partly Python.", "", place.location)
         )
-    _settle_recursion(code)
-    state(_Calls).open.append((code, len(trace.scopes)))
-    running.append(Call(function, running[-1].callee is function))
+    state(_Calls).open.append(_OpenCall(code, len(trace.scopes), (*args, *kwargs.values())))
+    running.append(Call(function, is_resumable and running[-1].callee is function))
     node_count, outer = trace.node_count, recovery.in_package
     if place.depth and not (outer or place.is_in_library) and kinds.is_installed(code.co_filename):
         recovery.in_package = None if is_ours(function) else (code, recovery.steps)
@@ -111,30 +136,39 @@ def _leave_to_host(function: types.FunctionType, refusal: StagingError, place: P
     if place.depth and is_inside and is_library:
         # Users cannot act on a refusal inside a library, so its function stays Python.
         FUNCTION.restart(code, Rung.HOST)
-    is_recursive = sum(each is code for each, _ in state(_Calls).open) > 1
+    is_recursive = sum(each.code is code for each in state(_Calls).open) > 1
     if recovery.run_apart and place.depth and not (is_library or is_recursive or is_ours(function)):
         recovery.refusals.append(refusal)
         recovery.apart.add(code)
         FUNCTION.restart(code, Rung.HOST)
 
 
-def _settle_recursion(code: types.CodeType) -> None:
+def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
     """If each level of a recursion opens a branch, ask early for what would end it."""
     trace, calls = current(), state(_Calls)
-    depths = [depth for each, depth in calls.open if each is code]
+    earlier = [each for each in calls.open if each.code is code]
+    depths = [each.scopes for each in earlier]
+
+    def consider(is_endless: bool) -> None:
+        given, between = earlier[-1].arguments, trace.scopes[depths[-1] :]
+        recursive_calls.consider(code, given, arguments, between, calls.recursive[code], is_endless)
+
     if depths and not is_rewritten(code):
         calls.recursive[code] += 1
+        consider(is_endless=trace.place.depth > limits.CALL_DEPTH)
         is_by_data = any(scope.condition is not None for scope in trace.scopes[depths[-1] :])
         state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
         return
     conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
     restart_knowing(conditions[:1], is_optional=True)
+    if conditions and not is_rewritten(code):
+        consider(is_endless=True)
 
 
 def _count_idle_call(code: types.CodeType) -> None:
     """A long recursion that makes no operations, like `fib(30)`, is far quicker as a host call."""
-    if any(each is code for each, _ in state(_Calls).open):
+    if any(each.code is code for each in state(_Calls).open):
         counts = state(_Calls).idle
         counts[code] += 1
         if counts[code] > limits.IDLE_RECURSIVE_CALLS:

@@ -184,7 +184,7 @@ def _refuse_identity() -> NoReturn:
 def is_newly_made(reference: Staged) -> bool:
     """Whether its op makes an object, as opposed to passing on one that exists."""
     producer = reference.value.producer
-    passes_on = (ops.HOST, ops.LIST_GET, ops.LIST_POP, ops.CELL_GET, ops.CONTIGUOUS)
+    passes_on = (ops.HOST, ops.RECURSE, ops.LIST_GET, ops.LIST_POP, ops.CELL_GET, ops.CONTIGUOUS)
     return not (producer is None or producer.regions or producer.op in passes_on)
 
 

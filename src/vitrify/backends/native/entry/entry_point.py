@@ -72,6 +72,8 @@ def emit_program(
     for position in (0, 3, 4):
         f.parameter_attributes[position].append("noalias")
     frame = Frame(f, table, run, slots, scratch)
+    with f.at(frame.failed):
+        f.ret(NULL)
     is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())
     frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
     frame.expects_stretched_views = general is None or any(map(_stretches, graph.body.walk()))

@@ -22,6 +22,7 @@ from vitrify.backends.native.entry.entry_point import Emitted, emit_program
 from vitrify.backends.native.llvm import I64, PTR
 from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.plan.fusion import Obstacle
+from vitrify.backends.native.plan.independence import Dependent, Independent
 from vitrify.backends.native.runtime import cpython, gil
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array, Tensor
@@ -66,6 +67,16 @@ class Observation:
             return "it is passed out of a branch or loop, to a list, or to Python"
         return "a later op, such as a matrix product, needs it in memory"
 
+    def threads_of(self, loop: Node) -> str:
+        """As a clause. Nothing for a loop that is too short to be worth asking about."""
+        found = self._watcher.loops.get(loop)
+        if isinstance(found, Dependent):
+            return f" on one thread, as {found}"
+        return ", whose trips threads share if it is long" if found else ""
+
+    def is_library_call(self, node: Node) -> bool:
+        return "emit" in node.attributes
+
     def traits(self, sink: Node) -> list[str]:
         """How a kernel runs. One with several versions is described by its best."""
         callees = self._watcher.callees[sink]
@@ -96,7 +107,7 @@ class Observation:
 
     def with_clocks(self) -> tuple[Callable[..., Any], Clocks]:
         """A version of the program that times each kernel and host call."""
-        hosts = [node for node in self.graph.body.walk() if node.op is ops.HOST]
+        hosts = [node for node in self.graph.body.walk() if "function" in node.attributes]
         steps = {node: self._watcher.steps[node] for node in [*self.kernels, *hosts]}
         watcher, emitted = self._emit(timed=set(steps.values()))
         return load_module(self.graph.name, emitted), Clocks(steps, watcher.counters)
@@ -138,6 +149,10 @@ class _Watcher(Lowering):
         self.counters = np.zeros((len(self.steps), 2), np.int64)  # nanoseconds, launches
         self._timed = timed
         self._lazy: set[Node] = set()
+
+    def independence_of(self, loop: Node) -> Independent | None:
+        """The clocks are not for several threads."""
+        return None if self._timed else super().independence_of(loop)
 
     def fused_into(self, sink: Node) -> set[Node]:
         found = {sink, *(node for node, last in self.fusion.siblings.items() if last is sink)}

@@ -69,9 +69,11 @@ class Function(Instructions):
         self.parameter_attributes.append(list(attributes))
         return self.arguments[-1]
 
-    def alloca(self, type: Type, count: int = 1, *, align: int | None = None) -> Value:
+    def alloca(
+        self, type: Type, count: int = 1, *, align: int | None = None, ref: str = ""
+    ) -> Value:
         """Stack space that is reserved once, on entry, wherever this is called."""
-        ref = "%" + self.fresh_name("slot")
+        ref = ref or "%" + self.fresh_name("slot")
         alignment = f", align {align}" if align else ""
         whole = type if count == 1 else f"[{count} x {type}]"
         self._allocas.append(f"{ref} = alloca {whole}{alignment}")

@@ -12,7 +12,7 @@ from functools import partial
 
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
-from vitrify.backends.native.llvm import BOOL, I32, PTR, VOID, Block, Value
+from vitrify.backends.native.llvm import BOOL, I32, I64, PTR, VOID, Block, Value, const
 from vitrify.backends.native.lowering import list_shifts
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.runtime import helpers
@@ -23,8 +23,10 @@ from vitrify.backends.native.values.number_lists import number_type
 from vitrify.errors import StagingError
 from vitrify.ir import INT_MAX, OBJECT, Node, Region, ScalarType
 from vitrify.ir import Value as Named
+from vitrify.loading import loaded
 from vitrify.ops.tables import table_type
 
+_PARALLEL_LOOPS = "vitrify.backends.native.lowering.parallel_loops"
 _CHUNK = 4096
 _WORK_IN_AN_ALLOCATION = 100
 _BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.TRY}
@@ -98,7 +100,7 @@ def _usual_nodes(region: Region) -> Iterator[Node]:
             yield from _usual_nodes(inner)
 
 
-def _work_in(body: Region) -> int:
+def work_in(body: Region) -> int:
     """Kernels count their elements themselves. Here they count for their allocation."""
     return 1 + sum(
         _WORK_IN_AN_ALLOCATION
@@ -113,7 +115,7 @@ def while_loop(lowering: Lowering, node: Node, *initial: Native) -> list[Native]
     frame, f, (body,) = lowering.frame, lowering.f, node.regions
     carriers, end = _begin(lowering, body, body.parameters, initial), f.new_block("after")
     with f.while_():
-        frame.charge(_work_in(body))
+        frame.charge(work_in(body))
         frame.poll()
         _iterate(lowering, body, [], carriers, end)
     f.jump(end)
@@ -152,13 +154,29 @@ def _counter(frame: Frame, start: Value, stop: Value, step: Value, trip: Value) 
 def for_loop(
     lowering: Lowering, node: Node, start: Value, stop: Value, step: Value, *initial: Native
 ) -> list[Native]:
-    frame, f, (body,) = lowering.frame, lowering.f, node.regions
-    carriers, end = _begin(lowering, body, body.parameters[1:], initial), f.new_block("after")
-    count, work = _trip_count(frame, start, stop, step), _work_in(body)
+    bounds, count = (start, stop, step), _trip_count(lowering.frame, start, stop, step)
+    if found := lowering.independence_of(node):
+        emit = partial(_run_trips, node, ())
+        loaded(_PARALLEL_LOOPS).run_shared(lowering, found, bounds, count, emit)
+        return []
     count = list_shifts.trips_left(lowering, node, start, step, count)
-    rolled = [f.module.loop_hint("unroll.disable")]
+    return _run_trips(node, initial, lowering, bounds, const(I64, 0), count)
 
-    def run(first: Value | int, last: Value, *, polls: bool) -> None:
+
+def _run_trips(
+    loop: Node,
+    initial: Sequence[Native],
+    lowering: Lowering,
+    bounds: Sequence[Value],
+    first_trip: Value,
+    count: Value,
+) -> list[Native]:
+    """Up to the trip that is numbered `count`."""
+    frame, f, (body,), (start, stop, step) = lowering.frame, lowering.f, loop.regions, bounds
+    carriers, end = _begin(lowering, body, body.parameters[1:], initial), f.new_block("after")
+    work, rolled = work_in(body), [f.module.loop_hint("unroll.disable")]
+
+    def run(first: Value, last: Value, *, polls: bool) -> None:
         is_short = not polls and last.constant is not None and last.constant <= 16
         with f.loop(last, start=first, hints=[] if is_short else rolled) as trip:
             if polls:
@@ -167,12 +185,12 @@ def for_loop(
             _iterate(lowering, body, [_counter(frame, start, stop, step, trip)], carriers, end)
 
     if not all(map(_is_scalar_work, _usual_nodes(body))):
-        run(0, count, polls=True)
+        run(first_trip, count, polls=True)
     elif frame.ranges.of(count)[1] <= _CHUNK:
         frame.charge(count * work)
-        run(0, count, polls=False)
+        run(first_trip, count, polls=False)
     else:
-        with f.loop(count, step=_CHUNK, hints=rolled) as first:
+        with f.loop(count, start=first_trip, step=_CHUNK, hints=rolled) as first:
             length = f.minimum(count - first, _CHUNK)
             frame.charge(length * work)
             frame.poll()

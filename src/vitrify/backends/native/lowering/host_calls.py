@@ -39,9 +39,11 @@ def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
 @lowers(ops.HOST)
 def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
     call = partial(call_python, lowering.frame, node, operands)
-    return (
-        call() if node.attributes["pure"] else _call_watching(lowering.frame, node, operands, call)
-    )
+    if node.attributes["pure"]:
+        return call()
+    results = _call_watching(lowering.frame, node, operands, call)
+    lowering.note_python_state()
+    return results
 
 
 def _call_watching(

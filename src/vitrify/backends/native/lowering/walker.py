@@ -6,9 +6,10 @@ gives its results. An array may be a lazy one, which is stored here unless it is
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.identity import find_visible_arrays
@@ -18,8 +19,15 @@ from vitrify.backends.native.elements import constant, element_cost
 from vitrify.backends.native.kernels.stores import fill_together, stored
 from vitrify.backends.native.llvm import Variable
 from vitrify.backends.native.plan import plan_kernels
+from vitrify.backends.native.plan.independence import (
+    Dependent,
+    Independent,
+    find_independence,
+    is_worthwhile,
+)
 from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
 from vitrify.backends.native.plan.reach import VIEWS, find_reach
+from vitrify.backends.native.runtime import gil
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
@@ -27,7 +35,7 @@ from vitrify.backends.native.values.boxing import Native, as_object
 from vitrify.backends.native.values.merging import Carrier, placeholder
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.loading import Registry
-from vitrify.ops import CAST, FOR, RESHAPE, WHILE
+from vitrify.ops import CAST, FOR, RECURSION, RESHAPE, WHILE
 from vitrify.ops.elementwise import before_implicit_casts
 from vitrify.ops.rules import array, numeric
 
@@ -36,7 +44,8 @@ R = TypeVar("R", bound=Rule)
 
 RULES: Registry[Op, Rule] = Registry(
     __package__,
-    later="creation reductions products cells lists tables encodings host_calls library_calls",
+    later="creation reductions products cells lists tables encodings recursion "
+    "host_calls library_calls",
 )
 
 
@@ -68,6 +77,37 @@ class Lowering:
         self._held: dict[Holder, list[int]] = {}
         self._values: dict[Value, Native] = {}
         self._unfilled: list[tuple[Array, Tensor]] = []
+        self.recursions: list[Any] = []  # those that are open, outermost first
+        self._recurses = any(node.op is RECURSION for node in graph.body.walk())
+        self.loops: dict[Node, Independent | Dependent] = {}  # those that are worth sharing
+        self.note_python_state()
+
+    def within(self, frame: Frame, values: dict[Value, Native]) -> Lowering:
+        """For a region that is another function's."""
+        inner = copy.copy(self)
+        inner.frame, inner.f, inner._values = frame, frame.f, values
+        inner._held, inner._unfilled, inner.cells = {}, [], {}
+        return inner
+
+    def independence_of(self, loop: Node) -> Independent | None:
+        """If threads are to share its trips."""
+        if (
+            self.frame.may_be_worker
+            or self.recursions
+            or not is_worthwhile(loop, self.frame.is_in_loop)
+        ):
+            return None
+        try:
+            self.loops[loop] = found = find_independence(loop, self.memory)
+        except Dependent as obstacle:
+            self.loops[loop] = obstacle
+            return None
+        return found
+
+    def note_python_state(self) -> None:
+        """At the start, and wherever Python code may have changed it."""
+        if self._recurses:
+            gil.note_recursion_limit(self.f, self.frame.run)
 
     def region(
         self, region: Region, arguments: Sequence[Native], finish: Callable[[list[Native]], None]

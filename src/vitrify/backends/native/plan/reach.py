@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory, handed_out
-from vitrify.analysis.kinds import LOOPS, STRIDED_VIEWS, merges
+from vitrify.analysis.kinds import REPEATING, STRIDED_VIEWS, merges
 from vitrify.backends.native.values.allocation import Reach
 from vitrify.ir import Graph, Region, Value
 
@@ -31,7 +31,7 @@ def find_reach(
 
 
 def _repeated(region: Region) -> Iterator[Value]:
-    """The values that a loop carries."""
+    """The values that a loop or a recursion passes on."""
     for node in region.walk():
-        if node.op in LOOPS:
+        if node.op in REPEATING:
             yield from (merged for merged, _ in merges(node))

@@ -46,36 +46,48 @@ def _make_error(
 
 
 class Frame:
-    """`table` points at the items of `constants`. `run`, `slots` and `scratch` are the caller's."""
+    """That of one function. `table` points at the items of `constants`.
 
-    def __init__(self, f: Function, table: Value, run: Value, slots: Value, scratch: Value) -> None:
-        self.f, self.run = f, run
+    One with an `outer` frame shares those. Its owner ends its `failed` block.
+    """
+
+    def __init__(
+        self,
+        f: Function,
+        table: Value,
+        run: Value,
+        slots: Value,
+        scratch: Value,
+        outer: Frame | None = None,
+    ) -> None:
+        self.f, self.table, self.run = f, table, run
         f.take_gil = self._take_gil
-        self.may_be_worker = False
-        self._may_have_let_go = False
-        self._has_gil_in: Block | None = None
         self.ranges = Ranges(f)
-        self.location: Location | None = None
-        self.constants: list[Any] = []
-        self.is_in_loop = False
-        self.expects_stretched_views = False  # The call that warns of them would slow any loop.
-        self.slot_count = 0
-        self.scratch_words = 1
-        self.stack_bytes_left = 0
-        self.handler = f.new_block("failed")
-        with f.at(self.handler):
-            f.ret(NULL)
-        self._table, self._slots, self._scratch = table, slots, scratch
-        self._positions: dict[int, int] = {}
+        self.location: Location | None = outer.location if outer else None
+        self.constants: list[Any] = outer.constants if outer else []
+        self.is_in_loop, self.has_lasting_slots = False, True
+        self.may_be_worker: bool = bool(outer and outer.may_be_worker)
+        # The call that warns of them would slow any loop.
+        self.expects_stretched_views: bool = bool(outer and outer.expects_stretched_views)
+        self.slot_count, self.scratch_words, self.stack_bytes_left = 0, 1, 0
+        self.handler = self.failed = f.new_block("failed")
+        self.fuel = f.variable(I64, gil.WORK_IN_A_STRETCH)
+        self._slots, self._scratch = slots, scratch
+        self._positions: dict[int, int] = outer._positions if outer else {}
+        self._may_have_let_go = outer is not None
+        self._has_gil_in: Block | None = None
         self._open_slots: list[int] = []
         self._lasting_slots_left = _LASTING_SLOTS
         self._ways_out: dict[tuple[Block, int], Block] = {}
         self._last_break = 0
         self._remembered: dict[Hashable, Any] = {}
-        self._fuel = f.variable(I64, gil.WORK_IN_A_STRETCH)
 
     def _take_gil(self) -> None:
+        """A worker fails instead, with no error."""
         if self._may_have_let_go and self._has_gil_in is not self.f.block:
+            if self.may_be_worker:
+                with self.f.if_(gil.is_worker(self.f, self.run), likely=False):
+                    self.f.jump(self.failed)
             gil.hold(self.f, self.run)
             self._has_gil_in = self.f.block
 
@@ -99,7 +111,7 @@ class Frame:
 
     def constant(self, item: object) -> Value:
         """A borrowed reference to an object that lives as long as the program."""
-        return self.f.load(PTR, self._table + 8 * self.position_of(item))
+        return self.f.load(PTR, self.table + 8 * self.position_of(item))
 
     def spill(self, words: Sequence[Value], room: int = 0) -> Value:
         """The address of these 8-byte values, with `room` for more. Good until the next spill."""
@@ -154,7 +166,7 @@ class Frame:
 
     def new_lasting_slot(self, otherwise: int) -> int:
         """In a loop, one of a few slots that keep what they hold from one pass to the next."""
-        if not self.is_in_loop or not self._lasting_slots_left:
+        if not (self.is_in_loop and self.has_lasting_slots and self._lasting_slots_left):
             return otherwise
         self._lasting_slots_left -= 1
         self.slot_count += 1
@@ -233,11 +245,11 @@ class Frame:
     def charge(self, work: Operand) -> None:
         """Counts work towards the next pause."""
         capped = self.f.minimum(coerce(work, I64).unsigned(), gil.WORK_IN_A_STRETCH).signed()
-        self._fuel.set(self._fuel.get() - capped)
+        self.fuel.set(self.fuel.get() - capped)
 
     def poll(self) -> None:
         """After enough work, lets other threads run and signal handlers raise."""
         self.expect_to_let_go()
-        with self.f.if_(self._fuel.get() <= 0, likely=False):
-            self._fuel.set(gil.WORK_IN_A_STRETCH)
+        with self.f.if_(self.fuel.get() <= 0, likely=False):
+            self.fuel.set(gil.WORK_IN_A_STRETCH)
             self.propagate_if(gil.pause(self.f, self.run))

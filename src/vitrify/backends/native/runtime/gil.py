@@ -29,7 +29,9 @@ WORK_IN_A_STRETCH = 1 << 18
 _NANOSECONDS_WITH, _NANOSECONDS_WITHOUT = 10_000_000, 30_000_000
 
 # Byte offsets in a run record. `_THREAD` is Python's state of it while the GIL is let go.
-_THREAD, _USED_PYTHON, _LOOKED_AT_SIGNALS, _IS_INTERRUPTED, _WATCH, _TEAM, _END = range(0, 56, 8)
+_THREAD, _USED_PYTHON, _LOOKED_AT_SIGNALS, _IS_INTERRUPTED, _WATCH, _TEAM = range(0, 48, 8)
+# For recursion: Python's limit, the lowest address for a frame, and a segment that is not in use.
+_FRAMES, STACK_LIMIT, SPARE_STACK, _END = range(48, 80, 8)
 
 
 def new_run(f: Function) -> Value:
@@ -39,12 +41,21 @@ def new_run(f: Function) -> Value:
     return run
 
 
-def new_worker(f: Function, watch: Value, team: Value) -> Value:
+def new_worker(f: Function, leader: Value, watch: Value, team: Value) -> Value:
     """For a thread that must never touch Python. Its `pause` is `watch(team)`."""
     run = new_run(f)
     for offset, word in ((_THREAD, team), (_WATCH, watch), (_TEAM, team)):
         f.store(word, run + offset)
+    f.store(frames_allowed(f, leader), run + _FRAMES)
     return run
+
+
+def note_recursion_limit(f: Function, run: Value) -> None:
+    f.store(f.cast(f.call_external("Py_GetRecursionLimit", I32), I64), run + _FRAMES)
+
+
+def frames_allowed(f: Function, run: Value) -> Value:
+    return f.load(I64, run + _FRAMES)
 
 
 def is_worker(f: Function, run: Value) -> Value:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from vitrify.analysis.layout import Contiguity
+from vitrify.backends.native import llvm
 from vitrify.backends.native.elements import constant, from_parts, parts
-from vitrify.backends.native.llvm import I64, NULL, PTR, Value, Variable, const
+from vitrify.backends.native.llvm import I64, NULL, PTR, Function, Value, Variable, const
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import ZERO, Array, Layout, Tensor
@@ -25,32 +26,35 @@ def placeholder(type: Type) -> Native:
     return Array(type.dtype, shape, layouts.dense(shape, type.dtype.itemsize), NULL, flags=ZERO)
 
 
-class Carrier:
-    """A variable for a region's result or a loop's carried value. It owns what it holds."""
+@dataclass(frozen=True)
+class Registers:
+    """How a value that may be any of its type is held. A reference comes first."""
 
-    def __init__(self, frame: Frame, type: Type, contiguity: Contiguity) -> None:
-        self.frame = frame
-        self.type = type
-        self.contiguity = contiguity
-        self.slot = None if isinstance(type, ScalarType) else frame.new_slot()
-        self.variables = [frame.f.variable(word.type) for word in self.words(placeholder(type))]
+    type: Type
+    contiguity: Contiguity
 
-    def words(self, value: Native) -> Sequence[Value]:
-        """The registers of a value, the reference first."""
+    @property
+    def types(self) -> list[llvm.Type]:
+        if not isinstance(self.type, ArrayType):
+            return [word.type for word in parts(placeholder(self.type))]  # type: ignore[arg-type]
+        sizes = len(self.type.shape) * (1 if self.contiguity is Contiguity.DENSE else 2)
+        return [PTR, PTR, *[I64] * (1 + sizes)]
+
+    def words(self, f: Function, value: Native) -> Sequence[Value]:
         if not isinstance(value, Tensor):
             return parts(value)
         assert isinstance(value, Array)
         strides = () if self.contiguity is Contiguity.DENSE else value.strides
-        return [value.owner, value.data(self.frame.f), value.flags, *value.shape, *strides]
+        return [value.owner, value.data(f), value.flags, *value.shape, *strides]
 
-    def get(self) -> Native:
-        words = [variable.get() for variable in self.variables]
+    def native(self, frame: Frame, remaining: Iterator[Value]) -> Native:
+        words = [next(remaining) for _ in self.types]
         if not isinstance(self.type, ArrayType):
             return from_parts(words)
         owner, data, flags, *sizes = words
         dtype, rank = self.type.dtype, len(self.type.shape)
         shape = tuple(
-            self.frame.ranges.note(size, 0, INT_MAX // dtype.itemsize)
+            frame.ranges.note(size, 0, INT_MAX // dtype.itemsize)
             if known is None
             else const(I64, known)
             for size, known in zip(sizes, self.type.shape, strict=False)
@@ -60,6 +64,21 @@ class Carrier:
         order = tuple(range(rank)) if self.contiguity is Contiguity.ORDERED else None
         layout = Layout(tuple(sizes[rank:]), order)
         return Array(dtype, shape, layout, data, 0, owner, flags, distinct=False)
+
+
+class Carrier:
+    """A variable for a region's result or a loop's carried value. It owns what it holds."""
+
+    def __init__(self, frame: Frame, type: Type, contiguity: Contiguity) -> None:
+        self.frame, self.registers = frame, Registers(type, contiguity)
+        self.slot = None if isinstance(type, ScalarType) else frame.new_slot()
+        self.variables = list(map(frame.f.variable, self.registers.types))
+
+    def words(self, value: Native) -> Sequence[Value]:
+        return self.registers.words(self.frame.f, value)
+
+    def get(self) -> Native:
+        return self.registers.native(self.frame, (variable.get() for variable in self.variables))
 
 
 def hand_over(frame: Frame, carriers: Sequence[Carrier], values: Sequence[Native]) -> None:

@@ -12,10 +12,12 @@ from functools import cache
 
 from vitrify.backends.native import llvm
 from vitrify.backends.native.runtime import cpython
-from vitrify.backends.native.runtime.threads import jobs, pool
+from vitrify.backends.native.runtime.threads import jobs, pool, trips
 from vitrify.backends.native.runtime.threads.count import thread_count
 
 __all__ = ["symbols_for"]
+
+_NAMES = jobs.SPREAD, trips.BEGIN, trips.SHARE
 
 
 @cache
@@ -23,6 +25,7 @@ def _library() -> llvm.Library:
     module = llvm.Module()
     pool.define_controls(module)
     jobs.define_spread(module)
+    trips.define(module)
     library = llvm.compile_module(module, level=0)
     cpython.keep_forever(library)
     stop, reset = (ctypes.PYFUNCTYPE(None)(library[name]) for name in (pool.STOP, pool.RESET))
@@ -33,8 +36,8 @@ def _library() -> llvm.Library:
 def symbols_for(module: llvm.Module) -> dict[str, int]:
     """What the module needs of the pool, which from now on has the size that the settings say."""
     count = min(thread_count(), pool.MOST_THREADS)
-    if not module.declares(jobs.SPREAD):
+    if not any(map(module.declares, _NAMES)):
         return {}
     library = _library()
     ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library[pool.RESIZE])(count)
-    return {jobs.SPREAD: library[jobs.SPREAD]}
+    return {name: library[name] for name in _NAMES}

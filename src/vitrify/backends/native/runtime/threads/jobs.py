@@ -110,6 +110,8 @@ def _cut(f: Function, job: Value, wanted: Value) -> Value:
 
 def _run_piece(f: Function) -> None:
     job, piece = f.arguments
+    with f.if_(piece == pool.WAITING):
+        f.ret()
     levels = f.load(I64, job + _LEVELS)
     box, rest = f.alloca(I64, 2 * _MOST_LEVELS), f.variable(I64, piece)
     with f.loop(-1, start=levels - 1, step=-1) as level:

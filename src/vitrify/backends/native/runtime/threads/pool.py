@@ -31,6 +31,7 @@ from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED, helper
 
 STOP, RESET, RESIZE = "vitrify_stop", "vitrify_reset", "vitrify_resize"
 MOST_THREADS = 256
+WAITING = -1  # In place of a piece: the caller has nothing left to do but wait.
 
 # Byte offsets in the pool. What different threads write is in different cache lines.
 _GATE, _RUN, _JOB = 0, 8, 16
@@ -162,6 +163,7 @@ def _lead(f: Function, run: Value, job: Value, first: Value, count: Value, threa
     with f.while_(lambda: atomics.load(f, gate) & _INSIDE != 0):
         atomics.relax(f)
         with f.if_(now(f) - finished > _SPIN_BEFORE_SLEEPING):
+            f.call_pointer(run, VOID, job, const(I64, WAITING))
             _nap(f)  # This frees a CPU for a worker that has lost its own.
     ended = now(f)
     waited = ended - finished
