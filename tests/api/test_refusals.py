@@ -185,7 +185,7 @@ def test_limit_on_operations(monkeypatch):
 
 
 def test_limit_on_call_depth():
-    def count_down(x, n):
+    def count_down(x, n, *_):  # With such a parameter, each call is staged by itself.
         return x if n == 0 else count_down(x + 1, n - 1)
 
     within = limits.CALL_DEPTH - 5

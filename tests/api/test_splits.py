@@ -69,7 +69,7 @@ def energy(x):
     return total
 
 
-def halve(x):
+def halve(x, *_):  # With such a parameter, no function of a program can stand for it.
     return x if x.max() < 1 else halve(x / 2)
 
 

@@ -115,7 +115,7 @@ def test_methods_functions_without_source_and_the_switch(monkeypatch):
     class Meter:
         @vitrify.to_static
         def read(self, x):
-            return np.sort(x)
+            return np.partition(x, 1)
 
     assert "It has no native form" in Meter().read.explain(X)
     assert "source of <lambda> cannot" in vitrify.to_static(eval("lambda x: x")).explain(X)

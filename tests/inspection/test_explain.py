@@ -72,7 +72,7 @@ def test_loops_and_host_calls():
             total += row[0]
         terms = [total * k for k in (1.0, 2.0)]
         total = sum(terms[0] * k for k in range(50))
-        return np.sort(x), total
+        return np.partition(x, 1), total
 
     found = notes(function, np.ones((9, 2)))
     assert [line for line, note in found.items() if "unrolled" in note] == [
@@ -80,8 +80,8 @@ def test_loops_and_host_calls():
         "terms = [total * k for k in (1.0, 2.0)]",
     ]
     assert found["for _ in range(50):"] == "native loop"
-    assert found["return np.sort(x), total"].startswith(
-        "host call: numpy.sort runs in Python It has no native"
+    assert found["return np.partition(x, 1), total"].startswith(
+        "host call: numpy.partition runs in Python It has no native"
     )
 
 
@@ -107,7 +107,7 @@ def repeated(x):
     for _ in range(7):
         x = np.tanh(x)[::-1]
     if x[0] > 5:
-        x = np.sort(x)
+        x = np.partition(x, 1)
     return x
 
 
@@ -119,7 +119,7 @@ def test_clocks_count_launches_and_change_no_result():
     taken = {node.op.name: figures for node, figures in clocks.take().items()}
     assert taken["tanh"][0] > 0 and taken["tanh"][1] == 7 and taken["host"] == (0, 0)
     assert set(clocks.take().values()) == {(0, 0)}
-    assert "clock_gettime" not in native.optimised_ir(program._graph)
+    assert "clock_gettime" not in native.optimised_ir(program_of(lambda x: -x, x)._graph)
 
 
 class Page(HTMLParser):

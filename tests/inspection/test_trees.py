@@ -194,8 +194,9 @@ def test_host_calls_results_and_kernels():
         return np.tanh(q) + r
 
     staged, fused = (tree_of(factor, np.ones((3, 3)), optimized=flag) for flag in (False, True))
-    for part in ("Placement", "numpy.linalg.qr", "Sel(0)", "Sel(1)"):
+    for part in ("numpy.linalg.qr", "Sel(0)", "Sel(1)"):
         assert part in staged and part in fused
+    assert "Placement" in staged and "Placement" not in fused
     assert "Compiled" not in staged and "Compiled(kernel 1: tanh, add)" in fused
 
 

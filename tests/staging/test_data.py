@@ -160,3 +160,35 @@ def test_every_half():
     x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 4)
     with np.errstate(all="ignore"):
         assert_same_calls(to_static(widen), widen, [(x,), (x.T,), (x[::3],)], EXACT)
+
+
+def bent(v, limit=1):
+    return v * limit if v > 0 else 0
+
+
+BENT = np.vectorize(bent, otypes=[np.float32])
+MATRICES = [np.arange(-2.0, 4).reshape(shape) for shape in ((2, 3), (6, 1))]
+
+
+@case(*MATRICES, -MATRICES[0], np.ones((0, 3)), host="rarely")
+def test_vectorize(x):
+    return BENT(x, x[:, :1]), BENT(2), np.vectorize(bent)(x), np.vectorize(lambda v: v > 1, "?")(x)
+
+
+@case(*MATRICES, MATRICES[0].T, host=True)
+def test_vectorize_with_effects_and_other_results(x):
+    seen = []
+    counted = np.vectorize(lambda v: seen.append(v) or len(seen))
+    return (
+        counted(x),
+        seen,
+        np.vectorize(lambda v: (v, -v))(x),
+        np.vectorize(str)(x),
+        counted.otypes,
+    )
+
+
+@case(*MATRICES, MATRICES[0].T, np.ones((0, 3)), host="rarely")
+def test_apply_along_axis(x):
+    spreads = np.apply_along_axis(lambda row, scale: (row.max() - row.min()) * scale, 1, x, scale=2)
+    return spreads, np.apply_along_axis(np.cumsum, 0, x), np.apply_along_axis(np.sort, -1, x)

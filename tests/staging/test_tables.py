@@ -207,3 +207,33 @@ def test_random_histories(count, distinct, seed):
 
 def test_no_python_runs():
     assert not host_calls_made(REPLAY, TOKENS[0] % 5, TOKENS[0])
+
+
+WEIGHTS, LETTERS = {(i, i % 3): i / 2 for i in range(50)}, {"a": 1, "b": 2.5, "": 0}
+
+
+def look_up(x, ranks, wanted):
+    total = 0
+    for v in x:
+        total += WEIGHTS.get((v, v % 3), 0) + (v in wanted) + LETTERS.get(chr(97 + abs(v) % 3), -1)
+        total += ranks[v] if v in ranks else len(ranks)
+    return total, [key - rank for key, rank in ranks.items()]
+
+
+def test_dicts_and_sets_from_outside():
+    ranks = [{i: i * i for i in range(count)} for count in (40, 70)]
+    calls = [(TOKENS[0], each, {1, 5, 8}) for each in (*ranks, {}, {1: 0.5, 2.0: 3}, {1: 2**70})]
+    static = to_static(look_up)
+    assert not host_calls_made(static, *calls[0])
+    assert_same_calls(
+        vitrify.to_static(look_up), look_up, [*calls, (TOKENS[1], ranks[0], {0.0, 7})]
+    )
+
+
+@case((TOKENS[0], {i: 1 for i in range(-3, 50)}), host=True)
+def test_a_given_dict_that_is_written_stays_pythons(x, counts):
+    total = 0
+    for v in x:
+        total += counts[v]
+        counts[4] += 1
+    return total

@@ -24,6 +24,8 @@ class MachineCode(Protocol):
 
     def obstacle(self, node: Node) -> str | None: ...
 
+    def threads_of(self, loop: Node) -> str: ...
+
 
 @dataclass(frozen=True)
 class OpByOp:
@@ -37,6 +39,9 @@ class OpByOp:
 
     def obstacle(self, node: Node) -> str | None:
         return None
+
+    def threads_of(self, loop: Node) -> str:
+        return ""
 
 
 def kernels_by_origin(code: MachineCode) -> defaultdict[Origin, set[int]]:

@@ -159,6 +159,8 @@ class _Converter:
             function = tree.Compiled(f"kernel {self.numbers[node]}: {', '.join(names)}")
         elif node.op is ops.HOST:
             function = tree.Call(tree.Placement(), tree.Intrinsic(host_name(node)))
+        elif node.op.name == "library":
+            function = tree.Intrinsic(host_name(node))
         elif node.op is ops.INDEX and all(isinstance(v, Constant) for v in node.operands[1:]):
             function, arguments = tree.Intrinsic(f"index[{self.subscript(node)}]"), arguments[:1]
         else:

@@ -79,6 +79,23 @@ def test_a_worker_that_needs_python_leaves_its_trips_to_the_caller():
     assert_same_calls(to_static(medians), medians, [(x,)], EXACT)
 
 
+def summed(x, skipped):
+    total, best, found = 0, -np.inf, []
+    for i in range(skipped, len(x)):
+        value = slowly(x[i]) / (i - 7)
+        total += value
+        if value > best:
+            best = value
+            found.append((i, total))
+    return total, best, found
+
+
+def test_what_a_loop_carries_is_split_off_and_keeps_its_order():
+    static, calls = to_static(summed), [(rand(20_000), 8), (rand(N), 0), (rand(N), N + 1)]
+    assert SHARED in str(static.explain(*calls[0]))
+    assert_same_calls(static, summed, calls, EXACT)
+
+
 def neighbours(x):
     for i in range(1, len(x)):
         x[i] = slowly(x[i - 1])

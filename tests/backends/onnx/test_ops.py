@@ -32,6 +32,8 @@ def test_every_op_has_a_rule():
     exported_by_ops = {op for op in vars(ops).values() if isinstance(op, type(ops.IF))}
     exported_by_ops.remove(ops.ATEN)  # Its rule comes with PyTorch.
     exported_by_ops -= {ops.CELL_NEW, ops.CELL_SET, ops.CELL_GET}  # Only handlers need them.
+    refused = ("table_", "text_", "decode", "encode", "recurs")
+    exported_by_ops = {op for op in exported_by_ops if not op.name.startswith(refused)}
     assert exported_by_ops | set(ops.ELEMENTWISE.values()) <= set(RULES) | with_regions
 
 

@@ -57,10 +57,11 @@ class Explanation(Account):
         compiled = by_line(self.code.graph.body.walk())
         for line, nodes in compiled.items():
             if loops := [self.code.threads_of(node) for node in nodes if node.op in LOOPS]:
-                notes[line].append(f"native loop{max(loops, key=bool)}")
+                loops.sort(key=lambda text: not text.startswith(","))  # A loop may have been split.
+                notes[line].append(f"native loop{next(filter(None, loops), '')}")
             if any(node.op in (ops.RECURSION, ops.RECURSE) for node in nodes):
                 notes[line].append("native recursion")
-            for name in dict.fromkeys(map(host_name, filter(self.code.is_library_call, nodes))):
+            for name in dict.fromkeys(host_name(n) for n in nodes if n.op.name == "library"):
                 notes[line].append(f"library call: {name} runs without Python")
         for line, note in [*self._kernel_notes(), *self._stored_notes(), *self._host_notes()]:
             notes[line].append(note)

@@ -31,12 +31,21 @@ from vitrify.staging.core import heap, kinds, seams
 from vitrify.staging.core.demands import key_of, on_behalf_of
 from vitrify.staging.core.emission import check_or_refuse, compute, emit, emit_all
 from vitrify.staging.core.facts import Rung
+from vitrify.staging.core.heap import ContainerSites
 from vitrify.staging.core.ladders import STORAGE, Ladder, restart
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import Escape, Record, Site, StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import Rule, apply
-from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import Choice, Encoded, MappingView, Staged, is_number, options_in
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import (
+    Choice,
+    Encoded,
+    MappingView,
+    Staged,
+    is_number,
+    is_opaque,
+    options_in,
+)
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import mappings
 from vitrify.staging.regions import loops
@@ -105,7 +114,7 @@ def known_key(container: Any, key: Any, value: Any = UNBOUND) -> Any:
 
     if is_open(key) and allocation and not container and value is UNBOUND and _is_hashable(key):
         return _NO_KEY  # Whatever adds a key will restart.
-    if is_open(key) and _is_in_long_loop():
+    if _is_data(key) and is_in_long_loop():
         make_staged(at_last=False)
     try:
         with on_behalf_of(container if value is not UNBOUND else None):
@@ -123,7 +132,7 @@ def _is_hashable(key: Any) -> bool:
     return bool(shape and keys.word_types(shape)) and keys.runs_no_code(key)
 
 
-def _is_in_long_loop() -> bool:
+def is_in_long_loop() -> bool:
     """One that is best not unrolled."""
     trace = current()
     if growth.is_for_export():
@@ -137,8 +146,8 @@ def _is_in_long_loop() -> bool:
 
 def display_key(key: Any) -> Any:
     """Raises `Unsupported` for one that is better not made known, or cannot be."""
-    is_wanted = _is_in_long_loop() or is_staged_at((current().place.site, 0), set)
-    if is_wanted and is_open(key) and could_hold((current().place.site, 0), [key]):
+    is_wanted = is_in_long_loop() or is_staged_at((current().place.site, 0), set)
+    if is_wanted and _is_data(key) and could_hold((current().place.site, 0), [key]):
         raise Unsupported
     return key_of(key)
 
@@ -148,8 +157,21 @@ def could_hold(site: Site, given: Sequence[Any]) -> bool:
     return has_words and may_be_staged(site)
 
 
+def _is_data(key: Any) -> bool:
+    """A string that Python has made, as from a counter, may be known if the loop is unrolled."""
+    return is_open(key) and not any(map(is_opaque, kinds.leaves(key)))
+
+
 def is_open(key: Any) -> bool:
     return any(isinstance(leaf, Staged | Choice | Encoded) for leaf in kinds.leaves(key))
+
+
+def with_shapes(cls: type, site: Site, *shapes: ItemShape | None) -> StagedTable | None:
+    """An empty one, unless an earlier trace has given up on it."""
+    for part, shape in zip(_parts(cls), filter(None, shapes), strict=False):
+        if growth.shape_at((site, part)) is None:
+            growth.set_shape([(site, part)], shape)
+    return make(cls, site) if is_staged_at(site, cls) else None
 
 
 def make(cls: type, site: Site, contents: Any = (), factory: Any = None) -> StagedTable:
@@ -166,6 +188,7 @@ def make(cls: type, site: Site, contents: Any = (), factory: Any = None) -> Stag
     parts = index, listed, new_list(_VALUES), numbers, factory
     table = StagedTable(cls, len(contents) < 2, *parts, sites=frozenset([site]))
     heap.register(table, site)
+    state(ContainerSites)[index.value] = frozenset([(site, _KEYS)])  # to ask for known keys
     for key in contents:
         table.put(key, None if cls is set else contents[key])
     return table
@@ -261,10 +284,11 @@ class StagedTable(StagedContainer):
             if self.values is not None:
                 self.values.set_item(position, value)
 
-        def add(key: Any) -> None:
-            self._add(key, value)
+        self._with(key, replace, lambda key: self.add_new(key, value))
 
-        self._with(key, replace, add)
+    def add_new(self, key: Any, value: Any) -> None:
+        """The caller knows that it is not there."""
+        self._add(key, value)
 
     def pop(self, key: Any, *default: Any) -> Any:
         def missing(key: Any) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
-from vitrify.ir import INT, Constant, ListType, Node, ShapedType, Undefined, Value
+from vitrify.ir import INT, Constant, ListType, Node, ShapedType, TableType, Undefined, Value
 from vitrify.signature.objects import is_tuple, make_tuple
 from vitrify.staging.core import heap, kinds, limits
 from vitrify.staging.core.choices import narrow
@@ -37,7 +37,14 @@ from vitrify.staging.core.values import (
     unwrap,
 )
 
-_LIST_READS = (ops.LIST_GET, ops.LIST_POP, ops.LIST_LENGTH, ops.LIST_JOIN)
+_LIST_READS = (
+    ops.LIST_GET,
+    ops.LIST_POP,
+    ops.LIST_LENGTH,
+    ops.LIST_JOIN,
+    ops.TABLE_FIND,
+    ops.TABLE_LENGTH,
+)
 
 
 class Unroll(Restart):
@@ -103,7 +110,7 @@ class _Search:
                 self.inputs |= {(label, axis) for axis, n in enumerate(kind.shape) if n is None}
             else:
                 self.inputs.add(label)
-        elif isinstance(kind, ListType):
+        elif isinstance(kind, ListType | TableType):
             self.staged_list(value)
         elif value in state(Provenance).loop_values:
             scope, sources = state(Provenance).loop_values[value]

@@ -18,6 +18,16 @@ from vitrify.staging.outside.reads import overlay_key_of
 from vitrify.staging.outside.sources import source_of
 from vitrify.staging.regions import unions
 
+COPIED = "copied"  # With an object's id, the key among the reads of a copy of all that it holds.
+
+
+class _Written(set[int]):
+    pass
+
+
+def was_written(owner: Any) -> bool:
+    return id(owner) in state(_Written)
+
 
 def _already_holds(owner: Any, access: Access, key: Any, value: Any) -> bool:
     trace = current()
@@ -33,6 +43,9 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
     if is_writable and _already_holds(owner, access, key, value):
         return  # as after `self.weights -= step`
     guards.identity_matters = True
+    state(_Written).add(id(owner))
+    if (id(owner), COPIED) in guards.reads:
+        heap.keep_at_run_time(owner)
     if access.get is entry_of and (value is UNBOUND or key not in owner):
         guards.reshaped.add(id(owner))
     if id(owner) in guards.enumerated and (access is INDEX or id(owner) in guards.reshaped):

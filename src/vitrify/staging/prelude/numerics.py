@@ -1,4 +1,4 @@
-"""The part of the prelude that computes on the counts of times, and on the bits of halves."""
+"""The part of the prelude for NumPy: the counts of times, the bits of halves, mapped functions."""
 
 from __future__ import annotations
 
@@ -47,3 +47,34 @@ def from_halves(bits: Any) -> Any:
     beyond = np.where(fraction > 0, np.float32(np.nan), np.float32(np.inf))
     size = np.where(exponent < 31, finite, beyond)
     return np.where(words >= 32768, -size, size)
+
+
+def vectorized(function: Any, dtype: Any, check: Any, args: tuple[Any, ...]) -> Any:
+    """As in NumPy, a first call on its own scalars finds the dtype, and the others get Python's."""
+    arrays = [np.asarray(each) for each in args]
+    if dtype is None:
+        for array in arrays:
+            if array.size == 0:
+                raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtype = np.asarray(check(function(*[array[(0,) * array.ndim] for array in arrays]))).dtype
+    common = arrays[0]
+    for array in arrays[1:]:
+        common = np.logical_or(common, array)
+    columns = [np.broadcast_to(array, common.shape).flatten() for array in arrays]
+    result = np.empty(common.shape, dtype)
+    flat = result.reshape(-1)
+    for position in range(len(flat)):
+        flat[position] = check(function(*[column[position].item() for column in columns]))
+    return result
+
+
+def along_axis(function: Any, axis: int, matrix: Any, check: Any, args: Any, keywords: Any) -> Any:
+    lines = matrix if axis else matrix.T
+    if len(lines) == 0:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    first = np.asarray(check(function(lines[0], *args, **dict(keywords))))
+    result = np.zeros((len(lines), *first.shape), first.dtype)
+    result[0] = first
+    for position in range(1, len(lines)):
+        result[position] = np.asarray(check(function(lines[position], *args, **dict(keywords))))
+    return result.transpose((0, *range(1, result.ndim)) if axis else (*range(1, result.ndim), 0))

@@ -340,7 +340,7 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     is_record = heap.as_record(owner) and not isinstance(owner, Encoded)
     if kinds.is_constant(owner) or is_record or isinstance(owner, BaseException):
         return adopt(eagerly(getattr, owner, name))
-    if found is UNBOUND:
+    if found is UNBOUND and not isinstance(owner, Encoded):
         _missing(owner, name)
     return foreign_calls.call_on_host(getattr, (owner, name), {})
 

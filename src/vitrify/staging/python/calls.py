@@ -15,6 +15,8 @@ import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
+import numpy as np
+
 from vitrify import wrappers
 from vitrify.ir import BOOL
 from vitrify.library_calls import module_of
@@ -27,6 +29,7 @@ from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.seams import Rule, Seams, apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_opaque
+from vitrify.staging.data import mapped_calls
 from vitrify.staging.outside import admission, error_settings, host_calls, reads
 from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.prelude import sequences
@@ -75,6 +78,10 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if is_opaque(function) and function.known_class is weakref.ref and not args:
         with contextlib.suppress(Unsupported):
             return admission.referent(function)
+    if kinds.class_of(function) is np.vectorize and not is_opaque(function):
+        with contextlib.suppress(Unsupported):
+            return mapped_calls.call_vectorized(function, tuple(map(narrow, args)), kwargs)
+        return call_unknown(function, args, kwargs)
     takes_generator = len(args) == 1 and not kwargs and type(args[0]) is iterators.Generator
     if takes_generator and (owner := attributes.owner_of_extend(function)) is not None:
         return _extend_opaque(owner, args[0])

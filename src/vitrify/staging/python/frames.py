@@ -27,6 +27,7 @@ from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import Place, current, refuse, state
 from vitrify.staging.core.values import Jump, Super
+from vitrify.staging.data import f_strings
 from vitrify.staging.outside import reads, sources, writes
 from vitrify.staging.outside.checkpoints import Call, OpenLoop, Running, note_checkpoint
 from vitrify.staging.python import (
@@ -35,7 +36,6 @@ from vitrify.staging.python import (
     contexts,
     loop_kinds,
     operators,
-    text,
     unpacking,
     variables,
 )
@@ -244,7 +244,7 @@ class Frame:
 
     @hook
     def join_text(self, *pieces: Any) -> Any:
-        return text.join(pieces)
+        return f_strings.join(pieces)
 
     @hook
     def spread(self, iterable: Any) -> list[Any]:

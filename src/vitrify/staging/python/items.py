@@ -13,7 +13,7 @@ from typing import Any
 
 from vitrify.signature import access, stand_ins
 from vitrify.signature.markers import UNBOUND
-from vitrify.staging.containers import growth, plain, tables
+from vitrify.staging.containers import given_tables, growth, plain, tables
 from vitrify.staging.containers.lists import slice_bounds
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import heap, kinds, seams
@@ -51,6 +51,7 @@ def entry(mapping: Any, key: Any) -> Any:
 
 
 def get_item(container: Any, key: Any) -> Any:
+    container = given_tables.for_lookups(container, key) or container
     if isinstance(container, StagedContainer):
         return container.get_item(key)
     if kinds.is_mapping(container):
@@ -190,6 +191,8 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
     try:
         if name in ("__getitem__", "__setitem__") and len(args) == 1 + (name == "__setitem__"):
             return (get_item if len(args) == 1 else set_item)(container, *args)
+        if name in ("get", "__contains__") and args:
+            container = given_tables.for_lookups(container, args[0]) or container
         if isinstance(container, StagedContainer):
             return container.call_method(name, args, kwargs)
         if kinds.is_mapping(container):

@@ -11,7 +11,7 @@ from vitrify.signature import objects
 from vitrify.signature.markers import DEAD, UNBOUND
 from vitrify.signature.objects import is_tuple
 from vitrify.staging import data
-from vitrify.staging.containers import plain
+from vitrify.staging.containers import given_tables, plain
 from vitrify.staging.containers.tables import StagedTable
 from vitrify.staging.core import heap, kinds, limits, seams
 from vitrify.staging.core.choices import map_options, narrow, one_of, possible_options, restrict
@@ -120,8 +120,8 @@ def iterate(value: Any) -> Any:
         return cursor
     if isinstance(value, StagedContainer):
         return value.iterate()
-    if type(value) is MappingView and type(holder) is StagedTable:
-        return holder.iterate(part)
+    if type(holder := given_tables.if_large(holder) or holder) is StagedTable:
+        return holder.iterate(part or "keys")
     if type(value) is MappingView:
         return Pull(_mapping_items(narrow(value.mapping), value.part))
     if kinds.is_mapping(value):

@@ -14,7 +14,7 @@ from vitrify.ir import BOOL, INT, ArrayType, ScalarType, type_of
 from vitrify.signature import stand_ins
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
-from vitrify.staging.containers import growth, lists, plain, tables
+from vitrify.staging.containers import given_tables, growth, lists, plain, tables
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import demands, heap, kinds
@@ -420,6 +420,7 @@ def contains(container: Any, wanted: Any) -> Any:
         return apply(method, wanted)
     if type(container) is MappingView and container.part == "keys":
         container = container.mapping
+    container = given_tables.for_lookups(container, wanted) or container
     if type(container) is tables.StagedTable:
         return container.contains(wanted)
     if kinds.is_mapping(container):

@@ -144,7 +144,7 @@ class _Recursion:
             (self.result,) = self._joined((self.result,), [result])
 
     def recurse(self, arguments: tuple[Any, ...], level: int) -> Any:
-        trace, written = current(), {}
+        trace, written = current(), dict[int, tuple[Any, Contents]]()
         for scope in reversed(trace.scopes_since(self.start)):
             written |= scope.journal
         older = (row for row in written.values() if trace.allocations[id(row[0])].time < self.start)

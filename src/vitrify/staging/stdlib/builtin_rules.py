@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from vitrify.ir import BOOL, INT, ArrayType
 from vitrify.signature import markers
 from vitrify.signature.markers import UNBOUND
-from vitrify.staging.containers import plain
+from vitrify.staging.containers import given_tables, plain
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.choices import negate
 from vitrify.staging.core.demands import key_of
@@ -56,7 +56,7 @@ def _len(thing: Any, /) -> Any:
     thing = thing.mapping if type(thing) is MappingView else thing
     if not kinds.is_container(thing):
         raise Unsupported
-    return plain.length(thing)
+    return plain.length(given_tables.if_large(thing) or thing)
 
 
 def _range(*bounds: Any) -> Any:

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from vitrify.staging.core.seams import Rule
+from vitrify.staging.data import mapped_calls
 from vitrify.staging.stdlib import (
     builtin_rules,
     collection_rules,
@@ -39,7 +40,7 @@ def _rules() -> dict[int | str, Rule]:
     """By the function's id or, where each lookup makes it anew, by its qualified name."""
     modules = (
         *(builtin_rules, collection_rules, context_variables),
-        *(copy_rules, function_rules, iterator_rules),
+        *(copy_rules, function_rules, iterator_rules, mapped_calls),
     )
     entries = (entry for module in modules for entry in module.rules().items())
     return {key if type(key) is str else id(key): rule for key, rule in entries}

@@ -29,6 +29,7 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.nests.overlap import span
 from vitrify.backends.native.passes import restructure_loops
+from vitrify.backends.native.plan.loop_fission import split_loops
 from vitrify.backends.native.runtime import blocks, cpython, gil, helpers, recycling
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import IS_OWNER, Array
@@ -64,6 +65,9 @@ def emit_program(
     questions: list[Callable[[], bool]] = []
     if any(isinstance(kind_of(node), Library) for node in graph.body.walk()):
         graph, questions = loaded(_SELECTION).select_forms(graph, may_assume=general is not None)
+    memory = Memory(graph, separate_inputs=general is not None)
+    if (split := split_loops(graph, memory)) is not graph:
+        graph, memory = split, Memory(split, separate_inputs=general is not None)
     module = Module()
     f = define_function(
         module, "run", PTR, [PTR, PTR, I64, PTR, PTR, PTR], internal=True, attributes="noinline"
@@ -77,7 +81,6 @@ def emit_program(
     is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())
     frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
     frame.expects_stretched_views = general is None or any(map(_stretches, graph.body.walk()))
-    memory = Memory(graph, separate_inputs=general is not None)
     inputs = _take_inputs(frame, graph, arguments, count)
     if general is not None:
         classes = [memory.of(value) for value in graph.body.parameters]

@@ -74,9 +74,6 @@ class Observation:
             return f" on one thread, as {found}"
         return ", whose trips threads share if it is long" if found else ""
 
-    def is_library_call(self, node: Node) -> bool:
-        return "emit" in node.attributes
-
     def traits(self, sink: Node) -> list[str]:
         """How a kernel runs. One with several versions is described by its best."""
         callees = self._watcher.callees[sink]
@@ -174,7 +171,7 @@ class _Watcher(Lowering):
         block, line_count, block_count = f.block, len(f.block.lines), len(f.blocks)
         results = super()._apply(node)
         lines = block.lines[line_count:] + [x for new in f.blocks[block_count:] for x in new.lines]
-        if callees := set(_CALLEE.findall("\n".join(lines))):
+        if (callees := set(_CALLEE.findall("\n".join(lines)))) and node.op.name != "library":
             self.callees[node] = callees
         if any(isinstance(result, Tensor) and not isinstance(result, Array) for result in results):
             self._lazy.add(node)

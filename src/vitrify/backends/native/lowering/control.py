@@ -26,7 +26,7 @@ from vitrify.ir import Value as Named
 from vitrify.loading import loaded
 from vitrify.ops.tables import table_type
 
-_PARALLEL_LOOPS = "vitrify.backends.native.lowering.parallel_loops"
+_PARALLEL_LOOPS = "vitrify.backends.native.lowering.functions.parallel_loops"
 _CHUNK = 4096
 _WORK_IN_AN_ALLOCATION = 100
 _BOUNDED_WORK = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE, ops.CHECK, ops.IF, ops.TRY}

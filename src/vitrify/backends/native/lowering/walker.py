@@ -44,8 +44,8 @@ R = TypeVar("R", bound=Rule)
 
 RULES: Registry[Op, Rule] = Registry(
     __package__,
-    later="creation reductions products cells lists tables encodings recursion "
-    "host_calls library_calls",
+    later="creation reductions products cells lists tables encodings host_calls "
+    "library_calls functions.recursion",
 )
 
 

@@ -198,7 +198,7 @@ def _lane_of(
     if not common:
         raise Dependent(_SHARED)
     axis, sign, offset = min(common, key=lambda lane: lane[0])
-    return Lane(axis, sign, Constant(offset) if type(offset) is int else offset)
+    return Lane(axis, sign, Constant(offset) if isinstance(offset, int) else offset)
 
 
 def _may_be_read(picker: Node, uses: Uses) -> bool:
@@ -219,7 +219,7 @@ def _picked(
     if node.op is ops.INDEX:
         key = index_key(node.attributes["pattern"], node.operands[1:])
     else:
-        key = tuple(node.operands[-len(axes) :]) if axes else ()
+        key = node.operands[-len(axes) :] if axes else []
     lanes, left, remaining = [], [], iter(axes)
     for entry in key:
         axis = -1 if entry is None else next(remaining)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from vitrify.backends.native.kernels import stores
 from vitrify.backends.native.llvm import BOOL, I64, TRUE, Value
-from vitrify.backends.native.lowering.outlining import Outlined
+from vitrify.backends.native.lowering.functions.outlining import Outlined
 from vitrify.backends.native.lowering.walker import Lowering
 from vitrify.backends.native.nests.overlap import overlaps_itself, span
 from vitrify.backends.native.plan.independence import Independent, Lane

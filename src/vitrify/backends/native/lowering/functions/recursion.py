@@ -22,7 +22,7 @@ from vitrify.backends.native.llvm import (
 )
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.control import work_in
-from vitrify.backends.native.lowering.outlining import Outlined
+from vitrify.backends.native.lowering.functions.outlining import Outlined
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.runtime import gil, stacks
 from vitrify.backends.native.runtime.helpers import QUICKLY_COMPILED

@@ -1,0 +1,1 @@
+"""Regions that become functions of their own."""
