@@ -20,11 +20,11 @@ from differential.arguments import (
     sample,
 )
 from differential.rehearsal import Rehearsal
-from differential.scope import TRIAL_SIZES, Scope, Term
-from differential.statements import Statements, indented
+from differential.scope import TRIAL_SIZES, Scope, Term, indented
+from differential.statements import Statements
 
 HEADER = [
-    "import collections, contextlib, heapq",
+    "import collections, contextlib, heapq, random",
     "import numpy as np",
     "from differential.arguments import sample",
     "from differential.things import Box, Pair, Stop, counted",

@@ -88,3 +88,7 @@ class Scope:
     def declare(self, term):
         self.readable.append(term)
         self.assignable.append(term)
+
+
+def indented(lines):
+    return [f"    {line}" for line in lines]

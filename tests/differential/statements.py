@@ -5,19 +5,15 @@ Every loop ends: a `for` has a finite iterable, and a `while` has a counter of i
 
 from differential import templates
 from differential.expressions import apply
-from differential.objects import Objects
-from differential.scope import Helper, Scope, Term
+from differential.kernels import Kernels
+from differential.scope import Helper, Scope, Term, indented
 
 DEEPEST = 3
 CAUGHT = ("IndexError", "ValueError", "(IndexError, ValueError)", "ArithmeticError", "Exception")
 RAISED = ("ValueError('stop')", "IndexError('stop')", "KeyError('stop')")
 
 
-def indented(lines):
-    return [f"    {line}" for line in lines]
-
-
-class Statements(Objects):
+class Statements(Kernels):
     def __init__(self, rng, budget, mixes_types, exportable):
         super().__init__(rng, mixes_types, exportable)
         self.budget = budget  # how many more statements the program should get
@@ -28,9 +24,10 @@ class Statements(Objects):
         compound = {self.branch: 9, self.for_loop: 8, self.while_loop: 3, self.attempt: 1.5}
         compound |= {self.helper: 2, self.match: 0.7}
         if not exportable:
-            simple |= {self.use_container: 6, self.use_outside: 3, self.show_number: 0.3}
+            simple |= {self.use_container: 12, self.use_outside: 3, self.show_number: 0.3}
             simple |= {self.use_word: 5} if self.chance(0.3) else {}
             compound |= {self.throw_and_catch: 0.7, self.within: 0.7}
+            compound |= {self.recursion: 2.5, self.independent_loop: 2.5}
         # Each program favours a few kinds, so that those meet each other often.
         self.simple, self.compound = (
             {kind: weight * rng.choice([0.3, 1, 1, 4]) for kind, weight in kinds.items()}

@@ -35,6 +35,8 @@ CHOICES = {
 
 # Rows that hold one of these mostly make a host call, or a view that depends on the layout.
 NOT_EXPORTABLE = ("np.insert", "np.fill_diagonal", "{PADDING}", "{ORDER}", "contiguous", "fortran")
+NOT_EXPORTABLE += ("median", "percentile", "partition", "linalg.s", "linalg.e", "linalg.d", "fft")
+NOT_EXPORTABLE += ("vectorize", "apply_along")
 
 VIEWS = """
 {w}[{SLICE}]
@@ -132,6 +134,11 @@ np.diff({a}, axis={AXIS})
 np.take({a}, [{i}, 0], axis={AXIS})
 np.nonzero({m})[0]
 np.sort({a})
+np.argsort({a}, kind='stable')
+np.unique({a})
+np.unique({a}, return_counts=True)[{INDEX}]
+np.vectorize(lambda p, q: p if p > q else q * 2, otypes=[float])({a}.real, {s})
+np.apply_along_axis(lambda row: row[::-1] - row[0], {AXIS}, {a})
 np.concatenate([{a}, {b}])
 np.concatenate(({a}, {b}), axis={AXIS})
 np.stack([{a}, {b}], axis={AXIS})
@@ -255,6 +262,9 @@ np.max({a}, initial=0)
 {a} @ {b}
 np.vdot({u}, {u})
 np.trace({a})
+np.median({a})
+np.percentile({a}, 25)
+np.partition({a}, 1)[1]
 """
 
 CONDITIONS = """
@@ -333,6 +343,10 @@ np.sqrt(abs({x}))
 {a}.mean(axis={AXIS})
 {a}.var(axis={AXIS})
 np.linalg.norm({a})
+np.linalg.solve(np.atleast_2d({u})[:3, :1] * np.eye(3) + 99 * np.eye(3), np.ones(3))
+np.linalg.svd({a} + np.eye(len({a}), 1), compute_uv=False)
+np.fft.fft({a})
+np.fft.irfft({a}, axis={AXIS})
 """
 
 REDUCED_WORDS = """
@@ -433,6 +447,67 @@ CONTAINERS = (
         "{c}[-1].second if {c} else {e}",
         "len({c}); sum(first for first, _ in {c})",
     ),
+    Container(
+        "collections.Counter(); collections.defaultdict(float); "
+        "collections.Counter({{(0, 1): {e}}})",
+        "{c}[{i} % 3, 1] += {e}; {c}[0, int({i})] = {e}; {c}[0, 1] -= 1; {c}.pop((0, {i}), None); "
+        "if {i} > 2: {c}.clear(); for key in list({c}): {c}[key] += key[0]",
+        "{c}[{i} % 3, 1]; max({c}.values(), default={e}); {c}.pop((0, 1), {e}); "
+        "sum(n * v for (n, _), v in {c}.items())",
+        "len({c}); int((1, {i}) in {c}); sum(n for n, _ in {c})",
+    ),
+    Container(
+        "{{}}; {{'b': {e}, '': {e}}}",
+        "{c}['abcb'[{i} % 4]] = {e}; {c}['abcb'[{i}:]] = {e}; {c}.pop('abcb'[:{i}], None); "
+        "del {c}['ab'[{i} % 2]]; if {c}: {c}.popitem()",
+        "{c}.get('abcb'[{i} % 4], {e}); {c}.setdefault('ba'[{i}:], {e})",
+        "len({c}); sum(len(key) for key in {c})",
+    ),
+    Container(
+        "collections.defaultdict(list); collections.defaultdict(list, {{1: [{e}]}})",
+        "{c}[{i} % 3].append({e}); {c}[int({i})] = [{e}]; {c}[0] = {c}[{i} % 2]; {c}.pop({i}, 0)",
+        "({c}[{i} % 3] or [{e}])[0]; sum({c}.get({i}, []), {e})",
+        "len({c}); sum(len(row) for row in {c}.values())",
+    ),
+    Container(
+        "set(); {{(0, 1)}}",
+        "{c}.add(({i} % 2, int({i}))); {c}.discard((0, {i})); {c}.remove((0, 1)); {c}.add((0, 1))",
+        "{e} if (0, {i}) in {c} else {e}",
+        "len({c}); sum(n for n, _ in {c})",
+    ),
+    Container(
+        "[]; [({e}, 0)]",
+        "heapq.heappush({c}, ({e}, int({i}))); if {c}: heapq.heappop({c}); {c}.sort()",
+        "heapq.heappushpop({c}, ({e}, 1))[0]; {c}[0][0] if {c} else {e}",
+    ),
+    Container(
+        "'a (b) ßc'; ''; 'abcab' * 9",
+        "{c} = {c}[{i}:]; {c} = {c}[::-1]; {c} = {c}[:{i}] or 'cab'; {c} = max({c}[1:], {c}); "
+        "for letter in {c}[:4]: {c} = letter if letter.isalpha() else {c}",
+        "{e} if {c}[{i}:] < 'b' else {e}; {e} if {c}[{i}] in 'ab' else {e}; "
+        "{e} if {c}.startswith({c}[{i}:]) else {e}",
+        "len({c}); ord({c}[{i}]) % 5; sum(letter == 'a' for letter in {c})",
+    ),
+    Container(
+        "b'ab, c'; b''; bytearray(b'abc')",
+        "{c} = {c}[{i}:]; {c} = {c}[::-1]",
+        "{e} if {c}[:{i}] == b'a' else {e}",
+        "len({c}); {c}[{i}] % 5; sum(byte > 97 for byte in {c})",
+    ),
+    Container(
+        "np.ones(3, 'i2, f8'); np.zeros(5, 'i1, f4')[::2]",
+        "{c}[{i}]['f1'] = {e}; {c}['f0'][{i} % 3] += 1; {c}['f1'] *= 2; {c}[0] = {c}[{i}]; "
+        "for record in {c}: record['f1'] += record['f0']",
+        "{e} if {c}[{i}]['f1'] > 0 else {e}; {c}[{i} % 3][1]; {c}['f1'].max()",
+        "len({c}); int({c}[{i}]['f0'])",
+    ),
+    Container(
+        "np.array([0, 90, 'NaT'], 'm8[s]'); np.array([3, 1, 2], 'M8[m]')",
+        "{c}[{i}] += np.timedelta64(1, 'h'); {c}[{i} % 3] = {c}[0]; "
+        "{c}[0] = max({c}[1], {c}[{i}]); {c}[{i} % 3] -= {c}[1] - {c}[0]",
+        "{e} if {c}[{i}] > {c}[0] else {e}; {e} if np.isnat({c}[{i} % 3]) else {e}",
+        "len({c}); int({c}[1] - {c}[{i} % 3] < np.timedelta64(70, 's'))",
+    ),
 )
 
 # By the name of a global. Its `starts` is its value, and its items are floats.
@@ -440,6 +515,15 @@ OUTSIDE = {
     "LOG": Container("[]", "{c}.append({e}); {c}.append(('at', {i}))", "{e} if {c} else {e}"),
     "STATE": _BOX._replace(starts="Box(0.5)"),
     "RANDOM": Container(
-        "np.random.default_rng(0)", "", "{c}.random(); {c}.normal()", "int({c}.integers(4))"
+        "np.random.default_rng(0)",
+        "",
+        "{c}.random(); {c}.normal(); {c}.standard_normal({i} % 4 + 1)[-1]; {c}.random(3).max()",
+        "int({c}.integers(4)); int({c}.permutation({i} % 4 + 1)[0]); int({c}.choice(3, 2)[1])",
+    ),
+    "LEGACY": Container(
+        "np.random.RandomState(0)", "", "{c}.rand(); {c}.randn(3)[0]", "{c}.randint({i} % 3 + 1)"
+    ),
+    "PYTHONS": Container(
+        "random.Random(0)", "", "{c}.random(); {c}.uniform(0, 2)", "{c}.randrange({i} % 3 + 1)"
     ),
 }

@@ -7,6 +7,7 @@ import signal
 import sys
 
 from differential.judge import Judge, Verdict
+from vitrify.backends.native.runtime.threads import trips
 
 CPU_SECONDS = 30  # for one program on one runner; a busy machine does not count against it
 WALL_SECONDS = 300  # for a deadlock, which takes no CPU time
@@ -73,6 +74,7 @@ class Worker:
 def _serve(pipe, cpu_seconds):
     gc.set_threshold(50_000)  # Syntax trees are many small objects; collecting less saves a tenth.
     limit_memory()
+    trips._ENOUGH_TO_JUDGE = trips._WORTH_SHARING = -(10**9)  # Threads share short loops too.
     judge = None
     while True:
         try:

@@ -203,3 +203,12 @@ def test_a_program_is_shown_and_saved_but_not_exported(tmp_path):
     assert_same_calls(vitrify.load(tmp_path / "islands.vit"), largest_island, [(land,)])
     with pytest.raises(vitrify.StagingError, match="recursion"):
         program.to_onnx(tmp_path / "islands.onnx")
+
+
+def test_a_recursion_that_must_be_unrolled_and_has_no_known_end_is_refused():
+    def noisy(x):
+        print(x[0])
+        return x if x[0] < 1 else noisy(x / 2)
+
+    with pytest.raises(vitrify.StagingError, match="ends on a condition"):
+        to_static(noisy)(np.full(3, 9.0))

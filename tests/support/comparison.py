@@ -11,6 +11,7 @@ import copy
 import dataclasses
 import io
 import itertools
+import random
 import reprlib
 import sys
 import warnings
@@ -204,6 +205,8 @@ def parts_of(value):
         return {str(list(index)): item for index, item in np.ndenumerate(value)}
     if isinstance(value, np.random.Generator):
         return {".state": value.bit_generator.state}
+    if isinstance(value, random.Random):
+        return {".state": value.getstate()}
     if isinstance(value, np.random.RandomState):
         return {".state": value.get_state(legacy=False)}
     if _is_array(value) or callable(value) or isinstance(value, type(sys)):

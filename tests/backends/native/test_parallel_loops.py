@@ -173,3 +173,14 @@ def test_a_scalar_loop_lets_go_of_the_gil():
     flags[1] = 1
     thread.join()
     assert len(counts) > 1
+
+
+def test_library_calls_in_a_loop_that_is_split():
+    def middles(x):
+        found = []
+        for i in range(len(x)):
+            if np.percentile(x[i], 25) < 0:
+                found.append(i)
+        return found, np.median(x)
+
+    assert_same_calls(to_static(middles), middles, [(rand(N, 7),)], EXACT)

@@ -2,6 +2,7 @@
 
 OPERATIONS = 100_000  # in one program, counting each unrolled copy
 CALL_DEPTH = 200
+BLIND_DEPTH = 24  # of an unrolled recursion in which no known argument changes
 IDLE_RECURSIVE_CALLS = 10_000  # of one function, that make no operations
 UNROLLED_ITEMS = 100_000  # of an outside list or dict that a loop goes through
 UNROLLED_ITERATIONS = 1_000  # of a loop that is unrolled because Python needs its values

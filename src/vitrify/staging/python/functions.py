@@ -30,6 +30,7 @@ from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Place, Scope, current, refuse, state
+from vitrify.staging.core.values import Choice, Staged
 from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
 from vitrify.staging.outside.checkpoints import Call, Running
 from vitrify.staging.python import foreign_calls, iterators, recursive_calls
@@ -158,6 +159,10 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         consider(is_endless=trace.place.depth > limits.CALL_DEPTH)
         is_by_data = any(scope.condition is not None for scope in trace.scopes[depths[-1] :])
         state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
+        if is_by_data and len(earlier) > limits.BLIND_DEPTH:
+            pairs = zip(arguments, earlier[-1].arguments, strict=False)
+            if all(new is old or isinstance(new, Staged | Choice) for new, old in pairs):
+                _too_deep()
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
         return
     conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]

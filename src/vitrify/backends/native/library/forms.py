@@ -157,8 +157,8 @@ def _no_reference(*operands: Any, **attributes: Any) -> None:
     raise NotImplementedError("only native code has this op")
 
 
-# Beside a host call's attributes they have `emit`, and the `order` of their results. One that
-# changes an array has that as a further, first operand. They enter a program after its last pass,
-# so a draw needs no effect of its own.
+# Beside a host call's attributes they have `emit`, the values that it knows the operands as
+# (`known_as`), and the `order` of their results. One that changes an array has that as a further,
+# first operand. No later pass reorders them, so a draw needs no effect of its own.
 LIBRARY = Op("library", _types, _no_reference, Effect.READS, lambda node: True)
 LIBRARY_WRITE = Op("library", _types, _no_reference, Effect.READS | Effect.WRITES, lambda _: True)

@@ -83,9 +83,9 @@ class _Selector(Rewriter):
             need(row.module.startswith(("numpy", "random")) and row.name in FORMS)
             emit = row.apply(FORMS[row.name], args, kwargs)
         op = LIBRARY_WRITE if written else LIBRARY
-        return self.builder.node(
-            op, *written, *operands, **node.attributes, emit=emit, order="C"
-        ).results
+        given = (*written, *operands)
+        added = {"emit": emit, "known_as": given, "order": "C"}
+        return self.builder.node(op, *given, **node.attributes, **added).results
 
     def ufunc_call(
         self, ufunc: np.ufunc, args: list[Any], kwargs: dict[str, Any], node: Node

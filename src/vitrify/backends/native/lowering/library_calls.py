@@ -26,7 +26,7 @@ def library_call(lowering: Lowering, node: Node, *operands: Native) -> list[Nati
     if node.op is LIBRARY_WRITE:
         assert isinstance(operands[0], Array)
         checks.require_writable(frame, operands[0])
-    natives = dict(zip(node.operands, operands, strict=True))
+    natives = dict(zip(node.attributes["known_as"], operands, strict=True))
     with frame.forgetting():
         results = node.attributes["emit"](Call(frame, node, natives, lowering.reach, given_up))
     usual, usual_end = [_words(f, result) for result in results], f.open_block()

@@ -96,7 +96,7 @@ def _define_share(module: Module) -> None:
         module, "run_trips", VOID, [PTR, I64], _run_piece, attributes=QUICKLY_COMPILED
     )
     wanted = f.minimum(estimate // _OF_A_PIECE, _PIECES_FOR_A_THREAD * pool.thread_count(f))
-    length = (stop - first - 1) // wanted + 1
+    length = (stop - first - 1) // f.maximum(wanted, 1) + 1
     team, leader = f.alloca(I64, _END // 8, align=64), f.call_external("pthread_self", PTR)
     words: list[Value] = [const(I64, DONE), body, table, run, leader, first, stop, length]
     for offset, word in zip((_STATE, *range(_BODY, _END, 8)), words, strict=True):
