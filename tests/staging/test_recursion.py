@@ -206,9 +206,8 @@ def test_a_program_is_shown_and_saved_but_not_exported(tmp_path):
 
 
 def test_a_recursion_that_must_be_unrolled_and_has_no_known_end_is_refused():
-    def noisy(x):
-        print(x[0])
-        return x if x[0] < 1 else noisy(x / 2)
+    def halve(x, *rest):
+        return x if x[0] < 1 else halve(x / 2)
 
     with pytest.raises(vitrify.StagingError, match="ends on a condition"):
-        to_static(noisy)(np.full(3, 9.0))
+        to_static(halve)(np.full(3, 9.0))

@@ -30,7 +30,7 @@ from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Place, Scope, current, refuse, state
-from vitrify.staging.core.values import Choice, Staged
+from vitrify.staging.core.values import Staged, options_in
 from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
 from vitrify.staging.outside.checkpoints import Call, Running
 from vitrify.staging.python import foreign_calls, iterators, recursive_calls
@@ -161,7 +161,9 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
         if is_by_data and len(earlier) > limits.BLIND_DEPTH:
             pairs = zip(arguments, earlier[-1].arguments, strict=False)
-            if all(new is old or isinstance(new, Staged | Choice) for new, old in pairs):
+            changed = options_in(new for new, old in pairs if new is not old)
+            if all(isinstance(each, Staged) for each in changed):
+                consider(is_endless=True)
                 _too_deep()
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
         return

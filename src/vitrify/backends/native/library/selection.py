@@ -84,7 +84,7 @@ class _Selector(Rewriter):
             emit = row.apply(FORMS[row.name], args, kwargs)
         op = LIBRARY_WRITE if written else LIBRARY
         given = (*written, *operands)
-        added = {"emit": emit, "known_as": given, "order": "C"}
+        added: dict[str, Any] = {"emit": emit, "known_as": given, "order": "C"}
         return self.builder.node(op, *given, **node.attributes, **added).results
 
     def ufunc_call(
