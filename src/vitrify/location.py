@@ -6,11 +6,12 @@ import linecache
 import re
 import types
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 
-@dataclass(frozen=True, slots=True)
+
+@lazy_dataclass(frozen=True, slots=True)
 class Location:
     """A line of the user's source, with the chain of calls that led to it."""
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from vitrify import ops
 from vitrify.analysis.kinds import REPEATING
 from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.host_kinds import Library, Progress, kind_of
 from vitrify.signature.templates import Hole
 
@@ -24,7 +25,7 @@ _FEW_HOST_CALLS, _HOST_CALLS_FOR_A_TENSOR_OP = 48, 4
 _ELEMENT_ACCESS = (ops.LOAD, ops.STORE, ops.SIZE, ops.DECODE, ops.ENCODE)
 
 
-@dataclass
+@lazy_dataclass
 class Gain:
     saved: float = 0
     spent: float = 0

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from vitrify import ops
@@ -39,6 +39,7 @@ from vitrify.ir import (
     TensorType,
     Value,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 if TYPE_CHECKING:
     from vitrify.ops.aten.layouts import Layouts
@@ -55,7 +56,7 @@ def _as_bound(region: Region) -> Iterator[Value]:
         yield from node.results
 
 
-@dataclass
+@lazy_dataclass
 class _State:
     overlaps: dict[Value, frozenset[Value]] = field(default_factory=dict)  # kept symmetric
     stale: frozenset[Value] = frozenset()

@@ -12,7 +12,6 @@ It is generated as one function of a few lines, since it runs on every call:
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
@@ -22,6 +21,7 @@ from vitrify.api import support
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.access import APPLIED, INDEX
 from vitrify.signature.guard_code import GuardCode
@@ -90,7 +90,7 @@ def _converted(value: Any, kind: Type) -> Any:
     return value if kind == OBJECT else with_usual_dtype(value)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Entry:
     """All that is kept of a capture. It holds none of the arguments it was made for."""
 

@@ -12,7 +12,6 @@ import ast
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from vitrify import InputSpec
 from vitrify.cli import tensors
 from vitrify.cli.failures import InputError
 from vitrify.ir.types import DTYPES, ArrayType, DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 ArgumentWords = Annotated[
     list[str] | None,
@@ -48,7 +48,7 @@ _NOT_PYTHON = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?<=\w)\[\]|\
 _FORMS = "an array like f32[1000,8], a Python literal (a string needs quotes) or a .npy file"
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -95,7 +95,7 @@ def _as_python(found: re.Match[str]) -> str:
     return found[1] or (_ANY_SIZE if found[0] == "?" else "[()]")
 
 
-@dataclass
+@lazy_dataclass
 class _Reader:
     random: np.random.Generator
     open_sizes: bool

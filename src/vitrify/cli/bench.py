@@ -6,7 +6,6 @@ import json
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -28,6 +27,7 @@ from vitrify.cli.runs import (
 )
 from vitrify.cli.targets import Target, TargetWord, load_target
 from vitrify.inspection.durations import format_seconds
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
 def _finite(value: float | None) -> float | None:
@@ -73,7 +73,7 @@ def bench(
             console().print(f"{loaded.name} {timings.pythons_share}; `vitrify report` says why")
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Timings:
     eager: list[float]
     compiled: list[float]

@@ -11,18 +11,18 @@ import reprlib
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vitrify.cli.tensors import as_array, is_tensor
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 _ROUNDINGS_NEAR_ZERO = 64
 _NUMERIC = np.ndarray | np.generic | float | complex
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Tolerance:
     """A float may be off by `absolute + relative * (its size + the mean size in its array)`.
 

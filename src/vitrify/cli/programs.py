@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 import typer
@@ -17,6 +16,7 @@ from vitrify.cli.failures import InputError, users_code
 from vitrify.cli.output import progress
 from vitrify.cli.runs import seed_global_generators
 from vitrify.cli.targets import Target, load_target
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 ProgramWord = Annotated[
     str,
@@ -37,7 +37,7 @@ OpenArgumentWords = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Subject:
     target: Target
     call: Call
@@ -52,7 +52,7 @@ class Subject:
             yield
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Staged(Subject):
     program: Program
 

@@ -11,7 +11,6 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,13 @@ from vitrify.cli.arguments import Call
 from vitrify.cli.comparison import tensors_in
 from vitrify.cli.tensors import seed_torch
 from vitrify.inspection.stopwatch import device_clock
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 _FEWEST_RUNS = 3
 _SLOW_RUN_SECONDS = 2.0
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Run:
     seconds: float
     values: dict[str, Any]

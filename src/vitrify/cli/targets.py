@@ -13,7 +13,6 @@ import re
 import sys
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +21,7 @@ import typer
 from vitrify.cli import tensors
 from vitrify.cli.arguments import Call, reject_option
 from vitrify.cli.failures import InputError, users_code
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.staging.capture import front_of
 from vitrify.wrappers import CompiledFunction, parameters_of
 
@@ -38,7 +38,7 @@ TargetWord = Annotated[
 _NAMES_SUGGESTED = 8
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Target:
     file: Path
     name: str

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from vitrify import ops
@@ -18,6 +17,7 @@ from vitrify.analysis.aliasing import is_reference, shared_operand, written_oper
 from vitrify.analysis.kinds import LOOPS, carried
 from vitrify.inspection.names import operation_name
 from vitrify.ir import Constant, Graph, HolderType, Node, Origin, Region, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 # Their last node with several operands has one for each of the user's.
 _JOINS_AND_PRODUCTS = frozenset(
@@ -27,7 +27,7 @@ _JOINS_AND_PRODUCTS = frozenset(
 _HOST_WRITERS = ("sort", "partition", "shuffle", "put", "putmask", "place")
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Operation:
     """One with no nodes is an input of the program. `position` follows the program's order."""
 
@@ -41,7 +41,7 @@ class Edge(NamedTuple):
     consumer: Operation
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Dataflow:
     inputs: list[Operation]
     operations: list[Operation]
@@ -99,7 +99,7 @@ _UNWRITTEN = frozenset([_Write(None)])
 _Memory: TypeAlias = dict[Value, frozenset[_Write]]
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Flow:
     """What may have produced a value, and the allocations that it may lie in."""
 
@@ -110,7 +110,7 @@ class _Flow:
         return _Flow(self.producers | other.producers, self.allocations | other.allocations)
 
 
-@dataclass
+@lazy_dataclass
 class _Ending:
     """Where paths meet: what their values may be, and the state of memory."""
 

@@ -15,9 +15,10 @@ from __future__ import annotations
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from vitrify.inspection.expressions import Block, Call, Expression, Row
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 # The least number of blank columns between two subtrees.
 _GAP = 4
@@ -49,7 +50,7 @@ def _one_line(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-@dataclass(slots=True)
+@lazy_dataclass(slots=True)
 class _Figure:
     """Its top row starts at column 0. `parts` are texts and figures, each at a row and a column.
 

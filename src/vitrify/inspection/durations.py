@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from vitrify.ir import Node
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Profile:
     """The quickest of `runs` runs. `nodes` has seconds and launches by kernel or call."""
 

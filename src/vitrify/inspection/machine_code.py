@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
 from vitrify.inspection.dataflow import Dataflow, Edge
 from vitrify.ir import Graph, Node, Origin
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
 class MachineCode(Protocol):
@@ -27,7 +28,7 @@ class MachineCode(Protocol):
     def threads_of(self, loop: Node) -> str: ...
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class OpByOp:
     """A program that holds tensors has no kernels of ours."""
 

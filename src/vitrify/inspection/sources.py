@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from vitrify.analysis.kinds import LOOPS
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.syntax.flatten import flatten_module
 from vitrify.syntax.scopes import rebound_from_afar
@@ -34,7 +34,7 @@ def lines_of(node: Node) -> list[Line]:
     return [Line.of(place) for place in node.location.outwards()] if node.location else []
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Excerpt:
     """An outermost function or method, or a statement that holds a lambda."""
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 import enum
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from vitrify.ir.types import OBJECT, Type, type_of
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 
 
@@ -62,7 +63,7 @@ def _never(node: Node) -> bool:
     return False
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Op:
     """One primitive.
 
@@ -84,7 +85,7 @@ class Op:
         return f"<op {self.name}>"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@lazy_dataclass(frozen=True, eq=False, slots=True)
 class Mode:
     """One `with manager(*args):` block that changes how a library's ops run."""
 
@@ -95,7 +96,7 @@ class Mode:
         return f"{self.manager.__name__}({', '.join(map(repr, self.args))})"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@lazy_dataclass(frozen=True, eq=False, slots=True)
 class Origin:
     """One operation in the user's source, shared by all the nodes it is composed from.
 
@@ -110,7 +111,7 @@ class Origin:
     modes: tuple[Mode, ...] = ()
 
 
-@dataclass(eq=False, slots=True)
+@lazy_dataclass(eq=False, slots=True)
 class Node:
     op: Op
     operands: list[Value]
@@ -143,7 +144,7 @@ def by_mode(nodes: Iterable[Node], depth: int) -> Iterator[tuple[Mode | None, li
         yield (modes[0] if modes else None), list(run)
 
 
-@dataclass(eq=False, slots=True)
+@lazy_dataclass(eq=False, slots=True)
 class Region:
     """Nodes that run in order. `results` is None if the region always ends by raising."""
 
@@ -163,7 +164,7 @@ class Region:
             pending.extend(iter(region.nodes) for region in reversed(node.regions))
 
 
-@dataclass(eq=False, slots=True)
+@lazy_dataclass(eq=False, slots=True)
 class Graph:
     """A whole program: the parameters of `body` are its inputs."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.pytorch import imported_torch, torch_problem
 
 DType: TypeAlias = np.dtype[Any]
@@ -51,7 +52,7 @@ def with_usual_dtype(value: Any) -> Any:
     return value.view(usual)
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class ScalarType:
     """A NumPy scalar, or with `python` a bool, 64-bit int, float or complex of Python's."""
 
@@ -77,7 +78,7 @@ class ScalarType:
         return self.python_class.__name__ if self.python else f"{_SHORT_NAMES[self.dtype]}[.]"
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class ArrayType:
     """A reference to strided memory. A size of None is known only at run time.
 
@@ -99,7 +100,7 @@ class ArrayType:
         return f"{_SHORT_NAMES[self.dtype]}[{_format_shape(self.shape)}]"
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class TensorType:
     """A reference to a dense PyTorch tensor or parameter, with PyTorch's dtype and device."""
 
@@ -123,7 +124,7 @@ def _format_shape(shape: Shape) -> str:
     return ",".join("?" if size is None else str(size) for size in shape)
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class ListType:
     """A reference to a growable list of scalars, arrays, tensors, objects or lists of scalars."""
 
@@ -136,7 +137,7 @@ class ListType:
         return f"list[{self.item}]"
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class TableType:
     """A reference to a hash table, from keys of these words to positions. Python never sees one."""
 
@@ -149,7 +150,7 @@ class TableType:
         return f"table[{', '.join(map(str, self.key))}]"
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class CellType:
     """A variable, whose value outlives an error. It is never passed on or handed out."""
 
@@ -162,7 +163,7 @@ class CellType:
         return f"cell[{self.item}]"
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class ObjectType:
     """Any Python object. Only host calls can look into it."""
 

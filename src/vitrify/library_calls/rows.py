@@ -6,13 +6,13 @@ import enum
 import importlib
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from vitrify.ir import OBJECT, ArrayType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.library_calls.type_rules import Always, Rule, Untyped, ufunc_call
 from vitrify.wrappers import parameters_of
 
@@ -51,7 +51,7 @@ def signature_of(function: Any) -> inspect.Signature | None:
         return None
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class LibraryCall:
     name: str  # in saved files, and in the back ends' tables
     place: tuple[str, str, str]  # the module, the class or "", and the attribute

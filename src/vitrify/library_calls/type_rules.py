@@ -11,13 +11,14 @@ The one exception is `may_have_elements`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from vitrify import ir
 from vitrify.ir import OBJECT, ArrayType, DType, ListType, ScalarType, Shape
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.rules import broadcast_shape
 
 Rule: TypeAlias = Callable[..., Any]
@@ -35,7 +36,7 @@ class Doomed(Exception):
     """Arguments of these types always raise."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Always:
     """The rule of a function whose arguments, even opaque ones, have no say."""
 

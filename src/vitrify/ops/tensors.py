@@ -10,21 +10,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Effect, Graph, Op, TensorType, Type, Value, type_of
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Slot:
     """Where an operand goes among a call's arguments."""
 
     index: int
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Sketch:
     """An operand's type, and a number for each size that it leaves open.
 
@@ -35,7 +36,7 @@ class Sketch:
     symbols: tuple[int | None, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Result:
     type: Type | None  # None for None
     symbols: tuple[int | None, ...] = ()  # for each axis, the operands' size that it equals
@@ -43,7 +44,7 @@ class Result:
     may_be_operand: bool = False  # that very object, as `x.to(x.dtype)` is
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Outcome:
     """What a call does, as far as its operands' types decide that."""
 
@@ -69,7 +70,7 @@ def substitute(nest: Any, replace: Callable[[Slot], Any]) -> Any:
     return nest
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Form:
     """A function and its arguments, which are constants and slots."""
 
@@ -116,7 +117,7 @@ def subscript_text(key: Any, operands: Sequence[str]) -> str:
     return f"[{', '.join(map(text, key if type(key) is tuple and key else [key]))}]"
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class TensorCall:
     """A node's results are those of `outcome` that have a type."""
 

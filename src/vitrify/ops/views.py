@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from vitrify.ir import BOOL, INT, ArrayType, Constant, Effect, Node, ScalarType, TensorType, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.rules import array, known_integer, known_shape, primitive, require
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Slice:
     """Which parts of a slice are given. Each given part takes one operand."""
 

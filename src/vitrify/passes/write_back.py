@@ -11,7 +11,7 @@ Only writes that replace an existing entry move, so their order among each other
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vitrify import ops
 from vitrify.analysis.aliasing import takes_outside_object
@@ -29,6 +29,7 @@ from vitrify.ir import (
     Value,
     make_node,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.passes.rewriter import Rewriter
 from vitrify.signature.host_kinds import Write, kind_of
 
@@ -44,7 +45,7 @@ def _target(node: Node) -> Hashable:
     return kind.overwrites if isinstance(kind := kind_of(node), Write) else None
 
 
-@dataclass
+@lazy_dataclass
 class _Deferred:
     latest: Value  # a cell, shared by the writes to one target, with the number of the last one
     number: Constant

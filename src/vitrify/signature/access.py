@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature import objects
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import cell_value, namespace, set_slot, slot_value
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Access:
     """One way to get at a part of an object. `get` gives UNBOUND for a part that may be missing."""
 

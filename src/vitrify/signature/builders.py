@@ -8,18 +8,18 @@ import itertools
 import operator
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vitrify.ir import INT
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature import objects
 from vitrify.signature.inherited_entries import InheritedEntries
 from vitrify.signature.markers import UNBOUND
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class RecordClass:
     """Dicts with the same keys, or instances with the same attributes."""
 

@@ -11,17 +11,18 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from vitrify.ir import Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.access import APPLIED, CLASS, LENGTH, SIZE, Access
 from vitrify.signature.history import History
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Source:
     """Where an outside value comes from: `access` to `key` of `parent`, or else a constant."""
 
@@ -50,7 +51,7 @@ def constant(value: Any, label: str = "", stable: bool = False) -> Source:
     return Source(label, value, stable=stable)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Compare:
     source: Source
     operator: Literal["is", "is not", "==", ">"]
@@ -61,7 +62,7 @@ class Compare:
         return self.source, self.other
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Alike:
     """It is this very object, or one that `test(found, value)` takes to be as good.
 
@@ -77,7 +78,7 @@ class Alike:
         return (self.source,)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Distinct:
     """Whether no two of them are the same object."""
 
@@ -92,13 +93,13 @@ def label_of(guard: Guard) -> str:
     return "which objects are the same one" if isinstance(guard, Distinct) else guard.source.label
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Input:
     source: Source
     value: Value
 
 
-@dataclass
+@lazy_dataclass
 class Signature:
     """The guards of one program, and the sources of its inputs."""
 
@@ -194,7 +195,7 @@ def _item_classes(items: Iterable[Any]) -> set[type]:
     return set(map(type, items))
 
 
-@dataclass
+@lazy_dataclass
 class Guards(Signature):
     """A signature while it is being staged, with what has been read so far."""
 

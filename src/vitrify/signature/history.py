@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from vitrify.ir import ArrayType, ShapedType, Type, join, with_open_sizes
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
 
 
-@dataclass
+@lazy_dataclass
 class History:
     """What earlier compilations of one function saw. What has changed once is left open."""
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 from vitrify import library_calls
 from vitrify.ir import Node, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.library_calls import LibraryCall
 from vitrify.signature.templates import Fixed, Make, Template
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Read:
     """Reads a part of an outside object again, since host code may have changed it."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Reread(Read):
     """Reads a counter again, since another thread may have moved it. Its type stays.
 
@@ -27,7 +28,7 @@ class Reread(Read):
     like: list[Value] = field(default_factory=list, compare=False)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Write:
     """Sets or removes a part of an outside object."""
 
@@ -35,29 +36,29 @@ class Write:
     overwrites: Hashable = None  # what a later write like this one replaces without a trace
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Expect:
     """Checks an assumption that staging made, and does nothing else. It raises if that is false."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Message:
     """Only warns or logs."""
 
     is_advice: bool  # whether an installed package says it, so that exports leave it out
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Progress:
     """Moves a progress bar. It is `chain.__next__`, which costs what Python's own loop pays."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Handover:
     """Passes a failed run on to Python. Only a program that is never exported has one."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Library:
     """Calls a function of the table. A method's first argument is its receiver.
 
@@ -70,7 +71,7 @@ class Library:
     is_certain: bool = True  # Otherwise rare arguments give a result of another type.
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Opaque:
     """Any other call. The op's `pure` is all that is known of it."""
 

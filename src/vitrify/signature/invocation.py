@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from vitrify import ir
 from vitrify.errors import IntOverflow, StagingError
 from vitrify.ir import INT, OBJECT
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location, placed
 from vitrify.signature import templates
 from vitrify.signature.host_kinds import Kind, Opaque
@@ -21,7 +21,7 @@ from vitrify.signature.namespace import Namespace
 RESULT_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class ByName:
     """A method of an opaque object, looked up at run time in case the object overrides it."""
 

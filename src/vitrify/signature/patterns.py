@@ -12,10 +12,10 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vitrify.ir import OBJECT
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature import access, record_layouts
 from vitrify.signature.guards import ARGS, KWARGS, Guards, Source
 from vitrify.signature.markers import UNBOUND, Abstract
@@ -23,33 +23,33 @@ from vitrify.signature.markers import UNBOUND, Abstract
 DEPTH = 40  # how far an argument may be nested
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Unused:
     """Anything: the program does not look at it."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Equal:
     """A constant that the program was specialised on."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Input:
     """An array or a number, which is each of these inputs of the graph."""
 
     positions: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Vector:
     """A list of all floats or all ints, of which the graph takes an array."""
 
     position: int
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Parts:
     """A container or a record. `positions` are the inputs that take it whole, for host calls."""
 
@@ -70,7 +70,7 @@ CONTAINERS: dict[str, type] = {
 }
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Patterns:
     positional: tuple[tuple[str, Pattern], ...] = ()  # each with its label
     keywords: tuple[tuple[str, Pattern], ...] = ()

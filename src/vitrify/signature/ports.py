@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature.templates import Template
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Port:
     """One input of a program: part of an argument, or something that was captured."""
 
@@ -20,7 +20,7 @@ class Port:
     number: Any = None  # what a scalar was while staging
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Ports:
     inputs: tuple[Port, ...]  # one for each parameter of the graph, with distinct names
     result: Template  # its holes are the graph's results

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature import objects
 from vitrify.signature.builders import (
     OPTIONAL,
@@ -24,17 +24,17 @@ from vitrify.signature.namespace import Namespace
 from vitrify.signature.stand_ins import class_for
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Hole:
     index: int
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Fixed:
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Make:
     """A call. One that stands in a template twice is made once."""
 
@@ -43,13 +43,13 @@ class Make:
     kwargs: tuple[tuple[str, Template], ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Sequence:
     kind: type  # tuple or list
     items: tuple[Template, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Pick:
     tag: Template
     tag_is_bool: bool

@@ -6,13 +6,14 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature import markers, templates, warning_filters
 from vitrify.signature.access import CALLED, INDEX
@@ -42,7 +43,7 @@ _FRAMES_FOR_EACH_CALL = 50
 _SEAMS = Seams(calls.call, rules.find, frames.Frame, host_calls.stage_raise, look_ahead)
 
 
-@dataclass
+@lazy_dataclass
 class Capture:
     """The outcome of staging. A refused one still has the guards that led to the refusal."""
 

@@ -7,8 +7,9 @@ never conflict.
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax.scopes import names_bound_by, own_nodes
 
 Names = frozenset[str]
@@ -16,7 +17,7 @@ _NOTHING: Names = frozenset()
 COMPOUND = (ast.If, ast.For, ast.While, ast.Try)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Targets:
     """What is live where jumps and exceptions lead."""
 
@@ -25,7 +26,7 @@ class Targets:
     on_continue: Names = _NOTHING
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class LoopLiveness:
     at_head: Names
     in_body: Names

@@ -16,8 +16,8 @@ twice. `leave` can be called twice.
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax import scopes
 from vitrify.syntax.protocol import FRAME, Scratch, assign, at, constant, load, method_call
 from vitrify.syntax.trees import function_def, located, signature
@@ -29,7 +29,7 @@ class CannotSplit(Exception):
     """The generator does not reach exactly one `yield`, by way of `try` and `with` alone."""
 
 
-@dataclass
+@lazy_dataclass
 class _Halves:
     before: Block
     protected: Block  # runs before the `yield`, but inside the same `try` or `with`

@@ -23,11 +23,11 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
 from vitrify.errors import StagingError
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax import scopes
 from vitrify.syntax.flatten.shapes import is_dotted, reads_frame
 from vitrify.syntax.protocol import ITSELF, MISSING, SITES, assign, at, constant, load
@@ -299,14 +299,14 @@ class _SourcesTakenOut(ast.NodeTransformer):
         return [at(source, assign(name, source)), node]
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Around:
     is_top: bool = False
     is_in_loop: bool = False
     is_guarded: bool = False  # by something that may go on after an error
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Part:
     """It returns `(MISSING, *outputs)`, or `(value,)` for a `return` of the user's."""
 

@@ -15,12 +15,12 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType
 from typing import Any
 
 from vitrify.errors import StagingError
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.syntax import scopes
 from vitrify.syntax.grammar import require_known
@@ -42,7 +42,7 @@ _VERSIONS_KEPT = 4
 _SENT_BY_VALUE = "<dynamic-code>"  # what cloudpickle puts in place of a function's file
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Definition:
     """Where a function is written. `node` is shared: copy it before editing."""
 
@@ -52,7 +52,7 @@ class Definition:
     """The innermost class around the function, which mangles its private names."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class SourceFile:
     """One version of a file or of a notebook's cell."""
 

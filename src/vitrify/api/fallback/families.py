@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 from vitrify.errors import StagingError
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.staging.core.kinds import is_installed, is_standard
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from vitrify.api.fallback.splits import Split, Unit
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Family:
     backend: str | None
     package: str  # the static function's, which is entered even if it is installed

@@ -10,7 +10,6 @@ import dataclasses
 import inspect
 import operator
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -27,6 +26,7 @@ from vitrify.backends.exported.repairs import repair
 from vitrify.backends.exported.tracer import Context, Tracer, relies_on_strides, untraceable
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, TensorType, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 from vitrify.ops.aten.fakes import unlogged
 from vitrify.passes.advice import without_advice
@@ -40,7 +40,7 @@ from vitrify.signature.ports import Port, Ports
 _RULES = {ops.IF: trace_if, ops.TRY: trace_try, ops.FOR: trace_loop, ops.WHILE: trace_loop}
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Attempt:
     size: int  # of each open axis in the example arguments
     hides_sizes: bool = False  # from tracing, at the price of a less plain graph

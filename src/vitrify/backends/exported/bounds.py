@@ -13,7 +13,7 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import sympy
@@ -23,6 +23,7 @@ from vitrify import ops
 from vitrify.backends.exported.numbers import COMPARISONS
 from vitrify.backends.exported.parts import Int
 from vitrify.ir import Constant, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 Expr: TypeAlias = Any
 Known: TypeAlias = dict[Value, bool]
@@ -32,7 +33,7 @@ _QUOTIENTS = ("FloorDiv", "CleanDiv")
 _REMAINDERS = ("Mod", "PythonMod")
 
 
-@dataclass
+@lazy_dataclass
 class Facts:
     """What tracing has learned of its symbols, besides what PyTorch keeps."""
 
@@ -43,7 +44,7 @@ class Facts:
     ints: dict[Value, Expr] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Changing:
     """A size or an int that a loop carries."""
 

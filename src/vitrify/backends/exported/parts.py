@@ -7,7 +7,6 @@ CPU tensor with no axes. A list is `Items`. Regions see each value as its *parts
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import sympy
@@ -15,6 +14,7 @@ import torch
 
 from vitrify.errors import StagingError
 from vitrify.ir import ListType, ScalarType, TensorType, Type
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 
 Int: TypeAlias = Any  # int or SymInt
@@ -23,7 +23,7 @@ Part: TypeAlias = Any  # Int or Tensor
 _NUMBER_DTYPES = {"bool": torch.bool, "int64": torch.int64, "float64": torch.float64}
 
 
-@dataclass
+@lazy_dataclass
 class Items:
     """A list as one tensor. Items that may differ in shape are padded, and have a row of sizes."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 import torch
@@ -23,6 +23,7 @@ from vitrify.backends.exported.bounds import Facts
 from vitrify.backends.exported.parts import as_tensor, dtype_of, empty, expression
 from vitrify.errors import StagingError
 from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.ops.aten import internals
 
@@ -34,7 +35,7 @@ _ABOUT_LAYOUT = (*_ABOUT_STRIDES, "as_strided", "requires_grad")
 _VIEWS_OR_COPIES = ("contiguous", "reshape", "reshape_as", "flatten", "ravel")
 
 
-@dataclass
+@lazy_dataclass
 class Context:
     """What the tracers of all a program's regions have in common."""
 

@@ -7,19 +7,20 @@ the same function says where a write through the view lands.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vitrify.backends.onnx.writer import Tensor
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 Transform = Callable[[Tensor], Tensor]
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Buffer:
     tensor: Tensor
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Reference:
     """An array or a list. One with `positions` is those elements of a pool's flat buffer."""
 

@@ -7,7 +7,6 @@ import warnings
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from onnx import helper, numpy_helper
 
 from vitrify.errors import StagingError
 from vitrify.ir import DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 
 OPSET = 21
@@ -42,7 +42,7 @@ def _binary(op_type: str, swapped: bool = False) -> Callable[[Tensor, Any], Tens
     return apply
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Tensor:
     """A named value. Its operators are ONNX's own: `/` on integers truncates."""
 

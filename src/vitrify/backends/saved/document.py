@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from vitrify.backends.saved.op_table import version_for
 from vitrify.backends.saved.template_table import UnknownCallee
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature.guards import Signature
 from vitrify.signature.patterns import Patterns
@@ -41,7 +41,7 @@ _KEYS = (
 )
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Contents:
     graph: Graph
     ports: Ports

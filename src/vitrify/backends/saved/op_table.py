@@ -7,11 +7,12 @@ format changing. An attribute's kind says how it is stored and which values are 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from vitrify import ops
 from vitrify.ir import Graph, ListType, Node, Op
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 AttributeKind: TypeAlias = str | tuple[str | None, ...]  # a name, or the values that it may have
 
@@ -31,7 +32,7 @@ _REDUCERS = (
 _COMBINERS = (None, "add", "subtract", "multiply", "maximum", "minimum")
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Schema:
     op: Op
     attributes: Mapping[str, AttributeKind] = field(default_factory=dict)

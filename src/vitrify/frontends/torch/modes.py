@@ -9,12 +9,13 @@ from __future__ import annotations
 import contextlib
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import torch
 
 from vitrify.ir import BOOL, Mode, Node
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 from vitrify.signature import access
 from vitrify.signature.guards import Source
@@ -35,7 +36,7 @@ _ARGUMENT_FIELDS: dict[Any, tuple[str, ...]] = {
 }
 
 
-@dataclass
+@lazy_dataclass
 class _Settings:
     is_grad_mode_known: types.CellType = field(default_factory=lambda: heap.lasting_cell(True))
     latest_switch: tuple[Node | None, Any] = (None, None)  # with whether it was known before

@@ -8,19 +8,19 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from vitrify.ir import ArrayType, ListType, ScalarType, TensorType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 from vitrify.ops.tensors import Sketch
 from vitrify.quiet import no_own_logs, own_warnings
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Example:
     """Numbers for what is open, for the operators that cannot take symbols."""
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from vitrify import ops
 from vitrify.ir import Node, Region, TensorType, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 from vitrify.ops.aten.fakes import Fakes
 from vitrify.ops.aten.indexing import traceable
@@ -22,7 +22,7 @@ from vitrify.ops.aten.inference import EXAMPLES
 from vitrify.ops.tensors import TensorCall
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Layout:
     shares: int | None
     is_dense: bool

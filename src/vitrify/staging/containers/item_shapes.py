@@ -17,7 +17,6 @@ import dataclasses
 import enum
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vitrify import ir
@@ -33,6 +32,7 @@ from vitrify.ir import (
     Value,
     with_open_sizes,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.builders import OPTIONAL, RecordClass
 from vitrify.signature.objects import contents_of, is_tuple
 from vitrify.staging.core import heap
@@ -51,7 +51,7 @@ def zero_of(kind: ScalarType) -> Staged:
     return stage(ir.Constant(kind.python_class(), kind))
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Mixed:
     """A field that holds numbers of several types. Its tag is like that of a `Choice`."""
 
@@ -82,7 +82,7 @@ class Mixed:
         return Choice(values[0], options)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Text:
     """A field that holds strings."""
 
@@ -113,7 +113,7 @@ class Nesting(enum.IntEnum):
     LISTS = 2  # Rows stay lists.
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Lists:
     """The class of items that are staged lists themselves."""
 
@@ -121,7 +121,7 @@ class Lists:
     sites: frozenset[Site]
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class ItemShape:
     item_class: Any  # None, a class of tuples, a `RecordClass`, OPTIONAL, `Lists`, or `list`
     fields: tuple[Field, ...]  # for rows of arrays, that of their numbers

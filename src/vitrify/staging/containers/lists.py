@@ -6,13 +6,13 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from vitrify import ops
 from vitrify.ir import OBJECT, ArrayType, ScalarType, TensorType, Type, Value, type_of
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature import objects
 from vitrify.signature.builders import (
     OPTIONAL,
@@ -81,7 +81,7 @@ class _Escaped(dict[Site, set[Value]]):
     """The lists of which host code keeps a copy, and which therefore must not change."""
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class StagedList(HasItemShape):
     """Lists of the IR, as the columns that `item_shapes` describes.
 

@@ -15,11 +15,11 @@ import functools
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import INT, Constant, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.tables import table_type
 from vitrify.signature.builders import dict_of, set_of
 from vitrify.signature.markers import UNBOUND
@@ -194,7 +194,7 @@ def make(cls: type, site: Site, contents: Any = (), factory: Any = None) -> Stag
     return table
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class StagedTable(StagedContainer):
     cls: type
     has_plain_history: bool  # It began with too few keys for their order to matter.

@@ -9,13 +9,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from vitrify import ops
 from vitrify.ir import INT, Constant, ListType, Node, ShapedType, TableType, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.objects import is_tuple, make_tuple
 from vitrify.staging.core import heap, kinds, limits
 from vitrify.staging.core.choices import narrow
@@ -54,7 +55,7 @@ class Unroll(Restart):
         self.outermost = outermost
 
 
-@dataclass
+@lazy_dataclass
 class Provenance:
     """Where those values come from that no node explains."""
 

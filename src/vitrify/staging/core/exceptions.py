@@ -6,11 +6,12 @@ import inspect
 import os
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 from vitrify import errors
 from vitrify.ir import Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature import builders
 from vitrify.staging.core.signals import Diverged, Signal
@@ -64,7 +65,7 @@ def ends_region(error: BaseException | None) -> bool:
     return error is None or isinstance(error, Diverged) or is_users(error)
 
 
-@dataclass
+@lazy_dataclass
 class Exceptions:
     caught: set[Value] = field(default_factory=set)  # what handlers receive at run time
     handling: list[Any] = field(default_factory=list)  # the exceptions of the open handlers

@@ -9,8 +9,10 @@ from __future__ import annotations
 import enum
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
+
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
 class Rung(enum.IntEnum):
@@ -25,7 +27,7 @@ class Rung(enum.IntEnum):
 Subject: TypeAlias = tuple[Hashable, Hashable]  # a ladder, and what is on it
 
 
-@dataclass
+@lazy_dataclass
 class Facts:
     rungs: dict[Subject, Rung] = field(default_factory=dict)
     reasons: dict[Subject, frozenset[Subject | None]] = field(default_factory=dict)

@@ -6,15 +6,15 @@ A module may declare a ladder of its own. On each, a subject starts at `Rung.USU
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import NoReturn
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.staging.core.facts import Rung, Subject
 from vitrify.staging.core.signals import Restart
 from vitrify.staging.core.trace import current
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Ladder:
     name: str
 

@@ -7,10 +7,10 @@ lists, dicts and slices of those. Arrays from outside have already become `Stage
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from vitrify.ir import OBJECT, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.staging.core.values import Staged
 
 
@@ -18,7 +18,7 @@ class Unsupported(Exception):
     """A rule has no native form for these arguments. What it emitted is dropped for a host call."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Forecast:
     """What is known beforehand about a host call.
 

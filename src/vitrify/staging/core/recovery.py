@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType
 from typing import Any
 
@@ -13,6 +13,7 @@ from vitrify import ops
 from vitrify.analysis.gains import is_mostly_host_calls
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Region, TensorType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature.handover import Checkpoint, Within
 from vitrify.staging.core import limits
@@ -28,7 +29,7 @@ class OverBudget(Signal):
         self.error, self.is_refusal = error, is_refusal
 
 
-@dataclass
+@lazy_dataclass
 class Recovery:
     """It lasts through all the traces of a capture. The default one is for a single graph."""
 

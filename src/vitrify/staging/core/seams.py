@@ -8,9 +8,9 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.objects import Contents
 from vitrify.staging.core.trace import Scope, state
 
@@ -31,7 +31,7 @@ class Growth(Protocol):
     def after_region(self) -> None: ...
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Seams:
     call: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
     find_rule: Callable[[Any, tuple[Any, ...], dict[str, Any]], Rule | None]
@@ -49,7 +49,7 @@ def apply(function: Any, /, *args: Any) -> Any:
     return state(Seams).call(function, args, {})
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Rule:
     """How a builtin is staged. Raising `Unsupported`, it leaves the call to the usual ways."""
 

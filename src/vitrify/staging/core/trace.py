@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CellType
 from typing import Any, NoReturn, TypeVar
 
@@ -23,6 +23,7 @@ from vitrify.ir import (
     Value,
     make_node,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature.guards import Guards
 from vitrify.signature.objects import Contents
@@ -34,7 +35,7 @@ from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.values import Allocation, now
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Place:
     site: Site
     location: Location | None
@@ -49,7 +50,7 @@ class Place:
         return (*self.trips, (self.depth, count)) if count else self.trips
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Scope:
     """A region that is being staged, with the writes to undo when it ends."""
 
@@ -77,7 +78,7 @@ class Scope:
         return self.disturbed_throughout or self.disturbed_after is not None
 
 
-@dataclass
+@lazy_dataclass
 class HostEffects:
     """What the host calls so far may have done."""
 
@@ -87,7 +88,7 @@ class HostEffects:
     are_warnings_silenced: bool = False  # the code has set how floating-point errors are reported
 
 
-@dataclass
+@lazy_dataclass
 class Remarks:
     """What is told to the user, whatever becomes of the trace."""
 
@@ -97,7 +98,7 @@ class Remarks:
     warnings: dict[str, Location] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Trace:
     """What every layer needs. A module keeps what only it needs in a `state` of its own."""
 

@@ -6,7 +6,6 @@ import enum
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from vitrify.ir import (
     Value,
     type_of,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.markers import DEAD
 from vitrify.signature.templates import Fixed, Make, Pick, Template, call_of
 from vitrify.staging.core.protocols import Escape, Record, Site, StagedContainer, Symbolic
@@ -77,7 +77,7 @@ class Encoded(Symbolic):
         raise NotImplementedError
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Choice(Symbolic):
     """One of several values that share no type, such as None and an array.
 
@@ -96,7 +96,7 @@ class Choice(Symbolic):
         return concrete(self.tag)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Conflict:
     """A value that cannot be represented. It is refused only if something reads it."""
 
@@ -106,7 +106,7 @@ class Conflict:
     remedy: Any = None  # a variable of a `try` that the next attempt can save, to avoid this
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Span(Symbolic):
     """A `range` with a staged bound. Its step is not zero."""
 
@@ -128,7 +128,7 @@ class Span(Symbolic):
         return range(*concrete(self.record().parts))
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class MappingView(Symbolic):
     """The `keys`, `values` or `items` of a dict."""
 
@@ -147,7 +147,7 @@ class MappingView(Symbolic):
         return Make(call_of(getattr, escape.build(self.mapping), Fixed(self.part)))
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Super(Symbolic):
     """What `super()` gives."""
 
@@ -208,7 +208,7 @@ def _make_view(part: str, mapping: Any) -> Any:
     return Choice(mapping.tag, [_make_view(part, option) for option in mapping.options])
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Allocation:
     """What staging knows of an object that the function itself has made."""
 

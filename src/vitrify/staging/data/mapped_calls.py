@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vitrify import ir
 from vitrify.analysis.layout import contiguity_of
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.access import FIELD
 from vitrify.signature.templates import Fixed, Template, call_of
 from vitrify.staging.core import kinds
@@ -33,7 +33,7 @@ from vitrify.staging.prelude import numerics
 _MAPPED = Ladder("mapped function")
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Vectorized(Encoded):
     site: Site
     dtype: Any  # as a character, or None if the first result decides it

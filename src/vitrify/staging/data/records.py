@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vitrify import ir, ops
 from vitrify.ir import ArrayType, DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.templates import Template, call_of
 from vitrify.staging.core.emission import emit, emit_all
 from vitrify.staging.core.library import Forecast, Unsupported
@@ -22,7 +22,7 @@ from vitrify.staging.data.foreign_arrays import Form, element_at, form_of
 from vitrify.staging.outside import host_calls
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class ArrayRecord(Encoded):
     """`array[key]`, which is a view of that element's bytes."""
 

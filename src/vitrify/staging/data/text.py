@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vitrify import ops
 from vitrify.ir import BOOL, INT, ArrayType, ScalarType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.encodings import BYTE, CODE
 from vitrify.signature.templates import Template, call_of
 from vitrify.staging.containers import growth, lists, plain
@@ -42,7 +42,7 @@ _TESTS = [
 ]
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Text(Encoded):
     """A string or bytes. With a scalar in place of a vector, it is one character."""
 

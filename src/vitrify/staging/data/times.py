@@ -6,12 +6,12 @@ A count that would overflow, in which NumPy's releases differ, is left to Python
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vitrify.ir import INT_MIN, DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.templates import Fixed, Template, call_of
 from vitrify.staging.core import kinds
 from vitrify.staging.core.emission import check_or_refuse
@@ -35,7 +35,7 @@ _NAMES = {
 }
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Time(Encoded):
     dtype: DType
     ticks: Any

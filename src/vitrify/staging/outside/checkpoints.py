@@ -10,12 +10,13 @@ import itertools
 import types
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
 
 from vitrify import wrappers
 from vitrify.ir import Effect, Node
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.handover import Checkpoint, Point, Suspended, Within, after_trips
 from vitrify.signature.objects import cell_value, is_tuple
 from vitrify.signature.templates import Fixed, Make, Sequence, Template, call_of
@@ -38,7 +39,7 @@ class OpenLoop(NamedTuple):
     trips: types.CellType | None = None  # None if the source is the real iterator
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Call:
     """A function that is being staged. Only a resumable one comes to have a statement."""
 
@@ -59,7 +60,7 @@ class Call:
         self.callee = callee if self.is_one_call else None
 
 
-@dataclass
+@lazy_dataclass
 class Running:
     calls: list[Call] = field(default_factory=lambda: [Call()])  # from the capture's own on
     makers: dict[SymbolicIterator, tuple[Any, ...]] = field(default_factory=dict)

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import types
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from vitrify.ir import OBJECT, Type
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.markers import UNREAD
 from vitrify.staging.core import heap
 
 
-@dataclass
+@lazy_dataclass
 class Written:
     """One part of an outside object."""
 

@@ -10,12 +10,13 @@ import math
 import operator
 import types
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from vitrify import ops
 from vitrify.analysis.kinds import STRIDED_VIEWS
 from vitrify.ir import BOOL, INT, OBJECT, ArrayType, Node, ScalarType, type_of
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature import access
 from vitrify.signature.access import Access
 from vitrify.signature.guards import Source
@@ -37,7 +38,7 @@ _ITEMS = (access.ITEM, access.INDEX)
 _BRIEF = STRIDED_VIEWS | {ops.LOAD, ops.STORE, ops.SIZE}
 
 
-@dataclass
+@lazy_dataclass
 class _Pauses:
     """Counts the nodes so far at which another thread may run."""
 

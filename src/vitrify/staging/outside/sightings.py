@@ -9,13 +9,14 @@ guard fail, so the next call compiles a path for it. The opaque path stays, for 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from vitrify import ir, ops
 from vitrify.analysis.kinds import LOOPS
 from vitrify.analysis.uses import Uses, regions_in
 from vitrify.ir import BOOL, ArrayType, Node, Region, ScalarType, Type, Value, make_node
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.access import FIELD
 from vitrify.signature.guards import constant
 from vitrify.signature.host_kinds import Opaque
@@ -42,7 +43,7 @@ class _News:
         self.has_come = False
 
 
-@dataclass
+@lazy_dataclass
 class _Watches:
     news: _News = field(default_factory=_News)
     has_typed: bool = False

@@ -7,13 +7,14 @@ import inspect
 import types
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
 
 from vitrify import ir
 from vitrify.analysis.aliasing import written_operands
 from vitrify.errors import StagingError
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature.access import FIELD, INDEX, ITEM, Access
 from vitrify.signature.guards import constant
@@ -51,7 +52,7 @@ class _OpenCall(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-@dataclass
+@lazy_dataclass
 class _Calls:
     open: list[_OpenCall] = field(default_factory=list)
     idle: Counter[types.CodeType] = field(default_factory=Counter)  # that made no operations

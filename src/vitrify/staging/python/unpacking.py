@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from vitrify.ir import OBJECT
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.builders import (
     split_targets,
     too_few_to_unpack,
@@ -47,7 +48,7 @@ def spread(iterable: Any) -> list[Any]:
         )
 
 
-@dataclass
+@lazy_dataclass
 class _Run:
     """Items of a list or tuple display, whose number is decided at run time."""
 
@@ -132,7 +133,7 @@ def keywords(mapping: Any) -> dict[Any, Any]:
     return entries(mapping)
 
 
-@dataclass
+@lazy_dataclass
 class _Keywords:
     choice: Choice
 

@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CellType
 from typing import Any, NoReturn, Protocol
 
 from vitrify import ops
 from vitrify.ir import BOOL, INT, TensorType, Type, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.markers import DEAD, Marker
 from vitrify.signature.objects import Contents, contents_of, is_tuple
 from vitrify.staging.core import exceptions, heap, limits
@@ -33,7 +34,7 @@ from vitrify.staging.regions import coalescing, packing, scopes, unions
 from vitrify.staging.regions.unions import Union, index_in
 
 
-@dataclass
+@lazy_dataclass
 class Variables:
     """The variables that a loop assigns, by what reads them."""
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.ir import Node, Region, Type, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.tensors import ATEN
 from vitrify.signature.host_kinds import Library, kind_of
 from vitrify.signature.markers import DEAD
@@ -54,7 +55,7 @@ def call(
         state(_Open).pop()
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class _Recursion:
     function: Any
     subject: Hashable

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from vitrify.ir import Node, Region, always_raises
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.objects import Contents, contents_of, restore
 from vitrify.staging.core import heap
 from vitrify.staging.core.choices import narrow
@@ -17,7 +17,7 @@ from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import Scope, current, state
 
 
-@dataclass(eq=False)
+@lazy_dataclass(eq=False)
 class Outcome:
     """A closed scope, with what it left in the objects that it wrote. Those writes are undone."""
 

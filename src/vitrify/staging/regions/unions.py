@@ -16,11 +16,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 from vitrify import ir
 from vitrify.ir import BOOL, INT, OBJECT, ScalarType, Type
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.staging.core.protocols import Site
 from vitrify.staging.core.values import Staged, are_identical
 from vitrify.staging.regions import riders
@@ -29,7 +30,7 @@ VARIES = object()
 _MOST_STRINGS = 12
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Same:
     """The very same object on every path."""
 
@@ -39,7 +40,7 @@ class Same:
         return isinstance(other, Same) and are_identical(self.thing, other.thing)
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Leaf:
     """One IR value, or none at all while every path has the constant or older value `same`."""
 
@@ -55,7 +56,7 @@ class Leaf:
         )
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Parts:
     """A tuple or another immutable record."""
 
@@ -65,7 +66,7 @@ class Parts:
     sites: frozenset[Site] = frozenset()  # of a staged list
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Fresh:
     """A mutable object made inside the region."""
 

@@ -12,8 +12,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection
-from dataclasses import dataclass
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax import scopes
 from vitrify.syntax.flatten.definitions import Flattener, lambda_as_def
 from vitrify.syntax.flatten.emitter import Job
@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Flattened:
     function: ast.FunctionDef
     """A fresh tree. Each node has the position of the user's code that it came from."""

@@ -16,8 +16,8 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax.flatten import shapes
 from vitrify.syntax.flatten.expressions import Expressions
 from vitrify.syntax.flatten.names import hint_for
@@ -31,7 +31,7 @@ Arm = tuple[ast.expr, Callable[[], None], ast.AST]
 """A test, a function that emits what it guards, and the node that they came from."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Outcome:
     """The temporaries that receive an expression's value, its truth, or both."""
 
@@ -41,7 +41,7 @@ class _Outcome:
     """The line of the `and` or `or` that wants both."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _FlatArm:
     work: list[ast.stmt]
     test: ast.expr

@@ -10,8 +10,8 @@ import abc
 import ast
 import contextlib
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax import scopes
 from vitrify.syntax.flatten.names import Namer, hint_for
 from vitrify.syntax.trees import assign, load, located
@@ -20,7 +20,7 @@ FunctionDef = ast.FunctionDef | ast.AsyncFunctionDef
 Owner = FunctionDef | ast.ClassDef | ast.Module
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Job:
     """What holds for every scope of one piece of source."""
 

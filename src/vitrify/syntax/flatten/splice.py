@@ -10,9 +10,10 @@ import ast
 import io
 import tokenize
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.syntax.trees import deep_recursion, first_line, replaced
 
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
@@ -29,7 +30,7 @@ def splice(source: str, original: ast.Module, flat: Sequence[ast.stmt], lines: r
     return writer.text(lines)
 
 
-@dataclass
+@lazy_dataclass
 class _Row:
     """A logical line of the source."""
 
@@ -88,7 +89,7 @@ class _Layout:
         return lines
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Piece:
     lines: list[str]
     indent: str

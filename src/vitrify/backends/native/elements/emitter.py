@@ -7,7 +7,6 @@ scalars or vectors.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 from vitrify.backends.native.llvm import (
@@ -20,6 +19,7 @@ from vitrify.backends.native.llvm import (
     integer,
     target_cpu,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
@@ -46,7 +46,7 @@ def split(number: Fraction, type: Type, count: int = 2) -> list[float]:
     return pieces
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Emitter:
     """`inline` says to write elementary functions out, which needs a fused multiply-add."""
 

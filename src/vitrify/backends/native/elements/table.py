@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from vitrify.backends.native.elements import (
     complexes,
@@ -18,6 +17,7 @@ from vitrify.backends.native.elements.emitter import Emitter
 from vitrify.backends.native.elements.floats import elementary
 from vitrify.backends.native.elements.registers import Complex, DType, Element, from_parts, parts
 from vitrify.backends.native.llvm import FALSE, TRUE, Function, Value, const, target_cpu
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 # Takes an emitter and the operands.
 Rule = Callable[..., Element]
@@ -26,7 +26,7 @@ Rule = Callable[..., Element]
 _CALL = 100
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Row:
     cost: int
     boolean: Rule | None = None

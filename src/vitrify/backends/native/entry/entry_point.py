@@ -7,7 +7,7 @@ input, and checks that on entry. A call that breaks the assumption goes to a gen
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import IS_OWNER, Array
 from vitrify.backends.native.values.boxing import Native, box_tuple, fits, unbox
 from vitrify.ir import Graph, Node
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.loading import loaded
 from vitrify.ops.access import WRITEABLE
 from vitrify.signature.host_kinds import Library, kind_of
@@ -46,7 +47,7 @@ _SELECTION = "vitrify.backends.native.library.selection"
 _STACK_BYTES, _STACK_BYTES_IF_REENTRANT = 16384, 2048
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Emitted:
     """The entry point takes `constants` as its `self`."""
 

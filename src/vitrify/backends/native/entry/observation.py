@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +27,7 @@ from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array, Tensor
 from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import Graph, Node
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.passes import optimize
 
 _CALLEE = re.compile(r'@"((?:kernel|task)\.\d+|blas_\w+)"')
@@ -123,7 +123,7 @@ class Observation:
         return watchers[0], emitted
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Clocks:
     _steps: dict[Node, int]
     _counters: Any

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -45,6 +44,7 @@ from vitrify.backends.native.runtime import cpython, generators
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.backends.native.values.arrays import ONE, ZERO, Array, product
 from vitrify.backends.native.values.boxing import Native
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.library_calls import ROWS
 
 _MOST_DRAWN = 1 << 14
@@ -53,7 +53,7 @@ _LARGEST_RATE = 1e9
 _MODERN, _LEGACY = np.random.Generator, np.random.RandomState
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class _Stream:
     """A generator that is ready to be drawn from, while code is emitted."""
 

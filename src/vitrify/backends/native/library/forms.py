@@ -12,7 +12,6 @@ them. It raises `Unusual`, or gives the function that emits the call.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -28,6 +27,7 @@ from vitrify.backends.native.values.allocation import Reach, allocate
 from vitrify.backends.native.values.arrays import Array, Computed, Sizes, Tensor
 from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import ArrayType, DType, Effect, Node, Op, ScalarType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.loading import Registry
 from vitrify.ops.rules import INDEX, array
 
@@ -38,7 +38,7 @@ class Unusual(Exception):
     """This call stays a host call."""
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Call:
     """One call, while its code is emitted. Results are new arrays in C order, or scalars."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -25,6 +24,7 @@ from vitrify.backends.native.values.arrays import (
 )
 from vitrify.backends.native.values.merging import either
 from vitrify.ir import DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = (const(I32, code) for code in (101, 111, 112))
 _UPPER = const(I32, 121)
@@ -39,7 +39,7 @@ _SPELLINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Blas:
     integer: Type
     symbols: dict[str, int]
@@ -60,7 +60,7 @@ def for_dtype(dtype: DType) -> Blas | None:
     return find() if dtype.char in _LETTERS else None
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class _Matrices:
     """A stack of matrices as BLAS wants them."""
 

@@ -14,17 +14,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 
 from vitrify.backends.native.llvm.instructions import Block, Instructions, Phi
 from vitrify.backends.native.llvm.module import Module
 from vitrify.backends.native.llvm.types import BOOL, I64, PTR, Type
 from vitrify.backends.native.llvm.values import Callee, Operand, Value, binary, coerce, const
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 Arm = AbstractContextManager[None]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@lazy_dataclass(frozen=True, slots=True, eq=False)
 class Variable:
     function: Function
     type: Type

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from vitrify.backends.native.llvm.module import Module
 from vitrify.backends.native.llvm.types import BOOL, I8, I32, I64, PTR, VOID, Type, struct, vector
@@ -20,9 +20,10 @@ from vitrify.backends.native.llvm.values import (
     poison,
     unify,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
-@dataclass(eq=False, slots=True)
+@lazy_dataclass(eq=False, slots=True)
 class Block:
     label: str
     phis: list[Phi] = field(default_factory=list)

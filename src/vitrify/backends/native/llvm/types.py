@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
+
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 Kind = Literal["bool", "signed", "unsigned", "float", "pointer", "struct", "void"]
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@lazy_dataclass(frozen=True, slots=True, eq=False)
 class Type:
     """Types are interned, so compare them with `is`. A vector has its lanes' kind and bits."""
 

@@ -8,7 +8,6 @@ Views and broadcasting leave no trace but in the streams' strides:
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from vitrify.backends.native.elements import Element, from_parts, load_element, parts
@@ -30,11 +29,12 @@ from vitrify.backends.native.values.arrays import (
     follow,
     placed,
 )
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 _LEAST_WORK_SPARED = 50
 
 
-@dataclass(eq=False, slots=True)
+@lazy_dataclass(eq=False, slots=True)
 class Stream:
     """`base + offset`, plus a stride for each axis of the nest. Without an array it is a number.
 
@@ -61,7 +61,7 @@ class Point(Protocol):
     def load(self, stream: Stream) -> Element: ...
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@lazy_dataclass(frozen=True, eq=False, slots=True)
 class Step:
     """`tensor` is what it computes, `stream` what it loads, `scalar` what it repeats."""
 

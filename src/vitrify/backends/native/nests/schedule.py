@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from vitrify.backends.native.llvm import FALSE, I64, TRUE, Function, Value, const
 from vitrify.backends.native.nests.nest import Nest, Stream
 from vitrify.backends.native.values.arrays import ZERO
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
-@dataclass(slots=True)
+@lazy_dataclass(slots=True)
 class Loop:
     """Loops merge only with others that are `marked` alike, as the axes of a reduction are."""
 

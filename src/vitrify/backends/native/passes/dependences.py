@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import reduce
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory, is_new_memory, viewed_array
 from vitrify.ir import Builder, Constant, Graph, Region, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.rules import INDEX, array
 from vitrify.passes.peephole import with_type
 from vitrify.passes.rewriter import value_key
@@ -27,7 +27,7 @@ def need(condition: object) -> None:
         raise Unfit
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Extent:
     """The indices from `low` up to `high` on one axis, if neither is negative. None is open.
 
@@ -44,14 +44,14 @@ class Extent:
         return value_key(self.low) == value_key(other.low)
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Footprint:
     base: Value
     extents: Sequence[Extent]
     written: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class IndexRange:
     """An index that is `first` in the first trip, and in all lies from `low` up to `high`.
 

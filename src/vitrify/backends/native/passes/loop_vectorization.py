@@ -13,7 +13,7 @@ in their order if it is floats. Loops inside the body stay loops, and work on al
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from vitrify.backends.native.passes.dependences import (
     need,
 )
 from vitrify.ir import INT, Constant, Graph, Node, Region, ScalarType, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.elementwise import is_checked, may_see_negative_power
 from vitrify.ops.rules import numeric
 from vitrify.ops.views import index_key
@@ -103,7 +104,7 @@ class _Vectorizer(Rewriter):
         ).results
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class _Batched:
     """What stands for a value of the body. `shape` is that of one trip, as the guard sees it."""
 

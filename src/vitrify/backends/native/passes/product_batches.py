@@ -12,7 +12,6 @@ and turn out small or ill-fitting, each trip makes its own product.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from vitrify import ops
@@ -20,6 +19,7 @@ from vitrify.analysis.aliasing import Memory
 from vitrify.backends.native.passes.dependences import Guard, Unfit, need
 from vitrify.backends.native.passes.loop_vectorization import is_counted
 from vitrify.ir import INT, ArrayType, Constant, Graph, Node, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.rules import array, known_integer
 from vitrify.ops.views import index_key
 from vitrify.passes.rewriter import Rewriter
@@ -29,7 +29,7 @@ _LEAST_SIDE, _LONGEST_RESULT = 64, 1 << 13
 _WHOLE = ops.Slice()
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class _Product:
     """Trip i takes line i of `vectors`, on the axis `picked`, and sums over `summed` of `matrix`.
 

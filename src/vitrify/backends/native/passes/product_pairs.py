@@ -10,7 +10,6 @@ their order.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from vitrify import ops
@@ -20,6 +19,7 @@ from vitrify.analysis.layout import find_contiguity
 from vitrify.analysis.uses import regions_in
 from vitrify.backends.native.passes.dependences import Guard, Unfit, need
 from vitrify.ir import ArrayType, Effect, Graph, Node, Op, Region, Undefined, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.rules import array
 from vitrify.passes.rewriter import Rewriter
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 _FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_ELEMENTS = 256, 128, 1 << 16
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Formula:
     """How `result` follows, element by element, from `inputs`. The first of them is `A @ x`."""
 

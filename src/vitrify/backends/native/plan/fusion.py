@@ -15,7 +15,7 @@ import enum
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
@@ -32,6 +32,7 @@ from vitrify.backends.native.plan.lookups import (
     is_histogram,
 )
 from vitrify.ir import Graph, Node, Region, Shape, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.elementwise import may_see_negative_power
 from vitrify.ops.rules import array, known_integer
 from vitrify.ops.views import index_key
@@ -83,7 +84,7 @@ class Obstacle(enum.Enum):
     REPEATED = "it is used several times, and costs more to compute again than to store"
 
 
-@dataclass(slots=True)
+@lazy_dataclass(slots=True)
 class Plan:
     """For each deferred node the sinks that compute it, and for the others what stopped that.
 
@@ -103,7 +104,7 @@ class Plan:
         return {self.merged.get(sink, sink) for sink in self.sinks.get(node, {node})}
 
 
-@dataclass(slots=True)
+@lazy_dataclass(slots=True)
 class _Demand:
     """What the uses of an array ask of it. `is_counted`: its only use has allowed for its work.
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from vitrify import ops
@@ -22,6 +22,7 @@ from vitrify.analysis.aliasing import (
 from vitrify.analysis.kinds import REPEATING, is_array
 from vitrify.analysis.uses import Uses, used_by
 from vitrify.ir import OBJECT, Constant, HolderType, ListType, Node, Region, ScalarType, Value
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.library_calls import Does
 from vitrify.ops.rules import array
 from vitrify.ops.views import index_key
@@ -44,7 +45,7 @@ class Lane(NamedTuple):
     offset: Value | None = None
 
 
-@dataclass
+@lazy_dataclass
 class Independent:
     """`apart` are the pairs of arrays that each run must find not to overlap."""
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from vitrify.backends.native.elements import Element
 from vitrify.backends.native.llvm import I64, NULL, Function, Value, const
 from vitrify.ir import DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.access import WARNS_ON_WRITE, WRITEABLE
 
 Sizes: TypeAlias = tuple[Value, ...]
@@ -41,7 +42,7 @@ class Layout(NamedTuple):
     allocated: Sizes = ()
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Tensor:
     dtype: DType
     shape: Sizes
@@ -72,7 +73,7 @@ class Tensor:
         return self.layout.dense and self.is_c_ordered
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Array(Tensor):
     """Elements in memory that `owner` keeps alive. What ends with its region has no owner.
 
@@ -84,7 +85,7 @@ class Array(Tensor):
     base: Value
     offset: int = 0
     owner: Value = NULL
-    flags: Value = const(I64, WRITEABLE)  # noqa: RUF009
+    flags: Value = const(I64, WRITEABLE)
     memory: object = None
     distinct: bool = True
 
@@ -104,7 +105,7 @@ class Array(Tensor):
 Operand: TypeAlias = "Tensor | Element"
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Computed(Tensor):
     """Each element is `compute` of the operands' elements, which broadcast.
 
@@ -117,12 +118,12 @@ class Computed(Tensor):
     name: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Counting(Tensor):
     """A vector whose elements are their own indices."""
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Gathered(Tensor):
     """`source[indices]`, with indices that are already checked."""
 
@@ -130,7 +131,7 @@ class Gathered(Tensor):
     indices: tuple[Operand, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Folded(Tensor):
     """The source reduced over its last axis, which keeps a size of 1."""
 
@@ -138,7 +139,7 @@ class Folded(Tensor):
     ufunc: str
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Joined(Tensor):
     """The pieces, one after another along an axis."""
 
@@ -154,7 +155,7 @@ class Axis(NamedTuple):
     step: Value = ONE
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Viewed(Tensor):
     """A view of a lazy array, with an entry of `axes` for each axis of the source."""
 

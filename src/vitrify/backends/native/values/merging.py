@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vitrify.analysis.layout import Contiguity
 from vitrify.backends.native import llvm
@@ -14,6 +14,7 @@ from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import ZERO, Array, Layout, Tensor
 from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import INT_MAX, ArrayType, ScalarType, Type
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
 def placeholder(type: Type) -> Native:
@@ -26,7 +27,7 @@ def placeholder(type: Type) -> Native:
     return Array(type.dtype, shape, layouts.dense(shape, type.dtype.itemsize), NULL, flags=ZERO)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Registers:
     """How a value that may be any of its type is held. A reference comes first."""
 

@@ -6,8 +6,6 @@ the start, and the next growth takes that room back. A list of such lists holds 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from vitrify.backends.native.elements import Element, load_element, parts, store_element
@@ -17,6 +15,7 @@ from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.ir import DType, ListType, ScalarType
 from vitrify.ir import Type as ValueType
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 _FIRST_ITEMS = 8
 
@@ -54,7 +53,7 @@ def _grow(f: Function, run: Value, owner: Value, itemsize: Value) -> Value:
     return new == NULL
 
 
-@dataclass(frozen=True, slots=True)
+@lazy_dataclass(frozen=True, slots=True)
 class Numbers:
     """A list that is not null. Those with different classes of `memory` are never the same one."""
 

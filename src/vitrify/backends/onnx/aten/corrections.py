@@ -11,7 +11,6 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -25,6 +24,7 @@ from vitrify.backends.onnx.rules import gather, joined
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, F32, F64, I64, U8, Tensor, dtype_named
 from vitrify.ir import INT_MAX, DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 
 aten = torch.ops.aten
@@ -32,7 +32,7 @@ RULES: dict[Any, Callable[..., Any]] = {}
 MOVE_ELEMENTS = {aten.clone.default, aten.cat.default, aten.embedding.default}
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Site:
     t: Translator
     step: Step

@@ -6,7 +6,7 @@ y[:, i] += 1    ->    a = select(y, 1, i);  b = add(a, 1);  write(a, b)
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,14 @@ import torch
 
 from vitrify.backends.onnx.writer import Tensor, dtype_named
 from vitrify.ir import Shape
+from vitrify.lazy_dataclasses import lazy_dataclass
 
 
 class Inexpressible(Exception):
     """The message, if there is one, completes "ONNX cannot express this call: ..."."""
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Place:
     """A tensor within one call, or a number that is taken out of one."""
 
@@ -29,7 +30,7 @@ class Place:
     contents: Any = None  # an array, if it is a literal
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Number:
     """A SymPy expression in sizes and in the call's operands."""
 
@@ -37,7 +38,7 @@ class Number:
     dtype: torch.dtype
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Step:
     """An ATen op whose arguments are places, numbers and constants. It writes nothing."""
 
@@ -48,21 +49,21 @@ class Step:
     is_view: bool = False  # of its first argument
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Write:
     target: Place
     value: Place
     may_stretch: bool  # The pure form lets another operand broadcast the target.
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Assume:
     """What the steps after this are right for. The run fails if it does not hold."""
 
     condition: Any
 
 
-@dataclass
+@lazy_dataclass
 class Recipe:
     operands: list[Place] = field(default_factory=list)
     symbols: dict[Any, tuple[Place, int | None]] = field(default_factory=dict)  # a size or a value
@@ -71,7 +72,7 @@ class Recipe:
     is_narrowed: bool = False  # It assumes what held for examples.
 
 
-@dataclass(frozen=True, eq=False)
+@lazy_dataclass(frozen=True, eq=False)
 class Operand(Tensor):
     """A tensor with the sizes that are known of it."""
 

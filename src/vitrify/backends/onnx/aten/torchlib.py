@@ -9,7 +9,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import onnx
@@ -31,6 +30,7 @@ from vitrify.backends.onnx.writer import (
     dtype_named,
 )
 from vitrify.ir import DType
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
 from vitrify.quiet import no_own_logs
 
@@ -70,7 +70,7 @@ def promotion_rule(op: Any) -> Any:
     return _promotions().get_rule(op.overloadpacket)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Fragment:
     graph: onnx.GraphProto
     dtypes: dict[str, DType]

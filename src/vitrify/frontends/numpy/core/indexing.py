@@ -9,7 +9,7 @@ the primitives expect them, and the axes that they give are moved to where NumPy
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from vitrify.frontends.numpy.core.conversion import (
 from vitrify.frontends.numpy.core.operand import Operand, check, emit, equal
 from vitrify.frontends.numpy.core.registry import Rule, need, rule
 from vitrify.ir import BOOL, INT_MAX, INT_MIN
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.exceptions import throw
 
@@ -38,7 +39,7 @@ SUBSCRIPTED: dict[int, Rule] = {}
 _WHOLE = ops.Slice()
 
 
-@dataclass
+@lazy_dataclass
 class Key:
     """A subscript, taken apart."""
 

@@ -9,7 +9,6 @@ import math
 import operator
 import re
 from collections import Counter
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -31,13 +30,14 @@ from vitrify.frontends.numpy.core.operand import branch, emit, known
 from vitrify.frontends.numpy.core.provenance import exceeds_one
 from vitrify.frontends.numpy.core.registry import need, rule, xp
 from vitrify.frontends.numpy.numerics.products import grouped
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.creation import MOST_ORDERED_AXES
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 _MOST_TRIED_ELEMENTS = 2**16
 
 
-@dataclass
+@lazy_dataclass
 class Term:
     """An operand and a label for each axis. An ellipsis has labels that count from its end."""
 

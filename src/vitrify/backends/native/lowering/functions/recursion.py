@@ -7,7 +7,6 @@ that work back, or a negative number if it has raised.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vitrify import ops
 from vitrify.backends.native.llvm import (
@@ -30,12 +29,13 @@ from vitrify.backends.native.values.boxing import Native
 from vitrify.backends.native.values.merging import Registers
 from vitrify.ir import Node, ScalarType
 from vitrify.ir import Value as Named
+from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.recursion import TOO_DEEP
 
 _TOO_DEEP = checks.with_message(RecursionError, TOO_DEEP)
 
 
-@dataclass(frozen=True)
+@lazy_dataclass(frozen=True)
 class Open:
     """A recursion that is being lowered, as the code that calls it sees it."""
 
