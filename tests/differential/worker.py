@@ -2,9 +2,11 @@
 
 import gc
 import multiprocessing
+import os
 import resource
 import signal
 import sys
+import tempfile
 
 from differential.judge import Judge, Verdict
 from vitrify.backends.native.runtime.threads import trips
@@ -75,7 +77,8 @@ def _serve(pipe, cpu_seconds):
     gc.set_threshold(50_000)  # Syntax trees are many small objects; collecting less saves a tenth.
     limit_memory()
     trips._ENOUGH_TO_JUDGE = trips._WORTH_SHARING = -(10**9)  # Threads share short loops too.
-    judge = None
+    judge, noise = None, tempfile.TemporaryFile()  # noqa: SIM115
+    os.dup2(noise.fileno(), 2)  # LLVM writes there, past `sys.stderr`.
     while True:
         try:
             source, runner = pipe.recv()
@@ -85,4 +88,7 @@ def _serve(pipe, cpu_seconds):
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
         if judge is None or judge.source != source:
             judge = Judge(source)
-        pipe.send(judge.verdicts(runner))
+        start, verdicts = noise.tell(), judge.verdicts(runner)
+        if written := os.pread(noise.fileno(), 999, start):
+            verdicts.append(Verdict("fault", "writes to stderr", written.decode(errors="replace")))
+        pipe.send(verdicts)

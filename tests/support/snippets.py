@@ -86,10 +86,10 @@ def compare_on(code, calls, is_open=True, backend="reference", raises=(), roundi
         compiled._dispatcher.history = OpenHistory()
     graphs = []
 
-    def verified(graph, backend):
+    def verified(graph, backend, sample):
         verify(graph)
         graphs.append(graph)
-        return entries.compile_graph(graph, backend)
+        return entries.compile_graph(graph, backend, sample)
 
     def overflows(values):
         """Compiled code may raise OverflowError where a Python int outgrows 64 bits."""

@@ -137,7 +137,8 @@ class Dispatcher:
         return self.first
 
     def _runner(self, captured: Capture) -> Call:
-        return compile_graph(captured.graph, self.backend)
+        sample = [each.source.value for each in captured.guards.inputs]
+        return compile_graph(captured.graph, self.backend, sample)
 
     def _compile(
         self,

@@ -47,7 +47,10 @@ def call(*args, **kwargs):
 """
 
 
-def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
+def compile_graph(
+    graph: Graph, backend: str | None, sample: Sequence[Any] = ()
+) -> Callable[..., Any]:
+    """`sample` has the inputs of a call, if one is at hand."""
     if not backend and uses_tensors(graph):
         from vitrify.backends import torch
 
@@ -55,7 +58,7 @@ def compile_graph(graph: Graph, backend: str | None) -> Callable[..., Any]:
     if is_native(graph, backend):
         from vitrify.backends import native
 
-        return native.compile_graph(graph)
+        return native.compile_graph(graph, sample)
     from vitrify.backends import reference
 
     if not backend:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -66,19 +66,28 @@ class Executable:
 
     @functools.cached_property
     def _call(self) -> Callable[..., Any]:
-        run, entry = self._compiled(self._usual_graph), self._entry
+        return self._bound(self._first_run)
+
+    def _first_run(self, *inputs: Any) -> Any:
+        if "_run" not in vars(self):
+            vars(self)["_run"] = run = self._compiled(self._usual_graph, inputs)
+            vars(self)["_call"] = self._bound(run)
+        return vars(self)["_run"](*inputs)
+
+    def _bound(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        entry = self._entry
         return entry.bind(run, entry.bind(entry.converting(run), self._call_otherwise))
 
     @functools.cached_property
     def _call_with_any_layout(self) -> Callable[..., Any]:
         return self._entry.bind(self._entry.converting(self._compiled(self._graph)), self._reject)
 
-    def _compiled(self, graph: Graph) -> Callable[..., Any]:
+    def _compiled(self, graph: Graph, sample: Sequence[Any] = ()) -> Callable[..., Any]:
         if self._is_loaded:
             from vitrify.backends.saved.hardening import harden
 
             graph = harden(graph)
-        return compile_graph(graph, self._backend)
+        return compile_graph(graph, self._backend, sample)
 
     def _call_otherwise(self, /, *args: Any, **kwargs: Any) -> Any:
         is_compiled = "_call_with_any_layout" in vars(self)

@@ -151,7 +151,9 @@ class _Spreader(Rewriter):
             self.replacements[node.operands[0]] = value  # It has no views, so its name is enough.
             return []
         if None in array(target).shape + array(mask).shape:
-            build.node(ops.ASSIGN, target, target)  # Being read-only is the first complaint.
+            is_writable = build.value(ops.HAS_FLAG, target, flag="writeable")  # It is asked first.
+            message = "assignment destination is read-only"
+            build.node(ops.CHECK, is_writable, error=ValueError, message=message)
         target = self.covered(mask, target)
         build.node(ops.ASSIGN, target, build.value(ops.WHERE, mask, value, target))
         return []

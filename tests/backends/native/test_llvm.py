@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import to_static
 
 from vitrify.backends.native import llvm
 from vitrify.backends.native.llvm import (
@@ -169,3 +170,16 @@ def test_dropping_a_library_frees_its_code():
     del library
     gc.collect()
     assert not executable(place)
+
+
+def test_a_loop_does_not_inherit_the_hints_of_one_that_runs_once(capfd):
+    def looks(x, k):
+        count = 0
+        while count < 3:
+            count += 1
+            if float(k) > 0 and np.max(x):
+                x[0, 0] = count
+        return count
+
+    assert to_static(looks)(np.ones((2, 5)), 1) == 3
+    assert capfd.readouterr().err == ""

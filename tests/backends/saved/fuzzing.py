@@ -125,7 +125,7 @@ def outcome(path):
         assert str(error).startswith(f"cannot load {path}: ")
         return "rejected"
     str(program)
-    program._call  # Compiling must not fail, whatever the run then does.
+    program._compiled(program._usual_graph)  # Compiling must not fail, whatever the run then does.
     signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_TO_RUN)
     try:
         program(*arguments())

@@ -2,32 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from vitrify.backends.native import llvm
-from vitrify.backends.native.entry.entry_point import ENTRY, Emitted, emit_program
+from vitrify.backends.native.entry import size_relations
+from vitrify.backends.native.entry.entry_point import ENTRY, Emitted, Guess, emit_program
+from vitrify.backends.native.entry.size_relations import Relations
 from vitrify.backends.native.linalg import blas, lapack
 from vitrify.backends.native.runtime import cpython, generators, recycling, threads
 from vitrify.ir import Graph
 from vitrify.passes import optimize
 
 
-def compile_graph(graph: Graph) -> Callable[..., Any]:
-    """A builtin from inputs to a tuple of results, or to NotImplemented if they do not fit."""
+def compile_graph(graph: Graph, sample: Sequence[Any] = ()) -> Callable[..., Any]:
+    """A builtin from inputs to a tuple of results, or to NotImplemented if they do not fit.
+
+    It is quickest on inputs whose sizes go together as those of the `sample` do.
+    """
     graph = optimize(graph)
+    general = functools.cache(lambda: load_module(graph.name, emit_program(graph, None)))
 
-    def general(*inputs: Any) -> Any:
-        """Compiled when first needed. From then on, native code calls it directly."""
-        compiled = load_module(graph.name, emit_program(graph, None))
-        for position, item in enumerate(constants):
-            if item is general:
-                constants[position] = compiled
-        return compiled(*inputs)
+    def version(relations: Relations, is_first_guess: bool) -> Callable[..., Any]:
+        def assuming_less(inputs: Sequence[Any]) -> Callable[..., Any]:
+            kept = size_relations.kept_by(relations, graph, inputs) if is_first_guess else {}
+            return version(kept, is_first_guess=False)
 
-    usual = emit_program(graph, general)
-    constants = usual.constants
-    return load_module(graph.name, usual)
+        def when_first_needed(make: Callable[..., Any]) -> Callable[..., Any]:
+            """From then on, native code calls what is made directly."""
+
+            def call(*inputs: Any) -> Any:
+                compiled = make(inputs)
+                for position, item in enumerate(constants):
+                    if item is call:
+                        constants[position] = compiled
+                return compiled(*inputs)
+
+            return call
+
+        guessed = Guess(relations, when_first_needed(assuming_less))
+        emitted = emit_program(graph, when_first_needed(lambda _: general()), guess=guessed)
+        constants = emitted.constants
+        return load_module(graph.name, emitted)
+
+    return version(size_relations.guess(graph, sample), is_first_guess=True)
 
 
 def optimised_ir(graph: Graph) -> str:

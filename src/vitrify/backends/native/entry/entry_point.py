@@ -14,6 +14,7 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
+from vitrify.backends.native.entry import size_relations
 from vitrify.backends.native.llvm import (
     BOOL,
     FALSE,
@@ -55,10 +56,17 @@ class Emitted:
     constants: list[Any]
 
 
+@lazy_dataclass(frozen=True)
+class Guess:
+    relations: size_relations.Relations
+    otherwise: Callable[..., Any]
+
+
 def emit_program(
     graph: Graph,
     general: Callable[..., Any] | None,
     lowering: Callable[[Frame, Graph, Memory], Lowering] = Lowering,
+    guess: Guess | None = None,
 ) -> Emitted:
     """Without a `general` version to turn to, this one assumes nothing of its inputs."""
     if general is not None:
@@ -83,6 +91,15 @@ def emit_program(
     frame.stack_bytes_left = _STACK_BYTES_IF_REENTRANT if is_reentrant else _STACK_BYTES
     frame.expects_stretched_views = general is None or any(map(_stretches, graph.body.walk()))
     inputs = _take_inputs(frame, graph, arguments, count)
+
+    def pass_on_if(condition: Value, other: Callable[..., Any]) -> None:
+        with f.if_(condition, likely=False):
+            callee = frame.constant(other)
+            f.ret(f.call_external("PyObject_Vectorcall", PTR, callee, arguments, count, NULL))
+
+    if guess and guess.relations:
+        pass_on_if(~size_relations.hold(guess.relations, inputs), guess.otherwise)
+        inputs = size_relations.assume(frame, guess.relations, inputs)
     if general is not None:
         classes = [memory.of(value) for value in graph.body.parameters]
         written = [memory.is_stored_to(value) for value in graph.body.parameters]
@@ -93,9 +110,7 @@ def emit_program(
             )
             unusual |= answer != cpython.singleton(f, "True")
         if unusual.constant != 0:
-            with f.if_(unusual, likely=False):
-                callee = frame.constant(general)
-                f.ret(f.call_external("PyObject_Vectorcall", PTR, callee, arguments, count, NULL))
+            pass_on_if(unusual, general)
         writable = const(I64, WRITEABLE | IS_OWNER)
         inputs = [
             replace(value, flags=writable) if isinstance(value, Array) and is_written else value

@@ -185,12 +185,13 @@ class Function(Instructions):
     @contextmanager
     def while_(self, condition: Callable[[], Value] | None = None) -> Iterator[None]:
         """`condition` emits the test. Without one, the loop runs until `break_`."""
-        header, body, after = map(self.new_block, ("while", "body", "endwhile"))
+        header, body, latch, after = map(self.new_block, ("while", "body", "next", "endwhile"))
         self.jump(header)
         self.block = header
         self.branch(condition() if condition else const(BOOL, 1), body, after)
-        with self._loop_body(body, header, after):
+        with self._loop_body(body, latch, after):
             yield
+        self.jump(header, self.module.loop_metadata(()))
         self.block = after
 
     @contextmanager

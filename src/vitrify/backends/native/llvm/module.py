@@ -144,11 +144,14 @@ class Module:
         return [self.loop_hint("unroll.disable"), *once]
 
     def loop_metadata(self, hints: Sequence[str]) -> str:
-        """Loops with the same hints share a node, so that equal functions have equal text."""
-        key = tuple(hints)
-        if key and key not in self._loop_names:
-            self._loop_names[key] = f", !llvm.loop {self.distinct_metadata(*hints)}"
-        return self._loop_names.get(key, "")
+        """Loops with the same hints share a node, so that equal functions have equal text.
+
+        Each loop needs one. LLVM would else give it the hints of an inner loop that runs once.
+        """
+        key = tuple(hints) or (self.metadata('!"vitrify.loop"'),)
+        if key not in self._loop_names:
+            self._loop_names[key] = f", !llvm.loop {self.distinct_metadata(*key)}"
+        return self._loop_names[key]
 
     def family_metadata(self, family: object) -> str:
         """For an access that overlaps none of another family. Unmarked ones may overlap any."""

@@ -52,25 +52,30 @@ class Ranges:
             self._known[value.ref] = Interval(max(low, old.low), min(high, old.high))
         return value
 
-    def _as_sum(self, value: Value, plus: int = 0) -> _Sum:
+    def as_sum(self, value: Value, plus: int = 0) -> _Sum:
         name, constant = self._sums.get(value.ref, (value.ref, 0))
         return name, constant + plus
+
+    def gap(self, left: Value, right: Value) -> int | None:
+        """`left - right`, if that is a constant."""
+        (name, constant), (other, less) = self.as_sum(left), self.as_sum(right)
+        return constant - less if name == other and INT_MIN <= constant - less <= INT_MAX else None
 
     def note_sum(self, value: Value, base: Value, plus: int) -> None:
         """`value` is exactly `base + plus`."""
         if value.constant is None and not value.same(base):
-            self._sums[value.ref] = self._as_sum(base, plus)
+            self._sums[value.ref] = self.as_sum(base, plus)
 
     def note_ceiling(self, value: Value, base: Value, plus: int) -> None:
         """`value` is at most `base + plus`."""
-        self._ceilings[value.ref] = self._as_sum(base, plus)
+        self._ceilings[value.ref] = self.as_sum(base, plus)
 
     def surely_at_most(self, left: Operand, right: Operand, plus: int = 0) -> bool:
         """Whether `left <= right + plus` is certain."""
         if self.of(left)[1] <= self.of(right)[0] + plus:
             return True
-        name, constant = self._as_sum(coerce(left, I64))
-        goal, allowed = self._as_sum(coerce(right, I64), plus)
+        name, constant = self.as_sum(coerce(left, I64))
+        goal, allowed = self.as_sum(coerce(right, I64), plus)
         for _ in range(_LONGEST_ARGUMENT):
             if name == goal or name not in self._ceilings:
                 break
@@ -98,7 +103,3 @@ class Ranges:
             if self.surely_at_most(one, other):
                 return coerce(other, I64)
         return self.note(self._f.maximum(left, right), *self.exact("maximum", left, right))
-
-    def difference(self, left: Value, right: Value) -> Value:
-        """For operands whose difference is known not to wrap."""
-        return self.note(left - right, *self.exact("subtract", left, right))

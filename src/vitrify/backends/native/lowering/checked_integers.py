@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitrify.backends.native.elements import emit_element, parts
-from vitrify.backends.native.llvm import BOOL, I64, PTR, TRUE, Function, Value, binary
+from vitrify.backends.native.llvm import BOOL, I64, PTR, TRUE, Function, Value, binary, const
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
 from vitrify.backends.native.values.arrays import ZERO
@@ -49,7 +49,37 @@ def compare(frame: Frame, name: str, left: Value, right: Value) -> Value | None:
     return None if outcome.constant is None else outcome
 
 
+def shifted(frame: Frame, base: Value, plus: int) -> Value:
+    """For a sum that is known not to wrap."""
+    return _ring(frame, "add", base, const(I64, plus), checked=False)
+
+
+def difference(frame: Frame, left: Value, right: Value) -> Value:
+    """For one that is known not to wrap."""
+    return _ring(frame, "subtract", left, right, checked=False)
+
+
 def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> Value:
+    """Equal sums of a value and a constant are one value, so that equal sizes are seen to be."""
+    if name == "add" and left.constant is not None:
+        left, right = right, left
+    low, high = frame.ranges.exact(name, left, right)
+    is_exact = checked or (low >= INT_MIN and high <= INT_MAX)
+    if name == "multiply" or not is_exact or left.constant is not None:
+        return _emit_ring(frame, name, left, right, checked)
+    if right.constant is None:
+        gap = frame.ranges.gap(left, right) if name == "subtract" else None
+        return _emit_ring(frame, name, left, right, checked) if gap is None else const(I64, gap)
+    root, plus = frame.ranges.as_sum(left, int(right.constant) * (1 if name == "add" else -1))
+    if plus == 0:
+        return frame.ranges.note(Value(I64, root, frame.f), low, high)
+    result = frame.remember(
+        ("sum", root, plus), lambda: _emit_ring(frame, name, left, right, checked)
+    )
+    return frame.ranges.note(result, low, high)
+
+
+def _emit_ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> Value:
     operation, symbol = _RING[name]
     low, high = frame.ranges.exact(name, left, right)
     if low >= INT_MIN and high <= INT_MAX:
@@ -59,8 +89,6 @@ def _ring(frame: Frame, name: str, left: Value, right: Value, checked: bool) -> 
         frame.require(~overflowed, IntOverflow)
     else:
         return binary(symbol, left, right)
-    if name == "add" and left.constant is not None:
-        left, right = right, left
     if name != "multiply" and right.constant is not None:
         frame.ranges.note_sum(result, left, int(right.constant) * (1 if name == "add" else -1))
     return frame.ranges.note(result, low, high)

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE, STRIDED_VIEWS, is_array
+from vitrify.analysis.shapes import ShapeOrigins
 from vitrify.backends.native.llvm import BOOL, I32, I64, PTR, VOID, Block, Value, const
 from vitrify.backends.native.lowering import list_shifts
+from vitrify.backends.native.lowering.checked_integers import difference
 from vitrify.backends.native.lowering.walker import Lowering, cost_of, lowers
 from vitrify.backends.native.runtime import helpers
 from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.values.arrays import Sizes, same, shape_of
 from vitrify.backends.native.values.boxing import Native
 from vitrify.backends.native.values.merging import Carrier, hand_over
 from vitrify.backends.native.values.number_lists import number_type
@@ -24,6 +27,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import INT_MAX, OBJECT, Node, Region, ScalarType
 from vitrify.ir import Value as Named
 from vitrify.loading import loaded
+from vitrify.ops.rules import array
 from vitrify.ops.tables import table_type
 
 _PARALLEL_LOOPS = "vitrify.backends.native.lowering.functions.parallel_loops"
@@ -35,13 +39,24 @@ _ON_A_TABLE = (ops.TABLE_FIND, ops.TABLE_PUT, ops.TABLE_LENGTH)
 _ON_ONE_ITEM = (ops.LIST_APPEND, ops.LIST_GET, ops.LIST_SET, ops.LIST_LENGTH)
 
 
-def _carriers(lowering: Lowering, values: Sequence[Named]) -> list[Carrier]:
-    return [Carrier(lowering.frame, value.type, lowering.contiguity[value]) for value in values]
+def _carriers(lowering: Lowering, node: Node, values: Sequence[Named]) -> list[Carrier]:
+    origins = cache(lambda: ShapeOrigins(node))
+
+    def lasting_shape(value: Named) -> Sizes | None:
+        if not is_array(value) or None not in array(value).shape:
+            return None
+        shapes = [shape_of(lowering.native_of(each)) for each in origins().of(value)]
+        is_one = shapes and all(same(shapes[0], shape) for shape in shapes)
+        return shapes[0] if is_one and len(shapes[0]) == len(array(value).shape) else None
+
+    return [
+        Carrier(lowering.frame, x.type, lowering.contiguity[x], lasting_shape(x)) for x in values
+    ]
 
 
 @lowers(ops.IF)
 def branch(lowering: Lowering, node: Node, condition: Value) -> list[Native]:
-    carriers = _carriers(lowering, node.results)
+    carriers = _carriers(lowering, node, node.results)
     finish = partial(hand_over, lowering.frame, carriers)
     if condition.constant is not None:
         lowering.region(node.regions[0 if condition.constant else 1], [], finish)
@@ -53,13 +68,15 @@ def branch(lowering: Lowering, node: Node, condition: Value) -> list[Native]:
 
 
 def _begin(
-    lowering: Lowering, body: Region, carried: Sequence[Named], initial: Sequence[Native]
+    lowering: Lowering, loop: Node, carried: Sequence[Named], initial: Sequence[Native]
 ) -> list[Carrier]:
     lowering.frame.expect_to_let_go()
-    carriers = _carriers(lowering, carried)
+    carriers = _carriers(lowering, loop, carried)
     hand_over(lowering.frame, carriers, initial)
     pairs = zip(carried, carriers, strict=True)
-    lowering.enter_loop(body, {value: c.slot for value, c in pairs if c.slot is not None})
+    lowering.enter_loop(
+        loop.regions[0], {value: c.slot for value, c in pairs if c.slot is not None}
+    )
     return carriers
 
 
@@ -113,7 +130,7 @@ def work_in(body: Region) -> int:
 @lowers(ops.WHILE)
 def while_loop(lowering: Lowering, node: Node, *initial: Native) -> list[Native]:
     frame, f, (body,) = lowering.frame, lowering.f, node.regions
-    carriers, end = _begin(lowering, body, body.parameters, initial), f.new_block("after")
+    carriers, end = _begin(lowering, node, body.parameters, initial), f.new_block("after")
     with f.while_():
         frame.charge(work_in(body))
         frame.poll()
@@ -130,7 +147,7 @@ def _trip_count(frame: Frame, start: Value, stop: Value, step: Value) -> Value:
     low, high = f.select(backwards, stop, start), f.select(backwards, start, stop)
     shortest, longest = ranges.exact("subtract", high, low)
     if step.constant in (1, -1) and max(-shortest, longest) < INT_MAX - _CHUNK:
-        return ranges.maximum(ranges.difference(high, low), 0)
+        return ranges.maximum(difference(frame, high, low), 0)
     pace = f.maximum(f.select(backwards, -step, step).unsigned(), 1)
     count = f.minimum((high - low - 1).unsigned() // pace + 1, INT_MAX - _CHUNK).signed()
     return ranges.note(f.select(low < high, count, 0), 0, max(longest, 0))
@@ -173,7 +190,7 @@ def _run_trips(
 ) -> list[Native]:
     """Up to the trip that is numbered `count`."""
     frame, f, (body,), (start, stop, step) = lowering.frame, lowering.f, loop.regions, bounds
-    carriers, end = _begin(lowering, body, body.parameters[1:], initial), f.new_block("after")
+    carriers, end = _begin(lowering, loop, body.parameters[1:], initial), f.new_block("after")
     work, rolled = work_in(body), [f.module.loop_hint("unroll.disable")]
 
     def run(first: Value, last: Value, *, polls: bool) -> None:
@@ -203,7 +220,7 @@ def _run_trips(
 @lowers(ops.TRY)
 def attempt(lowering: Lowering, node: Node) -> list[Native]:
     frame, f, (body, handler) = lowering.frame, lowering.f, node.regions
-    carriers = _carriers(lowering, node.results)
+    carriers = _carriers(lowering, node, node.results)
     finish = partial(hand_over, frame, carriers)
     outer, caught, end = frame.handler, f.new_block("caught"), f.new_block("after")
     frame.handler, first_slot = caught, frame.slot_count

@@ -11,6 +11,7 @@ from vitrify import ops
 from vitrify.backends.native.kernels.stores import c_copy, stored
 from vitrify.backends.native.llvm import BOOL, FALSE, I64, PTR, TRUE, Function, Value, const
 from vitrify.backends.native.lowering import checks
+from vitrify.backends.native.lowering.checked_integers import difference
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.helpers import helper
@@ -84,7 +85,7 @@ def _resolve(frame: Frame, entry: slice, length: Value) -> tuple[Value, Value, V
         cut = const(I64, first - last)
         count = frame.remember(
             ("shortened", length.ref, cut.ref),
-            lambda: frame.ranges.maximum(frame.ranges.difference(length, cut), 0),
+            lambda: frame.ranges.maximum(difference(frame, length, cut), 0),
         )
         return const(I64, first), step, count
     if step.constant == -1 and entry.start is None and entry.stop is None:
@@ -113,7 +114,7 @@ def _resolve_in_full(
 
     start, stop = bound(entry.start, low, high), bound(entry.stop, high, low)
     if backwards.constant == 0:
-        reach = ranges.maximum(ranges.difference(stop, start), 0)
+        reach = ranges.maximum(difference(frame, stop, start), 0)
     else:
         reach = f.maximum(f.select(backwards, start - stop, stop - start), 0)
     if step.constant not in (1, -1):

@@ -28,6 +28,7 @@ from vitrify.backends.native.values.arrays import (
     Viewed,
     follow,
     placed,
+    terms_of,
 )
 from vitrify.lazy_dataclasses import lazy_dataclass
 
@@ -84,6 +85,7 @@ class Nest:
         self.cost = 1
         self.switches: list[Value] = []
         self._streams: dict[Hashable, Stream] = {}
+        self._bases: dict[Hashable, Value] = {}
         self._steps: dict[Hashable, Step] = {}
         self._own_axes = placed(range(len(shape)))
 
@@ -143,7 +145,7 @@ class Nest:
         if isinstance(tensor, Viewed):
             return self._read(tensor.source, [_compose(axis, axes) for axis in tensor.axes])
         if isinstance(tensor, Counting):
-            start, strides = follow((ONE,), axes, len(self.shape))
+            start, strides = axes[0].start, follow((ONE,), axes, len(self.shape))
             counter = self._streams[len(self._streams)] = Stream(start, 0, strides)
             return Step(lambda k, _: k.address(counter))
         assert isinstance(tensor, Array)
@@ -160,7 +162,8 @@ class Nest:
             extent = ONE if axis.follows is None else self.shape[axis.follows]
             if extent.constant == 1:
                 axis = Axis(axis.start)
-            if axis.start.constant != 0 or not (axis.follows is None or extent.same(size)):
+            is_whole = axis.start.constant == 0 and (axis.follows is None or extent.same(size))
+            if not is_whole and self.frame.ranges.of(size).low < 2:
                 stretched = size == 1
                 start, step = (f.select(stretched, ZERO, v) for v in (axis.start, axis.step))
                 axis = Axis(start, axis.follows, step)
@@ -168,10 +171,13 @@ class Nest:
         return fitted
 
     def _stream(self, array: Array, axes: Sequence[Axis], indirect: bool = False) -> Stream:
-        distance, strides = follow(array.strides, axes, len(self.shape))
-        moved = array.moved(self.frame.f, distance)
-        stream = Stream(moved.base, moved.offset, strides, array, indirect)
-        key = (moved.base.ref, moved.offset, array.dtype, *(stride.ref for stride in strides))
+        strides, moved = (
+            follow(array.strides, axes, len(self.shape)),
+            array.moved(self.frame.f, axes),
+        )
+        base = self._bases.setdefault(frozenset(terms_of(moved.base).items()), moved.base)
+        stream = Stream(base, moved.offset, strides, array, indirect)
+        key = (base.ref, moved.offset, array.dtype, *(stride.ref for stride in strides))
         return self._streams.setdefault(stream if indirect else key, stream)
 
     def _locate(self, tensor: Gathered, axes: Sequence[Axis], *, written: bool) -> Step:

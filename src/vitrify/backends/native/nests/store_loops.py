@@ -58,11 +58,38 @@ def emit_store_loops(
             store()
         return
     level = len(k.loops) - 1
+    may_repeat = target.distinct and not reads_target
+    if may_repeat and _has_open_rows(k) and target.dtype.kind != "b":
+        return _by_whole_vectors(k, store)
     with k.over(range(level)):
-        may_repeat = target.distinct and not reads_target
         for start, stop, hints in _stretches(k, may_repeat, target.dtype.kind == "b"):
             with k.along(level, start, k.extent(level) - stop, hints):
                 store()
+
+
+def _widest(k: Kernel) -> int:
+    return max(part_type(s.array.dtype).size for s in k.loops[-1].strides if s.array)
+
+
+def _has_open_rows(k: Kernel) -> bool:
+    is_open = len(k.loops) > 1 and k.loops[-1].extent.constant is None
+    return is_open and k.cost <= _COSTLIEST_WITH_A_TAIL
+
+
+def _by_whole_vectors(k: Kernel, store: Callable[[], None]) -> None:
+    f, level = k.f, len(k.loops) - 1
+    extent, lanes = k.extent(level), target_cpu().vector_bytes // _widest(k)
+    long, short = f.if_else(extent >= lanes, likely=True)
+    with (
+        long,
+        k.over(range(level)),
+        f.loop(extent, step=lanes, hints=f.module.as_written()) as start,
+        k.narrowed(f.minimum(start, extent - lanes), lanes),
+        k.over([level], k.rolled()),
+    ):
+        store()
+    with short, k.over(range(level + 1), f.module.as_written()):
+        store()
 
 
 def _level_to_tile(k: Kernel) -> int | None:
@@ -97,8 +124,7 @@ def _stretches(k: Kernel, may_repeat: bool, gives_mask: bool) -> list[tuple[int,
     """For each loop over the row: its start, how far before the end it stops, and its hints."""
     innermost = k.loops[-1]
     extent = innermost.extent.constant
-    widest = max(part_type(s.array.dtype).size for s in innermost.strides if s.array)
-    lanes = min(target_cpu().vector_bytes, 32) // widest
+    lanes = min(target_cpu().vector_bytes, 32) // _widest(k)
     if extent is None or extent > _LONGEST_WITH_A_TAIL:
         packs = gives_mask and lanes < _MASK_LANES and k.cost <= _COSTLIEST_MASK
         return [(0, 0, k.hints(width=_MASK_LANES, interleave=1) if packs else k.hints())]

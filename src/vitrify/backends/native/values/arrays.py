@@ -7,12 +7,13 @@ lazy array has the strides that NumPy's result would have had, as they decide la
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from vitrify.backends.native.elements import Element
-from vitrify.backends.native.llvm import I64, NULL, Function, Value, const
+from vitrify.backends.native.llvm import I64, NULL, PTR, Function, Value, const
 from vitrify.ir import DType
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.access import WARNS_ON_WRITE, WRITEABLE
@@ -96,10 +97,30 @@ class Array(Tensor):
     def data(self, f: Function) -> Value:
         return f.offset(self.base, self.offset)
 
-    def moved(self, f: Function, distance: Value) -> Array:
-        if distance.constant is not None:
-            return replace(self, offset=I64.wrap(self.offset + int(distance.constant)))
-        return replace(self, base=f.offset(self.base, distance))
+    def moved(self, f: Function, axes: Sequence[Axis]) -> Array:
+        """To the element at which a view with these axes starts."""
+        far, offset, terms = ZERO, self.offset, terms_of(self.base).copy()
+        for stride, axis in zip(self.strides, axes, strict=True):
+            if (distance := axis.start * stride).constant is not None:
+                offset = I64.wrap(offset + int(distance.constant))
+                continue
+            far, times = far + distance, axis.start.constant
+            terms[(stride.ref,) if times else (stride.ref, axis.start.ref)] += int(times or 1)
+        if far is ZERO:
+            return replace(self, offset=offset)
+        base = _Address(PTR, f.offset(self.base, far).ref, f)
+        base.terms = terms
+        return replace(self, base=base, offset=offset)
+
+
+class _Address(Value):
+    __slots__ = ("terms",)
+    terms: Counter[tuple[str, ...]]
+
+
+def terms_of(address: Value) -> Counter[tuple[str, ...]]:
+    """An address as a sum of products, which is the same by whatever views it was reached."""
+    return address.terms if isinstance(address, _Address) else Counter([(address.ref,)])
 
 
 Operand: TypeAlias = "Tensor | Element"
@@ -224,14 +245,13 @@ def shape_of(operand: Operand) -> Sizes:
     return operand.shape if isinstance(operand, Tensor) else ()
 
 
-def follow(strides: Sizes, axes: Sequence[Axis], rank: int) -> tuple[Value, Sizes]:
-    """How far a view's first element is from its source's, and the view's strides."""
-    distance, result = ZERO, [ZERO] * rank
+def follow(strides: Sizes, axes: Sequence[Axis], rank: int) -> Sizes:
+    """The strides of a view, given its source's."""
+    result = [ZERO] * rank
     for stride, axis in zip(strides, axes, strict=True):
-        distance += axis.start * stride
         if axis.follows is not None:
             result[axis.follows] += axis.step * stride
-    return distance, tuple(result)
+    return tuple(result)
 
 
 def _view_layout(source: Tensor, shape: Sizes, strides: Sizes, axes: Sequence[Axis]) -> Layout:
@@ -257,16 +277,16 @@ def _view_layout(source: Tensor, shape: Sizes, strides: Sizes, axes: Sequence[Ax
 def view(f: Function, source: Tensor, shape: Sequence[Value], axes: Sequence[Axis]) -> Tensor:
     if isinstance(source, Array):
         return array_view(f, source, shape, axes)
-    _, strides = follow(source.strides, axes, len(shape))
+    strides = follow(source.strides, axes, len(shape))
     layout = _view_layout(source, tuple(shape), strides, axes)
     return Viewed(source.dtype, tuple(shape), layout, source, tuple(axes))
 
 
 def array_view(f: Function, source: Array, shape: Sequence[Value], axes: Sequence[Axis]) -> Array:
-    distance, strides = follow(source.strides, axes, len(shape))
+    strides = follow(source.strides, axes, len(shape))
     layout = _view_layout(source, tuple(shape), strides, axes)
     flags = source.flags & ACCESS
-    return replace(source.moved(f, distance), shape=tuple(shape), layout=layout, flags=flags)
+    return replace(source.moved(f, axes), shape=tuple(shape), layout=layout, flags=flags)
 
 
 def placed(axes: Sequence[int]) -> list[Axis]:

@@ -11,7 +11,7 @@ from vitrify.backends.native.elements import constant, from_parts, parts
 from vitrify.backends.native.llvm import I64, NULL, PTR, Function, Value, Variable, const
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values import layouts
-from vitrify.backends.native.values.arrays import ZERO, Array, Layout, Tensor
+from vitrify.backends.native.values.arrays import ZERO, Array, Layout, Sizes, Tensor
 from vitrify.backends.native.values.boxing import Native
 from vitrify.ir import INT_MAX, ArrayType, ScalarType, Type
 from vitrify.lazy_dataclasses import lazy_dataclass
@@ -33,6 +33,7 @@ class Registers:
 
     type: Type
     contiguity: Contiguity
+    shape: Sizes | None = None  # that every such array has
 
     @property
     def types(self) -> list[llvm.Type]:
@@ -54,7 +55,7 @@ class Registers:
             return from_parts(words)
         owner, data, flags, *sizes = words
         dtype, rank = self.type.dtype, len(self.type.shape)
-        shape = tuple(
+        shape = self.shape or tuple(
             frame.ranges.note(size, 0, INT_MAX // dtype.itemsize)
             if known is None
             else const(I64, known)
@@ -70,8 +71,10 @@ class Registers:
 class Carrier:
     """A variable for a region's result or a loop's carried value. It owns what it holds."""
 
-    def __init__(self, frame: Frame, type: Type, contiguity: Contiguity) -> None:
-        self.frame, self.registers = frame, Registers(type, contiguity)
+    def __init__(
+        self, frame: Frame, type: Type, contiguity: Contiguity, shape: Sizes | None = None
+    ) -> None:
+        self.frame, self.registers = frame, Registers(type, contiguity, shape)
         self.slot = None if isinstance(type, ScalarType) else frame.new_slot()
         self.variables = list(map(frame.f.variable, self.registers.types))
 
