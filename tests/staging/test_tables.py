@@ -237,3 +237,26 @@ def test_a_given_dict_that_is_written_stays_pythons(x, counts):
         total += counts[v]
         counts[4] += 1
     return total
+
+
+def sorts(x, ties):
+    pairs, total = [(v, int(t)) for v, t in zip(x, ties)], []
+    for i in range(len(x) - 3):
+        total.append(sorted([x[i], x[i + 1], x[i + 2]], reverse=True)[1])
+    by_tie = sorted(pairs, key=lambda pair: pair[1], reverse=True)
+    pairs.sort()
+    return pairs, by_tie, total, sorted(ties)
+
+
+SORTS = to_static(sorts)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from([0.0, -0.0, 1.0, 2.5, -3.0, np.inf]), max_size=70), st.booleans())
+def test_sorts_are_stable_and_leave_nan_to_python(items, has_nan):
+    x = np.array(items + [np.nan] * has_nan + items[:3])
+    assert_same_calls(SORTS, sorts, [(x, np.arange(len(x)) % 3)])
+
+
+def test_sorts_of_numbers_need_no_python():
+    assert not host_calls_made(to_static(sorts), np.arange(50.0)[::-1], np.arange(50) % 3)

@@ -229,3 +229,17 @@ def test_pythons_generator():
             static, draws, [(random.Random(1), 0, 5), (random.Random(2), low, high)], EXACT
         )
     assert not host_calls_made(static, random.Random(0), 1, 6)
+
+
+def test_pythons_normal_draws_and_shuffles():
+    def draws(stream, count):
+        found, order = [], list(range(count))
+        for i in range(count):
+            found.append((stream.gauss(i, 2), stream.normalvariate(sigma=0.5), stream.gauss()))
+            stream.shuffle(order)
+        return found, order, stream.gauss(0, 1)
+
+    static = to_static(draws)
+    calls = [(random.Random(seed), count) for seed, count in enumerate([40, 41, 0, 1])]
+    assert_same_calls(static, draws, calls, EXACT)
+    assert len(host_calls_made(static, random.Random(0), 50)) < 2

@@ -124,6 +124,12 @@ def random_item(stream: Any, sequence: Any) -> Any:
     return sequence[stream.randrange(len(sequence))]
 
 
+def shuffle(stream: Any, items: list[Any]) -> None:
+    for index in range(len(items) - 1, 0, -1):
+        other = stream.randrange(index + 1)
+        items[index], items[other] = items[other], items[index]
+
+
 def list_reverse(items: list[Any]) -> None:
     for index in range(len(items) // 2):
         items[index], items[-1 - index] = items[-1 - index], items[index]

@@ -319,7 +319,7 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
         return method
     if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
         return os.getenv
-    if found is random.Random.choice and cls is random.Random:
+    if cls is random.Random and found in (cls.choice, cls.shuffle):
         return types.MethodType(found, owner)
     if isinstance(owner, Staged) and owner.is_opaque:
         methods = (types.FunctionType, kinds.CACHE_WRAPPER, *_C_METHODS)

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from vitrify.ir import INT, ArrayType
+from vitrify.ir import INT, ArrayType, ScalarType
 from vitrify.signature import markers
 from vitrify.signature.builders import sort_order
-from vitrify.staging.containers import lists, plain, tables
-from vitrify.staging.containers.item_shapes import item_shape
+from vitrify.staging.containers import growth, lists, plain, tables
+from vitrify.staging.containers.item_shapes import ItemShape, item_shape
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.containers.tables import StagedTable
@@ -31,7 +31,7 @@ from vitrify.staging.core.seams import Rule, apply, in_python
 from vitrify.staging.core.trace import current, refuse
 from vitrify.staging.core.values import MappingView, Span, Staged, is_numeric, is_opaque, is_scalar
 from vitrify.staging.outside import host_calls
-from vitrify.staging.prelude import builtin_loops, mappings, sequences, sums
+from vitrify.staging.prelude import builtin_loops, mappings, sequences, sorting, sums
 from vitrify.staging.python import classes, foreign_calls, iteration, iterators
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.branches import for_each_combination
@@ -108,6 +108,25 @@ def _order_on_host(keys: Any, reverse: Any) -> Any:
     return host_calls.call(sort_order, (keys, reverse), {}, forecast, "sorted")
 
 
+def _has_total_order(shape: ItemShape | None, reverse: Any) -> bool:
+    """But for NaN. An export has one name for a sort, and needs no loops for it."""
+    if shape is None or shape.item_class not in (None, tuple) or growth.is_for_export():
+        return False
+    are_real = all(isinstance(f, ScalarType) and f.dtype.kind != "c" for f in shape.fields)
+    return are_real and type(reverse) is bool
+
+
+def _order(keys: Any, reverse: Any) -> Any:
+    is_plain = type(keys) is StagedList and _has_total_order(keys.shape, reverse)
+    if not is_plain or keys.shape.is_guess:
+        return _order_on_host(keys, reverse)
+    return branches.branch(
+        apply(sorting.has_nan, keys),
+        lambda: lists.from_vector(_order_on_host(keys, reverse), INT),
+        lambda: apply(sorting.stable_order, keys, reverse),
+    )
+
+
 def _deciding_parts(keys: tuple[Any, ...]) -> tuple[Any, ...]:
     """Of tuples that begin with distinct strings, as a dict's items do, only those are compared."""
     heads = tuple(key[0] for key in keys if type(key) is tuple and key and type(key[0]) is str)
@@ -123,7 +142,7 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
         listed = iterable if type(iterable) is StagedList else _list(iterable)
         if type(listed) is StagedList:
             keys = listed if key is None else apply(sequences.each, key, listed)
-            return apply(sequences.picked, listed, _order_on_host(keys, reverse))
+            return apply(sequences.picked, listed, _order(keys, reverse))
         iterable = listed
     if is_opaque(iterable):
         raise Unsupported
@@ -132,8 +151,12 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     try:
         known, backwards = key_of(plain.data(_deciding_parts(keys))), key_of(reverse)
     except Unsupported:
-        if (shape := item_shape(listed)) and shape.is_mixed and shape.holds_numbers:
-            staged, places = lists.make(listed, shape), _order_on_host(keys, reverse)
+        shape, key_shape = item_shape(listed), item_shape(keys)
+        is_repeated = any(scope.loop is not None for scope in current().scopes)
+        is_native = is_repeated and key_shape and _has_total_order(key_shape, reverse)
+        if shape and shape.holds_numbers and (shape.is_mixed or is_native):
+            sortable = lists.make(keys, key_shape) if key_shape and is_native else keys
+            staged, places = lists.make(listed, shape), _order(sortable, reverse)
             picks = (apply(operator.getitem, places, at) for at in range(len(listed)))
             return adopt(list(map(staged.get_item, picks)))
         return plain.sorted_on_host(tuple(listed), keys, reverse)
@@ -247,6 +270,14 @@ def _choice(stream: Any, sequence: Any, /) -> Any:
     return apply(sequences.random_item, stream, sequence)
 
 
+def _shuffle(stream: Any, items: Any, /) -> Any:
+    is_own = type(items) is StagedList or (type(items) is list and heap.allocation_of(items))
+    is_repeated = any(scope.loop is not None for scope in current().scopes)
+    if kinds.class_of(stream) is not random.Random or not (is_own and is_repeated):
+        raise Unsupported
+    return apply(sequences.shuffle, stream, items)
+
+
 def rules() -> dict[Any, Rule]:
     simple: dict[Any, Callable[..., Any]] = {
         **{list: _list, tuple: _tuple, dict: _dict, set: _set, sorted: _sorted, sum: _sum},
@@ -263,6 +294,7 @@ def rules() -> dict[Any, Rule]:
         bisect.insort_left: _bisection(to_the_right=False, inserts=True),
         bisect.insort_right: _bisection(to_the_right=True, inserts=True),
         random.Random.choice: Rule(_choice, splits=2),
+        random.Random.shuffle: Rule(_shuffle, splits=2),
         min: _extreme(min),
         max: _extreme(max),
         any: in_python(builtin_loops.any_true),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import random
 from collections.abc import Callable
 from functools import cache
@@ -18,6 +19,7 @@ _POSITION, _WORDS = object.__basicsize__, object.__basicsize__ + 4  # byte offse
 # The parameters of MT19937.
 _LENGTH, _MIDDLE, _TWIST, _TOP_BIT = 624, 397, 0x9908B0DF, 1 << 31
 _EXACT = 1 << 53
+_RATIO_SCALE = 4 * math.exp(-0.5) / math.sqrt(2.0)
 
 
 @cache
@@ -99,6 +101,59 @@ def expovariate(generator: Any, lambd: Any = None) -> Emit:
     def emit(call: Call) -> list[Value]:
         call.give_up_unless((rate := call.real(lambd)) != 0)
         return [-call.f.call_external("log", F64, 1.0 - _unit(call.f, open_stream(call))) / rate]
+
+    return emit
+
+
+@form("random.Random.gauss")
+def gauss(generator: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Emit:
+    """Box and Muller's method makes two numbers. The generator keeps one in an attribute."""
+    open_stream = _opener(generator, mu, sigma)
+
+    def emit(call: Call) -> list[Value]:
+        f, frame, thing = call.f, call.frame, open_stream(call)
+        name, none, drawn = (
+            frame.constant("gauss_next"),
+            cpython.singleton(f, "None"),
+            f.variable(F64),
+        )
+
+        def keep(item: Value) -> None:
+            frame.propagate_if(f.call_external("PyObject_SetAttr", I32, thing, name, item) < 0)
+
+        def make_two() -> None:
+            angle = _unit(f, thing) * math.tau
+            radius = f.intrinsic("sqrt", -2.0 * f.call_external("log", F64, 1.0 - _unit(f, thing)))
+            first, second = (f.call_external(wave, F64, angle) * radius for wave in ("cos", "sin"))
+            drawn.set(first)
+            keep(frame.own(f.call_external("PyFloat_FromDouble", PTR, second)))
+
+        def take_kept() -> None:
+            call.give_up_unless(cpython.is_of(f, kept, frame.constant(float)))
+            drawn.set(cpython.field(f, F64, kept, cpython.SCALAR_VALUE))
+            keep(none)
+
+        with frame.scope():
+            kept = frame.own(f.call_external("PyObject_GetAttr", PTR, thing, name))
+            frame.choose(kept == none, make_two, take_kept)
+        return [call.real(mu) + drawn.get() * call.real(sigma)]
+
+    return emit
+
+
+@form("random.Random.normalvariate")
+def normalvariate(generator: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Emit:
+    """Kinderman and Monahan's ratio of uniforms."""
+    open_stream = _opener(generator, mu, sigma)
+
+    def emit(call: Call) -> list[Value]:
+        f, thing, drawn = call.f, open_stream(call), call.f.variable(F64)
+        with f.while_():
+            above, below = _unit(f, thing) - 0.5, 1.0 - _unit(f, thing)
+            drawn.set(ratio := _RATIO_SCALE * above / below)
+            with f.if_(ratio * ratio / 4.0 <= -f.call_external("log", F64, below)):
+                f.break_()
+        return [call.real(mu) + drawn.get() * call.real(sigma)]
 
     return emit
 
