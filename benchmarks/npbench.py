@@ -60,7 +60,7 @@ def measure(name, options):
     ports = [port for ports in PORTS.values() for port in ports if kernel.file(port).exists()]
     with tempfile.TemporaryDirectory() as scratch:
         job = {"root": str(options.folder), "kernel": name, "scratch": scratch}
-        job |= {"preset": options.preset, "seconds": options.seconds}
+        job |= {"preset": options.preset, "seconds": options.seconds, "open": options.open}
         unprepared = ask_worker(job | {"task": "prepare"}, options.timeout)
         for contender in ["numpy", "vitrify", *(ports if options.peers else [])]:
             job["contender"] = contender
@@ -167,6 +167,7 @@ def parse_options():
     parser.add_argument("kernels", nargs="*", help="all by default")
     parser.add_argument("--preset", choices=["S", "M", "L", "paper"], default="S")
     parser.add_argument("--peers", action="store_true", help="time the Numba and JAX ports too")
+    parser.add_argument("--open", action="store_true", help="call vitrify with other sizes first")
     parser.add_argument("--memory", action="store_true", help="measure peak resident memory too")
     parser.add_argument("--seconds", type=float, default=0.5, help="to spend on warm calls")
     parser.add_argument("--timeout", type=float, default=300, help="seconds for each process")

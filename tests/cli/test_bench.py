@@ -43,7 +43,8 @@ def test_piped_output_is_plain(write):
     assert (ended.returncode, ended.stderr) == (0, "")
     verdict, *rows = ended.stdout.splitlines()
     assert verdict == "[bold]x:smile:.py:f matches the eager run"
-    assert [row.split("  ")[0] for row in rows] == ["eager", "compiled", "compile time", "ratio"]
+    labels = ["eager", "compiled", "open sizes", "compile time", "ratio"]
+    assert [row.split("  ")[0] for row in rows] == labels
     assert "\x1b" not in ended.stdout
 
 

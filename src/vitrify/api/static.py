@@ -159,3 +159,10 @@ class PythonFunction(HostFunction, Picklable, Generic[_P, _R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or not self.binds else types.MethodType(self, instance)
+
+
+def with_open_sizes(function: Callable[..., Any]) -> StaticFunction:
+    """Compiles as it would after a call with other sizes."""
+    static = StaticFunction(function, backend=None, fallback=True)
+    static._dispatcher.history.opens_large_sizes = True
+    return static

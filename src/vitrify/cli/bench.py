@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vitrify.api.static import StaticFunction
+from vitrify.api.static import StaticFunction, with_open_sizes
 from vitrify.cli import tensors
 from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments
 from vitrify.cli.comparison import Tolerance, first_difference
@@ -77,6 +77,7 @@ def bench(
 class Timings:
     eager: list[float]
     compiled: list[float]
+    with_open_sizes: list[float]
     first_call: float
     pythons_share: str | None
 
@@ -85,15 +86,17 @@ class Timings:
         return {
             "eager_seconds": eager,
             "compiled_seconds": compiled,
+            "open_sizes_seconds": min(self.with_open_sizes),
             "compile_seconds": max(self.first_call - compiled, 0.0),
             "ratio": eager / compiled,
         }
 
     def rows(self) -> list[tuple[str, str, str]]:
-        eager, compiled, compiling, ratio = self.summary().values()
+        eager, compiled, opened, compiling, ratio = self.summary().values()
         return [
             ("eager", format_seconds(eager), f"best of {len(self.eager)}"),
             ("compiled", format_seconds(compiled), f"best of {len(self.compiled)}"),
+            ("open sizes", format_seconds(opened), f"best of {len(self.with_open_sizes)}"),
             ("compile time", format_seconds(compiling), "once"),
             ("ratio", f"{ratio:.2f}x", "eager / compiled"),
         ]
@@ -104,6 +107,7 @@ def measure(target: Target, call: Call, seconds: float, tolerance: Tolerance | N
     from vitrify.api.explaining import pythons_share
 
     static = StaticFunction(target.function, backend=None, fallback=True)
+    opened = with_open_sizes(target.function)
     draws, restore_buffers = RandomState(), tensors.state_restorer(target.function)
 
     def checked_run(function: Callable[..., Any]) -> Run:
@@ -120,18 +124,20 @@ def measure(target: Target, call: Call, seconds: float, tolerance: Tolerance | N
     with progress("Running eagerly"):
         wanted = eager_run()
     with progress("Compiling"), users_code(f"compiled {target.name}", target.file), quietly():
-        found = checked_run(static)
+        found, found_open = checked_run(static), checked_run(opened)
     if tolerance:
         with users_code(f"comparing the results of {target.name}", target.file):
-            _check(target.name, wanted, found, tolerance, eager_run)
+            for each in (found, found_open):
+                _check(target.name, wanted, each, tolerance, eager_run)
     first_call = found.seconds
-    del wanted, found
+    del wanted, found, found_open
 
     with progress("Timing"), users_code(f"a later run of {target.name}", target.file), quietly():
         with eagerly():
             eager = run_times(target.function, call, seconds)
-        compiled = run_times(static, call, seconds)
-        return Timings(eager, compiled, first_call, pythons_share(static, call.args, call.kwargs))
+        compiled, open_times = (run_times(f, call, seconds / 2) for f in (static, opened))
+        share = pythons_share(static, call.args, call.kwargs)
+        return Timings(eager, compiled, open_times, first_call, share)
 
 
 def _check(

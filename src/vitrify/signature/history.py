@@ -9,6 +9,7 @@ from vitrify.ir import ArrayType, ShapedType, Type, join, with_open_sizes
 from vitrify.lazy_dataclasses import lazy_dataclass
 
 SPECIALISATIONS = 16  # on one int, size or container, where host calls can do instead
+LARGE_SIZE = 16  # Smaller ones, such as the 3 of a point, seldom change.
 
 
 @lazy_dataclass
@@ -19,6 +20,7 @@ class History:
     arrays: dict[Hashable, ShapedType] = field(default_factory=dict)
     is_snapshot: bool = False  # A `Program` takes any layout, and `np.longlong` as `np.int64`.
     expects_change: bool = False  # in ints and lists from the start, as in a loop that Python runs
+    opens_large_sizes: bool = False  # and ints, as if a call with other ones had come first
     specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     results: dict[Hashable, list[Type]] = field(default_factory=dict)  # of host calls, as runs saw
 
@@ -43,11 +45,15 @@ class History:
     def distinct_values(self, label: str, value: Hashable) -> int:
         seen = self.values.setdefault(label, set())
         seen.add(repr(value))
-        return len(seen)
+        return len(seen) + (type(value) is int and self._is_opened(value))
+
+    def _is_opened(self, size: int | None) -> bool:
+        return self.opens_large_sizes and size is not None and size >= LARGE_SIZE
 
     def widened(self, label: str, seen: ShapedType) -> ShapedType:
         key = label, with_open_sizes(seen)
-        before = self.arrays.get(key, seen)
+        first = replace(seen, shape=tuple(None if self._is_opened(n) else n for n in seen.shape))
+        before = self.arrays.get(key, first)
         joined = join(before, seen)
         assert isinstance(joined, ShapedType)
         if isinstance(joined, ArrayType):

@@ -22,6 +22,7 @@ from support import to_static
 
 import vitrify
 from vitrify.backends.saved import names
+from vitrify.backends.saved.container import VERSION
 from vitrify.backends.saved.op_table import SCHEMAS
 from vitrify.backends.saved.types import DTYPE_NAMES
 
@@ -58,6 +59,17 @@ def solve(x, indices):
         return {"y": np.sort(np.linalg.solve(W, x))[indices]}
     except IndexError:
         return {"y": x}
+
+
+def divisor(a, b):
+    return a if b == 0 else divisor(b, a % b)
+
+
+def group(x, indices):
+    rows = {}
+    for i in indices:
+        rows.setdefault(divisor(i, indices[0]), []).append(np.median(x[i]))
+    return sum(row[0] for row in rows.values())
 
 
 def arguments():
@@ -144,7 +156,7 @@ def main(first_seed, count):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mutant.vit")
         specs = vitrify.InputSpec(("n", 3), "f8"), vitrify.InputSpec((3,), "i8")
-        for function in (search, collect, update, solve):
+        for function in (search, collect, update, solve, group):
             to_static(function).program(*specs).save(path)
             originals.append(files.unpack(path))
         for seed in range(first_seed, first_seed + count):
@@ -154,7 +166,7 @@ def main(first_seed, count):
             change = change_meaning if rng.random() < 0.2 else change_anything
             for _ in range(rng.choice([1, 2, 3])):
                 change(rng, description)
-            path.write_bytes(files.pack(description, data))
+            path.write_bytes(files.pack(description, data, VERSION))
             counts[outcome(path)] += 1
     print(json.dumps(counts))
 

@@ -15,7 +15,8 @@ from vitrify.backends.saved.op_table import NAMES, SCHEMAS
 
 
 def test_every_op_has_a_name_and_is_in_the_kept_file():
-    assert set(NAMES) == set(ops.ALL.values())
+    never_in_a_snapshot = {ops.TEXT_CODES, ops.TEXT_OF, ops.DECODE, ops.ENCODE}
+    assert set(NAMES) == set(ops.ALL.values()) - never_in_a_snapshot
     description, _ = files.unpack(files.KEPT / "every_op.vit")
     assert {node["op"] for node in files.nodes(description["body"])} == {
         name for name, schema in SCHEMAS.items() if schema.version == 1

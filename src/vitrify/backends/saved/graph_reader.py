@@ -136,7 +136,7 @@ class GraphReader:
                 return read_item_type(entry)
             case "list item", _:
                 return read_list_item(entry)
-            case "offset", _:
+            case "count", _:
                 return natural(entry, limits.ARRAY_TYPE_BYTES)
             case "types", list():
                 return tuple(map(read_type, entry))

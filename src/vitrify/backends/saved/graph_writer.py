@@ -93,7 +93,7 @@ class GraphWriter:
         match kind:
             case "dtype":
                 return value.name
-            case "axis" | "offset":
+            case "axis" | "count":
                 return int(value)
             case "axes":
                 return list(map(int, value))

@@ -95,11 +95,6 @@ SCHEMAS = {
     "table_length": Schema(ops.TABLE_LENGTH, version=5),
     "table_find": Schema(ops.TABLE_FIND, version=5),
     "table_put": Schema(ops.TABLE_PUT, version=5),
-    # Strings and records
-    "text_codes": Schema(ops.TEXT_CODES, version=5),
-    "text_of": Schema(ops.TEXT_OF, version=5),
-    "decode": Schema(ops.DECODE, {"offset": "offset", "dtype": "dtype"}, version=5),
-    "encode": Schema(ops.ENCODE, {"offset": "offset"}, version=5),
     # Cells
     "cell_new": Schema(ops.CELL_NEW, {"item": "item type"}, version=4),
     "cell_set": Schema(ops.CELL_SET, version=4),
@@ -111,7 +106,7 @@ SCHEMAS = {
     "try": Schema(ops.TRY, regions=2),
     "recursion": Schema(ops.RECURSION, {"types": "types"}, regions=1, version=5),
     "recurse": Schema(
-        ops.RECURSE, {"level": "offset", "frames": "offset", "types": "types"}, version=5
+        ops.RECURSE, {"level": "count", "frames": "count", "types": "types"}, version=5
     ),
     "raise": Schema(ops.RAISE),
     "check": Schema(ops.CHECK, {"error": "error", "message": "message"}),
