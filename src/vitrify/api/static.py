@@ -161,7 +161,7 @@ class PythonFunction(HostFunction, Picklable, Generic[_P, _R]):
         return self if instance is None or not self.binds else types.MethodType(self, instance)
 
 
-def with_open_sizes(function: Callable[..., Any]) -> StaticFunction:
+def with_open_sizes(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles as it would after a call with other sizes."""
     static = StaticFunction(function, backend=None, fallback=True)
     static._dispatcher.history.opens_large_sizes = True
