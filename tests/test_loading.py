@@ -38,6 +38,12 @@ assert not [name for name in sys.modules if name.endswith((".einsum", "array_cal
 assert vitrify.to_static(lambda x: np.einsum("i,i", x, np.sort(x)), fallback=False)(np.ones(3)) == 3
 """
 
+_FIRST_USE = """
+import sys, numpy as np, vitrify
+grid, joined = lambda x: np.mgrid[0:2, 0:3][1] + x, lambda x: np.r_[x, 1]
+assert " 0 host calls" in str(vitrify.to_static(globals()[sys.argv[1]]).explain(np.ones(3)))
+"""
+
 _MOCKED = """
 import numpy as np, vitrify
 from unittest import mock
@@ -57,6 +63,8 @@ def run(tmp_path, code, *arguments):
     "table",
     [
         "vitrify.frontends.numpy core.registry RULES",
+        "vitrify.frontends.numpy core.indexing SUBSCRIPTED",
+        "vitrify.backends.native.library forms FORMS",
         "vitrify.backends.native.lowering walker RULES",
         "vitrify.library_calls table ROWS",
     ],
@@ -75,3 +83,8 @@ def test_a_program_loads_the_rules_that_it_uses(tmp_path):
 
 def test_a_mock_does_not_get_the_rule_of_what_it_replaces(tmp_path):
     assert run(tmp_path, _MOCKED) == (0, "")
+
+
+@pytest.mark.parametrize("name", ["grid", "joined"])
+def test_a_subscripted_object_is_native_at_its_first_use(name, tmp_path):
+    assert run(tmp_path, _FIRST_USE, name) == (0, "")

@@ -92,6 +92,17 @@ class _Results:
         return final if wide is final else self.call.fill(final, wide)
 
 
+def _need_finite(call: Call, *matrices: Array) -> None:
+    """LAPACK prints a complaint about any other, and would do so again in the host call."""
+    f, total = call.f, call.f.variable(F64, 0.0)
+    for each in matrices:
+        with f.loop(each.shape[0]) as i, f.loop(each.shape[1], hints=f.module.as_written()) as j:
+            address = each.data(f) + i * each.strides[0] + j * each.strides[1]
+            for part in parts(load_element(f, address, each.dtype)):
+                total.set(total.get() + (part - part))
+    call.give_up_unless(total.get() == 0)
+
+
 def _run(
     call: Call, loop: bytes, sizes: Sequence[Value], *arrays: Array, checked: int = -1
 ) -> None:
@@ -253,6 +264,7 @@ def svd(a: Any, *, full_matrices: Any = True, compute_uv: Any = True) -> Emit:
         (rows, columns), least = matrix.shape, call.f.minimum(*matrix.shape)
         left, right = (rows, columns) if full_matrices else (least, least)
         shapes = [(rows, left), (least,), (right, columns)] if compute_uv else [(least,)]
+        _need_finite(call, matrix)
         results = _Results(call, *shapes)
         _run(call, loop, [rows, columns, least], matrix, *results.wide, checked=1 + compute_uv)
         return results.finish()
@@ -298,6 +310,7 @@ def lstsq(a: Any, b: Any, *, rcond: Any = None) -> Emit:
         f, matrix, given = call.f, _matrix(call, a, dtype), _matrix(call, b, dtype)
         (rows, columns), sides = matrix.shape, given.shape[1]
         call.give_up_unless((given.shape[0] == rows) & (rows > columns))
+        _need_finite(call, matrix, given)
         residuals = f.variable(I64, sides).get()  # No constant, since NumPy's may be 0.
         results = _Results(call, (columns, *call.array(b).shape[1:]), [residuals], (), [columns])
         cutoff, usual = call.scratch(DOUBLE, ()), f.cast(rows, F64) * float(np.finfo(DOUBLE).eps)

@@ -26,7 +26,7 @@ _STRIP = 32
 # there are very many of them or they fall into the same few sets.
 _NEAR, _CLASHING, _FAR = 32, 1024, 16384
 _LONGEST_WITH_A_TAIL = 256
-_COSTLIEST_WITH_A_TAIL = 250
+_CHEAPEST_BY_VECTORS, _COSTLIEST_WITH_A_TAIL = 7, 250
 # Bytes are packed from wider lanes at less cost when they fill a small register.
 _MASK_LANES, _COSTLIEST_MASK = 16, 12
 
@@ -73,12 +73,13 @@ def _widest(k: Kernel) -> int:
 
 def _has_open_rows(k: Kernel) -> bool:
     is_open = len(k.loops) > 1 and k.loops[-1].extent.constant is None
-    return is_open and k.cost <= _COSTLIEST_WITH_A_TAIL
+    is_real = all(s.array.dtype.kind != "c" for s in k.loops[-1].strides if s.array)
+    return is_open and is_real and _CHEAPEST_BY_VECTORS <= k.cost <= _COSTLIEST_WITH_A_TAIL
 
 
 def _by_whole_vectors(k: Kernel, store: Callable[[], None]) -> None:
     f, level = k.f, len(k.loops) - 1
-    extent, lanes = k.extent(level), target_cpu().vector_bytes // _widest(k)
+    extent, lanes = k.extent(level), min(target_cpu().vector_bytes // _widest(k), 16)
     long, short = f.if_else(extent >= lanes, likely=True)
     with (
         long,

@@ -30,11 +30,16 @@ from vitrify.frontends.numpy.core.operand import Operand, check, emit, equal
 from vitrify.frontends.numpy.core.registry import Rule, need, rule
 from vitrify.ir import BOOL, INT_MAX, INT_MIN
 from vitrify.lazy_dataclasses import lazy_dataclass
+from vitrify.loading import Registry
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.core.exceptions import throw
 
 # Rules for objects that are there to be subscripted, such as np.mgrid, by their identity.
-SUBSCRIPTED: dict[int, Rule] = {}
+SUBSCRIPTED: Registry[int, Rule] = Registry(
+    "vitrify.frontends.numpy.arrays",
+    later="ranges joining",
+    may_be_later={*map(id, (np.mgrid, np.ogrid, np.s_, np.index_exp, np.r_, np.c_))}.__contains__,
+)
 
 _WHOLE = ops.Slice()
 
