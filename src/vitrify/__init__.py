@@ -11,6 +11,16 @@ if TYPE_CHECKING:
     from vitrify.api.decorators import not_to_static, to_static
     from vitrify.api.dispatch import enable_to_static
     from vitrify.api.flatten import flatten
+    from vitrify.api.gradients import (
+        custom_vjp,
+        grad,
+        hessian,
+        jacobian,
+        jvp,
+        stop_gradient,
+        value_and_grad,
+        vjp,
+    )
     from vitrify.api.inspecting import op_frequency
     from vitrify.api.program import Program, load
     from vitrify.api.specs import InputSpec
@@ -20,13 +30,21 @@ __all__ = [
     "Program",
     "StagingError",
     "api_aliases",
+    "custom_vjp",
     "enable_to_static",
     "flatten",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
     "load",
     "not_to_static",
     "op_frequency",
+    "stop_gradient",
     "to_static",
     "tree",
+    "value_and_grad",
+    "vjp",
 ]
 
 # Each name loads its part of the compiler on first use, which keeps the import quick.
@@ -40,6 +58,14 @@ _MODULES = {
     "not_to_static": "api.decorators",
     "op_frequency": "api.inspecting",
     "to_static": "api.decorators",
+    "custom_vjp": "api.gradients",
+    "grad": "api.gradients",
+    "hessian": "api.gradients",
+    "jacobian": "api.gradients",
+    "jvp": "api.gradients",
+    "stop_gradient": "api.gradients",
+    "value_and_grad": "api.gradients",
+    "vjp": "api.gradients",
 }
 
 if not TYPE_CHECKING:

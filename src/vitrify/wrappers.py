@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import inspect
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def parameters_of(function: Any, follow_wrapped: bool = True) -> inspect.Signature:
@@ -29,3 +32,12 @@ class CompiledFunction:
 
     __wrapped__: Any
     binds: bool  # whether it becomes a method when it is an attribute of a class
+
+
+INTRINSICS: set[Any] = set()
+
+
+def intrinsic(function: _F) -> _F:
+    """Marks a function of vitrify's own, for which `staging/derivatives` has a rule."""
+    INTRINSICS.add(function)
+    return function

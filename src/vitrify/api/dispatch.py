@@ -20,8 +20,10 @@ from vitrify.api.routes import Route
 from vitrify.api.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
-from vitrify.loading import collector_paused
+from vitrify.ir import Graph
+from vitrify.loading import collector_paused, loaded
 from vitrify.location import Location
+from vitrify.ops.derivatives import BEGIN
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature import warning_filters
 from vitrify.signature.history import History
@@ -29,6 +31,7 @@ from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
 from vitrify.staging.core.lock import compiling
 from vitrify.staging.core.recovery import Recovery
+from vitrify.syntax.trees import deep_recursion
 
 RECOMPILATIONS = 64
 
@@ -56,8 +59,30 @@ def stage(
     with compiling, collector_paused():
         library = support.front_end().LIBRARY
         captured = capture(function, args, kwargs, library, history, recovery or Recovery())
+        if not captured.refusal and any(node.op is BEGIN for node in captured.graph.body.walk()):
+            _expand_derivatives(captured)
     support.warn_of_unsupported_torch([function, *(each.value for each in captured.guards.sources)])
     return captured
+
+
+def _stage_rule(function: Any, args: tuple[Any, ...]) -> Capture:
+    return stage(function, args, {}, History(is_snapshot=True, expects_change=True))
+
+
+def _compile_pullback(graph: Graph) -> Call:
+    with compiling:
+        return compile_graph(graph, None)
+
+
+def _expand_derivatives(captured: Capture) -> None:
+    gradients = loaded("vitrify.transforms.gradients")
+    try:
+        with deep_recursion():
+            captured.graph = gradients.expand(
+                captured.graph, gradients.Tools(_stage_rule, _compile_pullback)
+            )
+    except StagingError as refusal:
+        captured.refusal = refusal
 
 
 class Link(NamedTuple):
@@ -69,6 +94,8 @@ class Link(NamedTuple):
 
 class Dispatcher:
     """Each call is one program, or else a refusal."""
+
+    switch = enabled
 
     def __init__(
         self, function: Call, backend: str | None, on_first_program: Callable[[Call], None]
@@ -96,7 +123,7 @@ class Dispatcher:
     def after(self, tried: int, /, *args: Any, **kwargs: Any) -> Any:
         """Make a call that the first `tried` programs do not fit."""
         try:
-            if not is_enabled() or warning_filters.are_errors():
+            if self._runs_eagerly():
                 return self.function(*args, **kwargs)
             with compiling, collector_paused():
                 # Another thread may just have added a program.
@@ -105,6 +132,9 @@ class Dispatcher:
         except BaseException as error:
             hide_our_frames(error)
             raise
+
+    def _runs_eagerly(self) -> bool:
+        return not is_enabled() or warning_filters.are_errors()
 
     def forget(self) -> None:
         """Links lead back here. Without this, their machine code waits for a full collection."""
@@ -150,10 +180,10 @@ class Dispatcher:
     ) -> Link:
         route = Route.of(captured, reasons)
         self.latest = route.entry
-        guarded = self.latest.bind(run, self._next_in_line(), enabled, take_over=take_over)
+        guarded = self.latest.bind(run, self._next_in_line(), self.switch, take_over=take_over)
         if not (has_shortcut and is_native(captured.graph, self.backend)):
             return Link(guarded, guarded, route, uses_tensors(captured.graph))
-        return Link(guarded, with_shortcut(captured, run, guarded, enabled, take_over), route)
+        return Link(guarded, with_shortcut(captured, run, guarded, self.switch, take_over), route)
 
     def next_after(self, number: int) -> Call:
         """Where the link with this number, from 1, sends the calls that it does not fit."""
@@ -206,3 +236,12 @@ class Dispatcher:
             where = where or Location("<unknown>", 0)
             warnings.warn_explicit(message, UserWarning, where.file, where.line)
             self.warned.add(topic)
+
+
+class Insistent(Dispatcher):
+    """For a derivative, which has no eager run to turn to."""
+
+    switch = [True]  # noqa: RUF012
+
+    def _runs_eagerly(self) -> bool:
+        return False

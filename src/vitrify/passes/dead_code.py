@@ -10,7 +10,7 @@ A node that may raise, writes, calls the host or may never end is observable.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS, carried, merges
@@ -21,11 +21,14 @@ from vitrify.passes.rewriter import Rewriter
 _SURELY_ALLOCATED = 2**27
 
 
-def remove_dead_code(graph: Graph) -> Graph:
-    return _Sweeper(_find_live(graph)).run(graph)
+def remove_dead_code(graph: Graph, harmless: Container[Node] = ()) -> Graph:
+    """`harmless` nodes are known not to fail."""
+    return _Sweeper(_find_live(graph, harmless)).run(graph)
 
 
-def _is_observable(node: Node) -> bool:
+def _is_observable(node: Node, is_harmless: bool) -> bool:
+    if is_harmless and node.results and node.op is not ops.RECURSE and not node.regions:
+        return Effect.WRITES in node.op.effects or not node.attributes.get("pure", True)
     if node.op is ops.WHILE or node.op.effects & (Effect.WRITES | Effect.HOST):
         return True
     shapes = [value.type.shape for value in node.results if isinstance(value.type, ArrayType)]
@@ -44,7 +47,7 @@ def _own_inputs(node: Node) -> list[Value]:
     return bounds + (node.regions[0].results or [])[:1]
 
 
-def _find_live(graph: Graph) -> set[Node | Value]:
+def _find_live(graph: Graph, harmless: Container[Node]) -> set[Node | Value]:
     needs: dict[Node | Value, list[Node | Value]] = {}
     pending: list[Node | Value] = list(graph.body.results or ())
     for node in graph.body.walk():
@@ -55,7 +58,7 @@ def _find_live(graph: Graph) -> set[Node | Value]:
             needs.update((inner, [node]) for inner in region.nodes)
         for merged, sources in merges(node) if node.regions else ():
             needs.setdefault(merged, []).extend(sources)
-        if _is_observable(node):
+        if _is_observable(node, node in harmless):
             pending.append(node)
     live: set[Node | Value] = set()
     while pending:

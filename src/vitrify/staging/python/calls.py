@@ -88,6 +88,8 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(function, wrappers.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     error_settings.refuse_raising(function, args, kwargs)
+    if kind is types.FunctionType and function in wrappers.INTRINSICS:
+        return _call_foreign(function, args, kwargs)
     if function is sequences.same:
         return branches.for_each_combination(args, operators.same_item)
     if rule := current().library.rule_for(function):

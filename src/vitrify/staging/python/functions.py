@@ -31,7 +31,7 @@ from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Place, Scope, current, refuse, state
-from vitrify.staging.core.values import Staged, options_in
+from vitrify.staging.core.values import Staged, are_identical, options_in
 from vitrify.staging.outside import admission, host_calls, reads, sightings, sources
 from vitrify.staging.outside.checkpoints import Call, Running
 from vitrify.staging.python import foreign_calls, iterators, recursive_calls
@@ -162,7 +162,7 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
         if is_by_data and len(earlier) > limits.BLIND_DEPTH:
             pairs = zip(arguments, earlier[-1].arguments, strict=False)
-            changed = options_in(new for new, old in pairs if new is not old)
+            changed = options_in(new for new, old in pairs if not are_identical(new, old))
             if all(isinstance(each, Staged) for each in changed):
                 consider(is_endless=True)
                 _too_deep()

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import types
 from typing import Any
 
+from vitrify import wrappers
+from vitrify.loading import loaded
 from vitrify.staging.core.seams import Rule
 from vitrify.staging.data import mapped_calls
 from vitrify.staging.stdlib import (
@@ -18,6 +21,8 @@ from vitrify.staging.stdlib import (
 
 
 def find(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rule | None:
+    if type(function) is types.FunctionType and function in wrappers.INTRINSICS:
+        return Rule(loaded("vitrify.staging.derivatives.rules").RULES[function.__name__], splits=0)
     found = _rules().get(id(function)) or _rules().get(_shared_name(function))
     if found is None:
         return None
