@@ -25,7 +25,7 @@ from vitrify.loading import collector_paused, loaded
 from vitrify.location import Location
 from vitrify.ops.derivatives import BEGIN
 from vitrify.ops.tensors import uses_tensors
-from vitrify.signature import warning_filters
+from vitrify.signature import lessons, warning_filters
 from vitrify.signature.history import History
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
@@ -163,8 +163,22 @@ class Dispatcher:
         if captured.refusal:
             raise captured.refusal
         self.warn_of(captured)
-        self._add(self._compile(captured, self._runner(captured)))
+        link = self._compile(captured, self._runner(captured))
+        if self.history.is_learning:
+            link, self.history.is_learning = link._replace(call=self._learning(link.call)), False
+        self._add(link)
         return self.first
+
+    def _learning(self, call: Call) -> Call:
+        def start_afresh(args: Any, kwargs: Any) -> Call:
+            with compiling:
+                self.forget()
+                self._start_with(self.first)
+            return functools.partial(self.first, *args, **kwargs)
+
+        return lambda *args, **kwargs: lessons.until_learned(
+            functools.partial(call, *args, **kwargs), functools.partial(start_afresh, args, kwargs)
+        )
 
     def _runner(self, captured: Capture) -> Call:
         sample = [each.source.value for each in captured.guards.inputs]
@@ -245,3 +259,7 @@ class Insistent(Dispatcher):
 
     def _runs_eagerly(self) -> bool:
         return False
+
+    def _too_many_programs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self.count >= RECOMPILATIONS:
+            self.forget()

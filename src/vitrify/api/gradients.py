@@ -28,7 +28,8 @@ def _run(rule: Callable[..., Any], function: Any, *args: Any, **kwargs: Any) -> 
     inner = function
     while hasattr(inner, "__wrapped__") or isinstance(inner, functools.partial):
         inner = inner.__wrapped__ if hasattr(inner, "__wrapped__") else inner.func
-    return _compiled(rule, getattr(inner, "__code__", type(inner)))(*args, **kwargs)
+    code: Any = getattr(inner, "__code__", type(inner))
+    return _compiled(rule, code)(*args, **kwargs)
 
 
 @intrinsic

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import field, replace
+from typing import Any
 
 from vitrify.ir import ArrayType, ShapedType, Type, join, with_open_sizes
 from vitrify.lazy_dataclasses import lazy_dataclass
@@ -23,6 +24,8 @@ class History:
     opens_large_sizes: bool = False  # and ints, as if a call with other ones had come first
     specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     results: dict[Hashable, list[Type]] = field(default_factory=dict)  # of host calls, as runs saw
+    lessons: dict[Hashable, Any] = field(default_factory=dict)  # see `lessons.py`
+    is_learning: bool = False  # The latest program may stop for a lesson.
 
     def copy(self) -> History:
         return replace(

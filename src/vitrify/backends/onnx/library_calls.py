@@ -167,7 +167,10 @@ def _translate(t: Translator, node: Node, call: Library) -> Any:
 
 
 def host_call(t: Translator, node: Node, function: Any, types: Any, pure: bool) -> Any:
-    if isinstance(call := kind_of(node), Library) and call.row in FORMS:
+    call, are_inputs = kind_of(node), len(t.inputs & set(node.operands)) == 2
+    if isinstance(call, Library) and call.row.function is np.shares_memory and are_inputs:
+        return t.writer.constant(False, BOOL)  # A model's inputs are separate.
+    if isinstance(call, Library) and call.row in FORMS:
         with contextlib.suppress(Mismatch):
             return _translate(t, node, call)
     t.writer.refuse(

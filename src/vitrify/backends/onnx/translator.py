@@ -43,7 +43,7 @@ class Translator:
     def __init__(
         self, writer: Writer, graph: Graph, sharing: Sharing, rules: dict[Op, Rule]
     ) -> None:
-        self.writer, self.sharing = writer, sharing
+        self.writer, self.sharing, self.inputs = writer, sharing, set(graph.body.parameters)
         self.read_only = _read_only_on_some_path(graph.body, sharing)
         self.intervals = Intervals(longest=2**48)  # A model's arrays all lie in memory.
         self.rules: dict[Op, Rule] = rules | {

@@ -11,8 +11,7 @@ from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core.demands import concrete
 from vitrify.staging.core.exceptions import throw
 from vitrify.staging.core.seams import Rule, apply
-from vitrify.staging.core.trace import state
-from vitrify.staging.derivatives import marks
+from vitrify.staging.derivatives import custom, marks
 from vitrify.staging.prelude import derivatives, trees
 
 _BEGIN = Rule(marks.begin)
@@ -60,12 +59,6 @@ def _maker(kind: str) -> Any:
     return lambda f, argnums=0, *, has_aux=False: _bound("differentiate", kind, f, argnums, has_aux)
 
 
-def with_custom_rule(function: Any, backward: Any, /, *args: Any) -> Any:
-    if not state(marks.Spans):
-        return apply(function, *args)
-    return apply(derivatives.custom, Rule(marks.stop), Rule(marks.attach), function, backward, args)
-
-
 RULES = {
     **{kind: _maker(kind) for kind in ("grad", "value_and_grad", "jacobian", "hessian")},
     "differentiate": differentiate,
@@ -73,6 +66,6 @@ RULES = {
     "lasting_vjp": lambda f, /, *args: apply(derivatives.vjp, _BEGIN, f, args, True),
     "jvp": lambda f, args, tangents: apply(derivatives.jvp, _BEGIN, f, args, tangents),
     "custom_vjp": lambda f, backward: _bound("with_custom_rule", f, backward),
-    "with_custom_rule": with_custom_rule,
-    "stop_gradient": lambda x: marks.stop(x),
+    "with_custom_rule": custom.call,
+    "stop_gradient": lambda x: custom.stop(x),
 }

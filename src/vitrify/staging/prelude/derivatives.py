@@ -1,8 +1,8 @@
 """The part of the prelude for derivatives. Each is made of spans and their pullbacks.
 
-`begin()` opens a span, and gives `activate(values)` and `end(outputs)`. That gives the pullback,
-from a cotangent or None for each output to one for each value. A pullback is linear, so its own
-pullback pushes tangents forward.
+`begin()` opens a span, and gives `activate(values)`, `run(call, arguments)` and `end(outputs)`.
+The last gives the pullback, from a cotangent or None for each output to one for each value.
+A pullback is linear, so its own pullback pushes tangents forward.
 """
 
 from __future__ import annotations
@@ -19,11 +19,11 @@ def _run(begin: Any, function: Any, args: Any, kwargs: Any, positions: Any) -> t
     """The function's result, the span's `end`, and the differentiated arguments."""
     chosen = tuple([args[at] for at in positions])
     inputs = trees.leaves(chosen)
-    activate, end = begin()
+    activate, run, end = begin()
     active, given = trees.rebuilt(chosen, activate(inputs)), list(args)
     for at, argument in zip(positions, active):  # noqa: B905
         given[at] = argument
-    return activate(active, lambda: function(*given, **kwargs)), end, active
+    return run(lambda: function(*given, **kwargs), active), end, active
 
 
 def fitted(value: Any, shape: Any, dtype: Any) -> Any:
@@ -72,8 +72,8 @@ def vjp(begin: Any, function: Any, args: Any, outlives: bool) -> Any:
 
 def _pushing(around: Any, pull: Any, outputs: Any) -> Any:
     """From the span around the function's. Any cotangent would do, but zeros hide infinities."""
-    activate, end = around
-    return end(pull(activate(tuple([_filled(each, 1) for each in outputs]))), False)[0]
+    activate, _, end = around
+    return end(pull(activate(tuple([_filled(each, 1) for each in outputs]))))[0]
 
 
 def _filled(model: Any, number: int) -> Any:
@@ -87,7 +87,7 @@ def jvp(begin: Any, function: Any, args: Any, tangents: Any) -> Any:
     given = _fitting(args, _forms(trees.leaves(args)), tuple(tangents))
     around = begin()
     result, end, _ = _run(begin, function, args, {}, tuple(range(len(args))))
-    pull, outputs = end(trees.leaves(result), False)
+    pull, outputs = end(trees.leaves(result))
     return result, trees.rebuilt(result, _pushing(around, pull, outputs)(given))
 
 
@@ -111,9 +111,9 @@ def jacobian(
     """Gives the result, and for each of its leaves the blocks of all the arguments."""
     around = begin()
     result, end, active = _run(begin, function, args, kwargs, positions)
-    pull, outputs = end(trees.leaves(result), False)
+    pull, outputs = end(trees.leaves(result))
     inputs = trees.leaves(active)
-    if any([np.iscomplexobj(each) for each in (*inputs, *outputs)]):
+    if any(map(np.iscomplexobj, (*inputs, *outputs))):
         raise TypeError("a Jacobian needs real arguments and results")
     if is_tall(outputs, inputs):
         push = _pushing(around, pull, outputs)
@@ -121,7 +121,7 @@ def jacobian(
         rows = [
             [_turned(c[at], np.ndim(x)) for c, x in zip(columns, inputs)]
             for at in range(len(outputs))
-        ]  # noqa: B905
+        ]
     else:
         rows = [_by_unit_vectors(pull, outputs, at, inputs) for at in range(len(outputs))]
     return result, [trees.rebuilt(active, [x if x.ndim else x[()] for x in row]) for row in rows]
@@ -131,17 +131,20 @@ def _turned(block: Any, count: int) -> Any:
     return block.transpose((*range(count, block.ndim), *range(count))).copy()
 
 
-def custom(stop: Any, attach: Any, function: Any, backward: Any, args: Any) -> Any:
+def one_each(found: Any, count: int) -> tuple[Any, ...]:
+    found = found if isinstance(found, tuple) or count != 1 else (found,)
+    if len(found) != count:
+        raise ValueError("the rule of a custom_vjp must give one value for each argument")
+    return tuple(found)
+
+
+def custom(attach: Any, unpack: Any, backward: Any, result: Any, args: Any) -> Any:
     """`attach(results, arguments, pull)` gives the results, with that rule."""
-    result = function(*stop(args))
 
     def pull(cotangents: Any, results: Any) -> Any:
         found = backward(trees.rebuilt(result, cotangents), trees.rebuilt(result, results), *args)
-        found = found if isinstance(found, tuple) or len(args) != 1 else (found,)
-        if len(found) != len(args):
-            raise ValueError("the rule of a custom_vjp must give one value for each argument")
-        parts = []
-        for argument, part in zip(args, found):  # noqa: B905
+        parts: list[Any] = []
+        for argument, part in zip(args, unpack(found, len(args))):  # noqa: B905
             count = len(trees.leaves(argument))
             parts.extend((None,) * count if part is None else trees.leaves_like(argument, part))
         return tuple(parts)

@@ -16,8 +16,8 @@ def _keys(tree: Any) -> tuple[Any, ...] | None:
         return tuple(tree)
     if isinstance(tree, list | tuple):
         return tuple(range(len(tuple(tree))))
-    if dataclasses.is_dataclass(tree):
-        return tuple([field.name for field in dataclasses.fields(type(tree))])
+    if dataclasses.is_dataclass(cls := type(tree)):
+        return tuple([field.name for field in dataclasses.fields(cls)])
     return () if tree is None else None
 
 
@@ -34,7 +34,7 @@ def leaves_like(model: Any, tree: Any) -> tuple[Any, ...]:
     if (keys := _keys(model)) is None:
         return (tree,)
     others = _keys(tree)
-    if others is None or len(others) != len(keys) or not all([key in others for key in keys]):
+    if others is None or len(others) != len(keys) or not all(key in others for key in keys):
         raise ValueError("a tangent or cotangent must have the structure of its value")
     return tuple([x for key in keys for x in leaves_like(_part(model, key), _part(tree, key))])
 

@@ -112,6 +112,11 @@ class Activity:
         changed = (*node.results, *parameters, *self.survey.written_arrays(node), *filled)
         return any(value in self for value in changed)
 
+    def passes_through(self, node: Node) -> bool:
+        """Or else its results are active only for what is written to them later."""
+        is_fed = node.op not in _CONSTANT and any(each in self for each in node.operands)
+        return is_fed or (node.op is ops.HOST and _may_see_outside(node))
+
     def refuse_what_has_no_gradient(self) -> None:
         survey = self.survey
         for node in survey.nodes:

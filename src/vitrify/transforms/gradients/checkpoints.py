@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from typing import Any
 
 from vitrify import ops
 from vitrify.analysis.aliasing import is_new_memory
@@ -81,7 +82,7 @@ def _can_run_again(survey: Survey, loop: Node) -> bool:
     rows = [row for row in carried(loop) if is_array(row[1]) and survey.is_shared(row[1])]
     firsts, parameters, updates = ({row[at] for row in rows} for at in range(3))
 
-    def is_handed_over(first: Value) -> bool:
+    def is_handed_over(first: Any) -> bool:
         is_used = any(
             survey.root(x) is first
             for n in survey.nodes

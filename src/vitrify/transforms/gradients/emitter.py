@@ -138,6 +138,11 @@ class Emitter(Builder):
     def conjugate(self, value: Value) -> Value:
         return self.compute("conjugate", value) if numeric(value).dtype.kind == "c" else value
 
+    def cast(self, value: Value, model: Value) -> Value:
+        """To the model's dtype. A complex value loses its imaginary part."""
+        dtype = numeric(model).dtype
+        return value if numeric(value).dtype == dtype else self.value(ops.CAST, value, dtype=dtype)
+
     def conform(self, value: Value, kind: Type) -> Value:
         """A value that has this type at run time, as one that is known to."""
         if isinstance(kind, ScalarType):

@@ -12,7 +12,7 @@ from vitrify.ops.derivatives import BEGIN, CUSTOM, END, PULL, STOP, SUSPEND, Spa
 from vitrify.passes import optimize
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.rewriter import Rewriter
-from vitrify.transforms.gradients import checkpoints, preparation
+from vitrify.transforms.gradients import checkpoints, checks, preparation
 from vitrify.transforms.gradients.activity import Activity
 from vitrify.transforms.gradients.cotangents import Cotangents
 from vitrify.transforms.gradients.insertions import Insertions
@@ -88,6 +88,7 @@ class _Expansion:
     def _differentiate(self, in_blocks: Collection[Origin]) -> None:
         activity = Activity(self._survey())
         if mark := next((node for node in self.marks if node.op is SUSPEND), None):
+            checks.add_checks(activity, self.memory, self.tools, self.made)
             suspend(
                 activity.survey,
                 mark,
@@ -99,7 +100,7 @@ class _Expansion:
         preparation.prepare(self._survey(), self.made)
         activity = Activity(self._survey())
         activity.refuse_what_has_no_gradient()
-        preparation.add_checks(activity, self.memory, self.tools, self.made)
+        checks.add_checks(activity, self.memory, self.tools, self.made)
         shadows = Shadows(Activity(self._survey()), self.made)
         preparation.count_trips(self._survey(), self.made)
         self._sweep(Activity(self._survey()), shadows)

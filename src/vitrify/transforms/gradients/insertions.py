@@ -17,7 +17,9 @@ class Insertions:
 
     def _at(self, anchor: Node | Region, side: str) -> Emitter:
         node = anchor if isinstance(anchor, Node) else self.survey.owner.get(anchor)
-        return Emitter(self._lists[anchor, side], self.made, Origin(node and node.location))
+        return Emitter(
+            self._lists[anchor, side], self.made, Origin(node.location if node else None)
+        )
 
     def before(self, node: Node) -> Emitter:
         return self._at(node, "before")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import field
+from typing import Any
 
 from vitrify import ops
 from vitrify.analysis.kinds import ELEMENTWISE, is_array
@@ -132,7 +133,7 @@ class Past:
         old = self._taped(self.tapes.overwritten(write))
         places = [self.of(each, write) for each in write.operands[2:]]
         target = self._in_working_copy(write.operands[0], self.scope)
-        attributes = {"combine": None} if write.op is ops.SCATTER else {}
+        attributes: dict[str, Any] = {"combine": None} if write.op is ops.SCATTER else {}
         self.scope.build.node(write.op, target, old, *places, **attributes)
 
     # Computing again

@@ -47,8 +47,6 @@ class SizeNames:
             return self.of(arrays[0], node.attributes["axes"][axis] - len(node.attributes["axes"]))
         if node.op in (ops.EMPTY, ops.FULL, ops.IOTA, ops.BROADCAST_TO):
             return self._of_number(node.operands[axis])
-        if node.op is ops.COMPRESS and axis == -len(array(node.result).shape):
-            return None  # The mask may have been written between two of them.
         if node.op is ops.REDUCE:
             count, axes = len(array(arrays[0]).shape), node.attributes["axes"]
             kept = [a - count for a in range(count) if node.attributes["keepdims"] or a not in axes]
@@ -76,8 +74,9 @@ class SizeNames:
         entry, along = slices[axis]
         whole, ends = self.of(source, along), (entry.start, entry.stop)
         first, last = (0 if end is None else getattr(end, "value", None) for end in ends)
-        if entry.step is None and first is not None and last is not None and first >= 0:
-            if last < 0 or entry.stop is None:
-                return frozenset([(whole, int(first - last))]) if first != last else whole
+        is_trimmed = first is not None and first >= 0 and (entry.stop is None or (last or 0) < 0)
+        if entry.step is None and is_trimmed and first is not None:
+            cut = int(first - (last or 0))
+            return frozenset([(whole, cut)]) if cut else whole
         parts = (part and value_key(part) for part in (*ends, entry.step))
         return frozenset([(whole, *parts)])

@@ -12,14 +12,14 @@ from vitrify.ir import (
     Constant,
     Graph,
     Node,
+    NumericType,
     Origin,
     Region,
-    ScalarType,
     Shape,
-    Type,
     Value,
 )
 from vitrify.lazy_dataclasses import lazy_dataclass
+from vitrify.ops.rules import numeric
 from vitrify.passes import optimize
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.rewriter import Rewriter
@@ -71,7 +71,7 @@ def _filled(part: Any, values: tuple[Any, ...]) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _staged(
-    tools: Tools, function: Any, skeleton: _Skeleton, types: tuple[Type, ...]
+    tools: Tools, function: Any, skeleton: _Skeleton, types: tuple[NumericType, ...]
 ) -> tuple[Graph, list[int], templates.Template]:
     """Also gives the slot of each input."""
     parts = skeleton.parts
@@ -80,8 +80,8 @@ def _staged(
         return function(*_filled(parts, values))
 
     samples = [
-        k.python_class(1) if isinstance(k, ScalarType) else _Array(k.shape, k.dtype) for k in types
-    ]  # type: ignore[union-attr]
+        _Array(k.shape, k.dtype) if isinstance(k, ArrayType) else k.python_class(1) for k in types
+    ]
     captured = tools.stage(call, tuple(samples))
     slots = [each.source.key for each in captured.guards.inputs]
     if (
@@ -128,7 +128,7 @@ def inline_call(
     tools: Tools,
     function: Any,
     arguments: Sequence[Any],
-    supply: Callable[[Value], Value],
+    supply: Callable[[Value], Value] = lambda value: value,
 ) -> list[Value]:
     """The arguments are values, constants and tuples. `supply` is asked only for values in use."""
     values: list[Value] = []
@@ -142,7 +142,7 @@ def inline_call(
         return _Slot(len(values) - 1)
 
     parts = with_slots(tuple(arguments))
-    types = tuple(each.type for each in values)
+    types = tuple(map(numeric, values))
     graph, slots, result = _staged(tools, function, _Skeleton(repr(parts), parts), types)
     inliner, uses = Inliner(build), Uses(graph.body)
     for parameter, slot in zip(graph.body.parameters, slots, strict=True):

@@ -275,8 +275,8 @@ class Survey:
                 writes += calls
 
     def free_values(self, node: Node, wanted: Callable[[Value], bool]) -> list[Value]:
-        """What its regions use of the code around it. A recursive call uses what its callee does."""
-        found = []
+        """What its regions, and the recursions that they call, use of the code around it."""
+        found: list[Value] = []
         for each in self.inside(node):
             found += each.operands if each is not node else ()
             found += [x for region in inner_regions(each) for x in region.results or ()]

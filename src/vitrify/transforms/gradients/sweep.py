@@ -92,6 +92,10 @@ class Sweep:
             self.survey.view_of(node.results[0]) or node.results[0] in self.survey.inputs
         ):
             return
+        if node.results and not self.activity.passes_through(node):
+            for result in filter(self.survey.is_shared, filter(is_array, node.results)):
+                self.cotangents.take(result)  # So that the next sweep finds zeros.
+            return
         if node.op not in rules.PRIMITIVES:
             raise no_rule(node)
         rules.PRIMITIVES[node.op](Step(node, self.cotangents, self.tools))

@@ -15,7 +15,7 @@ from vitrify import ops
 from vitrify.analysis.kinds import LOOPS, REPEATING, is_array
 from vitrify.ir import INT, ArrayType, Constant, Node, Region, ScalarType, Value
 from vitrify.lazy_dataclasses import lazy_dataclass
-from vitrify.ops.rules import INDEX, array, numeric
+from vitrify.ops.rules import INDEX, numeric
 from vitrify.transforms.gradients.emitter import Emitter, number
 from vitrify.transforms.gradients.insertions import Insertions
 from vitrify.transforms.gradients.preparation import may_stop_early
@@ -156,14 +156,10 @@ class Tapes:
             self.bytes[loops[0]] += runs * self.likely_bytes(value)
 
     def likely_bytes(self, value: Value) -> int:
-        kind = numeric(value)
-        if None not in kind.shape:
-            return math.prod(kind.shape) * kind.dtype.itemsize  # type: ignore[arg-type]
-        is_copy = value.producer and value.producer.op is ops.COPY
-        whole = array(
-            self.survey.root(value.producer.operands[0] if value.producer and is_copy else value)
-        )
-        longest = (
-            _ELEMENTS if None in whole.shape else max(whole.shape, default=1) ** len(kind.shape)
-        )  # type: ignore[operator, type-var]
-        return int(longest) * kind.dtype.itemsize
+        """A slice of open size is no longer than what it is cut from."""
+        kind, node = numeric(value), value.producer
+        source = node.operands[0] if node and node.op is ops.COPY else value
+        whole = [size or 0 for size in numeric(self.survey.root(source)).shape]
+        if None in kind.shape and not all(whole):
+            return _ELEMENTS * kind.dtype.itemsize
+        return math.prod(max(whole) if n is None else n for n in kind.shape) * kind.dtype.itemsize

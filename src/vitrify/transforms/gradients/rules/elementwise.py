@@ -77,6 +77,10 @@ class Term:
         return mask.where(self, 0)
 
 
+def times(build: Emitter, cotangent: Value, derivative: Value) -> Value:
+    return Term(build, lambda: cotangent).times(Term(build, lambda: derivative)).value
+
+
 def _same(g: Term, *_: Term) -> Term:
     return g
 
@@ -84,20 +88,20 @@ def _same(g: Term, *_: Term) -> Term:
 def _extreme(beats: str, skips_nan: bool) -> tuple[Callable[..., Term], ...]:
     """Equal operands share the cotangent."""
 
-    def share(g: Term, own: Term, other: Term) -> Term:
+    def share(g: Term, own: Term, other: Term) -> Any:
         wins = getattr(own, beats)(other).logical_or((other if skips_nan else own).isnan())
         return wins.where(g, (g * 0.5).only(own.equal(other)))
 
     return lambda g, y, a, b: share(g, a, b), lambda g, y, a, b: share(g, b, a)
 
 
-def _absolute(g: Term, y: Term, a: Term) -> Term:
+def _absolute(g: Term, y: Term, a: Term) -> Any:
     if not a.is_complex:
         return g * a.sign()
     return g.to_complex().times((a.conj() / y.to_complex()).only(y.not_equal(0)))
 
 
-def _sign(g: Term, y: Term, a: Term) -> Term | None:
+def _sign(g: Term, y: Term, a: Term) -> Any:
     if not a.is_complex:
         return None
     return (g - y * (g * y.conj()).real().to_complex()).over(a.absolute().to_complex())
@@ -208,4 +212,4 @@ def _by_partials(step: Step, cotangent: Value, *operands: Value) -> None:
 
 @rule_of_result(ops.CAST)
 def _cast(step: Step, cotangent: Value, operand: Value, **_: Any) -> None:
-    step.add(operand, step.build.value(ops.CAST, cotangent, dtype=numeric(operand).dtype))
+    step.add(operand, step.build.cast(cotangent, operand))

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from vitrify import ops
+from vitrify.analysis.kinds import is_array
 from vitrify.ir import OBJECT, Value
-from vitrify.library_calls import Mismatch
-from vitrify.ops.rules import numeric
+from vitrify.library_calls import Does, Mismatch
 from vitrify.signature import templates
 from vitrify.signature.host_kinds import Library, kind_of
 from vitrify.transforms.gradients.activity import no_rule
-from vitrify.transforms.gradients.emitter import cotangent_type, rank
-from vitrify.transforms.gradients.rules.elementwise import Term
+from vitrify.transforms.gradients.emitter import rank
+from vitrify.transforms.gradients.rules.elementwise import times
 from vitrify.transforms.gradients.rules.library_table import find
 from vitrify.transforms.gradients.rules.step import Step, rule
 from vitrify.transforms.gradients.staged_rules import Unsuited
@@ -66,12 +66,6 @@ def _pull_back(function: Any, args: Any, kwargs: Any, paths: Any) -> Any:
 @rule(ops.HOST)
 def _host(step: Step) -> None:
     node, kind = step.node, kind_of(step.node)
-    if (
-        not any(map(step.wants, node.operands))
-        and not written_by_library(node)
-        and isinstance(kind, Library)
-    ):
-        return None  # It gives memory that is active only for what is written there later.
     if not isinstance(kind, Library) or (function := find(kind.row)) is None:
         raise no_rule(node)
     try:
@@ -80,46 +74,32 @@ def _host(step: Step) -> None:
         raise no_rule(node, " with these arguments") from error.__cause__
 
 
+def _whole(parts: Sequence[Any]) -> Any:
+    return tuple(parts) if len(parts) > 1 else next(iter(parts), None)
+
+
 def _apply(step: Step, call: Library, function: Any) -> None:
     node, build, cotangents = step.node, step.build, step.cotangents
     args = [_argument(each, node.operands) for each in call.args]
     kwargs = {name: _argument(each, node.operands) for name, each in call.kwargs.items()}
-    is_ufunc = isinstance(call.row.function, np.ufunc)
-    if any(step.wants(x) and x.type == OBJECT for x in node.operands) or (is_ufunc and kwargs):
+    is_ufunc, bind = isinstance(call.row.function, np.ufunc), _binder(function)
+    if is_ufunc and (kwargs or len(args) != call.row.function.nin):
         raise Unsuited
-    bound = (
-        _binder(function)(*args)
-        if is_ufunc
-        else call.row.apply(_binder(function), args, kwargs, _WITHOUT_EFFECT)
-    )
-    places = [
-        x
-        for name, part in bound.arguments.items()
-        for x in _places(part, (name,))
-        if step.wants(x[1])
-    ]
+    bound = bind(*args, None) if is_ufunc else call.row.apply(bind, args, kwargs, _WITHOUT_EFFECT)
+    every = (x for name, part in bound.arguments.items() for x in _places(part, (name,)))
+    places = {path: value for path, value in every if step.wants(value)}
+    if set(filter(step.wants, node.operands)) - set(places.values()):
+        raise Unsuited
     given = [*map(cotangents.take, node.results), *map(cotangents.drain, written_by_library(node))]
-    if all(each is None for each in given):
+    if not any(given):
         return
-    whole = (
-        (lambda parts: tuple(parts)) if len(given) > 1 else (lambda parts: next(iter(parts), None))
-    )
-    named = bound.kwargs | {"y": whole(node.results)} | ({} if is_ufunc else {"g": whole(given)})
-    terms = step.call(
-        _pull_back, function, bound.args, tuple(named.items()), [p for p, _ in places]
-    )
-    for (_, value), term in zip(places, terms, strict=True):
-        term = (
-            build.item(term)
-            if not rank(term) and not isinstance(term.type, type(cotangent_type(term.type)))
-            else term
-        )
-        if is_ufunc and given[0]:
-            slope = build.value(ops.CAST, term, dtype=numeric(given[0]).dtype)
-            term = Term(build, lambda: given[0]).times(Term(build, lambda: slope)).value  # noqa: B023
-        term = build.value(ops.CAST, term, dtype=numeric(value).dtype)
-        cotangents.add_summed(
-            value,
-            term,
-            node.result if is_ufunc else term if rank(term) > 2 or call.row.is_method else value,
-        )
+    known = {"y": _whole(node.results)} | ({} if is_ufunc else {"g": _whole(given)})
+    named, leading = tuple((bound.kwargs | known).items()), args if is_ufunc else bound.args
+    terms = step.call(_pull_back, function, leading, named, list(places))
+    for value, found in zip(places.values(), terms, strict=True):
+        term = found if rank(found) or not is_array(found) else build.item(found)
+        if is_ufunc:
+            term = times(build, _whole(given), build.cast(term, node.result))
+        is_broadcast = is_ufunc or rank(term) > 2 or Does.DRAW in call.row.does
+        wider = node.result if is_ufunc else term if is_broadcast else value
+        cotangents.add_summed(value, build.cast(term, value), wider)

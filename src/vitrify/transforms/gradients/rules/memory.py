@@ -14,17 +14,6 @@ from vitrify.transforms.gradients.rules.step import Step, rule, rule_of_result
 from vitrify.transforms.gradients.survey import READ_AN_ITEM, RESHAPES
 
 
-@rule(ops.EMPTY, ops.EMPTY_LIKE, ops.EMPTY_AS, ops.LITERAL, ops.LIST_JOIN)
-def _from_nothing(step: Step) -> None:
-    if step.survey.is_shared(step.node.result):
-        step.cotangents.take(step.node.result)
-
-
-@rule(ops.LIST_NEW, ops.CELL_NEW)
-def _holder(step: Step) -> None:
-    pass
-
-
 @rule_of_result(ops.COPY, ACTIVE)
 def _copy(step: Step, cotangent: Value, source: Value, **_: Any) -> None:
     step.add(source, cotangent)

@@ -59,6 +59,22 @@ def median(a: Any, *, axis: Any = None, keepdims: Any = False, g: Any = None, y:
     return quantile(a, 0.5, axis=axis, g=g)
 
 
+@rule("numpy.unique")
+def unique(
+    ar: Any,
+    *,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    g: Any = None,
+    y: Any = None,
+) -> Any:
+    """Equal elements share the cotangent."""
+    g, y = (g[0], y[0]) if isinstance(g, tuple) else (g, y)
+    places = np.searchsorted(y, ar)
+    return {"ar": g[places] / np.bincount(places.ravel())[places]}
+
+
 def by_numbering(move: Any, g: Any, *arrays: Any) -> list[Any]:
     """For a function that only copies elements, or gives zeros: it is asked where they go."""
     numbered, count = [], 1

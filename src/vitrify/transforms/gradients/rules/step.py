@@ -1,4 +1,4 @@
-"""What the rule of a primitive works with. It takes cotangents of results, and adds to operands'."""
+"""What a primitive's rule works with. It takes cotangents of results, and adds to operands'."""
 
 from __future__ import annotations
 

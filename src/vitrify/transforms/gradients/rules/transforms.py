@@ -1,4 +1,4 @@
-"""Fourier transforms. Each is linear, and its adjoint is the opposite one with the opposite norm."""
+"""Fourier transforms. The adjoint of each is the opposite one with the opposite norm."""
 
 from __future__ import annotations
 
