@@ -105,7 +105,7 @@ def every_loop(tapes):
 
 
 def outcomes(seed, statements=(2, 8)):
-    """One word or refusal for each call. A fault is an exception. Odd seeds checkpoint all loops."""
+    """A word or a refusal for each call. A fault raises. Odd seeds checkpoint all loops."""
     source = generate(seed, statements)
     if "alias" in source or "float32" in source or "complex64" in source:
         return

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from differential import gradients
 from differential.judge import is_mostly_same
 from differential.programs import LONG, SHORT, generate
 from differential.runners import RUNNERS
@@ -39,3 +40,9 @@ def test_regression(worker, path):
     for runner, verdicts in worker.judge(path.read_text(encoding="utf-8"), RUNNERS).items():
         for verdict in verdicts:
             assert verdict.status == "same", f"{runner}: {verdict.kind}\n{verdict.detail}"
+
+
+@pytest.mark.parametrize("first", range(0, 60, 20))
+def test_gradients(first):
+    found = Counter(x for seed in range(first, first + 20) for x in gradients.outcomes(seed))
+    assert found["same"] > found.total() / 4

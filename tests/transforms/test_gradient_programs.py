@@ -165,12 +165,6 @@ def test_a_workspace_from_the_caller(x, work):
     return work @ x
 
 
-@pytest.mark.parametrize("seed", range(0, 60, 5))
-def test_random_programs(seed, tape):
-    found = [x for each in range(seed, seed + 5) for x in random_programs.outcomes(each)]
-    assert all(isinstance(each, str) for each in found)
-
-
 def stencil(start, steps):
     u = start.copy()
     for _ in range(steps):

@@ -80,32 +80,44 @@ def test_special_functions(name):
 
 
 SQUARE, HERMITIAN = "(x[:3, :3] + 2 * np.eye(3))", "(x[:3, :3] * 0.3 + np.diag([2, 3, 5]))"
-EITHER = f"""x.sum(axis=0); x.prod(axis=1); x.prod(); np.cumsum(x, axis=1); np.cumprod(x, axis=0)
-x @ x.T; x @ x[0]; x[:, 0] @ x; x[0] @ x[1]; np.stack([x, x * x]) @ x.T; x[:, 0] @ np.stack([x, -x])
-np.stack([x, x * x]) @ x[0]; x[None] @ np.stack([x.T, x.T * x.T]); x.T.reshape(2, -1); x.diagonal()[1:]
-np.broadcast_to(x[0], (3, *x.shape))[1:, 0]; np.concatenate([x, x[:1] ** 2]); x[[0, 0, 2]]; x[x.real > 0.5]
-np.array([x[0, 0], 1.0, x[1, 1]]); np.full(3, x[0, 1]); np.full_like(x, x[0, 1]); np.asarray(x[0, 0])
-la.solve({SQUARE}, x[0, :3]); la.solve(np.stack([{SQUARE}] * 2), x[:3]); la.inv({SQUARE}); la.det({SQUARE})
-la.slogdet({SQUARE})[1] * la.slogdet({SQUARE})[0]; la.cholesky({HERMITIAN}); la.cholesky({HERMITIAN}, upper=True)
-la.eigvalsh({HERMITIAN}, "U"); abs(la.eigh({HERMITIAN})[1]); la.svd(x, compute_uv=False); la.pinv(x); la.pinv(x.T)
-np.fft.fft(x); np.fft.ifft(x, 7, 0, "ortho"); np.fft.fft2(x, (3, 6)); np.fft.irfft(x); np.fft.irfftn(x, (5, 5), (0, 1))
-np.fft.fftshift(x); np.pad(x, 2, "reflect"); np.vander(x[0], 3); scipy.fft.ifftn(x, norm="forward")
-sl.solve_triangular({SQUARE}, x[:3]); sl.expm({SQUARE} / 3); sl.cholesky({HERMITIAN}); sl.circulant(x[0])
-sl.cho_solve((sl.cholesky({HERMITIAN}, lower=True), True), x[0, :3]); sl.block_diag(x, x[:2] ** 2)"""
-REAL = f"""x.max(axis=0); np.nanmin(x); np.maximum.accumulate(x); x.std(); np.sort(x, axis=0); np.sort(x, None)
-np.median(x); np.median(x, axis=0); np.percentile(x, [20, 70], axis=1); np.partition(x, 2)[:, 2]; np.unique(x)
-np.interp(x[0], np.cumsum(x[1]) / 2, x[2]); np.fft.rfft(x); np.fft.rfft(x, 3, 0); np.fft.rfft2(x); x.astype(int) * x
-la.qr(x)[0] * la.qr(x)[1][0, 1]; la.qr(x.T)[1]; la.svd(x)[0] ** 2; la.svd(x.T, False)[2] ** 2; la.svd(x, False)[2] ** 2
-la.lstsq(x.T[:, :2], x[2])[0]; la.lstsq(x.T[:, :2], x[2])[1]; la.det(x[:3, :3] * [0, 1, 1] + np.tril(x[:3, :3] * 0))
-sl.solve_triangular({SQUARE}, x[0, :3], "T", True, True); sl.toeplitz(x[0], x[1]); sl.eigh({HERMITIAN})[0]
-sl.cho_solve(sl.cho_factor({HERMITIAN}), x[0, :3]); sl.solve({SQUARE}, x[:3]); math.lgamma(x[0, 0]) * math.gamma(x[1, 1])
-scipy.special.softmax(x, axis=1); scipy.special.polygamma(1, x + 1); np.convolve(x[0], x[1]); la.norm(x, axis=0)
-np.lib.stride_tricks.sliding_window_view(x[0], 2); np.random.default_rng(0).normal(x[0], x[1, 0], (2, x.shape[1]))
-np.random.default_rng(0).uniform(x[0, 0], 2, 3); np.einsum("ij,kj->ik", x, x); np.histogram(x, 3, (0, 1), weights=x)[0]"""
+EITHER = f"""
+x.sum(axis=0); x.prod(axis=1); x.prod(); np.cumsum(x, axis=1); np.cumprod(x, axis=0); x @ x.T
+x @ x[0]; x[:, 0] @ x; x[0] @ x[1]; np.stack([x, x * x]) @ x.T; x[:, 0] @ np.stack([x, -x])
+np.stack([x, x * x]) @ x[0]; x[None] @ np.stack([x.T, x.T * x.T]); x.T.reshape(2, -1)
+x.diagonal()[1:]; np.broadcast_to(x[0], (3, *x.shape))[1:, 0]; np.concatenate([x, x[:1] ** 2])
+x[[0, 0, 2]]; x[x.real > 0.5]; np.array([x[0, 0], 1.0, x[1, 1]]); np.full(3, x[0, 1])
+np.full_like(x, x[0, 1]); np.asarray(x[0, 0]); la.solve({SQUARE}, x[0, :3])
+la.solve(np.stack([{SQUARE}] * 2), x[:3]); la.inv({SQUARE}); la.det({SQUARE})
+la.slogdet({SQUARE})[1] * la.slogdet({SQUARE})[0]; la.cholesky({HERMITIAN})
+la.cholesky({HERMITIAN}, upper=True); la.eigvalsh({HERMITIAN}, "U"); abs(la.eigh({HERMITIAN})[1])
+la.svd(x, compute_uv=False); la.pinv(x); la.pinv(x.T); np.fft.fft(x); np.fft.ifft(x, 7, 0, "ortho")
+np.fft.fft2(x, (3, 6)); np.fft.irfft(x); np.fft.irfftn(x, (5, 5), (0, 1)); np.fft.fftshift(x)
+np.pad(x, 2, "reflect"); np.vander(x[0], 3); scipy.fft.ifftn(x, norm="forward")
+sl.solve_triangular({SQUARE}, x[:3]); sl.expm({SQUARE} / 3); sl.cholesky({HERMITIAN})
+sl.circulant(x[0]); sl.cho_solve((sl.cholesky({HERMITIAN}, lower=True), True), x[0, :3])
+sl.block_diag(x, x[:2] ** 2)
+"""
+REAL = f"""
+x.max(axis=0); np.nanmin(x); np.maximum.accumulate(x); x.std(); np.sort(x, axis=0); np.sort(x, None)
+np.median(x); np.median(x, axis=0); np.percentile(x, [20, 70], axis=1); np.partition(x, 2)[:, 2]
+np.unique(x); np.interp(x[0], np.cumsum(x[1]) / 2, x[2]); np.fft.rfft(x); np.fft.rfft(x, 3, 0)
+np.fft.rfft2(x); x.astype(int) * x; la.qr(x)[0] * la.qr(x)[1][0, 1]; la.qr(x.T)[1]
+la.svd(x)[0] ** 2; la.svd(x.T, False)[2] ** 2; la.svd(x, False)[2] ** 2
+la.lstsq(x.T[:, :2], x[2])[0]; la.lstsq(x.T[:, :2], x[2])[1]
+la.det(x[:3, :3] * [0, 1, 1] + np.tril(x[:3, :3] * 0))
+sl.solve_triangular({SQUARE}, x[0, :3], "T", True, True); sl.toeplitz(x[0], x[1])
+sl.eigh({HERMITIAN})[0]; sl.cho_solve(sl.cho_factor({HERMITIAN}), x[0, :3])
+sl.solve({SQUARE}, x[:3]); math.lgamma(x[0, 0]) * math.gamma(x[1, 1])
+scipy.special.softmax(x, axis=1); scipy.special.polygamma(1, x + 1); np.convolve(x[0], x[1])
+la.norm(x, axis=0); np.lib.stride_tricks.sliding_window_view(x[0], 2)
+np.random.default_rng(0).normal(x[0], x[1, 0], (2, x.shape[1]))
+np.random.default_rng(0).uniform(x[0, 0], 2, 3); np.einsum("ij,kj->ik", x, x)
+np.histogram(x, 3, (0, 1), weights=x)[0]
+"""
 
 
 def rows(table):
-    return [code for line in table.splitlines() for code in line.split("; ")]
+    return [code for line in table.strip().splitlines() for code in line.split("; ")]
 
 
 @pytest.mark.parametrize("code", rows(EITHER))

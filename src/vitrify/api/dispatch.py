@@ -25,12 +25,13 @@ from vitrify.loading import collector_paused, loaded
 from vitrify.location import Location
 from vitrify.ops.derivatives import BEGIN
 from vitrify.ops.tensors import uses_tensors
-from vitrify.signature import lessons, warning_filters
+from vitrify.signature import warning_filters
 from vitrify.signature.history import History
 from vitrify.staging import Capture, capture
 from vitrify.staging.capture import definition_of
 from vitrify.staging.core.lock import compiling
 from vitrify.staging.core.recovery import Recovery
+from vitrify.staging.derivatives import lessons
 from vitrify.syntax.trees import deep_recursion
 
 RECOMPILATIONS = 64

@@ -24,7 +24,7 @@ class History:
     opens_large_sizes: bool = False  # and ints, as if a call with other ones had come first
     specialised: dict[Hashable, set[Hashable]] = field(default_factory=dict)
     results: dict[Hashable, list[Type]] = field(default_factory=dict)  # of host calls, as runs saw
-    lessons: dict[Hashable, Any] = field(default_factory=dict)  # see `lessons.py`
+    lessons: dict[Hashable, Any] = field(default_factory=dict)  # of custom gradients
     is_learning: bool = False  # The latest program may stop for a lesson.
 
     def copy(self) -> History:

@@ -14,7 +14,6 @@ from vitrify.analysis.kinds import is_array
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Node, Region, Value, numeric_type, with_open_sizes
 from vitrify.ops.derivatives import CUSTOM, STOP
-from vitrify.signature import lessons
 from vitrify.signature.host_kinds import Expect, Opaque, Read, kind_of
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.emission import emit, stage
@@ -26,7 +25,7 @@ from vitrify.staging.core.seams import Rule, apply
 from vitrify.staging.core.signals import Refusal
 from vitrify.staging.core.trace import Scope, current, refuse, state
 from vitrify.staging.core.values import Choice, Staged, is_opaque, options_in
-from vitrify.staging.derivatives import leaves
+from vitrify.staging.derivatives import leaves, lessons
 from vitrify.staging.derivatives.marks import Spans
 from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import derivatives, trees

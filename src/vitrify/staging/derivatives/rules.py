@@ -11,6 +11,7 @@ from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core.demands import concrete
 from vitrify.staging.core.exceptions import throw
 from vitrify.staging.core.seams import Rule, apply
+from vitrify.staging.core.values import is_opaque, options_in
 from vitrify.staging.derivatives import custom, marks
 from vitrify.staging.prelude import derivatives, trees
 
@@ -61,6 +62,7 @@ def _maker(kind: str) -> Any:
 
 RULES = {
     **{kind: _maker(kind) for kind in ("grad", "value_and_grad", "jacobian", "hessian")},
+    "is_opaque": lambda thing: any(map(is_opaque, options_in([thing]))),
     "differentiate": differentiate,
     "vjp": lambda f, /, *args: apply(derivatives.vjp, _BEGIN, f, args, False),
     "lasting_vjp": lambda f, /, *args: apply(derivatives.vjp, _BEGIN, f, args, True),

@@ -119,7 +119,7 @@ def jacobian(
         push = _pushing(around, pull, outputs)
         columns = [_by_unit_vectors(push, inputs, at, outputs) for at in range(len(inputs))]
         rows = [
-            [_turned(c[at], np.ndim(x)) for c, x in zip(columns, inputs)]
+            [_turned(c[at], np.ndim(x)) for c, x in zip(columns, inputs, strict=True)]
             for at in range(len(outputs))
         ]
     else:

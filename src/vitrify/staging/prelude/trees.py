@@ -10,8 +10,18 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from vitrify.wrappers import intrinsic
+
+
+@intrinsic
+def is_opaque(thing: Any) -> bool:
+    """Whether staging cannot look into it."""
+    return False
+
 
 def _keys(tree: Any) -> tuple[Any, ...] | None:
+    if is_opaque(tree):
+        return None
     if isinstance(tree, dict):
         return tuple(tree)
     if isinstance(tree, list | tuple):

@@ -101,7 +101,8 @@ def _inline(
 ) -> Any:
     trace, code, recovery = current(), function.__code__, state(Recovery)
     place, running = trace.place, state(Running).calls
-    _settle_recursion(code, (*args, *kwargs.values()))
+    if not kinds.is_prelude(function.__globals__):
+        _settle_recursion(code, (*args, *kwargs.values()))
     if place.depth > limits.CALL_DEPTH:
         _too_deep()
     if place.depth and recovery.has_python_lines(code):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from vitrify.analysis.uses import Uses
 from vitrify.ir import (
+    BOOL,
     ArrayType,
     Constant,
     Graph,
@@ -15,6 +16,7 @@ from vitrify.ir import (
     NumericType,
     Origin,
     Region,
+    ScalarType,
     Shape,
     Value,
 )
@@ -27,6 +29,8 @@ from vitrify.signature import templates
 from vitrify.signature.markers import Abstract
 from vitrify.staging import Capture
 from vitrify.transforms.gradients.emitter import Emitter
+
+_OPEN_BOOL = ScalarType(BOOL.dtype)  # Staging would specialise on one of Python's.
 
 
 class Tools(NamedTuple):
@@ -142,12 +146,12 @@ def inline_call(
         return _Slot(len(values) - 1)
 
     parts = with_slots(tuple(arguments))
-    types = tuple(map(numeric, values))
+    types = tuple(_OPEN_BOOL if each.type == BOOL else numeric(each) for each in values)
     graph, slots, result = _staged(tools, function, _Skeleton(repr(parts), parts), types)
     inliner, uses = Inliner(build), Uses(graph.body)
     for parameter, slot in zip(graph.body.parameters, slots, strict=True):
         if uses.count(parameter):
-            inliner.replacements[parameter] = supply(values[slot])
+            inliner.replacements[parameter] = build.conform(supply(values[slot]), parameter.type)
     results = inliner.splice(graph.body)
     items = result.items if isinstance(result, templates.Sequence) else (result,)
     if not all(isinstance(each, templates.Hole | templates.Fixed) for each in items):

@@ -182,7 +182,7 @@ class Survey:
         for node in self.around(region):
             if is_alone and self.is_within(self.root(value), node):
                 break
-            time = self.position[node] if node.op in REPEATING else time
+            time = min(time, self.position[node]) if node.op in REPEATING else time
         return time
 
     def is_written_between(self, value: Value, start: float, stop: float) -> bool:

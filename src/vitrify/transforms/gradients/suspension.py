@@ -64,7 +64,7 @@ def _through_log(body: Region, chosen: set[Any], how: Any, log: Value, arrays: l
 
 
 def _pullback(compiled: Callable[[], Any], log: Any, *start: Any) -> tuple[Any]:
-    def pull(*cotangents: Any) -> Any:
+    def pull(cotangents: Sequence[Any]) -> Any:
         entries = {function: iter(calls) for function, calls in log.items()}
         return compiled()(entries, *_copies(start), *cotangents)
 

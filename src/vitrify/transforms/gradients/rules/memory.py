@@ -163,7 +163,8 @@ def _are_last(step: Step, selected: Value, place: Value, indices: list[Value]) -
 @rule(*READ_AN_ITEM)
 def _read_item(step: Step) -> None:
     node, cotangents = step.node, step.cotangents
-    if node in cotangents.shadows.tickets and (cotangent := cotangents.take(node.result)):
+    is_plain = cotangents.is_passed(node.result)
+    if is_plain and (cotangent := cotangents.take(node.result)):
         cotangents.add_to_item(node, cotangent)
 
 

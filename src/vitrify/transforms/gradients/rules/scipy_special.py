@@ -65,7 +65,7 @@ DERIVATIVES = {
     "k1": lambda x, y: {"x": -special.k0(x) - y / x},
     "kv": lambda v, x, y: {"x": -(special.kv(v - 1, x) + special.kv(v + 1, x)) / 2},
 }
-CALLS.update(DERIVATIVES)
+CALLS.update({f"scipy.special.{name}": slopes for name, slopes in DERIVATIVES.items()})
 
 
 @rule("scipy.special.polygamma")
