@@ -52,6 +52,12 @@ def test_kmeans_finds_two_groups():
     assert labels.tolist() == [0, 0, 1, 1]
 
 
+def test_the_fit_finds_the_true_rates():
+    ended = python("examples/fit_epidemic.py")
+    truth, fitted = (np.fromstring(x, sep=" ") for x in re.findall(r"\[(.*)\]", ended.stdout))
+    np.testing.assert_allclose(fitted, truth, 0.03)
+
+
 def test_heat_settles_to_a_linear_profile():
     settled = np.add.outer(np.arange(8.0), np.arange(6.0))
     plate = settled.copy()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from vitrify import ops
 from vitrify.ir import ArrayType, ListType, Node, Op, Region, ScalarType, TableType, Value
+from vitrify.ops.derivatives import CUSTOM
 from vitrify.ops.elementwise import may_see_negative_power
 from vitrify.ops.recursion import calls_in
 
@@ -56,6 +57,8 @@ def merges(node: Node) -> list[tuple[Value, list[Value]]]:
         found = list(zip(body.parameters, map(list, given), strict=True))
         results = (zip(each.results, body.results or (), strict=False) for each in (node, *calls))
         return found + [(result, [source]) for pairs in results for result, source in pairs]
+    if node.op is CUSTOM:
+        return [(result, [x]) for result, x in zip(node.results, node.operands, strict=False)]
     if node.op not in LOOPS:
         yielded = [region.results for region in node.regions if region.results is not None]
         return [(result, [row[i] for row in yielded]) for i, result in enumerate(node.results)]

@@ -15,10 +15,12 @@ from collections.abc import Container, Sequence
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS, carried, merges
 from vitrify.ir import ArrayType, Effect, Graph, Node, Undefined, Value
+from vitrify.ops.derivatives import CUSTOM
 from vitrify.passes.rewriter import Rewriter
 
 # Making an array of more elements than this may well fail, which is observable too.
 _SURELY_ALLOCATED = 2**27
+_KEPT_WHOLE = (ops.RECURSION, CUSTOM)
 
 
 def remove_dead_code(graph: Graph, harmless: Container[Node] = ()) -> Graph:
@@ -39,7 +41,7 @@ def _is_observable(node: Node, is_harmless: bool) -> bool:
 
 def _own_inputs(node: Node) -> list[Value]:
     """What a node needs in order to run, apart from the values it merely passes on."""
-    if node.op is ops.RECURSION:
+    if node.op in _KEPT_WHOLE:
         return node.operands + (node.regions[0].results or [])
     if node.op not in LOOPS:
         return node.operands
@@ -78,7 +80,7 @@ class _Sweeper(Rewriter):
         results: list[Value] = [Undefined(result.type) for result in node.results]
         if node not in self.live:
             return results
-        if not node.regions or node.op is ops.RECURSION:
+        if not node.regions or node.op in _KEPT_WHOLE:
             return super().rewrite(node)
         if node.op in LOOPS:
             rows = carried(node)

@@ -144,17 +144,16 @@ def _attach(results: Sequence[Any], arguments: Sequence[Any], pull: Any) -> tupl
 
 
 def _fitted(cotangent: Any, argument: Staged) -> Staged:
-    shape, dtype = apply(np.shape, argument), leaves.type_of(argument).dtype
-    if cotangent is not None and not is_opaque(cotangent):
-        return stage(apply(derivatives.fitted, cotangent, shape, dtype))
-    made = apply(np.zeros, shape, dtype)
-    if cotangent is not None:
-        host_calls.call(
-            _Plain(_fill), (made, cotangent), {}, Forecast(None, pure=False), "cotangent"
-        )
-    return leaves.as_cotangent(made)
+    kind, shape = leaves.type_of(argument), apply(np.shape, argument)
+    if cotangent is None:
+        return leaves.as_cotangent(apply(np.zeros, shape, kind.dtype))
+    if not any(map(is_opaque, options_in([cotangent]))):
+        return stage(apply(derivatives.fitted, cotangent, shape, kind.dtype))
+    forecast = Forecast(numeric_type(kind.dtype, kind.shape))
+    given = cotangent, shape, kind.dtype
+    return stage(host_calls.call(_Plain(_own_cotangent), given, {}, forecast, "cotangent"))
 
 
-def _fill(target: Any, cotangent: Any) -> None:
-    if cotangent is not None:
-        target[...] = derivatives.fitted(cotangent, target.shape, target.dtype)
+def _own_cotangent(cotangent: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    found = np.zeros(shape) if cotangent is None else cotangent
+    return derivatives.fitted(found, shape, dtype).copy()

@@ -197,6 +197,6 @@ def _weight(values: Collection[Value]) -> int:
 
 def _is_cheap(node: Node) -> bool:
     if node.op not in ELEMENTWISE:
-        return node.op in (ops.LOAD, ops.IOTA, ops.PACK)
+        return node.op in (ops.LOAD, ops.GATHER, ops.IOTA, ops.PACK)
     is_small_power = node.op.name == "power" and getattr(node.operands[1], "value", 0) in (2, 3)
     return node.op.name in _CHEAP or is_small_power or numeric(node.result).dtype.kind in "biu"

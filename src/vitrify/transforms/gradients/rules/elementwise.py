@@ -68,10 +68,17 @@ class Term:
 
     def _keeping_zeros(self, product: Term, factor: Term) -> Term:
         """Only a NaN is replaced, so that the derivative in `self` stays right at zero."""
-        known = getattr(factor.value, "value", 0)
-        if known != 0 and np.isfinite(known):
+        if self._is_ordinary_constant(factor.value) or self._is_ordinary_constant(self.value):
             return product
         return product.isnan().logical_and(self.equal(0)).where(0, product)
+
+    def _is_ordinary_constant(self, value: Value) -> bool:
+        """The user's own array of ones may have been written since it was made."""
+        node = value.producer
+        if node and node in self.build.made and node.op in (ops.FULL, ops.BROADCAST_TO):
+            return self._is_ordinary_constant(node.operands[0])
+        known = getattr(value, "value", 0)
+        return bool(np.all(np.isfinite(known) & (known != 0)))
 
     def only(self, mask: Term) -> Term:
         return mask.where(self, 0)

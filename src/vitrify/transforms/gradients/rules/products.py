@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,19 @@ def _with_axis(build: Emitter, value: Value, from_the_end: int) -> Value:
     return build.index(value, *[ALL] * (rank(value) - from_the_end), None) if rank(value) else value
 
 
+def _of_shared_matrix(build: Emitter, cotangent: Value, stack: Value, is_left: bool) -> Value:
+    """One product sums over the whole stack, and no matrix is made for each of its members."""
+
+    def rows(matrices: Value) -> Value:
+        matrices = _adjoint(build, matrices) if is_left else matrices
+        *outer, width = build.sizes(matrices)
+        count = functools.reduce(functools.partial(build.compute, "multiply"), outer)
+        return build.reshape(matrices, [count, width])
+
+    first, second = (cotangent, stack) if is_left else (stack, cotangent)
+    return build.value(ops.MATMUL, _adjoint(build, rows(first)), rows(second))
+
+
 @rule_of_result(ops.MATMUL)
 def _matmul(step: Step, cotangent: Value, left: Value, right: Value) -> None:
     build = step.build
@@ -32,6 +46,8 @@ def _matmul(step: Step, cotangent: Value, left: Value, right: Value) -> None:
             outer = cotangent if rank(own) == 1 else _with_axis(build, cotangent, int(not is_left))
             factor = factor if is_left or rank(own) == 1 else _with_axis(build, factor, 0)
             term = build.compute("multiply", outer, build.conjugate(factor))
+        elif rank(own) == 2 < rank(other):
+            term = _of_shared_matrix(build, cotangent, factor, is_left)
         else:
             is_stacked = rank(own) == 1 and rank(other) > 2
             given = _with_axis(build, cotangent, int(is_left)) if is_stacked else cotangent
