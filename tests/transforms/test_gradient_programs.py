@@ -32,6 +32,14 @@ def test_elimination_in_place(a):
     return np.sin(a).sum()
 
 
+@differentiated(*VECTORS)
+def test_a_loop_that_only_a_return_ends(x):
+    while True:
+        x = np.sin(x) / 2
+        if np.abs(x).max() < 0.1:
+            return x.sum()
+
+
 @differentiated(*VECTORS, second=True)
 def test_buffers_that_swap(x):
     now, new = x.copy(), np.zeros_like(x)

@@ -83,7 +83,8 @@ SQUARE, HERMITIAN = "(x[:3, :3] + 2 * np.eye(3))", "(x[:3, :3] * 0.3 + np.diag([
 EITHER = f"""
 x.sum(axis=0); x.prod(axis=1); x.prod(); np.cumsum(x, axis=1); np.cumprod(x, axis=0); x @ x.T
 x @ x[0]; x[:, 0] @ x; x[0] @ x[1]; np.stack([x, x * x]) @ x.T; x[:, 0] @ np.stack([x, -x])
-x @ np.stack([x.T, x.T * x.T]); np.stack([x, x * x]) @ x[0]; x[None] @ np.stack([x.T, x.T * x.T]); x.T.reshape(2, -1)
+x @ np.stack([x.T, x.T * x.T])
+np.stack([x, x * x]) @ x[0]; x[None] @ np.stack([x.T, x.T * x.T]); x.T.reshape(2, -1)
 x.diagonal()[1:]; np.broadcast_to(x[0], (3, *x.shape))[1:, 0]; np.concatenate([x, x[:1] ** 2])
 x[[0, 0, 2]]; x[x.real > 0.5]; np.array([x[0, 0], 1.0, x[1, 1]]); np.full(3, x[0, 1])
 np.full_like(x, x[0, 1]); np.asarray(x[0, 0]); la.solve({SQUARE}, x[0, :3])

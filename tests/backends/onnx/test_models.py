@@ -26,6 +26,14 @@ def test_jumps(x):
 
 
 @exported(*SIGNS)
+def test_a_loop_that_only_a_return_ends(x):
+    while True:
+        x = x / 2
+        if np.abs(x).max() < 0.1:
+            return x.sum()
+
+
+@exported(*SIGNS)
 def test_write_through_a_chosen_view(x):
     half = x[:2] if x[0] > 0 else x[2:]
     half *= 10

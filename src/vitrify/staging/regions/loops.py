@@ -270,6 +270,15 @@ class StagedLoop:
             heap.write_cell(cell, unpacker.unpack(union))
         if outcome.diverged:
             heap.write_cell(self.variables.jump, Jump.NONE)
+        elif not self.bounds:
+            heap.write_cell(self.variables.jump, _having_jumped(self.variables.jump.cell_contents))
+
+
+def _having_jumped(jump: Any) -> Any:
+    """Nothing else ends a `while`, so code after `while True: ... return` is never staged."""
+    options = enumerate(jump.options) if type(jump) is Choice else ()
+    left = {index: option for index, option in options if option is not Jump.NONE}
+    return restrict(jump, left) if left else jump
 
 
 def _changes_tag(thing: Any, ending: Contents, joined: tuple[Union, ...]) -> bool:
