@@ -23,6 +23,7 @@ class Span:
     """What is differentiated: the nodes from its `begin` to its `end`."""
 
     may_checkpoint: bool = True
+    keeps_zeros: bool = True  # A cotangent of zero times a derivative that is not finite is zero.
 
 
 def _never_runs(*operands: Any, **attributes: Any) -> NoReturn:

@@ -27,7 +27,7 @@ from vitrify.ir import (
     Value,
 )
 from vitrify.signature.host_kinds import Library, kind_of
-from vitrify.transforms.gradients.emitter import Emitter
+from vitrify.transforms.emitter import Emitter
 from vitrify.transforms.gradients.survey import BLOCK, Survey
 from vitrify.transforms.gradients.tapes import Tapes, known_trips
 

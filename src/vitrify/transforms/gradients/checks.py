@@ -14,8 +14,8 @@ from vitrify.errors import StagingError
 from vitrify.ir import Node, Value
 from vitrify.library_calls import Does
 from vitrify.signature.host_kinds import Library, kind_of
+from vitrify.transforms.emitter import Emitter, rank
 from vitrify.transforms.gradients.activity import Activity
-from vitrify.transforms.gradients.emitter import Emitter, rank
 from vitrify.transforms.gradients.insertions import Insertions
 from vitrify.transforms.gradients.staged_rules import Tools, inline_call
 from vitrify.transforms.gradients.survey import RESHAPES, may_do_anything

@@ -14,8 +14,8 @@ from vitrify.analysis.kinds import is_array
 from vitrify.ir import INT, ArrayType, Constant, Node, NumericType, ScalarType, Value
 from vitrify.ops.derivatives import ACTIVE
 from vitrify.ops.rules import array, numeric
+from vitrify.transforms.emitter import ALL, Emitter, cotangent_type, number, rank
 from vitrify.transforms.gradients.activity import Activity
-from vitrify.transforms.gradients.emitter import ALL, Emitter, cotangent_type, number, rank
 from vitrify.transforms.gradients.past import Past
 from vitrify.transforms.gradients.shadows import Shadows
 from vitrify.transforms.gradients.sizes import SizeNames

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from vitrify.ir import Node, Origin, Region, Value
-from vitrify.transforms.gradients.emitter import Emitter
+from vitrify.transforms.emitter import Emitter
 from vitrify.transforms.gradients.survey import Survey
 
 

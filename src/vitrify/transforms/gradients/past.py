@@ -17,7 +17,7 @@ from vitrify.ir import Constant, Node, Region, Value
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.derivatives import ACTIVE, STOP
 from vitrify.ops.rules import numeric
-from vitrify.transforms.gradients.emitter import Emitter, rank
+from vitrify.transforms.emitter import Emitter, rank
 from vitrify.transforms.gradients.survey import UNDOABLE
 from vitrify.transforms.gradients.tapes import Reader, Tapes
 

@@ -6,8 +6,8 @@ from vitrify import ops
 from vitrify.analysis.kinds import is_array
 from vitrify.ir import INT, Constant, Node, Region, ScalarType, Undefined, Value
 from vitrify.ops.rules import array
+from vitrify.transforms.emitter import ALL, Emitter
 from vitrify.transforms.gradients.activity import can_vary
-from vitrify.transforms.gradients.emitter import ALL, Emitter
 from vitrify.transforms.gradients.insertions import Insertions
 from vitrify.transforms.gradients.survey import Survey
 

@@ -15,8 +15,8 @@ from vitrify.ir import INT, ArrayType, CellType, ListType, Node, Region, Type, V
 from vitrify.ops.derivatives import STOP
 from vitrify.ops.recursion import calls_in
 from vitrify.ops.rules import INDEX, array
+from vitrify.transforms.emitter import Emitter, cotangent_type, number
 from vitrify.transforms.gradients.activity import Activity, can_vary
-from vitrify.transforms.gradients.emitter import Emitter, cotangent_type, number
 from vitrify.transforms.gradients.insertions import Insertions
 from vitrify.transforms.gradients.survey import READ_AN_ITEM, RESHAPES, inner_regions, is_holder
 

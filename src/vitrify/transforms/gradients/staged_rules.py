@@ -28,7 +28,7 @@ from vitrify.passes.rewriter import Rewriter
 from vitrify.signature import templates
 from vitrify.signature.markers import Abstract
 from vitrify.staging import Capture
-from vitrify.transforms.gradients.emitter import Emitter
+from vitrify.transforms.emitter import Emitter
 
 _OPEN_BOOL = ScalarType(BOOL.dtype)  # Staging would specialise on one of Python's.
 

@@ -19,7 +19,7 @@ from vitrify.analysis.uses import regions_in, used_by
 from vitrify.ir import OBJECT, Builder, Constant, Graph, Node, Region, Undefined, Value
 from vitrify.ops.derivatives import PULL
 from vitrify.passes.rewriter import Rewriter
-from vitrify.transforms.gradients.emitter import cotangent_type
+from vitrify.transforms.emitter import cotangent_type
 from vitrify.transforms.gradients.survey import Survey, may_do_anything, written_by_library
 
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from vitrify import ops
 from vitrify.analysis.kinds import LOOPS, carried, is_array
 from vitrify.ir import INT, Constant, Node, Origin, Region, ScalarType, Value
+from vitrify.transforms.emitter import Emitter, cotangent_type
 from vitrify.transforms.gradients import rules
 from vitrify.transforms.gradients.activity import no_rule, refusal
 from vitrify.transforms.gradients.cotangents import Cotangents
-from vitrify.transforms.gradients.emitter import Emitter, cotangent_type
 from vitrify.transforms.gradients.past import Scope
 from vitrify.transforms.gradients.preparation import may_stop_early
 from vitrify.transforms.gradients.rules.step import Step
@@ -54,6 +54,7 @@ class Sweep:
     @contextmanager
     def _reversing(self, region: Region, origin: Origin | None = None) -> Iterator[Region]:
         build = Emitter([], self.made, origin or self.build.origin)
+        build.keeps_zeros = self.survey.span.keeps_zeros
         now = self.survey.ending[region.nodes[-1]] if region.nodes else 0
         self.past.scopes[region] = Scope(Reader(region, build), now)
         yield build.region

@@ -16,7 +16,7 @@ from vitrify.analysis.kinds import LOOPS, REPEATING, is_array
 from vitrify.ir import INT, ArrayType, Constant, Node, Region, ScalarType, Value
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.rules import INDEX, numeric
-from vitrify.transforms.gradients.emitter import Emitter, number
+from vitrify.transforms.emitter import Emitter, number
 from vitrify.transforms.gradients.insertions import Insertions
 from vitrify.transforms.gradients.preparation import may_stop_early
 

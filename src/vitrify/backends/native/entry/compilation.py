@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from vitrify.backends.native import llvm
 from vitrify.backends.native.entry import size_relations
@@ -16,13 +16,29 @@ from vitrify.ir import Graph
 from vitrify.passes import optimize
 
 
-def compile_graph(graph: Graph, sample: Sequence[Any] = ()) -> Callable[..., Any]:
+class Landlord(NamedTuple):
+    """Another array library, on whose memory and threads a program runs.
+
+    `make_result(dtype, rank)` gives a function from packed sizes and strides, and whether zeros
+    are wanted, to an ndarray. `openmp` is the path of a binary that is linked with its threads.
+    """
+
+    make_result: Callable[..., Any] | None = None
+    openmp: str | None = None
+
+
+def compile_graph(
+    graph: Graph,
+    sample: Sequence[Any] = (),
+    landlord: Landlord = Landlord(),  # noqa: B008
+) -> Callable[..., Any]:
     """A builtin from inputs to a tuple of results, or to NotImplemented if they do not fit.
 
     It is quickest on inputs whose sizes go together as those of the `sample` do.
     """
     graph = optimize(graph)
-    general = functools.cache(lambda: load_module(graph.name, emit_program(graph, None)))
+    emit = functools.partial(emit_program, graph, make_result=landlord.make_result)
+    general = functools.cache(lambda: load_module(graph.name, emit(None), landlord.openmp))
 
     def version(relations: Relations, is_first_guess: bool) -> Callable[..., Any]:
         def assuming_less(inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -42,9 +58,9 @@ def compile_graph(graph: Graph, sample: Sequence[Any] = ()) -> Callable[..., Any
             return call
 
         guessed = Guess(relations, when_first_needed(assuming_less))
-        emitted = emit_program(graph, when_first_needed(lambda _: general()), guess=guessed)
+        emitted = emit(when_first_needed(lambda _: general()), guess=guessed)
         constants = emitted.constants
-        return load_module(graph.name, emitted)
+        return load_module(graph.name, emitted, landlord.openmp)
 
     return version(size_relations.guess(graph, sample), is_first_guess=True)
 
@@ -62,10 +78,10 @@ def _usual_module(graph: Graph) -> llvm.Module:
     return emit_program(optimize(graph), general=lambda *inputs: NotImplemented).module
 
 
-def load_module(name: str, emitted: Emitted) -> Callable[..., Any]:
+def load_module(name: str, emitted: Emitted, openmp: str | None = None) -> Callable[..., Any]:
     found = blas.find()
     symbols = cpython.numpy_symbols() | (found.symbols if found else {}) | lapack.symbols()
-    symbols |= threads.symbols_for(emitted.module) | generators.symbols_for(emitted.module)
+    symbols |= threads.symbols_for(emitted.module, openmp) | generators.symbols_for(emitted.module)
     if recycling.is_used_by(emitted.module):
         symbols |= recycling.symbols()
     library = llvm.compile_module(emitted.module, symbols)

@@ -67,6 +67,7 @@ def emit_program(
     general: Callable[..., Any] | None,
     lowering: Callable[[Frame, Graph, Memory], Lowering] = Lowering,
     guess: Guess | None = None,
+    make_result: Callable[..., Any] | None = None,
 ) -> Emitted:
     """Without a `general` version to turn to, this one assumes nothing of its inputs."""
     if general is not None:
@@ -85,6 +86,7 @@ def emit_program(
     for position in (0, 3, 4):
         f.parameter_attributes[position].append("noalias")
     frame = Frame(f, table, run, slots, scratch)
+    frame.make_result = make_result
     with f.at(frame.failed):
         f.ret(NULL)
     is_reentrant = any(node.op is ops.HOST for node in graph.body.walk())

@@ -19,12 +19,13 @@ def find_reach(
     """A result is copied out of a block, which only a loop makes up for."""
     seen = [value for node in graph.body.walk() for value in handed_out(node)]
     seen += [value for value in visible if value.producer and value.producer.op in VIEWS]
-    returned = set(map(memory.of, graph.body.results or ()))
+    results = set(graph.body.results or ())
+    returned = set(map(memory.of, results))
     python = set(map(memory.of, seen)) | (returned - set(map(memory.of, _repeated(graph.body))))
 
     def reach(value: Value) -> Reach:
         if memory.of(value) in python:
-            return Reach.PYTHON
+            return Reach.RESULT if value in results else Reach.PYTHON
         return Reach.PROGRAM if memory.escapes(value) else Reach.REGION
 
     return reach

@@ -54,6 +54,7 @@ class Reach(enum.Enum):
     REGION = enum.auto()  # It ends with the region that made it.
     PROGRAM = enum.auto()  # Python sees at most a copy of all of it, when the run is over.
     PYTHON = enum.auto()
+    RESULT = enum.auto()  # Python sees it, as a result of the program.
 
 
 def allocate(
@@ -85,7 +86,7 @@ def _allocate(
         return frame.constant(dtype), const(I32, len(shape)), sizes
 
     is_small = size is not None and 0 < size <= _LARGEST_BLOCK
-    if reach is not Reach.PYTHON and (is_small or not size or frame.may_be_worker):
+    if reach in (Reach.REGION, Reach.PROGRAM) and (is_small or not size or frame.may_be_worker):
         own = frame.new_slot()
         slot = frame.slot_address(own)
         spare = frame.slot_address(frame.new_lasting_slot(own)) if reach is Reach.REGION else slot
@@ -99,7 +100,10 @@ def _allocate(
         flags = const(I64, WRITEABLE | IS_OWNER | MAY_BE_BLOCK)
         return Array(dtype, shape, layout, data, owner=f.load(PTR, slot), flags=flags)
 
-    if size is None:
+    if reach is Reach.RESULT and frame.make_result:
+        make = frame.constant(frame.make_result(dtype, len(shape)))
+        owner = frame.own(_made_by(f, make, *describe()[1:], zeroed))
+    elif size is None:
         owner = frame.own(_new_owner(f, *describe(), zeroed))
     elif size >= recycling.SMALLEST_BLOCK:
         owner = frame.own(recycling.new_large(f, *describe(), zeroed))
@@ -108,6 +112,23 @@ def _allocate(
     data = cpython.field(f, PTR, owner, cpython.ARRAY_DATA)
     flags = const(I64, WRITEABLE | IS_OWNER)
     return Array(dtype, shape, layout, data, owner=owner, flags=flags)
+
+
+@helper(PTR, PTR, I32, PTR, BOOL, attributes="noinline optsize")
+def _made_by(f: Function, make: Value, rank: Value, sizes: Value, zeroed: Value) -> Value:
+    """`make(packed sizes and strides, zeroed)`."""
+    length = 16 * f.cast(rank, I64)
+    with f.if_(
+        (packed := f.call_external("PyBytes_FromStringAndSize", PTR, sizes, length)) == NULL
+    ):
+        f.ret(NULL)
+    flag = f.select(zeroed, *(cpython.singleton(f, name) for name in ("True", "False")))
+    arguments = f.alloca(PTR, 2)
+    f.store(packed, arguments)
+    f.store(flag, arguments + 8)
+    made = f.call_external("PyObject_Vectorcall", PTR, make, arguments, const(I64, 2), NULL)
+    cpython.drop(f, packed)
+    return made
 
 
 def _most_bytes(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:

@@ -10,26 +10,34 @@ from typing import Any
 import torch
 
 from vitrify.analysis.aliasing import is_reference
-from vitrify.backends.onnx.aten import corrections, questions, sizes, torchlib
-from vitrify.backends.onnx.aten.recording import record
-from vitrify.backends.onnx.aten.steps import (
+from vitrify.backends.onnx.aten import corrections, questions, rewrites, torchlib
+from vitrify.backends.onnx.aten.operands import Operand, to_array
+from vitrify.backends.onnx.elementwise import compute
+from vitrify.backends.onnx.memory import Buffer, Reference
+from vitrify.backends.onnx.translator import Translator
+from vitrify.backends.onnx.writer import BOOL, F32, I64, Tensor, dtype_named
+from vitrify.ir import ArrayType, DType, ListType, Node, Value
+from vitrify.ops.aten.decomposition import sizes
+from vitrify.ops.aten.decomposition.recording import Recipes, Target
+from vitrify.ops.aten.decomposition.steps import (
     Assume,
     Inexpressible,
     Number,
-    Operand,
     Place,
     Recipe,
     Step,
     Write,
     leaves,
     map_leaves,
+    positional,
 )
-from vitrify.backends.onnx.memory import Buffer, Reference
-from vitrify.backends.onnx.translator import Translator
-from vitrify.backends.onnx.writer import BOOL, F32, I64, Tensor, dtype_named
-from vitrify.ir import ArrayType, Constant, ListType, Node, Value
-from vitrify.ops.aten import internals
-from vitrify.ops.tensors import Form, Slot, TensorCall, substitute
+from vitrify.ops.tensors import TensorCall
+
+_ONNX = Target(
+    has=lambda op: op in corrections.RULES or torchlib.has(op),
+    rewrites=rewrites.RULES,
+    promotion_rule=torchlib.promotion_rule,
+)
 
 
 class CallRule:
@@ -37,7 +45,7 @@ class CallRule:
 
     def __init__(self, captured: dict[Value, Any]) -> None:
         self.captured = captured
-        self.recipes: dict[Any, Recipe] = {}
+        self.recipes = Recipes(_ONNX)
         self.fragments: dict[Any, torchlib.Fragment] = {}
 
     def __call__(self, t: Translator, node: Node, call: TensorCall) -> Any:
@@ -55,18 +63,6 @@ class CallRule:
                 "or do it outside the model.",
             )
 
-    def _recipe(self, node: Node, call: TensorCall) -> Recipe:
-        def filled(slot: Slot) -> Any:
-            operand = node.operands[slot.index]
-            return operand.value if isinstance(operand, Constant) else slot
-
-        form = Form(call.form.function, *substitute((call.form.args, call.form.kwargs), filled))
-        casts = [mode for mode in node.origin.modes if mode.manager is torch.autocast]
-        key = form.key, call.sketches, repr(casts), bool(call.outcome.results)
-        if key not in self.recipes:
-            self.recipes[key] = record(form, call.sketches, call.outcome, casts)
-        return self.recipes[key]
-
     def _replay(self, t: Translator, node: Node, call: TensorCall) -> list[Tensor | Reference]:
         arrays = [value for value in node.operands if isinstance(value.type, ArrayType)]
         may_share = bool(arrays) and call.form.function is not torch.tensor
@@ -75,7 +71,7 @@ class CallRule:
                 "This tensor may share its memory with an array, and one of them is written.",
                 "Copy the array with torch.tensor().",
             )
-        replay = _Replay(t, self._recipe(node, call), self.fragments)
+        replay = _Replay(t, self.recipes.of(node), self.fragments)
         for place, operand in zip(replay.recipe.operands, node.operands, strict=True):
             if is_reference(operand):
                 replay.references[place] = t.reference(operand)
@@ -129,7 +125,7 @@ class _Replay:
 
     def reference(self, place: Place) -> Reference:
         if place not in self.references:
-            self.define(place, self.t.writer.constant(place.contents, place.contents.dtype))
+            self.define(place, self.constant(to_array(place.contents), dtype_named(place.dtype)))
         return self.references[place]
 
     def symbol(self, symbol: Any) -> Tensor:
@@ -139,17 +135,29 @@ class _Replay:
         reference = self.reference(place)
         return reference.read() if axis is None else reference.handle().size(axis)
 
+    def constant(self, number: Any, dtype: DType) -> Tensor:
+        return self.t.writer.constant(number, dtype)
+
+    def cast(self, number: Tensor, dtype: DType) -> Tensor:
+        return number.cast(dtype)
+
+    def dtype_of(self, number: Tensor) -> DType:
+        return number.dtype
+
+    def compute(self, ufunc: str, *numbers: Tensor) -> Tensor:
+        return compute(ufunc, *numbers)
+
     def argument(self, leaf: Any) -> Any:
         if isinstance(leaf, Place):
             return _operand(self.reference(leaf).read(), leaf.shape)
         if isinstance(leaf, Number):
-            number = sizes.evaluate(self.t.writer, leaf.expression, self.symbol)
+            number = sizes.evaluate(leaf.expression, self)
             return _operand(number.cast(dtype_named(leaf.dtype)), ())
         return leaf
 
     def run(self, step: Step | Write | Assume) -> None:
         if isinstance(step, Assume):
-            holds = sizes.evaluate(self.t.writer, step.condition, self.symbol)
+            holds = sizes.evaluate(step.condition, self)
             self.t.fail_if(~holds, f"sizes for which not {step.condition}")
         elif isinstance(step, Write):
             self.write(step)
@@ -190,7 +198,7 @@ class _Replay:
         if not step.is_view and step.op not in corrections.MOVE_ELEMENTS:
             args, kwargs = map_leaves((args, kwargs), _widened)
         if rule := corrections.RULES.get(step.op):
-            made = rule(corrections.Site(self.t, step), *_positional(step.op, args, kwargs))
+            made = rule(corrections.Site(self.t, step), *positional(step.op, args, kwargs))
             if made is not NotImplemented:
                 return made if isinstance(made, list) else [made]
         try:
@@ -220,8 +228,3 @@ def _widened(leaf: Any) -> Any:
 def _as_numbers(leaf: Any) -> Any:
     is_bool = isinstance(leaf, Operand) and leaf.dtype == BOOL
     return _operand(leaf.cast(I64), leaf.sizes) if is_bool else leaf
-
-
-def _positional(op: Any, args: Any, kwargs: Any) -> list[Any]:
-    rest = internals.schema_of(op).arguments[len(args) :]
-    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from vitrify.backends.onnx import reductions
-from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, Step
+from vitrify.backends.onnx.aten.operands import Operand
 from vitrify.backends.onnx.elementwise import compute, truth
 from vitrify.backends.onnx.floats import is_nan, where
 from vitrify.backends.onnx.memory import Buffer, Reference
@@ -26,6 +26,7 @@ from vitrify.backends.onnx.writer import BOOL, F32, F64, I64, U8, Tensor, dtype_
 from vitrify.ir import INT_MAX, DType
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
+from vitrify.ops.aten.decomposition.steps import Inexpressible, Step
 
 aten = torch.ops.aten
 RULES: dict[Any, Callable[..., Any]] = {}

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from vitrify.backends.onnx.aten.steps import Inexpressible
 from vitrify.backends.onnx.elementwise import truth
 from vitrify.backends.onnx.rules import joined_list
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, F64, I64, Tensor
 from vitrify.ir import ListType, Node, TensorType, Value
+from vitrify.ops.aten.decomposition.steps import Inexpressible
 from vitrify.ops.tensors import Slot, TensorCall
 
 

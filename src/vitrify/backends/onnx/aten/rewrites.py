@@ -1,4 +1,4 @@
-"""Ops written with other ops, where PyTorch has no decomposition, or one that is not exact.
+"""Ops written with other ops, where ONNX has no translation, or one that is not exact.
 
 A rule gives NotImplemented to leave the op as it is.
 """
@@ -6,72 +6,19 @@ A rule gives NotImplemented to leave the op as it is.
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import torch
 
-from vitrify.backends.onnx.aten import layers
-from vitrify.backends.onnx.aten.steps import Inexpressible, leaves
-from vitrify.ops.aten import indexing, internals
-from vitrify.ops.tensors import Form, Slot
+from vitrify.ops.aten import internals
+from vitrify.ops.aten.decomposition import rewrites
+from vitrify.ops.aten.decomposition.steps import Inexpressible
 
 aten = torch.ops.aten
-RULES: dict[Any, Callable[..., Any]] = dict(layers.RULES)
-
-
-def rule(*ops: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        RULES.update(dict.fromkeys(ops, function))
-        return function
-
-    return register
-
-
-def traceable(form: Form) -> Form:
-    """The same call, for operands that may be symbols, and with tensors in place of arrays."""
-    if form.function is torch.from_numpy:
-        return replace(form, function=torch.as_tensor)
-    has_slots = any(type(leaf) is Slot for leaf in leaves(form.args))
-    if form.function in (torch.tensor, torch.as_tensor) and has_slots:
-        return replace(form, function=functools.partial(_tensor, form.function))
-    return indexing.traceable(form)
-
-
-def _tensor(function: Any, data: Any, *args: Any, **options: Any) -> Any:
-    if isinstance(data, torch.Tensor):
-        return function(data, *args, **options)
-    return internals.symbolic_tensor(data, dtype=args[0] if args else options.get("dtype"))
-
-
-@rule(aten.split_with_sizes, aten.unsafe_split_with_sizes)
-def _split_with_sizes(x: Any, sizes: list[Any], dim: int = 0) -> list[Any]:
-    """Slices, since a sequence would hide the parts' sizes from the runtime."""
-    bounds = list(itertools.accumulate(sizes, initial=0))
-    for condition in (bounds[-1] == x.shape[dim], *(size >= 0 for size in sizes)):
-        internals.check(condition)
-    return [aten.slice(x, dim, start, stop) for start, stop in itertools.pairwise(bounds)]
-
-
-@rule(aten.split.Tensor, aten.unsafe_split.Tensor)
-def _split(x: Any, size: Any, dim: int = 0) -> list[Any]:
-    count = max(int((x.shape[dim] + size - 1) // size), 1)
-    return [aten.slice(x, dim, part * size, (part + 1) * size) for part in range(count)]
-
-
-@rule(aten.chunk, aten.unsafe_chunk)
-def _chunk(x: Any, chunks: int, dim: int = 0) -> Any:
-    if type(x.shape[dim]) is int and not x.shape[dim]:
-        return [aten.alias(x) for _ in range(chunks)]
-    return _split(x, (x.shape[dim] + chunks - 1) // chunks, dim)
-
-
-@rule(aten.unbind)
-def _unbind(x: Any, dim: int = 0) -> list[Any]:
-    return [x.select(dim, index) for index in range(x.shape[dim])]
+RULES = dict(rewrites.RULES)
+rule = rewrites.adding_to(RULES)
 
 
 @rule(aten.requires_grad_, aten.detach_)
@@ -82,19 +29,6 @@ def _unchanged(x: Any, *options: Any, **named: Any) -> Any:
 @rule(aten.normal_)
 def _normal(x: Any, mean: float = 0, std: float = 1, **options: Any) -> Any:
     return x.copy_(torch.randn_like(x) * std + mean)
-
-
-@rule(aten.diff.default)
-def _differences(x: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    x = (
-        torch.cat([part for part in (prepend, x, append) if part is not None], dim)
-        if n
-        else x.clone()
-    )
-    for _ in range(n):
-        later, earlier = aten.slice(x, dim, 1), aten.slice(x, dim, 0, -1)
-        x = later ^ earlier if x.dtype is torch.bool else later - earlier
-    return x
 
 
 @rule(aten.dropout.default)
@@ -131,20 +65,6 @@ def _divide(x: Any, y: Any, *, rounding_mode: str | None) -> Any:
     return NotImplemented
 
 
-@rule(aten.var_mean.correction)
-def _moments(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    axes = list(dim or range(x.ndim))
-    count = math.prod(x.shape[axis] for axis in axes) if x.ndim else 1
-    total = functools.partial(torch.sum, dim=axes, keepdim=keepdim)
-    wide = x if x.dtype is torch.float64 else x.float()
-    squares = total((wide - wide.sum(axes, keepdim=True) / count).square())
-    freedom = aten.scalar_tensor(count, dtype=wide.dtype) - (
-        1 if correction is None else correction
-    )
-    return (squares / freedom.clamp_min(0)).to(x.dtype), (total(wide) / count).to(x.dtype)
-
-
-RULES[aten.var.correction] = lambda *args, **kwargs: _moments(*args, **kwargs)[0]
 RULES[aten.heaviside.default] = lambda x, at_zero: at_zero.where(x == 0, (x > 0).to(x.dtype))
 
 

@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 from onnxscript import ir
 
 from vitrify.backends.onnx import floats
-from vitrify.backends.onnx.aten.steps import Inexpressible, Operand, Step, leaves, map_leaves
+from vitrify.backends.onnx.aten.operands import Operand
 from vitrify.backends.onnx.writer import (
     BOOL,
     F32,
@@ -32,6 +32,7 @@ from vitrify.backends.onnx.writer import (
 from vitrify.ir import DType
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.ops.aten import internals
+from vitrify.ops.aten.decomposition.steps import Inexpressible, Step, leaves, map_leaves
 from vitrify.quiet import no_own_logs
 
 _LIBRARY_OPSET = 18

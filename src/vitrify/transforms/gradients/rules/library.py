@@ -15,8 +15,8 @@ from vitrify.ir import OBJECT, Value
 from vitrify.library_calls import Does, Mismatch
 from vitrify.signature import templates
 from vitrify.signature.host_kinds import Library, kind_of
+from vitrify.transforms.emitter import rank
 from vitrify.transforms.gradients.activity import no_rule
-from vitrify.transforms.gradients.emitter import rank
 from vitrify.transforms.gradients.rules.elementwise import times
 from vitrify.transforms.gradients.rules.library_table import find
 from vitrify.transforms.gradients.rules.step import Step, rule

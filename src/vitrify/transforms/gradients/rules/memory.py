@@ -8,8 +8,8 @@ from vitrify import ops
 from vitrify.ir import Constant, Node, Value
 from vitrify.ops.derivatives import ACTIVE
 from vitrify.ops.rules import array
+from vitrify.transforms.emitter import ALL, number, rank
 from vitrify.transforms.gradients.activity import no_rule
-from vitrify.transforms.gradients.emitter import ALL, number, rank
 from vitrify.transforms.gradients.rules.step import Step, rule, rule_of_result
 from vitrify.transforms.gradients.survey import READ_AN_ITEM, RESHAPES
 

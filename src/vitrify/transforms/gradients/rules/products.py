@@ -9,7 +9,7 @@ import numpy as np
 
 from vitrify import ops
 from vitrify.ir import Value
-from vitrify.transforms.gradients.emitter import ALL, Emitter, rank
+from vitrify.transforms.emitter import ALL, Emitter, rank
 from vitrify.transforms.gradients.rules.step import Step, rule_of_result
 
 

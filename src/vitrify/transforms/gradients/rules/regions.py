@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from vitrify import ops
 from vitrify.analysis.kinds import is_array
 from vitrify.analysis.uses import Uses, regions_in, used_by
 from vitrify.ir import Constant, Undefined
-from vitrify.ops.derivatives import ACTIVE, BEGIN, CUSTOM, END, PULL, STOP, Span
-from vitrify.transforms.gradients.emitter import cotangent_type
+from vitrify.ops.derivatives import ACTIVE, BEGIN, CUSTOM, END, PULL, STOP
+from vitrify.transforms.emitter import cotangent_type
 from vitrify.transforms.gradients.rules.step import Step, rule
 from vitrify.transforms.gradients.staged_rules import Inliner
 from vitrify.transforms.gradients.survey import BLOCK
@@ -41,7 +43,7 @@ def _custom(step: Step) -> None:
 def _block(step: Step) -> None:
     """Leaves a span, which is expanded in its turn."""
     node, build, survey, cotangents = step.node, step.build, step.survey, step.cotangents
-    written, span = node.attributes["written"], Span(may_checkpoint=False)
+    written, span = node.attributes["written"], replace(survey.span, may_checkpoint=False)
     roots = {root: step.primal(root) for root in dict.fromkeys(map(survey.root, node.operands))}
     roots |= {root: build.value(ops.COPY, roots[root], order="K") for root in written}
     seeds = {each: cotangents.take(each) for each in node.results}

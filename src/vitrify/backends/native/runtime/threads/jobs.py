@@ -139,7 +139,7 @@ def _push(f: Function, job: Value, stack: Value, piece: Value, pieces: Value) ->
         carries.set(carries.get() >> 1)
 
 
-def define_spread(module: Module) -> None:
+def define_spread(module: Module, crew: pool.Crew) -> None:
     f = define_function(module, SPREAD, BOOL, [PTR, PTR], attributes=QUICKLY_COMPILED)
     run, job = f.arguments
     piece_runner = define_helper(
@@ -151,7 +151,7 @@ def define_spread(module: Module) -> None:
     work = f.minimum(elements, (1 << 62) // cost) * cost
     pieces = _cut(f, job, work // _clamp(f, work // _USUAL_PIECES, SMALLEST_PIECE, LARGEST_PIECE))
     in_a_round = _WORK_IN_A_ROUND // _divide_up(work, pieces)
-    in_a_round = _clamp(f, in_a_round, 4 * pool.thread_count(f), _PIECES_IN_A_ROUND)
+    in_a_round = _clamp(f, in_a_round, 4 * crew.thread_count(f), _PIECES_IN_A_ROUND)
     has_result = f.load(PTR, job + _COMBINE) != NULL
 
     def pause() -> None:
@@ -162,7 +162,7 @@ def define_spread(module: Module) -> None:
         pause()
         gil.let_go(f, run)
         count = f.minimum(in_a_round, pieces - first)
-        pool.share(
+        crew.share(
             f,
             piece_runner,
             job,

@@ -9,6 +9,8 @@ inside. A caller that finds the pool taken works alone.
 from __future__ import annotations
 
 import signal
+from collections.abc import Callable
+from typing import NamedTuple
 
 from vitrify.backends.native.llvm import (
     BOOL,
@@ -50,6 +52,13 @@ _QUIT = -1
 # In nanoseconds.
 _SPIN_BEFORE_YIELDING, _SPIN_BEFORE_SLEEPING, _LONG_WAIT = 10_000, 100_000, 200_000
 _LONGEST_ALONE = 20_000_000
+
+
+class Crew(NamedTuple):
+    """Threads, as the two functions of those names here have them."""
+
+    thread_count: Callable[[Function], Value]
+    share: Callable[..., Value]
 
 
 def _pool(f: Function, offset: int) -> Value:

@@ -35,18 +35,18 @@ _PIECES_FOR_A_THREAD = 32
 _STATE, _BODY, _TABLE, _RUN, _LEADER, _FIRST, _STOP, _LENGTH, _END = 0, *range(64, 128, 8)
 
 
-def define(module: Module) -> None:
-    _define_begin(module)
-    _define_share(module)
+def define(module: Module, crew: pool.Crew) -> None:
+    _define_begin(module, crew)
+    _define_share(module, crew)
 
 
-def _define_begin(module: Module) -> None:
+def _define_begin(module: Module, crew: pool.Crew) -> None:
     """Gives how many trips are done, or -1 if one raised, and the time that the rest may take."""
     f = define_function(
         module, BEGIN, I64, [PTR, PTR, PTR, I64, I64, PTR], attributes=QUICKLY_COMPILED
     )
     run, body, table, count, bytes_to_save, estimate = f.arguments
-    is_alone = (pool.thread_count(f) < 2) | (count < 3)
+    is_alone = (crew.thread_count(f) < 2) | (count < 3)
     done, started = f.variable(I64, 0), gil.now(f)
     with f.while_(lambda: done.get() < count):
         stop = f.select(is_alone, count, done.get() + f.minimum(done.get() + 1, count - done.get()))
@@ -87,7 +87,7 @@ def _run_piece(f: Function) -> None:
     f.ret()
 
 
-def _define_share(module: Module) -> None:
+def _define_share(module: Module, crew: pool.Crew) -> None:
     f = define_function(
         module, SHARE, I64, [PTR, PTR, PTR, I64, I64, I64], attributes=QUICKLY_COMPILED
     )
@@ -95,7 +95,7 @@ def _define_share(module: Module) -> None:
     runner = define_helper(
         module, "run_trips", VOID, [PTR, I64], _run_piece, attributes=QUICKLY_COMPILED
     )
-    wanted = f.minimum(estimate // _OF_A_PIECE, _PIECES_FOR_A_THREAD * pool.thread_count(f))
+    wanted = f.minimum(estimate // _OF_A_PIECE, _PIECES_FOR_A_THREAD * crew.thread_count(f))
     length = (stop - first - 1) // f.maximum(wanted, 1) + 1
     team, leader = f.alloca(I64, _END // 8, align=64), f.call_external("pthread_self", PTR)
     words: list[Value] = [const(I64, DONE), body, table, run, leader, first, stop, length]
@@ -103,5 +103,5 @@ def _define_share(module: Module) -> None:
         f.store(word, team + offset)
     gil.let_go(f, run)
     pieces = (stop - first - 1) // length + 1
-    pool.share(f, runner, team, 0, pieces, pieces // 2 + 1, estimate > _WORTH_WAKING)
+    crew.share(f, runner, team, 0, pieces, pieces // 2 + 1, estimate > _WORTH_WAKING)
     f.ret(atomics.load(f, team + _STATE))

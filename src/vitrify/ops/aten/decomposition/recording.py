@@ -1,6 +1,6 @@
-"""Makes one call on fake tensors, and records it as steps that have a translation.
+"""Makes one call on fake tensors, and records it as steps that a target knows.
 
-An op that has none is decomposed as PyTorch's exporter would, and one that works in place becomes
+Any other op is decomposed as PyTorch would, and one that works in place becomes
 its pure form and a write. Open sizes are unbacked symbols, so the steps hold for every size. Where
 PyTorch must know more of a size, it gets an example, and what it learns is checked on each run.
 """
@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from vitrify.backends.onnx.aten import corrections, rewrites, torchlib
-from vitrify.backends.onnx.aten.steps import (
+from vitrify.ir import ArrayType, Constant, Mode, Node, ScalarType, TensorType
+from vitrify.lazy_dataclasses import lazy_dataclass
+from vitrify.ops.aten import internals
+from vitrify.ops.aten.decomposition import rewrites
+from vitrify.ops.aten.decomposition.steps import (
     Assume,
     Inexpressible,
     Number,
@@ -25,13 +28,10 @@ from vitrify.backends.onnx.aten.steps import (
     Write,
     leaves,
     map_leaves,
-    to_array,
 )
-from vitrify.ir import ArrayType, Mode, ScalarType, TensorType
-from vitrify.ops.aten import internals
 from vitrify.ops.aten.fakes import Fakes
 from vitrify.ops.aten.inference import EXAMPLES
-from vitrify.ops.tensors import Form, Outcome, Sketch
+from vitrify.ops.tensors import Form, Outcome, Sketch, Slot, substitute
 
 aten = torch.ops.aten
 
@@ -43,22 +43,51 @@ _NUMBER_DTYPES = {
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-def record(
-    form: Form, sketches: Sequence[Sketch], outcome: Outcome, modes: Sequence[Mode]
-) -> Recipe:
-    form = rewrites.traceable(form)
-    try:
-        return _Recorder(Fakes(), form, outcome).run(sketches, modes)
-    except Inexpressible:
-        raise
-    except Exception:
-        pass
-    try:
-        return _Recorder(_BackedFakes(), form, outcome).run(sketches, modes)
-    except Inexpressible:
-        raise
-    except Exception as error:
-        raise Inexpressible from error
+@lazy_dataclass(frozen=True)
+class Target:
+    """The functions say of an ATen op whether it is a step, and may be decomposed by the table."""
+
+    has: Callable[[Any], bool]
+    rewrites: Mapping[Any, rewrites.Rewrite]
+    has_in_place: Callable[[Any], bool] = lambda op: False
+    trusts_table: Callable[[Any], bool] = lambda op: True
+    promotion_rule: Callable[[Any], Any] = lambda op: None  # where a step takes one dtype
+
+
+class Recipes:
+    """Layers repeat, so each call is recorded once."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._known: dict[Any, Recipe | Inexpressible] = {}
+
+    def of(self, node: Node) -> Recipe:
+        def filled(slot: Slot) -> Any:
+            operand = node.operands[slot.index]
+            return operand.value if isinstance(operand, Constant) else slot
+
+        call = node.attributes["call"]
+        form = Form(call.form.function, *substitute((call.form.args, call.form.kwargs), filled))
+        casts = [mode for mode in node.origin.modes if mode.manager is torch.autocast]
+        key = form.key, call.sketches, repr(casts), bool(call.outcome.results)
+        if key not in self._known:
+            self._known[key] = self._record(form, call.sketches, call.outcome, casts)
+        if isinstance(found := self._known[key], Inexpressible):
+            raise found.with_traceback(None)
+        return found
+
+    def _record(
+        self, form: Form, sketches: Sequence[Sketch], outcome: Outcome, modes: Sequence[Mode]
+    ) -> Recipe | Inexpressible:
+        form, failure = rewrites.traceable(form), Inexpressible()
+        for fakes in (Fakes, _BackedFakes):
+            try:
+                return _Recorder(self.target, fakes(), form, outcome).run(sketches, modes)
+            except Inexpressible as error:
+                return error
+            except Exception as error:
+                failure.__cause__ = error
+        return failure
 
 
 class _BackedFakes(Fakes):
@@ -88,9 +117,9 @@ def _dtype_of(kind: Any) -> torch.dtype:
 
 
 class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, fakes: Fakes, form: Form, outcome: Outcome) -> None:
+    def __init__(self, target: Target, fakes: Fakes, form: Form, outcome: Outcome) -> None:
         super().__init__()
-        self.fakes, self.form, self.outcome = fakes, form, outcome
+        self.target, self.fakes, self.form, self.outcome = target, fakes, form, outcome
         self.recipe = Recipe()
         self.places: dict[int, tuple[Any, Place]] = {}  # Holding a fake keeps its id unique.
         self.given: dict[int, tuple[Any, Number]] = {}
@@ -155,9 +184,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         if id(tensor) not in self.places:
             if isinstance(tensor, internals.FakeTensor):
                 raise Inexpressible
-            with internals._disable_current_modes():
-                literal = Place(tensor.dtype, tuple(tensor.shape), to_array(tensor))
-            self.places[id(tensor)] = tensor, literal
+            self.places[id(tensor)] = tensor, Place(tensor.dtype, tuple(tensor.shape), tensor)
         return self.places[id(tensor)][1]
 
     def _argument(self, argument: Any) -> Any:
@@ -196,7 +223,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
             return rewritten
         if schema.is_mutable:
             return self._in_place(op, args, kwargs)
-        if op in corrections.RULES or torchlib.has(op):
+        if self.target.has(op):
             return self._promoted(op, args, kwargs)
         return self._decomposed(op, args, kwargs)
 
@@ -209,7 +236,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         self.depth -= 1
 
     def _rewritten(self, op: Any, args: Any, kwargs: Any) -> Any:
-        rewrite = rewrites.RULES.get(op) or rewrites.RULES.get(op.overloadpacket)
+        rewrite = self.target.rewrites.get(op) or self.target.rewrites.get(op.overloadpacket)
         if rewrite is None:
             return NotImplemented
         with self._within():
@@ -218,13 +245,18 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
     def _decomposed(self, op: Any, args: Any, kwargs: Any) -> Any:
         with self._within():
             result = op.decompose(*args, **kwargs)
-            if result is NotImplemented and op in internals.decomposition_table:
+            is_in_table = self.target.trusts_table(op) and op in internals.decomposition_table
+            if result is NotImplemented and is_in_table:
                 result = internals.decomposition_table[op](*args, **kwargs)
         if result is NotImplemented:
             raise Inexpressible(f"PyTorch's exporter has no translation of {op}")
         return result
 
     def _in_place(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if self.target.has_in_place(op):
+            given, named = map_leaves((tuple(args), kwargs), self._argument)
+            self.recipe.steps.append(Step(op, given, named, ()))
+            return args[0]
         name = op.overloadpacket.__name__
         outs = [each.name for each in internals.schema_of(op).arguments if each.is_out]
         pure = getattr(getattr(torch.ops, op.namespace), name.removesuffix("_"), None)
@@ -245,8 +277,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         return targets[0] if len(targets) == 1 else tuple(targets)
 
     def _promoted(self, op: Any, args: Any, kwargs: Any) -> Any:
-        """ONNX's ops take one dtype, so operands are cast first, by the exporter's rules."""
-        rule = torchlib.promotion_rule(op)
+        rule = self.target.promotion_rule(op)
         if rule is None:
             return self._step(op, args, kwargs)
         plan = rule.preview_type_promotion(args, kwargs)
@@ -261,7 +292,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
         kwargs = {key: arguments.pop(key) for key in kwargs}
         args = tuple(arguments.values())
         op = internals.find_compatible_op_overload(op.overloadpacket, args, kwargs)
-        if not (op in corrections.RULES or torchlib.has(op)):
+        if not self.target.has(op):
             result = self._decomposed(op, args, kwargs)
         else:
             result = self._step(op, args, kwargs)
@@ -285,7 +316,7 @@ class _Recorder(internals.TorchDispatchMode):  # type: ignore[misc]
 
     def _step(self, op: Any, args: Any, kwargs: Any) -> Any:
         self._assume(self._new_assumptions())
-        # What an op assumes of its operands, ONNX's op does not. It matters only to later sizes.
+        # The target's op checks its own operands. What fakes assume matters only to later sizes.
         sizes = [each for each in leaves((args, kwargs)) if type(each) in _NUMBER_DTYPES]
         if any(id(size.node) not in self.given for size in sizes):
             known = self.recipe.symbols.keys()  # The others stand for offsets in memory.

@@ -9,16 +9,15 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
-import numpy as np
 import torch
 
-from vitrify.backends.onnx.writer import Tensor, dtype_named
 from vitrify.ir import Shape
 from vitrify.lazy_dataclasses import lazy_dataclass
+from vitrify.ops.aten import internals
 
 
 class Inexpressible(Exception):
-    """The message, if there is one, completes "ONNX cannot express this call: ..."."""
+    """The message, if there is one, completes "... cannot express this call: "."""
 
 
 @lazy_dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class Place:
 
     dtype: torch.dtype
     shape: Shape
-    contents: Any = None  # an array, if it is a literal
+    contents: Any = None  # a real tensor, if it is a literal
 
 
 @lazy_dataclass(frozen=True)
@@ -40,7 +39,10 @@ class Number:
 
 @lazy_dataclass(frozen=True, eq=False)
 class Step:
-    """An ATen op whose arguments are places, numbers and constants. It writes nothing."""
+    """An ATen op whose arguments are places, numbers and constants.
+
+    It writes nothing, unless the target has asked for that op in its in-place form.
+    """
 
     op: Any
     args: tuple[Any, ...]
@@ -72,17 +74,6 @@ class Recipe:
     is_narrowed: bool = False  # It assumes what held for examples.
 
 
-@lazy_dataclass(frozen=True, eq=False)
-class Operand(Tensor):
-    """A tensor with the sizes that are known of it."""
-
-    sizes: Shape = ()
-
-    @property
-    def rank(self) -> int:
-        return len(self.sizes)
-
-
 def map_leaves(nest: Any, function: Callable[[Any], Any]) -> Any:
     if isinstance(nest, list | tuple):
         items = [map_leaves(item, function) for item in nest]
@@ -98,8 +89,7 @@ def leaves(nest: Any) -> list[Any]:
     return found
 
 
-def to_array(tensor: torch.Tensor) -> np.ndarray[Any, Any]:
-    """By way of bytes, since PyTorch gives NumPy no bfloat16."""
-    flat = tensor.detach().cpu().resolve_neg().reshape(-1).contiguous()
-    raw = flat.view(torch.uint8).numpy() if flat.numel() else np.empty(0, np.uint8)
-    return raw.view(dtype_named(tensor.dtype)).reshape(tensor.shape)
+def positional(op: Any, args: Any, kwargs: Any) -> list[Any]:
+    """An argument for each parameter of the op's schema."""
+    rest = internals.schema_of(op).arguments[len(args) :]
+    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]

@@ -1,4 +1,4 @@
-"""A builder with the few idioms that gradients use. It notes its nodes, which cannot raise."""
+"""A builder with the few idioms that transforms use. It notes its nodes, which cannot raise."""
 
 from __future__ import annotations
 
@@ -47,6 +47,8 @@ def _operand(given: Any) -> Value:
 
 
 class Emitter(Builder):
+    keeps_zeros = True  # see `Span`
+
     def __init__(self, nodes: list[Node], made: set[Node], origin: Origin) -> None:
         super().__init__(Region(nodes=nodes))
         self.made, self.origin = made, origin
