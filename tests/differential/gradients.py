@@ -20,7 +20,8 @@ import vitrify
 from differential import runners
 from differential.audit import audit
 from differential.programs import generate, tidy
-from vitrify.api import dispatch, entries
+from vitrify.api import dispatch
+from vitrify.api.calls import entries
 from vitrify.ir import verify
 from vitrify.transforms.gradients import checkpoints
 

@@ -17,7 +17,8 @@ from scipy import fft, linalg, ndimage, special, stats
 from support.comparison import LAST_DIGITS, assert_same_calls, observe
 from support.strict import to_static
 from vitrify import ops
-from vitrify.api import dispatch, entries
+from vitrify.api import dispatch
+from vitrify.api.calls import entries
 from vitrify.ir import INT_MAX, INT_MIN, ArrayType, verify
 from vitrify.signature.history import History
 

@@ -1,8 +1,7 @@
 """The programs of one static function, as a chain that ends in the compiler.
 
 Each passes the calls that it does not fit to the next, oldest first, so that the same arguments
-always meet the same machine code. Programs that hold tensors all give the same bits, and have many
-guards, so the newest of those goes first.
+always meet the same machine code.
 """
 
 from __future__ import annotations
@@ -15,16 +14,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from vitrify.api import support
-from vitrify.api.entries import Entry, compile_graph, is_native, otherwise_of, redirect
-from vitrify.api.routes import Route
-from vitrify.api.shortcuts import link, with_shortcut
+from vitrify.api.calls.entries import Entry, compile_graph, is_native, otherwise_of, redirect
+from vitrify.api.calls.routes import Route
+from vitrify.api.calls.shortcuts import link, with_shortcut
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import Graph
 from vitrify.loading import collector_paused, loaded
 from vitrify.location import Location
 from vitrify.ops.derivatives import BEGIN
-from vitrify.ops.tensors import uses_tensors
 from vitrify.signature import warning_filters
 from vitrify.signature.history import History
 from vitrify.staging import Capture, capture
@@ -197,7 +195,7 @@ class Dispatcher:
         self.latest = route.entry
         guarded = self.latest.bind(run, self._next_in_line(), self.switch, take_over=take_over)
         if not (has_shortcut and is_native(captured.graph, self.backend)):
-            return Link(guarded, guarded, route, uses_tensors(captured.graph))
+            return Link(guarded, guarded, route)
         return Link(guarded, with_shortcut(captured, run, guarded, self.switch, take_over), route)
 
     def next_after(self, number: int) -> Call:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from vitrify.api.entries import Entry, compile_graph
+from vitrify.api.calls.entries import Entry, compile_graph
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.ir import Graph
 from vitrify.ops.tensors import uses_tensors

@@ -9,12 +9,12 @@ import types
 from typing import Any
 
 from vitrify.api import inspecting
+from vitrify.api.calls.routes import Route
 from vitrify.api.dispatch import Dispatcher, is_enabled
 from vitrify.api.fallback.callees import function_behind
 from vitrify.api.fallback.families import Family
 from vitrify.api.fallback.recovering import CodeUnit, Recovering
 from vitrify.api.fallback.splits import Site, Split
-from vitrify.api.routes import Route
 from vitrify.errors import StagingError
 from vitrify.inspection import report
 from vitrify.inspection.lines.account import Account

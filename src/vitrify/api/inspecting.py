@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from vitrify.api.entries import Entry, compile_graph, is_native
+from vitrify.api.calls.entries import Entry, compile_graph, is_native
 from vitrify.api.executable import Executable
 from vitrify.inspection import report
 from vitrify.inspection.dataflow import trace_dataflow

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vitrify.api.entries import Entry
+from vitrify.api.calls.entries import Entry
 from vitrify.api.executable import Arguments, Executable
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError

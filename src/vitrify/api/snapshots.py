@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from vitrify.api import dispatch
-from vitrify.api.entries import Entry
+from vitrify.api.calls.entries import Entry
+from vitrify.api.calls.routes import constants_of
 from vitrify.api.executable import Arguments
 from vitrify.api.program import Program
-from vitrify.api.routes import constants_of
 from vitrify.ir import OBJECT, ScalarType, ShapedType, TensorType, with_usual_dtype
 from vitrify.location import Location
 from vitrify.signature.history import History

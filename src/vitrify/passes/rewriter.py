@@ -138,3 +138,25 @@ def value_key(value: Value) -> Hashable:
 
 def node_key(node: Node, operands: Iterable[Value]) -> Hashable:
     return node.op, *map(value_key, operands), *sorted(node.attributes.items())
+
+
+def graph_key(graph: Graph) -> Hashable:
+    """Equal for programs of primitives that differ at most in their names and origins."""
+    numbers: dict[Value, int] = {}
+
+    def name(value: Value) -> Hashable:
+        if isinstance(value, Constant):
+            return value_key(value)
+        return value.type, numbers.setdefault(value, len(numbers))
+
+    def attribute(item: object) -> object:
+        return item.tobytes() if isinstance(item, np.ndarray) else item
+
+    def key(region: Region) -> Hashable:
+        parts: list[object] = [*map(name, region.parameters)]
+        for node in region.nodes:
+            parts += [node.op, *map(name, node.operands), *map(key, node.regions)]
+            parts += [*map(attribute, node.attributes.values()), *map(name, node.results)]
+        return *parts, tuple(map(name, region.results or ()))
+
+    return key(graph.body)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from vitrify import ops
@@ -76,6 +77,9 @@ class Emitter(Builder):
             return node.result
         return Constant(ops.evaluate(node, known)[0], node.result.type)
 
+    def fold(self, name: str, operands: Iterable[Value], initial: Value) -> Value:
+        return functools.reduce(functools.partial(self.compute, name), operands, initial)
+
     def size(self, source: Value, axis: int) -> Value:
         known = array(source).shape[axis]
         axis %= rank(source)
@@ -100,7 +104,7 @@ class Emitter(Builder):
 
     def item(self, source: Value, *indices: Any) -> Value:
         """`source[indices]`: a scalar where no axis is left, and else a view."""
-        if len(indices) == rank(source):
+        if len(indices) == rank(source) and is_array(source):
             return self.value(ops.LOAD, source, *indices)
         return self.index(source, *indices) if indices else source
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vitrify.analysis.gains import gain_of, is_arithmetic, is_mostly_host_calls
 from vitrify.analysis.overflow import SMALL
+from vitrify.api.calls.entries import Entry, classes_of, redirect
+from vitrify.api.calls.routes import Route
+from vitrify.api.calls.shortcuts import straight_to
 from vitrify.api.dispatch import RECOMPILATIONS, Call, Dispatcher, Link, enabled, stage
-from vitrify.api.entries import Entry, classes_of, redirect
 from vitrify.api.fallback.callees import function_behind, with_function_replaced
 from vitrify.api.fallback.families import Family, package_of, without_frames
 from vitrify.api.fallback.trials import Trial
-from vitrify.api.routes import Route
-from vitrify.api.shortcuts import straight_to
 from vitrify.api.support import NoMachineCode, no_machine_code, warn_of_no_machine_code
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import IntOverflow, StagingError, Unfit

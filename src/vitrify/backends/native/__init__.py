@@ -1,5 +1,6 @@
 """Compiles a program to machine code for this CPU. docs/native.md says how."""
 
+from vitrify.backends.native.entry.borrowing import borrower
 from vitrify.backends.native.entry.compilation import (
     Landlord,
     assembly,
@@ -8,4 +9,4 @@ from vitrify.backends.native.entry.compilation import (
 )
 from vitrify.backends.native.runtime.assumptions import first_unmet
 
-__all__ = ["Landlord", "assembly", "compile_graph", "first_unmet", "optimised_ir"]
+__all__ = ["Landlord", "assembly", "borrower", "compile_graph", "first_unmet", "optimised_ir"]

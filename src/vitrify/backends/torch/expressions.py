@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import keyword
 import operator
 from typing import Any
 
 from vitrify import ops
-from vitrify.ir import BOOL, INT, Constant, ListType, Node, ScalarType
+from vitrify.ir import BOOL, INT, Constant, Node, ScalarType
 from vitrify.ops.tensors import Form, Slot, substitute
 from vitrify.signature.namespace import Namespace
 
@@ -94,11 +93,3 @@ def inline_text(node: Node, operands: list[str]) -> str | None:
     if last.type != BOOL and isinstance(last, Constant) and last.value:
         table = table | _BY_CONSTANT
     return table[name].format(*operands) if name in table else None
-
-
-def evaluator(node: Node) -> Any:
-    """A function from a list of operands to the list of results, for any other op."""
-    is_direct = node.op is ops.HOST and not any(isinstance(v.type, ListType) for v in node.operands)
-    if is_direct:
-        return lambda operands: node.attributes["function"](*operands)
-    return functools.partial(ops.evaluate, node)

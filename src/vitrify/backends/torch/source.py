@@ -10,6 +10,7 @@ Each tensor's variable is deleted after its last use, so memory is freed as earl
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from typing import Any
 
 from vitrify import ops
 from vitrify.analysis.uses import used_by
-from vitrify.backends.torch.expressions import call_text, evaluator, inline_text
+from vitrify.backends.torch.expressions import call_text, inline_text
 from vitrify.backends.torch.inputs import TensorCheck
 from vitrify.backends.torch.numbers import find_tests, with_number_converted
 from vitrify.backends.torch.recording import dispatch_for, may_skip_autograd
@@ -27,6 +28,7 @@ from vitrify.ir import (
     OBJECT,
     Constant,
     Graph,
+    ListType,
     Node,
     Region,
     ScalarType,
@@ -48,11 +50,11 @@ class _TooDeep(Exception):
     pass
 
 
-def compile_graph(graph: Graph) -> Callable[..., Any]:
+def compile_graph(graph: Graph, checks_inputs: bool = True) -> Callable[..., Any]:
     """A function from inputs to a tuple of results, or to NotImplemented if they do not fit."""
     writer = _Writer(find_tests(graph.body))
     try:
-        writer.function(graph.body)
+        writer.function(graph.body, checks_inputs)
     except _TooDeep:
         return interpret(graph)
     exec(compile("\n".join(writer.lines), "<vitrify>", "exec"), writer.names)
@@ -116,10 +118,10 @@ class _Writer:
         if targets:
             self.line(f"{self.listed(targets)}= {self.listed(values)}")
 
-    def function(self, body: Region) -> None:
+    def function(self, body: Region, checks_inputs: bool) -> None:
         inputs = self.listed(body.parameters)
         with self.block(f"def run({inputs})", counts=0):
-            for condition in self.conditions(body.parameters):
+            for condition in self.conditions(body.parameters) if checks_inputs else ():
                 self.line(f"if not ({condition}): return NotImplemented")
             with self.block("try"), contextlib.ExitStack() as blocks:
                 if may_skip_autograd(body):
@@ -186,10 +188,13 @@ class _Writer:
             self.line(f"raise {operands[0]}")
         elif node.op is ops.ATEN:
             self.call(node, operands)
+        elif node.op is ops.HOST and not any(isinstance(x.type, ListType) for x in node.operands):
+            function, given = self.names.name_of(node.attributes["function"]), ", ".join(operands)
+            self.line(f"[{self.listed(node.results)}] = {function}({given})", node.location)
         elif text := inline_text(node, operands):
             self.line(f"{self.name(node.result)} = {text}" if node.results else text, node.location)
         else:
-            text = f"{self.names.name_of(evaluator(node))}([{self.listed(node.operands)}])"
+            text = f"{self.names.name_of(functools.partial(ops.evaluate, node))}([{self.listed(node.operands)}])"
             if node.op is ops.CHECK:
                 self.line(f"if not {operands[0]}: {text}", node.location)
             else:

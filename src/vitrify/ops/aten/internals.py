@@ -6,6 +6,7 @@ Names that are slow to import are looked up when they are first used.
 from __future__ import annotations
 
 import importlib
+import operator
 from typing import Any
 
 import torch
@@ -53,6 +54,11 @@ below_autograd = C._AutoDispatchBelowAutograd
 are_transforms_active = C._are_functorch_transforms_active
 set_grad_enabled = C._set_grad_enabled
 is_any_autocast_enabled = C._is_any_autocast_enabled
+count_dispatch_modes = C._len_torch_dispatch_stack
+is_tracing = C._is_tracing
+has_storage = C._has_storage
+version_of = operator.attrgetter("_version")
+BINARY: str = C.__file__
 count_function_modes = C._len_torch_function_stack
 function_modes: Any = torch.overrides._get_current_function_mode_stack
 check: Any = torch._check

@@ -53,7 +53,7 @@ class CallRule:
             if (answer := questions.answer(t, node, call, self.captured)) is not None:
                 return answer
             if any(isinstance(operand.type, ListType) for operand in node.operands):
-                return questions.joined(t, node, call)
+                return questions.joined(t, node)
             return self._replay(t, node, call)
         except Inexpressible as error:
             cause = f": {error}" if error.args else ""

@@ -11,9 +11,9 @@ from vitrify.backends.onnx.elementwise import truth
 from vitrify.backends.onnx.rules import joined_list
 from vitrify.backends.onnx.translator import Translator
 from vitrify.backends.onnx.writer import BOOL, F64, I64, Tensor
-from vitrify.ir import ListType, Node, TensorType, Value
-from vitrify.ops.aten.decomposition.steps import Inexpressible
-from vitrify.ops.tensors import Slot, TensorCall
+from vitrify.ir import Node, TensorType, Value
+from vitrify.ops.aten.decomposition.lists import how_joined
+from vitrify.ops.tensors import TensorCall
 
 
 def answer(t: Translator, node: Node, call: TensorCall, captured: dict[Value, Any]) -> Any:
@@ -61,24 +61,7 @@ def _is_same(t: Translator, left: Value, right: Value | None = None) -> bool:
     return False
 
 
-_STACKING = ("aten.stack", "aten.tensor", "aten.as_tensor")
-_CONCATENATING = ("aten.cat", "aten.concat", "aten.concatenate")
-
-
-def joined(t: Translator, node: Node, call: TensorCall) -> Tensor:
-    name, (first, *rest) = call.outcome.name, call.form.args or (call.form.kwargs.get("tensors"),)
-    items, options = node.operands[0], call.form.kwargs
-    if type(first) is not Slot or len(node.operands) > 1:
-        raise Inexpressible(
-            "of a list whose length is decided at run time, it must be the only operand"
-        )
-    assert isinstance(items.type, ListType) and isinstance(node.result.type, TensorType)
-    rank, item_rank = len(node.result.type.shape), len(getattr(items.type.item, "shape", ()))
-    if name in ("aten.tensor", "aten.as_tensor") and not isinstance(items.type.item, TensorType):
-        return t.tensor(items)
-    axis = rest[0] if rest else options.get("dim", options.get("axis", 0))
-    if name == "aten.hstack" and rank == item_rank:
-        axis = int(rank > 1)
-    elif name not in (*_STACKING, *_CONCATENATING, "aten.vstack") or rank > item_rank + 1:
-        raise Inexpressible("a list whose length is decided at run time goes to stack or cat")
-    return joined_list(t, items, axis % rank, stack=rank > item_rank)
+def joined(t: Translator, node: Node) -> Tensor:
+    items, (axis, stack) = node.operands[0], how_joined(node)
+    holds_tensors = isinstance(getattr(items.type, "item", None), TensorType)
+    return joined_list(t, items, axis, stack=stack) if holds_tensors else t.tensor(items)

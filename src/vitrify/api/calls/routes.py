@@ -7,7 +7,7 @@ import types
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vitrify.api.entries import Entry
+from vitrify.api.calls.entries import Entry
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, ScalarType, ShapedType, Value, type_of
 from vitrify.staging import Capture

@@ -22,6 +22,7 @@ from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
 from vitrify.lazy_dataclasses import lazy_dataclass
+from vitrify.loading import loaded
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.access import APPLIED, INDEX
 from vitrify.signature.guard_code import GuardCode
@@ -52,9 +53,11 @@ def compile_graph(
 ) -> Callable[..., Any]:
     """`sample` has the inputs of a call, if one is at hand."""
     if not backend and uses_tensors(graph):
-        from vitrify.backends import torch
-
-        return torch.compile_graph(graph)
+        maker = (
+            "vitrify.backends.torch" if support.no_machine_code() else "vitrify.api.calls.fusion"
+        )
+        run: Callable[..., Any] = loaded(maker).compile_graph(graph)
+        return run
     if is_native(graph, backend):
         from vitrify.backends import native
 

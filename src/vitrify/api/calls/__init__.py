@@ -1,0 +1,1 @@
+"""What one call runs: guards, the back end of its program, and shortcuts past Python."""

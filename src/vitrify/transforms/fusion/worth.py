@@ -1,0 +1,68 @@
+"""Guesses at what is quicker fused. Calling a stretch costs as much as a few small ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from vitrify import ops
+from vitrify.analysis.aliasing import shared_operand, written_operands
+from vitrify.analysis.kinds import LOOPS
+from vitrify.ir import Node, Region, TensorType, Value
+from vitrify.transforms.fusion.tensors import Unfused
+
+# Past this many multiplications, PyTorch's kernel and its threads are worth a call.
+MOST_MULTIPLICATIONS = 2**19
+_GUESSED_SIZE = 16
+_LARGE = 2**15
+_OPS_SAVED, _OPS_SAVED_IN_TRAINING = 2, 6
+_OWN_KERNELS = ("conv", "attention", "transformer", "aten.rnn_")
+_WHOLE_SEQUENCES = ("aten.lstm", "aten.gru")
+_PRODUCTS = ("aten.linear", "aten.matmul", "aten.mm", "aten.bmm")
+
+
+def guessed_count(shape: Sequence[int | None]) -> int:
+    return math.prod(_GUESSED_SIZE if size is None else size for size in shape)
+
+
+def _elements(value: Value) -> int:
+    return guessed_count(value.type.shape) if isinstance(value.type, TensorType) else 0
+
+
+def is_pytorchs(node: Node) -> bool:
+    """Whether this call's own kernel is not to be beaten."""
+    name = node.attributes["call"].outcome.name
+    if name in _PRODUCTS:
+        inner = getattr(node.operands[0].type, "shape", ())[-1:]
+        return _elements(node.results[0]) * guessed_count(inner) > MOST_MULTIPLICATIONS
+    return name in _WHOLE_SEQUENCES or any(word in name for word in _OWN_KERNELS)
+
+
+def does_work(node: Node) -> bool:
+    if node.op is not ops.ATEN:
+        return any(does_work(each) for region in node.regions for each in region.nodes)
+    return bool(written_operands(node)) or not any(map(shared_operand, node.results))
+
+
+def is_worthwhile(run: list[Node], outputs: int, is_training: bool) -> bool:
+    working = [node for node in Region(nodes=run).walk() if does_work(node)]
+    if any(node.op in LOOPS for node in working):
+        return True
+    calls = [node for node in working if node.op is ops.ATEN]
+    large = sum(any(_elements(x) >= _LARGE for x in node.results) for node in calls)
+    needed = _OPS_SAVED_IN_TRAINING if is_training else _OPS_SAVED
+    return len(calls) - outputs >= needed or large - outputs >= _OPS_SAVED
+
+
+def refuse_small_parts(run: list[Node], inputs: Sequence[Value]) -> None:
+    """Training keeps a copy of each input, so a small part of a large one is taken outside."""
+    for node in run:
+        if node.op is ops.ATEN and node.operands and node.results and node.operands[0] in inputs:
+            whole, name = _elements(node.operands[0]), node.attributes["call"].outcome.name
+            picks = any(
+                word in name
+                for word in ("select", "slice", "narrow", "index", "embedding", "gather")
+            )
+            is_open = None in getattr(node.operands[0].type, "shape", ())
+            if picks and (is_open or whole >= _LARGE) and 4 * _elements(node.results[0]) <= whole:
+                raise Unfused(node)
