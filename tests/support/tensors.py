@@ -16,8 +16,9 @@ def noise(*shape, seed=0, dtype=torch.float32):
 
 SAMPLES = (noise(3, 4) + 3, noise(3, 4, seed=1) - 3, noise(5, 4, seed=2), noise(1, 4, seed=3))
 
-# A program makes the calls that eager code makes, so nothing rounds in another way.
-assert_same = functools.partial(comparison.assert_same, rounding=comparison.EXACT)
+# Fused ops round in their own way, and `.item()` hands that on to Python's floats.
+FUSED = comparison.Rounding(256, terms=4, epsilon=torch.finfo(torch.float32).eps)
+assert_same = functools.partial(comparison.assert_same, rounding=FUSED)
 
 
 def observe(function, arguments):
@@ -27,15 +28,15 @@ def observe(function, arguments):
         return comparison.observe(function, arguments, outside=lambda: torch.rand(1))
 
 
-def assert_same_calls(compiled, eager, calls, raises=()):
+def assert_same_calls(compiled, eager, calls, raises=(), rounding=FUSED):
     comparison.assert_same_calls(
-        compiled, eager, as_calls(calls), comparison.EXACT, raises=raises, observe=observe
+        compiled, eager, as_calls(calls), rounding, raises=raises, observe=observe
     )
 
 
 def check(function, calls, backend=None, host=False, raises=()):
     static = to_static(function, backend=backend)
-    assert_same_calls(static, function, calls, raises)
+    assert_same_calls(static, function, calls, raises, comparison.EXACT if backend else FUSED)
     assert host or host_calls(static.program(*as_calls(calls)[0])) == []
     return static
 

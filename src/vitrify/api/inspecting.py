@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from vitrify.api.calls.entries import Entry, compile_graph, is_native
+from vitrify.api.calls.entries import Entry, compile_graph, is_fused, is_native
 from vitrify.api.executable import Executable
 from vitrify.inspection import report
 from vitrify.inspection.dataflow import trace_dataflow
@@ -19,7 +19,7 @@ from vitrify.inspection.machine_code import MachineCode, OpByOp, fused_edges
 from vitrify.inspection.module_paths import ops_by_module
 from vitrify.inspection.program_tree import program_tree
 from vitrify.inspection.stopwatch import Stopwatch, device_clock
-from vitrify.ir import Graph, ShapedType, Value
+from vitrify.ir import Graph, Region, ShapedType, Value
 
 if TYPE_CHECKING:
     from vitrify.backends.native.entry.observation import Clocks, Observation
@@ -81,17 +81,27 @@ def tree(program: Executable) -> Text:
     return Text(draw_within(expression, shutil.get_terminal_size().columns))
 
 
+def _stretches(graph: Graph, backend: str | None) -> list[Region]:
+    if not is_fused(graph, backend):
+        return []
+    from vitrify.api.calls import fusion  # It loads PyTorch.
+
+    return fusion.stretches(graph)
+
+
 def explanation_of(
     graph: Graph, constants: Sequence[str], captured: Sequence[Value], backend: str | None
 ) -> Explanation:
     if not is_native(graph, backend):
-        return TensorExplanation(graph, constants, captured)
+        return TensorExplanation(graph, constants, captured, _stretches(graph, backend))
     return Explanation(graph, _observation(graph), constants, has_source=True)
 
 
 def _explanation(program: Executable) -> Explanation:
     if not is_native(program._graph, None):
-        return TensorExplanation(program._graph, program._constants, _captured(program))
+        return explanation_of(
+            program._graph, program._constants, _captured(program), program._backend
+        )
     # The file that a saved program names may be any other by now.
     return Explanation(program._graph, observe(program), program._constants, not program._is_loaded)
 

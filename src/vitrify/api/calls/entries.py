@@ -53,9 +53,7 @@ def compile_graph(
 ) -> Callable[..., Any]:
     """`sample` has the inputs of a call, if one is at hand."""
     if not backend and uses_tensors(graph):
-        maker = (
-            "vitrify.backends.torch" if support.no_machine_code() else "vitrify.api.calls.fusion"
-        )
+        maker = "vitrify.api.calls.fusion" if is_fused(graph, None) else "vitrify.backends.torch"
         run: Callable[..., Any] = loaded(maker).compile_graph(graph)
         return run
     if is_native(graph, backend):
@@ -71,6 +69,10 @@ def compile_graph(
 
 def is_native(graph: Graph, backend: str | None) -> bool:
     return not (backend or uses_tensors(graph) or support.no_machine_code())
+
+
+def is_fused(graph: Graph, backend: str | None) -> bool:
+    return not backend and uses_tensors(graph) and not support.no_machine_code()
 
 
 def classes_of(args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False) -> Signature:

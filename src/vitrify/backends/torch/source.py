@@ -194,7 +194,8 @@ class _Writer:
         elif text := inline_text(node, operands):
             self.line(f"{self.name(node.result)} = {text}" if node.results else text, node.location)
         else:
-            text = f"{self.names.name_of(functools.partial(ops.evaluate, node))}([{self.listed(node.operands)}])"
+            evaluate = self.names.name_of(functools.partial(ops.evaluate, node))
+            text = f"{evaluate}([{self.listed(node.operands)}])"
             if node.op is ops.CHECK:
                 self.line(f"if not {operands[0]}: {text}", node.location)
             else:

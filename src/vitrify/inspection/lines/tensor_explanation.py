@@ -1,4 +1,4 @@
-"""What became of each line of a program that holds tensors, which runs one op at a time."""
+"""What became of each line of a program that holds tensors, or runs one op at a time."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from vitrify.inspection.machine_code import OpByOp
 from vitrify.inspection.module_paths import condensed, listed, names_one_layer
 from vitrify.inspection.names import host_name
 from vitrify.inspection.sources import Excerpt, Line, lines_of, unrolled_loops
-from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, TensorType, Value
+from vitrify.ir import BOOL, ArrayType, Graph, ListType, Node, Region, TensorType, Value
 from vitrify.ops.tensors import Outcome
 
 _PARAMETERS_LISTED = 4
@@ -26,11 +26,19 @@ _READ_BACK = ("aten.item", "aten.is_nonzero", "aten.equal", "aten.allclose")
 
 
 class TensorExplanation(Explanation):
-    """`captured` are the inputs that are no arguments."""
+    """`captured` are the inputs that are no arguments. `stretches` run as machine code."""
 
-    def __init__(self, graph: Graph, constants: Sequence[str], captured: Sequence[Value]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        constants: Sequence[str],
+        captured: Sequence[Value],
+        stretches: Sequence[Region] = (),
+    ) -> None:
         super().__init__(graph, OpByOp(graph), (), has_source=True)
         self.nodes = list(graph.body.walk())
+        self.stretches = stretches
+        self.fused = {node for stretch in stretches for node in stretch.walk()}
         self.tensor_ops = [node for node in self.nodes if node.op is ops.ATEN]
         # Making the exception of a `raise` is part of that statement.
         raised = {node.operands[0] for node in self.nodes if node.op is ops.RAISE}
@@ -41,8 +49,12 @@ class TensorExplanation(Explanation):
 
     @property
     def summary(self) -> str:
-        reads = sum(_outcome(node).name in _READ_BACK for node in self.tensor_ops)
+        reads = sum(
+            _outcome(node).name in _READ_BACK for node in self.tensor_ops if node not in self.fused
+        )
         tensor_ops = counted(len(self.tensor_ops), "tensor op")
+        if fused := len(self.fused.intersection(self.tensor_ops)):
+            tensor_ops += f" ({fused:,} fused, in {counted(len(self.stretches), 'part')})"
         host_calls = counted(len(self.host_calls), "host call")
         return f"{tensor_ops}, {counted(reads, 'read')} back into Python, and {host_calls}"
 
@@ -59,12 +71,16 @@ class TensorExplanation(Explanation):
             notes[line].append("unrolled loop: each iteration has its own copy of the body")
         lines = by_line(self.nodes)
         for line, nodes in lines.items():
-            if any(node.op in LOOPS for node in nodes):
-                notes[line].append("staged loop: the program has one copy of the body")
+            if loops := [node for node in nodes if node.op in LOOPS]:
+                staged = "staged loop: the program has one copy of the body"
+                notes[line].append("native loop" if self.fused.issuperset(loops) else staged)
         for line, note in self._branch_notes(lines):
             notes[line].append(note)
         for line, nodes in by_line(self.tensor_ops).items():
-            notes[line] += self._tensor_notes(nodes)
+            unfused = [node for node in nodes if node not in self.fused]
+            notes[line] += self._tensor_notes("fused", list(filter(self.fused.__contains__, nodes)))
+            notes[line] += self._tensor_notes("PyTorch", unfused)
+            notes[line] += dict.fromkeys(remark for node in unfused for remark in _remarks(node))
         for line, nodes in by_line(filter(_is_numpy, self.nodes)).items():
             notes[line].append(f"NumPy, op by op: {self.describe(nodes)}")
         for line, note in self._host_notes():
@@ -72,10 +88,11 @@ class TensorExplanation(Explanation):
         for line, nodes in lines.items():
             notes[line] += dict.fromkeys(_raising(node) for node in nodes if node.op is ops.RAISE)
             if not notes[line] and any(node.origin.name for node in nodes):
-                notes[line].append("plain Python, on numbers, sizes or lists")
+                how = "plain Python" if self.fused.isdisjoint(nodes) else "fused"
+                notes[line].append(f"{how}, on numbers, sizes or lists")
         return {line: found for line, found in notes.items() if found}
 
-    def _tensor_notes(self, nodes: list[Node]) -> Iterator[str]:
+    def _tensor_notes(self, how: str, nodes: list[Node]) -> Iterator[str]:
         """Modules that do the same on this line share a note, as repeated layers do."""
         places: defaultdict[tuple[str, str], list[Node]] = defaultdict(list)
         for node in nodes:
@@ -85,8 +102,7 @@ class TensorExplanation(Explanation):
             modules[self.describe(found), modes, bool(module)].append(module)
         for (names, modes, is_inside), paths in modules.items():
             where = f" in {listed(paths)}" * is_inside + f" under {modes}" * bool(modes)
-            yield f"PyTorch{where}: {names}"
-        yield from dict.fromkeys(remark for node in nodes for remark in _remarks(node))
+            yield f"{how}{where}: {names}"
 
     def _branch_notes(self, lines: Mapping[Line, list[Node]]) -> Iterator[tuple[Line, str]]:
         used = {line for node in self.nodes for line in lines_of(node)}

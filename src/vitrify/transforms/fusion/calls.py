@@ -82,6 +82,7 @@ class _Replay:
     def __init__(self, context: Context, node: Node, recipe: Recipe, operands: list[Any]) -> None:
         self.context, self.build, self.node, self.recipe = context, context.build, node, recipe
         self.operands = operands
+        self.unshared: set[Place] = set()  # temporaries with no view, which need not be written
         self.held: dict[Place, Any] = dict(zip(recipe.operands, operands, strict=True))
 
     def symbol(self, symbol: Any) -> Value:
@@ -122,19 +123,26 @@ class _Replay:
             site = self.context.site(self.node, np.dtype(bool), ())
             site.check(sizes.evaluate(step.condition, self))
         elif isinstance(step, Write):
-            target, value = self.argument(step.target), self.argument(step.value)
-            require(np.can_cast(value.dtype, target.dtype, "same_kind"))
-            require(not step.may_stretch or value.rank == target.rank)
-            site = self.context.site(self.node, target.dtype, [target, value])
-            for axis in range(target.rank if step.may_stretch else 0):
-                pair = (self.build.size(each.value, axis) for each in (target, value))
-                site.check(self.build.compute("equal", *pair))
-            indexing.assign(site, target, value)
-            self._note_write(target, [value])
+            self._write(step)
         else:
             self._step(step)
 
+    def _write(self, step: Write) -> None:
+        target, value = self.argument(step.target), self.argument(step.value)
+        require(np.can_cast(value.dtype, target.dtype, "same_kind"))
+        require(not step.may_stretch or value.rank == target.rank)
+        site = self.context.site(self.node, target.dtype, [target, value])
+        for axis in range(target.rank if step.may_stretch else 0):
+            pair = (self.build.size(each.value, axis) for each in (target, value))
+            site.check(self.build.compute("equal", *pair))
+        if step.target in self.unshared and value.dtype == target.dtype:
+            self.held[step.target] = value
+        else:
+            indexing.assign(site, target, value)
+            self._note_write(target, [value])
+
     def _note_write(self, target: Tensor, values: list[Tensor]) -> None:
+        require(self.node.attributes["call"].outcome.writes)
         if self.context.sources and target.sources:
             self.context.sources.add_to(target.sources, (each.sources for each in values))
         others = [each for each in self.operands if isinstance(each, Tensor)]
@@ -152,6 +160,10 @@ class _Replay:
         is_followed = site.is_active and site.dtype.kind == "f"
         require(not (is_followed and autograd is Autograd.OTHER))
         made = leaves(lower(site, *arguments))
+        if autograd is Autograd.VIEW or step.is_view:
+            self.unshared.discard(step.args[0])
+        else:
+            self.unshared.update(places)
         if not places:
             self._note_write(tensors[0], tensors[1:])
         for place, result in zip(places, made, strict=False):

@@ -17,7 +17,7 @@ from vitrify.ops.derivatives import ACTIVE, BEGIN, END, PULL, Span
 from vitrify.ops.rules import array
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.rewriter import Rewriter
-from vitrify.transforms.emitter import Emitter, cotangent_type, rank
+from vitrify.transforms.emitter import Emitter, rank
 from vitrify.transforms.fusion.lowering import Lowered
 from vitrify.transforms.gradients import Tools, expand
 from vitrify.transforms.gradients.staged_rules import Inliner
@@ -44,12 +44,13 @@ def backward(lowered: Lowered, output: int, tools: Tools) -> Graph:
         inputs[position] = build.value(ACTIVE, inputs[position], span=span)
     inliner.replacements |= zip(body.parameters, inputs, strict=True)
     build.node(END, inliner.splice(body)[output], span=span)
-    kinds = [array(inputs[position]) for position in lowered.active]
-    types = tuple(map(cotangent_type, kinds))
-    found = build.node(PULL, cotangent, span=span, seeded=(0,), types=types).results
-    totals = (build.compute("isnan", build.sum(each, range(rank(each)))) for each in found)
+    kinds = tuple(replace(array(inputs[at]), contiguous=False) for at in lowered.active)
+    found = build.node(PULL, cotangent, span=span, seeded=(0,), types=kinds).results
+    totals = (
+        build.compute("isnan", build.item(build.sum(each, range(rank(each))))) for each in found
+    )
     has_nan = build.fold("logical_or", totals, Constant(False))
-    build.region.results = [*map(build.conform, found, kinds), has_nan]
+    build.region.results = [*found, has_nan]
     graph = expand(Graph("fused_backward", build.region), tools)
     return _LongSums().run(remove_dead_code(graph, harmless=set(graph.body.walk())))
 

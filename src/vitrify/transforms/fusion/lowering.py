@@ -151,7 +151,7 @@ class _Lowering:
             self.build.origin = Origin(node.location)
             try:
                 self.held |= zip(node.results, self.node(node), strict=True)
-            except Inexpressible:
+            except (Inexpressible, TypeError):  # The latter: no primitive takes these types.
                 raise Unfused(node) from None
         return list(map(self.get, region.results or ()))
 

@@ -36,7 +36,7 @@ class Accesses:
         self.writes.append(_Write(build.region.nodes[-1], call, target.value, values))
 
     def save(self, build: Builder, tensors: Sequence[Tensor]) -> None:
-        self.saved += [(build.region.nodes[-1], each.value) for each in tensors]
+        self.saved += [(at, each.value) for at in build.region.nodes[-1:] for each in tensors]
 
     def check(self, graph: Graph) -> None:
         if not self.writes:

@@ -48,7 +48,7 @@ def _root(x: Term) -> Any:
     return 1 / x.sqrt()
 
 
-def _softplus(x: Term, beta: Term, threshold: Term) -> Term:
+def _softplus(x: Term, beta: Term, threshold: Term) -> Any:
     is_linear = (x * beta).greater(threshold)
     return is_linear.where(x, is_linear.where(0, x * beta).exp().log1p() / beta)
 
