@@ -1,4 +1,4 @@
-"""Fused stretches as a whole: control flow, sharing, autograd's bookkeeping, and PyTorch's modes."""
+"""Fused stretches: control flow, sharing, autograd's bookkeeping, and PyTorch's modes."""
 
 import random
 import threading

@@ -85,10 +85,10 @@ def _fits(parameter: Any, value: Any) -> bool:
 
 def stretches(graph: Graph) -> list[Region]:
     """Those that are fused where no gradient is wanted."""
-    found: list[Region] = []
+    found: list[fusion.Stretch] = []
     with compiling, deep_recursion():
         fusion.partition(graph, fusion.recipes(), False, found.append)
-    return found if _memory() else []
+    return [each.region for each in found] if _memory() else []
 
 
 class _Compiler:
@@ -104,9 +104,11 @@ class _Compiler:
         make_call = functools.partial(self._fused, is_training)
         return as_python(fusion.partition(self.graph, self.recipes, is_training, make_call))
 
-    def _fused(self, is_training: bool, stretch: Region) -> Fused:
+    def _fused(self, is_training: bool, part: fusion.Stretch) -> Fused:
+        stretch = part.region
         return Fused(
             [at for at, each in enumerate(stretch.parameters) if fusion.takes_tensor(each)],
+            [each in part.copied for each in filter(fusion.takes_tensor, stretch.parameters)],
             functools.partial(self._version, stretch, is_training),
             lambda: as_python(Rewriter().run(Graph("", stretch)), checks_inputs=False),
             self.memory,

@@ -66,11 +66,12 @@ class Fused:
     def __init__(
         self,
         tensors: Sequence[int],
+        may_change: Sequence[bool],
         make_version: Callable[[tuple[bool | None, ...], tuple[bool, ...]], Version | None],
         make_plain: Callable[[], Run],
         memory: Memory,
     ) -> None:
-        self.tensors, self.memory = tensors, memory
+        self.tensors, self.may_change, self.memory = tensors, may_change, memory
         self.version_for, self.plain = functools.cache(make_version), functools.cache(make_plain)
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
@@ -120,7 +121,7 @@ class Fused:
             self.plain,
             memory,
         )
-        return attach(call, outputs[: version.results], results[version.results :])
+        return attach(call, self.may_change, outputs[: version.results], results[version.results :])
 
 
 def _owner(array: Any) -> int:

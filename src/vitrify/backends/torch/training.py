@@ -1,6 +1,6 @@
 """The autograd node of one result of a fused stretch.
 
-It keeps copies of the inputs, since eager code may write those that autograd did not save.
+It keeps a copy of each input that others can reach: they may write what autograd did not save.
 Gradients come from machine code, but from PyTorch's ops if they have a NaN or need a graph.
 """
 
@@ -45,7 +45,9 @@ def _witness(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
     return tensor, internals.version_of(tensor)
 
 
-def attach(call: Call, outputs: list[Any], sources: Sequence[int]) -> list[Any]:
+def attach(
+    call: Call, may_change: Sequence[bool], outputs: list[Any], sources: Sequence[int]
+) -> list[Any]:
     given = [call.inputs[place] for place in call.tensors]
     seen = set(map(id, given))
     new = {}
@@ -56,7 +58,7 @@ def attach(call: Call, outputs: list[Any], sources: Sequence[int]) -> list[Any]:
     if not new:
         return outputs
     witnesses = [_witness(each) for each in (*given, *(outputs[place] for place in new))]
-    kept = [each.clone() for each in given]
+    kept = [x.clone() if is_open else x for x, is_open in zip(given, may_change, strict=True)]
     call, every = (
         call._replace(inputs=call.with_tensors([None] * len(kept))),
         2 ** len(call.active) - 1,

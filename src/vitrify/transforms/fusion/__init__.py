@@ -6,7 +6,7 @@ what they were not made for, PyTorch runs the same nodes op by op, and has the l
 
 from vitrify.transforms.fusion.derivatives import backward, forward
 from vitrify.transforms.fusion.lowering import Lowered, lower, takes_tensor
-from vitrify.transforms.fusion.partition import partition
+from vitrify.transforms.fusion.partition import Stretch, partition
 from vitrify.transforms.fusion.rules import recipes
 from vitrify.transforms.fusion.tensors import Layout, Misfit, Unfused
 
@@ -14,6 +14,7 @@ __all__ = [
     "Layout",
     "Lowered",
     "Misfit",
+    "Stretch",
     "Unfused",
     "backward",
     "forward",

@@ -30,6 +30,7 @@ from vitrify.transforms.fusion.rules import RULES, indexing, views
 from vitrify.transforms.fusion.rules.site import Autograd, Site
 from vitrify.transforms.fusion.sources import Sources
 from vitrify.transforms.fusion.tensors import DTYPES, Layout, Tensor, require
+from vitrify.transforms.fusion.worth import is_large
 from vitrify.transforms.fusion.writes import Accesses
 
 _MOST_STEPS = 100
@@ -159,6 +160,10 @@ class _Replay:
         )
         is_followed = site.is_active and site.dtype.kind == "f"
         require(not (is_followed and autograd is Autograd.OTHER))
+        if (
+            is_followed and autograd is not Autograd.VIEW
+        ):  # Its gradient would jump about in memory.
+            require(all(x.layout <= Layout.ORDERED or not is_large(x.shape) for x in tensors))
         made = leaves(lower(site, *arguments))
         if autograd is Autograd.VIEW or step.is_view:
             self.unshared.discard(step.args[0])

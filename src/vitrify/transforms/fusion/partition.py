@@ -7,6 +7,7 @@ A view that is needed later is taken again outside, so that it is PyTorch's own.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ import torch
 from vitrify import ops
 from vitrify.analysis.aliasing import shared_operand, written_operands
 from vitrify.analysis.kinds import ELEMENTWISE, LOOPS
-from vitrify.analysis.uses import regions_in, used_by
+from vitrify.analysis.uses import Uses, regions_in, used_by
 from vitrify.ir import (
     Constant,
     Graph,
@@ -56,25 +57,27 @@ class Stretch(NamedTuple):
 
     region: Region
     views: list[Node]
+    copied: list[Value]  # the inputs that may change before the backward pass
 
 
 def partition(
-    graph: Graph, recipes: Recipes, is_training: bool, make_call: Callable[[Region], Any]
+    graph: Graph, recipes: Recipes, is_training: bool, make_call: Callable[[Stretch], Any]
 ) -> Graph:
     """`make_call` gives the function that stands for a stretch."""
-    return _Partitioner(recipes, is_training, make_call).run(graph)
+    return _Partitioner(Uses(graph.body), recipes, is_training, make_call).run(graph)
 
 
 class _Partitioner(Rewriter):
     def __init__(
-        self, recipes: Recipes, is_training: bool, make_call: Callable[[Region], Any]
+        self, uses: Uses, recipes: Recipes, is_training: bool, make_call: Callable[[Stretch], Any]
     ) -> None:
         super().__init__()
-        self.recipes, self.is_training, self.make_call = recipes, is_training, make_call
+        self.cutter = functools.partial(_Cutter, uses, recipes, is_training)
+        self.make_call = make_call
 
     def inline(self, old: Region) -> None:
         is_cold = old.results is None
-        for part in old.nodes if is_cold else _Cutter(old, self.recipes, self.is_training).parts():
+        for part in old.nodes if is_cold else self.cutter(old).parts():
             if isinstance(part, Node):
                 super().inline(Region(nodes=[part]))
                 continue
@@ -83,7 +86,7 @@ class _Partitioner(Rewriter):
             call = self.builder.node(
                 ops.HOST,
                 *self.lookup_all(region.parameters),
-                function=self.make_call(region),
+                function=self.make_call(part),
                 types=tuple(each.type for each in results),
                 pure=True,
             )
@@ -108,12 +111,22 @@ def _may_lower(node: Node) -> bool:
         return node.op in _PLAIN
     call = node.attributes["call"]
     outcome, options = call.outcome, call.form.kwargs
-    # A custom `autograd.Function`, which has its own gradient, is named after `apply`.
-    is_builtin = outcome.name.startswith("aten.") and outcome.name != "aten.apply"
     is_plain = not options.get("requires_grad") and "requires_grad" not in outcome.name
     is_plain &= options.get("memory_format") in (None, torch.preserve_format)
     is_known = outcome.is_proven and not outcome.is_random
-    return is_builtin and is_plain and is_known and not worth.is_pytorchs(node)
+    return _is_builtin(node) and is_plain and is_known and not worth.is_pytorchs(node)
+
+
+def _only_reads(node: Node) -> bool:
+    if node.op is not ops.ATEN:
+        return node.op is ops.SIZE
+    return _is_builtin(node) and not written_operands(node)
+
+
+def _is_builtin(node: Node) -> bool:
+    """A custom `autograd.Function`, which has its own gradient, is named after `apply`."""
+    name: str = node.attributes["call"].outcome.name
+    return name.startswith("aten.") and name != "aten.apply"
 
 
 def _size(node: Node) -> int:
@@ -130,8 +143,8 @@ def _only_allocates(node: Node) -> bool:
 class _Cutter:
     """Cuts the nodes of one region."""
 
-    def __init__(self, region: Region, recipes: Recipes, is_training: bool) -> None:
-        self.recipes, self.is_training = recipes, is_training
+    def __init__(self, uses: Uses, recipes: Recipes, is_training: bool, region: Region) -> None:
+        self.all_uses, self.recipes, self.is_training = uses, recipes, is_training
         self.uses = {node: list(dict.fromkeys(used_by(node))) for node in region.nodes}
         self.nodes = self._allocating_late(region.nodes)
         self.places = {node: place for place, node in enumerate(self.nodes)}
@@ -177,7 +190,7 @@ class _Cutter:
                 nodes = nodes[len(run) :]
 
     def _stretch(self, run: list[Node]) -> Stretch | None:
-        if not worth.is_worthwhile(run, 0, self.is_training):
+        if not worth.is_worthwhile(run, self.is_training):
             return None
         outputs, views = self._needed_later(run)
         inside = {x for r in regions_in(Region(nodes=run)) for x in r.parameters}
@@ -190,8 +203,29 @@ class _Cutter:
         region, tensors = Region(inputs, run, outputs), list(filter(takes_tensor, inputs))
         active = [self.is_training and is_float(each.type) for each in tensors]
         lower(region, self.recipes, [Layout.DENSE] * len(tensors), active)
-        is_worthwhile = worth.is_worthwhile(run, sum(map(takes_tensor, outputs)), self.is_training)
-        return Stretch(region, views) if is_worthwhile else None
+        copied = [x for x in tensors if self.is_training and not self._is_private(x)]
+        if not worth.is_worthwhile(run, self.is_training, sum(map(takes_tensor, outputs)), copied):
+            return None
+        return Stretch(region, views, copied)
+
+    def _is_private(self, tensor: Value) -> bool:
+        """Whether the program made it, and only reads it."""
+        base = _base(tensor)
+        if (
+            base.producer is None
+            or base.producer.op is not ops.ATEN
+            or not _only_reads(base.producer)
+        ):
+            return False
+        if "memory_format" in base.producer.attributes["call"].form.kwargs:  # It may be no copy.
+            return False
+        aliases = [base]
+        for alias in aliases:
+            users = self.all_uses.users(alias)
+            if self.all_uses.is_yielded(alias) or not all(map(_only_reads, users)):
+                return False
+            aliases += [x for node in users for x in node.results if shared_operand(x) is alias]
+        return True
 
     def _needed_later(self, run: list[Node]) -> tuple[list[Value], list[Node]]:
         end = self.places[run[-1]]

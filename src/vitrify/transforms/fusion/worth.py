@@ -15,9 +15,10 @@ from vitrify.transforms.fusion.tensors import Unfused
 MOST_MULTIPLICATIONS = 2**19
 _GUESSED_SIZE = 16
 _LARGE = 2**15
-_OPS_SAVED, _OPS_SAVED_IN_TRAINING = 2, 6
+_OPS_SAVED, _OPS_SAVED_IN_TRAINING, _LARGE_OPS_SAVED = 3, 6, 2
 _OWN_KERNELS = ("conv", "attention", "transformer", "aten.rnn_")
 _WHOLE_SEQUENCES = ("aten.lstm", "aten.gru")
+_QUICKER_IF_LARGE = ("aten.erfc", "aten.atanh", "aten.asinh", "aten.acosh", "aten.prod")
 _PRODUCTS = ("aten.linear", "aten.matmul", "aten.mm", "aten.bmm")
 
 
@@ -35,6 +36,8 @@ def is_pytorchs(node: Node) -> bool:
     if name in _PRODUCTS:
         inner = getattr(node.operands[0].type, "shape", ())[-1:]
         return _elements(node.results[0]) * guessed_count(inner) > MOST_MULTIPLICATIONS
+    if name in _QUICKER_IF_LARGE:
+        return any(_elements(each) >= _LARGE for each in node.operands)
     return name in _WHOLE_SEQUENCES or any(word in name for word in _OWN_KERNELS)
 
 
@@ -44,14 +47,22 @@ def does_work(node: Node) -> bool:
     return bool(written_operands(node)) or not any(map(shared_operand, node.results))
 
 
-def is_worthwhile(run: list[Node], outputs: int, is_training: bool) -> bool:
+def is_large(shape: Sequence[int | None]) -> bool:
+    return guessed_count(shape) >= _LARGE
+
+
+def is_worthwhile(
+    run: list[Node], is_training: bool, outputs: int = 0, copied: Sequence[Value] = ()
+) -> bool:
+    """`copied` are the inputs of which training would keep a copy."""
     working = [node for node in Region(nodes=run).walk() if does_work(node)]
     if any(node.op in LOOPS for node in working):
         return True
     calls = [node for node in working if node.op is ops.ATEN]
     large = sum(any(_elements(x) >= _LARGE for x in node.results) for node in calls)
+    copies = sum(_elements(each) >= _LARGE for each in copied)
     needed = _OPS_SAVED_IN_TRAINING if is_training else _OPS_SAVED
-    return len(calls) - outputs >= needed or large - outputs >= _OPS_SAVED
+    return len(calls) - outputs >= needed or large - outputs - copies // 2 >= _LARGE_OPS_SAVED
 
 
 def refuse_small_parts(run: list[Node], inputs: Sequence[Value]) -> None:

@@ -1,8 +1,14 @@
 """One rule for each ATen op that has primitives. PyTorch's composite ops are broken into these."""
 
-from vitrify.ops.aten.decomposition import rewrites
 from vitrify.ops.aten.decomposition.recording import Recipes, Target
-from vitrify.transforms.fusion.rules import creation, indexing, pointwise, reductions, views
+from vitrify.transforms.fusion.rules import (
+    creation,
+    indexing,
+    pointwise,
+    reductions,
+    rewrites,
+    views,
+)
 from vitrify.transforms.fusion.rules.site import RULES
 
 __all__ = ["RULES", "creation", "indexing", "pointwise", "recipes", "reductions", "views"]

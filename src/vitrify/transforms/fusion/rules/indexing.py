@@ -12,6 +12,7 @@ from vitrify.transforms.emitter import ALL, rank
 from vitrify.transforms.fusion.rules.creation import converted
 from vitrify.transforms.fusion.rules.site import Autograd, Site, rule
 from vitrify.transforms.fusion.tensors import Tensor, require
+from vitrify.transforms.fusion.worth import is_large
 
 
 def _indices(s: Site, index: Tensor, may_count_back: bool = False) -> Value:
@@ -26,6 +27,7 @@ def _taken(s: Site, source: Value, first: int, indices: list[Value]) -> Value:
     """`source[:, ..., indices]`, with `first` axes before them, as a new array."""
     if not any(map(rank, indices)):
         return s.build.value(ops.COPY, s.build.index(source, *[ALL] * first, *indices), order="C")
+    require(not (first and s.is_active and is_large(array(source).shape)))
     last = first + len(indices)
     moved = s.transposed(source, [*range(first, last), *range(first), *range(last, rank(source))])
     taken = s.build.value(ops.GATHER, moved, *indices)

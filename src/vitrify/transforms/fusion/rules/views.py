@@ -10,6 +10,7 @@ from vitrify.ir import INT_MAX, Constant, Value
 from vitrify.ops.derivatives import STOP
 from vitrify.transforms.fusion.rules.site import Autograd, Site, rule
 from vitrify.transforms.fusion.tensors import Layout, Tensor, require
+from vitrify.transforms.fusion.worth import is_large
 
 _VIEW = Autograd.VIEW
 
@@ -112,5 +113,6 @@ def _reshape(s: Site, x: Tensor, sizes: list[Any]) -> Tensor:
 def contiguous(s: Site, x: Tensor) -> Tensor:
     if x.layout is Layout.DENSE:
         return x
+    require(not (s.is_active and is_large(x.shape)))
     _may_copy(s, x)
     return Tensor(s.build.value(ops.CONTIGUOUS, x.value), sources=x.sources)
