@@ -39,12 +39,13 @@ DIFFERENTIATED = [
     "x.detach() * y + x.clone().view(-1).view(3, 4) + x.T.contiguous().T.float().double().round()",
     "torch.cat([x, y], 1), torch.stack([x, y], -1), torch.stack([x.sum(), y.max()])",
     "x[i], x[:, i[0]], x[i, i], x.index_select(1, i[1]), x.gather(0, i), F.embedding(i, y)",
-    "x.std(1), x[0].addmm(x, y.T @ y), F.mse_loss(x, y), F.hardsigmoid(x * 3), x.repeat(2, 1, 2)",
+    "x.std(1), x[0].addmm(x, y.T @ y), F.mse_loss(x, y), x.repeat(2, 1, 2)",
     "x[i[0, 0]] * y[0, 0].item()",
     "z = x * 2\nz[0] = y[1]\nz[1] += x[0]\nz[2, 1:] = 3\nz[:, 0].zero_()\nz[0].fill_(1)\nreturn z",
 ]
 INFERRED = [
     "x.hypot(y), x.abs() ** y, 2**x, x // (y + 9), x % (y + 9), x.fmod(2), x.clamp(y, y + 1)",
+    "F.hardsigmoid(x * 3)",
     "x.prod(), x.prod(0), x.argmax(), x.argmin(1, keepdim=True), x.div(3, rounding_mode='floor')",
     "x == y, x != 1, x < y, x <= 0, x > 1, x >= y, x.isnan(), x.isinf(), x.isfinite(), i < 1.5",
     "i & 1, i | i.T[:3, :1], i ^ 3, ~i, (x > 0) & (y > 0), i // 2, i % 2, i**2, i / 2, i * x",

@@ -50,7 +50,7 @@ def from_halves(bits: Any) -> Any:
 
 
 def vectorized(function: Any, dtype: Any, check: Any, args: tuple[Any, ...]) -> Any:
-    """As in NumPy, a first call on its own scalars finds the dtype, and the others get Python's."""
+    """As in NumPy, a first call on its own scalars finds the dtype. Then arrays give Python's."""
     arrays = [np.asarray(each) for each in args]
     if dtype is None:
         for array in arrays:
@@ -64,7 +64,9 @@ def vectorized(function: Any, dtype: Any, check: Any, args: tuple[Any, ...]) -> 
     result = np.empty(common.shape, dtype)
     flat = result.reshape(-1)
     for position in range(len(flat)):
-        flat[position] = check(function(*[column[position].item() for column in columns]))
+        pairs = zip(args, columns, strict=True)
+        items = [x if isinstance(x, np.generic) else column[position].item() for x, column in pairs]
+        flat[position] = check(function(*items))
     return result
 
 

@@ -124,7 +124,7 @@ def _select(
     subject = "shape mismatch: indexing arrays"
     outer = checks.broadcast(frame, [index.shape for index in arrays], IndexError, subject)
     shape = outer + source.shape[len(indices) :]
-    require_possible(frame, source.dtype, shape)
+    require_possible(frame, source.dtype, shape, is_view=node.op is ops.SCATTER)
     for axis, (index, size) in enumerate(zip(indices, source.shape, strict=False)):
         if (node, axis) in lowering.fusion.safe_lookups:
             continue
