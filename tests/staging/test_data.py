@@ -172,7 +172,9 @@ MATRICES = [np.arange(-2.0, 4).reshape(shape) for shape in ((2, 3), (6, 1))]
 
 @case(*MATRICES, -MATRICES[0], np.ones((0, 3)), host="rarely")
 def test_vectorize(x):
-    assert np.vectorize(lambda v, w: isinstance(w, np.generic) > isinstance(v, np.generic), "?")(x, x.sum()).all()
+    assert np.vectorize(lambda v, w: isinstance(w, np.generic) > isinstance(v, np.generic), "?")(
+        x, x.sum()
+    ).all()
     return BENT(x, x[:, :1]), BENT(2), np.vectorize(bent)(x), np.vectorize(lambda v: v > 1, "?")(x)
 
 

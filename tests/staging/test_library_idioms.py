@@ -30,7 +30,7 @@ class Doubling(dict):
 
 
 @case()
-def test_instances_of_dict_subclasses(x):
+def test_instances_of_container_subclasses(x):
     output = Output(x.sum()) if x[0] > 0 else Output(x.sum(), x.max())
     doubled = Doubling(a=x)
     doubled["b"] = x
@@ -40,7 +40,7 @@ def test_instances_of_dict_subclasses(x):
 
 
 @case(*SIGNS, host=True)
-def test_other_methods_of_dict_subclasses(x):
+def test_other_methods_of_container_subclasses(x):
     doubled = Doubling(a=1, b=2)
     return doubled.pop("a") + x, doubled == {"b": 2}, doubled.setdefault("c", 3), doubled
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,11 +18,14 @@ from vitrify.inspection.lines.explanation import Explanation
 from vitrify.inspection.lines.tensor_explanation import TensorExplanation
 from vitrify.inspection.machine_code import MachineCode, OpByOp, fused_edges
 from vitrify.inspection.module_paths import ops_by_module
+from vitrify.inspection.onnx_models import count_model_ops
 from vitrify.inspection.program_tree import program_tree
 from vitrify.inspection.stopwatch import Stopwatch, device_clock
 from vitrify.ir import Graph, Region, ShapedType, Value
 
 if TYPE_CHECKING:
+    import onnx
+
     from vitrify.backends.native.entry.observation import Clocks, Observation
 
 
@@ -36,11 +40,15 @@ class Text(str):
         return str(self)
 
 
-def op_frequency(program: Executable) -> OpFrequency:
+def op_frequency(program: Executable | onnx.ModelProto) -> OpFrequency:
     """Count a program's ops, and its `producer->consumer` pairs, one for each dataflow edge."""
+    if isinstance(program, getattr(sys.modules.get("onnx"), "ModelProto", ())):
+        return count_model_ops(program)
     if not isinstance(program, Executable):
         hint = "; get one with .program(*args)" if hasattr(type(program), "program") else ""
-        raise TypeError(f"op_frequency takes a Program, not {type(program).__name__}{hint}")
+        raise TypeError(
+            f"op_frequency takes a Program or an ONNX model, not {type(program).__name__}{hint}"
+        )
     return count_ops(trace_dataflow(program._graph))
 
 

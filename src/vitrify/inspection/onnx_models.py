@@ -23,6 +23,10 @@ def count_onnx_ops(file: Path) -> OpFrequency:
         raise ValueError("it is not an ONNX model") from None
     if not model.HasField("graph"):
         raise ValueError("it is not an ONNX model")
+    return count_model_ops(model)
+
+
+def count_model_ops(model: Any) -> OpFrequency:
     singles, pairs = Counter[str](), Counter[str]()
 
     def visit(graph: Any, outer: ChainMap[str, str | None]) -> None:

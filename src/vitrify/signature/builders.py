@@ -64,7 +64,9 @@ def build_object(kind: type, layout: Any, *values: Any) -> Any:
     if kind is dict:
         return dict(zip(map(operator.itemgetter(1), layout), values, strict=True))
     thing = objects.filled(kind, layout, *values)
-    if objects.has_entries(kind):
+    if issubclass(kind, list) and objects.has_entries(kind):
+        list.extend(thing, list.pop(thing))
+    elif objects.has_entries(kind):
         entries = InheritedEntries(thing)
         for key, value in dict.pop(thing, objects.ENTRIES).items():
             entries[key] = value

@@ -1,4 +1,4 @@
-"""The entries of an instance of a subclass of `dict`, seen past the methods that it overrides."""
+"""The entries of an instance of a subclass of `dict` or `list`, past the methods it overrides."""
 
 from __future__ import annotations
 
@@ -44,3 +44,7 @@ class InheritedEntries:
 
     def items(self) -> Any:
         return self.base.items(self.owner)
+
+
+def inherited_items(owner: list[Any]) -> tuple[Any, ...]:
+    return tuple(list.__iter__(owner))

@@ -28,20 +28,24 @@ def cell_value(cell: types.CellType) -> Any:
 
 
 class _Entries:
-    """Like a slot: where an instance of a subclass of `dict` has its entries, while staging."""
+    """Like a slot: where an instance of a subclass of `dict` or `list` has them, while staging."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return dict.__getitem__(instance, self)
+        is_list = isinstance(instance, list)
+        return list.__getitem__(instance, 0) if is_list else dict.__getitem__(instance, self)
 
     def __set__(self, instance: Any, entries: Any) -> None:
-        dict.__setitem__(instance, self, entries)
+        if isinstance(instance, list):
+            list.__setitem__(instance, slice(None), [entries])
+        else:
+            dict.__setitem__(instance, self, entries)
 
 
 ENTRIES: Any = _Entries()
 
 
 def has_entries(cls: type) -> bool:
-    return issubclass(cls, dict) and cls not in DICTS
+    return issubclass(cls, dict | list) and cls not in CONTAINERS
 
 
 def slots_of(cls: type) -> tuple[Any, ...]:
@@ -121,7 +125,7 @@ def restore(thing: Any, saved: Contents) -> None:
 def blank(kind: type) -> Any:
     """An object to `restore` contents into."""
     if has_entries(kind):
-        return dict.__new__(kind)
+        return list.__new__(kind) if issubclass(kind, list) else dict.__new__(kind)
     return kind() if kind in BUILT_IN else object.__new__(kind)
 
 

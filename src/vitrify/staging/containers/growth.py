@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from vitrify.signature import objects
+from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import Contents
 from vitrify.staging.containers.item_shapes import ItemShape, Lists, Nesting, item_shape
 from vitrify.staging.core import heap, kinds
@@ -136,6 +137,12 @@ def late_attributes(site: Site) -> tuple[str, ...]:
     """Those that an instance from this site has room for from the start."""
     found: tuple[str, ...] = current().facts.findings.get((_ATTRIBUTES, site), ())
     return found if _ATTRIBUTES.is_known(site) else ()
+
+
+def with_room(instance: Any, site: Site) -> Any:
+    if (own := objects.namespace(instance)) is not None:  # The site may make several classes.
+        own.update(dict.fromkeys(late_attributes(site), UNBOUND))
+    return instance
 
 
 def give_up_late_attributes(site: Site) -> None:

@@ -168,11 +168,11 @@ def _has_extensions(package: str) -> bool:
     return any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)
 
 
-def is_dict_subclass(cls: type) -> bool:
-    """Whether it is like a user's class, but for the entries that `dict_subclasses` stages."""
-    if not issubclass(cls, dict) or hasattr(cls, "__missing__"):
+def is_container_subclass(cls: type) -> bool:
+    """Whether it is like a user's class, but for the entries that `container_subclasses` stages."""
+    if not issubclass(cls, dict | list) or hasattr(cls, "__missing__"):
         return False
-    own = [base for base in cls.__mro__ if base not in (OrderedDict, dict, object)]
+    own = [base for base in cls.__mro__ if base not in (OrderedDict, dict, list, object)]
     is_foreign = is_standard_module(cls.__module__) or current().library.owns(cls)
     return not is_foreign and _is_made_by_python(own)
 
@@ -234,9 +234,9 @@ def is_generated(function: Any) -> bool:
 _OBJECT_METHODS = ("__getattribute__", "__setattr__", "__delattr__")
 
 
-def is_inherited_dict_method(method: Any, owner: Any) -> bool:
-    """Whether this is a method of a dict's, and `owner` is such an instance."""
-    if getattr(method, "__objclass__", None) not in (dict, OrderedDict):
+def is_inherited_method(method: Any, owner: Any) -> bool:
+    """Whether this is a method of a dict's or list's, and `owner` is such an instance."""
+    if getattr(method, "__objclass__", None) not in (dict, OrderedDict, list):
         return False
     is_staged = objects.has_entries(type(owner)) and is_instance(owner)
     return is_staged and method.__name__ not in _OBJECT_METHODS

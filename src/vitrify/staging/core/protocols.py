@@ -72,6 +72,8 @@ class Symbolic:
 class SymbolicIterator(Symbolic):
     """An iterator that exists only while staging. It may give any object that staging holds."""
 
+    over: tuple[Any, ...] | None = None  # all that it holds outside of variables, if that is known
+
 
 class StagedContainer(Symbolic):
     """A container whose length or keys the program decides, kept in values of the program.

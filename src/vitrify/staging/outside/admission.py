@@ -34,6 +34,7 @@ from vitrify.staging.outside import sources
 # By label. STAGED: the function goes through this string.
 _TEXT = Ladder("text")
 _STRINGS_SPECIALISED = 8
+_MOST_INHERITED_ITEMS = 16  # of a subclass of `list`, each of which gets its guards
 _LONGEST_CONSTANT_BYTES = 16
 _MADE_ON_EACH_LOOKUP = (np.dtype, types.BuiltinFunctionType, types.MethodWrapperType)
 
@@ -91,7 +92,9 @@ def _can_look_into(value: Any) -> bool:
     if STORAGE.is_on_host(id(value)):
         return False
     followed = (*objects.CONTAINERS, *kinds.MAPPINGS, types.FunctionType, types.CellType)
-    if kinds.is_dict_subclass(type(value)):
+    if kinds.is_container_subclass(type(value)):
+        if isinstance(value, list):
+            return list.__len__(value) <= _MOST_INHERITED_ITEMS
         return objects.namespace(value) is not value  # Otherwise each entry has two ways in.
     return type(value) in followed or kinds.is_user_class(type(value))
 

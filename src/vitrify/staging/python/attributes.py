@@ -82,7 +82,7 @@ def _is_library_class(cls: type) -> bool:
 def special_method(owner: Any, name: str) -> Any:
     """A method that Python looks up on the class, bound, if Python code defines it. Else None."""
     found = class_attribute(type(owner), name)
-    if kinds.is_inherited_dict_method(found, owner):
+    if kinds.is_inherited_method(found, owner):
         return types.MethodType(found, owner)
     if found is UNBOUND or found is None or isinstance(found, _C_METHODS):
         return None

@@ -87,6 +87,8 @@ def describe(
         return None, None
     only_numbers = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)
     receiver = kinds.class_of(args[0]) if args else None
+    if function in (operator.add, operator.iadd) and set(map(kinds.class_of, args)) == {str}:
+        return Forecast(result_class=str), None
     if _is_update(function):
         if is_opaque(args[0]) and not _is_known_harmless(receiver):
             return None, None

@@ -37,8 +37,8 @@ from vitrify.staging.python import (
     attributes,
     builtin_effects,
     classes,
+    container_subclasses,
     contexts,
-    dict_subclasses,
     functions,
     items,
     iterators,
@@ -155,8 +155,8 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return functions.call_cached(function, args, kwargs)
     if _is_added_to_logger(function):
         return functions.call_added_to_logger(function, args, kwargs)
-    if args and kinds.is_inherited_dict_method(function, args[0]):
-        return dict_subclasses.call_inherited(function, args[0], args[1:], kwargs)
+    if args and kinds.is_inherited_method(function, args[0]):
+        return container_subclasses.call_inherited(function, args[0], args[1:], kwargs)
     if args and builtin_effects.is_container_method(function):
         if type(args[0]) is Choice:
             return branches.for_each_option(args[0], lambda _: call(function, args, kwargs))

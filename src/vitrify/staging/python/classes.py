@@ -10,8 +10,6 @@ import sys
 import types
 from typing import Any
 
-from vitrify.signature import objects
-from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple
 from vitrify.staging.containers import growth
 from vitrify.staging.core import demands, heap, kinds, seams
@@ -25,7 +23,7 @@ from vitrify.staging.core.values import is_scalar, options_in
 from vitrify.staging.outside import host_calls, local_classes
 from vitrify.staging.python import (
     attributes,
-    dict_subclasses,
+    container_subclasses,
     foreign_calls,
     functions,
     operators,
@@ -38,7 +36,7 @@ _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 def is_staged_class(cls: type) -> bool:
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_make")
     is_special = is_named_tuple or issubclass(cls, BaseException | enum.Enum)
-    return is_special or kinds.is_user_class(cls) or kinds.is_dict_subclass(cls)
+    return is_special or kinds.is_user_class(cls) or kinds.is_container_subclass(cls)
 
 
 def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -64,13 +62,10 @@ def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if cls is types.SimpleNamespace:
         return heap.register(eagerly(cls, *args, **kwargs))
     allocate = attributes.get_attribute(cls, "__new__")
-    if allocate is dict.__new__:
-        instance = dict_subclasses.allocate(cls)
+    if allocate is dict.__new__ or allocate is list.__new__:
+        instance = container_subclasses.allocate(cls)
     elif allocate is object.__new__:
-        instance = heap.register(eagerly(allocate, cls))
-        has_room = objects.namespace(instance) is not None  # The site may make several classes.
-        for name in growth.late_attributes(site) if has_room else ():
-            vars(instance)[name] = UNBOUND
+        instance = growth.with_room(heap.register(eagerly(allocate, cls)), site)
     else:
         instance = seams.call(allocate, (cls, *args), kwargs)
         if (allocation := heap.allocation_of(instance)) and kinds.is_instance(instance):

@@ -105,7 +105,7 @@ def iterate(value: Any) -> Any:
         refuse(value.reason, value.way_out)
     holder, part = _viewed(value)
     if type(holder) is Choice and (keys := common_keys(holder)) is not None:
-        return Pull(_items_of_either(holder, keys, part))
+        return Pull(_items_of_either(holder, keys, part)).through(holder)
     if type(value) is MappingView and type(mapping := narrow(value.mapping)) is Choice:
         views = [
             each if each is DEAD else MappingView(each, value.part) for each in mapping.options
@@ -123,9 +123,9 @@ def iterate(value: Any) -> Any:
     if type(holder := given_tables.if_large(holder) or holder) is StagedTable:
         return holder.iterate(part or "keys")
     if type(value) is MappingView:
-        return Pull(_mapping_items(narrow(value.mapping), value.part))
+        return Pull(_mapping_items(narrow(value.mapping), value.part)).through(value.mapping)
     if kinds.is_mapping(value):
-        return Pull(_mapping_items(value, "keys"))
+        return Pull(_mapping_items(value, "keys")).through(value)
     if kinds.is_instance(value) and not is_tuple(value):
         return _iterate_instance(value)
     if (counted := packages.items_under_bar(value)) is not None:
@@ -139,10 +139,10 @@ def iterate(value: Any) -> Any:
     if isinstance(value, Staged):
         throw(TypeError(f"'{value.python_class.__name__}' object is not iterable"))
     if type(value) is list and kinds.is_outside(value):
-        return Pull(_outside_items(value))
+        return Pull(_outside_items(value)).through(value)
     if type(value) is set:
         value = plain.keys_of(value)  # A copy may have another order.
-    return Pull(eager_items(eagerly(iter, plain.shallow(value))))
+    return Pull(eager_items(eagerly(iter, plain.shallow(value)))).through(value)
 
 
 def _viewed(value: Any) -> tuple[Any, str]:

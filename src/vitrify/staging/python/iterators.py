@@ -67,6 +67,8 @@ class StagingIterator(SymbolicIterator):
 
 
 class Cursor(StagingIterator):
+    over = ()
+
     def __init__(
         self, count: Any, item: Callable[[Any], Any], at_end: Callable[[], None] | None = None
     ) -> None:
@@ -129,6 +131,10 @@ class Pull(StagingIterator):
         super().__init__()
         self.source, self.parts, self.time = source, parts, now()
 
+    def through(self, container: Any) -> Pull:
+        self.over = (container,)
+        return self
+
     def spend(self, how: str) -> None:
         for pull in self.with_parts():
             pull.spent_by = how
@@ -180,7 +186,7 @@ class Pull(StagingIterator):
 
 
 class Generator(Pull):
-    real_class = types.GeneratorType
+    real_class, over = types.GeneratorType, ()
     source: types.GeneratorType[Any, Any, Any]
     real_iterator: Any = None  # the opaque one whose items it only passes on
 

@@ -14,7 +14,7 @@ from vitrify.ir import BOOL, ArrayType
 from vitrify.signature import objects
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.objects import is_tuple, make_tuple
-from vitrify.staging.containers import plain
+from vitrify.staging.containers import growth, plain
 from vitrify.staging.containers.lists import StagedList
 from vitrify.staging.containers.plain import adopt
 from vitrify.staging.core import heap, kinds
@@ -65,7 +65,7 @@ def _blank_like(instance: Any, site: Any) -> Any:
         raise Unsupported
     if any(vars(base).get(name) for base in cls.__mro__[:-1] for name in _COPY_PROTOCOL):
         raise Unsupported
-    return heap.register(objects.blank(cls), site)
+    return growth.with_room(heap.register(objects.blank(cls), site), site)
 
 
 def _attributes_of(instance: Any) -> dict[str, Any]:
