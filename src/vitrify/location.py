@@ -86,3 +86,7 @@ def _stand_in(file: str, function: str, line: int) -> Any:
 
     never_started.__code__ = placed(never_started.__code__, file, function, line)
     return never_started()
+
+
+def is_installed(filename: str) -> bool:
+    return "site-packages" in filename or "dist-packages" in filename

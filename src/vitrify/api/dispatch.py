@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from vitrify import progress
 from vitrify.api import support
 from vitrify.api.calls.entries import Entry, compile_graph, is_native, otherwise_of, redirect
 from vitrify.api.calls.routes import Route
@@ -55,7 +56,7 @@ def stage(
     history: History,
     recovery: Recovery | None = None,
 ) -> Capture:
-    with compiling, collector_paused():
+    with compiling, collector_paused(), progress.task("staging"):
         library = support.front_end().LIBRARY
         captured = capture(function, args, kwargs, library, history, recovery or Recovery())
         if not captured.refusal and any(node.op is BEGIN for node in captured.graph.body.walk()):

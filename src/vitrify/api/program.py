@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vitrify import progress
 from vitrify.api.calls.entries import Entry
 from vitrify.api.executable import Arguments, Executable
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
 from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
+from vitrify.loading import collector_paused
 from vitrify.ops.tensors import uses_tensors
 
 if TYPE_CHECKING:
@@ -23,6 +27,16 @@ if TYPE_CHECKING:
 
 
 _LONGEST_CAUSE = 400
+
+
+@contextlib.contextmanager
+def _exporting(where: str) -> Iterator[None]:
+    try:
+        with collector_paused(), progress.task(f"exporting {where}"):
+            yield
+    except StagingError as error:
+        hide_our_frames(error)
+        raise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,11 +97,8 @@ class Program(Executable):
                 self._ports.defined_at,
             )
         signature = self._arguments.signature
-        try:
+        with _exporting("to a file"):
             save(Contents(self._graph, self._ports, signature, self._patterns), path)
-        except StagingError as error:
-            hide_our_frames(error)
-            raise
 
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
@@ -98,14 +109,11 @@ class Program(Executable):
         """The program as an ONNX model, which is also written to `path` if one is given."""
         if importlib.util.find_spec("onnx") is None:
             raise ImportError("exporting to ONNX needs vitrify's `onnx` extra")
-        from vitrify.backends.onnx import export
-        from vitrify.backends.onnx.files import write_model
+        with _exporting("to ONNX"):
+            from vitrify.backends.onnx import export
+            from vitrify.backends.onnx.files import write_model
 
-        try:
             model = export(self._exported_graph, self._ports)
-        except StagingError as error:
-            hide_our_frames(error)
-            raise
         if path is not None:
             write_model(model, path)
         return model
@@ -120,15 +128,12 @@ class Program(Executable):
                 "Ship it with save() or to_onnx().",
                 self._ports.defined_at,
             )
-        from vitrify.backends.exported import export
+        with _exporting("to PyTorch"):
+            from vitrify.backends.exported import export
 
-        try:
             return export(
                 self._exported_graph, self._ports, self._patterns, self._keywords, self._staged
             )
-        except StagingError as error:
-            hide_our_frames(error)
-            raise
 
     def __str__(self) -> str:
         return format_graph(self._graph)

@@ -125,7 +125,8 @@ def restore(thing: Any, saved: Contents) -> None:
 def blank(kind: type) -> Any:
     """An object to `restore` contents into."""
     if has_entries(kind):
-        return list.__new__(kind) if issubclass(kind, list) else dict.__new__(kind)
+        base: Any = list if issubclass(kind, list) else dict
+        return base.__new__(kind)
     return kind() if kind in BUILT_IN else object.__new__(kind)
 
 

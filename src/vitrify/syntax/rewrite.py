@@ -7,12 +7,19 @@ user's nested functions are left as they are, to be rewritten when they are call
 from __future__ import annotations
 
 import ast
+import functools
+import hashlib
+import marshal
+import sys
 import weakref
+from collections.abc import Callable
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from vitrify import disk_cache
 from vitrify.errors import StagingError
-from vitrify.location import Location
+from vitrify.location import Location, is_installed
 from vitrify.syntax import scopes
 from vitrify.syntax.desugar import Desugarer
 from vitrify.syntax.expression_hooks import ExpressionHooks
@@ -29,13 +36,15 @@ from vitrify.syntax.protocol import (
     load,
     method_call,
 )
-from vitrify.syntax.shared_state import note_roles
+from vitrify.syntax.shared_state import Roles, find_roles, note_roles
 from vitrify.syntax.source import Definition, compile_definition, find_definition
 from vitrify.syntax.statement_hooks import StatementHooks, strip_annotations
 from vitrify.syntax.trees import deep_recursion, give_valid_ranges
 
 EXTRA_NAMES = (OPEN_FRAME, STAGING_BUILTINS_NAME)
 _WAY_OUT = "Mark the function with @vitrify.not_to_static, so that it stays Python."
+
+_Rewritten = tuple[CodeType, Roles]
 
 # By id, because code objects from different files can be equal.
 _rewritten: dict[tuple[int, bool, bool], CodeType] = {}
@@ -57,16 +66,37 @@ def rewrite(
     """
     key = id(code), as_manager, resumable
     if key not in _rewritten:
-        _rewritten[key] = _rewrite(code, module_globals, as_manager, resumable)
+        make = functools.partial(_rewrite, code, module_globals, as_manager, resumable)
+        rewritten, roles = _kept(code, key[1:], make) if is_installed(code.co_filename) else make()
+        note_roles(roles)
+        _rewritten[key] = rewritten
         weakref.finalize(code, _rewritten.pop, key).atexit = False
     return _rewritten[key]
 
 
+def _kept(code: CodeType, options: object, make: Callable[[], _Rewritten]) -> _Rewritten:
+    """A model runs through a hundred functions of its packages, the same ones in each process."""
+    try:
+        text = marshal.dumps(code, 2).hex()  # Later versions depend on reference counts.
+    except ValueError:  # A package has put objects among its constants.
+        return make()
+    key = f"{_own_version()} {options} {text}"
+    found: _Rewritten = marshal.loads(disk_cache.cached(key, lambda: marshal.dumps(make())))
+    return found
+
+
+@functools.cache
+def _own_version() -> str:
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+    return f"{sys.version} {sys.flags.optimize} {digest}"
+
+
 def _rewrite(
     code: CodeType, module_globals: dict[str, Any], as_manager: bool, resumable: bool
-) -> CodeType:
+) -> _Rewritten:
     definition = find_definition(code, module_globals)
-    note_roles(definition.node, code.co_filename)
+    roles = find_roles(definition.node, code.co_filename)
     function, synthetic = flat_function(code, definition)
     rewriter = _Rewriter(start_of(code), definition.class_name, synthetic)
     if as_manager:
@@ -77,7 +107,7 @@ def _rewrite(
         rewriter.function(function, set(code.co_freevars), resumable)
         give_valid_ranges(function)
     try:
-        return compile_definition(function, definition, code, EXTRA_NAMES)
+        return compile_definition(function, definition, code, EXTRA_NAMES), roles
     except SyntaxError as error:
         reason = f"The function cannot be rewritten: {error.msg}."
         raise StagingError(reason, _WAY_OUT, start_of(code)) from None

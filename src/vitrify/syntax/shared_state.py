@@ -26,6 +26,7 @@ class Role(enum.Enum):
     COUNTER = enum.auto()
 
 
+Roles = dict[tuple[str, int], dict[Any, str]]  # by name, so that they can be marshalled
 _ROLES: dict[tuple[str, int], dict[Any, Role]] = {}
 
 
@@ -40,13 +41,18 @@ def role_of(key: Any, is_item: bool, where: Location | None) -> Role | None:
     return Role.NEAR_AN_EXIT if Role.NEAR_AN_EXIT in calls else None
 
 
-def note_roles(function: ast.AST, file: str) -> None:
+def note_roles(roles: Roles) -> None:
+    for line, named in roles.items():
+        _ROLES[line] = {key: Role[name] for key, name in named.items()}
+
+
+def find_roles(function: ast.AST, file: str) -> Roles:
     body = function.body if isinstance(function, ast.FunctionDef) else []
-    found: dict[tuple[str, int], dict[Any, Role]] = {}
+    found: Roles = {}
 
     def note(node: ast.expr | ast.stmt, key: Any, role: Role) -> None:
         for line in range(node.lineno, (node.end_lineno or 0) + 1):
-            found.setdefault((file, line), {}).setdefault(key, role)
+            found.setdefault((file, line), {}).setdefault(key, role.name)
 
     nodes = list(own_nodes(body))
     shared = {n for each in nodes if isinstance(each, ast.Nonlocal) for n in each.names}
@@ -59,7 +65,7 @@ def note_roles(function: ast.AST, file: str) -> None:
             for subject in _subjects(test):
                 note(test, _key_of(subject), Role.FLAG)
             note(test, _ANY, Role.NEAR_AN_EXIT)
-    _ROLES.update(found)
+    return found
 
 
 def _key_of(node: ast.expr) -> Any:

@@ -121,10 +121,21 @@ def function_def(name: str, arguments: ast.arguments, body: list[ast.stmt]) -> a
 
 def give_valid_ranges(function: ast.FunctionDef) -> None:
     """Made-up nodes take their start and end from different neighbours, which can cross."""
-    node: Any
-    for node in ast.walk(ast.fix_missing_locations(function)):
-        if hasattr(node, "lineno"):
-            start = node.lineno, node.col_offset
-            node.end_lineno, node.end_col_offset = max(
-                start, (node.end_lineno or 0, node.end_col_offset or 0)
-            )
+    pending: list[tuple[Any, int, int, int, int]] = [(function, 1, 0, 1, 0)]
+    while pending:
+        node, line, column, end_line, end_column = pending.pop()
+        fields = node.__dict__
+        if node._attributes:  # A missing part of a position is that of the node around it.
+            line, column = fields.get("lineno", line), fields.get("col_offset", column)
+            end_line = fields.get("end_lineno") or end_line
+            if (own := fields.get("end_col_offset")) is not None:
+                end_column = own
+            node.lineno, node.col_offset = line, column
+            node.end_lineno, node.end_col_offset = max((line, column), (end_line, end_column))
+        for value in fields.values():
+            if type(value) is list:
+                pending += [
+                    (x, line, column, end_line, end_column) for x in value if isinstance(x, ast.AST)
+                ]
+            elif isinstance(value, ast.AST) and value._fields:
+                pending.append((value, line, column, end_line, end_column))

@@ -52,9 +52,8 @@ def compile_graph(
     graph: Graph, backend: str | None, sample: Sequence[Any] = ()
 ) -> Callable[..., Any]:
     """`sample` has the inputs of a call, if one is at hand."""
-    if not backend and uses_tensors(graph):
-        maker = "vitrify.api.calls.fusion" if is_fused(graph, None) else "vitrify.backends.torch"
-        run: Callable[..., Any] = loaded(maker).compile_graph(graph)
+    if is_fused(graph, backend):
+        run: Callable[..., Any] = loaded("vitrify.api.calls.fusion").compile_graph(graph)
         return run
     if is_native(graph, backend):
         from vitrify.backends import native
@@ -72,7 +71,7 @@ def is_native(graph: Graph, backend: str | None) -> bool:
 
 
 def is_fused(graph: Graph, backend: str | None) -> bool:
-    return not backend and uses_tensors(graph) and not support.no_machine_code()
+    return not backend and uses_tensors(graph)
 
 
 def classes_of(args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False) -> Signature:

@@ -10,13 +10,12 @@ import torch
 
 from vitrify.analysis.aliasing import is_new_memory, viewed_array
 from vitrify.api import support
-from vitrify.backends import native
 from vitrify.backends.torch import compile_graph as as_python
 from vitrify.backends.torch.fused import Fused, Output, Version, is_watched
 from vitrify.backends.torch.memory import Memory
 from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Graph, Region, TensorType
-from vitrify.loading import collector_paused
+from vitrify.loading import collector_paused, loaded
 from vitrify.ops.aten import internals
 from vitrify.passes.rewriter import Rewriter, graph_key
 from vitrify.signature.history import History
@@ -32,9 +31,13 @@ _LAYOUTS = {True: fusion.Layout.DENSE, False: fusion.Layout.ORDERED, None: fusio
 _FAILURES = (fusion.Misfit, StagingError, ValueError, IndexError, OverflowError, MemoryError)
 
 
+def _native() -> Any:
+    return loaded("vitrify.backends.native")  # LLVM loads only once a stretch is found.
+
+
 @functools.cache
 def _memory() -> Memory | None:
-    borrow = native.borrower(torch.Tensor)
+    borrow = not support.no_machine_code() and _native().borrower(torch.Tensor)
     return Memory(borrow, _FAILURES) if borrow else None
 
 
@@ -52,14 +55,12 @@ def _stage_rule(function: Any, args: tuple[Any, ...]) -> Capture:
     return capture(function, args, {}, support.front_end().LIBRARY, history, Recovery())
 
 
-_TOOLS = Tools(_stage_rule, native.compile_graph)
+_TOOLS = Tools(_stage_rule, lambda graph: _native().compile_graph(graph))
 
 
 def compile_graph(graph: Graph) -> Run:
     """The program is cut one way for training and another for inference, each when first needed."""
-    if (memory := _memory()) is None:
-        return as_python(graph)
-    compiler, runs = _Compiler(graph, memory), dict[bool | None, Run]()
+    compiler, runs = _Compiler(graph), dict[bool | None, Run]()
     tensors = [at for at, x in enumerate(graph.body.parameters) if isinstance(x.type, TensorType)]
 
     def run(*inputs: Any) -> Any:
@@ -88,12 +89,12 @@ def stretches(graph: Graph) -> list[Region]:
     found: list[fusion.Stretch] = []
     with compiling, deep_recursion():
         fusion.partition(graph, fusion.recipes(), False, found.append)
-    return [each.region for each in found] if _memory() else []
+    return [each.region for each in found] if found and _memory() else []
 
 
 class _Compiler:
-    def __init__(self, graph: Graph, memory: Memory) -> None:
-        self.graph, self.memory = graph, memory
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         self.recipes = fusion.recipes()
         self.compiled: dict[Hashable, Run] = {}  # Layers repeat.
 
@@ -111,7 +112,6 @@ class _Compiler:
             [each in part.copied for each in filter(fusion.takes_tensor, stretch.parameters)],
             functools.partial(self._version, stretch, is_training),
             lambda: as_python(Rewriter().run(Graph("", stretch)), checks_inputs=False),
-            self.memory,
         )
 
     @_compiling
@@ -122,7 +122,7 @@ class _Compiler:
         strides: Sequence[bool | None],
         active: Sequence[bool],
     ) -> Version | None:
-        if active and not is_training:
+        if (active and not is_training) or (memory := _memory()) is None:
             return None
         try:
             layouts = [_LAYOUTS[each] for each in strides]
@@ -138,8 +138,9 @@ class _Compiler:
         )
         dtypes = (x.type.dtype if isinstance(x.type, ArrayType) else None for x in body.parameters)
         return Version(
-            self._machine_code(fusion.forward(lowered, _TOOLS)),
-            functools.cache(functools.partial(self._backward, lowered)),
+            memory,
+            self._machine_code(fusion.forward(lowered, _TOOLS), memory),
+            functools.cache(functools.partial(self._backward, lowered, memory)),
             list(zip(taken, dtypes, strict=True)),
             [taken[at] for at in lowered.active],
             [
@@ -151,20 +152,20 @@ class _Compiler:
         )
 
     @_compiling
-    def _backward(self, lowered: fusion.Lowered, output: int) -> Run | None:
+    def _backward(self, lowered: fusion.Lowered, memory: Memory, output: int) -> Run | None:
         try:
-            return self._machine_code(fusion.backward(lowered, output, _TOOLS))
+            return self._machine_code(fusion.backward(lowered, output, _TOOLS), memory)
         except StagingError:
             return None
 
-    def _machine_code(self, graph: Graph) -> Run:
+    def _machine_code(self, graph: Graph, memory: Memory) -> Run:
         """It is made at its first call, whose inputs show how sizes go together."""
-        key, landlord = graph_key(graph), native.Landlord(self.memory.maker, internals.BINARY)
+        key, landlord = graph_key(graph), _native().Landlord(memory.maker, internals.BINARY)
         made: list[Run] = []
 
         def run(*arrays: Any) -> Any:
             if not made:
-                made.append(_compiling(native.compile_graph)(graph, arrays, landlord))
+                made.append(_compiling(_native().compile_graph)(graph, arrays, landlord))
             return made[0](*arrays)
 
         return self.compiled.setdefault(key, run)

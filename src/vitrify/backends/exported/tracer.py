@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from vitrify import ops
+from vitrify import ops, progress
 from vitrify.analysis.kinds import ELEMENTWISE, why_no_export
 from vitrify.analysis.sharing import Sharing
 from vitrify.backends.exported import lists, numbers, traceable_calls
@@ -88,6 +88,7 @@ class Tracer:
 
     def node(self, node: Node) -> None:
         where = self.context.location = node.location or self.context.location
+        progress.reach(node.origin.module or node.origin.name)
         try:
             results = self._results(node)
         except StagingError as error:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from vitrify import ops
+from vitrify import ops, progress
 from vitrify.analysis.aliasing import is_reference, written_operands
 from vitrify.analysis.intervals import Intervals
 from vitrify.analysis.kinds import carried, merges
@@ -130,6 +130,7 @@ class Translator:
     def region(self, region: Region) -> None:
         for node in region.nodes:
             self.writer.location = node.location or self.writer.location
+            progress.reach(node.origin.module or node.origin.name)
             if node.op is not ops.HOST:
                 for result in node.results:
                     self.dtype_of(result)

@@ -30,6 +30,7 @@ class Output(NamedTuple):
 class Version(NamedTuple):
     """Machine code for inputs of some layouts, of which some require gradients."""
 
+    memory: Memory
     forward: Run
     backward: Callable[[int], Run | None]  # for one result
     taken: Sequence[tuple[int, Any]]  # the place of each input, and its dtype if it is a tensor
@@ -69,9 +70,8 @@ class Fused:
         may_change: Sequence[bool],
         make_version: Callable[[tuple[bool | None, ...], tuple[bool, ...]], Version | None],
         make_plain: Callable[[], Run],
-        memory: Memory,
     ) -> None:
-        self.tensors, self.may_change, self.memory = tensors, may_change, memory
+        self.tensors, self.may_change = tensors, may_change
         self.version_for, self.plain = functools.cache(make_version), functools.cache(make_plain)
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
@@ -95,7 +95,7 @@ class Fused:
             return None
         if version.active and any(map(_Tensor.is_inference, tensors)):
             return None
-        memory = self.memory
+        memory = version.memory
         arrays = memory.lend(inputs, version.taken)
         if (results := memory.run(version.forward, arrays)) is None:
             return None

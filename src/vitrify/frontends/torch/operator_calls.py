@@ -178,7 +178,8 @@ def stage_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     call = Call(function, args, kwargs)
     flag = next((x for x in call.operands if is_scalar(x) and x.type == BOOL), None)
     if flag is not None:  # It may decide a rank, as `keepdim` does.
-        return branch(flag, *(functools.partial(_with, call, flag, v) for v in (True, False)))
+        with current().one_operation():
+            return branch(flag, *(functools.partial(_with, call, flag, v) for v in (True, False)))
     try:
         outcome = call.infer()
     except inference.ChangesShape:

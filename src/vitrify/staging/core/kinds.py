@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from vitrify.ir import TensorType
+from vitrify.location import is_installed as is_installed
 from vitrify.signature import objects
 from vitrify.signature.inherited_entries import InheritedEntries
 from vitrify.signature.objects import is_tuple
@@ -101,10 +102,6 @@ def is_plain_key(key: Any) -> bool:
 
 def is_prelude(module_globals: dict[str, Any]) -> bool:
     return module_globals.get("__package__") == prelude.__name__
-
-
-def is_installed(filename: str) -> bool:
-    return "site-packages" in filename or "dist-packages" in filename
 
 
 def is_standard(filename: str) -> bool:

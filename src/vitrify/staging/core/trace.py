@@ -112,6 +112,7 @@ class Trace:
     allocations: dict[int, Allocation] = field(default_factory=dict)
     effects: HostEffects = field(default_factory=HostEffects)
     origin: Origin | None = None  # of the operation whose nodes are being added
+    shared_origins: dict[str, Origin] | None = None  # see `one_operation`
     module: str = ""
     modes: CellType | None = None  # holds the open `Mode`s, once there has been one
     watchers: list[Callable[[Node], None]] = field(default_factory=list)  # told of each node
@@ -132,7 +133,20 @@ class Trace:
                 "Whether a block such as `no_grad` is open here depends on array values.",
                 "Use it in a plain `with` statement, or as a decorator.",
             )
-        return Origin(self.place.location, name, self.module, modes)
+        origin = Origin(self.place.location, name, self.module, modes)
+        if name and self.shared_origins is not None:
+            return self.shared_origins.setdefault(name, origin)
+        return origin
+
+    @contextmanager
+    def one_operation(self) -> Iterator[None]:
+        """The versions of a call for each option of its arguments are one operation to users."""
+        outer = self.shared_origins
+        self.shared_origins = {} if outer is None else outer
+        try:
+            yield
+        finally:
+            self.shared_origins = outer
 
     def make(self, op: Op, operands: list[Value], *regions: Region, **attributes: Any) -> Node:
         origin = self.origin or self.new_origin()

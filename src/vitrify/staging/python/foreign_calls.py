@@ -47,9 +47,10 @@ def _with_data(
     if math.prod(len(options_in([each])) for each in choices.values()) > limits.COMBINATIONS:
         return call_unknown(function, args, kwargs)
     if choice := next(iter(choices.values()), None):
-        return branches.for_each_option(
-            choice, lambda _: _with_data(function, args, kwargs, action)
-        )
+        with current().one_operation():
+            return branches.for_each_option(
+                choice, lambda _: _with_data(function, args, kwargs, action)
+            )
     return action(given[0], given[1], leaves)
 
 

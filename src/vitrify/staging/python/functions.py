@@ -11,7 +11,7 @@ from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
 
-from vitrify import ir
+from vitrify import ir, progress
 from vitrify.analysis.aliasing import written_operands
 from vitrify.errors import StagingError
 from vitrify.lazy_dataclasses import lazy_dataclass
@@ -111,6 +111,7 @@ def _inline(
         )
     state(_Calls).open.append(_OpenCall(code, len(trace.scopes), (*args, *kwargs.values())))
     running.append(Call(function, is_resumable and running[-1].callee is function))
+    progress.reach(trace.module or code.co_qualname)
     node_count, outer = trace.node_count, recovery.in_package
     if place.depth and not (outer or place.is_in_library) and kinds.is_installed(code.co_filename):
         recovery.in_package = None if is_ours(function) else (code, recovery.steps)

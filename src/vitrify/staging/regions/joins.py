@@ -8,11 +8,13 @@ from types import CellType
 from typing import Any
 
 from vitrify import ops
-from vitrify.ir import Value
+from vitrify.ir import BOOL, Value
 from vitrify.signature.markers import DEAD
 from vitrify.signature.objects import Contents, cell_value
+from vitrify.staging.core.choices import known_outcome
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import Staged
 from vitrify.staging.regions import optional_keys, packing, riders, scopes, unions
 from vitrify.staging.regions.packing import is_bool_constant
 from vitrify.staging.regions.scopes import Outcome, append_control, appending_to
@@ -31,6 +33,17 @@ def _changes_nothing(thing: Any, states: Sequence[Contents]) -> bool:
     return bool(left) and all(value is before for value in left)
 
 
+def _settled_truth(states: Sequence[Contents], outcomes: Sequence[Outcome]) -> bool | None:
+    """As in `a and False`, where the other path leaves `a`, and has found it false."""
+    found = set()
+    for values, outcome in zip((each.values for each in states), outcomes, strict=True):
+        value = values[0] if len(values) == 1 else None
+        if isinstance(value, Staged) and value.type == BOOL:
+            value = known_outcome(value.value, outcome.scope)
+        found.add(value if type(value) is bool else None)
+    return found.pop() if len(found) == 1 else None
+
+
 def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     """Add an `if` or a `try`, and leave in each written object what either region left there."""
     ending = [outcome for outcome in outcomes if not outcome.diverged]
@@ -42,6 +55,10 @@ def merge(op: Any, operands: list[Value], outcomes: Sequence[Outcome]) -> None:
     for thing, states in growth.with_common_layouts(written, [each.scope for each in outcomes]):
         if _changes_nothing(thing, states):
             continue
+        if (truth := _settled_truth(states, ending)) is not None and type(thing) is CellType:
+            states = [Contents(None, (truth,))] * len(states)
+            for outcome in ending:
+                outcome.writes[id(thing)] = thing, states[0]
         described = [
             packer.describe_each(each.values, (id(thing),))
             for packer, each in zip(packers, states, strict=True)

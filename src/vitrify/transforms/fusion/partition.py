@@ -64,15 +64,17 @@ def partition(
     graph: Graph, recipes: Recipes, is_training: bool, make_call: Callable[[Stretch], Any]
 ) -> Graph:
     """`make_call` gives the function that stands for a stretch."""
-    return _Partitioner(Uses(graph.body), recipes, is_training, make_call).run(graph)
+    return _Partitioner(graph.body, recipes, is_training, make_call).run(graph)
 
 
 class _Partitioner(Rewriter):
     def __init__(
-        self, uses: Uses, recipes: Recipes, is_training: bool, make_call: Callable[[Stretch], Any]
+        self, body: Region, recipes: Recipes, is_training: bool, make_call: Callable[[Stretch], Any]
     ) -> None:
         super().__init__()
-        self.cutter = functools.partial(_Cutter, uses, recipes, is_training)
+        self.cutter = functools.partial(
+            _Cutter, Uses(body), worth.multiplications_in(body), recipes, is_training
+        )
         self.make_call = make_call
 
     def inline(self, old: Region) -> None:
@@ -143,7 +145,10 @@ def _only_allocates(node: Node) -> bool:
 class _Cutter:
     """Cuts the nodes of one region."""
 
-    def __init__(self, uses: Uses, recipes: Recipes, is_training: bool, region: Region) -> None:
+    def __init__(
+        self, uses: Uses, products: int, recipes: Recipes, is_training: bool, region: Region
+    ) -> None:
+        self.products = products
         self.all_uses, self.recipes, self.is_training = uses, recipes, is_training
         self.uses = {node: list(dict.fromkeys(used_by(node))) for node in region.nodes}
         self.nodes = self._allocating_late(region.nodes)
@@ -190,7 +195,9 @@ class _Cutter:
                 nodes = nodes[len(run) :]
 
     def _stretch(self, run: list[Node]) -> Stretch | None:
-        if not worth.is_worthwhile(run, self.is_training):
+        if not (
+            worth.is_worthwhile(run, self.is_training) and worth.is_noticeable(run, self.products)
+        ):
             return None
         outputs, views = self._needed_later(run)
         inside = {x for r in regions_in(Region(nodes=run)) for x in r.parameters}

@@ -16,6 +16,9 @@ MOST_MULTIPLICATIONS = 2**19
 _GUESSED_SIZE = 16
 _LARGE = 2**15
 _OPS_SAVED, _OPS_SAVED_IN_TRAINING, _LARGE_OPS_SAVED = 3, 6, 2
+# A small op takes as long as this many elements do, and an element as 20 multiplications.
+_CALL = 4000
+_UNNOTICED = 20 * 200  # for half a percent of the time
 _OWN_KERNELS = ("conv", "attention", "transformer", "aten.rnn_")
 _WHOLE_SEQUENCES = ("aten.lstm", "aten.gru")
 _QUICKER_IF_LARGE = ("aten.erfc", "aten.atanh", "aten.asinh", "aten.acosh", "aten.prod")
@@ -30,12 +33,29 @@ def _elements(value: Value) -> int:
     return guessed_count(value.type.shape) if isinstance(value.type, TensorType) else 0
 
 
+def _multiplications(node: Node) -> int:
+    if node.op is not ops.ATEN or node.attributes["call"].outcome.name not in _PRODUCTS:
+        return 0
+    inner = getattr(node.operands[0].type, "shape", ())[-1:]
+    return sum(map(_elements, node.results)) * guessed_count(inner)
+
+
+def is_noticeable(run: list[Node], products: int) -> bool:
+    """Whether it is worth compiling, beside products with this many multiplications in all."""
+    nodes = list(Region(nodes=run).walk())
+    elements = sum(_CALL + sum(map(_elements, node.results)) for node in filter(does_work, nodes))
+    return any(node.op in LOOPS for node in nodes) or elements * _UNNOTICED >= products
+
+
+def multiplications_in(body: Region) -> int:
+    return sum(map(_multiplications, body.walk()))
+
+
 def is_pytorchs(node: Node) -> bool:
     """Whether this call's own kernel is not to be beaten."""
     name = node.attributes["call"].outcome.name
     if name in _PRODUCTS:
-        inner = getattr(node.operands[0].type, "shape", ())[-1:]
-        return _elements(node.results[0]) * guessed_count(inner) > MOST_MULTIPLICATIONS
+        return _multiplications(node) > MOST_MULTIPLICATIONS
     if name in _QUICKER_IF_LARGE:
         return any(_elements(each) >= _LARGE for each in node.operands)
     return name in _WHOLE_SEQUENCES or any(word in name for word in _OWN_KERNELS)

@@ -19,8 +19,8 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from vitrify.backends.native.llvm.cpu import target_cpu
-from vitrify.backends.native.llvm.disk_cache import cached
 from vitrify.backends.native.llvm.module import Module
+from vitrify.disk_cache import cached
 
 # Part of the cache's key. It goes up when this file would make other code of the same text.
 _PIPELINE_VERSION = 1

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from support.graphs import sketch
 
+from vitrify import disk_cache
 from vitrify.backends import native
-from vitrify.backends.native.llvm import disk_cache, jit
+from vitrify.backends.native.llvm import jit
 
 
 @pytest.fixture(autouse=True)

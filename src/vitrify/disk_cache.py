@@ -1,4 +1,4 @@
-"""Object files kept between processes. Whatever goes wrong here costs only a recompile.
+"""Machine code and rewritten functions, kept between processes. A fault costs only a recompile.
 
 A file is named by the hash of its key, and starts with a checksum of that name and its contents.
 Files are spread over folders that each have a share of the size limit, so that making room looks at
