@@ -13,7 +13,7 @@ from vitrify.api.tracebacks import hide_our_frames
 from vitrify.ir import Graph
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.patterns import Patterns
-from vitrify.signature.ports import Ports
+from vitrify.signature.ports import Ports, State
 from vitrify.wrappers import parameters_of
 
 
@@ -37,6 +37,17 @@ class Arguments:
             return args, kwargs
         arranged = self.signature.bind(*args, **kwargs)
         return arranged.args, arranged.kwargs
+
+
+def _with_state(run: Callable[..., Any], states: Sequence[State], *given: Any) -> Any:
+    inputs = list(given)
+    for state in states:
+        inputs[state.position] = state.now()
+    if (results := run(*inputs)) is not NotImplemented:
+        for state in states:
+            if state.write:
+                state.write(results[state.result])
+    return results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +98,10 @@ class Executable:
             from vitrify.backends.saved.hardening import harden
 
             graph = harden(graph)
-        return compile_graph(graph, self._backend, sample)
+        run = compile_graph(graph, self._backend, sample)
+        return (
+            functools.partial(_with_state, run, self._ports.states) if self._ports.states else run
+        )
 
     def _call_otherwise(self, /, *args: Any, **kwargs: Any) -> Any:
         is_compiled = "_call_with_any_layout" in vars(self)

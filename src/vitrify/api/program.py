@@ -20,6 +20,7 @@ from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
 from vitrify.loading import collector_paused
 from vitrify.ops.tensors import uses_tensors
+from vitrify.passes.kept_writes import without_writes
 
 if TYPE_CHECKING:
     import onnx
@@ -51,16 +52,21 @@ class Program(Executable):
     @property
     def parameters(self) -> dict[str, Any]:
         """The captured arrays and tensors, by name."""
-        inputs = zip(self._graph.body.parameters, self._ports.inputs, strict=True)
+        inputs = zip(self._graph.body.parameters, self._ports.now().inputs, strict=True)
         arrays = (port for value, port in inputs if isinstance(value.type, ShapedType))
         return {port.name: port.captured for port in arrays if not port.is_argument}
 
     @property
-    def _exported_graph(self) -> Graph:
+    def _graph_with_state(self) -> Graph:
+        """For a format that keeps the state itself."""
+        labels = [*self._ports.scratch, *(each.label for each in self._ports.states)]
+        return without_writes(self._graph, labels)
+
+    def _for_export(self, graph: Graph) -> Graph:
         from vitrify.passes.advice import without_advice
         from vitrify.passes.plain_ints import with_plain_ints
 
-        graph = with_plain_ints(self._graph)
+        graph = with_plain_ints(graph)
         return without_advice(graph) if uses_tensors(graph) else graph
 
     def optimized(self) -> Program:
@@ -98,7 +104,9 @@ class Program(Executable):
             )
         signature = self._arguments.signature
         with _exporting("to a file"):
-            save(Contents(self._graph, self._ports, signature, self._patterns), path)
+            save(
+                Contents(self._graph_with_state, self._ports.now(), signature, self._patterns), path
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
@@ -113,7 +121,7 @@ class Program(Executable):
             from vitrify.backends.onnx import export
             from vitrify.backends.onnx.files import write_model
 
-            model = export(self._exported_graph, self._ports)
+            model = export(self._for_export(self._graph_with_state), self._ports.now())
         if path is not None:
             write_model(model, path)
         return model
@@ -131,9 +139,8 @@ class Program(Executable):
         with _exporting("to PyTorch"):
             from vitrify.backends.exported import export
 
-            return export(
-                self._exported_graph, self._ports, self._patterns, self._keywords, self._staged
-            )
+            graph = self._for_export(without_writes(self._graph, self._ports.scratch))
+            return export(graph, self._ports, self._patterns, self._keywords, self._staged)
 
     def __str__(self) -> str:
         return format_graph(self._graph)

@@ -62,4 +62,5 @@ def _ports(captured: Capture, defined_at: Location | None) -> Ports:
         number = given if isinstance(kind, ScalarType) else None
         inputs[name] = Port(name, source.from_arguments, named, value, number)
     returned_at = captured.returned_at or defined_at
-    return Ports(tuple(inputs.values()), captured.result, defined_at, returned_at)
+    states, scratch = tuple(captured.states), tuple(captured.scratch)
+    return Ports(tuple(inputs.values()), captured.result, defined_at, returned_at, states, scratch)

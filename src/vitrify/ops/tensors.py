@@ -17,6 +17,9 @@ from vitrify.errors import StagingError
 from vitrify.ir import OBJECT, Effect, Graph, Op, TensorType, Type, Value, type_of
 from vitrify.lazy_dataclasses import lazy_dataclass
 
+# A library asks whether a tensor requires a gradient, to take a quicker way if it does not.
+CHOOSES_A_KERNEL = "may_need_grad"
+
 
 @lazy_dataclass(frozen=True, slots=True)
 class Slot:

@@ -21,6 +21,7 @@ from vitrify.signature.guards import ARGS, KWARGS, Guards, Signature, Source, co
 from vitrify.signature.handover import Checkpoints
 from vitrify.signature.history import History
 from vitrify.signature.host_kinds import Expect
+from vitrify.signature.ports import State
 from vitrify.staging.containers import look_ahead
 from vitrify.staging.core import exceptions, heap, kinds, limits, seams
 from vitrify.staging.core.facts import Facts, Rung
@@ -31,7 +32,7 @@ from vitrify.staging.core.recovery import OverBudget, Reached, Recovery
 from vitrify.staging.core.seams import Seams
 from vitrify.staging.core.signals import Diverged, Refusal, Restart
 from vitrify.staging.core.trace import Place, Remarks, Trace, refuse, state, tracing
-from vitrify.staging.outside import admission, escapes, host_calls, local_classes
+from vitrify.staging.outside import admission, escapes, host_calls, kept_state, local_classes
 from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.python import calls, frames
 from vitrify.staging.python.variables import ReadWatchers
@@ -57,6 +58,8 @@ class Capture:
     is_refused_at_once: bool = False  # before any of the function's code
     is_result_refused: bool = False  # after all of it
     checkpoints: Checkpoints = field(default_factory=dict)
+    states: list[State] = field(default_factory=list)
+    scratch: list[str] = field(default_factory=list)
 
 
 def call_first(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -106,7 +109,7 @@ def _settle(
             captured.checkpoints = states[Reached]
             try:
                 with tracing(trace):
-                    captured.result = _trace(trace, function, args, kwargs)
+                    captured.result = _trace(trace, captured, function, args, kwargs)
             except Restart:
                 recovery.note_restart(trace.place.location)
                 continue
@@ -131,7 +134,7 @@ def _settle(
 
 
 def _trace(
-    trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    trace: Trace, captured: Capture, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> templates.Template:
     guards, root = trace.guards, trace.scope.region
     guards.require_length(ARGS, len(args))
@@ -156,7 +159,9 @@ def _trace(
         trace.place = Place(None, trace.remarks.returned_at or trace.remarks.entry)
         trace.remarks.has_returned = True
         template = builder.build(result)
-        root.results = list(builder.holes)
+        results = list(builder.holes)
+        captured.states, captured.scratch = kept_state.settle(results)
+        root.results = results
     except BaseException as error:
         if not exceptions.ends_region(error):
             raise

@@ -20,7 +20,7 @@ import numpy as np
 from vitrify.api import support
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
-from vitrify.ir import OBJECT, Graph, Region, Type, type_of, with_usual_dtype
+from vitrify.ir import OBJECT, ArrayType, Graph, Region, Type, type_of, with_usual_dtype
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.loading import loaded
 from vitrify.ops.tensors import uses_tensors
@@ -94,6 +94,9 @@ def classes_of(args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = Fa
 
 
 def _converted(value: Any, kind: Type) -> Any:
+    """What is computed from an array with no axes is a scalar, which may come back in its place."""
+    if isinstance(kind, ArrayType) and isinstance(value, np.generic):
+        value = np.asarray(value)
     return value if kind == OBJECT else with_usual_dtype(value)
 
 

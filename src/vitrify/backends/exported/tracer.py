@@ -26,6 +26,7 @@ from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined,
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.ops.aten import internals
+from vitrify.ops.tensors import CHOOSES_A_KERNEL
 
 # Each gives no more items than its mask, or else its first operand, has elements.
 _SELECTIONS = ("index", "masked_select", "nonzero", "argwhere", "where", "unique")
@@ -109,6 +110,8 @@ class Tracer:
                 "Move it out of the exported code, or write it with tensor operations. Update a "
                 "buffer in place, as with `copy_`.",
             )
+        if node.op is ops.ATEN and node.attributes["call"].outcome.name == CHOOSES_A_KERNEL:
+            return [True]  # The exported module may be differentiated.
         if lack := why_no_export(node):
             self.refuse(f"An ExportedProgram cannot hold {lack[0]}.", lack[1])
         for value in node.results:

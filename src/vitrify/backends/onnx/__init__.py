@@ -12,7 +12,6 @@ import onnx
 from onnx import helper, numpy_helper
 
 from vitrify import ops
-from vitrify.analysis.aliasing import written_operands
 from vitrify.analysis.kinds import why_no_export
 from vitrify.analysis.sharing import Sharing
 from vitrify.backends.onnx.results import output_values
@@ -29,7 +28,7 @@ from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.one_type import with_one_type
 from vitrify.passes.simplify import simplify
 from vitrify.signature.host_kinds import Write, kind_of
-from vitrify.signature.ports import Port, Ports
+from vitrify.signature.ports import Port, Ports, refusal_of_overlap, refusal_of_write
 
 
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
@@ -54,20 +53,25 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
         producer_name="vitrify",
         producer_version=importlib.metadata.version("vitrify"),
     )
-    _refuse_lasting_writes(t, graph, inputs)
+    _refuse_lasting_writes(t, graph, ports, inputs)
+    finals = {value: value for value in t.sharing.written_inputs}
+    finals |= {
+        graph.body.parameters[x.position]: graph.body.results[x.result] for x in ports.states
+    }
     used = _used_values(graph)
     stored: dict[int, Tensor] = {}
     for value, port in inputs.items():
-        if value in used or (port.is_argument and not isinstance(value.type, ObjectType)):
+        is_input = value in finals or (port.is_argument and not isinstance(value.type, ObjectType))
+        if is_input or value in used:
             writer.location = used.get(value) or ports.defined_at
-            _add_input(t, model.graph, value, port, stored)
+            _add_input(t, model.graph, value, port, None if is_input else stored)
     t.region(graph.body)
 
     writer.location = ports.returned_at
     results = list(output_values(t, result, graph.body.results))
     names = ["output"] if len(results) == 1 else [f"output_{i}" for i in range(len(results))]
-    for value in t.sharing.written_inputs:
-        results, names = [*results, value], [*names, f"{inputs[value].name}_final"]
+    for value, final in finals.items():
+        results, names = [*results, final], [*names, f"{inputs[value].name}_final"]
     if not results:
         writer.refuse("The function has no result for a model to give.", "Return an array.")
     for value, name in zip(results, names, strict=True):
@@ -112,22 +116,26 @@ def _all_nodes(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
 
 
 def _add_input(
-    t: Translator, graph: onnx.GraphProto, value: Value, port: Port, stored: dict[int, Tensor]
+    t: Translator,
+    graph: onnx.GraphProto,
+    value: Value,
+    port: Port,
+    stored: dict[int, Tensor] | None,
 ) -> None:
-    """`stored` has each captured object by its id, since tied parameters have several names."""
+    """Without `stored`, callers may give it. That has tied parameters, which have several names."""
     if isinstance(value.type, ObjectType):
         return  # What uses it is refused, unless that only happens on the way to a `raise`.
     dtype = t.dtype_of(value)
-    tensor = Tensor(t.writer, port.name, dtype)
-    if port.is_argument:
+    own = Tensor(t.writer, port.name, dtype)
+    tensor = own if stored is None else stored.setdefault(id(port.captured), own)
+    if stored is None:
         sizes = enumerate(port.shape)
         shape = [f"{port.name}_size_{axis}" if size is None else size for axis, size in sizes]
         graph.input.append(value_info(port.name, dtype, shape))
-    elif id(port.captured) in stored:
-        tensor = stored[id(port.captured)]
-    else:
-        stored[id(port.captured)] = tensor
-        graph.initializer.append(numpy_helper.from_array(_contents(value, port), port.name))
+    if tensor is own and not port.is_argument:
+        contents, kind = _contents(value, port), helper.np_dtype_to_tensor_dtype(dtype)
+        added = graph.initializer.add(name=port.name, dims=contents.shape, data_type=kind)
+        added.raw_data = numpy_helper.tobytes_little_endian(contents)
     t.define(value, tensor)
 
 
@@ -146,23 +154,17 @@ def _on_paths_that_return(region: Region) -> Iterator[Node]:
             yield from _on_paths_that_return(inner)
 
 
-def _refuse_lasting_writes(t: Translator, graph: Graph, inputs: dict[Value, Port]) -> None:
-    captured = [value for value in t.sharing.written_inputs if not inputs[value].is_argument]
-    names = {root: inputs[value].name for value in captured for root in t.sharing.family(value)}
+def _refuse_lasting_writes(
+    t: Translator, graph: Graph, ports: Ports, inputs: dict[Value, Port]
+) -> None:
+    written = (inputs[value] for value in t.sharing.written_inputs)
+    for port in (each for each in written if not each.is_argument):
+        if other := ports.overlapping(port):
+            t.writer.refuse(*refusal_of_overlap(port, other))
     for node in _on_paths_that_return(graph.body):
-        if node.op is ops.HOST:
-            written = [kind.label] if isinstance(kind := kind_of(node), Write) else []
-        else:
-            roots = map(t.sharing.root, written_operands(node))
-            written = [names[root] for root in roots if root in names]
-        if written:
+        if isinstance(kind := kind_of(node), Write):
             t.writer.location = node.location
-            t.writer.refuse(
-                f"This writes to `{written[0]}`, "
-                "and a model keeps nothing from one run to the next.",
-                "Pass it as an argument, whose final value then follows the results, "
-                "or call eval() if only training writes it.",
-            )
+            t.writer.refuse(*refusal_of_write(kind.label))
 
 
 def _add_output(t: Translator, graph: onnx.GraphProto, value: Value, name: str) -> None:

@@ -22,7 +22,7 @@ from vitrify.files import writing
 Bytes: TypeAlias = np.ndarray[tuple[int], np.dtype[np.uint8]]
 
 MAGIC = b"\x89VIT\r\n\x1a\n"
-VERSION = 5
+VERSION = 6
 
 _HEADER = struct.Struct("<8sIQQ")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,9 +34,10 @@ from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature.guards import Signature
 from vitrify.signature.patterns import Patterns
-from vitrify.signature.ports import Port, Ports
+from vitrify.signature.ports import Port, Ports, State
 from vitrify.syntax.trees import deep_recursion
 
+_FIRST_WITH_STATE = 6
 _KEYS = (
     *("name", "signature", "arguments", "inputs", "body", "result", "defined_at", "returned_at"),
     *("locations", "origins", "constants", "templates"),
@@ -68,7 +71,8 @@ def save(contents: Contents, path: str | os.PathLike[str]) -> None:
             "Split the function, and save the parts.",
             contents.ports.defined_at,
         ) from None
-    container.write(path, text, data, version_for(contents.graph))
+    version = _FIRST_WITH_STATE if contents.ports.states else version_for(contents.graph)
+    container.write(path, text, data, version)
 
 
 def _describe(contents: Contents, writer: GraphWriter) -> dict[str, Any]:
@@ -77,7 +81,7 @@ def _describe(contents: Contents, writer: GraphWriter) -> dict[str, Any]:
     location = ports.returned_at
     try:
         body = writer.region(graph.body)
-        surroundings.refuse_outside_writes(graph, ports.inputs)
+        surroundings.refuse_outside_writes(graph, ports)
         surroundings.refuse_overlapping_results(graph, ports.inputs)
         result = writer.templates.add(ports.result)
         inputs = _write_inputs(graph, ports, writer)
@@ -125,6 +129,8 @@ def _write_inputs(graph: Graph, ports: Ports, writer: GraphWriter) -> list[Any]:
         except Unsavable as problem:
             reason = f"This uses `{port.name}`. {problem.reason}"
             raise StagingError(reason, problem.way_out, location) from None
+    for state in ports.states:
+        entries[state.position] = ["state", *entries[state.position][1:], state.result]
     return entries
 
 
@@ -152,6 +158,7 @@ def _contents(description: Any, data: container.Bytes) -> Contents:
         reader.locations.get(description["defined_at"]),
         reader.locations.get(description["returned_at"]),
     )
+    ports = replace(ports, states=tuple(_read_states(description["inputs"], graph, ports)))
     signature = arguments.read_signature(description["signature"])
     patterns = arguments.read_patterns(description["arguments"], reader.constants)
     contents = Contents(graph, ports, signature, patterns)
@@ -172,7 +179,7 @@ def _read_inputs(
                 pairs = zip(shape, size_names, strict=True)
                 named = tuple(size if given is None else label(given) for size, given in pairs)
                 ports.append(Port(label(name), True, named))
-            case ["parameter", name, index]:
+            case ["parameter", name, index] | ["state", name, index, int()]:
                 captured = reader.constants.get(index)
                 expect(value.type.accepts(captured), f"{label(name)} is no {value.type}")
                 ports.append(Port(name, False, shape, captured))
@@ -180,3 +187,15 @@ def _read_inputs(
                 raise unexpected(entry, "an input")
     expect(len({port.name for port in ports}) == len(ports), "two inputs have one name")
     return tuple(ports)
+
+
+def _read_states(entries: list[Any], graph: Graph, ports: Ports) -> Iterator[State]:
+    results = graph.body.results or []
+    for position, (kind, *_, result) in enumerate(entries):
+        if kind == "state":
+            port, kept = ports.inputs[position], graph.body.parameters[position].type
+            fits = 0 <= result < len(results) and ir.covers(kept, results[result].type)
+            expect(fits and kept != ir.OBJECT, f"{port.name} has no next value of its type")
+            held = [port.captured]
+            read, write = partial(held.__getitem__, 0), partial(held.__setitem__, 0)
+            yield State(port.name, position, result, kept, read, write)

@@ -1,7 +1,7 @@
 """Cuts a program's ties to the objects around it, which a file cannot keep.
 
-A write to one is refused. A read that staging repeats after a host call, in case that changed
-the object, is dropped: no call that can be saved changes anything outside.
+A write to one is refused, unless it is state. A read that staging repeats after a host call, in
+case that changed the object, is dropped: no call that can be saved changes anything outside.
 
     expect(globals, np)        ->
     w = read(globals, "W")     ->    the parameter W
@@ -26,7 +26,7 @@ from vitrify.library_calls import Does
 from vitrify.signature import access, builders
 from vitrify.signature.access import Access
 from vitrify.signature.host_kinds import Expect, Library, Read, Write, kind_of
-from vitrify.signature.ports import Port
+from vitrify.signature.ports import Port, Ports, refusal_of_overlap, refusal_of_write
 from vitrify.signature.templates import Fixed, Hole, Make
 
 _READERS = [each.get for each in vars(access).values() if isinstance(each, Access)]
@@ -64,19 +64,19 @@ def without_rereads(graph: Graph, ports: Sequence[Port]) -> Graph:
     return _Rereads(graph, ports).graph(graph)
 
 
-def refuse_outside_writes(graph: Graph, ports: Sequence[Port]) -> None:
-    """Only arrays among the arguments may be written."""
-    pairs = zip(graph.body.parameters, ports, strict=True)
-    owners = {v: port.name for v, port in pairs if not port.is_argument or v.type == ir.OBJECT}
+def refuse_outside_writes(graph: Graph, ports: Ports) -> None:
+    """Only arrays may be written."""
+    inputs = dict(zip(graph.body.parameters, ports.inputs, strict=True))
+    objects = {value: port.name for value, port in inputs.items() if value.type == ir.OBJECT}
     kinds = ((kind_of(node), node) for node in graph.body.walk())
     stated = [(kind.label, node) for kind, node in kinds if isinstance(kind, Write)]
-    for name, node in stated or writes_to(graph, owners):
-        raise StagingError(
-            f"This may write to `{name}`, and a saved program changes nothing outside but the "
-            "arrays among its arguments.",
-            "Pass it as an array argument, or write to a copy and return that.",
-            node.location,
-        )
+    for name, node in stated or writes_to(graph, objects):
+        raise StagingError(*refusal_of_write(name), node.location)
+    captured = {value: port.name for value, port in inputs.items() if not port.is_argument}
+    for name, node in writes_to(graph, captured):
+        port = next(each for each in ports.inputs if each.name == name)
+        if other := ports.overlapping(port):
+            raise StagingError(*refusal_of_overlap(port, other), node.location)
 
 
 def refuse_overlapping_results(graph: Graph, ports: Sequence[Port]) -> None:

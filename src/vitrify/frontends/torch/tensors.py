@@ -22,7 +22,7 @@ from vitrify.frontends.torch.operator_calls import (
 )
 from vitrify.ir import BOOL, COMPLEX, FLOAT, INT, ArrayType, TensorType
 from vitrify.ops.aten import internals
-from vitrify.ops.tensors import Sketch
+from vitrify.ops.tensors import CHOOSES_A_KERNEL, Sketch
 from vitrify.signature import access, markers
 from vitrify.signature.guards import Source
 from vitrify.signature.markers import UNBOUND
@@ -98,6 +98,8 @@ def attribute(tensor: Staged, name: str, /) -> Any:
     may_have_changed = trace.effects.impure_calls or "requires_grad" in state(_SetAttributes)
     if name == "requires_grad" and source and not source.from_arguments and not may_have_changed:
         return admission.admit(follow(source, access.FIELD, name))
+    if name == "requires_grad" and trace.place.is_in_library:
+        return ask(CHOOSES_A_KERNEL, BOOL, getattr, tensor, name)
     return stage_call(getattr, (tensor, name), {})
 
 
@@ -176,7 +178,8 @@ def _with_plain_indices(key: Any) -> Any:
     if type(key) is tuple:
         return tuple(map(_with_plain_indices, key))
     if type(key) is slice:
-        return slice(*_with_plain_indices((key.start, key.stop, key.step)))
+        bounds = (key.start, key.stop, key.step)
+        return slice(*(apply(operator.index, x) if is_tensor(x) else x for x in bounds))
     return item(key) if is_integer(key) else key
 
 

@@ -21,6 +21,7 @@ from vitrify.frontends.torch import (
     operator_calls,
     pieces,
     recognition,
+    structured,
     tensors,
     tuples,
 )
@@ -41,6 +42,7 @@ _EARLY_RULES: dict[int, Callable[..., Any]] = {
         **gradients.RULES,
         **modes.RULES,
         **modules.RULES,
+        **structured.RULES,
         isinstance: tensors.by_exact_class(isinstance),
         type: tensors.by_exact_class(type),
         tuples.Size.numel: tuples.element_count,
@@ -92,9 +94,11 @@ class TorchLibrary(NumpyLibrary):
         return modules.label(path)
 
     def rule_for(self, function: Any) -> Callable[..., Any] | None:
+        if rule := _EARLY_RULES.get(id(function)):
+            return rule
         if modules.stays_python(function):
             return lambda *args, **kwargs: foreign_calls.call_unknown(function, args, kwargs)
-        rule = _EARLY_RULES.get(id(function)) or gradients.rule_for(function)
+        rule = gradients.rule_for(function) or structured.rule_for(function)
         return rule or super().rule_for(function)
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -49,6 +49,8 @@ def admit(source: Source) -> Any:
     kind = ir.type_of(value)
     if kind == OBJECT and ir.NATURAL.accepts(value) and may_have_naturals():
         kind = ir.NATURAL
+    if current().guards.history.is_snapshot and (kept := _state_type(source)):
+        return _input(source, kept)
     if isinstance(kind, ShapedType):
         return _admit_array(source, kind)
     if isinstance(kind, ScalarType) and _is_open(source, kind):
@@ -70,6 +72,17 @@ def admit(source: Source) -> Any:
         _require_class(source)
         return sources.track(source)
     return _opaque(source)
+
+
+def state_types(label: str) -> list[Type]:
+    """Those that were tried for this part as a state of the program, the latest last."""
+    tried: list[Type] = current().facts.findings.setdefault((state_types, label), [])
+    return tried
+
+
+def _state_type(source: Source) -> Type | None:
+    tried = current().facts.findings.get((state_types, source.label))
+    return tried[-1] if tried and not INPUT.is_known(source.label) else None
 
 
 def _admit_array(source: Source, kind: ShapedType) -> Staged:

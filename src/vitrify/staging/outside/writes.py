@@ -12,7 +12,7 @@ from vitrify.signature.markers import UNBOUND
 from vitrify.staging.core import heap
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import are_identical, is_number, is_numeric, options_in
-from vitrify.staging.outside import host_calls, reads, shared_reads
+from vitrify.staging.outside import host_calls, kept_state, reads, shared_reads
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.outside.reads import overlay_key_of
 from vitrify.staging.outside.sources import source_of
@@ -55,6 +55,7 @@ def write(owner: Any, access: Access, key: Any, value: Any) -> None:
         guards.require_length(source_of(owner), len(owner))
     label = access.label.format(source_of(owner).label, key)
     overlay_key = overlay_key_of(owner, access, key)
+    kept_state.note_write(label, owner, access, key)
     replaces = is_writable and _is_data(value) and access.get(owner, key) is not UNBOUND
     replaces &= all(each is not UNBOUND for each in state(Overlay).values_of(overlay_key))
     if (

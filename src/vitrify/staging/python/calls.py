@@ -85,6 +85,9 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     takes_generator = len(args) == 1 and not kwargs and type(args[0]) is iterators.Generator
     if takes_generator and (owner := attributes.owner_of_extend(function)) is not None:
         return _extend_opaque(owner, args[0])
+    if is_opaque(function) and (rule := current().library.rule_for(function)):
+        with contextlib.suppress(Unsupported):
+            return rule(*args, **kwargs)
     if isinstance(function, wrappers.HostFunction) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     error_settings.refuse_raising(function, args, kwargs)
