@@ -59,9 +59,7 @@ def test_every_view_of_a_model_names_each_of_its_ops(name):
         assert {op: len(re.findall(rf"{op}\b", text)) for op in counts} == counts
     for text in (program.explain(), program._repr_html_(), page):
         assert all(op in text for op in counts)
-        assert not re.search(
-            "kernel|llvm|native|fused", re.sub(r"(?s)<(style|script).*?</\1", "", text)
-        )
+        assert not re.search("kernel|llvm", re.sub(r"(?s)<(style|script).*?</\1", "", text))
 
 
 def test_subscripts_print_as_they_are_written():
@@ -79,7 +77,7 @@ def test_each_op_has_the_path_of_its_module():
     assert re.search(r"aten.layer_norm.*, blocks\.1\.body\.1\n", str(program))
     assert "aten.layer_norm in blocks.1.body.1" in program.tree()
     assert "in blocks.1.body.1</title>" in program._repr_html_()
-    assert "PyTorch in blocks.{0,1}.body.1: aten.layer_norm" in program.explain()
+    assert "fused in blocks.{0,1}.body.1: aten.layer_norm" in program.explain()
     assert "in GatedBlock.forward" in program.explain()
     assert repr(program) == "<vitrify.Program NestedGates(%x: torch.float32[1,4])>"
 
@@ -148,7 +146,7 @@ def test_a_call_that_is_staged_once_for_each_flag_is_no_further_op():
     def f(x):
         return torch.argsort(x, descending=bool(x.any())).neg()
 
-    assert pairs_of(f) == {"any->is_nonzero": 1, "argsort->neg": 2}
+    assert pairs_of(f) == {"any->is_nonzero": 1, "argsort->neg": 1}
 
 
 def test_a_tree_inlines_nothing_twice_or_past_a_write():
@@ -191,7 +189,8 @@ class Mixed(nn.Module):
 
 
 def test_explain_says_what_each_line_became():
-    program = program_of(Mixed())
+    assert "fused: aten.sum, aten.gt, aten.is_nonzero" in program_of(Mixed()).explain()
+    program = to_static(Mixed(), backend="reference").program(X)
     notes = notes_of(program)
     assert notes["if x.sum() > 0:"] == [
         "staged branch: each run decides",

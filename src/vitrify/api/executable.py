@@ -63,6 +63,7 @@ class Executable:
     _is_optimized: bool = False
     _patterns: Patterns = field(kw_only=True)
     _is_loaded: bool = False
+    _is_edited: bool = False
     _keywords: tuple[str, ...] = ()  # the arguments that `program()` was given by name
     _staged: Any = None  # the function or module
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vitrify import progress
+from vitrify.analysis.uses import Uses
 from vitrify.api.calls.entries import Entry
 from vitrify.api.executable import Arguments, Executable
 from vitrify.api.tracebacks import hide_our_frames
@@ -20,20 +22,23 @@ from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
 from vitrify.loading import collector_paused
 from vitrify.ops.tensors import uses_tensors
+from vitrify.passes.advice import without_advice
 from vitrify.passes.kept_writes import without_writes
 
 if TYPE_CHECKING:
     import onnx
     import torch
 
+    from vitrify.inspection.op_views import Op, Operations
+
 
 _LONGEST_CAUSE = 400
 
 
 @contextlib.contextmanager
-def _exporting(where: str) -> Iterator[None]:
+def _working(title: str) -> Iterator[None]:
     try:
-        with collector_paused(), progress.task(f"exporting {where}"):
+        with collector_paused(), progress.task(title):
             yield
     except StagingError as error:
         hide_our_frames(error)
@@ -53,7 +58,9 @@ class Program(Executable):
     def parameters(self) -> dict[str, Any]:
         """The captured arrays and tensors, by name."""
         inputs = zip(self._graph.body.parameters, self._ports.now().inputs, strict=True)
-        arrays = (port for value, port in inputs if isinstance(value.type, ShapedType))
+        uses = Uses(self._graph.body)  # An edit may have left some with no use.
+        kept = ((value, port) for value, port in inputs if uses.count(value) or not self._is_edited)
+        arrays = (port for value, port in kept if isinstance(value.type, ShapedType))
         return {port.name: port.captured for port in arrays if not port.is_argument}
 
     @property
@@ -63,11 +70,60 @@ class Program(Executable):
         return without_writes(self._graph, labels)
 
     def _for_export(self, graph: Graph) -> Graph:
-        from vitrify.passes.advice import without_advice
         from vitrify.passes.plain_ints import with_plain_ints
 
         graph = with_plain_ints(graph)
         return without_advice(graph) if uses_tensors(graph) else graph
+
+    @functools.cached_property
+    def _operations(self) -> Operations:
+        from vitrify.inspection.op_views import Operations
+
+        return Operations(self._graph)
+
+    @property
+    def ops(self) -> tuple[Op, ...]:
+        """Every operation in order, those inside branches and loops too."""
+        return tuple(self._operations.by_origin.values())
+
+    def replace(
+        self,
+        pattern: str | Callable[..., Any],
+        replacement: Callable[..., Any],
+        *,
+        where: Callable[[Op], object] | None = None,
+    ) -> Program:
+        """A new program with `replacement` in place of an op, or of what a function's body does."""
+        from vitrify.api import editing
+
+        with _working("editing"):
+            return editing.replace(self, self._operations, pattern, replacement, where)
+
+    def insert(
+        self, function: Callable[[Any], Any], *, after: Op | str | Callable[[Op], object]
+    ) -> Program:
+        """A new program in which `function(value)` takes the place of an op's result."""
+        from vitrify.api import editing
+
+        with _working("editing"):
+            return editing.insert(self, self._operations, function, after)
+
+    def extract(self, *ops: Op) -> Program:
+        """A new program that returns these ops' results, and computes no more than they need."""
+        from vitrify.api import editing
+
+        with _working("editing"):
+            return editing.extract(self, self._operations, ops)
+
+    @functools.cached_property
+    def code(self) -> str:
+        """Source of a function `main(parameters, *arguments)`, for NumPy or PyTorch alone."""
+        from vitrify.backends.source import write_source
+
+        with _working("writing source"):
+            return write_source(
+                without_advice(self._graph_with_state), self._ports.now(), self._patterns
+            )
 
     def optimized(self) -> Program:
         """The same program after the passes that come before code generation."""
@@ -103,7 +159,7 @@ class Program(Executable):
                 self._ports.defined_at,
             )
         signature = self._arguments.signature
-        with _exporting("to a file"):
+        with _working("exporting to a file"):
             save(
                 Contents(self._graph_with_state, self._ports.now(), signature, self._patterns), path
             )
@@ -117,7 +173,7 @@ class Program(Executable):
         """The program as an ONNX model, which is also written to `path` if one is given."""
         if importlib.util.find_spec("onnx") is None:
             raise ImportError("exporting to ONNX needs vitrify's `onnx` extra")
-        with _exporting("to ONNX"):
+        with _working("exporting to ONNX"):
             from vitrify.backends.onnx import export
             from vitrify.backends.onnx.files import write_model
 
@@ -136,7 +192,7 @@ class Program(Executable):
                 "Ship it with save() or to_onnx().",
                 self._ports.defined_at,
             )
-        with _exporting("to PyTorch"):
+        with _working("exporting to PyTorch"):
             from vitrify.backends.exported import export
 
             graph = self._for_export(without_writes(self._graph, self._ports.scratch))

@@ -1,5 +1,7 @@
 """Control flow, shared memory, refusals and files."""
 
+import types
+
 import numpy as np
 import onnx
 import pytest
@@ -142,8 +144,11 @@ def goes_complex(x):
     return abs(x * 1j)  # refused
 
 
+SEEN = types.SimpleNamespace(latest=None)
+
+
 def keeps_state(x):
-    CAPTURED[:] = x  # refused
+    SEEN.latest = x if SEEN.latest is None else SEEN.latest  # refused
     return x
 
 

@@ -475,22 +475,6 @@ def test_an_op_that_holds_for_some_sizes_warns_and_fails_for_others():
 # Refusals
 
 
-class Counter(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("seen", torch.zeros(()))
-
-    def forward(self, x):
-        self.seen += len(x)  # here
-        return x
-
-
-class Average(Counter):
-    def forward(self, x):
-        self.seen = 0.9 * self.seen + x.mean()  # here
-        return x
-
-
 def training_statistics(x):
     return F.batch_norm(x, torch.zeros(4), torch.ones(4), training=True)  # here
 
@@ -527,8 +511,6 @@ def spectrum(x):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (Counter(), "keeps nothing from one run"),
-        (Average(), "keeps nothing from one run"),
         (training_statistics, "running statistics"),
         (view_or_copy, "view or a copy"),
         (shared_with_an_array, "share its memory"),

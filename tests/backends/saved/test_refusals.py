@@ -60,24 +60,12 @@ def attribute_in_a_format_string(x):
     return x
 
 
-def writes_an_attribute(x):
-    COUNTER.calls = x[0]
-
-
-def writes_a_parameter(x):
-    view = STATE[1:] if x[0] > 0 else x[1:]
-    view[0] = 1
-
-
 CASES = [
     (own_error, "raise OwnError", "exception class OwnError"),
     (own_error_with_a_value, "raise OwnError", "exception class OwnError"),
     (leaves_the_process, "raise SystemExit", "exception class SystemExit"),
     (attribute_in_a_format_string, "{0.shape}", "format strings"),
-    (writes_an_attribute, "COUNTER.calls =", "may write to `COUNTER.calls`"),
-    (writes_a_parameter, "view[0] = 1", "may write to `STATE`"),
-    (lambda x: HISTORY.append(x), "HISTORY.append", "may write to `HISTORY`"),
-    (lambda x: STATE.sort(), "STATE.sort", "may write to `STATE`"),
+    (lambda x: HISTORY.append(x), "HISTORY.append", "writes to `HISTORY`"),
     (lambda x: print(x), "print(x)", "calls print"),
     (lambda x: x + np.random.rand(3), "np.random.rand", "random numbers"),
     (lambda x: x + GENERATOR.normal(), "GENERATOR.normal", "random numbers"),

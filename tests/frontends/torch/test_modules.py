@@ -33,6 +33,7 @@ def assert_trains_alike(module, calls, host=False, backend=None):
                 optimiser.step()
         assert_same([p.grad for p in static.parameters()], [p.grad for p in module.parameters()])
         assert_same(static.state_dict(), module.state_dict())
+        static.load_state_dict(module.state_dict())  # Or rounding would grow from step to step.
     assert host or not host_calls(static.program(*calls[0]))
 
 

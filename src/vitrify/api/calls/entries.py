@@ -12,6 +12,7 @@ It is generated as one function of a few lines, since it runs on every call:
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -131,6 +132,12 @@ class Entry:
         cls, args: tuple[Any, ...], kwargs: dict[str, Any], has_run: bool = False
     ) -> Entry:
         return cls.of(classes_of(args, kwargs, has_run), Graph("", Region()), Fixed(None))
+
+    def with_inputs(self, added: Sequence[tuple[str, Type, Any]]) -> Entry:
+        """With further captured inputs, each as its label, its type and itself."""
+        rows = [(f"added{at}", *row) for at, row in enumerate(added, len(self.inputs))]
+        namespace = self.namespace | {row[0]: row[3] for row in rows}
+        return replace(self, namespace=namespace, inputs=[*self.inputs, *(row[:3] for row in rows)])
 
     def bind(
         self,

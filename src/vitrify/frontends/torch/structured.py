@@ -10,6 +10,7 @@ import torch
 from vitrify.frontends.torch import scripts
 from vitrify.staging import Unsupported
 from vitrify.staging.core import seams
+from vitrify.staging.core.values import is_opaque
 from vitrify.staging.outside import admission
 from vitrify.staging.prelude import builtin_loops
 
@@ -20,7 +21,7 @@ def _as(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def rule_for(function: Any) -> Callable[..., Any] | None:
     """A scripted function is staged from its graph, which has its own constants and types."""
-    if getattr(function, "known_class", None) is not torch.jit.ScriptFunction:
+    if not is_opaque(function) or function.known_class is not torch.jit.ScriptFunction:
         return None
 
     def call(*args: Any, **kwargs: Any) -> Any:

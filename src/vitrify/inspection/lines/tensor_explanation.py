@@ -52,8 +52,8 @@ class TensorExplanation(Explanation):
         reads = sum(
             _outcome(node).name in _READ_BACK for node in self.tensor_ops if node not in self.fused
         )
-        tensor_ops = counted(len(self.tensor_ops), "tensor op")
-        if fused := len(self.fused.intersection(self.tensor_ops)):
+        tensor_ops = counted(len({node.origin for node in self.tensor_ops}), "tensor op")
+        if fused := len({node.origin for node in self.fused.intersection(self.tensor_ops)}):
             tensor_ops += f" ({fused:,} fused, in {counted(len(self.stretches), 'part')})"
         host_calls = counted(len(self.host_calls), "host call")
         return f"{tensor_ops}, {counted(reads, 'read')} back into Python, and {host_calls}"

@@ -74,14 +74,18 @@ def admit(source: Source) -> Any:
     return _opaque(source)
 
 
-def state_types(label: str) -> list[Type]:
+def state_types(source: Source) -> list[Type]:
     """Those that were tried for this part as a state of the program, the latest last."""
-    tried: list[Type] = current().facts.findings.setdefault((state_types, label), [])
+    tried: list[Type] = current().facts.findings.setdefault(_state_key(source), [])
     return tried
 
 
+def _state_key(source: Source) -> Any:
+    return state_types, id(source.parent and source.parent.value), source.label
+
+
 def _state_type(source: Source) -> Type | None:
-    tried = current().facts.findings.get((state_types, source.label))
+    tried = current().facts.findings.get(_state_key(source))
     return tried[-1] if tried and not INPUT.is_known(source.label) else None
 
 

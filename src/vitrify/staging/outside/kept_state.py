@@ -26,25 +26,25 @@ _MOST_TYPES_TRIED = 4
 
 
 class _Part(NamedTuple):
+    label: str
     owner: Any
     access: Access
     key: Any
 
 
-class _Written(dict[str, _Part]):
-    """By label."""
+class _Written(dict[Any, _Part]):
+    """By the key of its read."""
 
 
 def note_write(label: str, owner: Any, access: Access, key: Any) -> None:
     if current().guards.history.is_snapshot and not source_of(owner).from_arguments:
-        state(_Written)[label] = _Part(owner, access, key)
+        state(_Written)[id(owner), access.get, type(key), key] = _Part(label, owner, access, key)
 
 
 def settle(results: list[Value]) -> tuple[list[State], list[str]]:
     """Adds the last values to the results. Also gives the labels of the scratch."""
     guards, states, scratch = current().guards, [], []
-    for label, (owner, access, key) in state(_Written).items():
-        identity = id(owner), access.get, type(key), key
+    for identity, (label, owner, access, key) in state(_Written).items():
         if identity not in guards.reads:
             scratch += [label] * (id(owner) not in guards.enumerated)
             continue
@@ -52,7 +52,7 @@ def settle(results: list[Value]) -> tuple[list[State], list[str]]:
         last = reads.read(owner, access, key)
         others = [each for each in options_in([last]) if each is not first]
         kind = None if INPUT.is_known(source.label) else _common_type(source.value, others)
-        tried = admission.state_types(source.label)
+        tried = admission.state_types(source)
         if kind is not None and tried[-1:] != [kind] and len(tried) < _MOST_TYPES_TRIED:
             tried.append(kind)
             restart()

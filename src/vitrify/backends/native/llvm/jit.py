@@ -6,6 +6,7 @@ none is during a `fork`.
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import os
 import threading
@@ -25,6 +26,7 @@ from vitrify.disk_cache import cached
 # Part of the cache's key. It goes up when this file would make other code of the same text.
 _PIPELINE_VERSION = 1
 _LIBRARIES_IN_AN_ENGINE = 16
+_BUILTINS = ("__udivti3", "__divti3", "__umodti3", "__modti3")
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -116,10 +118,17 @@ def assembly(module: Module | str, *, level: int = 2) -> str:
         return str(_target_machine(level).emit_assembly(optimised))
 
 
+def _builtins_for(image: bytes) -> dict[str, int]:
+    """LLVM's passes may call for 128-bit division, which Python does not export but LLVM has."""
+    names = [name for name in _BUILTINS if name.encode() in image]
+    own = ctypes.CDLL(llvm.ffi.lib._lib._name) if names else None
+    return {name: ctypes.cast(own[name], ctypes.c_void_p).value or 0 for name in names if own}
+
+
 def link(image: bytes, exports: Iterable[str], symbols: Mapping[str, int] | None = None) -> Library:
     """Load an object file. What it needs comes from `symbols`, or else from this process."""
     builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    for name, address in (symbols or {}).items():
+    for name, address in (_builtins_for(image) | dict(symbols or {})).items():
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
