@@ -94,12 +94,16 @@ class Executable:
     def _call_with_any_layout(self) -> Callable[..., Any]:
         return self._entry.bind(self._entry.converting(self._compiled(self._graph)), self._reject)
 
-    def _compiled(self, graph: Graph, sample: Sequence[Any] = ()) -> Callable[..., Any]:
-        if self._is_loaded:
-            from vitrify.backends.saved.hardening import harden
+    def _hardened(self, graph: Graph) -> Graph:
+        """What a file says of its program is not taken on trust."""
+        if not self._is_loaded:
+            return graph
+        from vitrify.backends.saved.hardening import harden
 
-            graph = harden(graph)
-        run = compile_graph(graph, self._backend, sample)
+        return harden(graph)
+
+    def _compiled(self, graph: Graph, sample: Sequence[Any] = ()) -> Callable[..., Any]:
+        run = compile_graph(self._hardened(graph), self._backend, sample)
         return (
             functools.partial(_with_state, run, self._ports.states) if self._ports.states else run
         )

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from vitrify import progress
 from vitrify.analysis.uses import Uses
+from vitrify.api import support
 from vitrify.api.calls.entries import Entry
 from vitrify.api.executable import Arguments, Executable
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
+from vitrify.files import writing
 from vitrify.ir import Graph, ShapedType, format_graph
 from vitrify.ir.printer import Printer
 from vitrify.loading import collector_paused
@@ -197,6 +199,33 @@ class Program(Executable):
 
             graph = self._for_export(without_writes(self._graph, self._ports.scratch))
             return export(graph, self._ports, self._patterns, self._keywords, self._staged)
+
+    def to_c(self, path: str | os.PathLike[str], *, cpu: str | None = None) -> None:
+        """Write `NAME.o` and `NAME.h`, which need no Python. `cpu="native"` is this processor."""
+        from vitrify.backends.native.standalone import compile_for_c
+
+        name = Path(path).name.removesuffix(".o")
+        with _working("exporting to C"):
+            code, header = compile_for_c(self._without_python(), self._ports.now(), name, cpu)
+        with writing(Path(path).with_name(f"{name}.o")) as draft:
+            draft.write_bytes(code)
+            draft.with_suffix(".h").write_text(header, encoding="ascii")
+
+    @functools.cached_property
+    def ctypes(self) -> Any:
+        """For a program from numbers to a number, a function pointer to its machine code."""
+        from vitrify.backends.native.standalone import make_callback
+
+        with _working("compiling"):
+            return make_callback(self._without_python(), self._ports.now())
+
+    def _without_python(self) -> Graph:
+        if uses_tensors(self._graph):
+            way_out = "Export it with to_onnx() or to_torch()."
+            raise StagingError("Tensor ops need PyTorch.", way_out, self._ports.defined_at)
+        if lack := support.no_machine_code():
+            raise lack
+        return without_advice(self._hardened(self._graph_with_state))
 
     def __str__(self) -> str:
         return format_graph(self._graph)

@@ -23,7 +23,7 @@ from vitrify.files import writing
 def export(
     target: TargetWord,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="model.onnx, .vit or .pt2.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="model.onnx, .vit, .pt2 or .o.")
     ],
     arguments: OpenArgumentWords = None,
     verify: Annotated[bool, typer.Option(help="Compare the file with the eager run.")] = True,
@@ -31,7 +31,7 @@ def export(
     rtol: Annotated[float | None, amount("Relative tolerance for floats.")] = None,
     atol: Annotated[float | None, amount("Absolute tolerance for floats.")] = None,
 ) -> None:
-    """Write a function as an ONNX model, a saved program or an ExportedProgram, and check it.
+    """Write a function as an ONNX model, a saved program, an ExportedProgram or an object file.
 
     \b
     vitrify export examples/heat.py:solve 'f64[n,n]' 500 -o heat.vit
@@ -45,7 +45,7 @@ def export(
         with writing(output) as draft:
             with progress("Writing"):
                 _write(staged.program, draft, suffix)
-            if verify:
+            if verify and suffix != ".o":
                 with progress("Verifying"):
                     tolerance = Tolerance(rtol, atol)
                     count = verify_file(staged, draft, suffix, seed, tolerance)
@@ -62,13 +62,18 @@ def _write(program: Program, file: Path, suffix: str) -> None:
 
         with file.open("wb") as stream:
             torch.export.save(exported, stream)
+    elif suffix == ".o":
+        try:
+            program.to_c(file)
+        except ValueError as error:
+            raise InputError(str(error)) from None
     else:
         program.save(file) if suffix == ".vit" else program.to_onnx(file)
 
 
 def _check_destination(output: Path, verify: bool) -> None:
-    if output.suffix.lower() not in (".onnx", ".vit", ".pt2"):
-        raise InputError(f"the output {output} must end in .pt2, .onnx or .vit")
+    if output.suffix.lower() not in (".onnx", ".vit", ".pt2", ".o"):
+        raise InputError(f"the output {output} must end in .o, .pt2, .onnx or .vit")
     if output.exists() and not output.is_file():
         raise InputError(f"cannot write {output}: it is not a regular file")
     if not output.resolve().parent.is_dir():

@@ -30,8 +30,8 @@ TargetWord = Annotated[
     typer.Argument(
         metavar="FILE.py:FUNCTION",
         callback=reject_option,
-        help="A function, decorated or not, or a PyTorch module. A dotted name reaches a method, "
-        "as in net.py:model.forward, and () calls: net.py:Net().eval().",
+        help="A function, decorated or not, or a PyTorch module, in a file or a package.module. "
+        "A dotted name reaches a method, as in net.py:model.forward, and () calls: net.py:Net().eval().",
     ),
 ]
 
@@ -76,7 +76,7 @@ def load_target(word: str, call: Call | None = None, seed: int = 0) -> Target:
     filename, _, name = word.rpartition(":")
     if not filename or not all(part.removesuffix("()").isidentifier() for part in name.split(".")):
         raise InputError(f"the target {word!r} is not of the form FILE.py:FUNCTION")
-    file = Path(filename).absolute()
+    file = _file_of(filename).absolute()
     try:
         source = file.read_bytes()
     except OSError as error:
@@ -96,6 +96,15 @@ def load_target(word: str, call: Call | None = None, seed: int = 0) -> Target:
     while isinstance(function, CompiledFunction):
         function = function.__wrapped__
     return Target(file, re.sub(r"\(\).*", "", name), function)
+
+
+def _file_of(word: str) -> Path:
+    """A dotted name is looked for as Python would, without importing anything."""
+    if word.endswith(".py") or Path(word).is_file():
+        return Path(word)
+    paths = (Path(root, *word.split(".")) for root in ("", *sys.path))
+    files = (file for path in paths for file in (path / "__init__.py", Path(f"{path}.py")))
+    return next(filter(Path.is_file, files), Path(word))
 
 
 def _built(found: Any, name: str, call: Call | None) -> Any:
@@ -121,12 +130,20 @@ def _import(file: Path, source: bytes) -> types.ModuleType:
     importlib.invalidate_caches()
 
     name = ".".join([*packages, file.stem])
+    if packages and file.stem.isidentifier() and _is_from(root, packages[0]):
+        return importlib.import_module(name.removesuffix(".__init__"))
     while name in sys.modules:  # A user's `random.py` must not replace the one in use.
         name += "_"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__, module.__package__ = str(file), ".".join(packages)
     exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _is_from(root: Path, package: str) -> bool:
+    """Not if a package of that name has been loaded from elsewhere."""
+    loaded = getattr(sys.modules.get(package), "__file__", root / package / "__init__.py")
+    return Path(loaded or "").parent == root / package
 
 
 def _look_up(module: types.ModuleType, dotted_name: str, filename: str) -> Any:

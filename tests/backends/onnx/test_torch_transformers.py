@@ -53,3 +53,30 @@ def test_an_encoder_with_padding():
     model = transformers.BertModel(transformers.BertConfig(intermediate_size=8, **SIZES)).eval()
     masks = [[[1]], [[1, 1, 1]], [[1, 1, 1, 1], [1, 1, 0, 0], [0, 0, 0, 0]]]
     check(model, [(torch.randint(12, mask.shape), mask) for mask in map(torch.tensor, masks)])
+
+
+TOKENS = {"eos_token_id": 1, "bos_token_id": 2, "pad_token_id": 0, "vocab_size": 12}
+
+
+@pytest.mark.parametrize("is_decoder_only", [True, False])
+def test_generate(is_decoder_only):
+    torch.manual_seed(0)
+    if is_decoder_only:
+        config = transformers.GPT2Config(
+            n_embd=8, n_layer=1, n_head=2, initializer_range=0.5, **TOKENS
+        )
+        model = transformers.GPT2LMHeadModel(config).eval()
+    else:
+        sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+        config = transformers.T5Config(
+            decoder_start_token_id=0, initializer_factor=5.0, **sizes, **TOKENS
+        )
+        model = transformers.T5ForConditionalGeneration(config).eval()
+
+    def generate(ids, mask):
+        options = {"max_new_tokens": 6, "min_new_tokens": 2, "repetition_penalty": 1.5}
+        return model.generate(input_ids=ids, attention_mask=mask, **options)
+
+    batches = map(torch.tensor, ([[3, 4]], [[5]], [[0, 6, 7], [8, 9, 3]]))
+    exported = check(generate, [(ids, (ids != 0).long()) for ids in batches])
+    assert "= Loop " in onnx.printer.to_text(exported)

@@ -53,7 +53,9 @@ def fifth(x):
 def test_a_scripted_function(plain, rest):
     with warnings.catch_warnings(action="ignore"):
         scripted = torch.jit.script(plain)
-    check(lambda x: scripted(x, *rest), [X, noise(5, 3)])
+    calls = [noise(5, 3), X]
+    static = check(lambda x: scripted(x, *rest), calls, host=True)
+    assert any(op.name.startswith("aten.") for op in static.program(calls[0]).ops)
 
 
 def test_a_slice_by_a_tensor_of_one_element():

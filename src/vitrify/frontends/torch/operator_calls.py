@@ -7,6 +7,7 @@ equal on every run share one. That is how `x.view(batch, length, -1)` gets a kno
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -30,6 +31,7 @@ from vitrify.staging.python.foreign_calls import call_library
 
 _REMEMBERED_OUTCOMES = 4096
 _SAME_FOR_EQUALS = [getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub")]
+_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8)
 _RESIZING = [
     getattr(torch.Tensor, name) for name in ("resize_", "resize_as_", "set_", "as_strided_")
@@ -72,7 +74,21 @@ def folded(function: Any, left: Any, right: Any) -> Any:
     for size, number, own in ((left, right, keys[0]), (right, left, keys[1])):
         if own and type(number) is int and number == _NEUTRAL.get(function):
             return size
+    if is_scalar(left) and type(right) is int and function in _ORDERINGS:
+        least = _least(left.value)
+        if least > right or (least == right and function in (operator.ge, operator.lt)):
+            return function(least, right)
     raise Unsupported
+
+
+def _least(number: Value) -> float:
+    """Of a sum of sizes and constants, such as a prompt's length and the tokens to add."""
+    node = number.producer
+    if number.type != INT or node is None:
+        return getattr(number, "value", -math.inf) if number.type == INT else -math.inf
+    if node.op is ops.ELEMENTWISE["add"]:
+        return sum(map(_least, node.operands))
+    return 0 if node.op is ops.SIZE else -math.inf
 
 
 class Call:

@@ -138,6 +138,8 @@ class _Writer:
             return _ON_ANYTHING[name].format(*inputs)
         if not any(map(_is_tensor, (*node.inputs(), *node.outputs()))):
             are_numbers = all(each.type().kind() in _CONVERSIONS for each in node.inputs())
+            if name == "slice":
+                return "{}[{}:{}:{}]".format(*inputs)
             if name in ("min", "max") and are_numbers:
                 return f"{name}({', '.join(inputs)})"
             if name in _ON_NUMBERS and (are_numbers or name in ("eq", "ne")):

@@ -11,7 +11,7 @@ import numpy as np
 from vitrify.backends.native.elements import constant, load_element, parts, store_element
 from vitrify.backends.native.kernels.stores import c_copy
 from vitrify.backends.native.linalg import routines
-from vitrify.backends.native.llvm import I32, VOID, Function, Type, Value, const
+from vitrify.backends.native.llvm import I32, VOID, Function, Type, Value, const, target_cpu
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import (
     ZERO,
@@ -29,6 +29,7 @@ from vitrify.lazy_dataclasses import lazy_dataclass
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = (const(I32, code) for code in (101, 111, 112))
 _UPPER = const(I32, 121)
 _BAND = 16
+PREFIX = "blas_"
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _ROUTINES = [letter + name for letter in _LETTERS.values() for name in ("gemm", "gemv", "syrk")]
 
@@ -52,12 +53,14 @@ class Blas:
 @cache
 def find() -> Blas | None:
     extension = np._core._multiarray_umath  # type: ignore[attr-defined]
-    symbols = routines.find(extension, "blas_", _ROUTINES, _SPELLINGS)
+    symbols = routines.find(extension, PREFIX, _ROUTINES, _SPELLINGS)
     return Blas(routines.integer(), symbols) if symbols else None
 
 
 def for_dtype(dtype: DType) -> Blas | None:
-    return find() if dtype.char in _LETTERS else None
+    if dtype.char not in _LETTERS:
+        return None
+    return Blas(I32, {}) if target_cpu().is_standalone else find()
 
 
 @lazy_dataclass(frozen=True, slots=True)
@@ -116,7 +119,7 @@ def multiply(frame: Frame, blas: Blas, left: Array, right: Array, target: Array)
         one = const(blas.integer, 1)
 
         def call(name: str, *arguments: Value) -> None:
-            f.call_external(f"blas_{_LETTERS[dtype.char]}{name}", VOID, _ROW_MAJOR, *arguments)
+            f.call_external(f"{PREFIX}{_LETTERS[dtype.char]}{name}", VOID, _ROW_MAJOR, *arguments)
 
         def times_column() -> None:
             rows, columns = f.select(a.by_rows, m, k), f.select(a.by_rows, k, m)

@@ -20,6 +20,7 @@ from vitrify.backends.native.llvm import (
     Value,
     const,
     define_helper,
+    target_cpu,
 )
 from vitrify.ir import DType
 
@@ -38,7 +39,7 @@ def symbols() -> dict[str, int]:
 
 def is_available(dtype: DType) -> bool:
     """NumPy computes in double precision whatever it is given."""
-    return dtype.char in _LETTERS and bool(symbols())
+    return dtype.char in _LETTERS and not target_cpu().is_standalone and bool(symbols())
 
 
 def _call(f: Function, dtype: DType, name: str, *arguments: Value, lengths: int = 0) -> Value:

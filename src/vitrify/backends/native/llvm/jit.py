@@ -19,7 +19,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from vitrify.backends.native.llvm.cpu import target_cpu
+from vitrify.backends.native.llvm.cpu import Cpu, target_cpu
 from vitrify.backends.native.llvm.module import Module
 from vitrify.disk_cache import cached
 
@@ -52,14 +52,18 @@ def _unload(tracker: Any, engine: Any) -> None:
     tracker.close()
 
 
-@cache
 def _target_machine(level: int) -> Any:
+    return _machine_for(target_cpu(), level)
+
+
+@cache
+def _machine_for(cpu: Cpu, level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # The small code model reaches each constant in one instruction; JITLink keeps them near.
-    return llvm.Target.from_triple(target_cpu().triple).create_target_machine(
-        cpu=target_cpu().name,
-        features=target_cpu().features,
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu=cpu.name,
+        features=cpu.features,
         opt=level,
         reloc="pic",
         codemodel="small",

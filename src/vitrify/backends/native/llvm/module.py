@@ -31,6 +31,7 @@ class Definition(Protocol):
 class Module:
     def __init__(self) -> None:
         self.functions: dict[str, Definition] = {}
+        self.declared: dict[str, Callee] = {}
         self._globals: dict[str, str] = {}
         self._data: dict[tuple[bytes, int], Value] = {}
         self._kept: dict[str, None] = {}
@@ -78,7 +79,17 @@ class Module:
         line = self._globals.setdefault(name, f"declare {signature} {attributes}")
         if not line.startswith(f"declare {signature}"):
             raise TypeError(f"`{signature}` conflicts with `{line}`")
+        self.declared[name] = callee
         return callee
+
+    def undeclare(self, name: str) -> None:
+        """So that the module can define it."""
+        del self._globals[name], self.declared[name]
+
+    def define_externals(self) -> None:
+        """Data that nothing will link stands for itself."""
+        for name, line in self._globals.items():
+            self._globals[name] = line.replace("external global [0 x i8]", "internal global i8 0")
 
     def declares(self, name: str) -> bool:
         return name in self._globals

@@ -31,7 +31,8 @@ _NANOSECONDS_WITH, _NANOSECONDS_WITHOUT = 10_000_000, 30_000_000
 # Byte offsets in a run record. `_THREAD` is Python's state of it while the GIL is let go.
 _THREAD, _USED_PYTHON, _LOOKED_AT_SIGNALS, _IS_INTERRUPTED, _WATCH, _TEAM = range(0, 48, 8)
 # For recursion: Python's limit, the lowest address for a frame, and a segment that is not in use.
-_FRAMES, STACK_LIMIT, SPARE_STACK, _END = range(48, 80, 8)
+_FRAMES, STACK_LIMIT, SPARE_STACK = range(48, 72, 8)
+_ERROR, _END = 72, 80  # Without Python, a run that fails leaves a code.
 
 
 def new_run(f: Function) -> Value:
@@ -48,6 +49,28 @@ def new_worker(f: Function, leader: Value, watch: Value, team: Value) -> Value:
         f.store(word, run + offset)
     f.store(frames_allowed(f, leader), run + _FRAMES)
     return run
+
+
+def new_standalone(f: Function, watch: Value, frames: int, error: int) -> Value:
+    """A worker with no leader. `error` is its code if it fails without giving one."""
+    run = new_run(f)
+    for offset, word in (
+        (_THREAD, run),
+        (_WATCH, watch),
+        (_TEAM, run),
+        (_FRAMES, const(I64, frames)),
+    ):
+        f.store(word, run + offset)
+    note_error(f, run, error)
+    return run
+
+
+def note_error(f: Function, run: Value, code: int) -> None:
+    f.store(const(I32, code), run + _ERROR)
+
+
+def error_of(f: Function, run: Value) -> Value:
+    return f.load(I32, run + _ERROR)
 
 
 def note_recursion_limit(f: Function, run: Value) -> None:

@@ -44,7 +44,7 @@ _LARGEST_ON_STACK = 1024
 _LARGEST_BLOCK = 1 << 16
 _ALIGNMENT = 32
 _SURELY_AVAILABLE = 1 << 30
-_ABSURD = 1 << 46
+ABSURD = 1 << 46
 
 # Byte offsets in the block of an array. Its elements follow. `COPY` is the ndarray made of it.
 _ROOM, COPY, _HEADER = range(blocks.FIELDS, blocks.FIELDS + 24, 8)
@@ -136,7 +136,7 @@ def _most_bytes(f: Function, dtype: Value, rank: Value, sizes: Value) -> Value:
     size = f.variable(F64, f.cast(cpython.field(f, I64, dtype, cpython.DTYPE_ITEM_SIZE), F64))
     with f.loop(f.cast(rank, I64)) as axis:
         length = f.maximum(f.load(I64, sizes + 8 * axis).unsigned(), 1)
-        size.set(f.minimum(size.get() * f.cast(length, F64), float(_ABSURD)))
+        size.set(f.minimum(size.get() * f.cast(length, F64), float(ABSURD)))
     return f.cast(size.get(), I64)
 
 
@@ -162,7 +162,7 @@ def _new_memory(
     gil.take_when_needed(f, run)
     size = _most_bytes(f, dtype, rank, sizes)
     with f.if_((size <= _LARGEST_BLOCK) | gil.is_worker(f, run)):
-        with f.if_(size == _ABSURD):
+        with f.if_(size == ABSURD):
             f.ret(NULL)
         data = _reserve(f, run, spare, size)
         with f.if_(zeroed & (size >= recycling.SMALLEST_BLOCK) & (data != NULL)):

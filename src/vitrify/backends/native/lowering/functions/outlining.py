@@ -43,7 +43,9 @@ class Outlined:
         self.f.block = self._start = self.f.new_block("start")
         self._slots, self._scratch = (Value(PTR, name, self.f) for name in ("%slots", "%scratch"))
         constants = self.imported(outer.frame.table)
-        self.frame = Frame(self.f, constants, run, self._slots, self._scratch, outer.frame)
+        self.frame: Frame = type(outer.frame)(
+            self.f, constants, run, self._slots, self._scratch, outer.frame
+        )
         self.frame.may_be_worker |= is_shared
         self.frame.stack_bytes_left = _STACK_BYTES if is_shared else _STACK_BYTES // 16
         self.lowering = outer.within(self.frame, _Imports(self))

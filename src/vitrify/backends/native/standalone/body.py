@@ -1,0 +1,174 @@
+"""The program as a function of the module, which gives 0 or the code of its error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.analysis.aliasing import Memory
+from vitrify.backends.native.linalg import blas
+from vitrify.backends.native.llvm import (
+    BOOL,
+    F64,
+    I8,
+    I32,
+    I64,
+    NULL,
+    PTR,
+    TRUE,
+    Callee,
+    Function,
+    Module,
+    Value,
+    const,
+    define_function,
+    define_helper,
+)
+from vitrify.backends.native.lowering import Lowering
+from vitrify.backends.native.runtime import blocks, cpython, gil
+from vitrify.backends.native.runtime.frame import Frame
+from vitrify.backends.native.runtime.threads import jobs, pool
+from vitrify.backends.native.standalone.preparation import describe, refuse
+from vitrify.backends.native.values.allocation import ABSURD, Reach
+from vitrify.backends.native.values.boxing import Native
+from vitrify.ir import Graph, Node
+
+MISFIT, NO_MEMORY = 1, 2
+_FIRST_ERRORS = (
+    "no error",
+    "ValueError: an argument has other sizes than the program takes",
+    "MemoryError",
+)
+_STACK_BYTES = 16384
+
+
+class StandaloneFrame(Frame):
+    """`constants` has the text of each error, by its code."""
+
+    def fail(self, text: str) -> None:
+        if text not in self.constants:
+            self.constants.append(text)
+        gil.note_error(self.f, self.run, self.constants.index(text))
+
+    def _take_gil(self) -> None:
+        refuse(
+            "Machine code needs Python for this, as it does for a list of arrays or for text.",
+            "Keep the data in arrays, or in lists of numbers.",
+            self.location,
+        )
+
+    def constant(self, item: object) -> Value:
+        """Only the fields that are read of a dtype or an array."""
+        if isinstance(item, np.dtype):
+            size = item.itemsize.to_bytes(8, sys.byteorder)
+            return self.f.module.data(bytes(cpython.DTYPE_ITEM_SIZE) + size)
+        if not isinstance(item, np.ndarray):
+            return NULL
+        fields = self.f.alloca(I8, cpython.ARRAY_DATA + 8, align=8)
+        self.f.store(self.f.module.data(item.tobytes()), fields + cpython.ARRAY_DATA)
+        return fields
+
+    def consult(self, find_error: Callable[..., BaseException | None], *details: Value) -> None:
+        """That is asked of a shape alone, whose sizes are the details."""
+        count = const(F64, 1)
+        for size in details:
+            count *= self.f.cast(self.f.maximum(size.unsigned(), 1), F64)
+        self.require(count < ABSURD, lambda: ValueError("a size is negative or too large"))
+
+    def _ask(self, make: Callable[..., Any], details: Sequence[Value]) -> Value:
+        known = [each.constant for each in details]
+        error = make(*(1 if each is None else each for each in known))
+        self.fail(describe(type(error) if None in known else error, self.location))
+        return TRUE
+
+    def propagate_if(self, failed: Value) -> None:
+        with self.f.if_(failed, likely=False):
+            self.f.jump(self.handler)
+
+
+class _Lowering(Lowering):
+    def __init__(self, frame: Frame, graph: Graph, memory: Memory) -> None:
+        super().__init__(frame, graph, memory)
+        self._visible = set()
+        self.reach = lambda value: Reach.PROGRAM if memory.escapes(value) else Reach.REGION
+
+    def note_python_state(self) -> None:
+        pass
+
+    def _apply(self, node: Node) -> list[Native]:
+        if node.op is not ops.RAISE:
+            return super()._apply(node)
+        assert isinstance(self.frame, StandaloneFrame)
+        self.frame.fail(getattr(node.operands[0], "value", "Exception"))
+        self.f.jump(self.frame.handler)
+        return []
+
+
+def emit_body(
+    entry: Function,
+    graph: Graph,
+    take: Callable[[Frame, Sequence[Value]], list[Native]],
+    give: Callable[[Frame, Sequence[Value], list[Native]], None],
+    arguments: Sequence[Value],
+) -> tuple[Value, list[str]]:
+    """Calls the program from `entry`. `take` and `give` get the body's view of `arguments`."""
+    kinds = [PTR, PTR, PTR, *(each.type for each in arguments)]
+    f = define_function(
+        entry.module, "program.run", BOOL, kinds, internal=True, attributes="noinline"
+    )
+    run, slots, scratch, *own = f.arguments
+    for position in (1, 2):
+        f.parameter_attributes[position].append("noalias")
+    frame = StandaloneFrame(f, NULL, run, slots, scratch)
+    frame.constants += _FIRST_ERRORS
+    frame.may_be_worker, frame.stack_bytes_left = True, _STACK_BYTES
+    with f.at(frame.failed):
+        f.ret(0)
+
+    def finish(results: list[Native]) -> None:
+        give(frame, own, results)
+        f.ret(1)
+
+    _Lowering(frame, graph, Memory(graph)).region(graph.body, take(frame, own), finish)
+    slots, scratch = entry.alloca(PTR, frame.slot_count + 1), entry.alloca(I64, frame.scratch_words)
+    entry.memset(slots, 0, 8 * frame.slot_count)
+    watch = define_helper(entry.module, "program.watch", BOOL, [PTR], lambda g: g.ret(0))
+    run = gil.new_standalone(entry, watch, sys.getrecursionlimit(), NO_MEMORY)
+    is_done = entry.call(f.callee, run, slots, scratch, *arguments)
+    blocks.release(entry, run, slots, frame.slot_count)
+    return entry.select(is_done, const(I32, 0), gil.error_of(entry, run)), frame.constants
+
+
+def _alone(
+    f: Function, run_piece: Callee, job: Value, first: Value, count: Value, *_: Value
+) -> Value:
+    with f.loop(first + count, start=first) as piece:
+        f.call(run_piece, job, piece)
+    return TRUE
+
+
+def seal(module: Module, exported: Sequence[str]) -> bool:
+    """Defines what Python would have provided. Says whether a CBLAS is needed."""
+    if module.declares(jobs.SPREAD):
+        module.undeclare(jobs.SPREAD)
+        jobs.define_spread(module, pool.Crew(lambda f: const(I64, 1), _alone))
+    uses_blas = False
+    for name, callee in list(module.declared.items()):
+        if not name.startswith(("Py", "vitrify_", blas.PREFIX)):
+            continue
+        module.undeclare(name)
+        f = define_function(module, name, callee.result, callee.parameters)
+        if name.startswith(blas.PREFIX):
+            uses_blas = True
+            f.call_external(f"c{name}", callee.result, *f.arguments)
+            f.ret()
+        else:  # Helpers name it, on paths that only a run with Python takes.
+            f.unreachable()
+    module.define_externals()
+    for name, function in module.functions.items():
+        function.linkage = "" if name in exported else "internal"
+    return uses_blas
