@@ -11,6 +11,7 @@ import importlib
 import inspect
 import io
 import pkgutil
+import re
 import sys
 import warnings
 from collections import defaultdict
@@ -80,8 +81,12 @@ class _Name:
 
     @property
     def is_incidental(self) -> bool:
-        """A plain module imported it for its own use, and left it out of `__all__`."""
-        return not _is_package(self.module) and bool(_exports(self.module)) and not self.is_listed
+        """A plain module imported it from a public one, or left it out of `__all__`."""
+        if _is_package(self.module) or self.is_listed:
+            return False
+        home = str(_peek(_peek(self.module, self.attribute), "__module__"))
+        is_borrowed = home != _peek(self.module, "__name__") and not re.search(r"(^|\.)_", home)
+        return is_borrowed or bool(_exports(self.module))
 
 
 class Survey:

@@ -58,6 +58,8 @@ class _Staged(NamedTuple):
 
 
 def _sample(given: Any) -> Any:
+    if type(given) is tuple:
+        return tuple(map(_sample, given))
     kind = given.type if isinstance(given, Value) else given
     if isinstance(kind, ScalarType):
         return kind.dtype.type(1) if kind.dtype.kind == "b" else kind.python_class(1)
@@ -66,7 +68,7 @@ def _sample(given: Any) -> Any:
     return _Like(kind) if isinstance(kind, ShapedType) else given
 
 
-def _stage(function: Any, arguments: Sequence[Any]) -> _Staged:
+def stage_for(function: Any, arguments: Sequence[Any]) -> _Staged:
     """The arguments are values, types or constants."""
     history = History(is_snapshot=True, expects_change=True)
     captured = dispatch.stage(function, tuple(map(_sample, arguments)), {}, history)
@@ -125,7 +127,7 @@ class _Edit:
     def add(self, function: Any, at: Occurrence, arguments: Sequence[Any], **options: Any) -> None:
         key = at.written is None, *(x.type if isinstance(x, Value) else repr(x) for x in arguments)
         if key not in self.staged:
-            self.staged[key] = _stage(_in_place(function) if at.written else function, arguments)
+            self.staged[key] = stage_for(_in_place(function) if at.written else function, arguments)
         captured, body, places = self.staged[key]
         operands = [
             self._input(each.source, each.value.type, at)
@@ -202,7 +204,7 @@ def _matches(found: Operations, pattern: Any) -> list[Match]:
     @functools.cache
     def staged_for(types: tuple[Type, ...]) -> Pattern | None:
         with contextlib.suppress(StagingError):
-            _, body, places = _stage(pattern, [Value(each) for each in types])
+            _, body, places = stage_for(pattern, [Value(each) for each in types])
             inputs = dict(zip(places, body.parameters, strict=True))
             if body.results and len(body.results) == 1 and body.results[0].producer:
                 own = Operations(Graph("", body)).occurrences
@@ -275,7 +277,7 @@ def _with_copies(program: Executable, results: Sequence[tuple[Occurrence, Value]
         last = at.nodes[-1] if at.written else value.producer
         assert last is not None
         if at.written or extraction.is_overwritten(program._graph, value):
-            copying = _stage(_copied, [value]).body
+            copying = stage_for(_copied, [value]).body
             copying.nodes[0].operands[0], value = value, (copying.results or [])[0]
             nodes[nodes.index(last) + 1 : nodes.index(last) + 1] = copying.nodes
         values.append(value)

@@ -74,7 +74,7 @@ class Program(Executable):
     def _for_export(self, graph: Graph) -> Graph:
         from vitrify.passes.plain_ints import with_plain_ints
 
-        graph = with_plain_ints(graph)
+        graph = with_plain_ints(graph if uses_tensors(graph) else _composed(graph))
         return without_advice(graph) if uses_tensors(graph) else graph
 
     @functools.cached_property
@@ -225,7 +225,7 @@ class Program(Executable):
             raise StagingError("Tensor ops need PyTorch.", way_out, self._ports.defined_at)
         if lack := support.no_machine_code():
             raise lack
-        return without_advice(self._hardened(self._graph_with_state))
+        return without_advice(self._hardened(_composed(self._graph_with_state)))
 
     def __str__(self) -> str:
         return format_graph(self._graph)
@@ -270,3 +270,9 @@ def from_bytes(saved: bytes) -> Program:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "program.vit")).write_bytes(saved)
         return load(path)
+
+
+def _composed(graph: Graph) -> Graph:
+    from vitrify.api.composing import composed
+
+    return composed(graph)

@@ -31,7 +31,8 @@ TargetWord = Annotated[
         metavar="FILE.py:FUNCTION",
         callback=reject_option,
         help="A function, decorated or not, or a PyTorch module, in a file or a package.module. "
-        "A dotted name reaches a method, as in net.py:model.forward, and () calls: net.py:Net().eval().",
+        "A dotted name reaches a method, as in net.py:model.forward, "
+        "and () calls: net.py:Net().eval().",
     ),
 ]
 

@@ -411,5 +411,5 @@ numpy.add("""
 """)
 
 stride_tricks = Namespace("numpy.lib.stride_tricks", neutral=_NEUTRAL)
-stride_tricks.add("| sliding_window_view", _windows)
+stride_tricks.add("sliding_window_view", _windows)
 stride_tricks.add("| as_strided", _strided)

@@ -145,17 +145,19 @@ signal = Namespace(
     """,
     pure_except="test",
 )
-signal.add("| fftconvolve oaconvolve", _convolution)
-signal.add("| convolve correlate", gives(only("lfdFD", promoted), resized, 2))
-signal.add("| convolve2d correlate2d", gives(only("lfdFD", promoted), matrix, 2))
-signal.add("| lfilter sosfilt", _filtered)
-signal.add("| filtfilt sosfiltfilt", _filtered_both_ways)
-signal.add("| savgol_filter", gives(only("lfd"), same))
-signal.add("| detrend", gives(_usual, same))
-signal.add("| medfilt", gives(only("Blfd", promoted), same))
-signal.add("| hilbert", gives(only("lfd", complex_), resized))
-signal.add("| resample", gives(_usual, resized))
-Namespace("scipy.signal.windows", pure_except="")
+signal.add("fftconvolve oaconvolve", _convolution)
+signal.add("convolve correlate", gives(only("lfdFD", promoted), resized, 2))
+signal.add("convolve2d correlate2d", gives(only("lfdFD", promoted), matrix, 2))
+signal.add("lfilter sosfilt", _filtered)
+signal.add("filtfilt sosfiltfilt", _filtered_both_ways)
+signal.add("savgol_filter", gives(only("lfd"), same))
+signal.add("detrend", gives(_usual, same))
+signal.add("medfilt", gives(only("Blfd", promoted), same))
+signal.add("hilbert", gives(only("lfd", complex_), resized))
+signal.add("resample", gives(_usual, resized))
+signal.add("find_peaks", lambda x: OBJECT)
+windows = Namespace("scipy.signal.windows", neutral="sym", pure_except="")
+windows.add("hann hamming blackman bartlett", gives(fixed(DOUBLE), vector, 0))
 
 
 def _image(dtype: DTypeRule = promoted, shape: Any = same) -> Rule:

@@ -26,6 +26,7 @@ from vitrify.passes.cells import without_cells
 from vitrify.passes.checked_blocks import branch_on_checks
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.one_type import with_one_type
+from vitrify.passes.real_pairs import with_real_pairs
 from vitrify.passes.simplify import simplify
 from vitrify.signature.host_kinds import Write, kind_of
 from vitrify.signature.ports import Port, Ports, refusal_of_overlap, refusal_of_write
@@ -34,7 +35,7 @@ from vitrify.signature.ports import Port, Ports, refusal_of_overlap, refusal_of_
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     graph = promising_c_order(graph, ports.usually_in_c_order())
     graph, result = with_one_type(simplify(branch_on_checks(without_cells(graph))), ports.result)
-    graph = remove_dead_code(graph)
+    graph = remove_dead_code(with_real_pairs(remove_dead_code(graph)))
     writer = Writer([port.name for port in ports.inputs])
     writer.location = ports.defined_at
     if graph.body.results is None:

@@ -10,6 +10,7 @@ from typing import Any
 from vitrify import ops
 from vitrify.analysis.aliasing import is_reference
 from vitrify.backends.onnx import elementwise, reductions
+from vitrify.backends.onnx.filling import indexed
 from vitrify.backends.onnx.floats import where
 from vitrify.backends.onnx.library_calls import host_call
 from vitrify.backends.onnx.memory import Reference, Transform
@@ -228,10 +229,23 @@ def _gather_rule(t: Translator, node: Node) -> Tensor:
     return gather(t.tensor(node.operands[0]), _operands(t, node, 1))
 
 
+def _postpone(t: Translator, node: Node, values: Tensor) -> None:
+    place = indexed(node)
+    assert place is not None
+    whole, first = t.tensor(place[0]), t.writer.constant(0)
+    for axis, index in enumerate(map(t.tensor, place[1])):
+        size = whole.size(axis)
+        t.fail_if((index < -size) | ~(index < size), "IndexError")
+        first = first * size + where(index < 0, index + size, index)
+    t.postponed[node] = first * values.count + t.writer.arange(values.count), values.flat()
+
+
 @rule(ops.STORE)
 def _store(t: Translator, node: Node) -> None:
     target, (value, *indices) = writable(t, node.operands[0]), _operands(t, node, 1)
-    if not indices:
+    if node in t.postponed:
+        _postpone(t, node, value)
+    elif not indices:
         target.write(value)
     elif target.is_whole:
         place = t.writer.shape_of(indices).op("Unsqueeze", [0])
@@ -243,7 +257,11 @@ def _store(t: Translator, node: Node) -> None:
 @rule(ops.ASSIGN)
 def _assign(t: Translator, node: Node) -> None:
     target, value = node.operands
-    writable(t, target).write(_stretched(t, value, _shape(t, target), array(target).shape))
+    place, values = (
+        writable(t, target),
+        _stretched(t, value, _shape(t, target), array(target).shape),
+    )
+    _postpone(t, node, values) if node in t.postponed else place.write(values)
 
 
 @rule(ops.SCATTER)

@@ -17,6 +17,7 @@ from vitrify.analysis.aliasing import is_reference, written_operands
 from vitrify.analysis.intervals import Intervals
 from vitrify.analysis.kinds import carried, merges
 from vitrify.analysis.sharing import Sharing
+from vitrify.backends.onnx.filling import filling_writes
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
 from vitrify.backends.onnx.writer import BOOL, I64, U64, Tensor, Writer, dtype_named
 from vitrify.ir import (
@@ -53,6 +54,7 @@ class Translator:
             ops.WHILE: _loop,
         }
         self.values: dict[Value, Tensor | Reference] = {}
+        self.postponed: dict[Node, tuple[Tensor, Tensor] | None] = {}  # flat positions, and values
         self.token = Buffer(writer.constant(0))
         self.pools = {
             root: Buffer(writer.constant([], self.dtype_of(root)))
@@ -81,6 +83,10 @@ class Translator:
         found = self.values[value]
         assert isinstance(found, Reference)
         return found
+
+    def known_array(self, value: Value) -> Reference | None:
+        found = self.values.get(value)
+        return found if isinstance(found, Reference) else None
 
     def tensor(self, value: Value) -> Tensor:
         """The elements of a value as they are now."""
@@ -233,7 +239,10 @@ def _loop(translator: Translator, node: Node) -> None:
         for result, (initial, _, _) in zip(node.results, triples, strict=True):
             translator.receive(result, translator.handle(initial, result))
         return
-    buffers, go_on, updates = translator.written_by(node), body.results[0], body.results[1:]
+    filled = filling_writes(node, translator.known_array, translator.sharing.root)
+    translator.postponed |= {write: None for writes in filled.values() for write in writes}
+    buffers = [buffer for buffer in translator.written_by(node) if buffer not in filled]
+    go_on, *updates = body.results
     parameters = [parameter for _, parameter, _ in triples]
 
     def iterate(iteration: Tensor, *tensors: Tensor) -> list[Tensor]:
@@ -244,11 +253,18 @@ def _loop(translator: Translator, node: Node) -> None:
             translator.values[body.parameters[0]] = start + iteration * step
         translator.region(body)
         handles = map(translator.handle, updates, parameters)
-        return [translator.tensor(go_on), *(buffer.tensor for buffer in buffers), *handles]
+        results = [translator.tensor(go_on), *(buffer.tensor for buffer in buffers), *handles]
+        for writes in filled.values():
+            pairs = filter(None, map(translator.postponed.pop, writes))
+            results += [writer.op("Concat", *parts, axis=0) for parts in zip(*pairs, strict=True)]
+        return results
 
     initial_handles = [translator.handle(initial, parameter) for initial, parameter, _ in triples]
     initial_tensors = [*(buffer.tensor for buffer in buffers), *initial_handles]
     results = writer.loop(count, writer.constant(True, BOOL), initial_tensors, iterate)
+    for buffer in reversed(filled):
+        values, positions = results.pop(), results.pop()
+        Reference(buffer).assign_at(positions, values)
     _take_results(translator, node, buffers, results)
 
 

@@ -276,7 +276,7 @@ class Writer:
         initial: Sequence[Tensor],
         body: Callable[..., Sequence[Tensor]],
     ) -> list[Tensor]:
-        """Runs `body(iteration, *carried) -> (go_on, *carried)`, if `start` is true."""
+        """Runs `body(iteration, *carried) -> (go_on, *carried, *scanned)`, if `start` is true."""
         iteration, running = self.parameter(self.constant(0)), self.parameter(start)
         carried = [self.parameter(value) for value in initial]
         location = self.location
@@ -286,4 +286,7 @@ class Writer:
         graph = self.subgraph(nodes, [iteration, running, *carried], results)
         for scalar in graph.input[:2]:
             scalar.type.tensor_type.shape.SetInParent()
-        return self.control("Loop", [count, start, *initial], initial, body=graph)
+        for scanned in graph.output[1 + len(initial) :]:
+            scanned.type.tensor_type.shape.dim.add()  # Each is a vector, also after no trips.
+        like = [*initial, *results[1 + len(initial) :]]
+        return self.control("Loop", [count, start, *initial], like, body=graph)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import linecache
+import sys
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -117,7 +118,9 @@ class _Writer:
         (counter, *carried), go_on = body.inputs(), f"go_on{depth}"
         self.line(depth, f"[{go_on}, {self.listed(carried)}] = [{', '.join(inputs[1:])}]")
         self.line(depth, f"if {go_on}:")
-        self.line(depth + 1, f"for v{counter.unique()} in range({inputs[0]}):")
+        head = f"for v{counter.unique()} in range({inputs[0]}):"
+        is_while = next(node.inputs()).toIValue() == sys.maxsize and not counter.uses()
+        self.line(depth + 1, "while True:" if is_while else head)
         self.block(depth + 2, body)
         self.line(depth + 2, f"[{go_on}, {self.listed(carried)}] = [{self.listed(body.outputs())}]")
         self.line(depth + 2, f"if not {go_on}: break")

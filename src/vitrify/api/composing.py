@@ -1,0 +1,113 @@
+"""Stages the composition of each library call that has one, in the place of the call."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vitrify import ops
+from vitrify.api.editing import stage_for
+from vitrify.errors import StagingError
+from vitrify.ir import ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
+from vitrify.library_calls import Mismatch
+from vitrify.passes.rewriter import Rewriter
+from vitrify.signature import templates
+from vitrify.signature.guards import ARGS
+from vitrify.signature.host_kinds import Library, kind_of
+from vitrify.transforms.compositions import COMPOSITIONS, windows
+from vitrify.transforms.editing.extraction import is_overwritten
+from vitrify.transforms.emitter import Emitter
+
+
+def composed(graph: Graph) -> Graph:
+    has_any = any(map(_composition, graph.body.walk()))
+    return _Composer(graph).run(graph) if has_any else graph
+
+
+def _composition(node: Node) -> Callable[..., Any] | None:
+    call = kind_of(node)
+    return COMPOSITIONS.get(call.row.name) if isinstance(call, Library) else None
+
+
+def _argument(part: templates.Template, operands: Sequence[Value]) -> Any:
+    if isinstance(part, templates.Sequence):
+        return tuple(_argument(each, operands) for each in part.items)
+    if not isinstance(part, templates.Hole | templates.Fixed):
+        raise Mismatch
+    return operands[part.index] if isinstance(part, templates.Hole) else part.value
+
+
+def _arguments(node: Node, function: Callable[..., Any]) -> tuple[Any, ...]:
+    @functools.wraps(function)
+    def in_order(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        (bound := inspect.signature(function).bind(*args, **kwargs)).apply_defaults()
+        return bound.args
+
+    call = kind_of(node)
+    assert isinstance(call, Library)
+    args = [_argument(each, node.operands) for each in call.args]
+    kwargs = {name: _argument(each, node.operands) for name, each in call.kwargs.items()}
+    return tuple(call.row.apply(in_order, args, kwargs))
+
+
+def _reached(source: Any, arguments: Sequence[Any]) -> Any:
+    if source is ARGS:
+        return arguments
+    owner = source.parent and _reached(source.parent, arguments)
+    return owner[source.key] if type(owner) is tuple else source.value
+
+
+class _AtOneLine(Rewriter):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__()
+        self.origin = origin
+
+    def rewrite(self, node: Node) -> Sequence[Value]:
+        self.builder.origin = self.origin
+        return super().rewrite(node)
+
+
+class _Composer(Rewriter):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.graph = graph
+
+    def rewrite(self, node: Node) -> Sequence[Value]:
+        function = _composition(node)
+        if function and self._may_replace(node, function):
+            with contextlib.suppress(Mismatch, StagingError):
+                arguments = _arguments(node, function)
+                captured, body, _ = stage_for(function, arguments)
+                given = [_reached(each.source, arguments) for each in captured.guards.inputs]
+                return self._put(node, body, given)
+        return super().rewrite(node)
+
+    def _may_replace(self, node: Node, function: Callable[..., Any]) -> bool:
+        values = (*node.operands, *node.results)
+        if not all(isinstance(each.type, ArrayType | ScalarType) for each in values):
+            return False
+        is_view = function is windows.sliding
+        return not (is_view and any(is_overwritten(self.graph, each) for each in values))
+
+    def _put(self, node: Node, body: Region, given: Sequence[Any]) -> list[Value]:
+        inliner, results = _AtOneLine(node.origin), []
+        inliner.builder = self.builder
+        for parameter, each in zip(body.parameters, given, strict=True):
+            if isinstance(each, np.ndarray):
+                each = self.builder.value(ops.LITERAL, contents=each)
+            is_value = isinstance(each, Value)
+            inliner.replacements[parameter] = self.lookup(each) if is_value else Constant(each)
+        inliner.inline(body)
+        build = Emitter(self.builder.region.nodes, set(), node.origin)
+        for old, new in zip(node.results, inliner.lookup_all(body.results or ()), strict=True):
+            if isinstance(new.type, ArrayType) and isinstance(old.type, ArrayType):
+                new = build.value(
+                    ops.CAST, new, dtype=old.type.dtype
+                )  # It shares no memory either.
+            results.append(build.conform(new, old.type))
+        return results

@@ -1,0 +1,38 @@
+"""Library calls written in plain NumPy, for the formats that cannot call the library.
+
+An export stages one in the place of its host call, so ONNX and C both get it from primitives. A
+live or saved program goes on calling the library, which is quicker and has eager's bits.
+
+Each takes the required arguments by position and the optional ones by name. It may compute in a
+wider dtype, and raises `NotImplementedError` for arguments that it leaves to the library.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from vitrify.transforms.compositions import filters, fourier, matrices, windows
+
+COMPOSITIONS: dict[str, Callable[..., Any]] = {
+    **{
+        f"{module}.fft.{each.__name__}": each
+        for module in ("numpy", "scipy")
+        for each in (fourier.fft, fourier.ifft, fourier.rfft, fourier.irfft, fourier.rfftfreq)
+    },
+    "numpy.hanning": windows.hann,
+    "numpy.hamming": windows.hamming,
+    "numpy.blackman": windows.blackman,
+    "numpy.bartlett": windows.bartlett,
+    "scipy.signal.windows.hann": windows.hann,
+    "scipy.signal.windows.hamming": windows.hamming,
+    "scipy.signal.windows.blackman": windows.blackman,
+    "scipy.signal.windows.bartlett": windows.bartlett,
+    "numpy.lib.stride_tricks.sliding_window_view": windows.sliding,
+    "scipy.signal.lfilter": filters.lfilter,
+    "scipy.signal.sosfilt": filters.sosfilt,
+    "scipy.signal.convolve": filters.convolve,
+    "scipy.signal.fftconvolve": filters.convolve,
+    "numpy.linalg.solve": matrices.solve,
+    "numpy.linalg.inv": matrices.inv,
+    "numpy.linalg.det": matrices.det,
+    "numpy.linalg.cholesky": matrices.cholesky,
+}

@@ -1,0 +1,109 @@
+"""Signal and tracking code does in each format what it does eagerly."""
+
+import shutil
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, signal
+from support import to_static
+from support.c_caller import Routine
+
+import vitrify
+
+SIGNAL = vitrify.InputSpec(["n"], np.float64)
+X = np.random.default_rng(0).standard_normal(200)
+BAND, (B, A) = signal.butter(4, 0.2, output="sos"), signal.butter(3, 0.3)
+
+
+def spectra(x):
+    z = np.fft.rfft(x * np.hanning(len(x)))
+    back = np.fft.irfft(z / (1 + 2j * np.fft.rfftfreq(len(x))), len(x))
+    columns = fft.ifft(x[:12].reshape(3, 4).astype(np.float32), 5, axis=0, norm="ortho")
+    return np.abs(z), back, columns.imag, np.fft.fft(x, norm="forward").real
+
+
+def windows(x):
+    tapers = np.blackman(len(x)) + signal.windows.hamming(len(x), sym=False)
+    frames = sliding_window_view(x[:12].reshape(3, 4), (2, 3))
+    return tapers, np.bartlett(len(x) - 12), sliding_window_view(x, 4)[::2].mean(1), frames
+
+
+def filters(x):
+    y, last = signal.lfilter(B, A, x, zi=x[:3])
+    rows, state = signal.sosfilt(BAND, np.stack([x, y]), zi=np.ones((2, 2, 2)))
+    short = signal.lfilter([1, x[0]], 2, x[:12].reshape(6, 2), axis=0)
+    return last, rows, state, short, signal.sosfilt(BAND, y), signal.convolve(x[:4], x, "same")
+
+
+def matrices(x):
+    a = x[:9].reshape(3, 3)
+    root = np.linalg.cholesky((a[:, None] * a).sum(2) + np.eye(3))
+    return np.linalg.solve(a, x[-3:]), np.linalg.inv(a), np.linalg.det(a), root
+
+
+def filled(x):
+    y, rows, level = np.zeros(len(x)), np.zeros((5, 2)), 0.0
+    for i in range(len(x) - 12):
+        level = 0.9 * level + x[i]
+        y[-i], rows[i % 5] = level, x[i : i + 2]
+        y[i // 2] = -level
+    return y, rows
+
+
+def as_saved(program, folder):
+    program.save(folder / "signal.vit")
+    return vitrify.load(folder / "signal.vit")
+
+
+def as_onnx(program, folder):
+    runtime = pytest.importorskip("onnxruntime")
+    session = runtime.InferenceSession(program.to_onnx().SerializeToString())
+    return lambda x: session.run(None, {"x": x})
+
+
+def as_c(program, folder):
+    return Routine(program, folder) if shutil.which("cc") else pytest.skip("needs a C compiler")
+
+
+@pytest.mark.parametrize("form", [as_saved, as_onnx, as_c])
+@pytest.mark.parametrize("function", [spectra, windows, filters, matrices, filled])
+def test_each_format_agrees(function, form, tmp_path):
+    shipped = form(to_static(function).program(SIGNAL), tmp_path)
+    for x in (X[:12], X[:13], X[:64], X[1:]):
+        for got, want in zip(shipped(x), function(x), strict=True):
+            tolerance = 1000 * np.finfo(want.dtype).eps
+            np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("form", [as_onnx, as_c])
+def test_a_singular_matrix_fails_the_run(form, tmp_path):
+    shipped = form(to_static(lambda x: np.linalg.inv(x.reshape(2, 2))).program(SIGNAL), tmp_path)
+    with pytest.raises(Exception, match=r"test_compositions\.py:\d+"):
+        shipped(np.ones(4))
+
+
+def test_a_window_over_an_array_that_changes_is_refused(tmp_path):
+    def changed(x):
+        view = sliding_window_view(x, 2)
+        x[0] = 1
+        return view.sum()
+
+    with pytest.raises(vitrify.StagingError, match="sliding_window_view"):
+        as_c(to_static(changed).program(SIGNAL), tmp_path)
+
+
+def test_peaks_are_saved(tmp_path):
+    def peaks(x):
+        return signal.find_peaks(x, height=0.5)[0]
+
+    loaded = as_saved(to_static(peaks).program(SIGNAL), tmp_path)
+    np.testing.assert_array_equal(loaded(X), peaks(X))
+
+
+def test_a_filled_array_is_not_carried_by_its_loop():
+    pytest.importorskip("onnx")
+    [loop] = (
+        x for x in to_static(filled).program(SIGNAL).to_onnx().graph.node if x.op_type == "Loop"
+    )
+    assert not any("Scatter" in node.op_type for node in loop.attribute[0].g.node)
