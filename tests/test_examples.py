@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,12 @@ def test_script(script):
     ended = python(*f"examples/{script}".split())
     assert ended.returncode == 0, ended.stderr
     assert "matches the eager run" in ended.stdout
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_filter_in_c():
+    ended = python("examples/filter_in_c.py")
+    assert "matches the eager run" in ended.stdout, ended.stderr
 
 
 @pytest.mark.parametrize("command", sorted(BENCH_COMMANDS))

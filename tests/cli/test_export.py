@@ -65,7 +65,8 @@ def assert_failed(outcome, status, *words):
 @both_formats
 def test_exports_and_verifies_several_sizes(command, file):
     outcome = command("export", "user.py:layer", "f64[n,3]", "2", "gain=0.5", "-o", file)
-    assert outcome == (0, f"wrote {file}; it matches the eager run on 3 samples\n", "")
+    assert outcome.out.startswith(f"wrote {file}; it matches the eager run on 4 samples\neager ")
+    assert "\nexported " in outcome.out and (outcome.status, outcome.err) == (0, "")
     assert sorted(os.listdir()) == [file, "user.py"]
 
 
@@ -77,7 +78,7 @@ def test_verifies_structured_results_and_written_arguments(command, file):
 
 @both_formats
 def test_samples_that_the_function_rejects_must_fail_in_the_model_too(command, file):
-    assert "on 2 samples" in command("export", "user.py:square_only", "f64[n,m]", "-o", file).out
+    assert "on 3 samples" in command("export", "user.py:square_only", "f64[n,m]", "-o", file).out
     assert_failed(command("export", "user.py:picky", "f64[n]", "-o", file), 1, "too small")
     assert (
         "not checked" in command("export", "user.py:picky", "f64[n]", "-o", file, "--no-verify").out
@@ -191,3 +192,48 @@ def test_run_fails_in_one_line(command, folder, words, status, cause):
     (folder / "cut.vit").write_bytes((folder / "model.vit").read_bytes()[:-1])
     assert_failed(command("run", *words, "-o", "out.npz"), status, cause)
     assert not (folder / "out.npz").exists()
+
+
+FRAMER = """
+    import numpy as np
+
+    class Framer:
+        def __init__(self):
+            self.level = 0.0
+
+        def push(self, x):
+            frames = np.lib.stride_tricks.sliding_window_view(x, 256)[::128]
+            self.level = self.level / 2 + frames.max()
+            return frames.sum(1) + self.level
+
+    push = Framer().push
+"""
+
+
+@both_formats
+def test_a_routine_with_state_that_needs_long_input(command, write, file):
+    write(FRAMER, "framer.py")
+    export = functools.partial(command, "export", "framer.py:push", "f64[n]", "-o", file)
+    assert "on 1 sample" in export().out
+    np.save("short.npy", np.ones(9))
+    assert "on 1 sample" in export("--sample", "f64[300]").out
+    assert_failed(export("--sample", "short.npy"), 1, "cannot be verified")
+    assert_failed(export("--sample", "f64[9]", "--sample", "f64[9]"), 2, "2 times")
+
+
+def test_an_object_file_from_a_package(command, write, folder):
+    write("from .core import f", "tools/__init__.py")
+    write("GAIN = 2", "tools/gains.py")
+    write("from .gains import GAIN\n\ndef f(x):\n    return x * GAIN", "tools/core.py")
+    for target in ("tools/core.py:f", "tools.core:f", "tools:f"):
+        assert command("export", target, "f64[n]", "-o", "gain.o").status == 0
+    assert "int gain(const vitrify_array *x," in (folder / "gain.h").read_text()
+    assert_failed(command("export", "tools:f", "f64[n]", "-o", "a-b.o"), 2, "C function")
+
+
+def test_a_saved_program_is_timed_and_reported(command, folder):
+    command("export", "user.py:layer", "f64[n,3]", "2", "-o", "layer.vit")
+    assert "compile time" in command("bench", "layer.vit", "f64[9,3]", "--seconds=0").out
+    for arguments in ([], ["f64[9,3]", "--seconds=0"]):
+        assert command("report", "layer.vit", *arguments) == (0, "layer.html\n", "")
+        assert "tanh" in (folder / "layer.html").read_text()

@@ -175,7 +175,7 @@ def test_bench_starts_both_runs_from_the_same_draws_and_buffers(succeed, name):
 def test_export_checks_a_module_on_samples_that_suit_its_indices(succeed, write):
     write("import torch\nmodel = torch.nn.Embedding(5, 3)", "table.py")
     out = succeed("export", "table.py:model", "i64[?,2]", "-o", "table.onnx")
-    assert out == "wrote table.onnx; it matches the eager run on 2 samples\n"
+    assert out.startswith("wrote table.onnx; it matches the eager run on 2 samples\n")
 
 
 def test_bench_finds_a_difference(command):
@@ -220,6 +220,6 @@ assert "torch" not in sys.modules
 def test_export_writes_a_checked_pt2_file(command, write):
     write("def clip(x):\n    return (x / x.max(), True) if x.max() > 1 else (x, False)\n")
     status, out, _ = command("export", "user.py:clip", "torch.float32[n]", "-o", "clip.pt2")
-    assert (status, out) == (0, "wrote clip.pt2; it matches the eager run on 3 samples\n")
+    assert status == 0 and out.startswith("wrote clip.pt2; it matches the eager run on 3 samples")
     clipped, was_large = torch.export.load("clip.pt2").module()(torch.tensor([1.0, 4.0]))
     assert clipped.tolist() == [0.25, 1] and was_large

@@ -81,11 +81,13 @@ def fused_pairs(program: Executable) -> dict[str, int]:
     return count_pairs(fused_edges(trace_dataflow(program._graph), _code(program)))
 
 
-def tree(program: Executable) -> Text:
+def tree(program: Executable, depth: int | None, shapes: bool) -> Text:
+    if depth is not None and depth < 1:
+        raise ValueError(f"the depth of a tree is at least 1, not {depth}")
     code = _code(program) if program._is_optimized else OpByOp(program._graph)
     names = {value.name for value in _captured(program)}
     captured = [value for value in code.graph.body.parameters if value.name in names]
-    expression = program_tree(code.graph, captured, code.kernels)
+    expression = program_tree(code.graph, captured, code.kernels, depth, shapes)
     return Text(draw_within(expression, shutil.get_terminal_size().columns))
 
 
@@ -116,6 +118,12 @@ def _explanation(program: Executable) -> Explanation:
 
 def explain(program: Executable) -> Text:
     return Text(_explanation(program))
+
+
+def program_page(program: Executable, repeat: Repeat | None) -> str:
+    return page(
+        _explanation(program), program._entry, program, None if program._ports.states else repeat
+    )
 
 
 def notebook_view(program: Executable) -> str:

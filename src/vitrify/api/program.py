@@ -133,11 +133,11 @@ class Program(Executable):
 
         return replace(self, _graph=optimize(self._graph), _is_optimized=True)
 
-    def tree(self) -> str:
+    def tree(self, *, depth: int | None = None, shapes: bool = False) -> str:
         """The program drawn as one expression. An optimised one shows its fused kernels."""
         from vitrify.api import inspecting
 
-        return inspecting.tree(self)
+        return inspecting.tree(self, depth, shapes)
 
     def explain(self) -> str:
         """What the back end makes of each line of the source. Nothing is run."""

@@ -10,7 +10,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from vitrify.api.pickling import Picklable
 from vitrify.api.tracebacks import hide_our_frames
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from vitrify.api.program import Program
 
 _P = ParamSpec("_P")
+_Rest = ParamSpec("_Rest")
 _R = TypeVar("_R")
+_S = TypeVar("_S")
 
 
 def _binds(function: Any) -> bool:
@@ -103,6 +105,17 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
 
         return flatten(front_of(self.__wrapped__))
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: StaticFunction[Concatenate[_S, _Rest], _R], instance: _S, owner: type | None = None
+    ) -> StaticMethod[_Rest, _R]: ...
+
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or not self.binds else StaticMethod(self, instance)
 
@@ -110,11 +123,11 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         return f"<static {self.__wrapped__!r}>"
 
 
-class StaticMethod(CompiledFunction):
+class StaticMethod(CompiledFunction, Generic[_P, _R]):
     """A static function bound to an instance."""
 
     __slots__ = ("__call__",)
-    __call__: Callable[..., Any]
+    __call__: Callable[_P, _R]
 
     def __init__(self, function: StaticFunction[..., Any], instance: object) -> None:
         self.__func__, self.__self__ = function, instance

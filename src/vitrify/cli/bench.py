@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +17,8 @@ from vitrify.cli.arguments import ArgumentWords, Call, Seed, parse_arguments
 from vitrify.cli.comparison import Tolerance, first_difference
 from vitrify.cli.failures import CommandError, InputError, users_code
 from vitrify.cli.output import console, print_rows, progress
+from vitrify.cli.programs import ProgramWord, find_program, is_saved
+from vitrify.cli.run import saved_call
 from vitrify.cli.runs import (
     RandomState,
     Run,
@@ -25,7 +28,7 @@ from vitrify.cli.runs import (
     run_times,
     seed_global_generators,
 )
-from vitrify.cli.targets import Target, TargetWord, load_target
+from vitrify.cli.targets import Target, load_target
 from vitrify.inspection.durations import format_seconds
 from vitrify.lazy_dataclasses import lazy_dataclass
 
@@ -41,7 +44,7 @@ def amount(description: str) -> Any:
 
 
 def bench(
-    target: TargetWord,
+    target: ProgramWord,
     arguments: ArgumentWords = None,
     seed: Seed = 0,
     seconds: Annotated[float, amount("How long to time each side.")] = 1.0,
@@ -57,6 +60,8 @@ def bench(
     """
     if os.environ.get("VITRIFY_DISABLE", "") not in ("", "0"):
         raise InputError("VITRIFY_DISABLE is set, so nothing would be compiled; unset it")
+    if is_saved(target):
+        return _bench_saved(target, arguments, seed, seconds, as_json)
     call = parse_arguments(arguments, seed)
     seed_global_generators(seed)
     loaded = load_target(target, call, seed)
@@ -71,6 +76,21 @@ def bench(
         print_rows(timings.rows())
         if timings.pythons_share:
             console().print(f"{loaded.name} {timings.pythons_share}; `vitrify report` says why")
+
+
+def _bench_saved(
+    file: str, words: list[str] | None, seed: int, seconds: float, as_json: bool
+) -> None:
+    """There is no eager function to compare it with."""
+    call = saved_call(program := find_program(file, None), words, seed)
+    with progress("Timing"), users_code(file, Path(file)), quietly():
+        first, times = run_once(program, call).seconds, run_times(program, call, seconds)
+    best, compiling = min(times), max(first - min(times), 0.0)
+    if as_json:
+        summary = {"compiled_seconds": best, "compile_seconds": compiling}
+        return print(json.dumps({"target": file, "checked": False, **summary}))
+    row = ("compiled", format_seconds(best), f"best of {len(times)}")
+    print_rows([row, ("compile time", format_seconds(compiling), "once")])
 
 
 @lazy_dataclass(frozen=True)

@@ -9,15 +9,16 @@ from typing import Annotated
 import typer
 
 from vitrify import Program
-from vitrify.cli.arguments import Seed
+from vitrify.cli.arguments import Seed, parse_arguments
 from vitrify.cli.bench import amount
 from vitrify.cli.comparison import Tolerance
 from vitrify.cli.failures import CommandError, InputError
-from vitrify.cli.output import console, progress, spare_inputs
+from vitrify.cli.output import console, print_rows, progress, spare_inputs
 from vitrify.cli.programs import OpenArgumentWords, stage
 from vitrify.cli.targets import TargetWord
 from vitrify.cli.verification import verify_file
 from vitrify.files import writing
+from vitrify.inspection.durations import format_seconds
 
 
 def export(
@@ -27,6 +28,10 @@ def export(
     ],
     arguments: OpenArgumentWords = None,
     verify: Annotated[bool, typer.Option(help="Compare the file with the eager run.")] = True,
+    sample: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARG", help="Check on this; once for each argument with open sizes."),
+    ] = None,
     seed: Seed = 0,
     rtol: Annotated[float | None, amount("Relative tolerance for floats.")] = None,
     atol: Annotated[float | None, amount("Absolute tolerance for floats.")] = None,
@@ -38,7 +43,8 @@ def export(
     """
     _check_destination(output, verify)
     staged = stage(target, arguments, seed)
-    spare_inputs(output, staged.target.file, arguments)
+    spare_inputs(output, staged.target.file, [*(arguments or ()), *(sample or ())])
+    samples, rows = parse_arguments(sample, seed).args, []
     verdict = "it was not checked against the eager run"
     suffix = output.suffix.lower()
     try:
@@ -48,11 +54,13 @@ def export(
             if verify and suffix != ".o":
                 with progress("Verifying"):
                     tolerance = Tolerance(rtol, atol)
-                    count = verify_file(staged, draft, suffix, seed, tolerance)
+                    count, *times = verify_file(staged, draft, suffix, seed, tolerance, samples)
+                rows = list(zip(("eager", "exported"), map(format_seconds, times), strict=True))
                 verdict = f"it matches the eager run on {count} sample{'s' * (count != 1)}"
     except OSError as error:
         raise CommandError(f"cannot write {output}: {error.strerror or error}") from None
     console().print(f"wrote {output}; {verdict}")
+    print_rows((*row, "on the last sample") for row in rows)
 
 
 def _write(program: Program, file: Path, suffix: str) -> None:

@@ -39,8 +39,8 @@ def run(
         raise InputError(f"{model} is not a saved program, whose name ends in .vit")
     spare_inputs(output, model, arguments)
     program = find_program(model, None)
-    call = _with_constants(program, parse_arguments(arguments, seed))
-    inputs = _checked_inputs(program, call)
+    call = saved_call(program, arguments, seed)
+    inputs = graph_inputs(program, call)
     with progress("Running"), users_code(model, Path(model)):
         leaves = list(_leaves(program(*call.args, **call.kwargs)))
     arrays = {"output" if len(leaves) == 1 else f"output_{i}": x for i, x in enumerate(leaves)}
@@ -53,6 +53,11 @@ def run(
         cause = getattr(error, "strerror", None) or error
         raise CommandError(f"cannot write {output}: {cause}") from None
     print_rows((name, str(array.dtype), str(array.shape)) for name, array in arrays.items())
+
+
+def saved_call(program: Program, arguments: list[str] | None, seed: int) -> Call:
+    _checked_inputs(program, call := _with_constants(program, parse_arguments(arguments, seed)))
+    return call
 
 
 def _with_constants(program: Program, call: Call) -> Call:

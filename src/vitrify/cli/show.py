@@ -41,6 +41,8 @@ def show(
     target: ProgramWord,
     arguments: OpenArgumentWords = None,
     form: Annotated[Form, typer.Option("--as", help="The step to show.")] = Form.ir,
+    depth: Annotated[int | None, typer.Option(min=1, help="Levels of a tree to draw.")] = None,
+    shapes: Annotated[bool, typer.Option("--shapes", help="Put types in a tree.")] = False,
 ) -> None:
     """Show a function's flat code, program, tree, kernels or machine code. Nothing is run.
 
@@ -57,7 +59,7 @@ def show(
     else:
         program = find_program(target, arguments)
         with progress("Compiling"):
-            text = _text(program, form)
+            text = _text(program, form, depth, shapes)
     print_code(text, _LANGUAGES.get(form))
 
 
@@ -71,16 +73,16 @@ def _code(target: str, arguments: list[str]) -> str:
         raise InputError(str(error)) from None
 
 
-def _text(program: Program, form: Form) -> str:
+def _text(program: Program, form: Form, depth: int | None, shapes: bool) -> str:
     match form:
         case Form.ir:
             return str(program)
         case Form.tree:
-            return program.tree()
+            return program.tree(depth=depth, shapes=shapes)
         case Form.optimized:
             return str(program.optimized())
         case Form.fused:
-            return program.optimized().tree()
+            return program.optimized().tree(depth=depth, shapes=shapes)
         case Form.explain:
             return program.explain()
     if uses_tensors(program._graph):

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import math
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,9 +20,9 @@ import vitrify
 from vitrify import InputSpec, Program, ir
 from vitrify.cli.arguments import RANDOM_BYTES_LIMIT, RANDOM_INTEGERS_BELOW, Call, random_values
 from vitrify.cli.comparison import Tolerance, first_difference
-from vitrify.cli.failures import CommandError, users_code
+from vitrify.cli.failures import CommandError, InputError, users_code
 from vitrify.cli.programs import Staged
-from vitrify.cli.runs import eagerly, quietly
+from vitrify.cli.runs import eagerly, quietly, run_times
 from vitrify.cli.tensors import as_array, state_restorer
 from vitrify.signature import templates
 from vitrify.signature.record_layouts import layout_of
@@ -31,11 +33,22 @@ Values: TypeAlias = dict[str, Any]
 _SIZE_CHOICES = ((5, 1), (16, 0), (3, 0))
 # Integer tensors are mostly indices or masks, so later samples keep them smaller.
 _TENSOR_INTEGERS_BELOW = dict(zip(_SIZE_CHOICES, (RANDOM_INTEGERS_BELOW, 4, 2), strict=True))
+_LARGE_SAMPLE, _LARGEST_SIZE = 2**14, 4096  # elements of an array, and along one axis
 _LONGEST_CAUSE = 200
 
 
-def verify_file(staged: Staged, file: Path, suffix: str, seed: int, tolerance: Tolerance) -> int:
-    """The number of samples on which the two agree."""
+class Verdict(NamedTuple):
+    """How many samples agree, and the seconds that the last of them takes."""
+
+    samples: int
+    eager: float
+    exported: float
+
+
+def verify_file(
+    staged: Staged, file: Path, suffix: str, seed: int, tolerance: Tolerance, given: Sequence[Any]
+) -> Verdict:
+    """`given` has a sample for each argument with open sizes, or is empty."""
     name, count, failure = staged.target.name, 0, None
     is_saved = suffix == ".vit"
     with users_code("opening the exported model", file):
@@ -44,7 +57,10 @@ def verify_file(staged: Staged, file: Path, suffix: str, seed: int, tolerance: T
         else:
             model = _SavedModel(file) if is_saved else _TorchModel(file)
     restore_buffers = state_restorer(staged.target.function)
-    for sizes, call in _samples(staged.call, seed):
+    good = staged.call
+    for sizes, call in (
+        [({}, _with_samples(staged.call, given))] if given else _samples(staged.call, seed)
+    ):
         restore_buffers()
         used, own = copy.deepcopy(call), copy.deepcopy(call)
         with eagerly():
@@ -53,7 +69,7 @@ def verify_file(staged: Staged, file: Path, suffix: str, seed: int, tolerance: T
         if error is None and own_error is None:
             with users_code(f"comparing the results of {name}", staged.target.file):
                 problem = first_difference(model.wanted(result, used, found), found, tolerance)
-            count += 1
+            count, good = count + 1, call
         elif (
             error is None or own_error is None or (is_saved and type(error) is not type(own_error))
         ):
@@ -69,9 +85,12 @@ def verify_file(staged: Staged, file: Path, suffix: str, seed: int, tolerance: T
     if not count:
         raise CommandError(
             f"{name} cannot be verified, because it {_ending(failure)} on the sample arguments; "
-            "give .npy files that suit it, or --no-verify"
+            "give .npy files that suit it, with --sample where sizes are open, or --no-verify"
         )
-    return count
+    with quietly(), users_code(f"a later run of {name}", staged.target.file):
+        exported = run_times(model.call, good, 0)
+        with eagerly():
+            return Verdict(count, min(run_times(staged.target.function, good, 0)), min(exported))
 
 
 def _attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -88,29 +107,53 @@ def _ending(error: BaseException | None) -> str:
     return f"raises {type(error).__name__} ({textwrap.shorten(str(error), _LONGEST_CAUSE)})"
 
 
-def _samples(call: Call, seed: int) -> Iterator[tuple[dict[Any, int], Call]]:
-    random = np.random.default_rng(seed)
-
-    def filled(value: Any, sizes: dict[Any, int], first: int, step: int) -> Any:
-        if isinstance(value, InputSpec):
-            shape = tuple(
-                size if isinstance(size, int) else sizes.setdefault(size, first + step * len(sizes))
-                for size in value.shape
-            )
-            if np.prod(shape, dtype=float) * value.dtype.itemsize > RANDOM_BYTES_LIMIT:
-                raise CommandError(f"a sample of shape {shape} is too large; give --no-verify")
-            if isinstance(value.dtype, np.dtype):
-                return random_values(random, shape, value.dtype)
-            return random_values(random, shape, value.dtype, _TENSOR_INTEGERS_BELOW[first, step])
+def _filled(call: Call, fill: Callable[[InputSpec], Any]) -> Call:
+    def filled(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: filled(item, sizes, first, step) for key, item in value.items()}
+            return {key: filled(item) for key, item in value.items()}
         if isinstance(value, tuple | list):
-            return type(value)(filled(item, sizes, first, step) for item in value)
-        return value
+            return type(value)(map(filled, value))
+        return fill(value) if isinstance(value, InputSpec) else value
 
-    for first, step in _SIZE_CHOICES:
+    return Call(*filled((call.args, call.kwargs)))
+
+
+def _specs(call: Call) -> list[InputSpec]:
+    specs: list[InputSpec] = []
+    _filled(call, specs.append)
+    return specs
+
+
+def _with_samples(call: Call, given: Sequence[Any]) -> Call:
+    if len(given) != (count := len(_specs(call))):
+        raise InputError(f"--sample is given {len(given)} times, for {count} open arguments")
+    rest = iter(given)
+    return _filled(call, lambda spec: next(rest))
+
+
+def _samples(call: Call, seed: int) -> Iterator[tuple[dict[Any, int], Call]]:
+    random, specs, choices = np.random.default_rng(seed), _specs(call), list(_SIZE_CHOICES)
+
+    def sample(sizes: dict[Any, int], first: int, step: int, spec: InputSpec) -> Any:
+        shape = tuple(
+            size if isinstance(size, int) else sizes.setdefault(size, first + step * len(sizes))
+            for size in spec.shape
+        )
+        if np.prod(shape, dtype=float) * spec.dtype.itemsize > RANDOM_BYTES_LIMIT:
+            raise CommandError(f"a sample of shape {shape} is too large; give --no-verify")
+        if isinstance(spec.dtype, np.dtype):
+            return random_values(random, shape, spec.dtype)
+        return random_values(random, shape, spec.dtype, _TENSOR_INTEGERS_BELOW[first, step])
+
+    def fits(size: int, spec: InputSpec) -> bool:
+        count = math.prod(n if isinstance(n, int) else size for n in spec.shape)
+        return isinstance(spec.dtype, np.dtype) and count <= _LARGE_SAMPLE
+
+    large = (_LARGEST_SIZE >> halvings for halvings in range(8))
+    choices += [(size, 0) for size in large if all(fits(size, spec) for spec in specs)][:1]
+    for first, step in choices:
         sizes: dict[Any, int] = {}
-        yield sizes, Call(*filled((call.args, call.kwargs), sizes, first, step))
+        yield sizes, _filled(call, functools.partial(sample, sizes, first, step))
         if not sizes:
             return
 
@@ -136,10 +179,10 @@ def graph_inputs(program: Program, call: Call) -> dict[str, Any]:
 
 class _SavedModel:
     def __init__(self, file: Path) -> None:
-        self.program = vitrify.load(file)
+        self.call = vitrify.load(file)
 
     def run(self, call: Call) -> Values:
-        return self.wanted(self.program(*call.args, **call.kwargs), call, {})
+        return self.wanted(self.call(*call.args, **call.kwargs), call, {})
 
     def wanted(self, result: Any, call: Call, found: Values) -> Values:
         arguments = [*enumerate(call.args, 1), *call.kwargs.items()]
@@ -161,12 +204,12 @@ class _TorchModel:
         import torch
 
         with file.open("rb") as stream:
-            self.module = torch.export.load(stream).module()
-        self.restore_buffers = state_restorer(self.module)
+            self.call = torch.export.load(stream).module()
+        self.restore_buffers = state_restorer(self.call)
 
     def run(self, call: Call) -> Values:
         self.restore_buffers()
-        return self.wanted(self.module(*call.args, **call.kwargs), call, {})
+        return self.wanted(self.call(*call.args, **call.kwargs), call, {})
 
     def wanted(self, result: Any, call: Call, found: Values) -> Values:
         arguments = [*enumerate(call.args, 1), *call.kwargs.items()]
@@ -187,13 +230,19 @@ class _OnnxModel:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # A failed run is reported here, in one line.
         self.session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-        self.program = program
+        self.program, self.state = program, dict[str, Any]()
+        self.kept = {f"{x.name}_final": x.name for x in self.session.get_overridable_initializers()}
 
-    def run(self, call: Call) -> Values:
-        inputs = graph_inputs(self.program, call)
+    def call(self, /, *args: Any, **kwargs: Any) -> tuple[Values, Values]:
+        inputs = graph_inputs(self.program, Call(args, kwargs))
         feeds = {port.name: as_array(inputs[port.name]) for port in self.session.get_inputs()}
         names = [port.name for port in self.session.get_outputs()]
-        outputs = dict(zip(names, self.session.run(None, feeds), strict=True))
+        outputs = dict(zip(names, self.session.run(None, feeds | self.state), strict=True))
+        self.state = {name: outputs.pop(final) for final, name in self.kept.items()}
+        return feeds, outputs
+
+    def run(self, call: Call) -> Values:
+        feeds, outputs = self.call(*call.args, **call.kwargs)
         finals = {f"{name}_final": value for name, value in feeds.items()}
         return outputs | {name: outputs.get(name, value) for name, value in finals.items()}
 

@@ -7,6 +7,7 @@ A value that is used once is inlined, unless that would move it past a write or 
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from vitrify import ops
 from vitrify.inspection import expressions as tree
 from vitrify.inspection.expressions import Element, Expression
 from vitrify.inspection.listing import Listing
+from vitrify.inspection.module_folds import folds
 from vitrify.inspection.names import host_name
 from vitrify.ir import Constant, Effect, Graph, Node, Region, Undefined, Value
 from vitrify.ir.printer import format_attribute
@@ -26,10 +28,14 @@ _DEEPEST_INLINING = 12
 
 
 def program_tree(
-    graph: Graph, captured: Collection[Value], kernels: Mapping[Node, Sequence[Node]]
+    graph: Graph,
+    captured: Collection[Value],
+    kernels: Mapping[Node, Sequence[Node]],
+    depth: int | None = None,
+    shapes: bool = False,
 ) -> Expression:
     """The `captured` inputs are data. Each kernel of several nodes is one call."""
-    return _Converter(graph, captured, kernels).region(graph.body)
+    return _Converter(graph, captured, kernels, depth, shapes).region(graph.body)
 
 
 def _has_effects(node: Node) -> bool:
@@ -46,18 +52,28 @@ def _has_effects(node: Node) -> bool:
 
 class _Converter:
     def __init__(
-        self, graph: Graph, captured: Collection[Value], kernels: Mapping[Node, Sequence[Node]]
+        self,
+        graph: Graph,
+        captured: Collection[Value],
+        kernels: Mapping[Node, Sequence[Node]],
+        depth: int | None,
+        shapes: bool,
     ) -> None:
+        self.levels_left, self.shows_shapes = math.inf if depth is None else depth, shapes
         self.listing = Listing(graph)
         self.data = set(captured)
         self.numbers = {sink: number for number, sink in enumerate(kernels, 1)}
         self.fused = {sink: nodes for sink, nodes in kernels.items() if len(nodes) > 1}
+        self.modules: dict[Node, str] = {}
+        for label, run in folds(graph.body, depth):
+            self.modules[run[-1]], self.fused[run[-1]] = label, list(Region(nodes=run).walk())
         self.inlined: dict[Value, Expression] = {}
         self.uses = Counter(graph.body.results or ())
         self.hidden: set[Node] = set()
         inside = {node for nodes in self.fused.values() for node in nodes} - self.fused.keys()
         nodes = list(graph.body.walk())
-        self.uses.update(v for node in nodes for r in node.regions for v in r.results or ())
+        shown = [node for node in nodes if node not in inside and node not in self.modules]
+        self.uses.update(v for node in shown for r in node.regions for v in r.results or ())
         for node in reversed(nodes):
             if node in inside and not any(self.uses[result] for result in node.results):
                 self.hidden.add(node)
@@ -65,13 +81,16 @@ class _Converter:
                 self.uses.update(self.operands(node))
 
     def operands(self, node: Node) -> list[Value]:
-        if node.op is ops.ATEN:
+        if node.op is ops.ATEN and node not in self.modules:
             return [node.operands[index] for index in node.attributes["call"].form.slots]
         if node not in self.fused:
             return node.operands
         members = self.fused[node]
         values = (value for member in members for value in member.operands)
         given = (value for value in values if not isinstance(value, Constant))
+        if node in self.modules:
+            own = {x for member in members for region in member.regions for x in region.parameters}
+            given = (value for value in given if value not in self.data and value not in own)
         return list(dict.fromkeys(value for value in given if value.producer not in members))
 
     def name(self, value: Value) -> str:
@@ -147,27 +166,48 @@ class _Converter:
         name += f" under {', '.join(map(repr, origin.modes))}" if origin.modes else ""
         arguments: list[Element] = [(None, part(item)) for item in args]
         arguments += [(key, part(item)) for key, item in call.form.kwargs.items()]
-        return tree.Call(tree.Intrinsic(name), _packed(arguments) if arguments else None)
+        return tree.Call(
+            tree.Intrinsic(name + self.types(node)), _packed(arguments) if arguments else None
+        )
+
+    def types(self, node: Node) -> str:
+        shown = ", ".join(str(value.type) for value in node.results) * self.shows_shapes
+        return shown and f" -> {shown}"
+
+    def inner(self, region: Region) -> Expression:
+        if self.levels_left <= 1:
+            return tree.Data("...")
+        self.levels_left -= 1
+        drawn = self.region(region)
+        self.levels_left += 1
+        return drawn
 
     def call(self, node: Node) -> Expression:
-        if node.op is ops.ATEN:
+        if node.op is ops.ATEN and node not in self.modules:
             return self.tensor_call(node)
         arguments: list[Element] = [(None, self.value(value)) for value in self.operands(node)]
-        function: Expression = tree.Intrinsic(node.op.name)
+        types = self.types(node)
+        if node in self.modules:
+            module = tree.Intrinsic(self.modules[node] + types)
+            return tree.Call(module, _packed(arguments) if arguments else None)
+        function: Expression = tree.Intrinsic(node.op.name + types)
         if node in self.fused:
             names = dict.fromkeys(member.op.name for member in self.fused[node])
-            function = tree.Compiled(f"kernel {self.numbers[node]}: {', '.join(names)}")
+            function = tree.Compiled(f"kernel {self.numbers[node]}: {', '.join(names)}{types}")
         elif node.op is ops.HOST:
-            function = tree.Call(tree.Placement(), tree.Intrinsic(host_name(node)))
+            function = tree.Call(tree.Placement(), tree.Intrinsic(host_name(node) + types))
         elif node.op.name == "library":
-            function = tree.Intrinsic(host_name(node))
+            function = tree.Intrinsic(host_name(node) + types)
         elif node.op is ops.INDEX and all(isinstance(v, Constant) for v in node.operands[1:]):
-            function, arguments = tree.Intrinsic(f"index[{self.subscript(node)}]"), arguments[:1]
+            function, arguments = (
+                tree.Intrinsic(f"index[{self.subscript(node)}]{types}"),
+                arguments[:1],
+            )
         else:
             settings = node.attributes.items()
             arguments += [(key, tree.Data(format_attribute(item))) for key, item in settings]
         labels = {ops.IF: ("then", "else"), ops.TRY: ("body", "except")}.get(node.op, ("body",))
-        arguments += zip(labels, map(self.region, node.regions), strict=False)
+        arguments += zip(labels, map(self.inner, node.regions), strict=False)
         return tree.Call(function, _packed(arguments) if arguments else None)
 
     def subscript(self, node: Node) -> str:

@@ -141,7 +141,7 @@ signal = Namespace(
     "scipy.signal",
     neutral="""
         N axes axis boundary bp cval delta deriv fillvalue kernel_size method mode overwrite_data
-        padlen padtype type
+        padlen padtype type distance height plateau_size prominence rel_height threshold width wlen
     """,
     pure_except="test",
 )
@@ -155,7 +155,7 @@ signal.add("detrend", gives(_usual, same))
 signal.add("medfilt", gives(only("Blfd", promoted), same))
 signal.add("hilbert", gives(only("lfd", complex_), resized))
 signal.add("resample", gives(_usual, resized))
-signal.add("find_peaks", lambda x: OBJECT)
+signal.add("find_peaks", lambda x: (typed(np.dtype(np.intp), 1), OBJECT))
 windows = Namespace("scipy.signal.windows", neutral="sym", pure_except="")
 windows.add("hann hamming blackman bartlett", gives(fixed(DOUBLE), vector, 0))
 

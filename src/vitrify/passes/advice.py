@@ -12,6 +12,7 @@ from vitrify import ops
 from vitrify.analysis.uses import Uses
 from vitrify.ir import Graph, Node, Undefined, Value
 from vitrify.passes.rewriter import Rewriter
+from vitrify.signature.builders import f_string
 from vitrify.signature.host_kinds import Message, kind_of
 
 
@@ -28,11 +29,16 @@ def without_advice(graph: Graph) -> Graph:
         pending += [
             maker
             for maker in makers - dropped
-            if maker.op is ops.HOST and maker.attributes["pure"]
+            if maker.op is ops.HOST and (maker.attributes["pure"] or _only_formats(maker))
             if not any(map(uses.is_yielded, maker.results))
             if all(dropped.issuperset(uses.users(result)) for result in maker.results)
         ]
     return _Dropper(dropped).run(graph)
+
+
+def _only_formats(node: Node) -> bool:
+    call = getattr(node.attributes["function"], "template", None)
+    return getattr(getattr(call, "function", None), "value", None) is f_string
 
 
 class _Dropper(Rewriter):

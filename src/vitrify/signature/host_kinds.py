@@ -93,3 +93,15 @@ def kind_of_call(function: Any, call: Make) -> Library | Opaque:
     if (row := library_calls.find(method)) is None:
         return Opaque()
     return Library(row, (*map(Fixed, receiver), *call.args), dict(call.kwargs))
+
+
+def still_under_numba(node: Node) -> tuple[str, str] | None:
+    """The reason and the way out, if this calls a function that Numba compiles, or `prange`."""
+    call = getattr(node.attributes.get("function"), "template", None)
+    callee = getattr(getattr(call, "function", None), "value", None)
+    if not (callee if type(callee) is type else type(callee)).__module__.startswith("numba."):
+        return None
+    return (
+        f"`{node.attributes['function']}` is Numba's, so it is called through Python.",
+        "Remove Numba's decorator from a helper, and write `range` for `prange`.",
+    )

@@ -74,9 +74,7 @@ def test_sizes_that_do_not_fit(tmp_path):
 
 
 def test_memory_that_cannot_be_had(tmp_path):
-    routine = Routine(
-        staged(lambda x, n: np.ones(int(n)) * x[0], SIGNAL, 3.0), tmp_path
-    )
+    routine = Routine(staged(lambda x, n: np.ones(int(n)) * x[0], SIGNAL, 3.0), tmp_path)
     for size in (-1, 2**45, 2**62):
         with pytest.raises(CError):
             routine(X, size)

@@ -53,6 +53,13 @@ def test_every_name_stands_for_something_that_is_written_as_itself():
 
 def test_no_name_leaves_the_table_and_none_joins_it_unnoticed():
     first = set((files.KEPT / "names.txt").read_text().split())
-    assert set(names.ALL) == first | {
+    signal = """
+        fftconvolve oaconvolve convolve correlate convolve2d correlate2d lfilter sosfilt filtfilt
+        sosfiltfilt savgol_filter detrend medfilt hilbert resample find_peaks
+        windows.hann windows.hamming windows.blackman windows.bartlett
+    """
+    later = {f"scipy.signal.{name}" for name in signal.split()}
+    later.add("numpy.lib.stride_tricks.sliding_window_view")
+    assert set(names.ALL) == first | later | {
         f"vitrify.{name}" for name in ("mixed_numbers", "mixed_rows", "dict_of", "set_of")
     }

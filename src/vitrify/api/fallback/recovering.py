@@ -30,6 +30,7 @@ from vitrify.passes.write_back import write_back_after_loops
 from vitrify.signature.access import FIELD
 from vitrify.signature.guards import constant
 from vitrify.signature.handover import resume
+from vitrify.signature.host_kinds import still_under_numba
 from vitrify.staging import Capture
 from vitrify.staging.capture import call_first, definition_of
 from vitrify.staging.core.kinds import name_of
@@ -124,7 +125,14 @@ def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError]
         return [] if is_mostly_host_calls(captured.graph.body.walk()) else None
     gain, guards = gain_of(write_back_after_loops(captured.graph)), len(captured.guards.guards)
     if gain.losses:
-        return list(map(_on_objects, gain.losses))
+        calls = captured.graph.body.walk()
+        numbas = {x.location: cause for x in calls if (cause := still_under_numba(x))}
+        return [
+            StagingError(*numbas[x.location], x.location)
+            if x.location in numbas
+            else _on_objects(x)
+            for x in gain.losses
+        ]
     if (
         guards > _MANY_GUARDS + _GUARDS_FOR_A_NODE * len(list(captured.graph.body.walk()))
         and not gain.has_loop
