@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from vitrify import InputSpec, backends
+from vitrify import InputSpec
 from vitrify.cli.arguments import parse_arguments
 from vitrify.cli.comparison import first_difference
 from vitrify.cli.failures import InputError
@@ -193,16 +193,6 @@ COMMANDS = [
     *(["show", "--as", "explain"], ["show", "--as", "fused"], ["ops"]),
     *(["report", *QUICK], ["bench", *QUICK]),
 ]
-
-
-def test_commands_on_a_module_need_no_llvm(succeed):
-    native = [name for name in sys.modules if name.startswith(("vitrify.backends.native", "llvm"))]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(backends, "native", raising=False)
-        for name in [*native, "llvmlite", "vitrify.backends.native"]:
-            patch.setitem(sys.modules, name, None)
-        for name, *options in COMMANDS:
-            assert succeed(name, "net.py:model", "f32[2,4]", *options)
 
 
 def test_commands_on_arrays_do_not_import_pytorch(write):

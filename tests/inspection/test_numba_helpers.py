@@ -1,19 +1,12 @@
 import numpy as np
+import pytest
 
 import vitrify
 
 
-class Dispatcher:
-    """Stands for a function under `njit`."""
-
-    __module__, __name__ = "numba.core.registry", "helper"
-    __call__ = staticmethod(abs)
-
-
-helper = Dispatcher()
-
-
 def test_a_helper_under_njit_is_pointed_out():
+    helper = pytest.importorskip("numba").njit(lambda value: 2 * value)
+
     def total(x):
         result = 0.0
         for value in x:

@@ -106,7 +106,7 @@ class StaticFunction(CompiledFunction, Picklable, Generic[_P, _R]):
         return flatten(front_of(self.__wrapped__))
 
     @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: None, owner: type | None = None) -> StaticFunction[..., _R]: ...
 
     @overload
     def __get__(

@@ -16,7 +16,7 @@ def folds(body: Region, depth: int | None) -> Iterator[tuple[str, list[Node]]]:
     pending, firsts = [(body.nodes, 1)], dict[tuple[str, ...], str]()
     for nodes, level in pending:
         for path, run in _runs(nodes, level):
-            shape = (re.sub(r"\.\d+$", ".*", path), *(node.origin.name for node in run))
+            shape = (re.sub(r"\b\d+$", "*", path), *(node.origin.name for node in run))
             if not path:
                 pending += [(region.nodes, level) for node in run for region in node.regions]
             elif depth is not None and level >= depth:
@@ -29,6 +29,9 @@ def folds(body: Region, depth: int | None) -> Iterator[tuple[str, list[Node]]]:
 
 def _runs(nodes: Sequence[Node], level: int) -> Iterator[tuple[str, list[Node]]]:
     def prefix(node: Node) -> str:
+        if node.regions and not node.origin.module:
+            inner = {prefix(x) for x in Region(nodes=[node]).walk() if x.origin.module}
+            return inner.pop() if len(inner) == 1 else ""
         parts = re.findall(r"[^.]+(?:\.\d+(?![^.]))?", node.origin.module)  # `layers.0` is one.
         return ".".join(parts[:level]) if len(parts) >= level else ""
 

@@ -125,14 +125,7 @@ def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError]
         return [] if is_mostly_host_calls(captured.graph.body.walk()) else None
     gain, guards = gain_of(write_back_after_loops(captured.graph)), len(captured.guards.guards)
     if gain.losses:
-        calls = captured.graph.body.walk()
-        numbas = {x.location: cause for x in calls if (cause := still_under_numba(x))}
-        return [
-            StagingError(*numbas[x.location], x.location)
-            if x.location in numbas
-            else _on_objects(x)
-            for x in gain.losses
-        ]
+        return _on_objects(gain.losses, captured)
     if (
         guards > _MANY_GUARDS + _GUARDS_FOR_A_NODE * len(list(captured.graph.body.walk()))
         and not gain.has_loop
@@ -143,7 +136,7 @@ def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError]
     is_harmless = not (is_inner or gain.host_calls) and guards < _FEW_GUARDS
     if is_harmless and count < _FREE_PROGRAMS:
         return None
-    return [_on_objects(call) for call in gain.host_calls if not is_arithmetic(call)]
+    return _on_objects([call for call in gain.host_calls if not is_arithmetic(call)], captured)
 
 
 def _is_small(captured: Capture) -> bool:
@@ -151,12 +144,20 @@ def _is_small(captured: Capture) -> bool:
     return not (uses_tensors(captured.graph) or gain_of(captured.graph).can_grow)
 
 
-def _on_objects(node: Node) -> StagingError:
-    return StagingError(
-        f"This works on Python objects ({node.attributes['function']}), which Python does quicker.",
-        "Keep the data in arrays or in lists of numbers.",
-        node.location,
-    )
+def _on_objects(calls: list[Node], captured: Capture) -> list[StagingError]:
+    held = {each.value: each.source.value for each in captured.guards.inputs}
+    nodes = captured.graph.body.walk()
+    numbas = {x.location: cause for x in nodes if (cause := still_under_numba(x, held))}
+
+    def error(node: Node) -> StagingError:
+        name = node.attributes["function"]
+        usual = (
+            f"This works on Python objects ({name}), which Python does quicker.",
+            "Keep the data in arrays or in lists of numbers.",
+        )
+        return StagingError(*numbas.get(node.location, usual), node.location)
+
+    return list(map(error, calls))
 
 
 def _small_inputs(captured: Capture) -> Iterator[Value]:

@@ -66,6 +66,8 @@ class Frame:
         self.location: Location | None = outer.location if outer else None
         self.constants: list[Any] = outer.constants if outer else []
         self.make_result: Callable[..., Any] | None = None  # see `Landlord`
+        # Without Python: the memory of a result, from its bytes and whether zeros are wanted.
+        self.place_result: Callable[[Value, Value], Value] | None = None
         self.is_in_loop, self.has_lasting_slots = False, True
         self.may_be_worker: bool = bool(outer and outer.may_be_worker)
         # The call that warns of them would slow any loop.

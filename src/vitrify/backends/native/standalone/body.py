@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from vitrify import ops
+from vitrify import ir, ops
 from vitrify.analysis.aliasing import Memory
 from vitrify.backends.native.linalg import blas
 from vitrify.backends.native.llvm import (
     BOOL,
     F64,
+    FALSE,
     I8,
     I32,
     I64,
@@ -24,6 +25,7 @@ from vitrify.backends.native.llvm import (
     Function,
     Module,
     Value,
+    coerce,
     const,
     define_function,
     define_helper,
@@ -43,11 +45,43 @@ _FIRST_ERRORS = (
     "ValueError: an argument has other sizes than the program takes",
     "MemoryError",
 )
-_STACK_BYTES = 16384
+_STACK_BYTES, _MOST_RESULTS = 16384, 32
 
 
 class StandaloneFrame(Frame):
     """`constants` has the text of each error, by its code."""
+
+    def start_placing_results(self) -> None:
+        """An array that may be a result gets memory of its own, so that the caller can keep it."""
+        self._cells, self._cell_count = self.f.alloca(PTR, _MOST_RESULTS), 0
+        self.f.memset(self._cells, 0, 8 * _MOST_RESULTS)
+        self.place_result = self._place
+
+    def has_room_for_a_result(self) -> bool:
+        return self.place_result is not None and self._cell_count < _MOST_RESULTS // 2
+
+    def _place(self, size: Value, zeroed: Value | bool) -> Value:
+        f = self.f
+        self.propagate_if((data := f.call_external("malloc", PTR, size)) == NULL)
+        f.store(data, self._cells + 8 * self._cell_count)
+        self._cell_count += 1
+        with f.if_(coerce(zeroed, BOOL)):
+            f.memset(data, 0, size)
+        return data
+
+    def disown(self, data: Value) -> Value:
+        """Whether this was such memory. If so, it is no longer the frame's."""
+        found = self.f.variable(BOOL, FALSE)
+        for at in range(self._cell_count):
+            with self.f.if_((self.f.load(PTR, self._cells + 8 * at) == data) & (data != NULL)):
+                self.f.store(NULL, self._cells + 8 * at)
+                found.set(TRUE)
+        return found.get()
+
+    def leave(self, is_done: int) -> None:
+        for at in range(self._cell_count):
+            blocks.free(self.f, self.f.load(PTR, self._cells + 8 * at))
+        self.f.ret(is_done)
 
     def fail(self, text: str) -> None:
         if text not in self.constants:
@@ -91,10 +125,18 @@ class StandaloneFrame(Frame):
 
 
 class _Lowering(Lowering):
-    def __init__(self, frame: Frame, graph: Graph, memory: Memory) -> None:
+    def __init__(self, frame: StandaloneFrame, graph: Graph, memory: Memory) -> None:
         super().__init__(frame, graph, memory)
         self._visible = set()
-        self.reach = lambda value: Reach.PROGRAM if memory.escapes(value) else Reach.REGION
+        made_once = {value for node in graph.body.nodes for value in node.results}
+
+        def reach(value: ir.Value) -> Reach:
+            if not memory.escapes(value):
+                return Reach.REGION
+            is_placed = value in made_once and frame.has_room_for_a_result()
+            return Reach.RESULT if is_placed else Reach.PROGRAM
+
+        self.reach = reach
 
     def note_python_state(self) -> None:
         pass
@@ -112,7 +154,7 @@ def emit_body(
     entry: Function,
     graph: Graph,
     take: Callable[[Frame, Sequence[Value]], list[Native]],
-    give: Callable[[Frame, Sequence[Value], list[Native]], None],
+    give: Callable[[StandaloneFrame, Sequence[Value], list[Native]], None],
     arguments: Sequence[Value],
 ) -> tuple[Value, list[str]]:
     """Calls the program from `entry`. `take` and `give` get the body's view of `arguments`."""
@@ -126,14 +168,15 @@ def emit_body(
     frame = StandaloneFrame(f, NULL, run, slots, scratch)
     frame.constants += _FIRST_ERRORS
     frame.may_be_worker, frame.stack_bytes_left = True, _STACK_BYTES
-    with f.at(frame.failed):
-        f.ret(0)
+    frame.start_placing_results()
 
     def finish(results: list[Native]) -> None:
         give(frame, own, results)
-        f.ret(1)
+        frame.leave(1)
 
     _Lowering(frame, graph, Memory(graph)).region(graph.body, take(frame, own), finish)
+    with f.at(frame.failed):
+        frame.leave(0)
     slots, scratch = entry.alloca(PTR, frame.slot_count + 1), entry.alloca(I64, frame.scratch_words)
     entry.memset(slots, 0, 8 * frame.slot_count)
     watch = define_helper(entry.module, "program.watch", BOOL, [PTR], lambda g: g.ret(0))

@@ -28,7 +28,7 @@ from vitrify.backends.native.llvm import (
 from vitrify.backends.native.llvm.cpu import standalone_cpu, targeting
 from vitrify.backends.native.runtime import blocks, gil
 from vitrify.backends.native.runtime.frame import Frame
-from vitrify.backends.native.standalone.body import MISFIT, emit_body, seal
+from vitrify.backends.native.standalone.body import MISFIT, StandaloneFrame, emit_body, seal
 from vitrify.backends.native.standalone.interface import ARRAY_BYTES, Interface, header, is_c_name
 from vitrify.backends.native.standalone.preparation import prepare
 from vitrify.backends.native.values import layouts
@@ -96,6 +96,13 @@ def _copied(f: Function, array: Array) -> Value:
     return copy
 
 
+def _callers(frame: StandaloneFrame, array: Array) -> Value:
+    data = frame.f.variable(PTR, array.data(frame.f))
+    with frame.f.if_(~frame.disown(data.get())):
+        data.set(_copied(frame.f, array))
+    return data.get()
+
+
 def _describe(f: Function, place: Value, data: Value, shape: Sizes) -> None:
     for at, word in enumerate((data, *shape)):
         f.store(word, place + 8 * at)
@@ -145,7 +152,7 @@ class _Call:
         )
         return _array(kind, shape, f.load(PTR, place))
 
-    def give(self, frame: Frame, given: Sequence[Value], results: list[Native]) -> None:
+    def give(self, frame: StandaloneFrame, given: Sequence[Value], results: list[Native]) -> None:
         """Nothing is set or freed until every copy is made."""
         f, interface = frame.f, self.interface
         places = dict(enumerate(given[self.first + len(interface.arguments) :]))
@@ -155,7 +162,7 @@ class _Call:
             if x.result is not None
         }
         copies = {
-            at: _copied(f, each) for at, each in enumerate(results) if isinstance(each, Array)
+            at: _callers(frame, each) for at, each in enumerate(results) if isinstance(each, Array)
         }
         has_failed = functools.reduce(Value.__or__, (x == NULL for x in copies.values()), ~TRUE)
         with f.if_(has_failed, likely=False):

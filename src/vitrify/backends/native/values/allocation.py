@@ -85,6 +85,11 @@ def _allocate(
         sizes = frame.spill([*shape, *layout.strides])
         return frame.constant(dtype), const(I32, len(shape)), sizes
 
+    if reach is Reach.RESULT and frame.place_result:
+        most = _most_bytes(f, *describe())
+        frame.propagate_if(most == ABSURD)
+        return Array(dtype, shape, layout, frame.place_result(most, zeroed))
+
     is_small = size is not None and 0 < size <= _LARGEST_BLOCK
     if reach in (Reach.REGION, Reach.PROGRAM) and (is_small or not size or frame.may_be_worker):
         own = frame.new_slot()
