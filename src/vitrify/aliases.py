@@ -215,16 +215,26 @@ def _possible_homes(thing: Any) -> list[str]:
     declared = str(_peek(thing, "__module__"))
     if isinstance(thing, type):
         # Methods may be borrowed, but then their qualified names show it.
-        methods = [item for item in vars(thing).values() if isinstance(item, FunctionType)]
-        code = [m for m in methods if m.__code__.co_qualname.startswith(f"{thing.__name__}.")]
+        methods = filter(_has_globals, vars(thing).values())
+        code = [m for m in methods if _defined_as(m).startswith(f"{thing.__name__}.")]
     else:
         code = [thing]
         with contextlib.suppress(Exception):
             code = [inspect.unwrap(thing)]
-    homes = [f.__globals__.get("__name__") for f in code if isinstance(f, FunctionType)]
+    homes = [f.__globals__.get("__name__") for f in code if _has_globals(f)]
     if inspect.isbuiltin(thing) and isinstance(thing.__self__, ModuleType):
         homes.append(thing.__self__.__name__)
     return [*map(str, homes), declared]
+
+
+def _has_globals(thing: object) -> bool:
+    return type(thing).__name__ in ("function", "cython_function_or_method")
+
+
+def _defined_as(function: Any) -> str:
+    """`functools.wraps` changes the name of a function, but not that of its code."""
+    is_python = isinstance(function, FunctionType)
+    return str(function.__code__.co_qualname if is_python else function.__qualname__)
 
 
 def _members(module: Any) -> Iterator[tuple[str, Any]]:

@@ -20,7 +20,8 @@ def spectra(x):
     z = np.fft.rfft(x * np.hanning(len(x)))
     back = np.fft.irfft(z / (1 + 2j * np.fft.rfftfreq(len(x))), len(x))
     columns = fft.ifft(x[:12].reshape(3, 4).astype(np.float32), 5, axis=0, norm="ortho")
-    return np.abs(z), back, columns.imag, np.fft.fft(x, norm="forward").real
+    shifted = np.fft.fftshift(np.fft.fft(x, norm="forward") ** 2).real
+    return np.abs(z), back, columns.imag, shifted, np.fft.ifftshift(np.fft.fftfreq(len(x), 0.1))
 
 
 def windows(x):

@@ -9,7 +9,7 @@ import pytest
 from support import to_static
 
 import vitrify
-from vitrify.aliases import recommended_name
+from vitrify.aliases import Survey, recommended_name
 
 FILES = {
     "__init__.py": """
@@ -134,3 +134,9 @@ def test_the_compilers_messages_use_the_recommended_name():
     [node] = to_static(np.linalg.inv).program(np.eye(2))._graph.body.nodes
     with pytest.raises(vitrify.StagingError, match=r"^numpy\.linalg\.inv gave f32"):
         node.attributes["function"](np.eye(2, dtype="f4"))
+
+
+def test_a_compiled_class_is_placed_where_its_methods_are():
+    pandas = pytest.importorskip("pandas")
+    [group] = Survey("pandas").groups(lambda thing: thing is pandas.Timestamp)
+    assert group[:2] == ("pandas._libs.tslibs.timestamps.Timestamp", "pandas.Timestamp")

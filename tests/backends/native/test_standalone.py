@@ -80,6 +80,23 @@ def test_memory_that_cannot_be_had(tmp_path):
             routine(X, size)
 
 
+def depth(n):
+    return 0 if n == 0 else 1 + depth(n - 1)
+
+
+def test_recursion_and_dicts(tmp_path):
+    def tally(x):
+        counts = {}
+        for value in x:
+            counts[int(value)] = counts.get(int(value), 0) + 1
+        return len(counts) + depth(int(x[-1]))
+
+    routine = Routine(staged(tally, SIGNAL), tmp_path)
+    assert routine(np.append(X, 500)) == [tally(np.append(X, 500))]
+    with pytest.raises(CError, match="RecursionError"):
+        routine(np.append(X, -1))
+
+
 def test_threads_call_at_once(tmp_path):
     routine = Routine(staged(above, SIGNAL, 0.5), tmp_path)
     limits = np.linspace(-1, 1, 16)

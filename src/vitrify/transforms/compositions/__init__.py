@@ -12,11 +12,12 @@ from typing import Any
 
 from vitrify.transforms.compositions import filters, fourier, matrices, windows
 
+_TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "fftfreq", "rfftfreq", "fftshift", "ifftshift")
 COMPOSITIONS: dict[str, Callable[..., Any]] = {
     **{
-        f"{module}.fft.{each.__name__}": each
+        f"{module}.fft.{name}": getattr(fourier, name)
         for module in ("numpy", "scipy")
-        for each in (fourier.fft, fourier.ifft, fourier.rfft, fourier.irfft, fourier.rfftfreq)
+        for name in _TRANSFORMS
     },
     "numpy.hanning": windows.hann,
     "numpy.hamming": windows.hamming,

@@ -90,3 +90,21 @@ def irfft(x: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 
 def rfftfreq(n: Any, d: Any = 1.0) -> Any:
     return np.arange(n // 2 + 1) * (1.0 / (n * d))
+
+
+def fftfreq(n: Any, d: Any = 1.0) -> Any:
+    return ((np.arange(n) + n // 2) % n - n // 2) * (1.0 / (n * d))
+
+
+def _rolled(x: Any, axes: Any, direction: int) -> Any:
+    for axis in range(x.ndim) if axes is None else axes if isinstance(axes, tuple) else (axes,):
+        x = np.roll(x, direction * (x.shape[axis] // 2), axis)
+    return x
+
+
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return _rolled(np.asarray(x), axes, 1)
+
+
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return _rolled(np.asarray(x), axes, -1)
