@@ -1,5 +1,6 @@
 """Machine code is kept between processes, and a bad cache costs only a recompile."""
 
+from vitrify.backends.native.llvm.cpu import standalone_cpu
 import os
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def test_each_program_is_compiled_once(compilations):
 
 def test_code_for_another_cpu_is_not_used(compilations, monkeypatch):
     add(2.0)
-    monkeypatch.setattr(jit, "target_cpu", lambda: "another")
+    monkeypatch.setattr(jit, "target_cpu", lambda: standalone_cpu(None))
     add(2.0)
     assert len(compilations) == 2
 

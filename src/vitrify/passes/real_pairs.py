@@ -145,6 +145,8 @@ class _Splitter(Rewriter):
             return do("positive", a), do("negative", b)
         if name == "complex" and numeric(a).shape == numeric(c).shape == ():
             return do("positive", a), do("positive", c)
+        if name in ("isfinite", "isnan", "isinf"):
+            return [do("logical_and" if name == "isfinite" else "logical_or", do(name, a), do(name, b))]
         if name == "absolute":
             return [do("hypot", a, b)]
         if name in ("equal", "not_equal"):

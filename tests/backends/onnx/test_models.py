@@ -137,11 +137,11 @@ def prints(x):
 
 
 def inverts(x):
-    return np.linalg.inv(np.outer(x, x))  # refused
+    return np.linalg.pinv(np.outer(x, x))  # refused
 
 
 def goes_complex(x):
-    return abs(x * 1j)  # refused
+    return abs(np.sqrt(x * 1j))  # refused
 
 
 SEEN = types.SimpleNamespace(latest=None)

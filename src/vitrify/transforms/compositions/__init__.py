@@ -31,7 +31,7 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "scipy.signal.lfilter": filters.lfilter,
     "scipy.signal.sosfilt": filters.sosfilt,
     "scipy.signal.convolve": filters.convolve,
-    "scipy.signal.fftconvolve": filters.convolve,
+    "scipy.signal.fftconvolve": filters.fftconvolve,
     "numpy.linalg.solve": matrices.solve,
     "numpy.linalg.inv": matrices.inv,
     "numpy.linalg.det": matrices.det,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from vitrify.transforms.compositions.finite import finite
 from typing import Any
 
 import numpy as np
@@ -63,3 +64,7 @@ def convolve(first: Any, second: Any, mode: str = "full") -> Any:
         return np.convolve(first, second, mode)  # type: ignore[call-overload]
     start = (len(second) - 1) // 2
     return np.convolve(first, second)[start : start + len(first)].copy()
+
+
+def fftconvolve(first: Any, second: Any, mode: str = "full") -> Any:
+    return convolve(finite(first), finite(second), mode)

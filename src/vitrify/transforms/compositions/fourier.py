@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from vitrify.transforms.compositions.finite import finite
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def _transformed(x: Any, norm: Any, scaled_by: tuple[str | None, ...]) -> Any:
     rows = x.reshape(x.size // length, length)
     rows = _by_chirp(rows) if length & (length - 1) else _by_halves(rows)
     scale = length**-0.5 if norm == "ortho" else 1 / length if norm in scaled_by else 1.0
-    return (rows * scale).reshape(x.shape)
+    return finite(rows * scale).reshape(x.shape)
 
 
 def _forward(x: Any, n: Any, axis: int, norm: Any) -> Any:

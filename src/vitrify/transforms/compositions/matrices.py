@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from vitrify.transforms.compositions.finite import finite
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ def _square(a: Any) -> Any:
         raise NotImplementedError
     if a.shape[0] != a.shape[1]:
         raise np.linalg.LinAlgError("the matrix is not square")
-    return a.astype(np.float64)
+    return finite(a.astype(np.float64))
 
 
 def _eliminate(rows: Any) -> Any:
@@ -40,7 +41,7 @@ def solve(a: Any, b: Any) -> Any:
             raise np.linalg.LinAlgError("Singular matrix")
         x[at] /= rows[at, at]
         x[:at] -= rows[:at, at, None] * x[at]
-    return x[:, 0].copy() if b.ndim == 1 else x
+    return finite(x[:, 0].copy() if b.ndim == 1 else x)
 
 
 def inv(a: Any) -> Any:
@@ -50,7 +51,7 @@ def inv(a: Any) -> Any:
 def det(a: Any) -> Any:
     rows = _square(a)
     sign = _eliminate(rows)
-    return sign * np.diagonal(rows).prod() + 0.0
+    return sign * np.diagonal(finite(rows)).prod() + 0.0
 
 
 def cholesky(a: Any) -> Any:
@@ -61,4 +62,4 @@ def cholesky(a: Any) -> Any:
             raise np.linalg.LinAlgError("Matrix is not positive definite")
         lower[at:, at] = column = rest[at:, at] / np.sqrt(rest[at, at])
         rest[at:, at:] -= column[:, None] * column
-    return lower
+    return finite(lower)
