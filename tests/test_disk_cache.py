@@ -1,6 +1,5 @@
 """Machine code is kept between processes, and a bad cache costs only a recompile."""
 
-from vitrify.backends.native.llvm.cpu import standalone_cpu
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from support.graphs import sketch
 from vitrify import disk_cache
 from vitrify.backends import native
 from vitrify.backends.native.llvm import jit
+from vitrify.backends.native.llvm.cpu import standalone_cpu
 
 
 @pytest.fixture(autouse=True)

@@ -146,7 +146,9 @@ class _Splitter(Rewriter):
         if name == "complex" and numeric(a).shape == numeric(c).shape == ():
             return do("positive", a), do("positive", c)
         if name in ("isfinite", "isnan", "isinf"):
-            return [do("logical_and" if name == "isfinite" else "logical_or", do(name, a), do(name, b))]
+            return [
+                do("logical_and" if name == "isfinite" else "logical_or", do(name, a), do(name, b))
+            ]
         if name == "absolute":
             return [do("hypot", a, b)]
         if name in ("equal", "not_equal"):

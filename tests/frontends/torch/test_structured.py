@@ -26,6 +26,18 @@ def test_while_loop():
     check(halve, [X, X * 9])
 
 
+def test_a_slice_of_layers_after_dynamo_has_run():
+    torch.cond(X.sum() > 0, torch.sin, torch.cos, (X,))
+    layers = torch.nn.ModuleList([torch.nn.Tanh(), torch.nn.ReLU(), torch.nn.Sigmoid()])
+
+    def first_two(x):
+        for layer in layers[:2]:
+            x = layer(x)
+        return x
+
+    check(first_two, [X])
+
+
 def trimmed(x, margin: int = 1):
     return x[:, margin : x.size(1) - margin]
 

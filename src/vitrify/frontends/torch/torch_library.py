@@ -27,8 +27,9 @@ from vitrify.frontends.torch import (
 )
 from vitrify.ir import TensorType
 from vitrify.library_calls import module_of
+from vitrify.ops.aten import internals
 from vitrify.staging import StagedList, Unsupported
-from vitrify.staging.core import demands, kinds
+from vitrify.staging.core import demands, kinds, seams
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.seams import apply
@@ -96,6 +97,8 @@ class TorchLibrary(NumpyLibrary):
     def rule_for(self, function: Any) -> Callable[..., Any] | None:
         if rule := _EARLY_RULES.get(id(function)):
             return rule
+        if original := internals.without_dynamo(function):
+            return lambda *args, **kwargs: seams.call(original, args, kwargs)
         if modules.stays_python(function):
             return lambda *args, **kwargs: foreign_calls.call_unknown(function, args, kwargs)
         rule = gradients.rule_for(function) or structured.rule_for(function)

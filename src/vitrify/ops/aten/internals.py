@@ -6,7 +6,9 @@ Names that are slow to import are looked up when they are first used.
 from __future__ import annotations
 
 import importlib
+import inspect
 import operator
+import types
 from typing import Any
 
 import torch
@@ -133,3 +135,11 @@ def schema_of(op: Any) -> Any:
 def storage_of(tensor: torch.Tensor) -> int:
     """A number that tensors have in common exactly if they share memory, fake ones too."""
     return int(tensor.untyped_storage()._cdata)
+
+
+def without_dynamo(function: Any) -> Any:
+    """Once it has compiled anything, Dynamo wraps `Module.__init__` for its own bookkeeping."""
+    is_patch = type(function) is types.FunctionType and function.__name__ == "patched_init"
+    if not is_patch or function.__module__ != "torch._dynamo.mutation_guard":
+        return None
+    return inspect.getclosurevars(function).nonlocals.get("init")

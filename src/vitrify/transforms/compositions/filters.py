@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from vitrify.transforms.compositions.finite import finite
 from typing import Any
 
 import numpy as np
+
+from vitrify.transforms.compositions.finite import finite
 
 
 def _column(coefficients: Any, length: Any, rank: int) -> Any:
