@@ -14,8 +14,9 @@ NO_ROOM = "these bytes hold no such number"
 _ENCODING = "utf-32-le", "surrogatepass"
 
 
-def _text_codes(text: str) -> Any:
-    return np.frombuffer(str.encode(text, *_ENCODING), CODE).copy()
+def _text_codes(text: str | None) -> Any:
+    """An undefined string has none."""
+    return np.frombuffer(str.encode("" if text is None else text, *_ENCODING), CODE).copy()
 
 
 @primitive("text_codes", _text_codes)

@@ -20,6 +20,8 @@ _LAST_CODE = 0x10FFFF
 @lowers(ops.TEXT_CODES)
 def text_codes(lowering: Lowering, node: Node, text: Value) -> Array:
     frame, f = lowering.frame, lowering.f
+    # An option of a choice is read ahead of its branch, where it may be undefined.
+    text = f.select(text == NULL, frame.constant(""), text)
     frame.propagate_if((length := f.call_external("PyUnicode_GetLength", I64, text)) < 0)
     shape = (frame.ranges.note(length, 0, 2**60),)
     codes = lowering.allocate(node.result, shape, layouts.dense(shape, CODE.itemsize))
