@@ -106,8 +106,7 @@ class _Composer(Rewriter):
         build = Emitter(self.builder.region.nodes, set(), node.origin)
         for old, new in zip(node.results, inliner.lookup_all(body.results or ()), strict=True):
             if isinstance(new.type, ArrayType) and isinstance(old.type, ArrayType):
-                new = build.value(
-                    ops.CAST, new, dtype=old.type.dtype
-                )  # It shares no memory either.
+                # The cast also gives it memory of its own.
+                new = build.value(ops.CAST, new, dtype=old.type.dtype)
             results.append(build.conform(new, old.type))
         return results

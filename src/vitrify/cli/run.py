@@ -56,7 +56,8 @@ def run(
 
 
 def saved_call(program: Program, arguments: list[str] | None, seed: int) -> Call:
-    _checked_inputs(program, call := _with_constants(program, parse_arguments(arguments, seed)))
+    call = _with_constants(program, parse_arguments(arguments, seed))
+    _require_fit(program, call)
     return call
 
 
@@ -71,14 +72,13 @@ def _with_constants(program: Program, call: Call) -> Call:
     return Call(tuple(args), constants | kwargs)
 
 
-def _checked_inputs(program: Program, call: Call) -> dict[str, Any]:
+def _require_fit(program: Program, call: Call) -> None:
     try:
         args, kwargs = program._arguments.arrange(call.args, call.kwargs)
         if program._entry.mismatch(args, kwargs):
             program._reject(*args, **kwargs)
     except TypeError as error:
         raise InputError(str(error)) from None
-    return graph_inputs(program, call)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -58,7 +58,7 @@ class StandaloneFrame(Frame):
         self.place_result = self._place
 
     def has_room_for_a_result(self) -> bool:
-        return self.place_result is not None and self._cell_count < _MOST_RESULTS // 2
+        return self._cell_count < _MOST_RESULTS // 2
 
     def _place(self, size: Value, zeroed: Value | bool) -> Value:
         f = self.f
