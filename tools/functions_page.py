@@ -24,6 +24,7 @@ from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.core.registry import ATTRIBUTES, RULES
 from vitrify.frontends.numpy.numerics.special import SPECIAL_RULES
 from vitrify.library_calls import ROWS, signature_of
+from vitrify.transforms.compositions import FOR_ONNX
 
 _INTRODUCTION = """\
 # Native functions
@@ -157,7 +158,7 @@ def _host_calls() -> list[str]:
         owners[owner].append(member)
     text = _HOST_CALLS.format(
         native="\n".join(f"- Of `{owner}`: {_code(names)}." for owner, names in owners.items()),
-        onnx=_code(row.name for row in onnx_calls.FORMS),
+        onnx=_code([*(row.name for row in onnx_calls.FORMS), *FOR_ONNX]),
     )
     columns: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for row in ROWS.values():

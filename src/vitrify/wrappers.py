@@ -20,6 +20,10 @@ def parameters_of(function: Any, follow_wrapped: bool = True) -> inspect.Signatu
     return inspect.signature(function, **options)
 
 
+class Finished:
+    """A program, whose function is gone. Staging can only call it."""
+
+
 class HostFunction:
     """A callable that stays Python: what `not_to_static` gives."""
 

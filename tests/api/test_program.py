@@ -166,3 +166,11 @@ def test_a_program_reads_a_longlong_array_again_after_a_host_call():
         return before + state["counts"]
 
     assert to_static(total).program(np.ones(3))(np.ones(3)).tolist() == [5, 6, 7]
+
+
+def test_a_program_is_a_host_call_in_another():
+    inner = vitrify.to_static(lambda x: x * 2).program(x := np.arange(3.0))
+    assert vitrify.to_static(lambda x: inner(x) + 1, fallback=False)(x).tolist() == [1, 3, 5]
+    with pytest.raises(vitrify.StagingError) as refusal:
+        vitrify.grad(lambda x: inner(x).sum())(x)
+    assert refusal.value.location.file == __file__

@@ -14,6 +14,7 @@ import vitrify
 SIGNAL = vitrify.InputSpec(["n"], np.float64)
 X = np.random.default_rng(0).standard_normal(200)
 BAND, (B, A) = signal.butter(4, 0.2, output="sos"), signal.butter(3, 0.3)
+RUMBLE = signal.butter(4, 0.05, "high", output="sos")
 
 
 def spectra(x):
@@ -34,7 +35,8 @@ def filters(x):
     y, last = signal.lfilter(B, A, x, zi=x[:3])
     rows, state = signal.sosfilt(BAND, np.stack([x, y]), zi=np.ones((2, 2, 2)))
     short = signal.lfilter([1, x[0]], 2, x[:12].reshape(6, 2), axis=0)
-    return last, rows, state, short, signal.sosfilt(BAND, y), signal.convolve(x[:4], x, "same")
+    same = signal.convolve(x, x[:4], "same", "direct")
+    return last, rows, state, short, signal.sosfilt(BAND, y), same
 
 
 def matrices(x):
@@ -50,6 +52,31 @@ def filled(x):
         y[-i], rows[i % 5] = level, x[i : i + 2]
         y[i // 2] = -level
     return y, rows
+
+
+def long_filters(x):
+    x = np.tile(x, 9)
+    low, last = signal.sosfilt(RUMBLE, np.stack([x, -x]), zi=np.ones((2, 2, 2)))
+    taps, tail = signal.lfilter(x[:5], 2, x.reshape(-1, 3), axis=0, zi=np.ones((4, 3)))
+    modes = (signal.fftconvolve(x, X, mode) for mode in ("full", "same", "valid"))
+    return low, last, taps, tail, *modes, signal.convolve(x[:4], x, "same")
+
+
+def ordered(x):
+    table, changed = x[:12].reshape(3, 4), x.copy()
+    changed.sort()
+    sorts = changed, np.sort(table, 0), np.sort(table, None), x.round().argsort(kind="stable") * 1.0
+    parts = np.percentile(x, 30), np.quantile(table, [0, 0.6, 1], axis=1)
+    return *sorts, np.median(x), np.median(table.astype(np.int32), 0), *parts
+
+
+def collected(x):
+    chunks, rows = [], []
+    for i in range(len(x) - 3):
+        rows.append(x[i : i + 2] * i)
+        if x[i] > 0:
+            chunks.append(np.outer(x[: i % 3], rows[-1]))
+    return np.concatenate(chunks), np.array(rows), np.stack(rows, 1), rows[len(rows) // 2]
 
 
 def as_saved(program, folder):
@@ -68,7 +95,9 @@ def as_c(program, folder):
 
 
 @pytest.mark.parametrize("form", [as_saved, as_onnx, as_c])
-@pytest.mark.parametrize("function", [spectra, windows, filters, matrices, filled])
+@pytest.mark.parametrize(
+    "function", [spectra, windows, filters, matrices, filled, long_filters, ordered, collected]
+)
 def test_each_format_agrees(function, form, tmp_path):
     shipped = form(to_static(function).program(SIGNAL), tmp_path)
     for x in (X[:12], X[:13], X[:64], X[1:]):
@@ -108,3 +137,40 @@ def test_a_filled_array_is_not_carried_by_its_loop():
         x for x in to_static(filled).program(SIGNAL).to_onnx().graph.node if x.op_type == "Loop"
     )
     assert not any("Scatter" in node.op_type for node in loop.attribute[0].g.node)
+
+
+@pytest.mark.parametrize("form", [as_onnx, as_c])
+@pytest.mark.parametrize("function", [filters, ordered])
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_odd_value_spreads_as_in_eager(function, form, odd, tmp_path):
+    shipped, x = form(to_static(function).program(SIGNAL), tmp_path), X.copy()
+    x[[5, 150]] = odd, -odd
+    for got, want in zip(shipped(x), function(x), strict=True):
+        np.testing.assert_allclose(got, want, 1e-12, 1e-12, strict=True)
+
+
+@pytest.mark.parametrize("order, cutoff", [(2, 1e-4), (4, 0.01), (8, 0.05), (12, 0.5)])
+def test_a_filter_in_bulk_is_as_accurate_as_scipys(order, cutoff):
+    (b, a), x = signal.butter(order, cutoff), np.random.default_rng(order).standard_normal(5000)
+    exact = signal.lfilter(*(each.astype(np.longdouble) for each in (b, a, x)))
+    [got] = as_onnx(to_static(lambda x: signal.lfilter(b, a, x)).program(SIGNAL), None)(x)
+    assert np.abs(got - exact).max() <= 4 * np.abs(signal.lfilter(b, a, x) - exact).max()
+
+
+def test_a_list_whose_arrays_change_is_not_copied(tmp_path):
+    def repeated(x):
+        rows, row = [], np.zeros(2)
+        for value in x:
+            row += value
+            rows.append(row)
+        return np.stack(rows)
+
+    with pytest.raises(vitrify.StagingError, match="list of arrays"):
+        as_c(to_static(repeated).program(SIGNAL), tmp_path)
+
+
+def test_no_rows_fail_the_run(tmp_path):
+    shipped = as_c(to_static(lambda x: np.array([x[:2] * v for v in x])).program(SIGNAL), tmp_path)
+    with pytest.raises(Exception, match="usually an array"):
+        shipped(X[:0])

@@ -1,10 +1,12 @@
 """What a function keeps in outside objects, every form of its program keeps too."""
 
 import pickle
+import shutil
 
 import numpy as np
 import pytest
 from support import to_static
+from support.c_caller import Routine
 from support.comparison import assert_same
 
 import vitrify
@@ -48,6 +50,62 @@ class Framer:
         return self.scratch[:whole] * 2
 
 
+class Swapper:
+    def __init__(self):
+        self.old, self.new = np.zeros(3), np.ones(3)
+
+    def push(self, x):
+        for value in x:
+            self.new[:] = self.old / 2 + value
+            self.old, self.new = self.new, self.old
+        return self.old - self.new
+
+
+class Rotator:
+    def __init__(self):
+        self.phase, self.last, self.total = 1j, np.zeros(2, complex), np.ones(2, complex)
+        self.turns = np.array([1j, 2 - 1j])
+
+    def push(self, x):
+        before, self.last = self.last, self.turns * x.sum() * self.phase
+        self.phase *= 0.5j
+        self.total += before
+        return (self.total * self.phase).imag
+
+
+class Follower:
+    def __init__(self):
+        self.place, self.before = np.zeros(2), np.zeros(2)
+
+    def push(self, x):
+        self.place += x.sum()
+        step, self.before = self.place - self.before, self.place
+        return step
+
+
+class Viewer:
+    def __init__(self):
+        self.whole, self.head = np.zeros(4), np.zeros(1)
+
+    def push(self, x):
+        self.whole[:] += x.sum()
+        head, self.head = self.head.copy(), self.whole[:1]
+        return head
+
+
+class Relay:
+    """What two attributes share is written a call later, through a third."""
+
+    def __init__(self):
+        self.first, self.twin, self.second, self.other = (np.zeros(2) for _ in range(4))
+
+    def push(self, x):
+        self.second[0] += 1
+        seen, self.second, self.other = self.other.copy(), self.first, self.twin
+        self.first = self.twin = np.full(2, x.sum())
+        return seen
+
+
 def as_loaded(program, folder):
     program.save(folder / "kept.vit")
     return vitrify.load(folder / "kept.vit")
@@ -65,11 +123,16 @@ def as_onnx(program, folder):
     return push
 
 
-FORMS = [lambda program, folder: program, as_loaded, as_onnx]
+def as_c(program, folder):
+    routine = Routine(program, folder) if shutil.which("cc") else pytest.skip("needs a C compiler")
+    return lambda x: routine(x)[0]
+
+
+FORMS = [lambda program, folder: program, as_loaded, as_onnx, as_c]
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("cls", [Smoother, Ring, Framer])
+@pytest.mark.parametrize("cls", [Smoother, Ring, Framer, Swapper, Rotator])
 def test_state_starts_as_it_is_when_exported(cls, form, tmp_path):
     own, twin = cls(), cls()
     program = to_static(own.push).program(SIGNAL)
@@ -114,3 +177,29 @@ def test_written_arrays_that_overlap_are_refused(form, tmp_path):
 def test_a_program_takes_its_own_result():
     program = to_static(lambda level: level * 2).program(np.array(1.5))
     assert program(program(np.array(1.5))) == 6
+
+
+@pytest.mark.parametrize("cls", [Follower, Viewer, Relay])
+def test_attributes_that_come_to_share_memory(cls, tmp_path):
+    program, twin = to_static(cls().push).program(SIGNAL), cls()
+    loaded = as_loaded(program, tmp_path)
+    for chunk in CHUNKS:
+        assert_same(loaded(chunk), twin.push(chunk), memory=False)
+    for form in (as_c, as_onnx):
+        with pytest.raises(vitrify.StagingError, match="sharing memory"):
+            form(program, tmp_path)
+
+
+@pytest.mark.parametrize("form", FORMS[2:])
+def test_sharing_on_some_paths_fails_those_runs(form, tmp_path):
+    class Sometimes(Follower):
+        def push(self, x):
+            self.place += 1
+            step, self.before = self.place - self.before, self.place if len(x) > 4 else -self.place
+            return step
+
+    push, twin = form(to_static(Sometimes().push).program(SIGNAL), tmp_path), Sometimes()
+    for chunk in CHUNKS[:2]:
+        assert_same(push(chunk), twin.push(chunk), memory=False)
+    with pytest.raises(Exception, match=r"refusal|sharing memory"):
+        push(CHUNKS[2])

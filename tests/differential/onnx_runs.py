@@ -61,7 +61,7 @@ def _verdict_of_failure(error, expected, audit):
         return error_verdict("cannot run", error)
     if expected.error:
         return Verdict("same", "raised")
-    if "another type" in str(error) or "refusal" in str(error):
+    if "refusal" in str(error):
         return Verdict("refused", "at run time")
     if audit.outgrows_int64:
         return Verdict("refused", "an int outgrew 64 bits")

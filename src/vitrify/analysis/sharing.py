@@ -101,10 +101,24 @@ class Sharing:
         inputs = graph.body.parameters
         self.written_inputs = [v for v in inputs if v in self.written or v in state.stale]
         self._read([*(graph.body.results or ()), *self.written_inputs], state, None)
-        self.pools: dict[Value, Value] = {}  # each pooled root's representative
+        self._ending = state
+
+    @functools.cached_property
+    def pools(self) -> dict[Value, Value]:
+        """Each pooled root's representative."""
+        pools: dict[Value, Value] = {}
         for root, node in self._hazards.items():
             self._check_poolable(root, node)
-            self.pools |= dict.fromkeys(self.family(root), root)
+            pools |= dict.fromkeys(self.family(root), root)
+        return pools
+
+    def is_value(self, root: Value) -> bool:
+        """Whether copies would do for all that may share its memory."""
+        return self.family(root).isdisjoint(self._hazards)
+
+    def may_end_shared(self, first: Value, second: Value) -> bool:
+        first, second = self.root(first), self.root(second)
+        return first is second or second in self._ending.of(first)
 
     @functools.cached_property
     def layouts(self) -> Layouts:

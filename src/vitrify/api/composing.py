@@ -19,19 +19,32 @@ from vitrify.passes.rewriter import Rewriter
 from vitrify.signature import templates
 from vitrify.signature.guards import ARGS
 from vitrify.signature.host_kinds import Library, kind_of
-from vitrify.transforms.compositions import COMPOSITIONS, windows
+from vitrify.transforms.compositions import FOR_C, FOR_ONNX, Table, windows
 from vitrify.transforms.editing.extraction import is_overwritten
 from vitrify.transforms.emitter import Emitter
+from vitrify.transforms.flat_lists import with_flat_lists
 
 
-def composed(graph: Graph) -> Graph:
-    has_any = any(map(_composition, graph.body.walk()))
-    return _Composer(graph).run(graph) if has_any else graph
+def for_onnx(graph: Graph) -> Graph:
+    return _composed(graph, FOR_ONNX)
 
 
-def _composition(node: Node) -> Callable[..., Any] | None:
+def for_c(graph: Graph) -> Graph:
+    return with_flat_lists(_composed(graph, FOR_C))
+
+
+def _composed(graph: Graph, table: Table) -> Graph:
+    has_any = any(_composition(node, table) for node in graph.body.walk())
+    return _Composer(graph, table).run(graph) if has_any else graph
+
+
+def _composition(node: Node, table: Table) -> Callable[..., Any] | None:
     call = kind_of(node)
-    return COMPOSITIONS.get(call.row.name) if isinstance(call, Library) else None
+    return table.get(call.row.name) if isinstance(call, Library) else None
+
+
+def _is_numeric(value: Value) -> bool:
+    return isinstance(value.type, ArrayType | ScalarType)
 
 
 def _argument(part: templates.Template, operands: Sequence[Value]) -> Any:
@@ -73,23 +86,25 @@ class _AtOneLine(Rewriter):
 
 
 class _Composer(Rewriter):
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, table: Table) -> None:
         super().__init__()
-        self.graph = graph
+        self.graph, self.table = graph, table
 
     def rewrite(self, node: Node) -> Sequence[Value]:
-        function = _composition(node)
+        function = _composition(node, self.table)
         if function and self._may_replace(node, function):
             with contextlib.suppress(Mismatch, StagingError):
                 arguments = _arguments(node, function)
                 captured, body, _ = stage_for(function, arguments)
+                if not all(map(_is_numeric, body.results or ())):
+                    raise Mismatch
                 given = [_reached(each.source, arguments) for each in captured.guards.inputs]
-                return self._put(node, body, given)
+                return self._put(node, _composed(Graph("", body), self.table).body, given)
         return super().rewrite(node)
 
     def _may_replace(self, node: Node, function: Callable[..., Any]) -> bool:
         values = (*node.operands, *node.results)
-        if not all(isinstance(each.type, ArrayType | ScalarType) for each in values):
+        if not all(map(_is_numeric, values)):
             return False
         is_view = function is windows.sliding
         return not (is_view and any(is_overwritten(self.graph, each) for each in values))

@@ -14,7 +14,7 @@ from vitrify.ir import Graph
 from vitrify.ops.tensors import uses_tensors
 from vitrify.signature.patterns import Patterns
 from vitrify.signature.ports import Ports, State
-from vitrify.wrappers import parameters_of
+from vitrify.wrappers import Finished, parameters_of
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _with_state(run: Callable[..., Any], states: Sequence[State], *given: Any) -
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Executable:
+class Executable(Finished):
     """A graph with the checks of its arguments, compiled on its first call."""
 
     _graph: Graph

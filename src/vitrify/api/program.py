@@ -72,9 +72,10 @@ class Program(Executable):
         return without_writes(self._graph, labels)
 
     def _for_export(self, graph: Graph) -> Graph:
+        from vitrify.api.composing import for_onnx
         from vitrify.passes.plain_ints import with_plain_ints
 
-        graph = with_plain_ints(graph if uses_tensors(graph) else _composed(graph))
+        graph = with_plain_ints(graph if uses_tensors(graph) else for_onnx(graph))
         return without_advice(graph) if uses_tensors(graph) else graph
 
     @functools.cached_property
@@ -220,12 +221,14 @@ class Program(Executable):
             return make_callback(self._without_python(), self._ports.now())
 
     def _without_python(self) -> Graph:
+        from vitrify.api.composing import for_c
+
         if uses_tensors(self._graph):
             way_out = "Export it with to_onnx() or to_torch()."
             raise StagingError("Tensor ops need PyTorch.", way_out, self._ports.defined_at)
         if lack := support.no_machine_code():
             raise lack
-        return without_advice(self._hardened(_composed(self._graph_with_state)))
+        return without_advice(self._hardened(for_c(self._graph_with_state)))
 
     def __str__(self) -> str:
         return format_graph(self._graph)
@@ -270,9 +273,3 @@ def from_bytes(saved: bytes) -> Program:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "program.vit")).write_bytes(saved)
         return load(path)
-
-
-def _composed(graph: Graph) -> Graph:
-    from vitrify.api.composing import composed
-
-    return composed(graph)

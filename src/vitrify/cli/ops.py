@@ -22,6 +22,7 @@ from vitrify.inspection.frequency import OpFrequency, total
 from vitrify.inspection.onnx_models import count_onnx_ops
 
 _LONGEST_BAR = 24
+_TARGET = re.compile(r"(\.py|^[\w.]+):[\w.()]+$")
 
 
 def ops(
@@ -76,7 +77,7 @@ def _split(words: Sequence[str]) -> list[list[str]]:
     """Each program's word, with the arguments that follow it."""
     groups: list[list[str]] = []
     for word in map(reject_option, words):
-        if not groups or _is_onnx(word) or is_saved(word) or re.search(r"\.py:[\w.()]+$", word):
+        if not groups or _is_onnx(word) or is_saved(word) or _TARGET.search(word):
             groups.append([])
         groups[-1].append(word)
     return groups

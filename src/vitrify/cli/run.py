@@ -29,6 +29,9 @@ def run(
     ],
     arguments: ArgumentWords = None,
     seed: Seed = 0,
+    save: Annotated[
+        Path | None, typer.Option(metavar="NEXT.vit", help="Save the program with its new state.")
+    ] = None,
 ) -> None:
     """Run a saved program, and write its results to a .npz file.
 
@@ -37,7 +40,10 @@ def run(
     """
     if not is_saved(model):
         raise InputError(f"{model} is not a saved program, whose name ends in .vit")
-    spare_inputs(output, model, arguments)
+    for written in filter(None, (output, save)):
+        spare_inputs(written, model, arguments)
+    if save and (not is_saved(str(save)) or save.resolve() == output.resolve()):
+        raise InputError(f"--save takes a file of its own whose name ends in .vit, not {save}")
     program = find_program(model, None)
     call = saved_call(program, arguments, seed)
     inputs = graph_inputs(program, call)
@@ -52,6 +58,11 @@ def run(
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise CommandError(f"cannot write {output}: {cause}") from None
+    if save:
+        try:
+            program.save(save)
+        except OSError as error:
+            raise CommandError(f"cannot write {save}: {error.strerror}") from None
     print_rows((name, str(array.dtype), str(array.shape)) for name, array in arrays.items())
 
 

@@ -18,6 +18,7 @@ import numpy as np
 
 import vitrify
 from vitrify import InputSpec, Program, ir
+from vitrify.analysis.aliasing import Memory
 from vitrify.cli.arguments import RANDOM_BYTES_LIMIT, RANDOM_INTEGERS_BELOW, Call, random_values
 from vitrify.cli.comparison import Tolerance, first_difference
 from vitrify.cli.failures import CommandError, InputError, users_code
@@ -34,7 +35,7 @@ _SIZE_CHOICES = ((5, 1), (16, 0), (3, 0))
 # Integer tensors are mostly indices or masks, so later samples keep them smaller.
 _TENSOR_INTEGERS_BELOW = dict(zip(_SIZE_CHOICES, (RANDOM_INTEGERS_BELOW, 4, 2), strict=True))
 _LARGE_SAMPLE, _LARGEST_SIZE = 2**14, 4096  # elements of an array, and along one axis
-_LONGEST_CAUSE = 200
+_LONGEST_CAUSE, _CALLS_WITH_STATE = 200, 3
 
 
 class Verdict(NamedTuple):
@@ -58,9 +59,10 @@ def verify_file(
             model = _SavedModel(file) if is_saved else _TorchModel(file)
     restore_buffers = state_restorer(staged.target.function)
     good = staged.call
-    for sizes, call in (
-        [({}, _with_samples(staged.call, given))] if given else _samples(staged.call, seed)
-    ):
+    samples = [({}, _with_samples(staged.call, given))] if given else [*_samples(staged.call, seed)]
+    if len(samples) == 1 and has_state(staged.program):
+        samples *= _CALLS_WITH_STATE
+    for sizes, call in samples:
         restore_buffers()
         used, own = copy.deepcopy(call), copy.deepcopy(call)
         with eagerly():
@@ -91,6 +93,13 @@ def verify_file(
         exported = run_times(model.call, good, 0)
         with eagerly():
             return Verdict(count, min(run_times(staged.target.function, good, 0)), min(exported))
+
+
+def has_state(program: Program) -> bool:
+    memory = Memory(program._graph, separate_inputs=True)
+    inputs = zip(program._graph.body.parameters, program._ports.inputs, strict=True)
+    captured = (value for value, port in inputs if not port.is_argument)
+    return bool(program._ports.states) or any(map(memory.is_stored_to, captured))
 
 
 def _attempt(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:

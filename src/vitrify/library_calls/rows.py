@@ -165,8 +165,8 @@ class LibraryCall:
             return False
         try:
             named = {**self.bind(args, kwargs), **kwargs}
-        except Mismatch:
-            return True
+        except Mismatch:  # One of them may be an `out`, which would decide the result's type.
+            return not isinstance(self.rule, Always)
         return any(name == "copy" or name.startswith("overwrite") for name in named)
 
     def result_type(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

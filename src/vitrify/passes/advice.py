@@ -13,7 +13,7 @@ from vitrify.analysis.uses import Uses
 from vitrify.ir import Graph, Node, Undefined, Value
 from vitrify.passes.rewriter import Rewriter
 from vitrify.signature.builders import f_string
-from vitrify.signature.host_kinds import Message, kind_of
+from vitrify.signature.host_kinds import Message, call_in, kind_of
 
 
 def without_advice(graph: Graph) -> Graph:
@@ -37,7 +37,7 @@ def without_advice(graph: Graph) -> Graph:
 
 
 def _only_formats(node: Node) -> bool:
-    call = getattr(node.attributes["function"], "template", None)
+    call = call_in(node)
     return getattr(getattr(call, "function", None), "value", None) is f_string
 
 

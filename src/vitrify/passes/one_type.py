@@ -14,6 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitrify import ops
+from vitrify.errors import StagingError
 from vitrify.ir import (
     BOOL,
     INT,
@@ -26,6 +27,7 @@ from vitrify.ir import (
     NumericType,
     Region,
     ScalarType,
+    ShapedType,
     Value,
     fits_exactly,
     type_of,
@@ -38,10 +40,19 @@ _LOSS = "an integer is too large for the float that this result is exported as"
 
 
 def with_one_type(graph: Graph, result: Template) -> tuple[Graph, Template]:
+    return _through(_Merger, graph, result)
+
+
+def with_usual_options(graph: Graph, result: Template) -> tuple[Graph, Template]:
+    """For an array that is None, a number or empty until a loop fills it. Those fail the run."""
+    return _through(_Chooser, graph, result)
+
+
+def _through(cls: type[_Merger], graph: Graph, result: Template) -> tuple[Graph, Template]:
     body = graph.body
     if body.results is None:
         return graph, result
-    merger = _Merger(Region(body.parameters, list(body.nodes), list(body.results)))
+    merger = cls(Region(body.parameters, list(body.nodes), list(body.results)))
     return Graph(graph.name, merger.builder.region), merger.template(result)
 
 
@@ -158,3 +169,23 @@ class _Merger:
                 ops.REDUCE, fits, ufunc="logical_and", axes=axes, keepdims=False
             )
         self.builder.node(ops.CHECK, fits, error=OverflowError, message=_LOSS)
+
+
+class _Chooser(_Merger):
+    def pick(self, pick: Pick) -> Template:
+        kinds = [self.value(each).type for each in pick.options]
+        arrays = [
+            at for at, x in enumerate(kinds) if isinstance(x, ShapedType) and 0 not in x.shape
+        ]
+        are_simple = all(isinstance(each, Hole | Fixed) for each in pick.options)
+        has_text = any(isinstance(getattr(each, "value", None), str) for each in pick.options)
+        if len(arrays) != 1 or not are_simple or has_text:
+            return pick
+        (at,), tag = arrays, self.value(pick.tag)
+        usual = Constant(numeric(tag).python_class(at == 0 if pick.tag_is_bool else at))
+        refusal = functools.partial(StagingError, way_out="Return one type on every path.")
+        message = "The result is None, a number or empty, where it is usually an array."
+        self.builder.node(
+            ops.CHECK, self.compute("equal", tag, usual), error=refusal, message=message
+        )
+        return pick.options[at]

@@ -17,6 +17,7 @@ from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Constant, Graph, Node, Region, ScalarType, Undefined, Value
 from vitrify.ops.rules import numeric
 from vitrify.passes.rewriter import Rewriter
+from vitrify.signature.ports import Port, Ports
 
 Pair = tuple[Value, Value]
 _LINEAR = {
@@ -28,13 +29,29 @@ _LINEAR = {
 }
 
 
-def with_real_pairs(graph: Graph) -> Graph:
-    """A program that takes or gives a complex number stays as it is, and so does a host call's."""
-    nodes = list(graph.body.walk())
-    edge = [*graph.body.parameters, *(graph.body.results or ())]
+def with_real_pairs(graph: Graph, ports: Ports) -> tuple[Graph, Ports]:
+    """What is captured, and the state, get a last axis for the two parts.
+
+    A program that takes or gives a complex number stays as it is, and so does a host call's.
+    """
+    body, nodes = graph.body, list(graph.body.walk())
+    inputs, lasts = (
+        list(zip(body.parameters, ports.inputs, strict=True)),
+        {x.result for x in ports.states},
+    )
+    edge = [value for value, port in inputs if port.is_argument]
+    edge += [value for at, value in enumerate(body.results or ()) if at not in lasts]
     edge += [x for node in nodes if node.op in (ops.HOST, ops.BOX) for x in _values(node)]
     has_any = any(_is_complex(value) for node in nodes for value in _values(node))
-    return _Splitter().run(graph) if has_any and not any(map(_is_complex, edge)) else graph
+    if not has_any or any(map(_is_complex, edge)) or body.results is None:
+        return graph, ports
+    paired = tuple(_paired(port) if _is_complex(value) else port for value, port in inputs)
+    return Graph(graph.name, _Splitter().whole(body)), dataclasses.replace(ports, inputs=paired)
+
+
+def _paired(port: Port) -> Port:
+    parts = np.stack([np.real(port.captured), np.imag(port.captured)], -1)
+    return dataclasses.replace(port, shape=(*port.shape, 2), captured=parts)
 
 
 def _values(node: Node) -> list[Value]:
@@ -82,6 +99,42 @@ class _Splitter(Rewriter):
             if _is_complex(old):
                 self.imaginary[old] = next(rest)
         return reals
+
+    def whole(self, old: Region) -> Region:
+        with self.builder.nested() as new:
+            for each in old.parameters:
+                self.replacements[each] = self.received(each)
+            self.inline(old)
+            new.results = [self.given(each) for each in old.results or ()]
+        return new
+
+    def received(self, old: Value) -> Value:
+        if not _is_complex(old):
+            return self.builder.parameter(old.type, old.name)
+        kind = _part_type(old)
+        both = self.builder.parameter(ArrayType(kind.dtype, (*kind.shape, 2)), old.name)
+
+        def part(at: int) -> Value:
+            if isinstance(kind, ArrayType):
+                pattern = (*[ops.Slice()] * len(kind.shape), "int")
+                return self.builder.value(ops.INDEX, both, Constant(at), pattern=pattern)
+            number = self.builder.value(ops.LOAD, both, Constant(at))
+            return self.builder.value(ops.CAST, number, dtype=kind.dtype, python=kind.python)
+
+        self.imaginary[old] = part(1)
+        return part(0)
+
+    def given(self, old: Value) -> Value:
+        if not _is_complex(old):
+            return self.lookup(old)
+        if isinstance(old.type, ScalarType):
+            dtype = _part_type(old).dtype
+            return self.builder.value(
+                ops.PACK, *(self.builder.value(ops.CAST, x, dtype=dtype) for x in self.pair(old))
+            )
+        pattern = (*[ops.Slice()] * len(numeric(old).shape), "new")
+        parts = (self.builder.value(ops.INDEX, x, pattern=pattern) for x in self.pair(old))
+        return self.builder.value(ops.CONCATENATE, *parts, axis=len(pattern) - 1)
 
     def split_region(self, old: Region) -> Region:
         kinds = ([_part_type(x)] * 2 if _is_complex(x) else [x.type] for x in old.parameters)

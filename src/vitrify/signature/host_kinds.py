@@ -87,6 +87,11 @@ def kind_of(node: Node) -> Kind:
     return getattr(node.attributes.get("function"), "kind", None) or Opaque()
 
 
+def call_in(node: Node) -> Make | None:
+    """The callee and the arguments of a host op that staging made."""
+    return getattr(node.attributes.get("function"), "template", None)
+
+
 def kind_of_call(function: Any, call: Make) -> Library | Opaque:
     """For a call of this function with the template's arguments."""
     method, receiver = library_calls.unbound(function, ())
@@ -97,7 +102,7 @@ def kind_of_call(function: Any, call: Make) -> Library | Opaque:
 
 def still_under_numba(node: Node, held: Mapping[Value, Any]) -> tuple[str, str] | None:
     """The reason and the way out, if this calls a function that Numba compiles, or `prange`."""
-    part = getattr(getattr(node.attributes.get("function"), "template", None), "function", None)
+    part = getattr(call_in(node), "function", None)
     callee = (
         held.get(node.operands[part.index])
         if isinstance(part, Hole)

@@ -32,8 +32,16 @@ class ByName:
         return getattr(owner, self.__name__)(*args, **kwargs)
 
 
+_IN_GENERATOR = """
+    try: {}
+    except StopIteration as stop: raise RuntimeError("generator raised StopIteration") from stop
+"""
+
+
 class Invocation:
     """The Python side of one host op."""
+
+    is_in_generator = False  # which no `StopIteration` may leave
 
     def __init__(
         self,
@@ -54,8 +62,10 @@ class Invocation:
         """The call, compiled as if it stood on the user's line, which logging and warnings show."""
         namespace = Namespace()
         holes = ", ".join(f"h{index}" for index in range(self.arity))
+        body = "; ".join(templates.render(self.template, namespace))
         exec(
-            f"def call({holes}): {'; '.join(templates.render(self.template, namespace))}", namespace
+            f"def call({holes}): {_IN_GENERATOR.format(body) if self.is_in_generator else body}",
+            namespace,
         )
         function: types.FunctionType = namespace["call"]
         if where := self.where:

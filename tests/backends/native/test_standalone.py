@@ -174,3 +174,41 @@ def test_a_function_pointer():
     assert math.isnan(staged(lambda t: 1 / t, 1.0).ctypes(0.0))
     with pytest.raises(StagingError, match="from numbers to a number"):
         _ = staged(peaks, SIGNAL).ctypes
+
+
+@pytest.mark.parametrize("step", [1, -2])
+def test_a_function_pointer_reads_captured_arrays_live(step):
+    weights = np.arange(6.0)[::step]
+    program = staged(lambda t: (weights * t).sum(), 1.0)
+    assert program.ctypes(2.0) == program(2.0)
+    weights[1] = 50
+    assert program.ctypes(2.0) == program(2.0) == 2 * weights.sum()
+
+
+def marks_then_fails(x):
+    if x[0] < 0:
+        error = ValueError(f"{x[0]} is negative")
+        x[1:] = x[0] * 2
+        raise error
+    return x.sum()
+
+
+def test_a_write_on_the_way_to_an_error_is_made(tmp_path):
+    routine, x = Routine(staged(marks_then_fails, SIGNAL), tmp_path), np.array([-1.0, 5, 5])
+    with pytest.raises(CError, match="ValueError"):
+        routine(x)
+    assert x.tolist() == [-1, -2, -2]
+
+
+def diffuse(x):
+    u = x.copy()
+    for _ in range(3):
+        u[1:-1] += 0.2 * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return u
+
+
+def test_calls_that_share_spare_memory(tmp_path):
+    routine, sizes = Routine(staged(diffuse, SIGNAL), tmp_path), [9, 20_000, 300_000, 50_000] * 8
+    with ThreadPoolExecutor(4) as pool:
+        for size, [got] in zip(sizes, pool.map(lambda n: routine(X[:n]), sizes), strict=True):
+            np.testing.assert_array_equal(got, diffuse(X[:size]))

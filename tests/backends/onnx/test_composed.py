@@ -49,7 +49,7 @@ def differences(code):
         try:
             outputs = run(*(given[port.name] for port in model.graph.input))
         except Exception as error:
-            is_refused = "refusal at" in str(error) or "a result of another type" in str(error)
+            is_refused = "refusal at" in str(error)
             is_finite = all(np.isfinite(given[name]).all() for name in VARIED if name in given)
             is_refused |= not is_finite and ("fft" in code or "linalg" in code)
             found += [] if want.error or is_refused else [error]

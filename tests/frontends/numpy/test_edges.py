@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from frontends.numpy.tables import ARGUMENTS
-from support import assert_same, to_static
+from support import assert_same, assert_same_calls, to_static
 from support.snippets import compare, compare_on, define, host_calls
 
 import vitrify
@@ -204,3 +204,17 @@ def test_complex_fmax_keeps_the_first_of_nans():
     z = np.array([complex(np.nan, 1), complex(2, np.nan)])
     for ours, theirs in zip(to_static(extremes)(z), extremes(z), strict=True):
         np.testing.assert_equal((ours.real, ours.imag), (theirs.real, theirs.imag))
+
+
+def test_a_mask_that_is_another_view_of_its_target():
+    def spread(x):
+        x[1:][x[:-1]] = True
+
+    assert_same_calls(vitrify.to_static(spread), spread, [(np.array([1, 0, 0, 0], bool),)])
+
+
+def test_the_step_between_too_few_samples():
+    def samples(n):
+        return np.linspace(0, 1, n, retstep=True)
+
+    assert_same_calls(vitrify.to_static(samples), samples, [(np.int64(n),) for n in (3, 1, 0)])

@@ -114,14 +114,12 @@ class _Exporter:
 
     def _check_sharing(self, captured: list[tuple[Value, Port]]) -> None:
         storages = [internals.storage_of(port.captured) for _, port in captured]
-        pairs = zip(captured, storages, strict=True)
+        pairs, pools = zip(captured, storages, strict=True), self.sharing.pools
         shared = {value for (value, _), storage in pairs if storages.count(storage) > 1}
         for node in running_nodes(self.graph.body):
             for value in written_operands(node):
                 root = self.sharing.root(value)
-                if isinstance(root.type, TensorType) and (
-                    root in self.sharing.pools or root in shared
-                ):
+                if isinstance(root.type, TensorType) and (root in pools or root in shared):
                     raise StagingError(
                         "This writes to a tensor that may also have another name, through a "
                         "branch, loop, list or attribute. An ExportedProgram has copies there.",

@@ -25,17 +25,21 @@ from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.cells import without_cells
 from vitrify.passes.checked_blocks import branch_on_checks
 from vitrify.passes.dead_code import remove_dead_code
-from vitrify.passes.one_type import with_one_type
+from vitrify.passes.one_type import with_one_type, with_usual_options
 from vitrify.passes.real_pairs import with_real_pairs
+from vitrify.passes.separate_state import with_separate_state
 from vitrify.passes.simplify import simplify
 from vitrify.signature.host_kinds import Write, kind_of
-from vitrify.signature.ports import Port, Ports, refusal_of_overlap, refusal_of_write
+from vitrify.signature.ports import Port, Ports, refusal_of_write
 
 
 def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
     graph = promising_c_order(graph, ports.usually_in_c_order())
     graph, result = with_one_type(simplify(branch_on_checks(without_cells(graph))), ports.result)
-    graph = remove_dead_code(with_real_pairs(remove_dead_code(graph)))
+    graph, result = with_usual_options(graph, result)
+    graph = with_separate_state(graph, ports)
+    graph, ports = with_real_pairs(remove_dead_code(graph), ports)
+    graph = remove_dead_code(graph)
     writer = Writer([port.name for port in ports.inputs])
     writer.location = ports.defined_at
     if graph.body.results is None:
@@ -54,7 +58,7 @@ def export(graph: Graph, ports: Ports) -> onnx.ModelProto:
         producer_name="vitrify",
         producer_version=importlib.metadata.version("vitrify"),
     )
-    _refuse_lasting_writes(t, graph, ports, inputs)
+    _refuse_lasting_writes(t, graph)
     finals = {value: value for value in t.sharing.written_inputs}
     finals |= {
         graph.body.parameters[x.position]: graph.body.results[x.result] for x in ports.states
@@ -155,13 +159,7 @@ def _on_paths_that_return(region: Region) -> Iterator[Node]:
             yield from _on_paths_that_return(inner)
 
 
-def _refuse_lasting_writes(
-    t: Translator, graph: Graph, ports: Ports, inputs: dict[Value, Port]
-) -> None:
-    written = (inputs[value] for value in t.sharing.written_inputs)
-    for port in (each for each in written if not each.is_argument):
-        if other := ports.overlapping(port):
-            t.writer.refuse(*refusal_of_overlap(port, other))
+def _refuse_lasting_writes(t: Translator, graph: Graph) -> None:
     for node in _on_paths_that_return(graph.body):
         if isinstance(kind := kind_of(node), Write):
             t.writer.location = node.location

@@ -25,7 +25,7 @@ from vitrify.ir import Constant, Graph, HolderType, Node, Value
 from vitrify.library_calls import Does
 from vitrify.signature import access, builders
 from vitrify.signature.access import Access
-from vitrify.signature.host_kinds import Expect, Library, Read, Write, kind_of
+from vitrify.signature.host_kinds import Expect, Library, Read, Write, call_in, kind_of
 from vitrify.signature.ports import Port, Ports, refusal_of_overlap, refusal_of_write
 from vitrify.signature.templates import Fixed, Hole, Make
 
@@ -39,7 +39,7 @@ class _Rereads(GraphCopy):
         self.captured = {value: port.captured for value, port in pairs if not port.is_argument}
 
     def node(self, node: Node) -> list[Node]:
-        match kind_of(node), getattr(node.attributes.get("function"), "template", None):
+        match kind_of(node), call_in(node):
             case Expect(), _:
                 return []
             case Read(), Make(Fixed(function), (Hole(0), Fixed(key))) if (
@@ -144,7 +144,7 @@ def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
 def _gives_part(node: Node) -> bool:
     if isinstance(call := kind_of(node), Library):
         return Does.GIVE_PART in call.row.does
-    match getattr(node.attributes["function"], "template", None):
+    match call_in(node):
         case Make(Fixed(function)):
             return any(function is each for each in (builders.unpacked, *_READERS))
     return False
@@ -153,7 +153,7 @@ def _gives_part(node: Node) -> bool:
 def _written_by(node: Node) -> list[Value]:
     if node.op is not ops.HOST:
         return written_operands(node)
-    call = getattr(node.attributes["function"], "template", None)
+    call = call_in(node)
     if call is None or node.attributes["pure"]:
         return []
     written = [value for name, value in call.kwargs if name == "out"]

@@ -9,7 +9,9 @@ from vitrify.ops.views import index_key
 
 # `rest` and `later` are the operands after the first and after the second. Others are attributes.
 _FORMS = {
-    **{"where": "numpy.where({all})", "complex": "numpy.add({0}, numpy.multiply({1}, 1j))"},
+    "where": "numpy.where({all})",
+    "complex": "numpy.stack(numpy.broadcast_arrays({all}), -1)"
+    ".view(numpy.result_type({0}, 1j))[..., 0][()]",
     **{"real": "numpy.array(numpy.real({0}))", "imag": "numpy.array(numpy.imag({0}))"},
     **{"cast": "numpy.asarray({0}).astype({dtype})", "has_flag": "getattr({0}.flags, {flag})"},
     **{"transpose": "{0}.transpose({axes})", "reshape": "{0}.reshape(({rest}))"},

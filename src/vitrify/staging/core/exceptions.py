@@ -15,7 +15,7 @@ from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.signature import builders
 from vitrify.staging.core.signals import Diverged, Signal
-from vitrify.staging.core.trace import state
+from vitrify.staging.core.trace import current, state
 from vitrify.syntax.rewrite import is_rewritten
 
 
@@ -55,9 +55,16 @@ def is_users(error: BaseException) -> bool:
     return users
 
 
-def is_inside_generator() -> bool:
+def running_generators() -> int:
+    """How many generators of staged code are on the stack. `map` and its kin are such too."""
     codes = (frame.f_code for frame, _ in traceback.walk_stack(None))
-    return any(code.co_flags & inspect.CO_GENERATOR and is_rewritten(code) for code in codes)
+    return sum(bool(code.co_flags & inspect.CO_GENERATOR and is_rewritten(code)) for code in codes)
+
+
+def would_leave_generator() -> bool:
+    """Whether an exception from here passes out of a generator before it meets a `try`."""
+    tried = [scope.generators for scope in current().scopes if scope.on_raising_node]
+    return running_generators() > max(tried, default=0)
 
 
 def ends_region(error: BaseException | None) -> bool:
@@ -69,4 +76,5 @@ def ends_region(error: BaseException | None) -> bool:
 class Exceptions:
     caught: set[Value] = field(default_factory=set)  # what handlers receive at run time
     handling: list[Any] = field(default_factory=list)  # the exceptions of the open handlers
+    may_stop: bool = False  # whether one that is caught may be a `StopIteration`
     raised_at: dict[BaseException, Location | None] = field(default_factory=dict)

@@ -58,6 +58,7 @@ class Scope:
     loop: Site | None = None
     bounds: tuple[Value, ...] = ()
     on_raising_node: Callable[[], None] | None = None  # in a `try`: called before each one
+    generators: int = 0  # in a `try`: how many were running when it began
     region: Region = field(default_factory=Region)
     start: int = field(default_factory=now)
     journal: dict[int, tuple[Any, Contents]] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from vitrify.signature.objects import make_tuple
 from vitrify.signature.raising import as_raised, raised_anew
 from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.emission import check_or_refuse, emit_all
-from vitrify.staging.core.exceptions import Exceptions
+from vitrify.staging.core.exceptions import Exceptions, would_leave_generator
 from vitrify.staging.core.kinds import name_of
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.protocols import Use
@@ -88,6 +88,8 @@ def call(
         trace.place.location,
     )
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet, kind)
+    if forecast is None:
+        invocation.is_in_generator, state(Exceptions).may_stop = would_leave_generator(), True
     outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))
     results = emit_all(

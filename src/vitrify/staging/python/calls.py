@@ -88,7 +88,7 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if is_opaque(function) and (rule := current().library.rule_for(function)):
         with contextlib.suppress(Unsupported):
             return rule(*args, **kwargs)
-    if isinstance(function, wrappers.HostFunction) or is_opaque(function):
+    if isinstance(function, wrappers.HostFunction | wrappers.Finished) or is_opaque(function):
         return call_unknown(function, args, kwargs)
     error_settings.refuse_raising(function, args, kwargs)
     if kind is types.FunctionType and function in wrappers.INTRINSICS:

@@ -7,7 +7,9 @@ host with as much known about it as can be.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +21,7 @@ from vitrify.staging.containers import lists, plain
 from vitrify.staging.containers.item_shapes import HasItemShape
 from vitrify.staging.core import heap, kinds, limits
 from vitrify.staging.core.demands import restart_knowing
+from vitrify.staging.core.emission import check_or_refuse
 from vitrify.staging.core.exceptions import Exceptions, eagerly
 from vitrify.staging.core.library import Forecast, Unsupported
 from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
@@ -26,6 +29,7 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
 from vitrify.staging.outside import host_calls, sightings
+from vitrify.staging.outside.draining import taken_unseen
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import builtin_effects, iterators
 from vitrify.staging.regions import branches
@@ -89,10 +93,16 @@ def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args
     is_counted = find(function) is ROWS["numpy.fromiter"] and count is not None
     if is_counted and isinstance(args[0], iterators.StagingIterator):
         args = (apply(sequences.up_to, args[0], count), *args[1:])
-    return tuple(
-        apply(builtin_loops.make_list, arg) if isinstance(arg, SymbolicIterator) else arg
-        for arg in args
-    )
+    if (row := find(function)) and row.module == "heapq":
+        reason = "With a count below 1, this leaves its iterator as it is."
+        check_or_refuse(apply(operator.gt, args[0], 0), reason, "Give it a list.")
+
+    def listed(iterator: Any) -> Any:
+        make = functools.partial(apply, builtin_loops.make_list, iterator)
+        is_lazy = builtin_effects.does(function, Does.ANYTHING)
+        return taken_unseen(function, make) if is_lazy else make()
+
+    return tuple(listed(arg) if isinstance(arg, SymbolicIterator) else arg for arg in args)
 
 
 def _natively_or_on_host(

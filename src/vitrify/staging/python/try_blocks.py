@@ -136,7 +136,9 @@ class TryBlock:
 
     def __enter__(self) -> None:
         if not self.body_ended:
-            self.start = scopes.open_scope(Scope(on_raising_node=self._note_raising_node)).start
+            running = exceptions.running_generators()
+            scope = Scope(on_raising_node=self._note_raising_node, generators=running)
+            self.start = scopes.open_scope(scope).start
             return
         if self.may_raise:
             self._open_handler()
@@ -242,11 +244,29 @@ def _holds(thing: Any, saved: Contents) -> bool:
     return layout == saved.layout and all(map(are_identical, values, saved.values))
 
 
+def _keep_stop_inside_generator(error: Any) -> None:
+    raised = state(Exceptions)
+    raised.may_stop |= isinstance(error, StopIteration)
+    is_caught = isinstance(error, Staged) and error.value in raised.caught
+    is_possible = raised.may_stop if is_caught else isinstance(error, StopIteration | Staged)
+    if is_possible and exceptions.would_leave_generator():
+        branches.branch(apply(isinstance, error, StopIteration), refuse_stop, lambda: None)
+
+
+def refuse_stop() -> NoReturn:
+    """A `StopIteration` would end a `map` here, or become a generator's `RuntimeError`."""
+    host_calls.refuse_at_run_time(
+        "A StopIteration is raised inside a generator, or a function given to `map` or `filter`.",
+        "Give `next` a default, or catch the StopIteration.",
+    )
+
+
 @per_option
 def raise_error(error: Any, *cause: Any) -> Any:
     """`raise error`, or `raise error from cause`."""
     if isinstance(error, type) and issubclass(error, BaseException):
         error = apply(error)
+    _keep_stop_inside_generator(error)
     if isinstance(error, Staged) and error.value in state(Exceptions).caught and not cause:
         host_calls.raise_object(error)
     links = (*cause, *state(Exceptions).handling[-1:])

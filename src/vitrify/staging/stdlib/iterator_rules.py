@@ -21,12 +21,11 @@ from vitrify.staging.core import demands, kinds
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.demands import concrete
 from vitrify.staging.core.emission import check_or_refuse
-from vitrify.staging.core.exceptions import eagerly, is_inside_generator, throw
+from vitrify.staging.core.exceptions import Exceptions, eagerly, throw, would_leave_generator
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.seams import Rule, apply, in_python
-from vitrify.staging.core.trace import current
+from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, MappingView, Span, is_numeric, is_opaque
-from vitrify.staging.outside import host_calls
 from vitrify.staging.prelude import builtin_loops, itertool_loops
 from vitrify.staging.python import attributes, foreign_calls, iteration
 from vitrify.staging.python.iteration import as_cursor, iterate
@@ -39,6 +38,7 @@ from vitrify.staging.python.iterators import (
     Pull,
     StagingIterator,
 )
+from vitrify.staging.python.try_blocks import refuse_stop
 from vitrify.staging.regions import branches
 
 _DEEPEST_NEST = 4
@@ -59,9 +59,10 @@ def _iter(iterable: Any, /) -> Any:
 
 
 def _next(iterator: Any, default: Any = UNBOUND, /) -> Any:
-    is_in_try = any(scope.on_raising_node for scope in current().scopes)
-    if default is UNBOUND and not is_in_try and is_inside_generator():
-        return _next_or_refuse(iterator)
+    if default is UNBOUND and would_leave_generator():
+        item = apply(next, iterator, END)
+        return branches.branch(apply(operator.is_, item, END), refuse_stop, lambda: narrow(item))
+    state(Exceptions).may_stop |= default is UNBOUND
     if type(iterator) is Generator and FIRST_ITEM.is_staged(current().place.site):
         return apply(builtin_loops.first_item, iterator, *([] if default is UNBOUND else [default]))
     if isinstance(iterator, StagingIterator):
@@ -71,17 +72,6 @@ def _next(iterator: Any, default: Any = UNBOUND, /) -> Any:
             return apply(method)
         return apply(builtin_loops.next_or, method, default)
     raise Unsupported
-
-
-def _next_or_refuse(iterator: Any) -> Any:
-    """A `StopIteration` would end a `map` here, or become a generator's `RuntimeError`."""
-    item = apply(next, iterator, END)
-    refuse = functools.partial(
-        host_calls.refuse_at_run_time,
-        "This iterator has run out, inside a generator or a function given to `map` or `filter`.",
-        "Give `next` a default, or catch the StopIteration.",
-    )
-    return branches.branch(apply(operator.is_, item, END), refuse, lambda: narrow(item))
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:

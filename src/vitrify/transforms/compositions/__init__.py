@@ -8,12 +8,21 @@ wider dtype, and raises `NotImplementedError` for arguments that it leaves to th
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from vitrify.transforms.compositions import filters, fourier, matrices, windows
+from vitrify.transforms.compositions import (
+    bulk_filters,
+    filters,
+    fourier,
+    matrices,
+    ordering,
+    windows,
+)
 
+Table = dict[str, Callable[..., Any]]
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "fftfreq", "rfftfreq", "fftshift", "ifftshift")
-COMPOSITIONS: dict[str, Callable[..., Any]] = {
+_SHARED: Table = {
     **{
         f"{module}.fft.{name}": getattr(fourier, name)
         for module in ("numpy", "scipy")
@@ -28,12 +37,25 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "scipy.signal.windows.blackman": windows.blackman,
     "scipy.signal.windows.bartlett": windows.bartlett,
     "numpy.lib.stride_tricks.sliding_window_view": windows.sliding,
-    "scipy.signal.lfilter": filters.lfilter,
-    "scipy.signal.sosfilt": filters.sosfilt,
+    "numpy.quantile": ordering.quantile,
+    "numpy.percentile": ordering.percentile,
     "scipy.signal.convolve": filters.convolve,
     "scipy.signal.fftconvolve": filters.fftconvolve,
     "numpy.linalg.solve": matrices.solve,
     "numpy.linalg.inv": matrices.inv,
     "numpy.linalg.det": matrices.det,
     "numpy.linalg.cholesky": matrices.cholesky,
+}
+FOR_ONNX: Table = _SHARED | {
+    "scipy.signal.lfilter": partial(filters.lfilter, bulk_filters.in_bulk),
+    "scipy.signal.sosfilt": partial(filters.sosfilt, bulk_filters.sections_in_bulk),
+}
+FOR_C: Table = _SHARED | {
+    "scipy.signal.lfilter": partial(filters.lfilter, filters.by_samples),
+    "scipy.signal.sosfilt": partial(filters.sosfilt, filters.sections_by_samples),
+    "numpy.sort": ordering.sort,
+    "numpy.ndarray.sort": ordering.sort_in_place,
+    "numpy.argsort": ordering.argsort,
+    "numpy.ndarray.argsort": ordering.argsort,
+    "numpy.median": ordering.median,
 }

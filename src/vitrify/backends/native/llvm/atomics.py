@@ -17,7 +17,7 @@ def store(f: Function, address: Value, value: Operand) -> None:
 
 
 def update(f: Function, operation: str, address: Value, value: Operand) -> Value:
-    """Applies "add", "sub", "and" or "or", and gives what the word was before."""
+    """Applies "add", "sub", "and", "or" or "xchg", and gives what the word was before."""
     return f.emit(I64, f"atomicrmw {operation} {address}, {coerce(value, I64)} seq_cst")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Protocol
 
 from vitrify.backends.native.llvm.types import PTR, Type
@@ -86,10 +86,13 @@ class Module:
         """So that the module can define it."""
         del self._globals[name], self.declared[name]
 
-    def define_externals(self) -> None:
+    def define_externals(self, linked: Container[str]) -> None:
         """Data that nothing will link stands for itself."""
         for name, line in self._globals.items():
-            self._globals[name] = line.replace("external global [0 x i8]", "internal global i8 0")
+            if name not in linked:
+                self._globals[name] = line.replace(
+                    "external global [0 x i8]", "internal global i8 0"
+                )
 
     def declares(self, name: str) -> bool:
         return name in self._globals
@@ -121,6 +124,13 @@ class Module:
     def keep(self, symbol: Value) -> None:
         """Stop the optimiser from deleting a function that nothing calls yet."""
         self._kept[str(symbol)] = None
+
+    def call_at_exit(self, callee: Callee) -> None:
+        """When the process ends, or the library that the object file is in is unloaded."""
+        table = (
+            f"[1 x {{i32, ptr, ptr}}] [{{i32, ptr, ptr}} {{i32 65535, ptr {callee.ref}, ptr null}}]"
+        )
+        self._globals["llvm.global_dtors"] = f"@llvm.global_dtors = appending global {table}"
 
     def metadata(self, *items: str) -> str:
         """The name of the node `!{items}`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from vitrify.backends.native.lowering import Lowering
 from vitrify.backends.native.runtime import blocks, cpython, gil
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.runtime.threads import jobs, pool
+from vitrify.backends.native.standalone import spares
 from vitrify.backends.native.standalone.preparation import describe, refuse
 from vitrify.backends.native.values.allocation import ABSURD, Reach
 from vitrify.backends.native.values.boxing import Native
@@ -45,11 +46,20 @@ _FIRST_ERRORS = (
     "ValueError: an argument has other sizes than the program takes",
     "MemoryError",
 )
-_STACK_BYTES, _MOST_RESULTS = 16384, 32
+_STACK_BYTES, _MOST_RESULTS, _MOST_SPARES = 16384, 32, 4
 
 
 class StandaloneFrame(Frame):
     """`constants` has the text of each error, by its code."""
+
+    spares: list[int] | None = None  # the slots whose memory is kept between calls, if any may be
+
+    def new_lasting_slot(self, otherwise: int) -> int:
+        if self.spares is None or len(self.spares) == _MOST_SPARES or not self.has_lasting_slots:
+            return super().new_lasting_slot(otherwise)
+        self.spares.append(self.slot_count)
+        self.slot_count += 1
+        return self.spares[-1]
 
     def start_placing_results(self) -> None:
         """An array that may be a result gets memory of its own, so that the caller can keep it."""
@@ -156,6 +166,8 @@ def emit_body(
     take: Callable[[Frame, Sequence[Value]], list[Native]],
     give: Callable[[StandaloneFrame, Sequence[Value], list[Native]], None],
     arguments: Sequence[Value],
+    *,
+    keeps_memory: bool,
 ) -> tuple[Value, list[str]]:
     """Calls the program from `entry`. `take` and `give` get the body's view of `arguments`."""
     kinds = [PTR, PTR, PTR, *(each.type for each in arguments)]
@@ -168,6 +180,7 @@ def emit_body(
     frame = StandaloneFrame(f, NULL, run, slots, scratch)
     frame.constants += _FIRST_ERRORS
     frame.may_be_worker, frame.stack_bytes_left = True, _STACK_BYTES
+    frame.spares = [] if keeps_memory else None
     frame.start_placing_results()
 
     def finish(results: list[Native]) -> None:
@@ -181,7 +194,9 @@ def emit_body(
     entry.memset(slots, 0, 8 * frame.slot_count)
     watch = define_helper(entry.module, "program.watch", BOOL, [PTR], lambda g: g.ret(0))
     run = gil.new_standalone(entry, watch, sys.getrecursionlimit(), NO_MEMORY)
+    spares.take(entry, slots, frame.spares or ())
     is_done = entry.call(f.callee, run, slots, scratch, *arguments)
+    spares.put_back(entry, slots, frame.spares or ())
     blocks.release(entry, run, slots, frame.slot_count)
     return entry.select(is_done, const(I32, 0), gil.error_of(entry, run)), frame.constants
 
@@ -194,7 +209,7 @@ def _alone(
     return TRUE
 
 
-def seal(module: Module, exported: Sequence[str]) -> bool:
+def seal(module: Module, exported: Sequence[str], linked: Container[str] = ()) -> bool:
     """Defines what Python would have provided. Says whether a CBLAS is needed."""
     if module.declares(jobs.SPREAD):
         module.undeclare(jobs.SPREAD)
@@ -211,7 +226,7 @@ def seal(module: Module, exported: Sequence[str]) -> bool:
             f.ret()
         else:  # Helpers name it, on paths that only a run with Python takes.
             f.unreachable()
-    module.define_externals()
+    module.define_externals(linked)
     for name, function in module.functions.items():
         function.linkage = "" if name in exported else "internal"
     return uses_blas

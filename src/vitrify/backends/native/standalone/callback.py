@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from vitrify.backends.native import llvm
-from vitrify.backends.native.elements import store_element
+from vitrify.backends.native.elements import constant, store_element
 from vitrify.backends.native.linalg import blas, lapack
-from vitrify.backends.native.llvm import Module, Value, const, define_function
+from vitrify.backends.native.llvm import I64, Module, Value, const, define_function
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.standalone.body import emit_body, seal
 from vitrify.backends.native.standalone.interface import Interface
-from vitrify.backends.native.standalone.library import captured, passed_as, received
+from vitrify.backends.native.standalone.library import passed_as, received
 from vitrify.backends.native.standalone.preparation import prepare, refuse
+from vitrify.backends.native.values import layouts
+from vitrify.backends.native.values.arrays import Array, Layout
 from vitrify.backends.native.values.boxing import Native
 from vitrify.backends.native.values.merging import placeholder
 from vitrify.ir import Graph, ScalarType
@@ -26,9 +28,19 @@ from vitrify.signature.ports import Ports
 _NAME = "callback"
 
 
+def _live(array: np.ndarray, data: Value, is_in_c_order: bool) -> Array:
+    shape, strides = (tuple(const(I64, n) for n in each) for each in (array.shape, array.strides))
+    layout = layouts.dense(shape, array.itemsize) if is_in_c_order else Layout(strides, None)
+    return Array(array.dtype, shape, layout, data, distinct=is_in_c_order)
+
+
 def make_callback(graph: Graph, ports: Ports) -> Any:
     """Where the function would raise, it gives NaN, or 0 if its result is no float."""
-    graph, module = prepare(graph, ports), Module()
+    arrays = {
+        at: x.captured for at, x in enumerate(ports.inputs) if isinstance(x.captured, np.ndarray)
+    }
+    in_c_order = [at in arrays and arrays[at].flags.c_contiguous for at in range(len(ports.inputs))]
+    graph, module = prepare(graph, ports, in_c_order), Module()
     interface, parameters = Interface(graph, ports), graph.body.parameters
     kinds = [each.type for each in (*interface.results, *interface.arguments)]
     if (
@@ -42,7 +54,10 @@ def make_callback(graph: Graph, ports: Ports) -> Any:
     def take(frame: Frame, given: Sequence[Value]) -> list[Native]:
         inputs = [placeholder(each.type) for each in parameters]
         for at, value in interface.constants.items():
-            inputs[at] = captured(frame.f, value, parameters[at].type)  # type: ignore[arg-type]
+            if at in arrays:
+                inputs[at] = _live(value, module.external(f"captured.{at}"), in_c_order[at])
+            else:
+                inputs[at] = constant(value, parameters[at].type.dtype)  # type: ignore[union-attr]
         for each, value in zip(interface.arguments, given[1:], strict=True):
             inputs[each.position] = received(value, each.type.dtype)
         return inputs
@@ -53,14 +68,15 @@ def make_callback(graph: Graph, ports: Ports) -> Any:
     result, *passed = (passed_as(kind.dtype) for kind in kinds)
     f = define_function(module, _NAME, result, passed)
     outcome = f.variable(result, const(result, math.nan if result.is_float else 0))
-    emit_body(f, graph, take, give, [outcome.address, *f.arguments])
+    emit_body(f, graph, take, give, [outcome.address, *f.arguments], keeps_memory=False)
     f.ret(outcome.get())
-    found = blas.find() if seal(module, [_NAME]) else None
+    live = {f"captured.{at}": array.ctypes.data for at, array in arrays.items()}
+    found = blas.find() if seal(module, [_NAME], live) else None
     symbols = {f"c{name}": address for name, address in found.symbols.items()} if found else {}
-    symbols |= lapack.symbols()
+    symbols |= lapack.symbols() | live
     library = llvm.compile_module(module, symbols)
     pointer = ctypes.CFUNCTYPE(*(np.ctypeslib.as_ctypes_type(x.dtype) for x in kinds))(
         library[_NAME]
     )
-    pointer.library = library  # type: ignore[attr-defined]
+    pointer.needed = library, arrays  # type: ignore[attr-defined]
     return pointer

@@ -10,7 +10,7 @@ from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.uses import Uses
 from vitrify.backends.native.standalone.preparation import refuse
 from vitrify.ir import ArrayType, DType, Graph, NumericType, ScalarType
-from vitrify.signature.ports import Ports, refusal_of_overlap
+from vitrify.signature.ports import Ports
 
 MOST_AXES = 8
 ARRAY_BYTES = 8 + 8 * MOST_AXES  # of a `vitrify_array`, and of each field of the state
@@ -63,8 +63,6 @@ class Interface:
             if port.is_argument:
                 name = self._free(port.name, "argument")
                 self.arguments.append(Parameter(name, kind, at, port.shape, is_written))
-            elif is_written and (other := ports.overlapping(port)):
-                refuse(*refusal_of_overlap(port, other), ports.defined_at)
             elif is_written or at in finals:
                 self.kept.append(Kept(at, kind, port.captured, finals.get(at)))
             elif uses.count(value):
@@ -79,12 +77,16 @@ class Interface:
             for at, kind in enumerate(each.type for each in results[:count])
             if isinstance(kind, ScalarType | ArrayType)
         ]
-        for kind in [x.type for x in self.arguments + self.results] + [x.type for x in self.kept]:
-            if len(kind.shape) > MOST_AXES or (
-                isinstance(kind, ScalarType) and kind.dtype.kind == "c"
-            ):
-                way_out = f"Keep to {MOST_AXES} axes, and pass a complex number as an array."
-                refuse(f"The C interface has no type for {kind}.", way_out, ports.defined_at)
+        for kind in (each.type for each in self.arguments + self.results):
+            if isinstance(kind, ScalarType) and kind.dtype.kind == "c":
+                reason = "The C interface has no type for a complex argument or result."
+                refuse(reason, "Put it in an array.", ports.defined_at)
+        shapes = (
+            x.type.shape for group in (self.arguments, self.results, self.kept) for x in group
+        )
+        if any(len(shape) > MOST_AXES for shape in shapes):
+            reason = f"An array of the C interface has at most {MOST_AXES} axes."
+            refuse(reason, "Merge some with reshape().", ports.defined_at)
 
     def _free(self, label: str, otherwise: str) -> str:
         name = re.sub("[^A-Za-z0-9]+", "_", label).strip("_")
@@ -151,7 +153,7 @@ typedef struct {{ void *data; int64_t shape[{MOST_AXES}]; }} vitrify_array;
 #endif
 
 {state * has_state}/* Returns 0, or a code for {name}_error, and then sets no result.
- * Threads may call it at once.
+ * Threads may call it at once{", each with its own state" * has_state}.
  *
 {"".join(rows)} */
 int {name}({", ".join(listed) or "void"});

@@ -46,12 +46,14 @@ def compile_for_c(graph: Graph, ports: Ports, name: str, cpu: str | None) -> tup
     """The object file and its header."""
     if not is_c_name(name):
         raise ValueError(f"the file's name is the routine's, and {name!r} cannot name a C function")
-    graph, module = prepare(graph, ports), Module()
+    graph, module = prepare(graph, ports, [True] * len(ports.inputs)), Module()
     interface, names = Interface(graph, ports), [name + suffix for suffix in _SUFFIXES]
     with targeting(standalone_cpu(cpu)):
         call = _Call(graph, interface)
         entry = define_function(module, "program", I32, call.parameter_types())
-        code, errors = emit_body(entry, graph, call.take, call.give, entry.arguments)
+        code, errors = emit_body(
+            entry, graph, call.take, call.give, entry.arguments, keeps_memory=True
+        )
         entry.ret(code)
         _define_error(define_function(module, "program_error", PTR, [I32]), errors)
         if interface.kept:
@@ -77,7 +79,7 @@ def received(value: Value, dtype: DType) -> Value:
     return value != 0 if dtype.kind == "b" else value
 
 
-def captured(f: Function, value: Any, kind: NumericType) -> Native:
+def _captured(f: Function, value: Any, kind: NumericType) -> Native:
     if not isinstance(kind, ArrayType):
         return constant(value, kind.dtype)
     data = f.module.data(np.ascontiguousarray(value).tobytes(), align=64)
@@ -123,7 +125,7 @@ class _Call:
         f, interface, parameters = frame.f, self.interface, self.graph.body.parameters
         inputs, named = [placeholder(each.type) for each in parameters], dict[str, Value]()
         for at, value in interface.constants.items():
-            inputs[at] = captured(f, value, parameters[at].type)  # type: ignore[arg-type]
+            inputs[at] = _captured(f, value, parameters[at].type)  # type: ignore[arg-type]
         for each, value in zip(interface.arguments, given[self.first :], strict=False):
             if not isinstance(each.type, ArrayType):
                 inputs[each.position] = received(value, each.type.dtype)
@@ -198,7 +200,7 @@ def _define_state(module: Module, interface: Interface) -> None:
     with f.if_(state == NULL):
         f.ret(NULL)
     for at, kept in enumerate(interface.kept):
-        first, place = captured(f, kept.first, kept.type), state + ARRAY_BYTES * at
+        first, place = _captured(f, kept.first, kept.type), state + ARRAY_BYTES * at
         if not isinstance(first, Array):
             store_element(f, first, place)  # type: ignore[arg-type]
             continue

@@ -7,16 +7,28 @@ from typing import Any, NoReturn
 
 from vitrify import ops
 from vitrify.errors import StagingError
-from vitrify.ir import ArrayType, Builder, Constant, Graph, Node, Region, ScalarType, Value, type_of
+from vitrify.ir import (
+    ArrayType,
+    Builder,
+    Constant,
+    Effect,
+    Graph,
+    Node,
+    Region,
+    ScalarType,
+    Value,
+    type_of,
+)
 from vitrify.location import Location
 from vitrify.passes import optimize
 from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.cells import without_cells
 from vitrify.passes.checked_blocks import branch_on_checks
-from vitrify.passes.one_type import with_one_type
+from vitrify.passes.one_type import with_one_type, with_usual_options
 from vitrify.passes.rewriter import Rewriter
+from vitrify.passes.separate_state import with_separate_state
 from vitrify.signature import templates
-from vitrify.signature.host_kinds import Write, kind_of
+from vitrify.signature.host_kinds import Write, call_in, kind_of
 from vitrify.signature.ports import Ports, refusal_of_write
 
 
@@ -24,10 +36,11 @@ def refuse(reason: str, way_out: str, where: Location | None) -> NoReturn:
     raise StagingError(reason, way_out, where)
 
 
-def prepare(graph: Graph, ports: Ports) -> Graph:
+def prepare(graph: Graph, ports: Ports, in_c_order: Sequence[bool]) -> Graph:
     """It gives the numbers and arrays of the result in order, and then the next states."""
     graph, result = with_one_type(branch_on_checks(without_cells(graph)), ports.result)
-    body = _WithoutPython().run(graph).body
+    graph, result = with_usual_options(graph, result)
+    body = with_separate_state(_WithoutPython().run(graph), ports).body
     if body.results is None:
         where = body.nodes[-1].location
         refuse("The function always raises for such arguments.", "Export it for others.", where)
@@ -40,7 +53,7 @@ def prepare(graph: Graph, ports: Ports) -> Graph:
         builder.value(ops.CONTIGUOUS, x) if isinstance(x.type, ArrayType) else x for x in leaves
     ]
     graph = Graph(graph.name, builder.region)
-    return optimize(promising_c_order(graph, [True] * len(ports.inputs)))
+    return optimize(promising_c_order(graph, in_c_order))
 
 
 def _leaves(part: templates.Template, results: Sequence[Value], ports: Ports) -> Iterator[Value]:
@@ -72,22 +85,32 @@ def describe(error: Any, where: Location | None) -> str:
 
 def _raised(region: Region) -> Any:
     """The exception, or else the class, that a region makes on its way to `raise`."""
-    calls = (getattr(node.attributes.get("function"), "template", None) for node in region.walk())
+    calls = (call_in(node) for node in region.walk())
     parts = (part for call in calls if call for part in (call.function, *call.args))
     known = [getattr(each, "value", None) for each in (*parts, *region.nodes[-1].operands)]
     errors = (x for x in known if issubclass(x if isinstance(x, type) else type(x), BaseException))
     return next(errors, Exception)
 
 
+def _without_making_the_error(nodes: Sequence[Node]) -> list[Node]:
+    """From the first use of Python on, only writes are kept, and what they need."""
+    kept, needed = list[Node](), set[Value]()
+    makers = (at for at, node in enumerate(nodes) if node.op in (ops.HOST, ops.BOX))
+    first = next(makers, len(nodes))
+    for node in reversed(nodes[first:]):
+        inner = list(Region(nodes=[node]).walk())
+        if needed & {*node.results} or any(each.op.effects & Effect.WRITES for each in inner):
+            kept.append(node)
+            needed.update(x for each in inner for x in each.operands)
+            needed.update(x for each in inner for r in each.regions for x in r.results or ())
+    return [*nodes[:first], *reversed(kept)]
+
+
 class _WithoutPython(Rewriter):
     def inline(self, old: Region) -> None:
         if old.results is not None or old.nodes[-1].op is not ops.RAISE:
             return super().inline(old)
-        makers = {node for node in old.nodes if node.op in (ops.HOST, ops.BOX)}
-        first = next(
-            (at for at, node in enumerate(old.nodes) if node in makers), len(old.nodes) - 1
-        )
-        super().inline(Region(nodes=old.nodes[:first]))
+        super().inline(Region(nodes=_without_making_the_error(old.nodes[:-1])))
         self.builder.origin = (last := old.nodes[-1]).origin
         self.copy(last, [Constant.object(describe(_raised(old), last.location))])
 

@@ -185,7 +185,7 @@ def _reserve(f: Function, run: Value, slot: Value, size: Value) -> Value:
     """Aligned memory in the block that a slot alone holds, which is replaced if too short."""
     held, room = f.variable(PTR, f.load(PTR, slot)), f.variable(I64, 0)
     with f.if_(held.get() != NULL, likely=True):
-        room.set(cpython.field(f, I64, held.get(), _ROOM))
+        room.set(room_in(f, held.get()))
     with f.if_(room.get() < size, likely=False):
         blocks.free(f, held.get())
         wanted = f.maximum(size, room.get() + (room.get() >> 1))
@@ -196,6 +196,10 @@ def _reserve(f: Function, run: Value, slot: Value, size: Value) -> Value:
         f.store(wanted, held.get() + _ROOM)
     start = held.get() + _HEADER
     return start + (-f.cast(start, I64) & _ALIGNMENT - 1)
+
+
+def room_in(f: Function, block: Value) -> Value:
+    return cpython.field(f, I64, block, _ROOM)
 
 
 def _try_shape(dtype: DType, is_view: bool, *shape: int) -> Exception | None:

@@ -12,6 +12,7 @@ import operator
 from typing import Any
 
 from vitrify import ops, staging
+from vitrify.analysis.aliasing import viewed_array
 from vitrify.frontends.numpy.core.arguments import broadcast_sizes
 from vitrify.frontends.numpy.core.conversion import (
     assigned,
@@ -139,6 +140,9 @@ def _set_selected(target: Any, key: Key, given: Any) -> None:
     value = stored(given, target.dtype)
     if key.mask is not None:
         need(value.ndim <= 1 or key.mask.ndim < view.ndim)
+        # NumPy reads the mask while it writes.
+        mask, written = key.mask.value, view.value
+        need(mask is written or viewed_array(mask) is not viewed_array(written))
         staging.emit_all(ops.ASSIGN_MASKED, view, in_gathered_order(value, view, key), key.mask)
         return
     indices = integer_indices(view, key)

@@ -36,6 +36,7 @@ from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.values import is_number, options_in
+from vitrify.staging.outside.draining import taken_unseen
 from vitrify.staging.prelude import sequences
 from vitrify.staging.regions.branches import for_each_combination
 
@@ -130,7 +131,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is np.fromiter and args and isinstance(args[0], SymbolicIterator):
         count = args[2] if args[2:] else kwargs.get("count")
         taken = args[0] if count is None else apply(sequences.up_to, args[0], count)
-        return seams.call(function, (apply(list, taken), *args[1:]), kwargs)
+        return seams.call(
+            function, (taken_unseen(function, lambda: apply(list, taken)), *args[1:]), kwargs
+        )
     given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
     need(not _is_operator(function) or _is_for_numpy(function, args))
     if (found := next(_mixed_parts(function, given), None)) is None:

@@ -39,7 +39,15 @@ from vitrify.frontends.numpy.core.conversion import (
 )
 from vitrify.frontends.numpy.core.indexing import SUBSCRIPTED
 from vitrify.frontends.numpy.core.memory_order import as_if_in_place
-from vitrify.frontends.numpy.core.operand import check, elementwise, emit, equal, known, unequal
+from vitrify.frontends.numpy.core.operand import (
+    check,
+    check_or_refuse,
+    elementwise,
+    emit,
+    equal,
+    known,
+    unequal,
+)
 from vitrify.frontends.numpy.core.registry import RULES, need, rule, xp
 from vitrify.ir import INT
 from vitrify.ops.releases import numpy_since
@@ -155,9 +163,10 @@ def linspace(
         values = xp.moveaxis(values, 0, axis)
     if not flag(retstep):
         return values
-    # With no gap between samples, the step is Python's NaN.
-    need(known(gaps > 0) or (known(gaps) is None and not step.ndim))
-    return values, select(gaps > 0, step, working.type(np.nan))
+    need(known(gaps > 0) or known(gaps) is None)
+    reason = "With no gap between its samples, the step of np.linspace is Python's NaN."
+    check_or_refuse(gaps > 0, reason, "Ask for more samples, or leave out `retstep`.")
+    return values, step
 
 
 @rule(np.logspace, creates=True)
