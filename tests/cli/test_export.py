@@ -231,6 +231,32 @@ def test_an_object_file_from_a_package(command, write, folder):
     assert_failed(command("export", "tools:f", "f64[n]", "-o", "a-b.o"), 2, "C function")
 
 
+def test_a_saved_program_streams(command, write, folder):
+    write(
+        "class Total:\n    level = 0.0\n    def add(self, x):\n"
+        "        self.level += x.sum()\n        return self.level\n"
+        "total = Total()\ntotal.level = 1.0",
+        "total.py",
+    )
+    np.save(folder / "x.npy", np.ones(3))
+    assert command("export", "total.py:total.add", "f64[3]", "-o", "0.vit").status == 0
+    for at in (0, 1):
+        assert (
+            command("run", f"{at}.vit", "x.npy", "-o", "y.npz", "--save", f"{at + 1}.vit").status
+            == 0
+        )
+        assert np.load(folder / "y.npz")["output"] == 4 + 3 * at
+    assert command("run", "1.vit", "x.npy", "-o", "y.npz", "--save", "1.vit").status == 2
+
+
+def test_an_object_file_is_checked(command, write, folder):
+    write("def f(x, gain):\n    x[0] = gain\n    return x @ x.T, x.sum() > 0", "good.py")
+    assert "matches the" in command("export", "good.py:f", "f64[n,m]", "0.5", "-o", "f.o").out
+    write("import numpy as np\n\ndef g(x):\n    return np.fft.fft(x * np.nan).real", "odd.py")
+    assert_failed(command("export", "odd.py:g", "f64[n]", "-o", "g.o"), 1, "differs from the eager")
+    assert not list(folder.glob("g.*"))
+
+
 def test_a_saved_program_is_timed_and_reported(command, folder):
     command("export", "user.py:layer", "f64[n,3]", "2", "-o", "layer.vit")
     assert "compile time" in command("bench", "layer.vit", "f64[9,3]", "--seconds=0").out

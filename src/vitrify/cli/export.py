@@ -51,7 +51,7 @@ def export(
         with writing(output) as draft:
             with progress("Writing"):
                 _write(staged.program, draft, suffix)
-            if verify and suffix != ".o":
+            if verify:
                 with progress("Verifying"):
                     tolerance = Tolerance(rtol, atol)
                     count, *times = verify_file(staged, draft, suffix, seed, tolerance, samples)

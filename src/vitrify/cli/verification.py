@@ -5,6 +5,7 @@ On each sample both must give the same values or both must fail, and on one they
 
 from __future__ import annotations
 
+import abc
 import copy
 import dataclasses
 import functools
@@ -53,10 +54,7 @@ def verify_file(
     name, count, failure = staged.target.name, 0, None
     is_saved = suffix == ".vit"
     with users_code("opening the exported model", file):
-        if suffix == ".onnx":
-            model: _OnnxModel | _SavedModel | _TorchModel = _OnnxModel(file, staged.program)
-        else:
-            model = _SavedModel(file) if is_saved else _TorchModel(file)
+        model = _MODELS[suffix](file, staged.program)
     restore_buffers = state_restorer(staged.target.function)
     good = staged.call
     samples = [({}, _with_samples(staged.call, given))] if given else [*_samples(staged.call, seed)]
@@ -71,7 +69,7 @@ def verify_file(
         if error is None and own_error is None:
             with users_code(f"comparing the results of {name}", staged.target.file):
                 problem = first_difference(model.wanted(result, used, found), found, tolerance)
-            count, good = count + 1, call
+            count, good = count + (not count or call is not good), call
         elif (
             error is None or own_error is None or (is_saved and type(error) is not type(own_error))
         ):
@@ -187,7 +185,7 @@ def graph_inputs(program: Program, call: Call) -> dict[str, Any]:
 
 
 class _SavedModel:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, program: Program) -> None:
         self.call = vitrify.load(file)
 
     def run(self, call: Call) -> Values:
@@ -209,7 +207,7 @@ def _plain(value: Any) -> Any:
 
 
 class _TorchModel:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, program: Program) -> None:
         import torch
 
         with file.open("rb") as stream:
@@ -232,23 +230,14 @@ def _as_arrays(value: Any) -> Any:
     return as_array(value) if parts is None else list(map(_as_arrays, parts))
 
 
-class _OnnxModel:
-    def __init__(self, file: Path, program: Program) -> None:
-        import onnxruntime  # type: ignore[import-untyped, unused-ignore]
+class _FlatModel(abc.ABC):
+    """It takes and gives separate numbers and arrays."""
 
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # A failed run is reported here, in one line.
-        self.session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-        self.program, self.state = program, dict[str, Any]()
-        self.kept = {f"{x.name}_final": x.name for x in self.session.get_overridable_initializers()}
+    program: Program
 
+    @abc.abstractmethod
     def call(self, /, *args: Any, **kwargs: Any) -> tuple[Values, Values]:
-        inputs = graph_inputs(self.program, Call(args, kwargs))
-        feeds = {port.name: as_array(inputs[port.name]) for port in self.session.get_inputs()}
-        names = [port.name for port in self.session.get_outputs()]
-        outputs = dict(zip(names, self.session.run(None, feeds | self.state), strict=True))
-        self.state = {name: outputs.pop(final) for final, name in self.kept.items()}
-        return feeds, outputs
+        """The inputs and the outputs."""
 
     def run(self, call: Call) -> Values:
         feeds, outputs = self.call(*call.args, **call.kwargs)
@@ -266,6 +255,47 @@ class _OnnxModel:
             )
         eager = dict(zip(names, leaves, strict=True)) | finals
         return {name: _as_output(eager[name], output) for name, output in found.items()}
+
+
+class _OnnxModel(_FlatModel):
+    def __init__(self, file: Path, program: Program) -> None:
+        import onnxruntime  # type: ignore[import-untyped, unused-ignore]
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # A failed run is reported here, in one line.
+        self.session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+        self.program, self.state = program, dict[str, Any]()
+        self.kept = {f"{x.name}_final": x.name for x in self.session.get_overridable_initializers()}
+
+    def call(self, /, *args: Any, **kwargs: Any) -> tuple[Values, Values]:
+        inputs = graph_inputs(self.program, Call(args, kwargs))
+        feeds = {port.name: as_array(inputs[port.name]) for port in self.session.get_inputs()}
+        names = [port.name for port in self.session.get_outputs()]
+        outputs = dict(zip(names, self.session.run(None, feeds | self.state), strict=True))
+        self.state = {name: outputs.pop(final) for final, name in self.kept.items()}
+        return feeds, outputs
+
+
+class _CModel(_FlatModel):
+    def __init__(self, file: Path, program: Program) -> None:
+        from vitrify.backends.native.standalone.loading import Routine
+
+        self.program, graph = program, program._without_python()
+        self.routine = Routine(file.read_bytes(), file.stem, graph, program._ports.now())
+
+    def call(self, /, *args: Any, **kwargs: Any) -> tuple[Values, Values]:
+        results, finals = self.routine(graph_inputs(self.program, Call(args, kwargs)))
+        return finals, {
+            each.name: x for each, x in zip(self.routine.interface.results, results, strict=True)
+        }
+
+
+_MODELS: dict[str, Callable[[Path, Program], _FlatModel | _SavedModel | _TorchModel]] = {
+    ".onnx": _OnnxModel,
+    ".o": _CModel,
+    ".vit": _SavedModel,
+    ".pt2": _TorchModel,
+}
 
 
 def _leaves(template: templates.Template, value: Any) -> Iterator[Any]:

@@ -19,6 +19,20 @@ Transform = Callable[[Tensor], Tensor]
 class Buffer:
     tensor: Tensor
 
+    @property
+    def variables(self) -> list[Buffer]:
+        """What a branch or loop carries if it writes this."""
+        return [self]
+
+    def gather(self, positions: Tensor, is_one: bool = False) -> Tensor:
+        """Of a flat buffer."""
+        return self.tensor.op("Gather", positions)
+
+    def scatter(self, positions: Tensor, values: Tensor, reduction: str) -> None:
+        old = self.tensor
+        flat = old.flat().op("ScatterElements", positions, values, reduction=reduction)
+        self.tensor = flat.reshape(old.shape)
+
 
 @lazy_dataclass(frozen=True, eq=False)
 class Reference:
@@ -44,8 +58,13 @@ class Reference:
 
     def read(self) -> Tensor:
         if self.positions is not None:
-            return self.buffer.tensor.op("Gather", self.positions)
+            return self.buffer.gather(self.positions)
         return self._transformed(self.buffer.tensor)
+
+    def element(self, place: Tensor) -> Tensor:
+        if self.positions is not None:
+            return self.buffer.gather(self.positions.op("GatherND", place), is_one=True)
+        return self.read().op("GatherND", place)
 
     def handle(self) -> Tensor:
         """What a branch, loop or list holds for this. It has the array's shape."""
@@ -74,11 +93,7 @@ class Reference:
         self.scatter(places, values.flat().op("Gather", latest.op("Gather", places)))
 
     def scatter(self, positions: Tensor, values: Tensor, reduction: str = "none") -> None:
-        old = self.buffer.tensor
-        flat = old.flat().op(
-            "ScatterElements", positions.flat(), values.flat(), reduction=reduction
-        )
-        self.buffer.tensor = flat.reshape(old.shape)
+        self.buffer.scatter(positions.flat(), values.flat(), reduction)
 
 
 def positions_of(tensor: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from vitrify.backends.onnx import elementwise, reductions
 from vitrify.backends.onnx.filling import indexed
 from vitrify.backends.onnx.floats import where
 from vitrify.backends.onnx.library_calls import host_call
+from vitrify.backends.onnx.loops import loop
 from vitrify.backends.onnx.memory import Reference, Transform
 from vitrify.backends.onnx.translator import Rule, Translator
 from vitrify.backends.onnx.writer import BOOL, I64, Tensor
@@ -21,7 +22,7 @@ from vitrify.ops.elementwise import is_checked, may_see_negative_power
 from vitrify.ops.rules import array, numeric
 from vitrify.ops.views import Pattern, index_key
 
-RULES: dict[Op, Rule] = {ops.HOST: host_call}
+RULES: dict[Op, Rule] = {ops.HOST: host_call, ops.FOR: loop, ops.WHILE: loop}
 
 _SHORT_SUM = 16
 
@@ -220,8 +221,8 @@ def gather(source: Tensor, indices: list[Tensor]) -> Tensor:
 
 @rule(ops.LOAD)
 def _load(t: Translator, node: Node) -> Tensor:
-    element, *indices = _operands(t, node)
-    return element.op("GatherND", t.writer.shape_of(indices)) if indices else element
+    source, indices = t.reference(node.operands[0]), _operands(t, node, 1)
+    return source.element(t.writer.shape_of(indices)) if indices else source.read()
 
 
 @rule(ops.GATHER)

@@ -1,4 +1,4 @@
-"""Walks a program, and turns branches and loops into `If` and `Loop` that carry what they write.
+"""Walks a program, and turns a branch into an `If` that carries what it writes.
 
 ONNX cannot raise. A check indexes past the end of a tensor instead, and its outcome, which is
 always 0, joins a *token* that every loop and result depends on, so that no runtime can skip it.
@@ -15,13 +15,11 @@ from onnx import helper
 from vitrify import ops, progress
 from vitrify.analysis.aliasing import is_reference, written_operands
 from vitrify.analysis.intervals import Intervals
-from vitrify.analysis.kinds import carried, merges
+from vitrify.analysis.kinds import merges
 from vitrify.analysis.sharing import Sharing
-from vitrify.backends.onnx.filling import filling_writes
 from vitrify.backends.onnx.memory import Buffer, Reference, add_to_pool
-from vitrify.backends.onnx.writer import BOOL, I64, U64, Tensor, Writer, dtype_named
+from vitrify.backends.onnx.writer import I64, Tensor, Writer, dtype_named
 from vitrify.ir import (
-    INT_MAX,
     CellType,
     Constant,
     DType,
@@ -47,12 +45,7 @@ class Translator:
         self.writer, self.sharing, self.inputs = writer, sharing, set(graph.body.parameters)
         self.read_only = _read_only_on_some_path(graph.body, sharing)
         self.intervals = Intervals(longest=2**48)  # A model's arrays all lie in memory.
-        self.rules: dict[Op, Rule] = rules | {
-            ops.IF: _if,
-            ops.TRY: _try,
-            ops.FOR: _loop,
-            ops.WHILE: _loop,
-        }
+        self.rules: dict[Op, Rule] = rules | {ops.IF: _if, ops.TRY: _try}
         self.values: dict[Value, Tensor | Reference] = {}
         self.postponed: dict[Node, tuple[Tensor, Tensor] | None] = {}  # flat positions, and values
         self.token = Buffer(writer.constant(0))
@@ -155,7 +148,9 @@ class Translator:
         inner = [each for region in node.regions for each in region.walk()]
         targets = (target for each in inner for target in written_operands(each))
         known = (self.values.get(self.sharing.root(target)) for target in targets)
-        buffers = [found.buffer for found in known if isinstance(found, Reference)]
+        buffers = [
+            x for each in known if isinstance(each, Reference) for x in each.buffer.variables
+        ]
         return list(dict.fromkeys([self.token, *self.pools.values(), *buffers]))
 
 
@@ -175,7 +170,7 @@ def _read_only_on_some_path(body: Region, sharing: Sharing) -> set[Value]:
     return found
 
 
-def _assign(buffers: Sequence[Buffer], tensors: Sequence[Tensor]) -> None:
+def assign(buffers: Sequence[Buffer], tensors: Sequence[Tensor]) -> None:
     for buffer, tensor in zip(buffers, tensors, strict=False):
         buffer.tensor = tensor
 
@@ -199,20 +194,20 @@ def _if(translator: Translator, node: Node) -> None:
     before = [buffer.tensor for buffer in buffers]
     graphs = {}
     for name, region in (("then_branch", then), ("else_branch", otherwise)):
-        _assign(buffers, before)
+        assign(buffers, before)
         with writer.nested() as nodes:
             translator.region(region)
             handles = list(map(translator.handle, region.results or (), node.results))
         outputs = [*(buffer.tensor for buffer in buffers), *handles]
         graphs[name] = writer.subgraph(nodes, [], outputs)
     writer.location = node.location
-    _take_results(translator, node, buffers, writer.control("If", [condition], outputs, **graphs))
+    take_results(translator, node, buffers, writer.control("If", [condition], outputs, **graphs))
 
 
-def _take_results(
+def take_results(
     translator: Translator, node: Node, buffers: list[Buffer], results: list[Tensor]
 ) -> None:
-    _assign(buffers, results)
+    assign(buffers, results)
     for value, handle in zip(node.results, results[len(buffers) :], strict=True):
         translator.receive(value, handle)
 
@@ -225,57 +220,3 @@ def _try(translator: Translator, node: Node) -> None:
             "Test the condition with `if` before the operation that can fail.",
         )
     _inline(translator, node, body)
-
-
-def _loop(translator: Translator, node: Node) -> None:
-    writer, (body,) = translator.writer, node.regions
-    triples, count = carried(node), None
-    if node.op is ops.FOR:
-        start, stop, step = map(translator.tensor, node.operands[:3])
-        count = range_length(start, stop, step, node.operands[2])
-    if body.results is None:
-        assert count is not None
-        translator.fail_if(count > 0, "raise")
-        for result, (initial, _, _) in zip(node.results, triples, strict=True):
-            translator.receive(result, translator.handle(initial, result))
-        return
-    filled = filling_writes(node, translator.known_array, translator.sharing.root)
-    translator.postponed |= {write: None for writes in filled.values() for write in writes}
-    buffers = [buffer for buffer in translator.written_by(node) if buffer not in filled]
-    go_on, *updates = body.results
-    parameters = [parameter for _, parameter, _ in triples]
-
-    def iterate(iteration: Tensor, *tensors: Tensor) -> list[Tensor]:
-        _assign(buffers, tensors)
-        for parameter, handle in zip(parameters, tensors[len(buffers) :], strict=True):
-            translator.receive(parameter, handle)
-        if node.op is ops.FOR:
-            translator.values[body.parameters[0]] = start + iteration * step
-        translator.region(body)
-        handles = map(translator.handle, updates, parameters)
-        results = [translator.tensor(go_on), *(buffer.tensor for buffer in buffers), *handles]
-        for writes in filled.values():
-            pairs = filter(None, map(translator.postponed.pop, writes))
-            results += [writer.op("Concat", *parts, axis=0) for parts in zip(*pairs, strict=True)]
-        return results
-
-    initial_handles = [translator.handle(initial, parameter) for initial, parameter, _ in triples]
-    initial_tensors = [*(buffer.tensor for buffer in buffers), *initial_handles]
-    results = writer.loop(count, writer.constant(True, BOOL), initial_tensors, iterate)
-    for buffer in reversed(filled):
-        values, positions = results.pop(), results.pop()
-        Reference(buffer).assign_at(positions, values)
-    _take_results(translator, node, buffers, results)
-
-
-def range_length(start: Tensor, stop: Tensor, step: Tensor, known_step: Value) -> Tensor:
-    """In unsigned integers, which hold the distance between any two bounds."""
-    where, is_rising = start.writer.where, step > 0
-    if isinstance(known_step, Constant) and known_step.value > 0:
-        low, high = start, stop
-    else:
-        low, high = where(is_rising, start, stop), where(is_rising, stop, start)
-    count = high - low
-    if not step.is_always(1):
-        count = ((count - 1).cast(U64) / abs(step).cast(U64)).cast(I64) + 1
-    return where(low < high, where(count < 0, INT_MAX, count), 0)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 _FEWEST_SAMPLES, _MOST_ROUNDS = 32, 4
-_EPSILON, _TINY = 2.0**-52, 2.0**-1022
+_ROUNDING, _TINY = 4 * 2.0**-52, 2.0**-1022  # Finding what is missing rounds too.
 
 
 def _accumulated(inputs: Any, step: Any, channels: Any) -> Any:
@@ -36,7 +36,7 @@ def _by_doubling(b: Any, a: Any, x: Any, first: Any) -> tuple[Any, Any, Any]:
         missing = shifted + fed - a[1:] * y - states
         terms = abs(shifted) + abs(fed) + abs(a[1:]) * (abs(before[:, :1]) + abs(direct))
         # A difference, so that two infinities do not pass.
-        if (abs(missing) - _EPSILON * terms.sum(1, keepdims=True) <= _TINY).all():
+        if (abs(missing) - _ROUNDING * terms.sum(1, keepdims=True) <= _TINY).all():
             is_solved = True
             break
         states = states + _accumulated(missing, step, len(first))

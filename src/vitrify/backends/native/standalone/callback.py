@@ -11,12 +11,12 @@ import numpy as np
 
 from vitrify.backends.native import llvm
 from vitrify.backends.native.elements import constant, store_element
-from vitrify.backends.native.linalg import blas, lapack
 from vitrify.backends.native.llvm import I64, Module, Value, const, define_function
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.standalone.body import emit_body, seal
 from vitrify.backends.native.standalone.interface import Interface
 from vitrify.backends.native.standalone.library import passed_as, received
+from vitrify.backends.native.standalone.loading import library_symbols
 from vitrify.backends.native.standalone.preparation import prepare, refuse
 from vitrify.backends.native.values import layouts
 from vitrify.backends.native.values.arrays import Array, Layout
@@ -71,10 +71,8 @@ def make_callback(graph: Graph, ports: Ports) -> Any:
     emit_body(f, graph, take, give, [outcome.address, *f.arguments], keeps_memory=False)
     f.ret(outcome.get())
     live = {f"captured.{at}": array.ctypes.data for at, array in arrays.items()}
-    found = blas.find() if seal(module, [_NAME], live) else None
-    symbols = {f"c{name}": address for name, address in found.symbols.items()} if found else {}
-    symbols |= lapack.symbols() | live
-    library = llvm.compile_module(module, symbols)
+    seal(module, [_NAME], live)
+    library = llvm.compile_module(module, library_symbols() | live)
     pointer = ctypes.CFUNCTYPE(*(np.ctypeslib.as_ctypes_type(x.dtype) for x in kinds))(
         library[_NAME]
     )
