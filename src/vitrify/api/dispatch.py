@@ -65,7 +65,8 @@ def stage(
     return captured
 
 
-def _stage_rule(function: Any, args: tuple[Any, ...]) -> Capture:
+def stage_apart(function: Any, args: tuple[Any, ...]) -> Capture:
+    """For a part of another program."""
     return stage(function, args, {}, History(is_snapshot=True, expects_change=True))
 
 
@@ -79,7 +80,7 @@ def _expand_derivatives(captured: Capture) -> None:
     try:
         with deep_recursion():
             captured.graph = gradients.expand(
-                captured.graph, gradients.Tools(_stage_rule, _compile_pullback)
+                captured.graph, gradients.Tools(stage_apart, _compile_pullback)
             )
     except StagingError as refusal:
         captured.refusal = refusal

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from vitrify.api import dispatch
 from vitrify.api.executable import Executable
@@ -18,85 +18,23 @@ from vitrify.ir import (
     Graph,
     Region,
     ScalarType,
-    Shape,
     ShapedType,
     TensorType,
     Type,
     Value,
-    type_of,
-    with_open_sizes,
 )
 from vitrify.signature import templates
-from vitrify.signature.access import INDEX
-from vitrify.signature.guards import ARGS
-from vitrify.signature.history import History
-from vitrify.signature.markers import Abstract
 from vitrify.signature.ports import Port
-from vitrify.staging.capture import Capture, definition_of, front_of
+from vitrify.staging.capture import definition_of, front_of
 from vitrify.transforms.editing import extraction
 from vitrify.transforms.editing.matching import Match, Pattern, find_matches
 from vitrify.transforms.editing.occurrences import Occurrence
 from vitrify.transforms.editing.splicing import Splice, splice
+from vitrify.transforms.staged_functions import StagedFunction, stage_for
 from vitrify.wrappers import parameters_of
 
 _P = TypeVar("_P", bound=Executable)
 Chooser = Callable[[Op], object]
-
-
-class _Like(Abstract):
-    def __init__(self, kind: ShapedType) -> None:
-        self.kind, self.shape, self.dtype = with_open_sizes(kind), kind.shape, kind.dtype
-
-    def type_with(self, shape: Shape) -> ShapedType:
-        return dataclasses.replace(self.kind, shape=shape)
-
-
-class _Staged(NamedTuple):
-    captured: Capture
-    body: Region  # gives the numbers and arrays of the result
-    arguments: list[int | None]  # for each parameter, its place among the arguments
-
-
-def _sample(given: Any) -> Any:
-    if type(given) is tuple:
-        return tuple(map(_sample, given))
-    kind = given.type if isinstance(given, Value) else given
-    if isinstance(kind, ScalarType):
-        return kind.dtype.type(1) if kind.dtype.kind == "b" else kind.python_class(1)
-    if isinstance(given, Value) and not isinstance(kind, ShapedType):
-        raise StagingError(f"An edit cannot be given a value of {kind}.", "Choose another op.")
-    return _Like(kind) if isinstance(kind, ShapedType) else given
-
-
-def stage_for(function: Any, arguments: Sequence[Any]) -> _Staged:
-    """The arguments are values, types or constants."""
-    history = History(is_snapshot=True, expects_change=True)
-    captured = dispatch.stage(function, tuple(map(_sample, arguments)), {}, history)
-    body, where = captured.graph.body, definition_of(function)
-    if captured.refusal:
-        raise captured.refusal
-    parts = (
-        captured.result.items
-        if isinstance(captured.result, templates.Sequence)
-        else [captured.result]
-    )
-    results = [_result(part, body) for part in parts]
-    if body.results is None or None in results or captured.states:
-        raise StagingError(
-            "This function always raises, replaces an attribute that it reads, or gives what is "
-            "no number or array.",
-            "Return numbers and arrays for the shapes at hand, and update state in place.",
-            where,
-        )
-    sources = (each.source for each in captured.guards.inputs)
-    places = [x.key if x.parent is ARGS and x.access is INDEX else None for x in sources]
-    return _Staged(captured, Region(body.parameters, body.nodes, [x for x in results if x]), places)
-
-
-def _result(part: templates.Template, body: Region) -> Value | None:
-    if isinstance(part, templates.Fixed) and isinstance(type_of(part.value), ScalarType):
-        return Constant(part.value)
-    return (body.results or [])[part.index] if isinstance(part, templates.Hole) else None
 
 
 def _takes(function: Any, count: int) -> bool:
@@ -119,7 +57,7 @@ class _Edit:
     def __init__(self, program: Executable) -> None:
         self.program, self.splices = program, list[Splice]()
         self.added: dict[Value, Port] = {}
-        self.staged: dict[Any, _Staged] = {}
+        self.staged: dict[Any, StagedFunction] = {}
         pairs = zip(program._graph.body.parameters, program._ports.inputs, strict=True)
         shaped = ((v, port) for v, port in pairs if isinstance(v.type, ShapedType))
         self.captured = {(id(p.captured), v.type): v for v, p in shaped if not p.is_argument}
@@ -127,7 +65,9 @@ class _Edit:
     def add(self, function: Any, at: Occurrence, arguments: Sequence[Any], **options: Any) -> None:
         key = at.written is None, *(x.type if isinstance(x, Value) else repr(x) for x in arguments)
         if key not in self.staged:
-            self.staged[key] = stage_for(_in_place(function) if at.written else function, arguments)
+            self.staged[key] = stage_for(
+                dispatch.stage_apart, _in_place(function) if at.written else function, arguments
+            )
         captured, body, places = self.staged[key]
         operands = [
             self._input(each.source, each.value.type, at)
@@ -204,7 +144,9 @@ def _matches(found: Operations, pattern: Any) -> list[Match]:
     @functools.cache
     def staged_for(types: tuple[Type, ...]) -> Pattern | None:
         with contextlib.suppress(StagingError):
-            _, body, places = stage_for(pattern, [Value(each) for each in types])
+            _, body, places = stage_for(
+                dispatch.stage_apart, pattern, [Value(each) for each in types]
+            )
             inputs = dict(zip(places, body.parameters, strict=True))
             if body.results and len(body.results) == 1 and body.results[0].producer:
                 own = Operations(Graph("", body)).occurrences
@@ -277,7 +219,7 @@ def _with_copies(program: Executable, results: Sequence[tuple[Occurrence, Value]
         last = at.nodes[-1] if at.written else value.producer
         assert last is not None
         if at.written or extraction.is_overwritten(program._graph, value):
-            copying = stage_for(_copied, [value]).body
+            copying = stage_for(dispatch.stage_apart, _copied, [value]).body
             copying.nodes[0].operands[0], value = value, (copying.results or [])[0]
             nodes[nodes.index(last) + 1 : nodes.index(last) + 1] = copying.nodes
         values.append(value)

@@ -16,6 +16,7 @@ from vitrify import progress
 from vitrify.analysis.uses import Uses
 from vitrify.api import support
 from vitrify.api.calls.entries import Entry
+from vitrify.api.dispatch import stage_apart
 from vitrify.api.executable import Arguments, Executable
 from vitrify.api.tracebacks import hide_our_frames
 from vitrify.errors import StagingError
@@ -72,11 +73,13 @@ class Program(Executable):
         return without_writes(self._graph, labels)
 
     def _for_export(self, graph: Graph) -> Graph:
-        from vitrify.api.composing import for_onnx
         from vitrify.passes.plain_ints import with_plain_ints
+        from vitrify.transforms.composing import composed
+        from vitrify.transforms.compositions import FOR_ONNX
 
-        graph = with_plain_ints(graph if uses_tensors(graph) else for_onnx(graph))
-        return without_advice(graph) if uses_tensors(graph) else graph
+        if uses_tensors(graph):
+            return without_advice(with_plain_ints(graph))
+        return with_plain_ints(composed(graph, FOR_ONNX, stage_apart))
 
     @functools.cached_property
     def _operations(self) -> Operations:
@@ -221,14 +224,17 @@ class Program(Executable):
             return make_callback(self._without_python(), self._ports.now())
 
     def _without_python(self) -> Graph:
-        from vitrify.api.composing import for_c
+        from vitrify.transforms.composing import composed
+        from vitrify.transforms.compositions import FOR_C
+        from vitrify.transforms.flat_lists import with_flat_lists
 
         if uses_tensors(self._graph):
             way_out = "Export it with to_onnx() or to_torch()."
             raise StagingError("Tensor ops need PyTorch.", way_out, self._ports.defined_at)
         if lack := support.no_machine_code():
             raise lack
-        return without_advice(self._hardened(for_c(self._graph_with_state)))
+        graph = with_flat_lists(composed(self._graph_with_state, FOR_C, stage_apart))
+        return without_advice(self._hardened(graph))
 
     def __str__(self) -> str:
         return format_graph(self._graph)

@@ -1,4 +1,4 @@
-"""Library calls written in plain NumPy, for the formats that cannot call the library.
+"""Library calls written in plain NumPy, for the formats and gradients that cannot use the library.
 
 An export stages one in the place of its host call, so ONNX and C both get it from primitives. A
 live or saved program goes on calling the library, which is quicker and has eager's bits.
@@ -22,6 +22,14 @@ from vitrify.transforms.compositions import (
 
 Table = dict[str, Callable[..., Any]]
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "fftfreq", "rfftfreq", "fftshift", "ifftshift")
+_CONVOLUTIONS: Table = {
+    "scipy.signal.convolve": filters.convolve,
+    "scipy.signal.fftconvolve": filters.fftconvolve,
+}
+_BY_SAMPLES: Table = {
+    "scipy.signal.lfilter": partial(filters.lfilter, filters.by_samples),
+    "scipy.signal.sosfilt": partial(filters.sosfilt, filters.sections_by_samples),
+}
 _SHARED: Table = {
     **{
         f"{module}.fft.{name}": getattr(fourier, name)
@@ -39,8 +47,7 @@ _SHARED: Table = {
     "numpy.lib.stride_tricks.sliding_window_view": windows.sliding,
     "numpy.quantile": ordering.quantile,
     "numpy.percentile": ordering.percentile,
-    "scipy.signal.convolve": filters.convolve,
-    "scipy.signal.fftconvolve": filters.fftconvolve,
+    **_CONVOLUTIONS,
     "numpy.linalg.solve": matrices.solve,
     "numpy.linalg.inv": matrices.inv,
     "numpy.linalg.det": matrices.det,
@@ -51,11 +58,11 @@ FOR_ONNX: Table = _SHARED | {
     "scipy.signal.sosfilt": partial(filters.sosfilt, bulk_filters.sections_in_bulk),
 }
 FOR_C: Table = _SHARED | {
-    "scipy.signal.lfilter": partial(filters.lfilter, filters.by_samples),
-    "scipy.signal.sosfilt": partial(filters.sosfilt, filters.sections_by_samples),
+    **_BY_SAMPLES,
     "numpy.sort": ordering.sort,
     "numpy.ndarray.sort": ordering.sort_in_place,
     "numpy.argsort": ordering.argsort,
     "numpy.ndarray.argsort": ordering.argsort,
     "numpy.median": ordering.median,
 }
+FOR_GRADIENTS = _CONVOLUTIONS | _BY_SAMPLES  # The others have rules of their own.

@@ -7,11 +7,14 @@ from collections.abc import Callable, Collection, Sequence
 
 from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.uses import regions_in
+from vitrify.errors import StagingError
 from vitrify.ir import Graph, Node, Origin, Region, Value
 from vitrify.ops.derivatives import BEGIN, CUSTOM, END, PULL, STOP, SUSPEND, Span
 from vitrify.passes import optimize
 from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.rewriter import Rewriter
+from vitrify.transforms.composing import composed
+from vitrify.transforms.compositions import FOR_GRADIENTS
 from vitrify.transforms.gradients import checkpoints, checks, preparation
 from vitrify.transforms.gradients.activity import Activity
 from vitrify.transforms.gradients.cotangents import Cotangents
@@ -27,6 +30,15 @@ from vitrify.transforms.gradients.tapes import Tapes
 
 def expand(graph: Graph, tools: Tools) -> Graph:
     """Raises a `StagingError` where there is no gradient."""
+    try:
+        return _expanded(graph, tools)
+    except StagingError:  # A call that is not differentiated is best left to its library.
+        if (plainer := composed(graph, FOR_GRADIENTS, tools.stage)) is graph:
+            raise
+    return _expanded(plainer, tools)
+
+
+def _expanded(graph: Graph, tools: Tools) -> Graph:
     while any(node.op is BEGIN for node in graph.body.walk()):
         graph = optimize(graph)
         if (span := _next_span(graph)) is None:

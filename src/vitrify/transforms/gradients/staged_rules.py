@@ -27,8 +27,8 @@ from vitrify.passes.dead_code import remove_dead_code
 from vitrify.passes.rewriter import Rewriter
 from vitrify.signature import templates
 from vitrify.signature.markers import Abstract
-from vitrify.staging import Capture
 from vitrify.transforms.emitter import Emitter
+from vitrify.transforms.staged_functions import Stage
 
 _OPEN_BOOL = ScalarType(BOOL.dtype)  # Staging would specialise on one of Python's.
 
@@ -36,7 +36,7 @@ _OPEN_BOOL = ScalarType(BOOL.dtype)  # Staging would specialise on one of Python
 class Tools(NamedTuple):
     """What only the layers above can do."""
 
-    stage: Callable[[Any, tuple[Any, ...]], Capture]
+    stage: Stage
     compile: Callable[[Graph], Callable[..., Any]]
 
 

@@ -34,6 +34,7 @@ _CALLEE = re.compile(r'@"((?:kernel|task)\.\d+|blas_\w+)"')
 _DEFINITION = re.compile(r"^define [^\n]*@(kernel\.\d+)\(.*?^}", re.M | re.S)
 # A pair may be just the two parts of a complex number.
 _VECTORS = re.compile(r"^vector\.body|<(?:[4-9]|\d\d+) x ", re.M)
+_COMPUTES = re.compile(r"= f(?:add|sub|mul|div|cmp) ")
 _BLOCK_MOVE = re.compile(r"@llvm\.mem(?:set|cpy|move)")
 
 
@@ -87,7 +88,7 @@ class Observation:
         bodies = [self._optimized_nests[name] for name in names & self._optimized_nests.keys()]
         if any(map(_VECTORS.search, bodies)):
             return "vectorised"
-        if any(map(_BLOCK_MOVE.search, bodies)):
+        if any(map(_BLOCK_MOVE.search, bodies)) and not any(map(_COMPUTES.search, bodies)):
             return "a block copy or fill"
         return "not vectorised" if bodies else "inlined"
 

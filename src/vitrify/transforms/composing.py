@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
-from vitrify.api.editing import stage_for
 from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
 from vitrify.library_calls import Mismatch
@@ -19,23 +18,16 @@ from vitrify.passes.rewriter import Rewriter
 from vitrify.signature import templates
 from vitrify.signature.guards import ARGS
 from vitrify.signature.host_kinds import Library, kind_of
-from vitrify.transforms.compositions import FOR_C, FOR_ONNX, Table, windows
+from vitrify.transforms.compositions import Table, windows
 from vitrify.transforms.editing.extraction import is_overwritten
 from vitrify.transforms.emitter import Emitter
-from vitrify.transforms.flat_lists import with_flat_lists
+from vitrify.transforms.staged_functions import Stage, stage_for
 
 
-def for_onnx(graph: Graph) -> Graph:
-    return _composed(graph, FOR_ONNX)
-
-
-def for_c(graph: Graph) -> Graph:
-    return with_flat_lists(_composed(graph, FOR_C))
-
-
-def _composed(graph: Graph, table: Table) -> Graph:
+def composed(graph: Graph, table: Table, stage: Stage) -> Graph:
+    """The program itself, if it makes no call of the table."""
     has_any = any(_composition(node, table) for node in graph.body.walk())
-    return _Composer(graph, table).run(graph) if has_any else graph
+    return _Composer(graph, table, stage).run(graph) if has_any else graph
 
 
 def _composition(node: Node, table: Table) -> Callable[..., Any] | None:
@@ -86,20 +78,22 @@ class _AtOneLine(Rewriter):
 
 
 class _Composer(Rewriter):
-    def __init__(self, graph: Graph, table: Table) -> None:
+    def __init__(self, graph: Graph, table: Table, stage: Stage) -> None:
         super().__init__()
-        self.graph, self.table = graph, table
+        self.graph, self.table, self.stage = graph, table, stage
 
     def rewrite(self, node: Node) -> Sequence[Value]:
         function = _composition(node, self.table)
         if function and self._may_replace(node, function):
             with contextlib.suppress(Mismatch, StagingError):
                 arguments = _arguments(node, function)
-                captured, body, _ = stage_for(function, arguments)
+                captured, body, _ = stage_for(self.stage, function, arguments)
                 if not all(map(_is_numeric, body.results or ())):
                     raise Mismatch
                 given = [_reached(each.source, arguments) for each in captured.guards.inputs]
-                return self._put(node, _composed(Graph("", body), self.table).body, given)
+                return self._put(
+                    node, composed(Graph("", body), self.table, self.stage).body, given
+                )
         return super().rewrite(node)
 
     def _may_replace(self, node: Node, function: Callable[..., Any]) -> bool:
