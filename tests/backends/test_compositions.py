@@ -174,3 +174,22 @@ def test_no_rows_fail_the_run(tmp_path):
     shipped = as_c(to_static(lambda x: np.array([x[:2] * v for v in x])).program(SIGNAL), tmp_path)
     with pytest.raises(Exception, match="usually an array"):
         shipped(X[:0])
+
+
+@pytest.mark.parametrize("form", [as_onnx, as_c])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda table: np.sort(table, 0),
+        lambda table: signal.lfilter(B, A, table),
+        lambda table: np.concatenate([(table + row).T for row in table]),
+    ],
+)
+def test_a_layout_that_would_show_is_refused(make, form, tmp_path):
+    def written(x):
+        made = make(x.reshape(-1, 3))
+        made.reshape(-1)[0] = 99
+        return made
+
+    with pytest.raises(vitrify.StagingError, match="layout"):
+        form(to_static(written).program(SIGNAL), tmp_path)

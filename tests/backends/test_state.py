@@ -203,3 +203,16 @@ def test_sharing_on_some_paths_fails_those_runs(form, tmp_path):
         assert_same(push(chunk), twin.push(chunk), memory=False)
     with pytest.raises(Exception, match=r"refusal|sharing memory"):
         push(CHUNKS[2])
+
+
+@pytest.mark.parametrize("form", FORMS[2:])
+def test_items_of_a_list_may_be_one_array(form, tmp_path):
+    class Ends(Follower):
+        def push(self, x):
+            self.place += 1
+            step, rows = self.place - self.before, [np.full(2, value) for value in x]
+            self.place, self.before = rows[0], rows[-1]
+            return step
+
+    with pytest.raises(vitrify.StagingError):
+        form(to_static(Ends().push).program(SIGNAL), tmp_path)

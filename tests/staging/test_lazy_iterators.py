@@ -61,6 +61,25 @@ def passes_a_try_outside_the_generator(x):
         return -1
 
 
+def carries_a_value(x):
+    def checked(value):
+        try:
+            if value < 0:
+                raise StopIteration(value)
+        except ValueError:
+            return 0.0
+        return value
+
+    return sum(map(checked, x))
+
+
+def comes_from_python(x):
+    try:
+        return sum(map(positive_in_python, x))
+    except RuntimeError:
+        return -1.0
+
+
 def keeps_its_iterator(x):
     items = iter(x)
     return heapq.nlargest(int(x.min()), items), len(list(items))
@@ -74,6 +93,8 @@ def keeps_its_iterator(x):
         leaves_a_generator,
         passes_a_finally,
         passes_a_try_outside_the_generator,
+        carries_a_value,
+        comes_from_python,
         keeps_its_iterator,
     ],
 )
@@ -104,3 +125,10 @@ def test_a_generator_with_effects_is_not_run_ahead(function):
     assert_same_calls(vitrify.to_static(function), function, [(GOOD,), (BAD,)])
     with pytest.raises(StagingError, match="iterator that has effects"):
         to_static(function)(GOOD)
+
+
+def test_a_function_that_takes_every_item_is_given_a_list():
+    def summary(x):
+        return np.fromiter(noted(x), float), statistics.fmean(noted(x))
+
+    assert_same_calls(to_static(summary), summary, [(BAD,)])

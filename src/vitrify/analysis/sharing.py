@@ -107,6 +107,7 @@ class Sharing:
     def pools(self) -> dict[Value, Value]:
         """Each pooled root's representative."""
         pools: dict[Value, Value] = {}
+        self.require_certain_views()
         for root, node in self._hazards.items():
             self._check_poolable(root, node)
             pools |= dict.fromkeys(self.family(root), root)
@@ -143,8 +144,9 @@ class Sharing:
         is_vector = node.op is ops.RESHAPE and len(source.type.shape) < 2
         return is_vector or self.contiguity[source] is Contiguity.DENSE
 
-    def _check_poolable(self, root: Value, node: Node | None) -> None:
-        for member in self.family(root):
+    def require_certain_views(self) -> None:
+        """For a format that does not have eager's layouts."""
+        for member in (each for root in self._hazards for each in self.family(root)):
             if member in self.uncertain:
                 copy = "clone" if isinstance(member.type, TensorType) else "copy"
                 raise StagingError(
@@ -153,6 +155,8 @@ class Sharing:
                     f"Call .{copy}() on the result.",
                     self.uncertain[member].location,
                 )
+
+    def _check_poolable(self, root: Value, node: Node | None) -> None:
         if root in self._stale_lists:
             raise StagingError(
                 "This list has two names and is changed through one, which exports cannot express.",

@@ -224,16 +224,14 @@ class Program(Executable):
             return make_callback(self._without_python(), self._ports.now())
 
     def _without_python(self) -> Graph:
-        from vitrify.transforms.composing import composed
-        from vitrify.transforms.compositions import FOR_C
-        from vitrify.transforms.flat_lists import with_flat_lists
+        from vitrify.transforms.composing import for_c
 
         if uses_tensors(self._graph):
             way_out = "Export it with to_onnx() or to_torch()."
             raise StagingError("Tensor ops need PyTorch.", way_out, self._ports.defined_at)
         if lack := support.no_machine_code():
             raise lack
-        graph = with_flat_lists(composed(self._graph_with_state, FOR_C, stage_apart))
+        graph = for_c(self._graph_with_state, self._ports, stage_apart)
         return without_advice(self._hardened(graph))
 
     def __str__(self) -> str:

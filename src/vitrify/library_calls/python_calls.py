@@ -24,6 +24,7 @@ from vitrify.library_calls.type_rules import (
 _FILLS = Does.DRAIN | Does.WRITE
 _MAKES_COLLECTION = Does.DRAIN | Does.USE_IDENTITY
 _CONSUMES = Does.DRAIN | Does.ANYTHING
+_CONSUMES_LAZILY = _CONSUMES | Does.INTERLEAVE
 
 
 def _round(number: Any, *, ndigits: Any = None) -> Any:
@@ -81,7 +82,7 @@ builtins.add("sorted", Always(list), Does.DRAIN)
 builtins.add("tuple", Always(tuple), Does.DRAIN)
 builtins.add("frozenset", Always(frozenset), Does.DRAIN)
 builtins.add("| bytes", None, Does.DRAIN)
-builtins.add("| bytearray", None, _CONSUMES)
+builtins.add("| bytearray", None, _CONSUMES_LAZILY)
 builtins.add("| print", Always(None), Does.IO)
 for _class in (list, dict, set):
     builtins.add(_class.__name__, Always(_class), _MAKES_COLLECTION)
@@ -129,16 +130,17 @@ for _path, _method in {
     "io:IOBase": "writelines",
     "io:BytesIO": "writelines",
 }.items():
-    Namespace(_path).add(f"| {_method}", None, _CONSUMES)
+    Namespace(_path).add(f"| {_method}", None, _CONSUMES_LAZILY)
 
+Namespace("statistics").add("| geometric_mean", None, _CONSUMES_LAZILY)
 Namespace("statistics").add(
-    """| mean fmean geometric_mean harmonic_mean median median_low median_high mode quantiles
+    """| mean fmean harmonic_mean median median_low median_high mode quantiles
     stdev pstdev variance pvariance""",
     None,
     _CONSUMES,
 )
 heapq = Namespace("heapq")
-heapq.add("| nlargest nsmallest", None, _CONSUMES)
+heapq.add("| nlargest nsmallest", None, _CONSUMES_LAZILY)
 heapq.add("| heapify heappush heappop heappushpop heapreplace", None, Does.REORDER | Does.ANYTHING)
 Namespace("bisect").add("| insort_left insort_right", None, Does.REORDER | Does.ANYTHING)
 

@@ -25,6 +25,7 @@ class Does(enum.Flag):
 
     NOTHING = 0
     DRAIN = enum.auto()  # takes all the items of an iterable, so a list of them does as well
+    INTERLEAVE = enum.auto()  # may fail or run other code between two of those items
     GIVE_PART = enum.auto()  # its result may be, or lead to, an item of its first argument
     USE_IDENTITY = enum.auto()  # makes or looks at a particular object, so only a run can call it
     SEE_ERROR = enum.auto()  # asks which exception is being handled

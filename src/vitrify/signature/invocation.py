@@ -34,14 +34,14 @@ class ByName:
 
 _IN_GENERATOR = """
     try: {}
-    except StopIteration as stop: raise RuntimeError("generator raised StopIteration") from stop
+    except StopIteration as stop: raise instead_of_stop() from stop
 """
 
 
 class Invocation:
     """The Python side of one host op."""
 
-    is_in_generator = False  # which no `StopIteration` may leave
+    instead_of_stop: Callable[[], Exception] | None = None  # No `StopIteration` leaves a generator.
 
     def __init__(
         self,
@@ -63,10 +63,9 @@ class Invocation:
         namespace = Namespace()
         holes = ", ".join(f"h{index}" for index in range(self.arity))
         body = "; ".join(templates.render(self.template, namespace))
-        exec(
-            f"def call({holes}): {_IN_GENERATOR.format(body) if self.is_in_generator else body}",
-            namespace,
-        )
+        if self.instead_of_stop:
+            body, namespace["instead_of_stop"] = _IN_GENERATOR.format(body), self.instead_of_stop
+        exec(f"def call({holes}): {body}", namespace)
         function: types.FunctionType = namespace["call"]
         if where := self.where:
             name = f"<{self.name} in {where.function}>"

@@ -11,16 +11,20 @@ from typing import Any
 import numpy as np
 
 from vitrify import ops
+from vitrify.analysis.sharing import Sharing
 from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
 from vitrify.library_calls import Mismatch
+from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.rewriter import Rewriter
 from vitrify.signature import templates
 from vitrify.signature.guards import ARGS
 from vitrify.signature.host_kinds import Library, kind_of
-from vitrify.transforms.compositions import Table, windows
+from vitrify.signature.ports import Ports
+from vitrify.transforms.compositions import FOR_C, Table, windows
 from vitrify.transforms.editing.extraction import is_overwritten
 from vitrify.transforms.emitter import Emitter
+from vitrify.transforms.flat_lists import with_flat_lists
 from vitrify.transforms.staged_functions import Stage, stage_for
 
 
@@ -28,6 +32,14 @@ def composed(graph: Graph, table: Table, stage: Stage) -> Graph:
     """The program itself, if it makes no call of the table."""
     has_any = any(_composition(node, table) for node in graph.body.walk())
     return _Composer(graph, table, stage).run(graph) if has_any else graph
+
+
+def for_c(graph: Graph, ports: Ports, stage: Stage) -> Graph:
+    """What takes the place of a call or a list has a layout of its own, which must not show."""
+    plain = with_flat_lists(composed(graph, FOR_C, stage), ports)
+    if plain is not graph:
+        Sharing(promising_c_order(graph, [True] * len(ports.inputs))).require_certain_views()
+    return plain
 
 
 def _composition(node: Node, table: Table) -> Callable[..., Any] | None:

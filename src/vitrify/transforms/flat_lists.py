@@ -2,7 +2,8 @@
 
     items.append(a)     ->    starts.append(len(elements)); elements += a.flat; sizes += a.shape
 
-That copies each item, so a list stays as it is if an item may change while the list has it.
+That copies each item, so a list stays as it is if an item may change while the list has it,
+or may come out of it as the state.
 """
 
 from __future__ import annotations
@@ -16,22 +17,30 @@ from vitrify.analysis.uses import Uses
 from vitrify.ir import INT, ArrayType, Constant, Graph, Node, ScalarType, Value
 from vitrify.ops.rules import array
 from vitrify.passes.rewriter import Rewriter
+from vitrify.signature.ports import Ports
 from vitrify.transforms.emitter import Emitter, rank
 
 
-def with_flat_lists(graph: Graph) -> Graph:
+def with_flat_lists(graph: Graph, ports: Ports) -> Graph:
     made = (node for node in graph.body.walk() if node.op is ops.LIST_NEW)
     lists = [node.result for node in made if isinstance(node.attributes["item"], ArrayType)]
     if not lists:
         return graph
     uses, sharing = Uses(graph.body), Sharing(graph)
+    results = graph.body.results
+    kept = {sharing.root(results[x.result]) for x in ports.states} if results else set()
     flat = {
         each
         for each in lists
         if not uses.is_yielded(each) and sharing.is_value(each)
         if all(_is_served(user) and user.operands[0] is each for user in uses.users(each))
+        if kept.isdisjoint(sharing.family(each)) or not _is_indexed(uses, each)
     }
     return _Flattener(flat).run(graph)
+
+
+def _is_indexed(uses: Uses, items: Value) -> bool:
+    return any(user.op is ops.LIST_GET for user in uses.users(items))
 
 
 def _is_served(node: Node) -> bool:

@@ -187,7 +187,7 @@ def test_a_function_pointer_reads_captured_arrays_live(step):
 
 def marks_then_fails(x):
     if x[0] < 0:
-        error = ValueError(f"{x[0]} is negative")
+        error = ValueError(f"{x[0]} is negative: {[f'{each:.1f}' for each in x]}")
         x[1:] = x[0] * 2
         raise error
     return x.sum()

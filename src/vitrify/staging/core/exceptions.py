@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import traceback
+import types
 from collections.abc import Callable
 from dataclasses import field
 from typing import Any, NoReturn
@@ -55,16 +56,16 @@ def is_users(error: BaseException) -> bool:
     return users
 
 
-def running_generators() -> int:
-    """How many generators of staged code are on the stack. `map` and its kin are such too."""
+def running_generators() -> list[types.CodeType]:
+    """Those of staged code that are on the stack, innermost first. `map` and its kin are such."""
     codes = (frame.f_code for frame, _ in traceback.walk_stack(None))
-    return sum(bool(code.co_flags & inspect.CO_GENERATOR and is_rewritten(code)) for code in codes)
+    return [code for code in codes if code.co_flags & inspect.CO_GENERATOR and is_rewritten(code)]
 
 
-def would_leave_generator() -> bool:
-    """Whether an exception from here passes out of a generator before it meets a `try`."""
+def would_leave_generator() -> types.CodeType | None:
+    """The generator that an exception from here passes out of before it meets a `try`."""
     tried = [scope.generators for scope in current().scopes if scope.on_raising_node]
-    return running_generators() > max(tried, default=0)
+    return running[0] if len(running := running_generators()) > max(tried, default=0) else None
 
 
 def ends_region(error: BaseException | None) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterator
+import functools
+import types
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn
 
 from vitrify import ops
@@ -29,6 +31,7 @@ from vitrify.staging.core.values import Encoded, Staged
 from vitrify.staging.outside import escapes
 from vitrify.staging.outside.checkpoints import Running, checkpoint_in_call, note_within
 from vitrify.staging.outside.overlay import Overlay
+from vitrify.staging.prelude import builtin_loops
 from vitrify.syntax.rewrite import is_rewritten
 from vitrify.syntax.variable_flow import names_in_text
 
@@ -89,7 +92,7 @@ def call(
     )
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet, kind)
     if forecast is None:
-        invocation.is_in_generator, state(Exceptions).may_stop = would_leave_generator(), True
+        invocation.instead_of_stop, state(Exceptions).may_stop = _instead_of_stop(function), True
     outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))
     results = emit_all(
@@ -109,6 +112,20 @@ def call(
     if known.result_class is str and known.pure:
         state(Provenance).texts.add(results[0].value)
     return _lift(known.result, iter(results))
+
+
+def _instead_of_stop(function: Any) -> Callable[[], Exception] | None:
+    """Makes the error for a `StopIteration` from this call, if that would leave a generator."""
+    if (generator := would_leave_generator()) is None:
+        return None
+    if generator.co_filename != builtin_loops.__file__:
+        return functools.partial(RuntimeError, "generator raised StopIteration")
+    reason = "A StopIteration from this call would end the `map` or `filter` around it."
+    refusal = functools.partial(StagingError, reason, "Catch it.", current().place.location)
+    is_builtin = isinstance(function, type | types.BuiltinFunctionType | ByName)
+    if state(Recovery).run_apart and not is_builtin and generator.co_name in builtin_loops.APPLYING:
+        raise OverBudget(refusal())  # Taking over at run time would repeat the call.
+    return refusal
 
 
 def _stay_python_if_frame_is_read(args: tuple[Any, ...]) -> None:

@@ -231,6 +231,10 @@ def require_equal_lengths(counts: tuple[int, ...], strict: bool) -> None:
             raise ValueError("zip() arguments have different lengths")
 
 
+# The generators that call a function of the user's.
+APPLYING = frozenset({"starmap", "filtered", "accumulate", "take_while", "drop_while"})
+
+
 def mapped(function: Any, first: Any, /, *others: Any) -> Iterator[Any]:
     return starmap(function, zip(first, *others))  # noqa: B905
 

@@ -99,7 +99,7 @@ def _with_lists_for_iterators(function: Any, args: Args, kwargs: Kwargs) -> Args
 
     def listed(iterator: Any) -> Any:
         make = functools.partial(apply, builtin_loops.make_list, iterator)
-        is_lazy = builtin_effects.does(function, Does.ANYTHING)
+        is_lazy = builtin_effects.does(function, Does.INTERLEAVE)
         return taken_unseen(function, make) if is_lazy else make()
 
     return tuple(listed(arg) if isinstance(arg, SymbolicIterator) else arg for arg in args)

@@ -24,7 +24,7 @@ from vitrify.ir import INT, OBJECT, Region, Type, Value
 from vitrify.signature.markers import DEAD, UNREAD
 from vitrify.signature.objects import Contents, cell_value, contents_of
 from vitrify.staging.containers import growth
-from vitrify.staging.core import exceptions, heap
+from vitrify.staging.core import exceptions, heap, kinds
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.emission import compute, emit, emit_all, stage
 from vitrify.staging.core.exceptions import Exceptions, throw
@@ -136,7 +136,7 @@ class TryBlock:
 
     def __enter__(self) -> None:
         if not self.body_ended:
-            running = exceptions.running_generators()
+            running = len(exceptions.running_generators())
             scope = Scope(on_raising_node=self._note_raising_node, generators=running)
             self.start = scopes.open_scope(scope).start
             return
@@ -246,9 +246,12 @@ def _holds(thing: Any, saved: Contents) -> bool:
 
 def _keep_stop_inside_generator(error: Any) -> None:
     raised = state(Exceptions)
-    raised.may_stop |= isinstance(error, StopIteration)
-    is_caught = isinstance(error, Staged) and error.value in raised.caught
-    is_possible = raised.may_stop if is_caught else isinstance(error, StopIteration | Staged)
+    is_possible = isinstance(error, StopIteration | Staged)
+    if isinstance(error, Staged) and error.value in raised.caught:
+        is_possible = raised.may_stop
+    elif is_possible and (cls := kinds.class_of(error)):
+        is_possible = issubclass(cls, StopIteration)
+    raised.may_stop |= is_possible
     if is_possible and exceptions.would_leave_generator():
         branches.branch(apply(isinstance, error, StopIteration), refuse_stop, lambda: None)
 

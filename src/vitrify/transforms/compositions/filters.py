@@ -51,7 +51,7 @@ def _without_feedback(b: Any, x: Any, first: Any) -> tuple[Any, Any]:
 def lfilter(run: Recurrence, b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     b, a = np.atleast_1d(np.asarray(b)), np.atleast_1d(np.asarray(a))
     x = np.moveaxis(x, axis, 0)
-    if a[0] == 0 or (len(a) == 1 and x.size == 0):
+    if a[0] == 0 or not len(b) or (len(a) == 1 and x.size == 0):
         raise ValueError("a[0] is zero, or there is nothing to convolve")
     length, is_recursive = max(len(a), len(b)), len(a) > 1
     b, a = _padded(b / a[0], length), _padded(a / a[0], length)
@@ -75,6 +75,8 @@ def sosfilt(run: Recurrence, sos: Any, x: Any, axis: int = -1, zi: Any = None) -
     sos, along = np.atleast_2d(np.asarray(sos)), range(x.ndim)[axis]
     if sos.shape[1] != 6 or (sos[:, 3] != 1).any():
         raise ValueError("sos has six columns, and the fourth is all ones")
+    if not x.shape[along]:
+        raise ValueError("there are no samples")
     dtype = np.result_type(sos, x, np.float64, 0.0 if zi is None else np.asarray(zi))
     x = np.moveaxis(x, along, 0).astype(dtype, order="C")
     states = np.zeros((len(sos), 2, *x.shape[1:]), dtype)

@@ -38,6 +38,8 @@ def _before(first: Any, second: Any) -> Any:
 
 
 def argsort(a: Any, axis: Any = -1, kind: Any = None, stable: Any = None) -> Any:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise NotImplementedError
     x = _last(np.asarray(a), axis)
     rows = x.reshape(x.size // max(x.shape[-1], 1), x.shape[-1])
     orders = np.empty(rows.shape, np.intp)
@@ -47,11 +49,11 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, stable: Any = None) -> Any
 
 
 def sort(a: Any, axis: Any = -1, kind: Any = None, stable: Any = None) -> Any:
-    return np.take_along_axis(np.asarray(a), argsort(a, axis), axis)
+    return np.take_along_axis(np.asarray(a), argsort(a, axis, kind), axis)
 
 
 def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, stable: Any = None) -> tuple[()]:
-    a[...] = sort(a, axis)
+    a[...] = sort(a, axis, kind)
     return ()
 
 

@@ -93,17 +93,21 @@ def _raised(region: Region) -> Any:
 
 
 def _without_making_the_error(nodes: Sequence[Node]) -> list[Node]:
-    """From the first use of Python on, only writes are kept, and what they need."""
+    """From the first use of Python on, only writes to arrays are kept, and what they need."""
     kept, needed = list[Node](), set[Value]()
     makers = (at for at, node in enumerate(nodes) if node.op in (ops.HOST, ops.BOX))
     first = next(makers, len(nodes))
     for node in reversed(nodes[first:]):
         inner = list(Region(nodes=[node]).walk())
-        if needed & {*node.results} or any(each.op.effects & Effect.WRITES for each in inner):
+        if needed & {*node.results} or any(map(_writes_an_array, inner)):
             kept.append(node)
             needed.update(x for each in inner for x in each.operands)
             needed.update(x for each in inner for r in each.regions for x in r.results or ())
     return [*nodes[:first], *reversed(kept)]
+
+
+def _writes_an_array(node: Node) -> bool:
+    return Effect.WRITES in node.op.effects and isinstance(node.operands[0].type, ArrayType)
 
 
 class _WithoutPython(Rewriter):

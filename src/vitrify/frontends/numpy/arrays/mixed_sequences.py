@@ -11,6 +11,7 @@ import functools
 import math
 import operator
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -131,9 +132,11 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is np.fromiter and args and isinstance(args[0], SymbolicIterator):
         count = args[2] if args[2:] else kwargs.get("count")
         taken = args[0] if count is None else apply(sequences.up_to, args[0], count)
-        return seams.call(
-            function, (taken_unseen(function, lambda: apply(list, taken)), *args[1:]), kwargs
-        )
+        dtype = _asked_dtype(function, {**dict(enumerate(args)), **kwargs}, 0)  # type: ignore[dict-item]
+        takes_any_number = dtype is not None and (dtype.kind in "fcb" or dtype == np.int64)
+        make = partial(apply, list, taken)
+        listed = make() if takes_any_number else taken_unseen(function, make)
+        return seams.call(function, (listed, *args[1:]), kwargs)
     given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
     need(not _is_operator(function) or _is_for_numpy(function, args))
     if (found := next(_mixed_parts(function, given), None)) is None:
