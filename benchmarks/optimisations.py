@@ -9,6 +9,7 @@ from harness import agrees, best_times, empty_caches, fresh, print_setting, prin
 
 import vitrify
 from vitrify.backends.native import passes
+from vitrify.backends.native.library import small_matrices
 from vitrify.backends.native.linalg import substitution, thin_products
 
 random = np.random.default_rng(0)
@@ -103,14 +104,8 @@ def kalman_filter(readings, f, h, q, r):
     return x
 
 
-def implicit_euler(u, laplacian, dt, steps):
-    for _ in range(steps):
-        u = np.linalg.solve(np.eye(len(u)) - dt * (laplacian + np.diag(1 - u)), u)
-    return u
-
-
 def ridge_by_group(x, y, penalty):
-    out = np.empty((len(x), x.shape[2]))
+    out = np.empty((len(x), x.shape[2], *y.shape[2:]))
     for g in range(len(x)):
         out[g] = np.linalg.solve(x[g].T @ x[g] + penalty * np.eye(x.shape[2]), x[g].T @ y[g])
     return out
@@ -168,12 +163,24 @@ KINDS = {
             sinkhorn: (uniform(2000, 2000), uniform(2000), uniform(2000), 10),
         },
     ),
+    "small_matrices": (
+        mock.patch.object(small_matrices, "LONGEST_SIDE", 0),
+        {
+            kalman_filter: (normal(2000, 3), normal(6, 6) / 2, normal(3, 6), np.eye(6), np.eye(3)),
+            ridge_by_group: (normal(1000, 40, 6), normal(1000, 40), 0.1),
+        },
+    ),
     "substitution": (
         mock.patch.object(substitution, "LONGEST_SIDE", 0),
         {
-            kalman_filter: (normal(2000, 3), normal(6, 6) / 2, normal(3, 6), np.eye(6), np.eye(3)),
-            implicit_euler: (uniform(50), normal(50, 50), 0.001, 300),
-            ridge_by_group: (normal(1000, 40, 12), normal(1000, 40), 0.1),
+            kalman_filter: (
+                normal(300, 20),
+                normal(32, 32) / 2,
+                normal(20, 32),
+                np.eye(32),
+                np.eye(20),
+            ),
+            ridge_by_group: (normal(300, 60, 24), normal(300, 60, 16), 0.1),
         },
     ),
     "thin_products": (
