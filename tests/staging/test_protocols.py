@@ -320,3 +320,22 @@ def test_a_list_that_holds_itself_can_be_copied(x):
     items.append(items)
     copied = copy.deepcopy(items)
     return copied[0] is copied
+
+
+def test_the_order_of_a_constant_set_that_came_from_a_pyc_file():
+    def orders(x):
+        looped = [x * each for each in {64, 8, 16, 24, 32, 40, 1}]
+        for each in {64, 8, 16, 24, 32, 40, 1}:
+            looped.append(each)
+        return list({64, 8, 16, 24, 32, 40, 1}), looped
+
+    code, seen = orders.__code__, []
+    for reverse in (False, True):
+        constants = (
+            frozenset(sorted(x, reverse=reverse)) if type(x) is frozenset else x
+            for x in code.co_consts
+        )
+        orders.__code__ = code.replace(co_consts=tuple(constants))
+        seen.append(orders(1))
+        assert to_static(orders)(1) == seen[-1]
+    assert seen[0] != seen[1]

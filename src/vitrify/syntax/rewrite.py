@@ -37,7 +37,7 @@ from vitrify.syntax.protocol import (
     method_call,
 )
 from vitrify.syntax.shared_state import Roles, find_roles, note_roles
-from vitrify.syntax.source import Definition, compile_definition, find_definition
+from vitrify.syntax.source import Definition, compile_definition, find_definition, with_same_sets
 from vitrify.syntax.statement_hooks import StatementHooks, strip_annotations
 from vitrify.syntax.trees import deep_recursion, give_valid_ranges
 
@@ -81,8 +81,8 @@ def _kept(code: CodeType, options: object, make: Callable[[], _Rewritten]) -> _R
     except ValueError:  # A package has put objects among its constants.
         return make()
     key = f"{_own_version()} {options} {text}"
-    found: _Rewritten = marshal.loads(disk_cache.cached(key, lambda: marshal.dumps(make())))
-    return found
+    found, roles = marshal.loads(disk_cache.cached(key, lambda: marshal.dumps(make())))
+    return with_same_sets(found, code), roles
 
 
 @functools.cache

@@ -128,7 +128,7 @@ def compile_definition(
     if original.co_filename == _SENT_BY_VALUE:
         original = original.replace(co_filename=definition.filename)
     module = _surrounded(node, definition, original, extra_free)
-    code = _compile_innermost(module, original)
+    code = with_same_sets(_compile_innermost(module, original), original)
     code = code.replace(co_flags=code.co_flags & ~_FLAGS_FROM_OUTSIDE | _outside_flags(original))
     lambdas = [inner for inner in _nested_code(original) if inner.co_name == "<lambda>"]
     return _with_lambda_names(code, lambdas) if lambdas else code
@@ -303,6 +303,19 @@ def _requalified(code: CodeType, old: str, new: str) -> CodeType:
         return qualname if isinstance(constant, str) and constant == code.co_qualname else constant
 
     return code.replace(co_qualname=qualname, co_consts=tuple(map(updated, code.co_consts)))
+
+
+def with_same_sets(code: CodeType, original: CodeType) -> CodeType:
+    """A constant set has another order once it has been through a .pyc file."""
+    constants = (x for each in (original, *_nested_code(original)) for x in each.co_consts)
+    sets = {frozenset(map(repr, x)): x for x in constants if type(x) is frozenset}
+
+    def replaced(x: Any) -> Any:
+        if isinstance(x, CodeType):
+            return x.replace(co_consts=tuple(map(replaced, x.co_consts)))
+        return sets.get(frozenset(map(repr, x)), x) if type(x) is frozenset else x
+
+    return replaced(code) if sets else code
 
 
 def _with_lambda_names(code: CodeType, originals: list[CodeType]) -> CodeType:

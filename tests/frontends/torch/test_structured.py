@@ -59,6 +59,7 @@ def fifth(x):
     return x[4]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this release has no scripting")
 @pytest.mark.parametrize(
     ("plain", "rest"), [(trimmed, ()), (trimmed, (0,)), (stepped, (2,)), (fifth, ())]
 )

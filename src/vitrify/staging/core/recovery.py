@@ -92,6 +92,11 @@ class Recovery:
             self.most_repeated = OverBudget(StagingError(reason, "Keep the data in arrays.", where))
             self.steps += limits.BUDGET_STEPS
 
+    def most_restarts(self) -> int:
+        """That one line has caused, whoever called it."""
+        lines = Counter((x.file, x.line) for x in self.restarts.elements() if x)
+        return max(lines.values(), default=0)
+
     def _is_record(self, count: int) -> bool:
         return count > self.most_repeats and self.in_package is None
 

@@ -162,7 +162,10 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         consider(is_endless=trace.place.depth > limits.CALL_DEPTH)
         is_by_data = any(scope.condition is not None for scope in trace.scopes[depths[-1] :])
         state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
-        if is_by_data and len(earlier) > limits.BLIND_DEPTH:
+        # A restart at each level would take quadratic time.
+        few = limits.RESTARTS_FOR_ONE_CAUSE
+        is_costly = is_by_data and len(earlier) > few and state(Recovery).most_restarts() > few
+        if is_costly or (is_by_data and len(earlier) > limits.BLIND_DEPTH):
             pairs = zip(arguments, earlier[-1].arguments, strict=False)
             changed = options_in(new for new, old in pairs if not are_identical(new, old))
             if all(isinstance(each, Staged) for each in changed):

@@ -53,9 +53,10 @@ class Comprehensions(Conditions):
 
     def iterable(self, node: ast.expr) -> ast.expr:
         if self.staging and isinstance(node, ast.Set) and all(map(shapes.is_literal, node.elts)):
-            # CPython loops over a frozen copy, whose order depends on how this release makes it.
-            items = eval(f"tuple(item for _ in 'a' for item in {ast.unparse(node)})", {})
-            return located(ast.Constant(items), node)
+            # CPython loops over a frozen copy. `with_same_sets` then puts in the function's own.
+            constants = compile(f"for _ in {ast.unparse(node)}: pass", "", "exec").co_consts
+            for frozen in (each for each in constants if type(each) is frozenset):
+                return located(ast.Constant(frozen), node)  # type: ignore[arg-type]
         return self.header(node)
 
     def _first_iterable(self, node: ast.expr) -> ast.expr:

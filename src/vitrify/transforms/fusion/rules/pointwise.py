@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -179,6 +180,18 @@ def _rounded_division(s: Site, a: Any, b: Any, mode: str | None) -> Tensor:
     return _division("floor_divide", s, a, b)
 
 
+@functools.cache
+def _clamp_stops_gradient_at_bound() -> bool:
+    """It does in newer releases. A new thread has none of the caller's modes and hooks."""
+
+    def gradient() -> Any:
+        x = torch.zeros((), dtype=torch.float64, device="cpu", requires_grad=True)
+        return torch.autograd.grad(x.clamp(0, 1), x)[0].item()
+
+    with ThreadPoolExecutor(1) as pool:
+        return not pool.submit(gradient).result()
+
+
 @rule("clamp clamp.Tensor")
 def _clamp(s: Site, x: Tensor, low: Any = None, high: Any = None) -> Tensor:
     require(s.dtype.kind != "b" and (low is not None or high is not None))
@@ -192,6 +205,7 @@ def _clamp(s: Site, x: Tensor, low: Any = None, high: Any = None) -> Tensor:
             term = getattr(term, extreme)(bound)
         else:
             s.check(bound.equal(bound).value)
+            beyond += "_equal" * (s.is_active and _clamp_stops_gradient_at_bound())
             term = getattr(term, beyond)(bound).where(bound, term)
     return s.like(term, x, low, high)
 
