@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import field
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ from vitrify import library_calls
 from vitrify.ir import Node, Value
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.library_calls import LibraryCall
-from vitrify.signature.templates import Fixed, Hole, Make, Template
+from vitrify.signature.templates import Fixed, Make, Template
 
 
 @lazy_dataclass(frozen=True)
@@ -100,17 +100,11 @@ def kind_of_call(function: Any, call: Make) -> Library | Opaque:
     return Library(row, (*map(Fixed, receiver), *call.args), dict(call.kwargs))
 
 
-def still_under_numba(node: Node, held: Mapping[Value, Any]) -> tuple[str, str] | None:
+def still_under_numba(node: Node) -> tuple[str, str] | None:
     """The reason and the way out, if this calls a function that Numba compiles, or `prange`."""
-    part = getattr(call_in(node), "function", None)
-    callee = (
-        held.get(node.operands[part.index])
-        if isinstance(part, Hole)
-        else getattr(part, "value", None)
-    )
-    if not (callee if type(callee) is type else type(callee)).__module__.startswith("numba."):
+    if not getattr(node.attributes.get("function"), "callee_module", "").startswith("numba."):
         return None
     return (
-        f"`{getattr(callee, '__name__', 'This')}` is Numba's, so it is called through Python.",
+        "It calls what is Numba's, which is done through Python.",
         "Remove Numba's decorator from a helper, and write `range` for `prange`.",
     )

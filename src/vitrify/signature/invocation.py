@@ -41,6 +41,7 @@ _IN_GENERATOR = """
 class Invocation:
     """The Python side of one host op."""
 
+    callee_module = ""  # that of its class, or its own if it is a class
     instead_of_stop: Callable[[], Exception] | None = None  # No `StopIteration` leaves a generator.
 
     def __init__(

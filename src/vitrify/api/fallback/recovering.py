@@ -145,9 +145,8 @@ def _is_small(captured: Capture) -> bool:
 
 
 def _on_objects(calls: list[Node], captured: Capture) -> list[StagingError]:
-    held = {each.value: each.source.value for each in captured.guards.inputs}
     nodes = captured.graph.body.walk()
-    numbas = {x.location: cause for x in nodes if (cause := still_under_numba(x, held))}
+    numbas = {x.location: cause for x in nodes if (cause := still_under_numba(x))}
 
     def error(node: Node) -> StagingError:
         name = node.attributes["function"]

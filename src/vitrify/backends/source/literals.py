@@ -115,6 +115,8 @@ class Literals(Namespace):
         if getattr(thing, "__module__", None) == "torch._C._nn":
             self.imports.add("torch")
             return f"torch._C._nn.{name}"
+        if getattr(thing, "__module__", None) == builders.__name__:
+            raise Unwritable("this kind of result or argument")
         raise Unwritable(name or f"an object of class {kind.__name__}")
 
     def built(self, template: Template, holes: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ from vitrify.signature.host_kinds import (
     Read,
     Write,
     kind_of,
+    still_under_numba,
 )
 
 _NUMBERS_LISTED = 4
@@ -108,6 +109,8 @@ class Explanation(Account):
 def _cause_of(call: Node) -> tuple[str, str] | None:
     """Why a host call is one, and the way out. Some, such as a `print`, speak for themselves."""
     kind = kind_of(call)
+    if cause := still_under_numba(call):
+        return cause
     if isinstance(kind, Read | Expect):
         return (
             "Python code has run before it, and may have changed what it reads.",

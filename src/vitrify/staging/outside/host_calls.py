@@ -20,7 +20,7 @@ from vitrify.signature.raising import as_raised, raised_anew
 from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.emission import check_or_refuse, emit_all
 from vitrify.staging.core.exceptions import Exceptions, would_leave_generator
-from vitrify.staging.core.kinds import name_of
+from vitrify.staging.core.kinds import class_of, name_of
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.protocols import Use
 from vitrify.staging.core.recovery import OverBudget, Recovery
@@ -92,6 +92,8 @@ def call(
     )
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet, kind)
     if forecast is None:
+        cls = function if type(function) is type else class_of(function)
+        invocation.callee_module = str(getattr(cls, "__module__", ""))
         invocation.instead_of_stop, state(Exceptions).may_stop = _instead_of_stop(function), True
     outer, trace.origin = trace.origin, trace.new_origin(name)
     result_types = tuple(_types_in(known.result))
