@@ -6,6 +6,7 @@ import sys
 import textwrap
 
 import pytest
+from differential import runners
 from support.comparison import EXACT, assert_same_calls
 from syntax.forms import BOTH_FORMS, for_people, function_in
 
@@ -33,7 +34,6 @@ BODIES = {
     "walrus leaves a generator": "return any((y := v) > 1 for v in [1, 2, 3]), y",
     "generator is lazy": "k = 1\ng = (k * v for v in [1, 2])\nk = 5\nreturn list(g)",
     "eval in a comprehension": "return [eval('v + 1') for v in (1, 2)]",
-    "order of a set": "return [v for v in {64, 8, 16, 32, 0}], list({*{8, 0, 16}, abs(24)})",
     "break in a loop's else": """
         for i in range(3):
             while abs(i) > 5: pass
@@ -158,6 +158,14 @@ def assert_meaning_is_kept(form, source, raises=()):
 
 def function_with(body):
     return "def f():\n" + textwrap.indent(textwrap.dedent(body), "    ") + "\n"
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_the_order_of_a_set_is_kept(is_staged):
+    """Staging takes a constant set from the function's own code, which no text can hold."""
+    source = function_with("return [v for v in {64, 8, 16, 32, 0}], list({*{8, 0, 16}, abs(24)})")
+    ours = runners.reference if is_staged else runners.flattened
+    assert ours(source)[0]() == runners.eager(source)[0]()
 
 
 @pytest.mark.parametrize("form", BOTH_FORMS)

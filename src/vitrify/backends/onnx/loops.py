@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from vitrify import ops
 from vitrify.analysis.kinds import carried
 from vitrify.backends.onnx.filling import filling_writes
-from vitrify.backends.onnx.journals import Journal, touched_in_parts
 from vitrify.backends.onnx.memory import Buffer, Reference
 from vitrify.backends.onnx.translator import Translator, assign, take_results
+from vitrify.backends.onnx.write_logs import WriteLog, touched_in_parts
 from vitrify.backends.onnx.writer import BOOL, I64, U64, Tensor
 from vitrify.ir import INT_MAX, Constant, Node, Value
 
@@ -46,7 +46,7 @@ def loop(t: Translator, node: Node) -> None:
     filled = filling_writes(node, t.known_array, t.sharing.root)
     touched = touched_in_parts(node, t.known_array, t.sharing.root)
     if touched.keys() - filled.keys():
-        _with_journals(t, node, touched, count, handles, trip)
+        _with_logs(t, node, touched, count, handles, trip)
     else:
         _with_scans(t, node, filled, count, handles, trip)
 
@@ -77,7 +77,7 @@ def _with_scans(
     take_results(t, node, buffers, results)
 
 
-def _with_journals(
+def _with_logs(
     t: Translator,
     node: Node,
     touched: dict[Buffer, set[Value]],
@@ -85,7 +85,7 @@ def _with_journals(
     handles: list[Tensor],
     trip: Trip,
 ) -> None:
-    """An outer loop carries the arrays, and an inner one runs until a journal is full."""
+    """An outer loop carries the arrays, and an inner one runs until a log is full."""
     writer, yes = t.writer, t.writer.constant(True, BOOL)
     others = [buffer for buffer in t.written_by(node) if buffer not in touched]
     views = {
@@ -94,14 +94,14 @@ def _with_journals(
     positions = {x: t.reference(x).flat_positions() for x in views}
 
     def stretch(_: Tensor, done: Tensor, *tensors: Tensor) -> list[Tensor]:
-        journals = list(map(Journal, tensors[: len(touched)]))
-        for journal, names in zip(journals, touched.values(), strict=True):
-            t.values |= {x: Reference(journal, positions=positions[x]) for x in names}
-        own = [variable for journal in journals for variable in journal.variables]
+        logs = list(map(WriteLog, tensors[: len(touched)]))
+        for log, names in zip(logs, touched.values(), strict=True):
+            t.values |= {x: Reference(log, positions=positions[x]) for x in names}
+        own = [variable for log in logs for variable in log.variables]
 
         def iterate(_: Tensor, __: Tensor, number: Tensor, *tensors: Tensor) -> list[Tensor]:
             go_on, *results = trip([*own, *others], number, tensors)
-            stays = functools.reduce(Tensor.__and__, map(Journal.has_room, journals), go_on)
+            stays = functools.reduce(Tensor.__and__, map(WriteLog.has_room, logs), go_on)
             return [stays, go_on, number + 1, *results]
 
         initial = [yes, done, *(each.tensor for each in own), *tensors[len(touched) :]]
@@ -110,7 +110,7 @@ def _with_journals(
         )
         assign(own, results)
         go_on = go_on if count is None else go_on & (now < count)
-        return [go_on, now, *map(Journal.applied, journals), *results[len(own) :]]
+        return [go_on, now, *map(WriteLog.applied, logs), *results[len(own) :]]
 
     shapes = [buffer.tensor.shape for buffer in touched]
     initial = [*(x.tensor.flat() for x in touched), *(x.tensor for x in others), *handles]

@@ -1,6 +1,6 @@
 """For a loop that reads and writes small parts of a large array.
 
-A write copies its whole tensor. So the loop notes its writes in a journal, which reads look at
+A write copies its whole tensor. So the loop notes its writes in a log, which reads look at
 first. It stops to apply them when there are about sqrt(n), where the two costs are equal.
 """
 
@@ -24,7 +24,7 @@ _LARGEST_COPIED, _FEWEST_ENTRIES = 8192, 64
 _TAKE_A_PART = (ops.LOAD, ops.STORE, ops.INDEX, ops.SIZE)
 
 
-class Journal(Buffer):
+class WriteLog(Buffer):
     """`tensor` has the values that were written. The first entry is for no position."""
 
     def __init__(self, before: Tensor) -> None:
@@ -72,7 +72,7 @@ class Journal(Buffer):
 def touched_in_parts(
     loop: Node, outside: Callable[[Value], Reference | None], root: Callable[[Value], Value]
 ) -> dict[Buffer, set[Value]]:
-    """The buffers that a journal serves, each with the values from outside that refer to it."""
+    """The buffers that a log serves, each with the values from outside that refer to it."""
     (body,), names, parts = loop.regions, defaultdict[Buffer, set[Value]](set), set[Value]()
     inner = {x for node in body.walk() if node.op in LOOPS for x in Region(nodes=[node]).walk()}
     varying = {*body.parameters, *(x for node in body.walk() for x in node.results)}

@@ -53,7 +53,7 @@ def flags(x):
 
 
 @pytest.mark.parametrize("function", [recurrence, under_a_branch, overlap_and_add, table, flags])
-def test_a_journal_gives_eagers_bits(function):
+def test_a_log_gives_eagers_bits(function):
     model = to_static(function).program(vitrify.InputSpec(["n"], float)).to_onnx()
     run = runner(model)
     for size in (0, 1, 70, 1500):
