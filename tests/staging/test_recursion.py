@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from support import BACKENDS, assert_same_calls, case, host_calls_made, rand, to_static
+from support.cases import needs_machine_code
 
 import vitrify
 
@@ -141,6 +142,7 @@ def largest_island(land):
     return largest
 
 
+@needs_machine_code
 def test_a_count_needs_no_way_back_to_python():
     static, land = vitrify.to_static(largest_island), rand(20, 20) > -0.2
     assert_same_calls(static, largest_island, [(land,)])
@@ -180,6 +182,7 @@ def test_pythons_limit_holds(backend):
         static(np.int64(-1))
 
 
+@needs_machine_code
 def test_a_raised_limit_overflows_no_stack():
     static, limit, found = to_static(largest_island), sys.getrecursionlimit(), []
     static(np.ones((2, 3), bool)), static(np.ones((3, 2), bool))
