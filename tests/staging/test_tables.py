@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BACKENDS, assert_same_calls, case, host_calls_made, to_static
+from support.cases import needs_machine_code
 
 import vitrify
 
@@ -168,6 +169,7 @@ def test_a_memo_of_tuples_and_arrays(x):
     return total
 
 
+@needs_machine_code
 def test_a_key_that_is_nan_is_left_to_python():
     def function(x):
         return len({v: 0 for v in x})
