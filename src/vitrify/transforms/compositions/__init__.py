@@ -22,10 +22,6 @@ from vitrify.transforms.compositions import (
 
 Table = dict[str, Callable[..., Any]]
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "fftfreq", "rfftfreq", "fftshift", "ifftshift")
-_CONVOLUTIONS: Table = {
-    "scipy.signal.convolve": filters.convolve,
-    "scipy.signal.fftconvolve": filters.fftconvolve,
-}
 _BY_SAMPLES: Table = {
     "scipy.signal.lfilter": partial(filters.lfilter, filters.by_samples),
     "scipy.signal.sosfilt": partial(filters.sosfilt, filters.sections_by_samples),
@@ -47,7 +43,8 @@ _SHARED: Table = {
     "numpy.lib.stride_tricks.sliding_window_view": windows.sliding,
     "numpy.quantile": ordering.quantile,
     "numpy.percentile": ordering.percentile,
-    **_CONVOLUTIONS,
+    "scipy.signal.convolve": filters.convolve,
+    "scipy.signal.fftconvolve": filters.fftconvolve,
     "numpy.linalg.solve": matrices.solve,
     "numpy.linalg.inv": matrices.inv,
     "numpy.linalg.det": matrices.det,
@@ -65,4 +62,8 @@ FOR_C: Table = _SHARED | {
     "numpy.ndarray.argsort": ordering.argsort,
     "numpy.median": ordering.median,
 }
-FOR_GRADIENTS = _CONVOLUTIONS | _BY_SAMPLES  # The others have rules of their own.
+# The others have rules of their own.
+FOR_GRADIENTS: Table = _BY_SAMPLES | {
+    "scipy.signal.convolve": filters.convolve,
+    "scipy.signal.fftconvolve": filters.fftconvolve_by_numpy,
+}

@@ -117,3 +117,15 @@ def fftconvolve(first: Any, second: Any, mode: str = "full") -> Any:
         size *= 2
     full = fourier.ifft(fourier.fft(first, size) * fourier.fft(second, size))[:count]
     return _part(full if dtype.kind == "c" else full.real, len(first), len(second), mode)
+
+
+def fftconvolve_by_numpy(first: Any, second: Any, mode: str = "full") -> Any:
+    """NumPy's transforms have gradient rules, where composed ones take long to differentiate."""
+    dtype, count = np.result_type(first, second, np.float64), len(first) + len(second) - 1
+    if np.ndim(first) != 1 or np.ndim(second) != 1:
+        raise NotImplementedError
+    size = 1
+    while size < count:
+        size *= 2
+    full = np.fft.ifft(np.fft.fft(first, size) * np.fft.fft(second, size))[:count]
+    return _part(full if dtype.kind == "c" else full.real, len(first), len(second), mode)
