@@ -109,7 +109,7 @@ class Sharing:
         pools: dict[Value, Value] = {}
         self.require_certain_views()
         for root, node in self._hazards.items():
-            self._check_poolable(root, node)
+            self._require_one_name(root, node)
             pools |= dict.fromkeys(self.family(root), root)
         return pools
 
@@ -156,7 +156,7 @@ class Sharing:
                     self.uncertain[member].location,
                 )
 
-    def _check_poolable(self, root: Value, node: Node | None) -> None:
+    def _require_one_name(self, root: Value, node: Node | None) -> None:
         if root in self._stale_lists:
             raise StagingError(
                 "This list has two names and is changed through one, which exports cannot express.",

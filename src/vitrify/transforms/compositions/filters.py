@@ -112,20 +112,19 @@ def fftconvolve(first: Any, second: Any, mode: str = "full") -> Any:
     first, second = finite(np.asarray(first, dtype)), finite(np.asarray(second, dtype))
     if min(len(first), len(second)) <= _LONGEST_DIRECT:
         return convolve(first, second, mode, "direct")
-    count, size = len(first) + len(second) - 1, 1
-    while size < count:
-        size *= 2
-    full = fourier.ifft(fourier.fft(first, size) * fourier.fft(second, size))[:count]
-    return _part(full if dtype.kind == "c" else full.real, len(first), len(second), mode)
+    return _by_transforms(fourier, first, second, mode)
 
 
 def fftconvolve_by_numpy(first: Any, second: Any, mode: str = "full") -> Any:
     """NumPy's transforms have gradient rules, where composed ones take long to differentiate."""
-    dtype, count = np.result_type(first, second, np.float64), len(first) + len(second) - 1
     if np.ndim(first) != 1 or np.ndim(second) != 1:
         raise NotImplementedError
-    size = 1
-    while size < count:
-        size *= 2
-    full = np.fft.ifft(np.fft.fft(first, size) * np.fft.fft(second, size))[:count]
-    return _part(full if dtype.kind == "c" else full.real, len(first), len(second), mode)
+    return _by_transforms(np.fft, first, second, mode)
+
+
+def _by_transforms(transforms: Any, first: Any, second: Any, mode: str) -> Any:
+    count = len(first) + len(second) - 1
+    size = fourier.power_of_two_from(count)
+    full = transforms.ifft(transforms.fft(first, size) * transforms.fft(second, size))[:count]
+    is_complex = np.result_type(first, second, np.float64).kind == "c"
+    return _part(full if is_complex else full.real, len(first), len(second), mode)

@@ -25,11 +25,17 @@ def _by_halves(rows: Any) -> Any:
     return parts.reshape(count, length).copy()
 
 
+def power_of_two_from(least: Any) -> Any:
+    size = 1
+    while size < least:
+        size *= 2
+    return size
+
+
 def _by_chirp(rows: Any) -> Any:
     """Bluestein's: a convolution, at a power of two."""
-    (count, length), size = rows.shape, 1
-    while size < 2 * length:
-        size *= 2
+    count, length = rows.shape
+    size = power_of_two_from(2 * length)
     steps = np.arange(length)
     chirp = _turns(steps * steps % (2 * length) / (2 * length))
     padded = np.zeros((count + 1, size), np.complex128)
