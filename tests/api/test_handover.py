@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import BACKENDS, MIXED, assert_same, assert_same_calls, observe
+from support import BACKENDS, MIXED, assert_same, assert_same_calls, needs_machine_code, observe
 from support.takeovers import ForcedExits
 
 import vitrify
@@ -348,6 +348,71 @@ def changes_shapes(x, change):
 def test_a_callee_changes_the_shape_of_an_array(change):
     runs = (vitrify.to_static(changes_shapes), changes_shapes)
     assert_same_calls(*(functools.partial(f, change=change) for f in runs), [(MIXED,)] * 18)
+
+
+class Buffer:
+    def __init__(self):
+        self.data = np.arange(4.0)
+
+    def grow(self):
+        self.data.resize(100_000, refcheck=False)
+
+    def fold(self):
+        self.data.shape = (2, -1)
+
+    def lock(self):
+        self.data.flags.writeable = False
+
+    @vitrify.not_to_static
+    def grow_unseen(self):
+        self.grow()
+
+
+def holds_an_input(buffer, change):
+    data = buffer.data
+    data += 1
+    change(buffer)
+    data[0] += 1
+    return data.shape, data.sum(0)
+
+
+def holds_its_own(buffer, change):
+    data = buffer.data = np.ones(4)
+    change(buffer)
+    return data.shape, data.flags.writeable
+
+
+def holds_from_the_last_trip(buffer, change):
+    data, shapes = np.ones(4), []
+    for trip in range(int(buffer.data.sum())):
+        if trip == 3:
+            change(buffer)
+        shapes.append(data.size)
+        data = buffer.data = data[:4].ravel() + 1
+    return shapes, data
+
+
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+@pytest.mark.parametrize("function", [holds_an_input, holds_its_own, holds_from_the_last_trip])
+@pytest.mark.parametrize("change", [Buffer.grow, Buffer.fold, Buffer.lock, Buffer.grow_unseen])
+def test_a_callee_changes_an_array_that_it_is_not_given(function, change):
+    runs = (vitrify.to_static(function), function)
+    assert_same_calls(*(lambda f=f: f(Buffer(), change) for f in runs), [()] * 3, raises=ValueError)
+
+
+@needs_machine_code
+@pytest.mark.parametrize("function", [holds_an_input, holds_its_own, holds_from_the_last_trip])
+def test_one_graph_refuses_a_change_to_an_array_that_it_holds(function):
+    with pytest.raises(vitrify.StagingError, match="changed the shape"):
+        vitrify.to_static(function, fallback=False)(Buffer(), Buffer.grow_unseen)
+
+
+def test_an_array_that_is_read_only_afterwards_may_be_changed():
+    def grown(buffer):
+        buffer.grow_unseen()
+        return len(buffer.data), buffer.data.sum()
+
+    assert_same(vitrify.to_static(grown, fallback=False)(Buffer()), grown(Buffer()))
 
 
 def test_a_callees_own_refusal_is_not_taken_for_the_programs():

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory, is_new_memory, takes_outside_object, viewed_array
-from vitrify.analysis.kinds import REPEATING
+from vitrify.analysis.kinds import REPEATING, is_array
 from vitrify.analysis.overflow import SMALL, may_overflow
 from vitrify.errors import IntOverflow, StagingError, Unfit
 from vitrify.ir import (
@@ -67,12 +67,15 @@ class Exits:
         self._defined: set[Value] = set()
         self._ways: dict[Node, Checkpoint] = {}
         self.stranded: Node | None = None  # may refuse, and has no way out
+        self.lacks_any = False  # some node has none, even if it is unlikely to need one
         self.is_pure = self._keeps(graph.body.nodes, _UNKNOWN)
         self._watched = set(filter(_may_surprise, self._numbers))
         if self._watched and uses_tensors(graph):  # Only native code keeps the shapes of arrays.
             self._watched = {
                 each for each in self._watched if each.attributes["types"] != (OBJECT,)
             }
+        if not _shares_arrays(graph):
+            self._watched = {each for each in self._watched if not _is_unlikely_to(each)}
         self._small: Sequence[Value] = ()
         self._refusing = set() if self.is_pure else self._find_refusing(small)
         if self._watched or self._refusing:
@@ -123,6 +126,8 @@ class Exits:
                 within = checkpoints.get(Within(node))
                 if within and self._defined.issuperset(within.holes):
                     self._ways[node] = within
+                elif _is_unlikely_to(node):
+                    self.lacks_any = True
                 else:
                     self.stranded = self.stranded or node
             elif is_whole and not self._refusing.isdisjoint(node.regions[0].walk()):
@@ -189,6 +194,16 @@ def _may_refuse(node: Node) -> bool:
 
 def _may_surprise(node: Node) -> bool:
     return node.op is ops.HOST and kind_of(node) == Opaque(may_surprise=True)
+
+
+def _is_unlikely_to(node: Node) -> bool:
+    return isinstance(kind := kind_of(node), Opaque) and kind.is_unlikely_to
+
+
+def _shares_arrays(graph: Graph) -> bool:
+    calls = (node for node in graph.body.walk() if node.op is ops.HOST)
+    passed = (value for node in calls for value in (*node.operands, *node.results))
+    return any(map(is_array, (*graph.body.parameters, *passed)))
 
 
 def _acts_outside(node: Node) -> bool:

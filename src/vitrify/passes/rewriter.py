@@ -17,6 +17,7 @@ from vitrify.ir import (
     Constant,
     Graph,
     Node,
+    Origin,
     Region,
     ScalarType,
     Undefined,
@@ -31,8 +32,11 @@ class _RegionEnded(Exception):
 
 
 class Rewriter:
-    def __init__(self) -> None:
-        self.builder = Builder()
+    def __init__(
+        self, builder: Builder | None = None, moved: Callable[[Origin], Origin] = lambda own: own
+    ) -> None:
+        """To splice into another program, give its builder, and the origin for each of a node's."""
+        self.builder, self.moved = builder or Builder(), moved
         self.replacements: dict[Value, Value] = {}
 
     def run(self, graph: Graph) -> Graph:
@@ -72,7 +76,7 @@ class Rewriter:
 
     def inline(self, old: Region) -> None:
         for node in old.nodes:
-            self.builder.origin = node.origin
+            self.builder.origin = self.moved(node.origin)
             self.replacements.update(zip(node.results, self.rewrite(node), strict=True))
 
     def copy(self, node: Node, operands: Sequence[Value], regions: Sequence[Region] = ()) -> Node:

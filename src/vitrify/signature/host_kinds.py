@@ -75,8 +75,10 @@ class Library:
 class Opaque:
     """Any other call. The op's `pure` is all that is known of it."""
 
-    # It may be refused when it has run: for its result's type, or for reshaping an argument.
+    # It may be refused when it has run: for its result's type, or for reshaping an array.
     may_surprise: bool = False
+    # Only by reaching an array that it is not given, which is not worth leaving a loop to Python.
+    is_unlikely_to: bool = field(default=False, compare=False)
 
 
 Kind: TypeAlias = Read | Write | Expect | Message | Progress | Handover | Library | Opaque
@@ -90,6 +92,11 @@ def kind_of(node: Node) -> Kind:
 def call_in(node: Node) -> Make | None:
     """The callee and the arguments of a host op that staging made."""
     return getattr(node.attributes.get("function"), "template", None)
+
+
+def inputs_in_reach(node: Node) -> int | None:
+    """None, unless this is a host call that may do anything."""
+    return getattr(node.attributes.get("function"), "inputs_in_reach", None)
 
 
 def kind_of_call(function: Any, call: Make) -> Library | Opaque:

@@ -13,7 +13,7 @@ import numpy as np
 from vitrify import ops
 from vitrify.analysis.sharing import Sharing
 from vitrify.errors import StagingError
-from vitrify.ir import ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
+from vitrify.ir import ArrayType, Constant, Graph, Node, Region, ScalarType, Value
 from vitrify.library_calls import Mismatch
 from vitrify.passes.c_order import promising_c_order
 from vitrify.passes.rewriter import Rewriter
@@ -79,16 +79,6 @@ def _reached(source: Any, arguments: Sequence[Any]) -> Any:
     return owner[source.key] if type(owner) is tuple else source.value
 
 
-class _AtOneLine(Rewriter):
-    def __init__(self, origin: Origin) -> None:
-        super().__init__()
-        self.origin = origin
-
-    def rewrite(self, node: Node) -> Sequence[Value]:
-        self.builder.origin = self.origin
-        return super().rewrite(node)
-
-
 class _Composer(Rewriter):
     def __init__(self, graph: Graph, table: Table, stage: Stage) -> None:
         super().__init__()
@@ -116,8 +106,7 @@ class _Composer(Rewriter):
         return not (is_view and any(is_overwritten(self.graph, each) for each in values))
 
     def _put(self, node: Node, body: Region, given: Sequence[Any]) -> list[Value]:
-        inliner, results = _AtOneLine(node.origin), []
-        inliner.builder = self.builder
+        inliner, results = Rewriter(self.builder, lambda _: node.origin), []
         for parameter, each in zip(body.parameters, given, strict=True):
             if isinstance(each, np.ndarray):
                 each = self.builder.value(ops.LITERAL, contents=each)

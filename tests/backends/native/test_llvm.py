@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import to_static
+from support import assert_same_calls, to_static
 
 from vitrify.backends.native import llvm
 from vitrify.backends.native.llvm import (
@@ -74,6 +74,24 @@ def test_while_loop_helper_and_arms_that_return():
     f.ret(steps.get())
     assert module.exports == ["collatz"]
     assert call(module, "collatz", c_int64, c_int64(27)) == 111
+
+
+def test_a_huge_function_is_not_optimised(monkeypatch):
+    def function(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i] if x[i] > 1 else (x * 2).sum()
+        return total, x[::-1] + total
+
+    monkeypatch.setattr("vitrify.backends.native.llvm.function._MOST_BLOCKS_OPTIMISED", 3)
+    module = Module()
+    f = define_function(module, "sum", I64, [I64])
+    total = f.variable(I64, 0)
+    with f.loop(f.arguments[0]) as i:
+        total.set(total.get() + i)
+    f.ret(total.get())
+    assert "optnone" in str(module) and call(module, "sum", c_int64, c_int64(5)) == 10
+    assert_same_calls(to_static(function), function, [(np.arange(5.0),), (np.arange(9.0),)])
 
 
 def test_identities_fold_and_types_must_agree():

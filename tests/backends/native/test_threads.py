@@ -145,6 +145,26 @@ def test_one_long_kernel_lets_other_threads_run_and_can_be_interrupted(kind):
     assert np.isnan(outcome[0])
 
 
+def test_an_interrupt_leaves_no_assignment_half_done():
+    def body(s, x):
+        for _ in range(12):
+            x = s.arctan2(s.tan(x), x)
+        return x
+
+    x, outcome = np.broadcast_to(0.5, 4_000_000), np.zeros(4_000_000)
+    graph = sketch(lambda s, x, outcome: s.assign(outcome, body(s, x)), x, outcome)
+    function, previous = native.compile_graph(graph), signal.getsignal(signal.SIGALRM)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+            while True:
+                function(x, outcome)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert outcome.min() == outcome.max()
+
+
 def test_a_kernel_that_pauses_misses_no_element():
     x = np.random.default_rng(0).uniform(size=(3_000_001, 2))
 

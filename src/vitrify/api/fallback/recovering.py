@@ -91,7 +91,7 @@ def plan_call(
         if (losses := _losses(captured, dispatcher.is_inner, dispatcher.count)) is not None:
             return Plan(captured, None, refusals + losses, refusals)
         exits = Exits(captured.graph, captured.checkpoints, list(_small_inputs(captured)))
-        if exits.stranded is None:
+        if exits.stranded is None and (is_resumable or not exits.lacks_any):
             return Plan(captured, exits, refusals, refusals)
     assert exits.stranded is not None
     stranded = StagingError(

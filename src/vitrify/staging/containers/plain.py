@@ -239,12 +239,12 @@ def sorted_on_host(items: tuple[Any, ...], keys: tuple[Any, ...], reverse: Any) 
     """Sort by keys that are known only at run time. Items of one type keep that type."""
     shape = item_shape(items)
     is_uniform = shape and len({tuple(map(kinds.class_of, leaves(item))) for item in items}) == 1
+    use: Use | None = None
     if shape is None or shape.is_mixed or not is_uniform:
-        forecast = Forecast(pure=False, result_class=list)
-        return host_calls.call(
-            sorted_by, (items, keys, reverse), {}, forecast, "sorted", Use.CHANGED
-        )
-    item = make_tuple(shape.item_class, *shape.columns) if shape.item_class else shape.columns[0]
-    return host_calls.call(
-        sorted_by, (items, keys, reverse), {}, Forecast([item] * len(items)), "sorted"
-    )
+        forecast, use = Forecast(pure=False, result_class=list), Use.CHANGED
+    else:
+        cls, columns = shape.item_class, shape.columns
+        forecast = Forecast([make_tuple(cls, *columns) if cls else columns[0]] * len(items))
+    ordered = host_calls.call(sorted_by, (items, keys, reverse), {}, forecast, "sorted", use)
+    host_calls.disturb_if_foreign(sorted, (keys,), {})
+    return ordered

@@ -86,6 +86,7 @@ class HostEffects:
     calls: int = 0
     impure_calls: int = 0
     has_disturbed: bool = False  # one may have changed any outside object
+    has_objects: bool = False  # an opaque value may be, or hold, an object with code of its own
     are_warnings_silenced: bool = False  # the code has set how floating-point errors are reported
 
 

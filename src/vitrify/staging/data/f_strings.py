@@ -22,4 +22,6 @@ def join(pieces: tuple[Any, ...]) -> Any:
         made.known_class = str
         return made
     pure = all(is_numeric(leaf) or kinds.is_constant(leaf) for leaf in leaves)
-    return host_calls.call(f_string, pieces, {}, Forecast(pure=pure, result_class=str), "format")
+    made = host_calls.call(f_string, pieces, {}, Forecast(pure=pure, result_class=str), "format")
+    host_calls.disturb_if_foreign(f_string, pieces, {})
+    return made

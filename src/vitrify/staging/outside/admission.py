@@ -29,7 +29,7 @@ from vitrify.staging.core.ladders import INPUT, STORAGE, Ladder, may_have_natura
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Staged, are_identical
-from vitrify.staging.outside import sources
+from vitrify.staging.outside import foreign_code, sources
 
 # By label. STAGED: the function goes through this string.
 _TEXT = Ladder("text")
@@ -249,6 +249,7 @@ def _opaque(source: Source) -> Staged:
     if is_array:  # so that one which programs can compute on is not left opaque too
         guards.require_is(source.part(APPLIED, ir.type_of), OBJECT)
     guards.opaque.append(source)
+    foreign_code.note_input(source)
     staged = as_object(source)
     staged.known_class = type(source.value)
     return staged

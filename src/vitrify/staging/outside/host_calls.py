@@ -28,7 +28,7 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Encoded, Staged
-from vitrify.staging.outside import escapes
+from vitrify.staging.outside import escapes, foreign_code
 from vitrify.staging.outside.checkpoints import Running, checkpoint_in_call, note_within
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.prelude import builtin_loops
@@ -76,12 +76,14 @@ def call(
     checkpoint = None
     if isinstance(kind, Library) and not known.is_certain:
         kind = dataclasses.replace(kind, is_certain=False)
-    elif kind == Opaque() and (
-        not known.is_certain or (not forecast and any(map(is_array, builder.holes)))
-    ):
-        is_apart = function is state(Recovery).run_apart
-        kind = Opaque(may_surprise=True)
+    elif kind == Opaque() and (not known.is_certain or not forecast):
+        is_apart = function is state(Recovery).run_apart  # perhaps for resizing an array
+        near = [*builder.holes, *(trace.scopes[0].region.parameters if is_apart else ())]
+        is_unlikely = known.is_certain and not any(map(is_array, near))
+        kind = Opaque(may_surprise=True, is_unlikely_to=is_unlikely)
         checkpoint = checkpoint_in_call(args[0] if is_apart else function)
+    if isinstance(kind, Opaque | Library):
+        foreign_code.note_given((args, kwargs))
     if type(function) is ByName:  # Called directly, the method sees the user's line as its caller.
         lookup = (arguments[0], templates.Fixed(function.__name__))
         callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
@@ -184,9 +186,18 @@ def read(function: Any, args: tuple[Any, ...], label: str, forecast: Forecast) -
 def disturb() -> None:
     """The node just added may have changed any outside object."""
     trace = current()
-    trace.scope.disturbed_after, trace.scope.live_reads = trace.scope.region.nodes[-1], {}
+    node = trace.scope.region.nodes[-1]
+    if isinstance(invocation := node.attributes.get("function"), Invocation):
+        invocation.inputs_in_reach = len(trace.scopes[0].region.parameters)
+    trace.scope.disturbed_after, trace.scope.live_reads = node, {}
     trace.effects.has_disturbed = True
     state(Overlay).forget()
+
+
+def disturb_if_foreign(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """After a host call that is harmless in itself, but uses its operands' own code."""
+    if foreign_code.may_run(function, args, kwargs):
+        disturb()
 
 
 def refuse_at_run_time(reason: str, way_out: str) -> NoReturn:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-import sys
 import types
 from collections import ChainMap, Counter, deque
 from typing import Any
@@ -105,16 +104,6 @@ def describe(
     may_alias = forecast.result is UNKNOWN or forecast.result_class in _COLLECTIONS
     use = Use.CHANGED if may_alias and _holds_nested_object(function, args) else None
     return dataclasses.replace(forecast, pure=forecast.pure and only_numbers), use
-
-
-def may_run_users_code(operand: Any) -> bool:
-    """Whether a property or operator of this opaque object may change anything."""
-    if not is_opaque(operand):
-        return False
-    if (cls := kinds.class_of(operand)) is None:
-        return current().effects.has_disturbed  # Only unknown code gives objects of any class.
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    return not (kinds.is_library_module(cls.__module__) or kinds.is_installed(file))
 
 
 def _is_callback(leaf: Any) -> bool:

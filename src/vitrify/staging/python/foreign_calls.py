@@ -141,8 +141,8 @@ def call_on_host(function: Any, args: Args, kwargs: Kwargs) -> Any:
     with contextlib.suppress(Unsupported):
         return data.call(real, args, kwargs)
     calls, result = current().effects.calls, _as_forecast(function, real, args, kwargs)
-    if current().effects.calls > calls and any(map(builtin_effects.may_run_users_code, args)):
-        host_calls.disturb()
+    if current().effects.calls > calls:
+        host_calls.disturb_if_foreign(real, args, kwargs)
     return sightings.typed_as_seen(result, kinds.name_of(real))
 
 

@@ -182,6 +182,7 @@ def unpack(iterable: Any, count: int, starred: int | None) -> Any:
     if is_opaque(iterable):
         forecast = Forecast((OBJECT,) * count, pure=False)
         result = host_calls.call(unpacked, (iterable, count, starred), {}, forecast, "unpack")
+        host_calls.disturb_if_foreign(iter, (iterable,), {})
         result = tuple(map(sightings.typed_as_seen, result, itertools.count()))
     elif type(iterable) is Choice and any(map(is_opaque, options_in([iterable]))):
         result = branches.for_each_option(iterable, lambda each: unpack(each, count, starred))

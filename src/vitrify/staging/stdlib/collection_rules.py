@@ -105,7 +105,9 @@ def _has_open_length(iterable: Any) -> bool:
 
 def _order_on_host(keys: Any, reverse: Any) -> Any:
     forecast = Forecast(ArrayType(INT.dtype, (None,)), pure=False)
-    return host_calls.call(sort_order, (keys, reverse), {}, forecast, "sorted")
+    order = host_calls.call(sort_order, (keys, reverse), {}, forecast, "sorted")
+    host_calls.disturb_if_foreign(sorted, (keys,), {})
+    return order
 
 
 def _has_total_order(shape: ItemShape | None, reverse: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -65,8 +66,8 @@ class _Splicer(Rewriter):
                 self.put(self.last[node])
 
     def put(self, edit: Splice) -> None:
-        inliner, outputs = _Inliner(edit.at.origin), edit.at.outputs
-        inliner.builder = self.builder
+        moved = functools.cache(functools.partial(_within, edit.at.origin))
+        inliner, outputs = Rewriter(self.builder, moved), edit.at.outputs
         inliner.replacements |= zip(
             edit.body.parameters, self.lookup_all(edit.operands), strict=True
         )
@@ -99,21 +100,11 @@ def misfit(edit: Splice, problem: str) -> StagingError:
     )
 
 
-class _Inliner(Rewriter):
+def _within(outer: Origin, own: Origin) -> Origin:
     """The new operations run as if they were called from the old one's line."""
-
-    def __init__(self, outer: Origin) -> None:
-        super().__init__()
-        self.outer, self.origins = outer, dict[Origin, Origin]()
-
-    def rewrite(self, node: Node) -> Sequence[Value]:
-        own, outer = node.origin, self.outer
-        if own not in self.origins:
-            module = ".".join(filter(None, (outer.module, own.module)))
-            where = _called_from(own.location, outer.location)
-            self.origins[own] = Origin(where, own.name, module, outer.modes + own.modes)
-        self.builder.origin = self.origins[own]
-        return super().rewrite(node)
+    module = ".".join(filter(None, (outer.module, own.module)))
+    where = _called_from(own.location, outer.location)
+    return Origin(where, own.name, module, outer.modes + own.modes)
 
 
 def _called_from(inner: Location | None, outer: Location | None) -> Location | None:

@@ -12,9 +12,7 @@ from vitrify.ir import (
     ArrayType,
     Constant,
     Graph,
-    Node,
     NumericType,
-    Origin,
     Region,
     ScalarType,
     Shape,
@@ -106,13 +104,9 @@ class Inliner(Rewriter):
     """Copies nodes to an emitter. Unless they keep their own origins, they get its."""
 
     def __init__(self, build: Emitter, keeps_origins: bool = False) -> None:
-        super().__init__()
-        self.builder, self.made = build, build.made
-        self.origin: Origin | None = None if keeps_origins else build.origin
-
-    def rewrite(self, node: Node) -> Sequence[Value]:
-        self.builder.origin = self.origin or node.origin
-        return super().rewrite(node)
+        origin = None if keeps_origins else build.origin
+        super().__init__(build, lambda own: origin or own)
+        self.made, self.origin = build.made, origin
 
     def splice(self, region: Region) -> list[Value]:
         nodes, origin = self.builder.region.nodes, self.builder.origin

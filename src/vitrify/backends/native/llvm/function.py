@@ -23,6 +23,9 @@ from vitrify.lazy_dataclasses import lazy_dataclass
 
 Arm = AbstractContextManager[None]
 
+# Optimising takes more than linear time in the blocks of a function: about ten seconds for these.
+_MOST_BLOCKS_OPTIMISED = 10_000
+
 
 @lazy_dataclass(frozen=True, slots=True, eq=False)
 class Variable:
@@ -220,7 +223,8 @@ class Function(Instructions):
             for argument, attributes in zip(self.arguments, self.parameter_attributes, strict=True)
         )
         head = f"define {self.linkage} {self.callee.result} {self.callee.ref}({parameters})"
-        text = [f"{head} {self.attributes} {{"]
+        is_huge = len(self.blocks) > _MOST_BLOCKS_OPTIMISED
+        text = [f"{head} {'nounwind noinline optnone' if is_huge else self.attributes} {{"]
         self._close_unreached()
         for block in self.blocks:
             prologue = self._allocas if block is self.blocks[0] else []

@@ -12,7 +12,7 @@ from vitrify import ops
 from vitrify.backends.native.elements import Element, parts
 from vitrify.backends.native.llvm import FALSE, I32, I64, NULL, PTR, Function, Value, const
 from vitrify.backends.native.lowering.walker import Lowering, lowers
-from vitrify.backends.native.runtime import cpython, helpers
+from vitrify.backends.native.runtime import blocks, cpython, helpers
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array
 from vitrify.backends.native.values.boxing import Native, box, box_each, box_tuple, fits, unbox
@@ -39,18 +39,18 @@ def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
 @lowers(ops.HOST)
 def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
     call = partial(call_python, lowering.frame, node, operands)
-    if node.attributes["pure"]:
+    if node.attributes["pure"] and node not in lowering.watched:
         return call()
-    results = _call_watching(lowering.frame, node, operands, call)
+    watched = map(lowering.native_of, lowering.watched.get(node, ()))
+    results = _call_watching(lowering.frame, node, [*operands, *watched], call)
     lowering.note_python_state()
     return results
 
 
 def _call_watching(
-    frame: Frame, node: Node, operands: Sequence[Native], call: Callable[[], list[Native]]
+    frame: Frame, node: Node, watched: Sequence[Native], call: Callable[[], list[Native]]
 ) -> list[Native]:
-    """Native code keeps an array's sizes and address, which `resize` and the like would outdate."""
-    owners = [operand.owner for operand in operands if isinstance(operand, Array)]
+    owners = list({x.owner.ref: x.owner for x in watched if isinstance(x, Array)}.values())
     before = [_fingerprint(frame.f, owner) for owner in owners]
     results = call()
     f, is_changed = frame.f, FALSE
@@ -71,6 +71,8 @@ def _fingerprint(f: Function, array: Value) -> Value:
     """A hash of an ndarray's address, dtype, shape and whether it is writeable."""
     with f.if_(array == NULL):
         f.ret(0)
+    with f.if_(blocks.is_block(f, array)):
+        f.ret(0)
     dtype, sizes = (
         cpython.field(f, PTR, array, at) for at in (cpython.ARRAY_DTYPE, cpython.ARRAY_SHAPE)
     )
@@ -88,8 +90,9 @@ def _fingerprint(f: Function, array: Value) -> Value:
 
 def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
     refusal = StagingError(
-        "This call changed the shape, dtype or flags of an array that it was given.",
-        "Have it return a new array, as np.resize, reshape and view do.",
+        "This call changed the shape, dtype or flags of an array that compiled code holds.",
+        "Have it make a new array, as np.resize, reshape and view do. With fallback=True, it is "
+        "enough to give the call a statement of its own.",
         where,
     )
     refusal._returned = call, next(iter(results), None)

@@ -27,13 +27,14 @@ from vitrify.backends.native.plan.independence import (
 )
 from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
 from vitrify.backends.native.plan.reach import VIEWS, find_reach
+from vitrify.backends.native.plan.watching import find_watched
 from vitrify.backends.native.runtime import gil
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate
 from vitrify.backends.native.values.arrays import Array, Layout, Sizes, Tensor
 from vitrify.backends.native.values.boxing import Native, as_object
 from vitrify.backends.native.values.merging import Carrier, placeholder
-from vitrify.ir import Constant, Graph, Node, Op, Region, ScalarType, Undefined, Value
+from vitrify.ir import Constant, Effect, Graph, Node, Op, Region, ScalarType, Undefined, Value
 from vitrify.loading import Registry
 from vitrify.ops import CAST, FOR, RECURSION, RESHAPE, WHILE
 from vitrify.ops.elementwise import before_implicit_casts
@@ -71,7 +72,8 @@ class Lowering:
         self.fusion = plan_kernels(graph, memory, cost_of)
         self.cells: dict[Value, tuple[Carrier, Variable]] = {}  # each with whether it is set
         self._deferred = set(self.fusion.sinks)
-        self._lifetimes = Lifetimes(graph, self._deferred)
+        self.watched = find_watched(graph, memory)
+        self._lifetimes = Lifetimes(graph, self._deferred, self.watched)
         self._visible = find_visible_arrays(graph)
         self.reach = find_reach(graph, memory, self._visible)
         self._held: dict[Holder, list[int]] = {}
@@ -119,7 +121,7 @@ class Lowering:
         self._bind(region.parameters, arguments)
         with frame.scope():
             for node in region.nodes:
-                frame.location = node.location
+                frame.location, frame.is_assigning = node.location, Effect.WRITES in node.op.effects
                 with frame.collecting_slots() as self._held[node]:
                     self._bind(node.results, self._apply(node))
                 ending += self._lifetimes.after[node]

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -149,11 +149,17 @@ class Pieces:
         if self._pauses:
             inside = f.maximum(product([loop.extent for loop in self._whole[1:]]), 1)
             given[_CHUNK.ref] = _WORK_IN_A_CHUNK // self._nest.cost // inside + 1
-        returned = f.call(kernel, *(given.get(argument.ref, argument) for argument in arguments))
+        with self._whole_if_assigning() if self._pauses else nullcontext():
+            returned = f.call(kernel, *(given.get(each.ref, each) for each in arguments))
         if self._pauses:
             frame.expect_to_let_go()
             frame.propagate_if(gil.is_interrupted(f, frame.run))
         return _members(f, returned)
+
+    def _whole_if_assigning(self) -> AbstractContextManager[None]:
+        """In NumPy, Ctrl-C never leaves an assignment half done."""
+        frame = self._nest.frame
+        return gil.deferring_signals(frame.f, frame.run) if frame.is_assigning else nullcontext()
 
     def _writes_twice(self) -> Value:
         """Where elements of a target share an address, the last write must win."""
@@ -172,8 +178,10 @@ class Pieces:
         box = {word.ref for word in self._box}
         arguments = [_ENDLESS if argument is _CHUNK else argument for argument in arguments]
         job = frame.spill(words + [argument for argument in arguments if argument.ref not in box])
-        interrupted = jobs.spread(frame, job)
-        if self._most_work > jobs.INTERRUPTIBLE_WORK:
+        may_pause = self._most_work > jobs.INTERRUPTIBLE_WORK
+        with self._whole_if_assigning() if may_pause else nullcontext():
+            interrupted = jobs.spread(frame, job)
+        if may_pause:
             frame.propagate_if(interrupted)
         return _load_words(frame.f, types, job)
 

@@ -7,7 +7,7 @@ one holder may be listed in several places, and letting go twice must do no harm
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
 from vitrify import ops
@@ -26,10 +26,12 @@ class Lifetimes:
     What a region's own results depend on is not listed in it.
     """
 
-    def __init__(self, graph: Graph, deferred: Collection[Node]) -> None:
+    def __init__(
+        self, graph: Graph, deferred: Collection[Node], watched: Mapping[Node, list[Value]]
+    ) -> None:
         self.after: dict[Node, list[Holder]] = {}
         self.before: dict[Region, list[Holder]] = {}
-        self._deferred = deferred
+        self._deferred, self._watched = deferred, watched
         self._keeps: dict[Value, _Holders] = {}
         self._uses: dict[Node | Region, _Holders] = {}
         self._find_uses(graph.body)
@@ -49,7 +51,7 @@ class Lifetimes:
             self._note(parameter, {parameter: None})
         for node in region.nodes:
             operands = self._kept_by(node.operands)
-            self._uses[node] = dict(operands)
+            self._uses[node] = operands | self._kept_by(self._watched.get(node, ()))
             for inner in node.regions:
                 self._uses[node] |= self._find_uses(inner)
             for result in node.results:

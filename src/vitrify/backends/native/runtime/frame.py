@@ -69,6 +69,7 @@ class Frame:
         # Without Python: the memory of a result, from its bytes and whether zeros are wanted.
         self.place_result: Callable[[Value, Value], Value] | None = None
         self.is_in_loop, self.has_lasting_slots = False, True
+        self.is_assigning = False  # The node that is being lowered writes an existing array.
         self.may_be_worker: bool = bool(outer and outer.may_be_worker)
         # The call that warns of them would slow any loop.
         self.expects_stretched_views: bool = bool(outer and outer.expects_stretched_views)

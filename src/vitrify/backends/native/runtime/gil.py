@@ -8,6 +8,8 @@ back. The *run record* says where things stand. Each thread has its own, on its 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from vitrify.backends.native.llvm import (
     BOOL,
@@ -32,7 +34,8 @@ _NANOSECONDS_WITH, _NANOSECONDS_WITHOUT = 10_000_000, 30_000_000
 _THREAD, _USED_PYTHON, _LOOKED_AT_SIGNALS, _IS_INTERRUPTED, _WATCH, _TEAM = range(0, 48, 8)
 # For recursion: Python's limit, the lowest address for a frame, and a segment that is not in use.
 _FRAMES, STACK_LIMIT, SPARE_STACK = range(48, 72, 8)
-_ERROR, _END = 72, 80  # Without Python, a run that fails leaves a code.
+_ERROR = 72  # Without Python, a run that fails leaves a code.
+_DEFERS_SIGNALS, _END = 80, 88
 
 
 def new_run(f: Function) -> Value:
@@ -90,6 +93,14 @@ def is_interrupted(f: Function, run: Value) -> Value:
     return f.load(I64, run + _IS_INTERRUPTED) != 0
 
 
+@contextmanager
+def deferring_signals(f: Function, run: Value) -> Iterator[None]:
+    """Meanwhile a pause lets other threads run, but no signal handler. Nothing inside may raise."""
+    f.store(const(I64, 1), run + _DEFERS_SIGNALS)
+    yield
+    f.store(const(I64, 0), run + _DEFERS_SIGNALS)
+
+
 @helper(I64, attributes=QUICKLY_COMPILED)
 def now(f: Function) -> Value:
     moment = f.alloca(I64, 2)
@@ -142,7 +153,7 @@ def pause(f: Function, run: Value) -> Value:
     stop_if(FALSE)
     used_python, before = f.load(I64, run + _USED_PYTHON), f.load(I64, run + _LOOKED_AT_SIGNALS)
     patience = f.select(f.load(PTR, run + _THREAD) == NULL, _NANOSECONDS_WITH, _NANOSECONDS_WITHOUT)
-    with f.if_(now(f) - before > patience):
+    with f.if_((now(f) - before > patience) & (f.load(I64, run + _DEFERS_SIGNALS) == 0)):
         with f.if_(before != 0):
             let_go(f, run)
             stop_if(f.call_external("PyErr_CheckSignals", I32) != 0)
