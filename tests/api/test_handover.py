@@ -367,6 +367,11 @@ class Buffer:
     def grow_unseen(self):
         self.grow()
 
+    @vitrify.not_to_static
+    def grow_and_fail(self):
+        self.grow()
+        raise ValueError
+
 
 def holds_an_input(buffer, change):
     data = buffer.data
@@ -382,6 +387,13 @@ def holds_its_own(buffer, change):
     return data.shape, data.flags.writeable
 
 
+def holds_through_an_error(buffer, change):
+    data = buffer.data
+    with contextlib.suppress(ValueError):
+        change(buffer)
+    return len(data * 2)
+
+
 def holds_from_the_last_trip(buffer, change):
     data, shapes = np.ones(4), []
     for trip in range(int(buffer.data.sum())):
@@ -392,25 +404,42 @@ def holds_from_the_last_trip(buffer, change):
     return shapes, data
 
 
+HOLDERS = [holds_an_input, holds_its_own, holds_through_an_error, holds_from_the_last_trip]
+CHANGES = [Buffer.grow, Buffer.fold, Buffer.lock, Buffer.grow_unseen, Buffer.grow_and_fail]
+
+
 @pytest.mark.filterwarnings("ignore:This runs as Python")
-@pytest.mark.parametrize("function", [holds_an_input, holds_its_own, holds_from_the_last_trip])
-@pytest.mark.parametrize("change", [Buffer.grow, Buffer.fold, Buffer.lock, Buffer.grow_unseen])
+@pytest.mark.parametrize("function", HOLDERS)
+@pytest.mark.parametrize("change", CHANGES)
 def test_a_callee_changes_an_array_that_it_is_not_given(function, change):
     runs = (vitrify.to_static(function), function)
     assert_same_calls(*(lambda f=f: f(Buffer(), change) for f in runs), [()] * 3, raises=ValueError)
 
 
 @needs_machine_code
-@pytest.mark.parametrize("function", [holds_an_input, holds_its_own, holds_from_the_last_trip])
-def test_one_graph_refuses_a_change_to_an_array_that_it_holds(function):
+@pytest.mark.parametrize("function", HOLDERS)
+@pytest.mark.parametrize("change", [Buffer.grow_unseen, Buffer.grow_and_fail])
+def test_one_graph_refuses_a_change_to_an_array_that_it_holds(function, change):
     with pytest.raises(vitrify.StagingError, match="changed the shape"):
-        vitrify.to_static(function, fallback=False)(Buffer(), Buffer.grow_unseen)
+        vitrify.to_static(function, fallback=False)(Buffer(), change)
 
 
-def test_an_array_that_is_read_only_afterwards_may_be_changed():
+@needs_machine_code
+def test_a_changed_array_in_a_list_is_refused():
+    def last_sum(buffer):
+        kept = [buffer.data for _ in range(int(buffer.data.sum()))]
+        vitrify.not_to_static(Buffer.fold)(buffer)
+        return kept[-1].sum(0)
+
+    with pytest.raises(vitrify.StagingError, match="changed the shape"):
+        vitrify.to_static(last_sum, fallback=False)(Buffer())
+
+
+def test_an_array_that_is_read_again_may_be_changed():
     def grown(buffer):
+        before = buffer.data.sum()
         buffer.grow_unseen()
-        return len(buffer.data), buffer.data.sum()
+        return before, len(buffer.data), buffer.data.sum()
 
     assert_same(vitrify.to_static(grown, fallback=False)(Buffer()), grown(Buffer()))
 

@@ -1,12 +1,13 @@
 """Operators, properties and builtins may run the user's code by way of an opaque object."""
 
 import collections
+import sys
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
-from support import BACKENDS, MIXED, assert_same, host_calls, to_static
+from support import BACKENDS, MIXED, assert_same, host_calls, needs_machine_code, to_static
 
 import vitrify
 
@@ -28,6 +29,15 @@ class Counting:
 
     def __format__(self, specification):
         return counted("text")
+
+    def __hash__(self):
+        return counted(1)
+
+    def __repr__(self):
+        return counted("text")
+
+    def write(self, text):
+        counted()
 
     def __iter__(self):
         return counted(iter((1, 2)))
@@ -60,6 +70,10 @@ USES = {
     "inside a list": (objects, lambda things: sum([things[0], things[1]])),
     "sort": (objects, lambda things: sorted([things[0], things[1]])),
     "item": (lambda: collections.deque([Counting()]), lambda items: items[0].mass),
+    "key": (lambda: collections.deque([Counting()]), lambda items: {items[0]: 1}),
+    "list": (lambda: [1.0, [Counting()]], print),
+    "sorted list": (lambda: [Counting(), Counting()], sorted),
+    "file": (Counting, lambda file: print("a", file=file)),
     "item that it made": (collections.deque, keep_and_read),
     "factory": (lambda: collections.ChainMap(collections.defaultdict(counted)), lambda d: d["a"]),
     "callback": (lambda: LinearOperator((6, 6), counted, dtype=float), lambda a: a @ MIXED),
@@ -83,18 +97,59 @@ def test_what_such_code_changes_is_read_again(name, backend):
             assert_same(static(MIXED, make()), expected)
 
 
-def test_a_program_for_numbers_is_not_used_for_objects():
+@pytest.mark.parametrize("make", [np.array, list])
+def test_a_program_for_numbers_is_not_used_for_objects(make):
     def function(x, things):
-        things + 1
+        repr(things)
         return x * COUNT
 
     static = to_static(function)
-    static(MIXED, np.ones(2, np.float16))
+    static(MIXED, make(np.ones(2, np.float16)))
     before = COUNT
-    assert_same(static(MIXED, objects()), MIXED * (before + 2))
+    assert_same(static(MIXED, make(objects())), MIXED * (before + 2))
 
 
 @pytest.mark.parametrize("thing", [np.ones(6, np.float16), csr_array(np.eye(6)), np.ma.ones(6)])
 def test_numbers_alone_run_no_such_code(thing):
     program = to_static(lambda x, thing: (thing * 2, x * COUNT)).program(MIXED, thing)
     assert not any("COUNT" in call for call in host_calls(program))
+
+
+RATES, TABLE, HISTORY = [np.ones(3), np.ones(3)], dict.fromkeys(range(100), 0.5), []
+
+
+def appends(x):
+    counted_apart()
+    total = 0.0
+    for i in range(len(x)):
+        for rate in RATES:
+            total += rate[i % 3] * x[i]
+        HISTORY.append(total)
+    return total
+
+
+def looks_up(x):
+    counted_apart()
+    total = 0.0
+    for i in range(len(x)):
+        total += TABLE[i % 100] * x[i]
+    return total
+
+
+counted_apart = vitrify.not_to_static(counted)
+
+
+@needs_machine_code
+@pytest.mark.parametrize("function", [appends, looks_up])
+def test_a_loop_after_unknown_code_stays_native(function):
+    static, x = vitrify.to_static(function), np.ones(2000)
+    for _ in range(4):
+        assert static(x) == function(x)
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        static(x)
+    finally:
+        sys.setprofile(None)
+    assert events.count("call") <= 2 * len(x) + 100
+    assert "native loop" in str(static.explain(x))

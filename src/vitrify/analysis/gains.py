@@ -15,7 +15,16 @@ from vitrify import ops
 from vitrify.analysis.kinds import REPEATING
 from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
 from vitrify.lazy_dataclasses import lazy_dataclass
-from vitrify.signature.host_kinds import Library, Progress, kind_of
+from vitrify.signature.host_kinds import (
+    Expect,
+    Hold,
+    Library,
+    Progress,
+    Read,
+    Reread,
+    kind_of,
+    may_do_anything,
+)
 from vitrify.signature.templates import Hole
 
 _HOST_CALL, _PYTHON_OPERATION, _SCALAR_OPERATION, _ARRAY_OPERATION = 110, 25, 60, 500
@@ -53,20 +62,22 @@ def is_mostly_host_calls(nodes: Iterable[Node]) -> bool:
     return counts[ops.HOST] > _FEW_HOST_CALLS + _HOST_CALLS_FOR_A_TENSOR_OP * counts[ops.ATEN]
 
 
-def _of_region(region: Region) -> Gain:
+def _of_region(region: Region, disturber: Node | None = None) -> Gain:
+    """`disturber` is the latest call before it that may have changed any outside object."""
     gain = Gain()
     savings: dict[Origin, int] = {}  # An operation of the user's may be many nodes.
     for node in region.nodes:
         if node.op in REPEATING and not node.origin.name:
-            gain.add(_of_trip(node.regions[0]), _trips(node))
+            gain.add(_of_trip(node.regions[0], disturber), _trips(node))
         elif node.op is ops.HOST and not _may_be_native(node):
             gain.spent += _COPY_OF_TEXT if _may_extend_text(node) else _HOST_CALL
             gain.host_calls.append(node)
+            disturber = node if may_do_anything(node) else disturber
         elif node.regions:
             ways = node.regions if node.op is ops.IF else node.regions[:1]
             usual = [way for way in ways if way.results is not None]
             for way in usual:
-                gain.add(_of_region(way), 1 / len(usual))
+                gain.add(_of_region(way, disturber), 1 / len(usual))
         else:
             savings[node.origin] = max(savings.get(node.origin, 0), _saving(node))
     gain.saved += sum(savings.values())
@@ -74,23 +85,31 @@ def _of_region(region: Region) -> Gain:
     return gain
 
 
-def _of_trip(body: Region) -> Gain:
-    gain = _of_region(body)
+def _of_trip(body: Region, disturber: Node | None) -> Gain:
+    gain = _of_region(body, disturber)
     gain.saved += _PYTHON_OPERATION
     if gain.host_calls and gain.spent > gain.saved:
-        gain.losses += _sources_of_objects(gain.host_calls, body) or gain.host_calls
+        gain.losses += _sources_of_objects(gain.host_calls, body, disturber) or gain.host_calls
     elif not gain.losses:
         gain.can_grow = gain.has_loop = True
     gain.host_calls = []
     return gain
 
 
-def _sources_of_objects(calls: list[Node], body: Region) -> list[Node]:
+def _sources_of_objects(calls: list[Node], body: Region, disturber: Node | None) -> list[Node]:
     """The calls before a loop that give it opaque objects. Entered after them, it has real ones."""
     inside = set(body.walk())
     operands = (each for call in calls for each in call.operands if each.type == OBJECT)
-    makers = dict.fromkeys(_maker(each) for each in operands if each.producer not in inside)
-    return [maker for maker in makers if maker and maker.op is ops.HOST]
+    found = dict.fromkeys(_maker(each) for each in operands if each.producer not in inside)
+    makers = [maker for maker in found if maker and maker.op is ops.HOST]
+    # What is read again would have been looked into, but for the call that may have changed it.
+    if disturber and any(map(_reads_again, (*calls, *makers))):
+        return [disturber, *(maker for maker in makers if not _reads_again(maker))]
+    return makers
+
+
+def _reads_again(call: Node) -> bool:
+    return isinstance(kind := kind_of(call), Read | Expect) and not isinstance(kind, Reread)
 
 
 def _maker(value: Value) -> Node | None:
@@ -109,7 +128,7 @@ def _trips(loop: Node) -> int:
 
 def _may_be_native(node: Node) -> bool:
     """Or else it is slow enough by itself to hide what a host call adds."""
-    if isinstance(kind := kind_of(node), Progress):
+    if isinstance(kind := kind_of(node), Progress | Hold):
         return True
     return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy", "random"))
 
@@ -137,8 +156,10 @@ def _saving(node: Node) -> int:
     return _PYTHON_OPERATION if is_python else _SCALAR_OPERATION
 
 
-def is_arithmetic(call: Node) -> bool:
-    """Whether this host call might be native if the class of its opaque operand were known."""
+def is_consequence(call: Node) -> bool:
+    """Whether it is a host call only for an earlier one, which gave or may have changed a value."""
+    if _reads_again(call):
+        return True
     kind = kind_of(call)
     callee = getattr(call.attributes["function"].template.function, "value", None)
     module = kind.row.module if isinstance(kind, Library) else getattr(callee, "__module__", "")

@@ -43,7 +43,16 @@ from vitrify.signature.handover import (
     handing_over_from,
     is_handover,
 )
-from vitrify.signature.host_kinds import Expect, Handover, Library, Opaque, Read, Reread, kind_of
+from vitrify.signature.host_kinds import (
+    Expect,
+    Handover,
+    Hold,
+    Library,
+    Opaque,
+    Read,
+    Reread,
+    kind_of,
+)
 from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Fixed, Hole, Template, call_of
 
@@ -188,7 +197,7 @@ def _may_refuse(node: Node) -> bool:
     is_length = isinstance(kind, Library) and kind.row.function is len
     may_outgrow = node.attributes["pure"] and INT in node.attributes["types"] and not is_length
     if isinstance(kind, Read | Expect):
-        return not isinstance(kind, Reread)
+        return not isinstance(kind, Reread | Hold)
     return is_typed_by_items or may_outgrow
 
 

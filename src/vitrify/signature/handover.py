@@ -59,6 +59,17 @@ class Returned(NamedTuple):
 
     result: Any
 
+    def again(self) -> Any:
+        if type(self.result) is Raised:
+            raise self.result.error
+        return self.result
+
+
+class Raised(NamedTuple):
+    """In place of a result."""
+
+    error: BaseException
+
 
 # A checkpoint comes after a node of a region, or with None at its start.
 Checkpoints: TypeAlias = dict[Region, dict[Node | Within | None, Checkpoint]]
@@ -101,7 +112,7 @@ def _rest(calls: tuple[Suspended | Returned, ...]) -> Callable[[], Any]:
     """It leaves no frame of ours between the user's."""
     call, inner = calls[0], calls[1:]
     if isinstance(call, Returned):
-        return lambda: call.result
+        return call.again
     point = call.point
     if (key := (id(point.code), point.number, bool(inner))) not in _rests:
         _rests[key] = rest_of(point.code, point.module_globals, point.number, bool(inner))

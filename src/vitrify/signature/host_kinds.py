@@ -42,6 +42,11 @@ class Expect:
 
 
 @lazy_dataclass(frozen=True)
+class Hold(Expect):
+    """Does nothing but use an array, whose shape staging has read after host code ran."""
+
+
+@lazy_dataclass(frozen=True)
 class Message:
     """Only warns or logs."""
 
@@ -94,9 +99,8 @@ def call_in(node: Node) -> Make | None:
     return getattr(node.attributes.get("function"), "template", None)
 
 
-def inputs_in_reach(node: Node) -> int | None:
-    """None, unless this is a host call that may do anything."""
-    return getattr(node.attributes.get("function"), "inputs_in_reach", None)
+def may_do_anything(node: Node) -> bool:
+    return bool(getattr(node.attributes.get("function"), "may_do_anything", False))
 
 
 def kind_of_call(function: Any, call: Make) -> Library | Opaque:

@@ -43,7 +43,7 @@ class Invocation:
 
     callee_module = ""  # that of its class, or its own if it is a class
     instead_of_stop: Callable[[], Exception] | None = None  # No `StopIteration` leaves a generator.
-    inputs_in_reach: int | None = None  # If it may do anything: how many were read before it.
+    may_do_anything = False  # to any outside object
 
     def __init__(
         self,

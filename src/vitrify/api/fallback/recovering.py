@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vitrify.analysis.gains import gain_of, is_arithmetic, is_mostly_host_calls
+from vitrify.analysis.gains import gain_of, is_consequence, is_mostly_host_calls
 from vitrify.analysis.overflow import SMALL
 from vitrify.api.calls.entries import Entry, classes_of, redirect
 from vitrify.api.calls.routes import Route
@@ -136,7 +136,7 @@ def _losses(captured: Capture, is_inner: bool, count: int) -> list[StagingError]
     is_harmless = not (is_inner or gain.host_calls) and guards < _FEW_GUARDS
     if is_harmless and count < _FREE_PROGRAMS:
         return None
-    return _on_objects([call for call in gain.host_calls if not is_arithmetic(call)], captured)
+    return _on_objects([call for call in gain.host_calls if not is_consequence(call)], captured)
 
 
 def _is_small(captured: Capture) -> bool:

@@ -17,6 +17,7 @@ from vitrify.ir import OBJECT, ArrayType, Effect, Graph, Node
 from vitrify.signature.host_kinds import (
     Expect,
     Handover,
+    Hold,
     Library,
     Read,
     Write,
@@ -40,7 +41,7 @@ class Explanation(Account):
         inputs = [f"{value.name}: {value.type}" for value in given]  # but no object's `__dict__`
         self.specialised_on = [*inputs, *constants]
         hosts = (node for node in code.graph.body.walk() if node.op is ops.HOST)
-        self.host_calls = [node for node in hosts if not isinstance(kind_of(node), Handover)]
+        self.host_calls = [node for node in hosts if not isinstance(kind_of(node), Handover | Hold)]
         self._names = {op.nodes[0].origin: op.name for op in self.flow.operations}
 
     @property

@@ -37,9 +37,9 @@ def _word_type(field: Field) -> ItemType | None:
 
 
 def runs_no_code(key: Any) -> bool:
-    """Whether hashing and comparing it is Python's own work. Only unknown code gives any object."""
+    """Whether hashing and comparing it is Python's own work."""
     classes = {kinds.class_of(leaf) for leaf in options_in(kinds.leaves(key)) if is_opaque(leaf)}
-    return classes <= ({str, bytes} if current().effects.has_disturbed else {str, bytes, None})
+    return classes <= ({str, bytes} if current().effects.may_meet_objects else {str, bytes, None})
 
 
 def words_of(key: Any, types: Sequence[ItemType]) -> list[Value]:

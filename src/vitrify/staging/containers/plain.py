@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,12 +72,17 @@ def _as_facts_say(container: Any, site: Any) -> Any:
     if STORAGE.is_on_host(site):
         items = tuple(container.items() if kind in objects.DICTS else container)
         factory = [container.default_factory] if kind is defaultdict else []
-        return made_at_run_time(kind, *factory, items)
+        return _hashing(made_at_run_time(kind, *factory, items), () if kind is list else container)
     if kind is list and (shape := growth.shape_at(site)):
         return lists.make(container, shape, site)
     if kind in tables.CLASSES and tables.is_staged_at(site, kind):
         return tables.make(kind, site, container, getattr(container, "default_factory", None))
     return heap.register(container, site)
+
+
+def _hashing(made: Staged, keys: Iterable[Any]) -> Staged:
+    host_calls.disturb_if_foreign(hash, tuple(keys), {})
+    return made
 
 
 def made_at_run_time(kind: type, *args: Any) -> Staged:
@@ -230,7 +235,7 @@ def _filled(kind: type, fill: Any, items: Sequence[Any], keys: Sequence[Any]) ->
     """For a display with a key that is not known."""
     site = current().place.site
     if not tables.could_hold((site, 0), keys):
-        return made_at_run_time(kind, tuple(items))
+        return _hashing(made_at_run_time(kind, tuple(items)), keys)
     apply(fill, made := adopt(kind(), site), tuple(items))
     return made
 

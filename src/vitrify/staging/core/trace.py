@@ -86,8 +86,13 @@ class HostEffects:
     calls: int = 0
     impure_calls: int = 0
     has_disturbed: bool = False  # one may have changed any outside object
+    disturbed_at: int = 0  # the time of the latest such call
     has_objects: bool = False  # an opaque value may be, or hold, an object with code of its own
     are_warnings_silenced: bool = False  # the code has set how floating-point errors are reported
+
+    @property
+    def may_meet_objects(self) -> bool:
+        return self.has_objects or self.has_disturbed
 
 
 @lazy_dataclass

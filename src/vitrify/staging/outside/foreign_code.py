@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections import deque
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -19,11 +20,15 @@ from vitrify.signature.guards import Source
 from vitrify.staging.core import kinds
 from vitrify.staging.core.trace import current
 from vitrify.staging.core.values import is_opaque, options_in
+from vitrify.staging.outside.sources import source_of
 
 _INERT = (str, bytes, bytearray, memoryview, int, bool, float, complex, range, type(None))
 _INERT_MODULES = ("array", "datetime", "decimal", "fractions", "pathlib", "random", "re", "time")
-_INERT_PREFIXES = ("numpy.dtypes", "numpy.random", "pathlib.", "scipy.sparse._")
+_SERVICES = ("_io", "_thread", "logging", "pathlib")
+_INERT_PREFIXES = (*_SERVICES, "numpy.dtypes", "numpy.random", "scipy.sparse._")
+_TABLES = (("pandas", "DataFrame"), ("pandas", "Series"))
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+_DEEPEST = 8
 # These leave alone the items of their first argument, if it is one of those containers.
 _ACCESSORS = (len, bool, iter, reversed, operator.getitem, operator.delitem, operator.truth)
 _ACCESSING = frozenset({"pop", "popleft", "clear", "copy", "get", "keys", "values", "items"})
@@ -32,15 +37,17 @@ _KEEPING = frozenset({"append", "appendleft", "insert", "setdefault", "setitem"}
 _LOOKING_AT_NOTHING = (operator.is_, operator.is_not, type, id, callable)
 
 
-def _is_inert(cls: type) -> bool:
-    """Whether its instances hold no other objects that they call."""
-    if cls in _INERT or cls.__module__ in _INERT_MODULES:
-        return True
+def _is_plain(cls: type) -> bool:
     if issubclass(cls, np.generic):
         return cls.__module__ == "numpy" and cls is not np.void
+    return cls in _INERT or cls.__module__ in _INERT_MODULES
+
+
+def _is_inert(cls: type) -> bool:
+    """Whether its instances hold no other objects that they call."""
     library = current().library
     is_tensors = library.owns(cls) and library.hides(cls.__module__)
-    return is_tensors or cls.__module__.startswith(_INERT_PREFIXES)
+    return _is_plain(cls) or is_tensors or cls.__module__.startswith(_INERT_PREFIXES)
 
 
 def _is_users(definition: type | FunctionType) -> bool:
@@ -49,17 +56,43 @@ def _is_users(definition: type | FunctionType) -> bool:
     return not (kinds.is_library_module(module) or kinds.is_installed(file))
 
 
-def _holds_objects(array: np.ndarray[Any, Any]) -> bool:
-    return bool(array.dtype.hasobject)
+def _has_object_dtype(data: Any) -> bool:
+    """For an array, or a series or frame of pandas."""
+    dtypes = [data.dtype] if hasattr(type(data), "dtype") else data.dtypes
+    return any(isinstance(each, np.dtype) and each.hasobject for each in dtypes)
+
+
+def _holds_objects(container: Any, depth: int = 0) -> bool:
+    """Whether it has anything but numbers, text and arrays of those, however deep."""
+    items = [*container, *container.values()] if type(container) is dict else container
+    others = {cls for cls in set(map(type, items)) if not _is_plain(cls)}
+    for item in (each for each in items if type(each) in others) if others else ():
+        if isinstance(item, np.ndarray):
+            is_plain = not item.dtype.hasobject
+        else:
+            is_nested = type(item) in _CONTAINERS and depth < _DEEPEST
+            is_plain = is_nested and not _holds_objects(item, depth + 1)
+        if not is_plain:
+            return True
+    return False
+
+
+def _is_ruled_out(question: Callable[[Any], bool], source: Source) -> bool:
+    """If the answer is no, a guard keeps it so."""
+    if question(source.value):
+        return False
+    current().guards.require_is(source.part(APPLIED, question), False)
+    return True
 
 
 def note_input(source: Source) -> None:
     """For an outside object that staging does not look into."""
-    trace, value = current(), source.value
-    if isinstance(value, np.ndarray) and not _holds_objects(value):
-        trace.guards.require_is(source.part(APPLIED, _holds_objects), False)
-    elif not _is_inert(type(value)):
-        trace.effects.has_objects = True
+    cls = type(source.value)
+    if issubclass(cls, np.ndarray) or (cls.__module__.partition(".")[0], cls.__name__) in _TABLES:
+        is_inert = _is_ruled_out(_has_object_dtype, source)
+    else:
+        is_inert = _is_inert(cls)
+    current().effects.has_objects |= not is_inert
 
 
 def note_given(operands: Any) -> None:
@@ -73,19 +106,31 @@ def note_given(operands: Any) -> None:
 def may_run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if any(function is each for each in _LOOKING_AT_NOTHING):
         return False
-    if args and kinds.class_of(args[0]) in _CONTAINERS:
+    if args and (cls := kinds.class_of(args[0])) in _CONTAINERS:
         name = getattr(function, "__name__", None)
         if name in _KEEPING:
             args = args[1:-1]
-        elif name in _ACCESSING or any(function is each for each in _ACCESSORS):
+        elif (
+            name in _ACCESSING
+            or any(function is each for each in _ACCESSORS)
+            or (name in ("contains", "__contains__") and cls in (dict, set, frozenset))
+        ):
             args = args[1:]
-    return any(map(_may_call, options_in(kinds.leaves((args, kwargs)))))
+    if any(map(kinds.is_instance, kwargs.values())):  # such as the file of a `print`
+        return True
+    operands = options_in(kinds.leaves((args, kwargs)))
+    if any(map(_may_call, operands)):
+        return True
+    if current().library.owns(function):  # It has looked into them.
+        return False
+    outside = (x for x in operands if type(x) in _CONTAINERS and kinds.is_outside(x))
+    return not all(_is_ruled_out(_holds_objects, source_of(each)) for each in outside)
 
 
 def _may_call(operand: Any) -> bool:
     if not is_opaque(operand):
-        return False
-    cls, effects = kinds.class_of(operand), current().effects
+        return kinds.has_own_protocols(operand)
+    cls = kinds.class_of(operand)
     if cls is not None and _is_users(cls):
         return True
-    return (effects.has_objects or effects.has_disturbed) and (cls is None or not _is_inert(cls))
+    return current().effects.may_meet_objects and (cls is None or not _is_inert(cls))

@@ -27,7 +27,7 @@ from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import current, state
-from vitrify.staging.core.values import Encoded, Staged
+from vitrify.staging.core.values import Encoded, Staged, now
 from vitrify.staging.outside import escapes, foreign_code
 from vitrify.staging.outside.checkpoints import Running, checkpoint_in_call, note_within
 from vitrify.staging.outside.overlay import Overlay
@@ -188,9 +188,9 @@ def disturb() -> None:
     trace = current()
     node = trace.scope.region.nodes[-1]
     if isinstance(invocation := node.attributes.get("function"), Invocation):
-        invocation.inputs_in_reach = len(trace.scopes[0].region.parameters)
+        invocation.may_do_anything = True
     trace.scope.disturbed_after, trace.scope.live_reads = node, {}
-    trace.effects.has_disturbed = True
+    trace.effects.has_disturbed, trace.effects.disturbed_at = True, now()
     state(Overlay).forget()
 
 

@@ -11,18 +11,19 @@ import functools
 import random
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from vitrify import ir
-from vitrify.ir import OBJECT, ScalarType, Value, with_open_sizes
+from vitrify import ir, ops
+from vitrify.analysis.kinds import is_array, merges
+from vitrify.ir import OBJECT, Region, ScalarType, Undefined, Value, with_open_sizes
 from vitrify.signature.access import INDEX, NAME, Access
 from vitrify.signature.guards import Source, constant
-from vitrify.signature.host_kinds import Expect
+from vitrify.signature.host_kinds import Expect, Hold
 from vitrify.signature.markers import UNBOUND, UNREAD
-from vitrify.signature.objects import cell_value
+from vitrify.signature.objects import CONTAINERS, cell_value
 from vitrify.staging.core import emission, heap, kinds
 from vitrify.staging.core.demands import Provenance
 from vitrify.staging.core.emission import check_or_refuse, compute
@@ -30,6 +31,7 @@ from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.ladders import INPUT
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.lock import letting_others_compile
+from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.trace import Scope, current, state
 from vitrify.staging.core.values import Choice, Staged, are_identical, is_number, options_in
 from vitrify.staging.outside import admission, host_calls, shared_reads
@@ -125,6 +127,44 @@ def is_disturbed() -> bool:
     return _latest_disturbed() is not None
 
 
+def hold_arrays(operands: Any) -> None:
+    """Staging may take facts from their types. A run must notice if host code has changed those."""
+    if (scope := _latest_disturbed()) is None:
+        return
+    for leaf in kinds.leaves(operands):
+        if isinstance(leaf, Staged) and is_array(leaf.value):
+            maker = leaf.value.producer
+            if leaf.created < current().effects.disturbed_at or (maker and maker.regions):
+                _hold(leaf.value, scope)
+
+
+def _hold(array: Value, scope: Scope) -> None:
+    if (Hold, array) in scope.live_reads or isinstance(array, Undefined):
+        return
+    scope.live_reads[Hold, array] = None
+    nodes, open_scopes, maker = scope.region.nodes, current().scopes, array.producer
+    start = nodes.index(scope.disturbed_after) + 1 if scope.disturbed_after else 0
+    inner = [each.region for each in open_scopes[open_scopes.index(scope) + 1 :]]
+    since = [Region(nodes=nodes[start:]), *inner]
+    if not any(array in each.parameters or maker in each.nodes for each in since):
+        with scopes.inserting_after_disturbance(scope):
+            held = current().library.wrap(array)
+            host_calls.call(id, (held,), {}, Forecast(None), "holding", kind=Hold())
+    elif maker and maker.op is ops.IF:  # It may be an older one that a branch has picked.
+        made = {x for node in Region(nodes=[maker]).walk() for x in node.results}
+        for source in _picked(array, made):
+            _hold(source, scope)
+
+
+def _picked(array: Value, made: set[Value]) -> Iterator[Value]:
+    """What it may be, among the values from before these were made."""
+    if array not in made:
+        yield array
+    elif array.producer and array.producer.op is ops.IF:
+        for source in dict(merges(array.producer))[array]:
+            yield from _picked(source, made)
+
+
 def require_length(items: Any, count: Any) -> None:
     """For a loop over an outside list or dict, which host code in its body might grow or shrink."""
     source = source_of(items)
@@ -171,7 +211,7 @@ def _read_live(
     is_checked = may_be_missing or (kind != OBJECT and access is not INDEX)
     get = access.get if is_checked else _requiring(source, access)
     cls = admitted.known_class if isinstance(admitted, Staged) else None
-    if not was_written and cls is not None and _is_random_stream(cls):
+    if not was_written and cls is not None and _is_worth_requiring(cls):
         get, forecast = _requiring_class(get, source, cls), Forecast(result_class=cls)
     live: Staged = host_calls.read(get, (owner, key), source.label, forecast)
     if isinstance(kind, ScalarType) and not was_written:
@@ -199,8 +239,10 @@ def _requiring(source: Source, access: Access) -> Callable[[Any, Any], Any]:
     return get
 
 
-def _is_random_stream(cls: type) -> bool:
-    """If its class were not known, each draw would be opaque and could change anything."""
+def _is_worth_requiring(cls: type) -> bool:
+    """If its class were not known, each draw or `append` could change anything."""
+    if cls in CONTAINERS:
+        return state(Recovery).run_apart is not None  # Python takes over if it is replaced.
     return cls is random.Random or cls.__module__.startswith("numpy.random.")
 
 

@@ -28,7 +28,7 @@ from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
-from vitrify.staging.outside import host_calls, sightings
+from vitrify.staging.outside import host_calls, reads, sightings
 from vitrify.staging.outside.draining import taken_unseen
 from vitrify.staging.prelude import builtin_loops, sequences
 from vitrify.staging.python import builtin_effects, iterators
@@ -131,6 +131,7 @@ def stage_natively(function: Any, args: Args, kwargs: Kwargs) -> Any:
         raise
     finally:
         trace.origin = outer
+    reads.hold_arrays((args, kwargs))
     return plain.adopt(result)
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, islice
 from types import BuiltinMethodType, MethodDescriptorType, MethodWrapperType
 from typing import Any
 
 from vitrify import ops
 from vitrify.backends.native.elements import Element, parts
-from vitrify.backends.native.llvm import FALSE, I32, I64, NULL, PTR, Function, Value, const
+from vitrify.backends.native.llvm import I32, I64, NULL, PTR, Function, Value, const
 from vitrify.backends.native.lowering.walker import Lowering, lowers
 from vitrify.backends.native.runtime import blocks, cpython, helpers
 from vitrify.backends.native.runtime.frame import Frame
@@ -21,7 +22,8 @@ from vitrify.ir import Node, Type
 from vitrify.location import Location
 from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import scalar
-from vitrify.signature.host_kinds import Progress, Read, Write
+from vitrify.signature.handover import Raised
+from vitrify.signature.host_kinds import Hold, Progress, Read, Write, kind_of
 from vitrify.signature.invocation import Invocation, without_first_frame
 from vitrify.signature.templates import Fixed, Hole
 
@@ -38,6 +40,8 @@ def box_value(lowering: Lowering, node: Node, value: Native) -> Value:
 
 @lowers(ops.HOST)
 def host(lowering: Lowering, node: Node, *operands: Native) -> list[Native]:
+    if isinstance(kind_of(node), Hold):
+        return []
     call = partial(call_python, lowering.frame, node, operands)
     if node.attributes["pure"] and node not in lowering.watched:
         return call()
@@ -51,31 +55,39 @@ def _call_watching(
     frame: Frame, node: Node, watched: Sequence[Native], call: Callable[[], list[Native]]
 ) -> list[Native]:
     owners = list({x.owner.ref: x.owner for x in watched if isinstance(x, Array)}.values())
-    before = [_fingerprint(frame.f, owner) for owner in owners]
+    if not owners:
+        return call()
+    f, outer = frame.f, frame.handler
+    before = [_fingerprint(f, owner) for owner in owners]
+    where = node.attributes["function"], node.location
+
+    def is_changed() -> Value:
+        pairs = zip(owners, before, strict=True)
+        return reduce(operator.or_, (_fingerprint(f, owner) != old for owner, old in pairs))
+
+    frame.handler = raised = f.new_block("raised")
     results = call()
-    f, is_changed = frame.f, FALSE
-    for owner, old in zip(owners, before, strict=True):
-        is_changed |= _fingerprint(f, owner) != old
-    if owners:
-        with f.if_(is_changed, likely=False), frame.scope():
-            refuse = frame.constant(
-                partial(_refuse_change, node.attributes["function"], node.location)
-            )
-            outcome = box_tuple(frame, node.results, results)
-            frame.own(f.call_external("PyObject_CallOneArg", PTR, refuse, outcome))
+    frame.handler = outer
+    with f.at(raised):  # A handler may go on with the arrays.
+        with f.if_(is_changed()):
+            helpers.amend_error(f, frame.constant(partial(_refusal_after_error, *where)))
+        f.jump(outer)
+    with f.if_(is_changed(), likely=False), frame.scope():
+        refuse = frame.constant(partial(_refuse_change, *where))
+        outcome = box_tuple(frame, node.results, results)
+        frame.own(f.call_external("PyObject_CallOneArg", PTR, refuse, outcome))
     return results
 
 
 @helpers.helper(I64, PTR, attributes="noinline optsize")
 def _fingerprint(f: Function, array: Value) -> Value:
-    """A hash of an ndarray's address, dtype, shape and whether it is writeable."""
+    """A hash of an ndarray's address, dtype, shape, strides and whether it is writeable."""
     with f.if_(array == NULL):
         f.ret(0)
     with f.if_(blocks.is_block(f, array)):
         f.ret(0)
-    dtype, sizes = (
-        cpython.field(f, PTR, array, at) for at in (cpython.ARRAY_DTYPE, cpython.ARRAY_SHAPE)
-    )
+    fields = cpython.ARRAY_DTYPE, cpython.ARRAY_SHAPE, cpython.ARRAY_STRIDES
+    dtype, sizes, strides = (cpython.field(f, PTR, array, at) for at in fields)
     mixed = f.variable(I64, cpython.field(f, I64, array, cpython.ARRAY_DATA))
 
     def mix(word: Value) -> None:
@@ -85,18 +97,32 @@ def _fingerprint(f: Function, array: Value) -> Value:
     mix(cpython.array_flags(f, array) & WRITEABLE)
     with f.loop(f.cast(cpython.field(f, I32, array, cpython.ARRAY_RANK), I64)) as axis:
         mix(f.load(I64, sizes + 8 * axis))
+        mix(f.load(I64, strides + 8 * axis))
     return mixed.get()
 
 
-def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
+def _refusal(call: object, where: Location | None, outcome: Any) -> StagingError:
     refusal = StagingError(
         "This call changed the shape, dtype or flags of an array that compiled code holds.",
-        "Have it make a new array, as np.resize, reshape and view do. With fallback=True, it is "
-        "enough to give the call a statement of its own.",
+        "Have it make a new array, as np.resize, reshape and view do.",
         where,
     )
-    refusal._returned = call, next(iter(results), None)
-    raise refusal
+    refusal._returned = call, outcome
+    return refusal
+
+
+def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
+    raise _refusal(call, where, next(iter(results), None))
+
+
+def _refusal_after_error(
+    call: object, where: Location | None, error: BaseException
+) -> BaseException:
+    if isinstance(error, StagingError):  # No handler gets it.
+        return error
+    refusal = _refusal(call, where, Raised(error))
+    refusal.__context__ = error
+    return refusal
 
 
 def call_python(frame: Frame, node: Node, operands: Sequence[Native]) -> list[Native]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from vitrify import ops
+from vitrify.analysis.kinds import is_array
 from vitrify.backends.native.llvm import I32, NULL, PTR, Value, const
 from vitrify.backends.native.lowering import checks
 from vitrify.backends.native.lowering.walker import Lowering, lowers
@@ -18,7 +19,7 @@ from vitrify.backends.native.values.arrays import (
     placed,
     product,
 )
-from vitrify.backends.native.values.boxing import Native, box, unbox, unbox_array
+from vitrify.backends.native.values.boxing import Native, box, fits, unbox, unbox_array
 from vitrify.backends.native.values.number_lists import (
     ADDRESS,
     Numbers,
@@ -27,6 +28,7 @@ from vitrify.backends.native.values.number_lists import (
     new_numbers,
     number_type,
 )
+from vitrify.errors import StagingError
 from vitrify.ir import ArrayType, ListType, Node
 from vitrify.ops.rules import array
 
@@ -95,7 +97,14 @@ def list_get(lowering: Lowering, node: Node, items: Value, index: Value) -> Nati
     if pops:
         status = f.call_external("PyList_SetSlice", I32, items, place, place + 1, NULL)
         frame.propagate_if(status < 0)
+    if lowering.watched and is_array(node.result) and lowering.memory.is_exposed(node.result):
+        frame.require(fits(frame, item, node.result.type), _changed_item)
     return unbox(frame, item, node.result.type)
+
+
+def _changed_item() -> StagingError:
+    reason = "A host call changed the shape or dtype of an array in this list."
+    return StagingError(reason, "Have it make a new array, as np.resize, reshape and view do.")
 
 
 @lowers(ops.LIST_SET)

@@ -6,46 +6,40 @@ need not be given the array: it may reach it through an object or a global.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from vitrify import ops
 from vitrify.analysis.aliasing import Memory
-from vitrify.analysis.kinds import is_array
-from vitrify.analysis.uses import used_by
+from vitrify.analysis.kinds import REPEATING, is_array
+from vitrify.analysis.uses import regions_in, used_by
 from vitrify.ir import Graph, Node, Region, Value
-from vitrify.signature.host_kinds import Write, inputs_in_reach, kind_of
+from vitrify.signature.host_kinds import may_do_anything
 
 
 def find_watched(graph: Graph, memory: Memory) -> dict[Node, list[Value]]:
-    """By call: the inputs read before it, and the shared arrays that are stored or used later."""
+    """By call, the arrays that Python may have and that are used later."""
     watched: dict[Node, list[Value]] = {}
-    inputs = graph.body.parameters
 
     def is_shared(value: Value) -> bool:
         return is_array(value) and memory.is_exposed(value)
 
     def visit(region: Region, around: Sequence[Value]) -> None:
-        last_uses = _last_uses(region)
-        held = [] if region is graph.body else list(filter(is_shared, region.parameters))
+        """What is `around` is needed after the region, or in its next pass."""
+        last_uses = {x: place for place, node in enumerate(region.nodes) for x in used_by(node)}
+        last_uses |= dict.fromkeys(region.results or (), len(region.nodes))
+        later = {x for node in region.walk() for x in node.results}
+        later |= {x for inner in regions_in(Region(nodes=region.nodes)) for x in inner.parameters}
+        held = [x for x in last_uses if is_shared(x) and x not in later]
         for place, node in enumerate(region.nodes):
-            held = [value for value in held if last_uses.get(value, -1) >= place]
+            goes_back = node.op in REPEATING or node.op is ops.TRY  # or on to a handler
+            held = [x for x in held if last_uses.get(x, -1) >= place]
+            needed = [x for x in held if goes_back or last_uses[x] > place]
             for inner in node.regions:
-                visit(inner, [*around, *held])
-            if (count := inputs_in_reach(node)) is not None:
-                watched[node] = [*filter(is_array, inputs[:count]), *around, *held]
+                visit(inner, [*around, *needed])
+            if may_do_anything(node):
+                watched[node] = [*around, *needed]
             held += filter(is_shared, node.results)
 
-    if any(inputs_in_reach(node) is not None for node in graph.body.walk()):
+    if any(map(may_do_anything, graph.body.walk())):
         visit(graph.body, [])
     return watched
-
-
-def _last_uses(region: Region) -> dict[Value, float]:
-    """An outside object keeps what it was given, and staging may have taken sizes from that."""
-    places: dict[Value, float] = {
-        value: place for place, node in enumerate(region.nodes) for value in used_by(node)
-    }
-    writes = (x for x in region.walk() if x.op is ops.HOST and isinstance(kind_of(x), Write))
-    kept = [*(region.results or ()), *(value for node in writes for value in node.operands)]
-    return places | dict.fromkeys(kept, math.inf)
