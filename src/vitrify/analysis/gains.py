@@ -67,6 +67,8 @@ def _of_region(region: Region, disturber: Node | None = None) -> Gain:
     gain = Gain()
     savings: dict[Origin, int] = {}  # An operation of the user's may be many nodes.
     for node in region.nodes:
+        if isinstance(kind_of(node), Hold):
+            continue
         if node.op in REPEATING and not node.origin.name:
             gain.add(_of_trip(node.regions[0], disturber), _trips(node))
         elif node.op is ops.HOST and not _may_be_native(node):
@@ -128,7 +130,7 @@ def _trips(loop: Node) -> int:
 
 def _may_be_native(node: Node) -> bool:
     """Or else it is slow enough by itself to hide what a host call adds."""
-    if isinstance(kind := kind_of(node), Progress | Hold):
+    if isinstance(kind := kind_of(node), Progress):
         return True
     return isinstance(kind, Library) and kind.row.module.startswith(("numpy", "scipy", "random"))
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from vitrify.library_calls import module_of
 from vitrify.signature.access import APPLIED
 from vitrify.signature.guards import Source
 from vitrify.staging.core import kinds
@@ -27,8 +28,8 @@ _INERT_MODULES = ("array", "datetime", "decimal", "fractions", "pathlib", "rando
 _SERVICES = ("_io", "_thread", "logging", "pathlib")
 _INERT_PREFIXES = (*_SERVICES, "numpy.dtypes", "numpy.random", "scipy.sparse._")
 _TABLES = (("pandas", "DataFrame"), ("pandas", "Series"))
-_CONTAINERS = (list, tuple, dict, set, frozenset, deque)
-_DEEPEST = 8
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque, Counter)
+_MOST_ITEMS_SEEN = 200
 # These leave alone the items of their first argument, if it is one of those containers.
 _ACCESSORS = (len, bool, iter, reversed, operator.getitem, operator.delitem, operator.truth)
 _ACCESSING = frozenset({"pop", "popleft", "clear", "copy", "get", "keys", "values", "items"})
@@ -62,18 +63,19 @@ def _has_object_dtype(data: Any) -> bool:
     return any(isinstance(each, np.dtype) and each.hasobject for each in dtypes)
 
 
-def _holds_objects(container: Any, depth: int = 0) -> bool:
-    """Whether it has anything but numbers, text and arrays of those, however deep."""
-    items = [*container, *container.values()] if type(container) is dict else container
-    others = {cls for cls in set(map(type, items)) if not _is_plain(cls)}
-    for item in (each for each in items if type(each) in others) if others else ():
-        if isinstance(item, np.ndarray):
-            is_plain = not item.dtype.hasobject
-        else:
-            is_nested = type(item) in _CONTAINERS and depth < _DEEPEST
-            is_plain = is_nested and not _holds_objects(item, depth + 1)
-        if not is_plain:
+def _may_hold_objects(container: Any) -> bool:
+    """Anything but numbers, text and arrays of those. A guard has no time for a large one."""
+    pending, budget = [container], _MOST_ITEMS_SEEN
+    for each in pending:
+        if (budget := budget - len(each)) < 0:
             return True
+        items = [*each, *each.values()] if isinstance(each, dict) else each
+        others = {cls for cls in set(map(type, items)) if not _is_plain(cls)}
+        for item in (item for item in items if type(item) in others) if others else ():
+            if type(item) in _CONTAINERS:
+                pending.append(item)
+            elif not isinstance(item, np.ndarray) or item.dtype.hasobject:
+                return True
     return False
 
 
@@ -90,6 +92,8 @@ def note_input(source: Source) -> None:
     cls = type(source.value)
     if issubclass(cls, np.ndarray) or (cls.__module__.partition(".")[0], cls.__name__) in _TABLES:
         is_inert = _is_ruled_out(_has_object_dtype, source)
+    elif cls is Counter:
+        is_inert = _is_ruled_out(_may_hold_objects, source)
     else:
         is_inert = _is_inert(cls)
     current().effects.has_objects |= not is_inert
@@ -106,7 +110,7 @@ def note_given(operands: Any) -> None:
 def may_run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if any(function is each for each in _LOOKING_AT_NOTHING):
         return False
-    if args and (cls := kinds.class_of(args[0])) in _CONTAINERS:
+    if args and (cls := kinds.class_of(args[0])) in (*_CONTAINERS, np.ndarray):
         name = getattr(function, "__name__", None)
         if name in _KEEPING:
             args = args[1:-1]
@@ -121,10 +125,10 @@ def may_run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
     operands = options_in(kinds.leaves((args, kwargs)))
     if any(map(_may_call, operands)):
         return True
-    if current().library.owns(function):  # It has looked into them.
-        return False
+    if current().library.owns(function) or module_of(function) == "random":
+        return False  # The first has been looked into, and the second only picks items.
     outside = (x for x in operands if type(x) in _CONTAINERS and kinds.is_outside(x))
-    return not all(_is_ruled_out(_holds_objects, source_of(each)) for each in outside)
+    return not all(_is_ruled_out(_may_hold_objects, source_of(each)) for each in outside)
 
 
 def _may_call(operand: Any) -> bool:
