@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import to_static
+from support import assert_same_calls, to_static
 from support.eager_runs import assert_like_eager, llvm_ir
 from support.graphs import numbers
 
@@ -150,3 +150,20 @@ else:
 def test_a_list_that_cannot_grow_raises_and_is_freed(tmp_path):
     (script := tmp_path / "endless.py").write_text(ENDLESS)
     subprocess.run([sys.executable, script], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("item", [lambda x, v: int(v), lambda x, v: x * v])
+@pytest.mark.parametrize("merges", [0, 1, 3])
+def test_lists_that_turn_out_to_be_one_are_one_object(item, merges):
+    def function(x):
+        first, second, third = [], [], []
+        for v in x:
+            for each in (first, second, third):
+                each.append(item(x, v))
+        if x[0] > 0:
+            second = first
+        for _ in range(1, int(x[0])):
+            third = second
+        return first, second, third
+
+    assert_same_calls(to_static(function), function, [(np.full(3, float(merges)),)])

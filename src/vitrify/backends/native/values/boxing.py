@@ -6,6 +6,7 @@ code sees a list only as a copy, and the items of a list of scalars are boxed on
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -47,6 +48,7 @@ from vitrify.backends.native.values.arrays import (
 from vitrify.backends.native.values.number_lists import ADDRESS, BOXED, Numbers, Rows, number_type
 from vitrify.ir import INT, INT_MAX, NATURAL, ArrayType, HolderType, ListType, ScalarType, Type
 from vitrify.ir import Value as Named
+from vitrify.ops import LIST_NEW
 
 Native: TypeAlias = Tensor | Element
 
@@ -305,10 +307,20 @@ def _lister(outer: Function, type: ScalarType) -> Callee:
 
 
 def box_each(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> list[Value]:
-    """A value that is there twice is one object."""
+    """A value that is there twice is one object, and so are lists that turn out to be one."""
     distinct = dict(zip(values, natives, strict=True))
     boxed = {value: box(frame, native, value.type) for value, native in distinct.items()}
+    pointers = ((value, at) for value, at in distinct.items() if isinstance(at, Value))
+    lists = {value: at for value, at in pointers if isinstance(value.type, ListType)}
+    for first, second in itertools.combinations(lists, 2):
+        if not (_is_new_list(first) and _is_new_list(second)):
+            is_same = lists[first] == lists[second]
+            boxed[second] = frame.f.select(is_same, boxed[first], boxed[second])
     return [boxed[value] for value in values]
+
+
+def _is_new_list(value: Named) -> bool:
+    return value.producer is not None and value.producer.op is LIST_NEW
 
 
 def box_tuple(frame: Frame, values: Sequence[Named], natives: Sequence[Native]) -> Value:
