@@ -166,9 +166,7 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         few = limits.RESTARTS_FOR_ONE_CAUSE
         is_costly = is_by_data and len(earlier) > few and state(Recovery).most_restarts() > few
         if is_costly or (is_by_data and len(earlier) > limits.BLIND_DEPTH):
-            pairs = zip(arguments, earlier[-1].arguments, strict=False)
-            changed = options_in(new for new, old in pairs if not are_identical(new, old))
-            if all(isinstance(each, Staged) for each in changed):
+            if not any(map(_has_new_known_value, arguments, earlier[-1].arguments)):
                 consider(is_endless=True)
                 _too_deep()
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
@@ -177,6 +175,11 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
     restart_knowing(conditions[:1], is_optional=True)
     if conditions and not is_rewritten(code):
         consider(is_endless=True)
+
+
+def _has_new_known_value(argument: Any, before: Any) -> bool:
+    known = (each for each in options_in([argument]) if not isinstance(each, Staged))
+    return not all(any(are_identical(new, old) for old in options_in([before])) for new in known)
 
 
 def _count_idle_call(code: types.CodeType) -> None:
