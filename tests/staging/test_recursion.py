@@ -11,6 +11,7 @@ from support.cases import needs_machine_code
 import vitrify
 
 VECTORS = rand(40), rand(7, seed=1), rand(0), rand(1)
+LEVELS = []
 
 
 def quicksort(x, low, high):
@@ -214,3 +215,15 @@ def test_a_recursion_that_must_be_unrolled_and_has_no_known_end_is_refused():
 
     with pytest.raises(vitrify.StagingError, match="ends on a condition"):
         to_static(halve)(np.full(3, 9.0))
+
+
+def test_a_blind_recursion_is_refused_early_though_an_argument_is_one_of_two_constants(monkeypatch):
+    def descend(x, depth, sign):
+        if depth <= 0:
+            return sign
+        LEVELS.append(1.0)
+        return descend(x * 2, depth - 1, "up" if x[0] > 0 else "down")
+
+    monkeypatch.setattr("vitrify.staging.core.limits.OPERATIONS", 600)
+    with pytest.raises(vitrify.StagingError, match="ends on a condition"):
+        to_static(lambda x: descend(x, int(x.sum()), "up"))(np.ones(3))
