@@ -165,10 +165,10 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         # A restart at each level would take quadratic time.
         few = limits.RESTARTS_FOR_ONE_CAUSE
         is_costly = is_by_data and len(earlier) > few and state(Recovery).most_restarts() > few
-        if is_costly or (is_by_data and len(earlier) > limits.BLIND_DEPTH):
-            if not any(map(_has_new_known_value, arguments, earlier[-1].arguments)):
-                consider(is_endless=True)
-                _too_deep()
+        is_deep = is_costly or (is_by_data and len(earlier) > limits.BLIND_DEPTH)
+        if is_deep and not any(map(_has_new_known_value, arguments, earlier[-1].arguments)):
+            consider(is_endless=True)
+            _too_deep()
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
         return
     conditions = [s.condition for s in trace.scopes[depths[-1] :] if s.condition is not None]
