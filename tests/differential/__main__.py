@@ -11,7 +11,7 @@ from differential.judge import LEAST_SHARE_SAME, is_mostly_same
 from differential.programs import LONG, generate
 from differential.runners import RUNNERS
 from differential.shrink import shrink
-from differential.worker import Worker, limit_memory
+from differential.worker import CPU_SECONDS, Worker, limit_memory
 
 PROGRESS_EVERY = 100
 
@@ -25,6 +25,7 @@ def parse_options(words):
     add("--statements", type=int, nargs=2, default=LONG, help="the fewest and most in a program")
     add("--runners", nargs="+", choices=RUNNERS, default=list(RUNNERS))
     add("--minutes", type=float, default=float("inf"), help="stop after this long")
+    add("--seconds", type=float, default=CPU_SECONDS, help="the CPU time that one program may take")
     add("--shrink", type=int, default=1, metavar="N", help="shrink N faults of each kind")
     add("--save", type=Path, metavar="FOLDER", help="write failing programs here")
     return parser.parse_args(words)
@@ -91,7 +92,7 @@ def main(words=None):
     seeds = range(options.seed, options.seed + options.programs)
     programs = [(path.stem, path.read_text(encoding="utf-8-sig")) for path in options.files]
     programs = programs or ((f"seed_{seed}", generate(seed, options.statements)) for seed in seeds)
-    with Worker() as worker:
+    with Worker(options.seconds) as worker:
         run = Run(options, worker)
         try:
             for program in itertools.takewhile(lambda _: time.monotonic() < deadline, programs):

@@ -1,6 +1,8 @@
 """Operators, properties and builtins may run the user's code by way of an opaque object."""
 
 import collections
+import datetime
+import logging
 import sys
 
 import numpy as np
@@ -153,3 +155,51 @@ def test_a_loop_after_unknown_code_stays_native(function):
         sys.setprofile(None)
     assert events.count("call") <= 2 * len(x) + 100
     assert "native loop" in str(static.explain(x))
+
+
+class Handler(logging.Handler):
+    def emit(self, record):
+        counted()
+
+
+class Zone(datetime.tzinfo):
+    def utcoffset(self, moment):
+        return counted(datetime.timedelta(0))
+
+
+NOON = datetime.datetime(2000, 1, 1, 12, tzinfo=Zone())
+LOGGER = logging.getLogger("counting")
+LISTENERS = {
+    "stream": (lambda: print("a"), lambda patch: patch.setattr(sys, "stdout", Counting())),
+    "handler": (
+        lambda: logging.warning("a"),
+        lambda patch: patch.setattr(logging.root, "handlers", [Handler()]),
+    ),
+    "handler of a parent": (
+        lambda: LOGGER.warning("a"),
+        lambda patch: patch.setattr(LOGGER.parent, "handlers", [Handler()]),
+    ),
+    "filter": (
+        lambda: logging.warning("a"),
+        lambda patch: patch.setattr(logging.root, "filters", [counted]),
+    ),
+    "time zone": (lambda: f"{NOON}", lambda patch: None),
+}
+
+
+@pytest.mark.parametrize("name", LISTENERS)
+def test_what_a_listener_changes_is_read_again(name):
+    tell, listen = LISTENERS[name]
+
+    def function(x):
+        before = COUNT
+        tell()
+        return x * (COUNT - before)
+
+    static = to_static(function)
+    assert_same(static(MIXED), function(MIXED))
+    with pytest.MonkeyPatch.context() as patch:
+        listen(patch)
+        got, expected = static(MIXED), function(MIXED)
+    assert expected.any()
+    assert_same(got, expected)

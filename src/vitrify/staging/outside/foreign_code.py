@@ -79,7 +79,7 @@ def _may_hold_objects(container: Any) -> bool:
     return False
 
 
-def _is_ruled_out(question: Callable[[Any], bool], source: Source) -> bool:
+def is_ruled_out(question: Callable[[Any], bool], source: Source) -> bool:
     """If the answer is no, a guard keeps it so."""
     if question(source.value):
         return False
@@ -91,9 +91,9 @@ def note_input(source: Source) -> None:
     """For an outside object that staging does not look into."""
     cls = type(source.value)
     if issubclass(cls, np.ndarray) or (cls.__module__.partition(".")[0], cls.__name__) in _TABLES:
-        is_inert = _is_ruled_out(_has_object_dtype, source)
+        is_inert = is_ruled_out(_has_object_dtype, source)
     elif cls is Counter:
-        is_inert = _is_ruled_out(_may_hold_objects, source)
+        is_inert = is_ruled_out(_may_hold_objects, source)
     else:
         is_inert = _is_inert(cls)
     current().effects.has_objects |= not is_inert
@@ -128,7 +128,7 @@ def may_run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
     if current().library.owns(function) or module_of(function) == "random":
         return False  # The first has been looked into, and the second only picks items.
     outside = (x for x in operands if type(x) in _CONTAINERS and kinds.is_outside(x))
-    return not all(_is_ruled_out(_may_hold_objects, source_of(each)) for each in outside)
+    return not all(is_ruled_out(_may_hold_objects, source_of(each)) for each in outside)
 
 
 def _may_call(operand: Any) -> bool:

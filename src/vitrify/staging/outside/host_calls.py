@@ -28,7 +28,7 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.signals import Diverged
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Encoded, Staged, now
-from vitrify.staging.outside import escapes, foreign_code
+from vitrify.staging.outside import escapes, foreign_code, listeners
 from vitrify.staging.outside.checkpoints import Running, checkpoint_in_call, note_within
 from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.prelude import builtin_loops
@@ -196,7 +196,7 @@ def disturb() -> None:
 
 def disturb_if_foreign(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """After a host call that is harmless in itself, but uses its operands' own code."""
-    if foreign_code.may_run(function, args, kwargs):
+    if foreign_code.may_run(function, args, kwargs) or listeners.may_hear(function, args):
         disturb()
 
 
