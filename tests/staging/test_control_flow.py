@@ -279,3 +279,10 @@ def test_match_on_staged_values(x):
             return -x
         case k, flag:
             return x * k + flag
+
+
+@case(MIXED, -MIXED)
+def test_a_comprehension_reads_a_variable_that_may_be_unbound(x):
+    if x[0] > 0:
+        scale = 2
+    return [scale * i for i in range(3)]

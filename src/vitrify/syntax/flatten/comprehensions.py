@@ -82,10 +82,17 @@ class Comprehensions(Conditions):
         if not self.staging and shapes.has_template(parts):
             return True
         variables = scopes.analyse_scope(node).locals
-        if _reads_too_early(node, variables):
+        if _reads_too_early(node, variables) or self._may_raise_name_error(node):
             return True
         closures = [part for part in parts if isinstance(part, ast.Lambda | ast.GeneratorExp)]
         return any(variables & scopes.analyse_scope(closure).free for closure in closures)
+
+    def _may_raise_name_error(self, node: scopes.Comprehension) -> bool:
+        """Before Python 3.12, an unbound variable raises that here, and no `UnboundLocalError`."""
+        if sys.version_info >= (3, 12) or not self.in_function:
+            return False
+        read = scopes.analyse_scope(node).free & self.scope.locals
+        return any(name not in self.bound or name in self.scope.deleted for name in read)
 
     def _in_own_function(self, node: scopes.Comprehension) -> ast.expr:
         first = node.generators[0]
