@@ -16,14 +16,12 @@ from vitrify.analysis.kinds import REPEATING
 from vitrify.ir import OBJECT, ArrayType, Constant, Graph, Node, Origin, Region, ScalarType, Value
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.signature.host_kinds import (
-    Expect,
     Hold,
     Library,
     Progress,
-    Read,
-    Reread,
     kind_of,
     may_do_anything,
+    reads_again,
 )
 from vitrify.signature.templates import Hole
 
@@ -105,13 +103,9 @@ def _sources_of_objects(calls: list[Node], body: Region, disturber: Node | None)
     found = dict.fromkeys(_maker(each) for each in operands if each.producer not in inside)
     makers = [maker for maker in found if maker and maker.op is ops.HOST]
     # What is read again would have been looked into, but for the call that may have changed it.
-    if disturber and any(map(_reads_again, (*calls, *makers))):
-        return [disturber, *(maker for maker in makers if not _reads_again(maker))]
+    if disturber and any(map(reads_again, (*calls, *makers))):
+        return [disturber, *(maker for maker in makers if not reads_again(maker))]
     return makers
-
-
-def _reads_again(call: Node) -> bool:
-    return isinstance(kind := kind_of(call), Read | Expect) and not isinstance(kind, Reread)
 
 
 def _maker(value: Value) -> Node | None:
@@ -160,7 +154,7 @@ def _saving(node: Node) -> int:
 
 def is_consequence(call: Node) -> bool:
     """Whether it is a host call only for an earlier one, which gave or may have changed a value."""
-    if _reads_again(call):
+    if reads_again(call):
         return True
     kind = kind_of(call)
     callee = getattr(call.attributes["function"].template.function, "value", None)

@@ -46,12 +46,11 @@ from vitrify.signature.handover import (
 from vitrify.signature.host_kinds import (
     Expect,
     Handover,
-    Hold,
     Library,
     Opaque,
     Read,
-    Reread,
     kind_of,
+    reads_again,
 )
 from vitrify.signature.invocation import Invocation
 from vitrify.signature.templates import Fixed, Hole, Template, call_of
@@ -83,7 +82,7 @@ class Exits:
             self._watched = {
                 each for each in self._watched if each.attributes["types"] != (OBJECT,)
             }
-        if not _shares_arrays(graph):
+        if self._watched and not _shares_arrays(graph):
             self._watched = {each for each in self._watched if not _is_unlikely_to(each)}
         self._small: Sequence[Value] = ()
         self._refusing = set() if self.is_pure else self._find_refusing(small)
@@ -197,7 +196,7 @@ def _may_refuse(node: Node) -> bool:
     is_length = isinstance(kind, Library) and kind.row.function is len
     may_outgrow = node.attributes["pure"] and INT in node.attributes["types"] and not is_length
     if isinstance(kind, Read | Expect):
-        return not isinstance(kind, Reread | Hold)
+        return reads_again(node)
     return is_typed_by_items or may_outgrow
 
 

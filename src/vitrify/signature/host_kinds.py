@@ -99,6 +99,12 @@ def call_in(node: Node) -> Make | None:
     return getattr(node.attributes.get("function"), "template", None)
 
 
+def reads_again(node: Node) -> bool:
+    """Whether it reads or checks something that host code may have changed."""
+    kind = kind_of(node)
+    return isinstance(kind, Read | Expect) and not isinstance(kind, Reread | Hold)
+
+
 def may_do_anything(node: Node) -> bool:
     return bool(getattr(node.attributes.get("function"), "may_do_anything", False))
 

@@ -51,10 +51,15 @@ def _is_inert(cls: type) -> bool:
     return _is_plain(cls) or is_tensors or cls.__module__.startswith(_INERT_PREFIXES)
 
 
+def is_users_module(name: str) -> bool:
+    """It needs no trace, so a guard may ask it."""
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return not (kinds.is_standard_module(name) or kinds.is_installed(file))
+
+
 def _is_users(definition: type | FunctionType) -> bool:
     module = definition.__module__ or ""
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return not (kinds.is_library_module(module) or kinds.is_installed(file))
+    return is_users_module(module) and not kinds.is_library_module(module)
 
 
 def _has_object_dtype(data: Any) -> bool:
@@ -101,6 +106,8 @@ def note_input(source: Source) -> None:
 
 def note_given(operands: Any) -> None:
     """For what a host call gets, and may put in its result or in a container."""
+    if current().effects.has_objects:
+        return
     for leaf in options_in(kinds.leaves(operands)):
         cls = leaf if isinstance(leaf, type | FunctionType) else kinds.class_of(leaf)
         if kinds.is_outside(leaf) or (cls is not None and _is_users(cls)):

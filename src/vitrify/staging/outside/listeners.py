@@ -13,18 +13,12 @@ import warnings
 from typing import Any
 
 from vitrify.library_calls import Does, find, unbound
-from vitrify.location import is_installed
 from vitrify.staging.core import kinds
 from vitrify.staging.core.trace import current
 from vitrify.staging.outside import admission, foreign_code
 
 _TIMES = (datetime.datetime, datetime.time)
-
-
-@functools.cache
-def _is_users_module(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return not (kinds.is_standard_module(name) or is_installed(file))
+_is_users_module = functools.cache(foreign_code.is_users_module)  # Guards ask on every call.
 
 
 def _is_users(thing: Any) -> bool:

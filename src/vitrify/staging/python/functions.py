@@ -179,7 +179,8 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
 
 def _has_new_known_value(argument: Any, before: Any) -> bool:
     known = (each for each in options_in([argument]) if not isinstance(each, Staged))
-    return not all(any(are_identical(new, old) for old in options_in([before])) for new in known)
+    earlier = options_in([before])
+    return not all(any(are_identical(new, old) for old in earlier) for new in known)
 
 
 def _count_idle_call(code: types.CodeType) -> None:

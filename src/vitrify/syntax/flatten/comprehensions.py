@@ -81,17 +81,18 @@ class Comprehensions(Conditions):
             return True
         if not self.staging and shapes.has_template(parts):
             return True
-        variables = scopes.analyse_scope(node).locals
-        if _reads_too_early(node, variables) or self._may_raise_name_error(node):
+        scope = scopes.analyse_scope(node)
+        variables = scope.locals
+        if _reads_too_early(node, variables) or self._may_raise_name_error(scope.free):
             return True
         closures = [part for part in parts if isinstance(part, ast.Lambda | ast.GeneratorExp)]
         return any(variables & scopes.analyse_scope(closure).free for closure in closures)
 
-    def _may_raise_name_error(self, node: scopes.Comprehension) -> bool:
+    def _may_raise_name_error(self, free: Iterable[str]) -> bool:
         """Before Python 3.12, an unbound variable raises that here, and no `UnboundLocalError`."""
         if sys.version_info >= (3, 12) or not self.in_function:
             return False
-        read = scopes.analyse_scope(node).free & self.scope.locals
+        read = self.scope.locals.intersection(free)
         return any(name not in self.bound or name in self.scope.deleted for name in read)
 
     def _in_own_function(self, node: scopes.Comprehension) -> ast.expr:

@@ -149,17 +149,19 @@ class Pieces:
         if self._pauses:
             inside = f.maximum(product([loop.extent for loop in self._whole[1:]]), 1)
             given[_CHUNK.ref] = _WORK_IN_A_CHUNK // self._nest.cost // inside + 1
-        with self._whole_if_assigning() if self._pauses else nullcontext():
+        with self._whole_if_assigning(self._pauses):
             returned = f.call(kernel, *(given.get(each.ref, each) for each in arguments))
         if self._pauses:
             frame.expect_to_let_go()
             frame.propagate_if(gil.is_interrupted(f, frame.run))
         return _members(f, returned)
 
-    def _whole_if_assigning(self) -> AbstractContextManager[None]:
+    def _whole_if_assigning(self, may_pause: bool) -> AbstractContextManager[None]:
         """In NumPy, Ctrl-C never leaves an assignment half done."""
         frame = self._nest.frame
-        return gil.deferring_signals(frame.f, frame.run) if frame.is_assigning else nullcontext()
+        if may_pause and frame.is_assigning:
+            return gil.deferring_signals(frame.f, frame.run)
+        return nullcontext()
 
     def _writes_twice(self) -> Value:
         """Where elements of a target share an address, the last write must win."""
@@ -179,7 +181,7 @@ class Pieces:
         arguments = [_ENDLESS if argument is _CHUNK else argument for argument in arguments]
         job = frame.spill(words + [argument for argument in arguments if argument.ref not in box])
         may_pause = self._most_work > jobs.INTERRUPTIBLE_WORK
-        with self._whole_if_assigning() if may_pause else nullcontext():
+        with self._whole_if_assigning(may_pause):
             interrupted = jobs.spread(frame, job)
         if may_pause:
             frame.propagate_if(interrupted)
