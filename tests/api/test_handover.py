@@ -411,17 +411,18 @@ CHANGES = [Buffer.grow, Buffer.fold, Buffer.lock, Buffer.grow_unseen, Buffer.gro
 @pytest.mark.filterwarnings("ignore:This runs as Python")
 @pytest.mark.parametrize("function", HOLDERS)
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_callee_changes_an_array_that_it_is_not_given(function, change):
-    runs = (vitrify.to_static(function), function)
+@pytest.mark.parametrize("backend", [None, "reference"])
+def test_a_callee_changes_an_array_that_it_is_not_given(function, change, backend):
+    runs = (vitrify.to_static(function, backend=backend), function)
     assert_same_calls(*(lambda f=f: f(Buffer(), change) for f in runs), [()] * 3, raises=ValueError)
 
 
-@needs_machine_code
 @pytest.mark.parametrize("function", HOLDERS)
 @pytest.mark.parametrize("change", [Buffer.grow_unseen, Buffer.grow_and_fail])
-def test_one_graph_refuses_a_change_to_an_array_that_it_holds(function, change):
+@pytest.mark.parametrize("backend", [None, "reference"])
+def test_one_graph_refuses_a_change_to_an_array_that_it_holds(function, change, backend):
     with pytest.raises(vitrify.StagingError, match="changed the shape"):
-        vitrify.to_static(function, fallback=False)(Buffer(), change)
+        vitrify.to_static(function, backend=backend, fallback=False)(Buffer(), change)
 
 
 @needs_machine_code

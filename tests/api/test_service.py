@@ -1,5 +1,6 @@
 """Threads, signals and memory in a process that runs for long."""
 
+import contextlib
 import gc
 import logging
 import pathlib
@@ -233,6 +234,57 @@ def test_errors_that_the_function_asks_for_are_raised(function):
     static = vitrify.to_static(function)
     for x in [np.ones(3), np.zeros(3)] * 3:
         assert static(x).tolist() == function(x).tolist()
+
+
+@contextlib.contextmanager
+def recording():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield caught
+
+
+def records_itself(x):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        y = sum(1 / x for _ in range(20))
+    return x if caught else y
+
+
+def records_by_a_manager(x):
+    with recording() as caught:
+        y = inverses(x)
+    return x if caught else y
+
+
+def records_after_a_python_line(x):
+    largest = max(0.0, *x[x < 2])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        y = inverses(x) + max(largest, *x[x < 2])
+    return x if caught else y
+
+
+def records_in_a_callee(x):
+    return records_by_a_manager(x + 0) * 2
+
+
+def inverses(x):
+    for _ in range(21):
+        x = 1 / x
+    return x + 1
+
+
+@pytest.mark.filterwarnings("ignore:This runs as Python")
+@pytest.mark.parametrize(
+    "function",
+    [records_itself, records_by_a_manager, records_after_a_python_line, records_in_a_callee],
+)
+def test_warnings_that_the_function_records_are_issued(function):
+    static = vitrify.to_static(function)
+    for x in [np.ones(3), np.zeros(3)] * 3:
+        assert static(x).tolist() == function(x).tolist()
+
+
+def test_one_graph_cannot_record_warnings():
+    with pytest.raises(vitrify.StagingError, match=r"(?s)records warnings.*catch_warnings"):
+        vitrify.to_static(records_itself, fallback=False)(np.zeros(3))
 
 
 def test_only_one_thread_is_silenced(caplog):

@@ -2,8 +2,10 @@
 
 import collections
 import datetime
+import importlib
 import logging
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -201,5 +203,60 @@ def test_what_a_listener_changes_is_read_again(name):
     with pytest.MonkeyPatch.context() as patch:
         listen(patch)
         got, expected = static(MIXED), function(MIXED)
+    assert expected.any()
+    assert_same(got, expected)
+
+
+@pytest.mark.parametrize("call", ["logger.warning('a')", "logger.warning_twice('a')", "print('a')"])
+def test_a_packages_message_may_reach_a_listener(call, tmp_path, monkeypatch):
+    lines = ["import logging", "logger = logging.getLogger('talking')", "def double(x):"]
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "talking.py").write_text("\n".join([*lines, f"    {call}", "    return 2 * x"]))
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.delitem(sys.modules, "talking", raising=False)
+    monkeypatch.setattr(logging.Logger, "warning_twice", warning_twice, raising=False)
+    package = importlib.import_module("talking")
+
+    def function(x):
+        before = COUNT
+        return package.double(x) * (COUNT - before)
+
+    static = to_static(function)
+    assert_same(static(MIXED), function(MIXED))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [Handler()])
+        patch.setattr(sys, "stdout", Counting())
+        got, expected = static(MIXED), function(MIXED)
+    assert expected.any()
+    assert_same(got, expected)
+
+
+def warning_twice(logger, message):
+    logger.warning(message)
+    logger.warning(message)
+
+
+def through_a_hook(patch):
+    patch.setattr(warnings, "showwarning", lambda *details: counted())
+
+
+def through_logging(patch):
+    patch.setattr(warnings, "showwarning", logging._showwarning)
+    patch.setattr(logging.root, "handlers", [Handler()])
+
+
+@pytest.mark.filterwarnings("always::numpy.exceptions.RankWarning")
+@pytest.mark.parametrize("listen", [through_a_hook, through_logging])
+def test_a_librarys_warning_may_reach_a_listener(listen):
+    def function(x):
+        before = COUNT
+        return np.polyfit(x, x, 2) * (COUNT - before)
+
+    static, x = to_static(function), np.ones(2)
+    with warnings.catch_warnings(action="ignore"):
+        assert_same(static(x), function(x))
+    with warnings.catch_warnings(record=True), pytest.MonkeyPatch.context() as patch:
+        listen(patch)
+        got, expected = static(x), function(x)
     assert expected.any()
     assert_same(got, expected)

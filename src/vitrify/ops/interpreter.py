@@ -6,6 +6,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping
 from contextvars import copy_context
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -20,14 +21,14 @@ from vitrify.ops.recursion import RECURSE, RECURSION, TOO_DEEP
 _CALLS_IN_A_THREAD = 16
 
 
-def interpret(graph: Graph) -> Callable[..., Any]:
+def interpret(graph: Graph, start: Callable[[], Interpreter] | None = None) -> Callable[..., Any]:
     """A function from inputs to a tuple of results, or to NotImplemented if they do not fit."""
 
     def run(*inputs: Any) -> Any:
         parameters = graph.body.parameters
         if not all(p.type.accepts(value) for p, value in zip(parameters, inputs, strict=True)):
             return NotImplemented
-        return tuple(Interpreter().region(graph.body, *inputs))
+        return tuple((start or Interpreter)().region(graph.body, *inputs))
 
     return run
 
@@ -91,8 +92,8 @@ class Interpreter:
         arguments: list[Any],
         frames: int,
     ) -> list[Any]:
-        inner, (body, around) = Interpreter(), recursions[-1]
-        inner.values, inner.recursions = ChainMap({}, around), recursions
+        inner, (body, around) = copy(self), recursions[-1]
+        inner.values, inner.modes, inner.recursions = ChainMap({}, around), [], recursions
         inner.frames, inner.calls = self.frames + frames, self.calls + 1
         if inner.frames >= sys.getrecursionlimit():
             raise RecursionError(TOO_DEEP)

@@ -11,6 +11,7 @@ from vitrify.errors import StagingError
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location
 from vitrify.staging.core.kinds import is_installed, is_standard
+from vitrify.staging.outside.error_settings import RecordsWarnings, may_record
 
 if TYPE_CHECKING:
     from vitrify.api.fallback.splits import Split, Unit
@@ -29,9 +30,12 @@ class Family:
     warned: set[Hashable] = field(default_factory=set)
     # Otherwise a part's refusal replaces none that a user would have met.
     was_refused: bool = False
+    records_warnings: bool = False  # So no part or callee is compiled.
 
     def unit_of(self, function: types.FunctionType) -> Unit | None:
         code = function.__code__
+        if self.records_warnings:
+            return None
         if id(code) not in self.units:
             self.units[id(code)] = (
                 code,
@@ -49,6 +53,7 @@ class Family:
         return (unit.in_place_of(function, False) if unit else function)(*args, **kwargs)
 
     def leave_to_python(self, reason: StagingError, where: Location | None) -> None:
+        self.records_warnings |= isinstance(reason, RecordsWarnings)
         for place in where.outwards() if where else ():
             self.reasons.setdefault(place.file, {}).setdefault(place.line, without_frames(reason))
 
@@ -56,6 +61,7 @@ class Family:
         """A copy in which these lines are Python too, and nothing is compiled yet."""
         lines = {file: dict(found) for file, found in self.reasons.items()}
         family = Family(self.backend, self.package, self.make_unit, reasons=lines)
+        family.records_warnings = self.records_warnings
         for reason in reasons:
             family.leave_to_python(reason, reason.location)
         return family
@@ -70,6 +76,9 @@ class Family:
     def split(self, function: types.FunctionType) -> Split | None:
         from vitrify.api.fallback.splits import Split  # Most functions never need it.
 
+        self.records_warnings |= may_record(function.__code__)
+        if self.records_warnings:
+            return None
         try:
             return Split(
                 function,

@@ -1,8 +1,9 @@
-"""Calls that make floating-point errors raise. Python runs them, and so sees what follows them."""
+"""Calls after which floating-point errors raise or are recorded. Python runs all that follows."""
 
 from __future__ import annotations
 
 import inspect
+import types
 import warnings
 from typing import Any
 
@@ -14,18 +15,35 @@ from vitrify.staging.core.trace import current, refuse
 
 _FILTERING = (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)
 _SETTERS = {id(each) for each in (*_FILTERING, np.seterr)}
-_REASON = "This makes floating-point errors raise, and compiled code does not detect them."
+_RAISES = "This makes floating-point errors raise, and compiled code does not detect them."
+_RECORDS = "This records warnings, and compiled code issues none for floating-point errors."
 _WAY_OUT = "Test the results with np.isfinite."
 
 
-def refuse_raising(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if id(function) not in _SETTERS or not _asks_for_errors(function, args, kwargs):
+class RecordsWarnings(StagingError):
+    """No guard sees it, since callers such as test runners record too. So nothing is compiled."""
+
+
+def refuse_noticing(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if id(function) not in _SETTERS:
         return
     place = current().place
+    if function is warnings.catch_warnings and kwargs.get("record", False) is not False:
+        error: StagingError = RecordsWarnings(_RECORDS, _WAY_OUT, place.location)
+    elif _asks_for_errors(function, args, kwargs):
+        error = StagingError(_RAISES, _WAY_OUT, place.location)
+    else:
+        return
     if place.is_in_library:
-        refuse(_REASON, _WAY_OUT)
+        refuse(error.reason, error.way_out)
     # Not only this function must be Python: its callers go on under the setting.
-    raise OverBudget(StagingError(_REASON, _WAY_OUT, place.location), is_refusal=True)
+    raise OverBudget(error, is_refusal=True)
+
+
+def may_record(code: types.CodeType) -> bool:
+    """For code that is run without being staged."""
+    keywords = (each for each in code.co_consts if type(each) is tuple)
+    return "catch_warnings" in code.co_names and any("record" in each for each in keywords)
 
 
 def _asks_for_errors(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

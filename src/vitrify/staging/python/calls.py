@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import logging
 import types
 import typing
 import weakref
@@ -19,7 +18,6 @@ import numpy as np
 
 from vitrify import wrappers
 from vitrify.ir import BOOL
-from vitrify.library_calls import module_of
 from vitrify.signature import access, invocation
 from vitrify.staging.core import kinds
 from vitrify.staging.core.choices import narrow
@@ -30,7 +28,7 @@ from vitrify.staging.core.seams import Rule, Seams, apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Staged, is_opaque
 from vitrify.staging.data import mapped_calls
-from vitrify.staging.outside import admission, error_settings, host_calls, reads
+from vitrify.staging.outside import admission, error_settings, host_calls, listeners, reads
 from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.prelude import sequences
 from vitrify.staging.python import (
@@ -90,7 +88,7 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
             return rule(*args, **kwargs)
     if isinstance(function, wrappers.HostFunction | wrappers.Finished) or is_opaque(function):
         return call_unknown(function, args, kwargs)
-    error_settings.refuse_raising(function, args, kwargs)
+    error_settings.refuse_noticing(function, args, kwargs)
     if kind is types.FunctionType and function in wrappers.INTRINSICS:
         return _call_foreign(function, args, kwargs)
     if function is sequences.same:
@@ -156,7 +154,7 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return manager
     if type(function) is kinds.CACHE_WRAPPER:
         return functions.call_cached(function, args, kwargs)
-    if _is_added_to_logger(function):
+    if type(function) is invocation.ByName and listeners.is_added_to_logger(function.unbound):
         return functions.call_added_to_logger(function, args, kwargs)
     if args and kinds.is_inherited_method(function, args[0]):
         return container_subclasses.call_inherited(function, args[0], args[1:], kwargs)
@@ -182,12 +180,6 @@ def _call_foreign(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if builtin_effects.is_pure(function):
         return call_pure(function, args, kwargs)
     return call_on_host(function, args, kwargs)
-
-
-def _is_added_to_logger(function: Any) -> bool:
-    if type(function) is not invocation.ByName or module_of(function.unbound) == "logging":
-        return False
-    return any(function.unbound is method for method in vars(logging.Logger).values())
 
 
 def _filler_for(function: Any, args: Args) -> Any:

@@ -320,7 +320,8 @@ def call_added_to_logger(method: ByName, args: tuple[Any, ...], kwargs: dict[str
         or any(map(_does_more_than_log, rehearsal.region.walk()))
     ):
         return foreign_calls.call_on_host(method, args, kwargs)
-    return host_calls.call(method, args, kwargs, MESSAGE)
+    host_calls.call(method, args, kwargs, MESSAGE)
+    return host_calls.disturb_if_foreign(method.unbound, args, kwargs)
 
 
 def _does_more_than_log(node: ir.Node) -> bool:

@@ -17,12 +17,10 @@ from vitrify.backends.native.runtime import blocks, cpython, helpers
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.arrays import Array
 from vitrify.backends.native.values.boxing import Native, box, box_each, box_tuple, fits, unbox
-from vitrify.errors import StagingError
 from vitrify.ir import Node, Type
-from vitrify.location import Location
 from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import scalar
-from vitrify.signature.handover import Raised
+from vitrify.signature.array_changes import change_after_error, refuse_change
 from vitrify.signature.host_kinds import Hold, Progress, Read, Write, kind_of
 from vitrify.signature.invocation import Invocation, without_first_frame
 from vitrify.signature.templates import Fixed, Hole
@@ -70,10 +68,10 @@ def _call_watching(
     frame.handler = outer
     with f.at(raised):  # A handler may go on with the arrays.
         with f.if_(is_changed()):
-            helpers.amend_error(f, frame.constant(partial(_refusal_after_error, *where)))
+            helpers.amend_error(f, frame.constant(partial(change_after_error, *where)))
         f.jump(outer)
     with f.if_(is_changed(), likely=False), frame.scope():
-        refuse = frame.constant(partial(_refuse_change, *where))
+        refuse = frame.constant(partial(refuse_change, *where))
         outcome = box_tuple(frame, node.results, results)
         frame.own(f.call_external("PyObject_CallOneArg", PTR, refuse, outcome))
     return results
@@ -99,30 +97,6 @@ def _fingerprint(f: Function, array: Value) -> Value:
         mix(f.load(I64, sizes + 8 * axis))
         mix(f.load(I64, strides + 8 * axis))
     return mixed.get()
-
-
-def _refusal(call: object, where: Location | None, outcome: Any) -> StagingError:
-    refusal = StagingError(
-        "This call changed the shape, dtype or flags of an array that compiled code holds.",
-        "Have it make a new array, as np.resize, reshape and view do.",
-        where,
-    )
-    refusal._returned = call, outcome
-    return refusal
-
-
-def _refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
-    raise _refusal(call, where, next(iter(results), None))
-
-
-def _refusal_after_error(
-    call: object, where: Location | None, error: BaseException
-) -> BaseException:
-    if isinstance(error, StagingError):  # No handler gets it.
-        return error
-    refusal = _refusal(call, where, Raised(error))
-    refusal.__context__ = error
-    return refusal
 
 
 def call_python(frame: Frame, node: Node, operands: Sequence[Native]) -> list[Native]:

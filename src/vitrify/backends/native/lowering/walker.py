@@ -15,6 +15,7 @@ from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.identity import find_visible_arrays
 from vitrify.analysis.kinds import STRIDED_VIEWS
 from vitrify.analysis.layout import find_contiguity
+from vitrify.analysis.watching import find_watched
 from vitrify.backends.native.elements import constant, element_cost
 from vitrify.backends.native.kernels.stores import fill_together, stored
 from vitrify.backends.native.llvm import Variable
@@ -27,7 +28,6 @@ from vitrify.backends.native.plan.independence import (
 )
 from vitrify.backends.native.plan.lifetimes import Holder, Lifetimes
 from vitrify.backends.native.plan.reach import VIEWS, find_reach
-from vitrify.backends.native.plan.watching import find_watched
 from vitrify.backends.native.runtime import gil
 from vitrify.backends.native.runtime.frame import Frame
 from vitrify.backends.native.values.allocation import allocate

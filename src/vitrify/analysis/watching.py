@@ -1,7 +1,7 @@
 """Which arrays to look at around a host call that may do anything.
 
-Native code keeps an array's sizes and address, which `resize` and the like would outdate. The call
-need not be given the array: it may reach it through an object or a global.
+A program keeps an array's sizes, and native code its address, which `resize` and the like would
+outdate. The call need not be given the array: it may reach it through an object or a global.
 """
 
 from __future__ import annotations
