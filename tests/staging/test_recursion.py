@@ -227,3 +227,21 @@ def test_a_blind_recursion_is_refused_early_though_an_argument_is_one_of_two_con
     monkeypatch.setattr("vitrify.staging.core.limits.OPERATIONS", 600)
     with pytest.raises(vitrify.StagingError, match="ends on a condition"):
         to_static(lambda x: descend(x, int(x.sum()), "up"))(np.ones(3))
+
+
+def test_a_blind_recursion_that_restarts_at_each_level_is_refused_early(monkeypatch):
+    def descend(x, depth):
+        if depth <= 0:
+            return x
+        LEVELS.append(1.0)
+        try:
+            x = x + x[depth]
+            x += x[depth + 1]
+            return x * x[depth + 2]
+        except IndexError:
+            y = x * 2
+        return descend(y, depth - 1) + descend(y, depth - 2)
+
+    monkeypatch.setattr("vitrify.staging.core.limits.OPERATIONS", 1000)
+    with pytest.raises(vitrify.StagingError, match="ends on a condition"):
+        to_static(lambda x: descend(x, int(x.sum())))(np.ones(3))

@@ -125,6 +125,7 @@ def _settle(
             captured.returned_at = remarks.returned_at
             if not facts.are_new:
                 return captured
+            recovery.late_restarts += 1
     captured.refusal = StagingError(
         f"Staging started over {limits.RESTARTS} times, to unroll loops and to type lists.",
         "Split the function, and compile the parts.",

@@ -130,3 +130,10 @@ def test_llvm_prints_nothing_about_a_loop_that_stays_scalar(function, capfd, mon
     x = np.linspace(1, 2, 10_000).reshape(100, 100)
     np.testing.assert_allclose(to_static(function)(x), function(x), rtol=1e-12)
     assert capfd.readouterr().err == ""
+
+
+def test_llvm_prints_nothing_where_a_branch_shows_a_loop_to_be_short(capfd, monkeypatch, tmp_path):
+    monkeypatch.setenv("VITRIFY_CACHE_DIR", str(tmp_path))
+    cases = (np.ones(2),), (np.ones(3),)
+    assert_like_eager(lambda x: x.sum() if len(x) == 2 else x.max(), *cases, is_open=True)
+    assert capfd.readouterr().err == ""

@@ -49,6 +49,7 @@ class Recovery:
     in_package: tuple[CodeType, int] | None = None  # the call from user code, and the steps before
     trips: Counter[Location | None] = field(default_factory=Counter)  # unrolled, in all
     restarts: Counter[Location | None] = field(default_factory=Counter)
+    late_restarts: int = 0  # after a trace that went on, to find more of what it had learned
     most_repeats: int = limits.REPEATS
     most_repeated: OverBudget | None = None
 

@@ -162,11 +162,7 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
         consider(is_endless=trace.place.depth > limits.CALL_DEPTH)
         is_by_data = any(scope.condition is not None for scope in trace.scopes[depths[-1] :])
         state(Recovery).note_recursion(calls.recursive[code], trace.place.location, is_by_data)
-        # A restart at each level would take quadratic time.
-        few = limits.RESTARTS_FOR_ONE_CAUSE
-        is_costly = is_by_data and len(earlier) > few and state(Recovery).most_restarts() > few
-        is_deep = is_costly or (is_by_data and len(earlier) > limits.BLIND_DEPTH)
-        if is_deep and not any(map(_has_new_known_value, arguments, earlier[-1].arguments)):
+        if is_by_data and _seems_endless(arguments, earlier):
             consider(is_endless=True)
             _too_deep()
     if len(depths) != _SUSPECT_DEPTH or len({*depths, len(trace.scopes)}) <= _SUSPECT_DEPTH:
@@ -175,6 +171,19 @@ def _settle_recursion(code: types.CodeType, arguments: tuple[Any, ...]) -> None:
     restart_knowing(conditions[:1], is_optional=True)
     if conditions and not is_rewritten(code):
         consider(is_endless=True)
+
+
+def _seems_endless(arguments: tuple[Any, ...], earlier: list[_OpenCall]) -> bool:
+    """A restart at each level takes quadratic time or more, so restarts shorten the search."""
+    few, recovery, before = limits.RESTARTS_FOR_ONE_CAUSE, state(Recovery), earlier[-1].arguments
+    if len(earlier) <= few or any(map(_has_new_known_value, arguments, before)):
+        return False
+    is_retraced = recovery.late_restarts > 1 and _types_in(arguments) <= _types_in(before)
+    return is_retraced or recovery.most_restarts() > few or len(earlier) > limits.BLIND_DEPTH
+
+
+def _types_in(arguments: tuple[Any, ...]) -> set[ir.Type]:
+    return {each.type for each in options_in(arguments) if isinstance(each, Staged)}
 
 
 def _has_new_known_value(argument: Any, before: Any) -> bool:

@@ -169,6 +169,11 @@ class Function(Instructions):
         The count after the last must not overflow. `hints` are from `Module.loop_hint`.
         """
         stop, step = coerce(stop, I64), coerce(step, I64)
+        if stop.constant is None and len(self.module.without_width(hints)) < len(hints):
+            # If LLVM found that the trips are few, it might decline the width, and say so.
+            stop = self.emit(
+                I64, f'call i64 asm "", "=r,0"({stop}) nounwind willreturn memory(none)'
+            )
         header, body, latch, after = map(self.new_block, ("loop", "body", "next", "endloop"))
         before = self.open_block()
         self.jump(header)
