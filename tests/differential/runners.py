@@ -5,6 +5,7 @@ A runner takes the program's source and gives a callable that stands for `f`, wi
 
 import itertools
 import linecache
+import warnings
 from random import Random
 
 from support import to_static
@@ -20,7 +21,9 @@ def load(source):
     filename = f"<program {next(_file_numbers)}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     namespace = {"__name__": "program"}
-    exec(compile(source, filename, "exec"), namespace)
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # `return` in `finally`
+        code = compile(source, filename, "exec")
+    exec(code, namespace)
     return namespace
 
 
