@@ -4,6 +4,7 @@ import collections
 import datetime
 import importlib
 import logging
+import operator
 import sys
 import warnings
 
@@ -229,6 +230,27 @@ def test_a_packages_message_may_reach_a_listener(call, tmp_path, monkeypatch):
         got, expected = static(MIXED), function(MIXED)
     assert expected.any()
     assert_same(got, expected)
+
+
+class Convertible:
+    def __array__(self, dtype=None, copy=None):
+        return counted(np.ones(len(MIXED)))
+
+
+CONVERTIBLE = Convertible()
+
+
+@pytest.mark.parametrize(
+    "use", [operator.add, operator.lt, operator.iadd, lambda x, y: operator.setitem(x, ..., y)]
+)
+def test_an_operator_may_run_any_special_method(use):
+    def function(x):
+        before = COUNT
+        use(x * 1.0, CONVERTIBLE)
+        return x * (COUNT - before)
+
+    assert function(MIXED).any()
+    assert_same(to_static(function)(MIXED), function(MIXED))
 
 
 def warning_twice(logger, message):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from vitrify.errors import StagingError
 from vitrify.ir import Node, Region, Value
+from vitrify.location import Location
 from vitrify.signature.builders import enter_context, exit_context
 from vitrify.signature.markers import UNBOUND
 from vitrify.signature.templates import Template
@@ -139,3 +140,26 @@ class _PlainFrame:
 
     def exit(self, manager: Any, error: BaseException | None) -> bool:
         return exit_context(manager, error)
+
+
+def _array_changed(call: object, where: Location | None, outcome: Any) -> StagingError:
+    """After a host call that has resized or locked an array. Python goes on from its outcome."""
+    refusal = StagingError(
+        "This call changed the shape, dtype or flags of an array that compiled code holds.",
+        "Have it make a new array, as np.resize, reshape and view do.",
+        where,
+    )
+    refusal._returned = call, outcome
+    return refusal
+
+
+def refuse_change(call: object, where: Location | None, results: tuple[Any, ...]) -> None:
+    raise _array_changed(call, where, next(iter(results), None))
+
+
+def change_after_error(call: object, where: Location | None, error: BaseException) -> BaseException:
+    if isinstance(error, StagingError):  # No handler gets it.
+        return error
+    refusal = _array_changed(call, where, Raised(error))
+    refusal.__context__ = error
+    return refusal

@@ -43,7 +43,7 @@ class Expect:
 
 @lazy_dataclass(frozen=True)
 class Hold(Expect):
-    """Does nothing but use an array, whose shape staging has read after host code ran."""
+    """Only uses a value: to keep it alive, or since staging has read its shape after host code."""
 
 
 @lazy_dataclass(frozen=True)

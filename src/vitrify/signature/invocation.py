@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from vitrify.ir import INT, OBJECT
 from vitrify.lazy_dataclasses import lazy_dataclass
 from vitrify.location import Location, placed
 from vitrify.signature import templates
-from vitrify.signature.host_kinds import Kind, Opaque
+from vitrify.signature.host_kinds import Kind, Message, Opaque
 from vitrify.signature.namespace import Namespace
 
 RESULT_TYPES = (ir.ScalarType, ir.ArrayType, ir.TensorType, ir.ObjectType)
@@ -32,6 +33,7 @@ class ByName:
         return getattr(owner, self.__name__)(*args, **kwargs)
 
 
+_REGISTRY = "__warningregistry__"
 _IN_GENERATOR = """
     try: {}
     except StopIteration as stop: raise instead_of_stop() from stop
@@ -43,6 +45,7 @@ class Invocation:
 
     callee_module = ""  # that of its class, or its own if it is a class
     instead_of_stop: Callable[[], Exception] | None = None  # No `StopIteration` leaves a generator.
+    module: dict[str, Any] | None = None  # the globals at `where`
     may_do_anything = False  # to any outside object
 
     def __init__(
@@ -69,8 +72,15 @@ class Invocation:
             body, namespace["instead_of_stop"] = _IN_GENERATOR.format(body), self.instead_of_stop
         exec(f"def call({holes}): {body}", namespace)
         function: types.FunctionType = namespace["call"]
+        is_message = isinstance(self.kind, Message)
+        if (
+            self.module and "__name__" in self.module
+        ):  # Warnings are filtered and counted by module.
+            namespace["__name__"] = self.module["__name__"]
+            if getattr(self.template.function, "value", None) is warnings.warn:
+                namespace[_REGISTRY] = self.module.setdefault(_REGISTRY, {})
         if where := self.where:
-            name = f"<{self.name} in {where.function}>"
+            name = where.function if is_message else f"<{self.name} in {where.function}>"
             function.__code__ = placed(function.__code__, where.file, name, where.line)
         return function
 

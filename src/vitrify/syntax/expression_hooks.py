@@ -51,7 +51,7 @@ class ExpressionHooks:
 
     def write(self, name: str, value: ast.expr) -> ast.stmt:
         if name in self.native:
-            return assign(name, value)
+            return assign(name, method_call(FRAME, "bind", constant(name), value))
         method = "store" if name in self.variables else "store_global"
         return ast.Expr(self.hook(method, self.name(name), value))
 

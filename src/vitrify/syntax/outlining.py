@@ -52,6 +52,7 @@ from vitrify.syntax.variable_flow import (
 
 Block = list[ast.stmt]
 _PART, _GIVEN, _RESULTS = "__vitrify_part__", "__vitrify_given__", "__vitrify_results__"
+_DESCRIBING = ("shape", "size", "ndim", "dtype", "T", "real", "imag")
 _LOOPS = (ast.For, ast.While)
 _STAY_IN_PLACE = (
     *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom),
@@ -226,6 +227,7 @@ class Outline:
         exposed |= named
         elsewhere = set(self.reads - Counter(reads_in(statements)))
         elsewhere |= self.named_in_texts - named_in_texts(statements)
+        elsewhere |= _owners_in(statements)
         wanted = assigned & (elsewhere | exposed if around.is_in_loop else elsewhere)
         others = elsewhere | set(self.writes - Counter(writes_in(statements)))
         is_private = set() if around.is_in_loop else assigned - others - exposed
@@ -256,6 +258,20 @@ class Outline:
         note_definition(code, definition)
         own = {each.id for each in scopes.own_nodes(statements) if isinstance(each, ast.Name)}
         return _Part(code, inputs, outputs, bool(returns), sorted(own & cells - assigned))
+
+
+def _owners_in(statements: Block) -> set[str]:
+    """Variables that may have to outlive their last use: `guard = Lock()`, or `folder.name`."""
+    nodes, read = list(scopes.own_nodes(statements)), set(reads_in(statements))
+    called = {each.func for each in nodes if isinstance(each, ast.Call)}
+    found: set[str] = set()
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call()) if name not in read:
+                found.add(name)
+            case ast.Attribute(ast.Name(name), attribute) if node not in called:
+                found |= set() if attribute in _DESCRIBING else {name}
+    return found
 
 
 class _SourcesTakenOut(ast.NodeTransformer):

@@ -228,3 +228,36 @@ def test_repeated_indices_and_nan(x, values):
     np.maximum.at(x, index, values)
     y[index] = values
     return y
+
+
+TINY = 1e-100
+SEEMINGLY_NEUTRAL = {
+    "added": lambda x, y: abs(x) + 1e-100,
+    "added first": lambda x, y: np.finfo(float).tiny + abs(x),
+    "subtracted": lambda x, y: abs(x) - 1e-100,
+    "stored": lambda x, y: abs(x) + TINY,
+    "folded": lambda x, y: abs(x) * (np.ones(1) - 1e-12),
+    "factor": lambda x, y: abs(x) * (1 - 1e-12),
+    "divisor": lambda x, y: abs(x) / 1.00000001,
+    "numerator": lambda x, y: np.ones(1) / -y * x,
+    "scalar numerator": lambda x, y: 1 / -y * x,
+    "zero": lambda x, y: (-x + np.zeros(1)) * y,
+    "negative zero": lambda x, y: -x - -0.0,
+    "of scalars": lambda x, y: np.full(1, abs(x[0]) + 1e-100),
+}
+
+
+@pytest.mark.parametrize("name", SEEMINGLY_NEUTRAL)
+def test_the_runtimes_optimiser_leaves_arithmetic_as_written(name):
+    step, x, y = SEEMINGLY_NEUTRAL[name], np.array([0.0, 5, 2]), np.array([7.0, 3, 9])
+    (got,) = results(lambda x, y: -step(x, y), x, y)
+    assert_same_bits(got, -step(x, y))
+
+
+def test_a_factor_is_scaled_before_the_product():
+    x = np.full((2, 2), 1e20, np.float32)
+    check(lambda x: (x / 1e20) @ x, [(x,)])
+
+
+def test_one_row_is_stretched_to_none():
+    check(lambda x: np.broadcast_to(-x, (0, 3)).sum(0), [(np.ones((1, 3)),)])

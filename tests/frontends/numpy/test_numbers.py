@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import assert_same_calls, to_static
+from support.comparison import EXACT
 from support.snippets import REJECTIONS, compare, compare_on, host_calls
 
 import vitrify
@@ -170,3 +172,48 @@ def test_promotion(code, a, b, is_open):
 @given(st.sampled_from(STORES), dtypes.map(sample), scalars, st.booleans())
 def test_storing_a_scalar(code, a, b, is_open):
     compare(code, {"a": a, "b": b}, is_open, raises=REJECTIONS)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply])
+@pytest.mark.parametrize(
+    "index",
+    [
+        0,
+        [0, 2, 0],
+        [],
+        (slice(None), [1, 1, 0]),
+        ([[0], [0]], [1, 2, 1]),
+        [0, 7],
+        [True, False] * 2,
+    ],
+    ids=str,
+)
+def test_ufunc_at_combines_in_the_wider_dtype(ufunc, index):
+    def combine(x, value):
+        ufunc.at(x, index, value)
+
+    x = np.array([[1, -0.5, 0], [1e-30, 0.1, 3]] * 2, np.float32)
+    values = [0.3, 2, -1.00000001, np.float64(1e50), np.array([-1.00000001, 0.3, 1e50])]
+    calls = [(x, value) for value in values]
+    assert_same_calls(to_static(combine), combine, calls, EXACT, raises=IndexError)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
+def test_ufunc_at_takes_a_python_int_as_this_numpy_does(dtype):
+    def combine(x, value):
+        np.add.at(x, [0, 0], value)
+
+    calls = [(np.full(2, np.iinfo(dtype).max - 9, dtype), value) for value in (1, 300, -1)]
+    with np.errstate(invalid="ignore"):
+        assert_same_calls(
+            vitrify.to_static(combine), combine, calls[: 1 if dtype is np.uint64 else 3], EXACT
+        )
+
+
+def test_a_histogram_compares_integers_with_its_range_before_it_rounds_them():
+    def count(x):
+        return np.histogram(x, 2, (17 * 10**17, 17 * 10**17 + 10**9))
+
+    times = 17 * 10**17 + np.array([-1, 0, 10**9, 10**9 + 1])
+    assert_same_calls(to_static(count), count, [(times,)], EXACT)

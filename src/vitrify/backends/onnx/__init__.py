@@ -141,6 +141,8 @@ def _add_input(
         contents, kind = _contents(value, port), helper.np_dtype_to_tensor_dtype(dtype)
         added = graph.initializer.add(name=port.name, dims=contents.shape, data_type=kind)
         added.raw_data = numpy_helper.tobytes_little_endian(contents)
+        if stored is not None:
+            t.writer.foldable.add(port.name)
     t.define(value, tensor)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 from vitrify.backends.onnx.error_function import erf, erfc
@@ -124,7 +125,7 @@ def tanh(x: Tensor) -> Tensor:
 
 def expit(x: Tensor) -> Tensor:
     """ONNX Runtime's `Sigmoid` is 0 from about -18 on."""
-    return divide(x.writer.like(1, x), (-x).op("Exp") + 1)
+    return inverse((-x).op("Exp") + 1)
 
 
 def _half_exp(size: Tensor) -> Tensor:
@@ -211,14 +212,9 @@ def logit(x: Tensor) -> Tensor:
     return where((x < 0.3) | (x > 0.65), (x / (1 - x)).op("Log"), middle)
 
 
-def add(x: Tensor, y: Tensor) -> Tensor:
-    """ONNX Runtime drops an `Add` of 0, which would have made 0.0 of -0.0."""
-    return x.op("Sum", y) if x.is_always(0) or y.is_always(0) else x + y
-
-
-def divide(x: Tensor, y: Tensor) -> Tensor:
-    """ONNX Runtime makes `z / y` of `1 / y * z`, which rounds otherwise, but not across a `Sum`."""
-    return (x / y).op("Sum") if x.is_always(1) else x / y
+def inverse(x: Tensor) -> Tensor:
+    """ONNX Runtime makes `z / x` of `1 / x * z`, which rounds otherwise, but not across a `Sum`."""
+    return (1 / x).op("Sum")
 
 
 def remainder(x: Tensor, y: Tensor) -> Tensor:
@@ -273,10 +269,10 @@ RULES: dict[str, Callable[..., Tensor]] = {
     **{name: _own(name.title()) for name in ("sqrt", "exp", "log", "floor", "ceil")},
     **{"rint": _own("Round"), "trunc": truncate, "sin": sin, "cos": cos, "tanh": tanh},
     **{"isnan": is_nan, "isinf": _own("IsInf"), "isfinite": is_finite, "signbit": sign_bit},
-    **{"copysign": copy_sign, "exp2": _power_of_two, "add": add, "divide": divide},
+    **{"copysign": copy_sign, "exp2": _power_of_two, "divide": operator.truediv},
     **{"remainder": remainder, "floor_divide": floor_divide},
     "erf": lambda x: erf(x) if x.dtype == F64 else x.op("Erf"),
-    "reciprocal": lambda x: divide(x.writer.like(1, x), x),
+    "reciprocal": inverse,
     "fabs": abs,
     "fmod": lambda x, y: x.op("Mod", y, fmod=1),
     "power": lambda x, y: x.op("Pow", y),

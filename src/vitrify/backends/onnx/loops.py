@@ -128,6 +128,6 @@ def range_length(start: Tensor, stop: Tensor, step: Tensor, known_step: Value) -
     else:
         low, high = where(is_rising, start, stop), where(is_rising, stop, start)
     count = high - low
-    if not step.is_always(1):
+    if step is not step.writer.constant(1):
         count = ((count - 1).cast(U64) / abs(step).cast(U64)).cast(I64) + 1
     return where(low < high, where(count < 0, INT_MAX, count), 0)

@@ -152,6 +152,8 @@ def matmul(left: Tensor, right: Tensor, ranks: tuple[int, int]) -> Tensor:
     dtype = left.dtype
     if dtype.kind != "f":
         left, right = left.cast(I64), right.cast(I64)
+    # ONNX Runtime would scale the product in place of a factor, and so might overflow.
+    left, right = (x.op("Sum") if x.name in x.writer.scaled else x for x in (left, right))
     left = left.op("Unsqueeze", [0]) if ranks[0] == 1 else left
     right = right.op("Unsqueeze", [1]) if ranks[1] == 1 else right
     product = left.op("MatMul", right)

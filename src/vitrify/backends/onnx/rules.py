@@ -56,6 +56,9 @@ def _refuse_clashing_sizes(t: Translator, *shapes: tuple[int | None, ...]) -> No
 # Elementwise
 
 
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
+
+
 @rule(*ops.ELEMENTWISE.values())
 def _elementwise(t: Translator, node: Node) -> Tensor:
     _refuse_clashing_sizes(t, *(numeric(operand).shape for operand in node.operands))
@@ -68,7 +71,21 @@ def _elementwise(t: Translator, node: Node) -> Tensor:
         is_hidden = operands[-1].op("IsNaN")
         is_needed = is_hidden if len(operands) == 1 else is_hidden & ~operands[0].op("IsNaN")
         t.fail_if(is_needed.any(), "the sign of a NaN, which ONNX cannot read")
-    return elementwise.compute(node.op.name, *operands)
+    if (place := _seemingly_neutral(node, operands)) is None:
+        return elementwise.compute(node.op.name, *operands)
+    rank = len(numeric(node.result).shape)
+    operands[place] = operands[place].reshape([1] * (rank + 1))
+    return elementwise.compute(node.op.name, *operands).op("Squeeze", [0])
+
+
+def _seemingly_neutral(node: Node, operands: list[Tensor]) -> int | None:
+    """ONNX Runtime drops `+ 1e-100`, and regroups `1 / y * z`, unless the constant adds an axis."""
+    if (neutral := _NEUTRAL.get(node.op.name)) is None or operands[0].dtype.kind != "f":
+        return None
+    for place, value in enumerate(node.operands):
+        if set(numeric(value).shape) <= {1} and operands[place].may_pass_for(neutral):
+            return place
+    return None
 
 
 @rule(ops.CAST)
@@ -184,7 +201,7 @@ def _stretched(t: Translator, value: Value, shape: Tensor, known: tuple[int | No
 def _broadcast_to(t: Translator, node: Node) -> Any:
     shape = t.writer.shape_of(_operands(t, node, 1))
     _stretched(t, node.operands[0], shape, array(node.result).shape)
-    return _viewed(t, node, lambda x: x.expand(shape))
+    return _viewed(t, node, lambda x: x.expand(shape, 0 in array(node.result).shape))
 
 
 @rule(ops.DIAGONAL)

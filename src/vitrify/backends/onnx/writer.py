@@ -72,9 +72,12 @@ class Tensor:
     def __bool__(self) -> NoReturn:
         raise TypeError("a tensor has no value while exporting")
 
-    def is_always(self, number: float) -> bool:
-        known = self.writer.contents.get(self.name)
-        return known is not None and bool((known == number).all())
+    def may_pass_for(self, number: float) -> bool:
+        """Whether ONNX Runtime's optimiser may see this constant here. It compares as float32."""
+        if (known := self.writer.contents.get(self.name)) is None:
+            return self.name in self.writer.foldable
+        with np.errstate(all="ignore"):
+            return known.size == 1 and known.astype(F32).item() == number
 
     def op(self, op_type: str, *others: Any, **attributes: Any) -> Tensor:
         return self.writer.op(op_type, self, *others, **attributes)
@@ -107,7 +110,11 @@ class Tensor:
         """A scalar as a tensor of one element."""
         return self.op("Unsqueeze", [0])
 
-    def expand(self, shape: Any) -> Tensor:
+    def expand(self, shape: Any, is_empty: bool = False) -> Tensor:
+        if is_empty:  # ONNX Runtime drops an `Expand` from 1 to 0, unless it adds an axis.
+            return self.op("Expand", self.writer.op("Concat", [1], shape, axis=0, dtype=I64)).op(
+                "Squeeze", [0]
+            )
         return self.op("Expand", shape)
 
     def slice(self, start: Any, stop: Any, axis: int) -> Tensor:
@@ -132,6 +139,8 @@ class Writer:
         self.location: Location | None = None
         self.first_uses: dict[tuple[str, DType], Location | None] = {}
         self.contents: dict[str, np.ndarray[Any, Any]] = {}  # of the constants, by name
+        self.foldable: set[str] = set()  # what may be computed when the model is loaded
+        self.scaled: set[str] = set()  # products and quotients with one of those
         self._constants: dict[Any, Tensor] = {}
         self._in_scope: ChainMap[Hashable, Any] = ChainMap()
         self._negations: set[str] = set()
@@ -156,6 +165,7 @@ class Writer:
             contents = numpy_helper.from_array(array)
             self.constant_nodes.append(helper.make_node("Constant", [], [name], value=contents))
             self._constants[key], self.contents[name] = Tensor(self, name, dtype), array
+            self.foldable.add(name)
         return self._constants[key]
 
     def like(self, value: Any, model: Tensor) -> Tensor:
@@ -172,6 +182,10 @@ class Writer:
         if where := self.location:
             node.doc_string = where.brief
         self.nodes.append(node)
+        if op_type in ("Shape", "Size") or self.foldable.issuperset(filter(None, names)):
+            self.foldable.update(outputs)
+        elif op_type in ("Mul", "Div") and not self.foldable.isdisjoint(names):
+            self.scaled.update(outputs)
         if op_type == "Not":
             self._negations.update(outputs)
         if inputs and isinstance(data := inputs[op_type == "Where"], Tensor):

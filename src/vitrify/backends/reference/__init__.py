@@ -13,7 +13,7 @@ from vitrify.analysis.aliasing import Memory
 from vitrify.analysis.watching import find_watched
 from vitrify.ir import Graph, Node, Value
 from vitrify.ops.interpreter import Interpreter, interpret
-from vitrify.signature.array_changes import change_after_error, refuse_change
+from vitrify.signature.handover import change_after_error, refuse_change
 
 __all__ = ["compile_graph"]
 

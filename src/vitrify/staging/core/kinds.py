@@ -13,7 +13,7 @@ import sys
 import sysconfig
 import types
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
@@ -49,7 +49,11 @@ _UNIQUE = (
     *(property, staticmethod, classmethod, functools.cached_property, CACHE_WRAPPER, ContextVar),
 )
 _HEAP_TYPE = 1 << 9
-_PROTOCOLS = [f"__{name}__" for name in ("str", "repr", "format", "hash", "eq", "lt", "gt", "iter")]
+_SHOWING = {"__str__", "__repr__", "__format__"}
+_PROTOCOLS = _SHOWING | {f"__{name}__" for name in ("hash", "eq", "lt", "gt", "iter")}
+_UNASKED = {
+    f"__{name}__" for name in ("init", "post_init", "call", "enter", "exit", "annotate_func")
+}
 _ALIASES = (types.UnionType, types.GenericAlias)
 # The classes of the standard library that are staged like the user's, by module.
 _STAGED_CLASSES: dict[Any, tuple[str, ...]] = {
@@ -200,9 +204,31 @@ def is_instance(thing: Any) -> bool:
 
 def has_own_protocols(thing: Any) -> bool:
     """Whether a builtin that shows, compares or measures this object may run the user's code."""
+    return _has_own(thing, _PROTOCOLS.__contains__)
+
+
+def has_own_special_methods(thing: Any) -> bool:
+    """Any that an operator or a library may call."""
+    return _has_own(thing, lambda name: name.startswith("__") and name not in _UNASKED)
+
+
+def shows_itself(value: Any) -> bool:
+    """Whether the text of this plain data may come from the user's code, and so may change."""
+    trace = current()
+    if trace.guards.history.is_snapshot or trace.place.is_in_library:
+        return False
+    if _has_own(value, _SHOWING.__contains__):
+        return True
+    if is_outside(value) or not (is_tuple(value) or type(value) in (list, dict)):
+        return False
+    return any(map(shows_itself, leaves(value) if type(value) in (list, dict) else value))
+
+
+def _has_own(thing: Any, is_wanted: Callable[[str], bool]) -> bool:
     if isinstance(thing, Staged) or type(thing) is Deque or not is_instance(thing):
         return False
-    members = (vars(base).get(name) for base in type(thing).__mro__ for name in _PROTOCOLS)
+    entries = (entry for base in type(thing).__mro__[:-1] for entry in vars(base).items())
+    members = (getattr(x, "fget", x) for name, x in entries if is_wanted(name))
     functions = (member for member in members if type(member) is types.FunctionType)
     return any(is_rewritable(f) and f.__code__.co_filename != "<string>" for f in functions)
 

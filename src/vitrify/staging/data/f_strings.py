@@ -15,9 +15,10 @@ from vitrify.staging.outside import host_calls
 def join(pieces: tuple[Any, ...]) -> Any:
     """Each piece is text, or a field: a value, its conversion and its format specification."""
     leaves = options_in(kinds.leaves(pieces))
-    if all(map(kinds.is_constant, kinds.leaves(pieces))):
+    shows_itself = kinds.shows_itself(pieces)
+    if all(map(kinds.is_constant, kinds.leaves(pieces))) and not shows_itself:
         return eagerly(f_string, *pieces)
-    if any(map(kinds.has_own_protocols, leaves)):
+    if shows_itself or any(map(kinds.has_own_protocols, leaves)):
         made = host_calls.call(f_string, pieces, {}, None, "format")
         made.known_class = str
         return made

@@ -20,7 +20,7 @@ from vitrify.signature.access import APPLIED
 from vitrify.signature.guards import Source
 from vitrify.staging.core import kinds
 from vitrify.staging.core.trace import current
-from vitrify.staging.core.values import is_opaque, options_in
+from vitrify.staging.core.values import is_numeric, is_opaque, options_in
 from vitrify.staging.outside.sources import source_of
 
 _INERT = (str, bytes, bytearray, memoryview, int, bool, float, complex, range, type(None))
@@ -119,7 +119,7 @@ def may_run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
         return False
     if args and (cls := kinds.class_of(args[0])) in (*_CONTAINERS, np.ndarray):
         name = getattr(function, "__name__", None)
-        if name in _KEEPING:
+        if name in _KEEPING and not is_numeric(args[0]):
             args = args[1:-1]
         elif (
             name in _ACCESSING
@@ -140,7 +140,7 @@ def may_run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
 
 def _may_call(operand: Any) -> bool:
     if not is_opaque(operand):
-        return kinds.has_own_protocols(operand)
+        return kinds.has_own_special_methods(operand)
     cls = kinds.class_of(operand)
     if cls is not None and _is_users(cls):
         return True

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import functools
 import types
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn
 
 from vitrify import ops
+from vitrify.analysis.aliasing import viewed_array
 from vitrify.analysis.kinds import is_array
 from vitrify.errors import StagingError
-from vitrify.ir import Type
+from vitrify.ir import Type, Value
+from vitrify.location import Location
 from vitrify.signature import templates
 from vitrify.signature.host_kinds import Kind, Library, Message, Opaque, Read, Write, kind_of_call
 from vitrify.signature.invocation import RESULT_TYPES, ByName, Invocation
@@ -34,6 +37,10 @@ from vitrify.staging.outside.overlay import Overlay
 from vitrify.staging.prelude import builtin_loops
 from vitrify.syntax.rewrite import is_rewritten
 from vitrify.syntax.variable_flow import names_in_text
+
+
+class GivenAway(set[Value]):
+    """Arrays that unknown code has got. It may have kept an address or a weak reference."""
 
 
 def _types_in(result: Any) -> Iterator[Type]:
@@ -64,6 +71,9 @@ def call(
     trace, name = current(), name or name_of(function)
     if forecast is None and not trace.place.is_in_library:
         _stay_python_if_frame_is_read((*args, *kwargs.values()))
+    where = trace.place.location
+    if forecast and forecast.is_message:
+        where, args, kwargs = _place_of_message(function, args, kwargs)
     builder = escapes.TemplateBuilder(use or (Use.LOOKED_AT if forecast else Use.CHANGED))
     keywords = tuple(zip(kwargs, builder.each(kwargs.values()), strict=True))
     callee, arguments = builder.build(function), builder.each(args)
@@ -88,11 +98,9 @@ def call(
         lookup = (arguments[0], templates.Fixed(function.__name__))
         callee, arguments = templates.Make(templates.Fixed(getattr), lookup), arguments[1:]
     template = templates.Make(callee, arguments, keywords)
-    is_quiet, where = (
-        known.result is not None and trace.effects.are_warnings_silenced,
-        trace.place.location,
-    )
+    is_quiet = known.result is not None and trace.effects.are_warnings_silenced
     invocation = Invocation(name, template, len(builder.holes), known.result, where, is_quiet, kind)
+    invocation.module = _globals_at(where)
     if forecast is None:
         cls = function if type(function) is type else class_of(function)
         invocation.callee_module = str(getattr(cls, "__module__", ""))
@@ -116,6 +124,26 @@ def call(
     if known.result_class is str and known.pure:
         state(Provenance).texts.add(results[0].value)
     return _lift(known.result, iter(results))
+
+
+def _place_of_message(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Location | None, tuple[Any, ...], dict[str, Any]]:
+    """Inlined callers have no frames, so `stacklevel` is counted off here."""
+    if function is warnings.warn and len(args) == 3 and "stacklevel" not in kwargs:
+        args, kwargs = args[:-1], {"stacklevel": args[-1], **kwargs}
+    where, level = current().place.location, kwargs.get("stacklevel")
+    if type(level) is not int or current().place.is_in_library:
+        return where, args, kwargs
+    while where and where.caller and level > 1:
+        where, level = where.caller, level - 1
+    return where, args, kwargs | {"stacklevel": level}
+
+
+def _globals_at(where: Location | None) -> dict[str, Any] | None:
+    functions = (call.function for call in reversed(state(Running).calls[1:]))
+    found = (x.__globals__ for x in functions if where and x.__code__.co_filename == where.file)
+    return next(found, None)
 
 
 def _instead_of_stop(function: Any) -> Callable[[], Exception] | None:
@@ -189,6 +217,7 @@ def disturb() -> None:
     node = trace.scope.region.nodes[-1]
     if isinstance(invocation := node.attributes.get("function"), Invocation):
         invocation.may_do_anything = True
+        state(GivenAway).update(map(viewed_array, filter(is_array, node.operands)))
     trace.scope.disturbed_after, trace.scope.live_reads = node, {}
     trace.effects.has_disturbed, trace.effects.disturbed_at = True, now()
     state(Overlay).forget()

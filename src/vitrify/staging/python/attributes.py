@@ -14,6 +14,7 @@ import os
 import random
 import types
 from collections import defaultdict, deque
+from os import getenv
 from typing import Any, NoReturn
 
 import numpy as np
@@ -37,7 +38,15 @@ from vitrify.staging.core.protocols import SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Encoded, Span, Staged, Super, is_numeric, is_tensor
-from vitrify.staging.outside import admission, opaque_fields, reads, shared_reads, sources, writes
+from vitrify.staging.outside import (
+    admission,
+    foreign_code,
+    opaque_fields,
+    reads,
+    shared_reads,
+    sources,
+    writes,
+)
 from vitrify.staging.prelude.builtin_loops import GeneratedManager
 from vitrify.staging.python import foreign_calls
 from vitrify.staging.regions import branches
@@ -157,7 +166,7 @@ def _missing(owner: Any, name: str) -> NoReturn:
         heap.run_on_host(owner)
     if cls is deque and hasattr(deque, name):
         heap.keep_at_run_time(owner)
-    throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
+    throw(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'", name=name))
 
 
 def _own_attribute(owner: Any, name: str, default: Any = UNBOUND) -> Any:
@@ -217,6 +226,8 @@ def _real_partial(owner: Any) -> Any:
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
     found = reads.read_global(sources.namespace_of(module), name)
     if found is UNBOUND:  # A module may load its parts on demand.
+        if foreign_code.is_users_module(module.__name__) and "__getattr__" in vars(module):
+            return apply(reads.read_global(sources.namespace_of(module), "__getattr__"), name)
         found = reads.read(module, FIELD, name)
     return branches.unless_missing(found, lambda: eagerly(getattr, module, name))
 
@@ -318,7 +329,7 @@ def _builtin_attribute(owner: Any, name: str) -> Any:
     if type(owner) is StagedTable and (method := owner.own_method(name)):
         return method
     if name == "get" and cls is type(os.environ) and admission.is_object(owner, os.environ):
-        return os.getenv
+        return getenv  # the real one, whatever has been patched in since
     if cls is random.Random and found in (cls.choice, cls.shuffle):
         return types.MethodType(found, owner)
     if isinstance(owner, Staged) and owner.is_opaque:

@@ -20,7 +20,7 @@ from vitrify.staging.core.protocols import Use
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse
 from vitrify.staging.core.values import is_scalar, options_in
-from vitrify.staging.outside import host_calls, local_classes
+from vitrify.staging.outside import foreign_code, host_calls, local_classes
 from vitrify.staging.python import (
     attributes,
     container_subclasses,
@@ -43,13 +43,22 @@ def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if issubclass(cls, BaseException):
         return _exception(cls, args, kwargs)
     if issubclass(cls, enum.Enum):
-        try:
-            return eagerly(cls, *demands.key_of(args), **kwargs)
-        except Unsupported:
-            return host_calls.call(cls, args, kwargs, Forecast())
+        return _member(cls, args, kwargs)
     if custom := attributes.special_method(cls, "__call__"):
         return seams.call(custom, args, kwargs)
     return instantiate(cls, *args, **kwargs)
+
+
+def _member(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    has_hook = foreign_code.is_users_module(getattr(cls._missing_, "__module__", "enum"))
+    try:
+        given = demands.key_of(args)
+    except Unsupported:
+        return host_calls.call(cls, args, kwargs, None if has_hook else Forecast())
+    is_known = all(isinstance(x, cls) or x in cls._value2member_map_ for x in given)
+    if has_hook and not (is_known or current().guards.history.is_snapshot):
+        return host_calls.call(cls, args, kwargs, None)
+    return eagerly(cls, *given, **kwargs)
 
 
 def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -37,6 +37,8 @@ from vitrify.staging.regions import branches
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
+_SHOWING = (str, repr, ascii, format, str.format, operator.mod)
+
 
 def _with_data(
     function: Any, args: Args, kwargs: Kwargs, action: Callable[[Args, Kwargs, list[Any]], Any]
@@ -60,6 +62,10 @@ def _with_data(
 
 def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call a builtin that only computes: now if its arguments are known, else in the program."""
+
+    method = getattr(function, "unbound", function)
+    if any(method is each for each in _SHOWING) and kinds.shows_itself((args, kwargs)):
+        return call_unknown(function, args, kwargs)
 
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         is_array_code = any(map(current().library.is_constant, leaves[:1]))

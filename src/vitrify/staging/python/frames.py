@@ -6,7 +6,7 @@ Every hook first notes its site, which is where new nodes, facts and refusals th
 from __future__ import annotations
 
 import functools
-import importlib
+import importlib.util
 import operator
 import types
 from collections.abc import Callable
@@ -28,7 +28,8 @@ from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import Place, current, refuse, state
 from vitrify.staging.core.values import Jump, Super
 from vitrify.staging.data import f_strings
-from vitrify.staging.outside import reads, sources, writes
+from vitrify.staging.outside import imports, reads, sources, writes
+from vitrify.staging.outside.bindings import ADDRESSES, Bindings, note_address
 from vitrify.staging.outside.checkpoints import Call, OpenLoop, Running, note_checkpoint
 from vitrify.staging.python import (
     attributes,
@@ -43,6 +44,7 @@ from vitrify.staging.python.try_blocks import TryBlock, raise_error
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.jumps import JumpingBranch
 from vitrify.staging.regions.loops import Variables
+from vitrify.syntax.protocol import PREFIX
 
 Names = tuple[str, ...]
 _P = ParamSpec("_P")
@@ -84,6 +86,7 @@ class Frame:
                 variables.adopt_cell(cell, self._site_of(name))
         self.own_names = {id(cell): name for name, cell in self.own.items()}
         self.kept_by_jumps: set[str] = set()
+        self.bindings = Bindings()
         self.cells = self.own | shared
         self.state, self.returned = heap.new_cell(Jump.NONE), heap.new_cell(DEAD)
         self.open_loops: dict[Any, tuple[Variables, Callable[[], None] | None]] = {}
@@ -119,7 +122,13 @@ class Frame:
 
     @hook
     def store(self, name: str, value: Any) -> None:
-        variables.store(self.cells[name], value)
+        variables.store(self.cells[name], self.bind(name, value))
+
+    def bind(self, name: str, value: Any) -> Any:
+        """Also for a variable that the rewritten code keeps itself."""
+        if not (self.is_hidden or name.startswith(PREFIX)):
+            self.bindings.bind(name, value)
+        return value
 
     def _namespace(self, mapping: dict[str, Any], stable: bool) -> dict[str, Any]:
         if not kinds.is_outside(mapping):
@@ -171,6 +180,8 @@ class Frame:
 
     @hook
     def get_attribute(self, owner: Any, name: str) -> Any:
+        if name in ADDRESSES:
+            note_address(owner)
         return variables.readable(attributes.get_attribute(owner, name), AttributeError)
 
     @hook
@@ -264,19 +275,24 @@ class Frame:
 
     @hook
     def import_module(self, name: str, gives_package: bool) -> Any:
+        imports.prepare(name)
         with letting_others_compile():
-            module = eagerly(importlib.import_module, name)
-        return importlib.import_module(name.partition(".")[0]) if gives_package else module
+            eagerly(importlib.import_module, name)
+            eagerly(importlib.import_module, name.partition(".")[0])
+        module = imports.imported(name)
+        return imports.imported(name.partition(".")[0]) if gives_package else module
 
     @hook
     def import_from(self, source: str, name: str) -> Any:
         relative = source.lstrip(".")
+        absolute = eagerly(importlib.util.resolve_name, source, self.globals.get("__package__"))
+        imports.prepare(absolute, name)
         with letting_others_compile():
             level = len(source) - len(relative)
             module = eagerly(__import__, relative, self.globals, None, [name], level)
         if not hasattr(module, name):
-            throw(ImportError(f"cannot import name {name!r} from {module.__name__!r}"))
-        return attributes.get_attribute(module, name)
+            throw(ImportError(f"cannot import name {name!r} from {absolute!r}"))
+        return attributes.get_attribute(imports.imported(absolute), name)
 
     @hook
     def refuse_statement(self, kind: str) -> NoReturn:
@@ -320,6 +336,7 @@ class Frame:
                 heap.write_cell(cell, DEAD)
 
     def result(self) -> Any:
+        self.bindings.end()
         return narrow(self.returned.cell_contents)
 
     @hook

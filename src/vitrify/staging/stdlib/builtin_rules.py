@@ -5,13 +5,15 @@ from __future__ import annotations
 import abc
 import inspect
 import operator
-import os
 import sys
+import traceback
 import types
 import typing
 from collections.abc import Callable
+from os import getenv
 from typing import Any, NoReturn
 
+from vitrify.errors import StagingError
 from vitrify.ir import BOOL, INT, ArrayType
 from vitrify.signature import markers
 from vitrify.signature.markers import UNBOUND
@@ -22,6 +24,7 @@ from vitrify.staging.core.demands import key_of
 from vitrify.staging.core.emission import check
 from vitrify.staging.core.exceptions import eagerly
 from vitrify.staging.core.library import Forecast, Unsupported
+from vitrify.staging.core.recovery import OverBudget, Recovery
 from vitrify.staging.core.seams import Rule, apply
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import (
@@ -34,9 +37,15 @@ from vitrify.staging.core.values import (
     is_tensor,
 )
 from vitrify.staging.outside import admission, host_calls, sources
+from vitrify.staging.outside.checkpoints import Running
 from vitrify.staging.outside.reads import ReadAgain
 from vitrify.staging.prelude import builtin_loops
 from vitrify.staging.python import attributes, classes, foreign_calls, iteration, operators
+
+_NO_FRAME = "Compiled code has no Python frame for this function to look at."
+_WITHOUT_FRAME = (
+    "Use the variables directly, or do this in a function marked with @vitrify.not_to_static."
+)
 
 
 def _by_special_method(name: str) -> Rule:
@@ -203,15 +212,21 @@ def _repr(thing: Any, /) -> Any:
 def _getenv(key: Any, default: Any = None) -> Any:
     if current().effects.has_disturbed:
         raise Unsupported
-    value = admission.answer(os.getenv, (key_of(key),))
+    value = admission.answer(getenv, (key_of(key),))
     return default if value is None else value
 
 
 def _looks_at_frame(*args: Any, **kwargs: Any) -> NoReturn:
-    refuse(
-        "Compiled code has no Python frame for this function to look at.",
-        "Use the variables directly, or do this in a function marked with @vitrify.not_to_static.",
-    )
+    refuse(_NO_FRAME, _WITHOUT_FRAME)
+
+
+def _looks_at_stack(*args: Any, **kwargs: Any) -> NoReturn:
+    """It may go on to its callers, so they stay Python too, with all their variables."""
+    place = current().place
+    if place.is_in_library:
+        _looks_at_frame()
+    state(Recovery).frames_read.update(each.function.__code__ for each in state(Running).calls[1:])
+    raise OverBudget(StagingError(_NO_FRAME, _WITHOUT_FRAME, place.location), is_refusal=True)
 
 
 def _operator(name: str, arity: int) -> Rule:
@@ -239,9 +254,11 @@ def rules() -> dict[Any, Rule]:
         **{type: _type, callable: _callable, id: _id},
         **{getattr: _getattr, hasattr: _hasattr, setattr: _setattr, delattr: _setattr, vars: _vars},
         **dict.fromkeys([locals, globals, eval, exec, dir], _looks_at_frame),
-        **dict.fromkeys([inspect.currentframe, inspect.stack, sys._getframe], _looks_at_frame),
+        **dict.fromkeys([inspect.currentframe, inspect.stack, sys._getframe], _looks_at_stack),
+        **dict.fromkeys([traceback.extract_stack, traceback.format_stack], _looks_at_stack),
+        traceback.print_stack: _looks_at_stack,
         **dict.fromkeys([bool, operator.truth], _bool),
-        os.getenv: _getenv,
+        getenv: _getenv,
         repr: _repr,
         super: lambda cls, receiver, /: Super(cls, receiver),
         type.__call__: classes.instantiate,

@@ -20,7 +20,7 @@ from vitrify.backends.native.values.boxing import Native, box, box_each, box_tup
 from vitrify.ir import Node, Type
 from vitrify.ops.access import WRITEABLE
 from vitrify.ops.rules import scalar
-from vitrify.signature.array_changes import change_after_error, refuse_change
+from vitrify.signature.handover import change_after_error, refuse_change
 from vitrify.signature.host_kinds import Hold, Progress, Read, Write, kind_of
 from vitrify.signature.invocation import Invocation, without_first_frame
 from vitrify.signature.templates import Fixed, Hole

@@ -156,7 +156,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     dtypes = {kind.dtype for kind in mixed.types_in(sequence)}
     if (asked := _asked_dtype(function, given, at)) is not None:
-        need(asked.kind == "c" or all(each.kind != "c" for each in dtypes))
+        need(all(_converts(each, asked) for each in dtypes))
         return call_with(asked)
     if len(dtypes) == 1:
         return call_with(dtypes.pop())
@@ -172,9 +172,15 @@ def _promoted(last: DType | None, number: Any) -> DType:
     return usual_dtype(own if last is None else np.promote_types(last, own))
 
 
+def _converts(own: DType, wanted: DType) -> bool:
+    if own.kind == "c":
+        return wanted.kind == "c"
+    return own.kind != "f" or wanted != np.uint64
+
+
 def _as_element(number: Any, dtype: DType) -> Any:
     """A number of a wider dtype is on a path that has found another one, so any value will do."""
-    if operand(number).kind == "c" and dtype.kind != "c":
+    if not _converts(operand(number).dtype, dtype):
         return dtype.type()
     try:
         return strong(assigned(number, dtype))

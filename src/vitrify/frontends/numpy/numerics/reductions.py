@@ -28,13 +28,23 @@ from vitrify.frontends.numpy.core.conversion import (
     cast,
     element,
     is_array,
+    is_python_number,
     is_scalar,
     operand,
+    result_dtype,
+    stored,
     strong,
     supported,
 )
 from vitrify.frontends.numpy.core.memory_order import runs_as_c
-from vitrify.frontends.numpy.core.operand import branch, check_or_refuse, elementwise, emit, product
+from vitrify.frontends.numpy.core.operand import (
+    branch,
+    check_or_refuse,
+    elementwise,
+    emit,
+    known,
+    product,
+)
 from vitrify.frontends.numpy.core.registry import RULES, need, rule, spellings, xp
 from vitrify.ir import DType
 from vitrify.ops.releases import numpy_since
@@ -226,9 +236,10 @@ def outer(ufunc: Any, A: Any, B: Any, /, **options: Any) -> Any:
 def at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
     need(isinstance(ufunc, np.ufunc) and ufunc in KERNELS and ufunc.__name__ in ops.COMBINERS)
     need(is_array(a))
-    value = strong(b)
+    is_weak = is_python_number(b) and numpy_since("2.6")
+    value = strong(stored(b, result_dtype(a, element(b))) if is_weak else b)
     loop = resolve(ufunc, [a.dtype, value.dtype], [None])
-    # A wider integer loop wraps to the same sums and products, and a wider float one only rounds.
+    # A wider integer loop wraps to the same sums and products.
     is_alike = {loop[0].kind, a.kind} in ({"i"}, {"u"}, {"i", "u"}, {"f"})
     need(loop[0] == a.dtype or (is_alike and ufunc.__name__ not in ("maximum", "minimum")))
     if not is_new_memory(viewed_array(a.value)):
@@ -239,14 +250,40 @@ def at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
         )
     key = indexing.parse(indices, a.ndim)
     view = indexing.indexed_axes_first(a, key)
-    value = cast(value, a.dtype)
+    is_wider = a.kind == "f" and loop[0] != a.dtype and not _is_exact_in(b, a.dtype)
+    value = cast(value, loop[0] if is_wider else a.dtype)
     if not key.arrays:
         call_ufunc(ufunc, view, value, out=view)
         return
     positions = indexing.integer_indices(view, key)
     need(value.ndim <= len(indexing.result_order(view, key)))
     value = indexing.in_gathered_order(value, view, key)
-    staging.emit_all(ops.SCATTER, view, value, *positions, combine=ufunc.__name__)
+    if is_wider:
+        _combine_one_by_one(ufunc, view, value, positions)
+    else:
+        staging.emit_all(ops.SCATTER, view, value, *positions, combine=ufunc.__name__)
+
+
+def _is_exact_in(value: Any, dtype: DType) -> bool:
+    """One operation on two such numbers gives the same in any wider dtype, once rounded back."""
+    number = known(value)
+    return number is not None and np.longdouble(dtype.type(number)) == np.longdouble(number)
+
+
+def _combine_one_by_one(ufunc: Any, view: Any, value: Any, positions: list[Any]) -> None:
+    """`scatter` would round each value to the dtype of the view before it combines it."""
+    targets = emit(ops.GATHER, view, *positions)  # It checks all indices before any write.
+    rank = targets.ndim - view.ndim + len(positions)
+    indices = [xp.ravel(xp.copy(xp.broadcast_to(x, targets.shape[:rank]))) for x in positions]
+    count = indices[0].size
+    values = xp.copy(xp.broadcast_to(value, targets.shape))
+    values = xp.reshape(values, (count, *targets.shape[rank:]))
+
+    def combine(n: Any, _: None) -> None:
+        target = view[(*(each[n] for each in indices), ...)]
+        call_ufunc(ufunc, target, values[n], out=target)
+
+    staging.fold(0, count, combine, None)
 
 
 @rule(np.count_nonzero)

@@ -301,11 +301,14 @@ def _even_bins(a: Any, count: Any, limits: Any) -> tuple[Any, Any, Any]:
     """The edges, the bin of each value, and whether it is inside them at all."""
     check(count >= 1, ValueError, "`bins` must be positive, when an integer")
     first, last = _outer_edges(a, limits)
-    a = inexact(a)
+    given, a = a, inexact(a)
     need(a.dtype == FLOAT64 or (first.is_python and last.is_python) or limits is None)
     edges, step = xp.linspace(first, last, count + 1, retstep=True, dtype=a.dtype)
     check(xp.all(edges[:-1] < edges[1:]), ValueError, "Too many bins for the range of the data")
     inside = (a >= first) & (a <= last)
+    if limits is not None and given.kind in "iu" and given.dtype.itemsize == 8:
+        low, high = map(operand, limits)  # Integers are compared before they are rounded.
+        inside &= ((given >= low) & (given <= high)) | equal(low, high)
 
     def edge(position: Any) -> Any:
         """Computed again, which vectorises as looking it up does not."""

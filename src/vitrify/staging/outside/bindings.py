@@ -1,0 +1,78 @@
+"""Keeps what a variable names alive until it is rebound or its function ends, where that may show.
+
+    folder = tempfile.TemporaryDirectory()      Both would be freed after their last use, and with
+    address = array.ctypes.data                 them the folder, and the memory at the address.
+
+What is made in a branch or a loop's body lives no longer than that.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vitrify.analysis.aliasing import viewed_array
+from vitrify.analysis.kinds import is_array
+from vitrify.analysis.uses import regions_in
+from vitrify.ir import Region, Value
+from vitrify.signature.host_kinds import Hold, may_do_anything
+from vitrify.staging.core import kinds
+from vitrify.staging.core.library import Forecast
+from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.values import Staged
+from vitrify.staging.outside import host_calls
+
+ADDRESSES = ("ctypes", "__array_interface__")
+
+
+class _Addressed(set[Value]):
+    """Arrays whose address the function has taken."""
+
+
+def note_address(array: Any) -> None:
+    if isinstance(array, Staged) and is_array(array.value):
+        state(_Addressed).add(viewed_array(array.value))
+
+
+def _is_unknown_object(thing: Staged) -> bool:
+    maker = thing.value.producer
+    return (
+        thing.is_opaque and thing.known_class is not str and bool(maker and may_do_anything(maker))
+    )
+
+
+class Bindings:
+    """Those of one frame."""
+
+    def __init__(self) -> None:
+        self.named: dict[str, Any] = {}
+
+    def bind(self, name: str, value: Any) -> None:
+        if name in self.named:
+            _hold(self.named[name])
+        self.named[name] = value
+
+    def end(self) -> None:
+        for value in self.named.values():
+            _hold(value)
+
+
+def _hold(value: Any) -> None:
+    addressed, given_away = state(_Addressed), state(host_calls.GivenAway)
+    for leaf in kinds.leaves(value) if addressed or current().effects.has_disturbed else ():
+        if isinstance(leaf, Staged) and leaf.value.producer is not None:
+            memory = viewed_array(leaf.value)
+            if _is_unknown_object(leaf) or memory in addressed or memory in given_away:
+                _use_last(leaf)
+
+
+def _use_last(thing: Staged) -> None:
+    """Here, or else at the end of the finished region that made it."""
+    trace, maker = current(), thing.value.producer
+    nodes = trace.scope.region.nodes
+    if any(maker in scope.region.nodes for scope in trace.scopes):
+        home: Region | None = trace.scope.region
+    else:
+        home = next((x for x in regions_in(Region(nodes=nodes)) if maker in x.nodes), None)
+    if home is not None:
+        host_calls.call(id, (thing,), {}, Forecast(None), "holding", kind=Hold())
+        home.nodes.append(nodes.pop())
