@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import assert_same_calls, to_static
+from support import assert_same_calls, needs_machine_code, to_static
 
 import vitrify
 
@@ -80,6 +80,31 @@ def never_named(x):
     print(work(x))
 
 
+class Workspace:
+    def __init__(self):
+        self.folder = tempfile.TemporaryDirectory()
+
+
+def in_an_object(x):
+    space = Workspace()
+    path = space.folder.name
+    return work(x), os.path.exists(path)
+
+
+def before_an_error(x):
+    if x[0] > 1:
+        _guard = os.getcwd(), object()
+        raise ValueError
+    return work(x)
+
+
+def closed_at_once(x):
+    folder = tempfile.TemporaryDirectory()
+    path = os.path.join(folder.name, "x.txt")
+    open(path, "w").write(str(work(x)))  # noqa: SIM115
+    return os.path.getsize(path)
+
+
 def before_a_python_line(x):
     _guard = Guard()
     total = work(x)
@@ -95,6 +120,9 @@ WHOLE = [
     in_a_callee,
     in_a_branch,
     never_named,
+    closed_at_once,
+    in_an_object,
+    before_an_error,
 ]
 
 
@@ -105,6 +133,7 @@ def test_by_default(function):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-@pytest.mark.parametrize("function", [in_a_folder, at_an_address, weakly])
+@needs_machine_code
+@pytest.mark.parametrize("function", WHOLE)
 def test_as_one_graph(function):
     assert_same_calls(to_static(function), function, CALLS)

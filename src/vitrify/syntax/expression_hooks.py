@@ -27,6 +27,7 @@ class ExpressionHooks:
     ) -> None:
         """`native` names stay plain locals, `variables` live in the frame, the rest are global."""
         self.class_name, self.native, self.variables = class_name, native, variables
+        self.users: Collection[str] = ()  # the variables of the source, without temporaries
         self.lines: list[int] = []
         self.line = 0
 
@@ -50,8 +51,10 @@ class ExpressionHooks:
         return self.hook("load_global", self.name(name))
 
     def write(self, name: str, value: ast.expr) -> ast.stmt:
+        if name in self.users:
+            value = method_call(FRAME, "bind", constant(name), value)
         if name in self.native:
-            return assign(name, method_call(FRAME, "bind", constant(name), value))
+            return assign(name, value)
         method = "store" if name in self.variables else "store_global"
         return ast.Expr(self.hook(method, self.name(name), value))
 

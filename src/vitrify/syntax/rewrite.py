@@ -98,7 +98,8 @@ def _rewrite(
     definition = find_definition(code, module_globals)
     roles = find_roles(definition.node, code.co_filename)
     function, synthetic = flat_function(code, definition)
-    rewriter = _Rewriter(start_of(code), definition.class_name, synthetic)
+    users = {*code.co_varnames, *code.co_cellvars}
+    rewriter = _Rewriter(start_of(code), definition.class_name, synthetic, users)
     if as_manager:
         splitter = Splitter(rewriter.scratch)
         splitter.function(function)
@@ -114,9 +115,11 @@ def _rewrite(
 
 
 class _Rewriter:
-    def __init__(self, where: Location, class_name: str | None, synthetic: set[str]) -> None:
+    def __init__(
+        self, where: Location, class_name: str | None, synthetic: set[str], users: set[str]
+    ) -> None:
         self.where, self.class_name, self.synthetic = where, class_name, synthetic
-        self.scratch = Scratch()
+        self.users, self.scratch = users, Scratch()
 
     def function(self, node: ast.FunctionDef, enclosing: set[str], resumable: bool = False) -> None:
         """Rewrite in place. `enclosing` are the (mangled) variables of the functions around it."""
@@ -136,7 +139,7 @@ class _Rewriter:
         hooks = ExpressionHooks(
             self.class_name, scope.locals - own_variables - cells, own_variables | cells
         )
-        hooks.line = node.lineno
+        hooks.line, hooks.users = node.lineno, self.users & scope.locals
 
         def rewrite_nested(nested: ast.FunctionDef) -> None:
             if nested.name in self.synthetic:

@@ -217,11 +217,13 @@ def shows_itself(value: Any) -> bool:
     trace = current()
     if trace.guards.history.is_snapshot or trace.place.is_in_library:
         return False
-    if _has_own(value, _SHOWING.__contains__):
-        return True
-    if is_outside(value) or not (is_tuple(value) or type(value) in (list, dict)):
-        return False
-    return any(map(shows_itself, leaves(value) if type(value) in (list, dict) else value))
+    pending, seen = [value], {id(value)}
+    for part in pending:
+        if (is_tuple(part) or type(part) in (list, dict)) and not is_outside(part):
+            inner = {id(x): x for x in (part.values() if type(part) is dict else part)}
+            pending += (x for key, x in inner.items() if key not in seen)
+            seen.update(inner)
+    return any(_has_own(part, _SHOWING.__contains__) for part in pending)
 
 
 def _has_own(thing: Any, is_wanted: Callable[[str], bool]) -> bool:

@@ -8,6 +8,7 @@ What is made in a branch or a loop's body lives no longer than that.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from vitrify.analysis.aliasing import viewed_array
@@ -15,7 +16,8 @@ from vitrify.analysis.kinds import is_array
 from vitrify.analysis.uses import regions_in
 from vitrify.ir import Region, Value
 from vitrify.signature.host_kinds import Hold, may_do_anything
-from vitrify.staging.core import kinds
+from vitrify.signature.objects import contents_of
+from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.library import Forecast
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Staged
@@ -56,9 +58,17 @@ class Bindings:
             _hold(value)
 
 
+def _parts(value: Any) -> Iterator[Any]:
+    """Also the attributes of an object that the function has made."""
+    for leaf in kinds.leaves(value):
+        if heap.allocation_of(leaf) and kinds.is_instance(leaf):
+            yield from kinds.leaves(list(contents_of(leaf).values))
+        yield leaf
+
+
 def _hold(value: Any) -> None:
     addressed, given_away = state(_Addressed), state(host_calls.GivenAway)
-    for leaf in kinds.leaves(value) if addressed or current().effects.has_disturbed else ():
+    for leaf in _parts(value) if addressed or current().effects.has_disturbed else ():
         if isinstance(leaf, Staged) and leaf.value.producer is not None:
             memory = viewed_array(leaf.value)
             if _is_unknown_object(leaf) or memory in addressed or memory in given_away:
@@ -75,4 +85,5 @@ def _use_last(thing: Staged) -> None:
         home = next((x for x in regions_in(Region(nodes=nodes)) if maker in x.nodes), None)
     if home is not None:
         host_calls.call(id, (thing,), {}, Forecast(None), "holding", kind=Hold())
-        home.nodes.append(nodes.pop())
+        use, ends_in_raise = nodes.pop(), home.results is None and home.nodes is not nodes
+        home.nodes.insert(len(home.nodes) - ends_in_raise, use)

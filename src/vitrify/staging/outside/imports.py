@@ -36,7 +36,7 @@ def prepare(name: str, part: str | None = None) -> None:
 
 
 def imported(name: str) -> Any:
-    """What an import has just given, under a guard that it still would. Tests put any object there."""
+    """What an import has just given, under a guard that it still would. It may be a mock."""
     trace, module = current(), sys.modules[name]
     source = constant(sys.modules, "sys.modules", stable=True).part(ITEM, name, module, name)
     if not isinstance(module, types.ModuleType):

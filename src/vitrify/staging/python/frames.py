@@ -44,7 +44,6 @@ from vitrify.staging.python.try_blocks import TryBlock, raise_error
 from vitrify.staging.regions import branches
 from vitrify.staging.regions.jumps import JumpingBranch
 from vitrify.staging.regions.loops import Variables
-from vitrify.syntax.protocol import PREFIX
 
 Names = tuple[str, ...]
 _P = ParamSpec("_P")
@@ -122,11 +121,11 @@ class Frame:
 
     @hook
     def store(self, name: str, value: Any) -> None:
-        variables.store(self.cells[name], self.bind(name, value))
+        variables.store(self.cells[name], value)
 
     def bind(self, name: str, value: Any) -> Any:
-        """Also for a variable that the rewritten code keeps itself."""
-        if not (self.is_hidden or name.startswith(PREFIX)):
+        """Before each assignment to a variable that the source has."""
+        if not self.is_hidden:
             self.bindings.bind(name, value)
         return value
 
