@@ -46,6 +46,15 @@ def at_an_address(x):
     return out
 
 
+def perhaps_rebound(x):
+    doubled = x * 2
+    address = doubled.ctypes.data
+    if x[0] < 0:
+        doubled = x * 3
+    others = [np.full(len(x), 7.0) for _ in range(3)]
+    return ctypes.c_double.from_address(address).value, others
+
+
 def weakly(x):
     doubled = x * 2
     reference = weakref.ref(doubled)
@@ -114,6 +123,7 @@ def before_a_python_line(x):
 WHOLE = [
     in_a_folder,
     at_an_address,
+    perhaps_rebound,
     weakly,
     guarded,
     rebound,

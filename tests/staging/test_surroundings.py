@@ -78,6 +78,28 @@ def test_a_module_may_come_and_go(plug_in, monkeypatch):
     assert_same(static(X), X * 4)
 
 
+def test_the_path_may_be_set_before_an_import(plug_in):
+    def function(x):
+        sys.path.append(plug_in)
+        import plug_in as found
+
+        return x * found.FACTOR
+
+    assert_same(vitrify.to_static(function)(X), X)
+
+
+def test_a_missing_package_is_no_refusal_after_a_print():
+    def function(x):
+        print("starting")
+        try:
+            import no_such_package as xp
+        except ImportError:
+            xp = np
+        return xp.sum(x * x)
+
+    assert_same(vitrify.grad(function)(X), 2 * X)
+
+
 def test_a_modules_getattr_runs_in_its_turn(monkeypatch):
     module = types.ModuleType("computed")
     module.__getattr__ = lambda name: SETTINGS["digits"]
@@ -105,6 +127,14 @@ class Level(enum.Enum):
     @classmethod
     def _missing_(cls, value):
         return cls(SETTINGS["digits"])
+
+
+def test_a_members_own_text_may_be_a_key():
+    weights = {"L": 2.0, "w_L": 3.0}
+    gradient = vitrify.grad(
+        lambda x: (x * weights[str(Level.LOW)] * weights[f"w_{Level.LOW}"]).sum()
+    )
+    assert_same(gradient(X), np.full(4, 6.0))
 
 
 class Share(NamedTuple):

@@ -261,3 +261,14 @@ def test_a_factor_is_scaled_before_the_product():
 
 def test_one_row_is_stretched_to_none():
     check(lambda x: np.broadcast_to(-x, (0, 3)).sum(0), [(np.ones((1, 3)),)])
+
+
+def test_many_wider_values_are_added_at_once():
+    def tally(x, at):
+        totals = np.ones(3, np.float32)
+        np.add.at(totals, at, x)
+        return totals
+
+    x, at = np.r_[-1.00000001, np.zeros(99)], np.arange(100) % 3
+    assert "Loop" not in {node.op_type for node in export(tally, [(x, at)]).graph.node}
+    assert_same_bits(*results(tally, x, at), tally(x, at))

@@ -19,7 +19,7 @@ from vitrify.signature.host_kinds import Hold, may_do_anything
 from vitrify.signature.objects import contents_of
 from vitrify.staging.core import heap, kinds
 from vitrify.staging.core.library import Forecast
-from vitrify.staging.core.trace import current, state
+from vitrify.staging.core.trace import Scope, current, state
 from vitrify.staging.core.values import Staged
 from vitrify.staging.outside import host_calls
 
@@ -46,16 +46,21 @@ class Bindings:
     """Those of one frame."""
 
     def __init__(self) -> None:
-        self.named: dict[str, Any] = {}
+        self.named: dict[str, list[tuple[Any, Scope | None]]] = {}  # each with its branch or loop
 
     def bind(self, name: str, value: Any) -> None:
-        if name in self.named:
-            _hold(self.named[name])
-        self.named[name] = value
+        """What was bound outside this branch stays, since another path does not come here."""
+        around = [None, *(scope for scope in current().scopes if scope.is_conditional)]
+        earlier = self.named.get(name, [])
+        for old, _ in earlier:
+            _hold(old)
+        kept = [each for each in earlier if any(each[1] is scope for scope in around[:-1])]
+        self.named[name] = [*kept, (value, around[-1])]
 
     def end(self) -> None:
-        for value in self.named.values():
-            _hold(value)
+        for values in self.named.values():
+            for value, _ in values:
+                _hold(value)
 
 
 def _parts(value: Any) -> Iterator[Any]:

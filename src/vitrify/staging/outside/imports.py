@@ -19,15 +19,17 @@ from vitrify.staging.outside import admission
 def prepare(name: str, part: str | None = None) -> None:
     """For `import name`, or `from name import part`."""
     trace, module = current(), sys.modules.get(name)
-    if trace.place.is_in_library or (module and (part is None or part in vars(module))):
+    is_done = module and (part is None or part in vars(module) or "__path__" not in vars(module))
+    if trace.place.is_in_library or is_done:
         return
     package = name.partition(".")[0]
     is_missing = is_not_found(package)
     is_foreign = not is_missing and _is_foreign(package)
-    if trace.effects.impure_calls:  # They may have set the path or the environment.
+    if trace.effects.has_disturbed or kinds.is_outside(sys.path):  # The path may be another by now.
         is_in_turn = is_foreign and not state(Recovery).run_apart
     else:
-        is_in_turn = is_missing or is_foreign or not any(x.is_conditional for x in trace.scopes)
+        is_first = not (trace.effects.impure_calls or any(x.is_conditional for x in trace.scopes))
+        is_in_turn = is_missing or is_foreign or is_first
     if not is_in_turn:
         reason = f"This is the first import of {name}, which would run too early."
         raise OverBudget(StagingError(reason, "Import it before the call.", trace.place.location))

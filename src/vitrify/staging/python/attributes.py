@@ -35,6 +35,7 @@ from vitrify.staging.core.facts import Rung
 from vitrify.staging.core.ladders import STORAGE
 from vitrify.staging.core.library import Unsupported
 from vitrify.staging.core.protocols import SymbolicIterator
+from vitrify.staging.core.recovery import Recovery
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, refuse, state
 from vitrify.staging.core.values import Encoded, Span, Staged, Super, is_numeric, is_tensor
@@ -223,10 +224,19 @@ def _real_partial(owner: Any) -> Any:
     return owner
 
 
+def _is_staged_hook(module: types.ModuleType) -> bool:
+    """For one graph, a guard may call it, unless the function has had effects by then."""
+    trace = current()
+    is_late = trace.effects.impure_calls and not trace.guards.history.is_snapshot
+    return foreign_code.is_users_module(module.__name__) and bool(
+        is_late or state(Recovery).run_apart
+    )
+
+
 def _module_attribute(module: types.ModuleType, name: str) -> Any:
     found = reads.read_global(sources.namespace_of(module), name)
     if found is UNBOUND:  # A module may load its parts on demand.
-        if foreign_code.is_users_module(module.__name__) and "__getattr__" in vars(module):
+        if "__getattr__" in vars(module) and _is_staged_hook(module):
             return apply(reads.read_global(sources.namespace_of(module), "__getattr__"), name)
         found = reads.read(module, FIELD, name)
     return branches.unless_missing(found, lambda: eagerly(getattr, module, name))

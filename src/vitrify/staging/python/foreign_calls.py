@@ -28,6 +28,7 @@ from vitrify.staging.core.protocols import StagedContainer, SymbolicIterator
 from vitrify.staging.core.seams import apply
 from vitrify.staging.core.trace import current, state
 from vitrify.staging.core.values import Choice, Span, is_numeric, options_in
+from vitrify.staging.data import f_strings
 from vitrify.staging.outside import host_calls, reads, sightings
 from vitrify.staging.outside.draining import taken_unseen
 from vitrify.staging.prelude import builtin_loops, sequences
@@ -65,7 +66,9 @@ def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
     method = getattr(function, "unbound", function)
     if any(method is each for each in _SHOWING) and kinds.shows_itself((args, kwargs)):
-        return call_unknown(function, args, kwargs)
+        is_one = function in (str, repr) and len(args) == 1 and not kwargs
+        text = f_strings.own_text(args[0], f"__{function.__name__}__") if is_one else None
+        return call_unknown(function, args, kwargs) if text is None else text
 
     def action(plain_args: Args, plain_kwargs: Kwargs, leaves: list[Any]) -> Any:
         is_array_code = any(map(current().library.is_constant, leaves[:1]))

@@ -256,7 +256,6 @@ def rules() -> dict[Any, Rule]:
         **dict.fromkeys([locals, globals, eval, exec, dir], _looks_at_frame),
         **dict.fromkeys([inspect.currentframe, inspect.stack, sys._getframe], _looks_at_stack),
         **dict.fromkeys([traceback.extract_stack, traceback.format_stack], _looks_at_stack),
-        traceback.print_stack: _looks_at_stack,
         **dict.fromkeys([bool, operator.truth], _bool),
         getenv: _getenv,
         repr: _repr,

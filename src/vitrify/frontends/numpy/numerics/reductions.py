@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,9 @@ from vitrify.frontends.numpy.core.operand import (
 from vitrify.frontends.numpy.core.registry import RULES, need, rule, spellings, xp
 from vitrify.ir import DType
 from vitrify.ops.releases import numpy_since
+from vitrify.staging.core.trace import current
+
+_FEW_TRIPS = 64
 
 
 def _working_dtype(ufunc: Any, own: DType, dtype: Any) -> DType:
@@ -276,6 +280,12 @@ def _combine_one_by_one(ufunc: Any, view: Any, value: Any, positions: list[Any])
     rank = targets.ndim - view.ndim + len(positions)
     indices = [xp.ravel(xp.copy(xp.broadcast_to(x, targets.shape[:rank]))) for x in positions]
     count = indices[0].size
+    if current().guards.history.is_snapshot and (known(count) or math.inf) > _FEW_TRIPS:
+        # An exported loop is slow. This rounds once and not each time, which is more accurate.
+        wide = xp.copy(cast(view, value.dtype))
+        staging.emit_all(ops.SCATTER, wide, value, *positions, combine=ufunc.__name__)
+        xp.copyto(view, wide)
+        return
     values = xp.copy(xp.broadcast_to(value, targets.shape))
     values = xp.reshape(values, (count, *targets.shape[rank:]))
 
