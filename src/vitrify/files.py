@@ -19,16 +19,30 @@ from pathlib import Path
 def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A draft to write, which takes the file's place unless the body raises.
 
-    Files that the body writes beside the draft go beside the file, and have its mode.
+    It has the name that was given. What the body writes beside it goes beside that name, and has
+    the file's mode if it is new.
     """
+    given, target = Path(path), _regular(path)
+    with _folder_beside(target) as folder:
+        yield (draft := Path(folder, given.name))
+        others = {
+            x: _regular(given.with_name(x.name)) for x in Path(folder).iterdir() if x != draft
+        }
+        for file, place in others.items():
+            with _folder_beside(place) as near:  # A link may lead to another file system.
+                _put(Path(shutil.move(file, near)), place, place if place.exists() else target)
+        _put(draft, target, target)  # It goes last, so that it never names a file that is missing.
+
+
+def _regular(path: str | os.PathLike[str]) -> Path:
+    """Where its links lead."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(errno.EINVAL, "it is not a regular file", os.fspath(path))
-    target = Path(os.path.realpath(path))
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".vitrify-") as folder:
-        yield (draft := Path(folder, target.name))
-        # The draft goes last, so that it never names a file that is missing.
-        for file in sorted(Path(folder).iterdir(), key=draft.__eq__):
-            _put(file, target.with_name(file.name), target)
+    return Path(os.path.realpath(path))
+
+
+def _folder_beside(file: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=file.parent, prefix=".vitrify-")
 
 
 def _put(draft: Path, target: Path, model: Path) -> None:

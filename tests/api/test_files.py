@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, to_static
+from support import assert_same, needs_machine_code, to_static
 
 import vitrify
 from vitrify import files
@@ -103,3 +103,18 @@ def test_nor_has_an_exported_program():
     torch.export.save(program.to_torch(), saved := io.BytesIO())
     assert_names_only_the_line(saved.getvalue())
     assert b'File \\"' not in saved.getvalue()
+
+
+@needs_machine_code
+def test_a_header_keeps_its_own_link_and_mode(tmp_path):
+    (tmp_path / "include").mkdir()
+    for name in ("include/kept.h", "v1.o", "v1.h"):
+        (tmp_path / name).write_text("old")
+    (tmp_path / "include/kept.h").chmod(0o600)
+    (tmp_path / "now.h").symlink_to("include/kept.h")
+    (tmp_path / "now.o").symlink_to("v1.o")
+    vitrify.to_static(lambda x: x + 1).program(1.0).to_c(tmp_path / "now.o")
+    assert "int now(" in (tmp_path / "include/kept.h").read_text()
+    assert (tmp_path / "include/kept.h").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "v1.h").read_text() == "old"
+    assert (tmp_path / "v1.o").read_bytes() != b"old"

@@ -132,6 +132,7 @@ def test_bad_destinations(command, file, cause):
         "run model.vit x=x.npy -o link.onnx",
         "run model.vit x.npy -o ./model.vit",
         "export user.py:layer x.npy 2 -o link.onnx --no-verify",
+        "export user.py:layer f64[n,3] 2 -o header.o",
         "report user.py:layer x.npy 2 -o x.npy",
         "report user.py:layer x.npy 2 -o user.py",
         "report importer.py:layer x.npy 2 -o user.py",
@@ -142,9 +143,25 @@ def test_no_command_writes_over_what_it_reads(command, write, folder, words):
     command("export", "user.py:layer", "f64[n,3]", "2", "-o", "model.vit", "--no-verify")
     np.save("x.npy", np.ones((2, 3)))
     (folder / "link.onnx").symlink_to("x.npy")
+    (folder / "header.h").hardlink_to("user.py")
     before = {file: file.read_bytes() for file in folder.glob("*.*")}
     assert_failed(command(*words.split()), 2, "would overwrite")
     assert {file: file.read_bytes() for file in folder.glob("*.*")} == before
+
+
+def test_a_report_has_no_folder_and_no_text_of_a_factory(command, write, folder):
+    lines = [
+        "def make():",
+        "    secret = 'sesame'",
+        "    def pick(x):",
+        "        return x[int(x[1])]",
+    ]
+    write("\n".join([*lines, "    return pick", "pick = make()"]), "factory.py")
+    np.save("x.npy", np.ones(3))
+    assert command("report", "factory.py:pick", "x.npy", "-o", "page.html").status == 0
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    assert "int(x[1])" in page
+    assert "sesame" not in page and str(folder) not in page
 
 
 def test_runs_without_the_source(command, folder):

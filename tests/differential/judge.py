@@ -1,8 +1,9 @@
 """Decides whether a runner kept the promise on each call of a program."""
 
+import re
 import traceback
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from support.comparison import EXACT, Rounding, first_difference, observe
 
@@ -93,6 +94,8 @@ class Judge:
         expected, found, error = self.expected[call], self.audits[call], actual.error
         if isinstance(error, StagingError) and not is_strict:
             return refusal_verdict(error)
+        if not (is_strict or found.keeps_zeros_signs):
+            actual, expected = map(_with_unsigned_zeros_printed, (actual, expected))
         difference = first_difference(actual, expected, EXACT if is_strict else rounding_for(found))
         if difference is None:
             return Verdict("same", "raised" if error else "returned")
@@ -120,6 +123,10 @@ class Judge:
             if first_difference(observe_call(namespace["f"], namespace, call), expected, rounding):
                 return True
         return False
+
+
+def _with_unsigned_zeros_printed(outcome):
+    return replace(outcome, printed=re.sub(r"-(0\.0)\b", r"\1", outcome.printed))
 
 
 def _origin(error):

@@ -346,3 +346,19 @@ def test_draws_stay_typed_after_unknown_python():
         return sum(step for step in holder.rng.standard_normal(2000))
 
     assert python_calls(walk, types.SimpleNamespace(rng=np.random.default_rng(0))) < 100
+
+
+def test_two_mappings_of_one_file_share_their_memory(tmp_path):
+    def count(written, read):
+        total = 0.0
+        for _ in range(300):
+            written[0] += 1
+            total += read[0]
+        return total
+
+    def mappings(*names):
+        return [np.memmap(tmp_path / name, float, "w+", shape=4) for name in names]
+
+    static = vitrify.to_static(count)
+    for names in ["ab", "aa", "bb", "ba"]:
+        assert_same(static(*mappings(*names)), count(*mappings(*names)))

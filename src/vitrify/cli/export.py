@@ -43,10 +43,12 @@ def export(
     """
     _check_destination(output, verify)
     staged = stage(target, arguments, seed)
-    spare_inputs(output, staged.target.file, [*(arguments or ()), *(sample or ())])
+    suffix = output.suffix.lower()
+    beside = {".o": [f"{output.stem}.h"], ".onnx": [f"{output.name}.data"]}.get(suffix, [])
+    for written in (output, *map(output.with_name, beside)):
+        spare_inputs(written, staged.target.file, [*(arguments or ()), *(sample or ())])
     samples, rows = parse_arguments(sample, seed).args, []
     verdict = "it was not checked against the eager run"
-    suffix = output.suffix.lower()
     try:
         with writing(output) as draft:
             with progress("Writing"):

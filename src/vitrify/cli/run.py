@@ -42,7 +42,7 @@ def run(
         raise InputError(f"{model} is not a saved program, whose name ends in .vit")
     for written in filter(None, (output, save)):
         spare_inputs(written, model, arguments)
-    if save and (not is_saved(str(save)) or save.resolve() == output.resolve()):
+    if save and (not is_saved(str(save)) or _are_one(save, output)):
         raise InputError(f"--save takes a file of its own whose name ends in .vit, not {save}")
     program = find_program(model, None)
     call = saved_call(program, arguments, seed)
@@ -106,3 +106,8 @@ def _written(program: Program) -> list[str]:
     inputs = zip(program._graph.body.parameters, program._ports.inputs, strict=True)
     arrays = {v: p.name for v, p in inputs if p.is_argument and isinstance(v.type, ir.ArrayType)}
     return [name for name, _ in writes_to(program._graph, arrays)]
+
+
+def _are_one(first: Path, second: Path) -> bool:
+    both_exist = first.exists() and second.exists()
+    return first.samefile(second) if both_exist else first.resolve() == second.resolve()

@@ -17,6 +17,7 @@ from vitrify.syntax.scopes import rebound_from_afar
 from vitrify.syntax.source import SourceFile, source_versions
 from vitrify.syntax.trees import deep_recursion, first_line
 
+_FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
@@ -36,7 +37,7 @@ def lines_of(node: Node) -> list[Line]:
 
 @lazy_dataclass(frozen=True)
 class Excerpt:
-    """An outermost function or method, or a statement that holds a lambda."""
+    """An outermost function with a line in the program, or a statement that holds a lambda."""
 
     file: SourceFile
     statement: ast.stmt
@@ -50,7 +51,7 @@ class Excerpt:
 
     def lines(self) -> list[tuple[Line, str]]:
         texts, indent = self.file.text.split("\n"), self.statement.col_offset
-        numbers = range(first_line(self.statement), (self.statement.end_lineno or 0) + 1)
+        numbers = _numbers(self.statement)
         return [(Line(self.file.filename, n), _dedented(texts[n - 1], indent)) for n in numbers]
 
     def span(self, first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> set[Line]:
@@ -94,21 +95,32 @@ def find_excerpts(graph: Graph) -> list[Excerpt]:
 def excerpts_at(lines: Collection[Line]) -> list[Excerpt]:
     """Source that cannot be read is left out."""
     files = {name: source_versions(name, None) for name in {line.file for line in lines}}
+    numbers = {name: {line.number for line in lines if line.file == name} for name in files}
     found: dict[ast.stmt, Excerpt] = {}
     for line in lines:
         for file in files[line.file]:  # What came in a pickle is one file for each function.
-            if statement := _outermost(file.tree, line.number):
+            if statement := _outermost(file.tree, line.number, numbers[line.file]):
                 found.setdefault(statement, Excerpt(file, statement))
                 break
     return list(found.values())
 
 
-def _outermost(owner: ast.AST, number: int) -> ast.stmt | None:
+def _outermost(owner: ast.AST, number: int, used: set[int]) -> ast.stmt | None:
     for part in ast.iter_child_nodes(owner):
-        if isinstance(part, ast.stmt) and first_line(part) <= number <= (part.end_lineno or 0):
-            is_function = isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef)
-            return part if is_function else _outermost(part, number) or part
+        if isinstance(part, ast.stmt) and number in _numbers(part):
+            is_shown = isinstance(part, _FUNCTIONS) and not _only_defines(part, used)
+            return part if is_shown else _outermost(part, number, used) or part
     return None
+
+
+def _only_defines(function: ast.stmt, used: set[int]) -> bool:
+    """As a factory does, whose own text is not the program's."""
+    inner = (x for x in ast.walk(function) if x is not function and isinstance(x, _FUNCTIONS))
+    return not used.intersection(_numbers(function)).difference(*map(_numbers, inner))
+
+
+def _numbers(statement: ast.stmt) -> range:
+    return range(first_line(statement), (statement.end_lineno or 0) + 1)
 
 
 def unrolled_loops(graph: Graph, excerpts: list[Excerpt]) -> set[Line]:

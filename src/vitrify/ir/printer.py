@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import reprlib
 from collections import Counter
@@ -26,6 +27,8 @@ def format_attribute(value: object) -> str:
         return reprlib.repr(value.tolist())
     if isinstance(value, tuple):
         return f"({', '.join(map(format_attribute, value))})"
+    if isinstance(value, functools.partial):  # Its arguments may name a folder.
+        return format_attribute(value.func)
     if isinstance(value, type):
         return value.__name__
     return repr(value) if isinstance(value, str) else str(value)

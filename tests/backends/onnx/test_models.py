@@ -218,6 +218,7 @@ def test_an_argument_that_is_only_returned_is_refused_with_a_line():
 @pytest.mark.parametrize(("limit", "names"), [(2**30, ["m.onnx"]), (0, ["m.onnx", "m.onnx.data"])])
 def test_files(limit, names, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LARGEST_INLINE", limit)
+    monkeypatch.chdir(tmp_path)
     weight = rand(6, 100)
     program = to_static(lambda x: x @ weight).program(MIXED)
     program.to_onnx(tmp_path / "m.onnx")

@@ -10,7 +10,9 @@ from __future__ import annotations
 import array
 import contextlib
 import operator
+import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from vitrify import ir, ops
 from vitrify.analysis.uses import Uses, regions_in
 from vitrify.ir import FLOAT, INT, ArrayType, Node, Region, Value
 from vitrify.signature.access import APPLIED
+from vitrify.signature.guards import Source
 from vitrify.staging.core import kinds, seams
 from vitrify.staging.core.choices import narrow
 from vitrify.staging.core.demands import as_index
@@ -72,6 +75,10 @@ class _Views(dict[Value, Staged | None]):
     """The array behind each opaque value that has been asked about."""
 
 
+class _Mappings(list[Source]):
+    """The memmaps that have a view."""
+
+
 class _OnDemand(list[Node]):
     """Host calls that make the real object for a view, in case something needs it."""
 
@@ -105,12 +112,36 @@ def _admit_view(opaque: Staged) -> Staged | None:
         return None
     if not isinstance(ir.type_of(view := _as_array(source.value)), ArrayType):
         return None
+    if opaque.known_class is np.memmap and not _is_only_mapping(source):
+        return None
     if is_resizable:
         trace.reviews[_RESIZABLE] = _require_no_resizing
         # The guards outlive the call, and must not keep the buffer from growing.
         view = view.copy() if view.flags.c_contiguous else np.repeat(view, 2)[::2]
     staged: Staged = admission.admit(trace.guards.note(source.part(APPLIED, _as_array, view)))
     return staged
+
+
+def _is_only_mapping(source: Source) -> bool:
+    """Two mappings of one file share memory, though their addresses do not show it."""
+
+    def share(part: Callable[[Any], Any], other: Source) -> bool:
+        pair = (each.part(APPLIED, part, part(each.value)) for each in (source, other))
+        return current().guards.require_same_identity(*pair)
+
+    earlier = state(_Mappings)
+    if any(share(_file_of, other) and not share(_mapping_of, other) for other in earlier):
+        return False
+    earlier.append(source)
+    return True
+
+
+def _file_of(mapped: Any) -> str:
+    return sys.intern(str(mapped.filename))
+
+
+def _mapping_of(mapped: Any) -> Any:
+    return mapped._mmap
 
 
 def _require_no_resizing(_: Region) -> None:
