@@ -72,14 +72,13 @@ class Invocation:
             body, namespace["instead_of_stop"] = _IN_GENERATOR.format(body), self.instead_of_stop
         exec(f"def call({holes}): {body}", namespace)
         function: types.FunctionType = namespace["call"]
-        is_message = isinstance(self.kind, Message)
-        if (
-            self.module and "__name__" in self.module
-        ):  # Warnings are filtered and counted by module.
+        # Warnings are filtered and counted by module.
+        if self.module and "__name__" in self.module:
             namespace["__name__"] = self.module["__name__"]
             if getattr(self.template.function, "value", None) is warnings.warn:
                 namespace[_REGISTRY] = self.module.setdefault(_REGISTRY, {})
         if where := self.where:
+            is_message = isinstance(self.kind, Message)
             name = where.function if is_message else f"<{self.name} in {where.function}>"
             function.__code__ = placed(function.__code__, where.file, name, where.line)
         return function

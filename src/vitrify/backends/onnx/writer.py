@@ -112,9 +112,8 @@ class Tensor:
 
     def expand(self, shape: Any, is_empty: bool = False) -> Tensor:
         if is_empty:  # ONNX Runtime drops an `Expand` from 1 to 0, unless it adds an axis.
-            return self.op("Expand", self.writer.op("Concat", [1], shape, axis=0, dtype=I64)).op(
-                "Squeeze", [0]
-            )
+            longer = self.writer.constant([1]).op("Concat", shape, axis=0)
+            return self.op("Expand", longer).op("Squeeze", [0])
         return self.op("Expand", shape)
 
     def slice(self, start: Any, stop: Any, axis: int) -> Tensor:

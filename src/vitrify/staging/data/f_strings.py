@@ -40,11 +40,9 @@ def own_text(value: Any, method: str) -> Any:
     function = inspect.getattr_static(type(value), method)
     is_constant = isinstance(value, enum.Enum | tuple) and kinds.shows_itself(value)
     is_own = type(function) is FunctionType and kinds.is_rewritable(function)
-    return (
-        apply(function, value)
-        if is_constant and is_own and not kinds.is_generated(function)
-        else None
-    )
+    if not (is_constant and is_own) or kinds.is_generated(function):
+        return None
+    return apply(function, value)
 
 
 def _with_own_text(value: Any, conversion: Any, specification: Any) -> tuple[Any, ...]:

@@ -37,9 +37,8 @@ def note_address(array: Any) -> None:
 
 def _is_unknown_object(thing: Staged) -> bool:
     maker = thing.value.producer
-    return (
-        thing.is_opaque and thing.known_class is not str and bool(maker and may_do_anything(maker))
-    )
+    is_object = thing.is_opaque and thing.known_class is not str
+    return is_object and maker is not None and may_do_anything(maker)
 
 
 class Bindings:

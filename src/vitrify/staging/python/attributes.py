@@ -228,9 +228,8 @@ def _is_staged_hook(module: types.ModuleType) -> bool:
     """For one graph, a guard may call it, unless the function has had effects by then."""
     trace = current()
     is_late = trace.effects.impure_calls and not trace.guards.history.is_snapshot
-    return foreign_code.is_users_module(module.__name__) and bool(
-        is_late or state(Recovery).run_apart
-    )
+    is_wanted = bool(is_late or state(Recovery).run_apart)
+    return is_wanted and foreign_code.is_users_module(module.__name__)
 
 
 def _module_attribute(module: types.ModuleType, name: str) -> Any:

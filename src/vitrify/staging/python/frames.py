@@ -277,7 +277,6 @@ class Frame:
         imports.prepare(name)
         with letting_others_compile():
             eagerly(importlib.import_module, name)
-            eagerly(importlib.import_module, name.partition(".")[0])
         module = imports.imported(name)
         return imports.imported(name.partition(".")[0]) if gives_package else module
 
